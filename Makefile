@@ -1,0 +1,87 @@
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+
+# SANITIZE=address,undefined (or thread) builds beside the plain build, as $(BUILD)/esq.
+comma := ,
+BUILD := build/$(if $(SANITIZE),$(subst $(comma),-,$(SANITIZE)),release)
+OS := $(shell uname -s | tr A-Z a-z)
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS)
+HOST_CPPFLAGS = $(LANGUAGE) -DESQ_VERSION='"$(VERSION)"' -I$(BUILD) $(CPPFLAGS)
+HOST_CFLAGS = $(CFLAGS) -pthread -fstack-protector-strong \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+LDLIBS := -lcjson -lsodium -lwslay
+LAZY_LIBS := curl archive microhttpd crypto ssl
+
+# A file named *_linux.c or *_darwin.c is built on that system only.
+OTHER_OS := $(filter-out $(OS),linux darwin)
+sources = $(filter-out %_$(OTHER_OS).c,$(sort $(shell find $(1) -name '*.c' -o -name '*.S')))
+objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
+LIB_SRC := $(call sources,serve vm image mux util)
+CMD_SRC := $(call sources,cmd)
+LIB_OBJ := $(call objects,$(LIB_SRC))
+CMD_OBJ := $(call objects,$(CMD_SRC))
+
+.PHONY: all install clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(if $(SANITIZE),$(BUILD)/esq,esq)
+
+# Through a rename, since a running esq keeps its file busy.
+esq: $(BUILD)/esq
+	cp $< $(BUILD)/esq.new && mv $(BUILD)/esq.new $@
+
+$(BUILD)/esq: $(CMD_OBJ) $(LIB_OBJ)
+	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CPPFLAGS) $(HOST_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CPPFLAGS) -MMD -MP -c -o $@ $<
+
+# Libraries that load on first use (util/lazy.h). macOS links them as usual.
+ifeq ($(OS),linux)
+LDLIBS += -ldl
+$(BUILD)/util/lazy_linux.o: $(BUILD)/lazy_symbols.h
+$(BUILD)/lazy_symbols.h: util/lazy-symbols.sh \
+		$(filter-out %/lazy_linux.o,$(LIB_OBJ) $(CMD_OBJ))
+	@CC='$(CC)' sh $< '$(LAZY_LIBS)' $(filter %.o,$^) >$@
+else
+LDLIBS += $(addprefix -l,$(LAZY_LIBS))
+endif
+
+# The guest's agent, always for Linux. Set AGENT_CC to cross-build it, or AGENT to use a built one.
+AGENT ?= build/agent/esq-agent
+AGENT_CC ?= musl-gcc
+AGENT_SRC := $(sort $(shell find agent mux -name '*.c')) util/mem.c util/buf.c util/strlist.c
+AGENT_OBJ := $(AGENT_SRC:%.c=build/agent/%.o)
+AGENT_CPPFLAGS := $(LANGUAGE) -isystem build/agent/include
+
+build/agent/esq-agent: $(AGENT_OBJ)
+	$(AGENT_CC) -static -s -Wl,--gc-sections -o $@ $^
+
+build/agent/%.o: %.c | build/agent/include
+	@mkdir -p $(@D)
+	$(AGENT_CC) $(AGENT_CPPFLAGS) -O2 -ffunction-sections -MMD -MP -c -o $@ $<
+
+# musl-gcc sees no kernel headers, and must not see glibc's.
+build/agent/include:
+	@mkdir -p $@
+	@for dir in /usr/include/linux /usr/include/asm-generic /usr/include/asm \
+		/usr/include/$$($(CC) -print-multiarch)/asm; do \
+		[ ! -d $$dir ] || ln -sfn $$dir $@/; done
+
+$(BUILD)/vm/agent_blob.o: $(AGENT)
+$(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"'
+
+clean:
+	rm -rf build esq
+
+-include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d)

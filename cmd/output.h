@@ -1,0 +1,19 @@
+/* Everything that esq prints: results on stdout; progress, warnings and errors on stderr. */
+#ifndef ESQ_CMD_OUTPUT_H
+#define ESQ_CMD_OUTPUT_H
+
+#include "util/json.h"
+#include "util/strlist.h"
+
+/* Sends util/report.h to stderr. */
+void output_init(bool debug);
+
+void print_error(const struct err *err);
+
+/* One line on stdout, flushed. */
+void print_json(const cJSON *value);
+
+/* Prints cells row by row in aligned columns, each made safe for a terminal. */
+void print_table(const struct strlist *cells, size_t columns);
+
+#endif

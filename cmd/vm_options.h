@@ -1,0 +1,27 @@
+/* The options that are the same wherever a VM is made. */
+#ifndef ESQ_CMD_VM_OPTIONS_H
+#define ESQ_CMD_VM_OPTIONS_H
+
+#include "cmd/command.h"
+#include "vm/options.h"
+
+/* --cache-dir, --index-url, --wheel-dir. */
+extern const struct opt_group store_option_group;
+struct store_options store_options_from_args(const struct args *args);
+
+/* --cpus, --memory, --disk-size, --accel, --boot-timeout. */
+extern const struct opt_group machine_option_group;
+
+/* --image. */
+extern const struct opt_group image_option_group;
+
+/* For the groups of a command that makes a VM. */
+#define VM_OPTION_GROUPS &image_option_group, &machine_option_group, &store_option_group
+
+/* Fills options with the defaults and then with what was given. */
+bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
+
+/* Whether any option was given that only a new VM can honour. */
+bool vm_options_given(const struct args *args);
+
+#endif

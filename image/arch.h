@@ -1,0 +1,21 @@
+/* The facts that differ between guest CPUs. */
+#ifndef ESQ_IMAGE_ARCH_H
+#define ESQ_IMAGE_ARCH_H
+
+struct arch {
+	const char *name; /* as uname and QEMU spell it: x86_64, aarch64 */
+	const char *image_name; /* as image files and Debian do: amd64, arm64 */
+	const char *save_name; /* as a Quicksand manifest does: x86_64, arm64 */
+	const char *machine; /* QEMU's machine type with its version, and options */
+	const char *emulated_cpu;
+	const char *virtio_bus; /* the end of a virtio device's name */
+	const char *kernel_line; /* the console, and what only this CPU needs */
+	const char *const *qemu_args; /* ends with NULL */
+};
+
+const struct arch *arch_host(void);
+
+/* By any of its names; NULL if unknown. */
+const struct arch *arch_find(const char *name);
+
+#endif

@@ -1,0 +1,29 @@
+/* A bootable image: a kernel, the initrd that holds its modules, and a chain of disk layers. */
+#ifndef ESQ_IMAGE_IMAGE_H
+#define ESQ_IMAGE_IMAGE_H
+
+#include "image/arch.h"
+#include "image/store.h"
+#include "util/strlist.h"
+
+struct image {
+	char *label; /* for people, and for /health */
+	char *id; /* hex digits that change whenever any file below does */
+	const struct arch *arch;
+	char *kernel; /* in a form that QEMU's -kernel takes */
+	char *initrd;
+	struct strlist layers; /* qcow2 files, lowest first; their backing names mean nothing */
+	uint64_t disk_bytes; /* the top layer's virtual size */
+	int *holds; /* from store_ensure: they keep the files in use */
+	size_t hold_count;
+};
+
+/*
+ * Finds the image of that name or path, downloading it on first use. For one that is present this
+ * reads no large file and loads no library, since every warm start comes through here.
+ */
+struct image *image_open(const struct store *store, const char *name, struct err *err);
+void image_close(struct image *image);
+DEFINE_AUTO(image_close, struct image *)
+
+#endif

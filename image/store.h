@@ -1,0 +1,42 @@
+/* Where esq keeps its files, and how an entry appears there whole or not at all. */
+#ifndef ESQ_IMAGE_STORE_H
+#define ESQ_IMAGE_STORE_H
+
+#include "util/err.h"
+
+/* NULL for any field means its default. The strings are borrowed. */
+struct store_options {
+	const char *cache_dir;
+	const char *index_url;
+	const char *wheel_dir;
+};
+
+struct store {
+	char *cache; /* absolute; holds only what can be rebuilt */
+	char *state; /* absolute; holds user data */
+	char *index_url;
+	char *wheel_dir; /* NULL unless wheels come from a folder */
+};
+
+/* Works out the paths. Creates nothing. */
+bool store_open(struct store *store, const struct store_options *options, struct err *err);
+void store_close(struct store *store);
+#define auto_store_close store_close
+
+/* Fills staging, an empty directory. */
+typedef bool store_build_fn(const char *staging, void *context, struct err *err);
+
+/*
+ * Makes sure that the directory `entry` exists and returns a descriptor that keeps it in use, so
+ * that store_remove refuses it; -1 on failure. Records the time of use.
+ *
+ * If it is missing, one process at a time calls build, syncs the result and renames it into place;
+ * the others wait and then find it there. What a killed builder left beside it, for this entry or
+ * another, is swept by the next call. With a NULL build, a missing entry is ERR_NOT_FOUND.
+ */
+int store_ensure(const char *entry, store_build_fn *build, void *context, struct err *err);
+
+/* Removes an entry in one step. One in use is ERR_CONFLICT, unless force is set. */
+bool store_remove(const char *entry, bool force, struct err *err);
+
+#endif

@@ -1,0 +1,54 @@
+/* What differs between host systems. Descriptors are close-on-exec; failures set errno. */
+#ifndef ESQ_UTIL_OS_H
+#define ESQ_UTIL_OS_H
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "util/mem.h"
+
+/* "linux" or "macos". */
+extern const char os_name[];
+
+/* A path that runs this very program, even if its file was replaced since it started. */
+const char *os_self_exec_path(void);
+
+/* Where this program is installed. The caller frees it; NULL on failure. */
+char *os_self_path(void);
+
+bool os_pipe(int fds[2]);
+bool os_socketpair(int fds[2]);
+int os_socket(int domain);
+
+/* A 0600 listening unix socket, and a connection to one. The path may be of any length. */
+int os_unix_listen(const char *path);
+int os_unix_connect(const char *path);
+
+/* The poll event that tells that a socket's peer has gone, without reading from it. */
+extern const short os_poll_hangup;
+
+/* A read-write file with no name, on the file system of dir or in memory. */
+int os_unnamed_file(const char *dir);
+int os_memory_file(void);
+
+/* Has the kernel kill this process when the thread that started it ends, where it can. */
+void os_die_with_parent(void);
+
+/* Closes every descriptor from first on. */
+void os_close_from(int first);
+
+struct timespec os_stat_mtime(const struct stat *st);
+
+/* The C library's version as major * 100 + minor if it is glibc, else 0. */
+int os_glibc_version(void);
+
+/*
+ * The hardware accelerator that QEMU could use, "kvm" or "hvf", or NULL with the reason in *why.
+ * This opens /dev/kvm, though on x86 only if the CPU lists vmx or svm.
+ */
+const char *os_hardware_accelerator(const char **why);
+
+/* The host CPU's model and features as text, which a hardware snapshot depends on. */
+char *os_cpu_identity(void);
+
+#endif

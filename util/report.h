@@ -1,0 +1,31 @@
+/* How code below cmd/ tells the user what it is doing, without printing. Any thread may call. */
+#ifndef ESQ_UTIL_REPORT_H
+#define ESQ_UTIL_REPORT_H
+
+#include "util/mem.h"
+
+enum report_level {
+	REPORT_DEBUG,
+	REPORT_NOTE,
+	REPORT_WARNING,
+};
+
+struct report_sink {
+	bool debug; /* whether REPORT_DEBUG lines are wanted */
+	void (*line)(enum report_level level, const char *text);
+	void (*progress)(const char *label, uint64_t done, uint64_t total);
+};
+
+/* Call before any thread starts. Without a sink, reports are dropped. */
+void report_set_sink(const struct report_sink *sink);
+bool report_debugging(void);
+
+/* One line each, with no newline. Control characters are made harmless. */
+void report_debug(const char *format, ...) PRINTF(1, 2);
+void report_note(const char *format, ...) PRINTF(1, 2);
+void report_warning(const char *format, ...) PRINTF(1, 2);
+
+/* Bytes done; total is 0 if unknown. A NULL label ends the bar. */
+void report_progress(const char *label, uint64_t done, uint64_t total);
+
+#endif

@@ -1,0 +1,30 @@
+/* What a user can ask of a new VM. Strings are borrowed and must outlive the sandbox. */
+#ifndef ESQ_VM_OPTIONS_H
+#define ESQ_VM_OPTIONS_H
+
+#include "image/store.h"
+
+enum accel {
+	ACCEL_AUTO,
+	ACCEL_KVM,
+	ACCEL_HVF,
+	ACCEL_TCG,
+	ACCEL_TCG_SINGLE,
+	ACCEL_TCG_MULTI,
+};
+
+struct vm_options {
+	struct store_options store;
+	const char *image; /* NULL for the default */
+	unsigned cpus;
+	unsigned memory_mib;
+	uint64_t disk_mib; /* 0 for the default */
+	enum accel accel;
+	int64_t boot_timeout_ms; /* 0 for the default */
+	unsigned max_processes; /* how many commands may run at once */
+};
+
+#define VM_OPTIONS_DEFAULT \
+	((struct vm_options){ .cpus = 2, .memory_mib = 1024, .max_processes = 16 })
+
+#endif

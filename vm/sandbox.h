@@ -1,0 +1,73 @@
+/* One running sandbox, as its owner holds it. Any thread may call, except to start and stop. */
+#ifndef ESQ_VM_SANDBOX_H
+#define ESQ_VM_SANDBOX_H
+
+#include "image/image.h"
+#include "util/buf.h"
+#include "vm/options.h"
+#include "vm/process.h"
+
+struct sandbox;
+
+/* Fixed for the sandbox's life. */
+struct sandbox_info {
+	const struct store *store;
+	const struct image *image;
+	const char *accelerator; /* kvm, hvf or tcg */
+	const char *shell; /* /bin/bash, or /bin/sh if the image has no bash */
+	const char *default_cwd;
+	const struct strlist *env; /* what every command gets */
+};
+
+/* Blocks until the guest takes commands. Downloads and boots only what is not cached. */
+struct sandbox *sandbox_start(const struct vm_options *options, struct err *err);
+
+/* Ends QEMU at once. Free every process first. Accepts NULL. */
+void sandbox_stop(struct sandbox *sandbox);
+DEFINE_AUTO(sandbox_stop, struct sandbox *)
+
+const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);
+
+/* Becomes readable for good when the guest is lost; sandbox_failure then says why. */
+int sandbox_failure_fd(const struct sandbox *sandbox);
+void sandbox_failure(struct sandbox *sandbox, struct err *err);
+
+/*
+ * Starts a command without waiting for the guest. ERR_BUSY when max_processes are running. A
+ * command counts until its last event is taken or it is freed.
+ */
+struct process *sandbox_spawn(struct sandbox *sandbox, const struct process_spec *spec,
+			      struct err *err);
+unsigned sandbox_active_processes(struct sandbox *sandbox);
+
+/* Input and output of sandbox_run. Every field may be zero. */
+struct run_io {
+	const void *input;
+	size_t input_len;
+	struct buf *out; /* bound these with the spec's max_output */
+	struct buf *errors;
+	const int *hangup_fd; /* a socket: give up when its peer has gone */
+};
+
+/* Runs a command to its end. True whatever its status, which is in *result. */
+bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const struct run_io *io,
+		 struct process_result *result, struct err *err);
+
+/*
+ * Runs one of the agent's tasks, with a time and an output limit. A status other than 0 is a
+ * failure, with the task's stderr as the message. output may be NULL.
+ */
+bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *input,
+		  size_t input_len, struct buf *output, struct err *err);
+
+/* Owns the socket. It is called on the thread that carries the mux, so it must not block. */
+typedef void sandbox_accept_fn(int socket, void *context);
+
+/*
+ * Listens on a port of the guest's loopback until the sandbox stops, and hands each connection
+ * over as a unix socket. Returns once the port is open.
+ */
+bool sandbox_listen(struct sandbox *sandbox, uint16_t port, sandbox_accept_fn *accept,
+		    void *context, struct err *err);
+
+#endif
