@@ -8,7 +8,7 @@
 #include "util/err.h"
 
 struct child_spec {
-	const char *program; /* a path; NULL means argv[0] */
+	const char *program; /* a path; NULL means argv[0], looked up on PATH if it has no slash */
 	const char *const *argv;
 	const char *const *env; /* NULL inherits ours */
 	const int *fds; /* fds[i] becomes descriptor i, -1 giving /dev/null; at least three */
@@ -16,10 +16,10 @@ struct child_spec {
 	bool new_session;
 };
 
-/* The child starts with default signal handling and no signal blocked. -1 on failure. */
+/* The child has default signal handling, none blocked, and no other descriptor. -1 on failure. */
 pid_t child_start(const struct child_spec *spec, struct err *err);
 
-/* Blocks until the child ends. Its exit status, or 128 + the signal. */
+/* Blocks until the child ends. Its exit status, or 128 + the signal; -1 if it is not ours. */
 int child_wait(pid_t pid);
 
 /*

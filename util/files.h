@@ -12,7 +12,7 @@
 char *path_join(const char *dir, const char *name);
 char *path_parent(const char *path);
 
-/* Expands a leading ~ and prefixes the current directory. The path need not exist. */
+/* Expands a leading ~, prefixes the current directory, drops . and spare slashes. Reads no link. */
 char *path_absolute(const char *path, struct err *err);
 
 bool path_exists(const char *path);
@@ -42,7 +42,10 @@ bool read_text_file(const char *path, size_t max_bytes, struct buf *out, struct 
 bool write_file_atomic(const char *path, const void *data, size_t len, mode_t mode,
 		       struct err *err);
 
-/* Copies the first size bytes to the same offsets of an empty file; zero pages become holes. */
+/*
+ * Copies the first size bytes to the same offsets of an empty file; zero pages become holes.
+ * Moves the file position of from.
+ */
 bool copy_sparse(int from, int to, uint64_t size, struct err *err);
 
 /* Makes the directory and any missing parents, mode 0700. */

@@ -11,13 +11,15 @@
 #include "util/err.h"
 
 #define JSON_MAX_DEPTH 64
+#define JSON_MAX_VALUES 1000000 /* each takes about 100 bytes, however short its text */
 #define JSON_MAX_INT ((INT64_C(1) << 53) - 1)
 
 DEFINE_AUTO(cJSON_Delete, cJSON *)
 
 /*
- * Refuses bad UTF-8, bad escapes and numbers, lone surrogates, duplicate keys, deep nesting and
- * trailing text, as ERR_INVALID with a line and column. The message never quotes the input.
+ * Refuses bad UTF-8, bad escapes and numbers, lone surrogates, duplicate keys, trailing text and
+ * more than the limits above, as ERR_INVALID with a line and column. The message never quotes the
+ * input.
  */
 cJSON *json_parse(const char *text, size_t len, struct err *err);
 
@@ -29,6 +31,9 @@ bool json_write_file(const char *path, const cJSON *value, struct err *err);
 
 /* Appends the value on one line, with no newline. */
 void json_print(struct buf *out, const cJSON *value);
+
+/* Appends the value indented, with a final newline. */
+void json_print_indented(struct buf *out, const cJSON *value);
 
 /* Readers accept NULL, so that they chain: json_string(json_get(object, "name")). */
 cJSON *json_get(const cJSON *object, const char *key);

@@ -2,10 +2,15 @@
 #ifndef ESQ_UTIL_OS_H
 #define ESQ_UTIL_OS_H
 
+#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
 #include "util/mem.h"
+
+#ifdef __APPLE__
+extern char **environ; /* which only Linux declares in unistd.h */
+#endif
 
 /* "linux" or "macos". */
 extern const char os_name[];
@@ -20,7 +25,10 @@ bool os_pipe(int fds[2]);
 bool os_socketpair(int fds[2]);
 int os_socket(int domain);
 
-/* A 0600 listening unix socket, and a connection to one. The path may be of any length. */
+/*
+ * A 0600 listening unix socket, and a connection to one. The directory's path may be of any length,
+ * the last component up to 80 bytes. Listening on a path that exists fails with EADDRINUSE.
+ */
 int os_unix_listen(const char *path);
 int os_unix_connect(const char *path);
 
@@ -36,6 +44,12 @@ void os_die_with_parent(void);
 
 /* Closes every descriptor from first on. */
 void os_close_from(int first);
+
+/* The same for a child about to be spawned; call it last. Returns 0 or an errno value. */
+int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attr, int first);
+
+/* Like fsync, but on every system the data has then reached the disk itself. */
+bool os_sync(int fd);
 
 struct timespec os_stat_mtime(const struct stat *st);
 

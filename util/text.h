@@ -18,7 +18,17 @@ bool has_suffix(const char *text, const char *suffix);
 /* Whether the len bytes match [A-Za-z_][A-Za-z0-9_]*. */
 bool is_variable_name(const char *name, size_t len);
 
+static inline bool utf8_is_continuation(char byte)
+{
+	return (byte & 0xc0) == 0x80;
+}
+
 bool utf8_valid(const void *data, size_t len);
+
+/* How many bytes at the start of data are whole, valid characters. */
+size_t utf8_valid_prefix(const void *data, size_t len);
+
+void utf8_add_code_point(struct buf *out, uint32_t code_point);
 
 /* Appends data, with U+FFFD for each maximal invalid sequence. */
 void utf8_add_lossy(struct buf *out, const void *data, size_t len);
@@ -26,13 +36,16 @@ void utf8_add_lossy(struct buf *out, const void *data, size_t len);
 /* The same, with each control character but tab and newline escaped, so a terminal obeys none. */
 void text_add_printable(struct buf *out, const void *data, size_t len);
 
+/* The same, with tab and newline escaped too. */
+void text_add_one_line(struct buf *out, const char *text);
+
 /* Appends word quoted for a POSIX shell, if it needs quotes. */
 void text_add_shell_quoted(struct buf *out, const char *word);
 
 /* Decimal digits only, from min to max. */
 bool parse_uint(const char *text, uint64_t min, uint64_t max, uint64_t *out);
 
-/* A size such as 2048 (MiB), 512M, 1.5G or 2GiB, in whole MiB. */
+/* A size such as 2048 (MiB), 512M, 1.5G or 2GiB, rounded down to whole MiB. */
 bool parse_size_mib(const char *text, uint64_t *mib);
 
 /* Seconds above zero, such as 30 or 0.5, in milliseconds. */

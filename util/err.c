@@ -1,0 +1,120 @@
+#include "util/err.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "util/text.h"
+
+static void copy_text(char *to, size_t size, const char *text)
+{
+	size_t len = strlen(text);
+
+	if (len >= size) {
+		len = size - 1;
+		while (len && utf8_is_continuation(text[len]))
+			len--;
+	}
+	memcpy(to, text, len);
+	to[len] = '\0';
+}
+
+/* If both do not fit, the context gives way: the cause matters more than the end of a path. */
+static void set_message(struct err *err, const char *context, const char *cause)
+{
+	size_t cause_len = MIN(strlen(cause) + strlen(": "), sizeof(err->message) * 3 / 4);
+	char kept[sizeof(err->message)];
+
+	copy_text(kept, sizeof(kept) - cause_len, context);
+
+	AUTO(free) char *message = xasprintf("%s: %s", kept, cause);
+
+	copy_text(err->message, sizeof(err->message), message);
+}
+
+static void reset(struct err *err, enum err_kind kind, int sys_errno)
+{
+	err->kind = kind;
+	err->sys_errno = sys_errno;
+	err->hint[0] = '\0';
+	err->detail[0] = '\0';
+}
+
+bool err_set(struct err *err, enum err_kind kind, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO(free) char *message = xvasprintf(format, args);
+	va_end(args);
+	reset(err, kind, 0);
+	copy_text(err->message, sizeof(err->message), message);
+	return false;
+}
+
+bool err_sys(struct err *err, int sys_errno, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO(free) char *context = xvasprintf(format, args);
+	va_end(args);
+	reset(err, ERR_FAILED, sys_errno);
+	set_message(err, context, strerror(sys_errno));
+	if (sys_errno == ENOSPC || sys_errno == EDQUOT)
+		err_hint(err, "free some disk space; `esq image gc` removes what esq can rebuild");
+	return false;
+}
+
+bool err_wrap(struct err *err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO(free) char *context = xvasprintf(format, args);
+	va_end(args);
+	set_message(err, context, err->message);
+	return false;
+}
+
+bool err_hint(struct err *err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO(free) char *hint = xvasprintf(format, args);
+	va_end(args);
+	copy_text(err->hint, sizeof(err->hint), hint);
+	return false;
+}
+
+/* The longest end of text that fits in room, starting at a line if it can. */
+static const char *last_lines(const struct buf *text, size_t room)
+{
+	if (text->len <= room)
+		return buf_str(text);
+
+	const char *start = text->data + text->len - room;
+	const char *newline = strchr(start - 1, '\n');
+
+	if (newline)
+		return newline + 1;
+	while (utf8_is_continuation(*start))
+		start++;
+	return start;
+}
+
+bool err_detail(struct err *err, const char *text, size_t len)
+{
+	AUTO(buf_release) struct buf lines = { 0 };
+	AUTO(buf_release) struct buf safe = { 0 };
+
+	while (len && (text[len - 1] == '\n' || text[len - 1] == '\r'))
+		len--;
+	/* Consoles end their lines with CRLF. */
+	for (size_t i = len - MIN(len, 2 * sizeof(err->detail)); i < len; i++)
+		if (text[i] != '\r')
+			buf_add_byte(&lines, (unsigned char)text[i]);
+	text_add_printable(&safe, buf_str(&lines), lines.len);
+	copy_text(err->detail, sizeof(err->detail), last_lines(&safe, sizeof(err->detail) - 1));
+	return false;
+}

@@ -1,0 +1,73 @@
+#include "util/files.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#define PAGE (4 * KIB)
+/* Small enough to stay in the CPU's cache between the read, the scan and the write. */
+#define CHUNK (256 * KIB)
+
+static bool is_zero(const char *bytes, size_t len)
+{
+	return !bytes[0] && memcmp(bytes, bytes + 1, len - 1) == 0;
+}
+
+static bool write_nonzero_pages(int to, const char *chunk, size_t len, off_t offset)
+{
+	size_t run = 0;
+
+	for (size_t at = 0; at < len; at += PAGE) {
+		if (!is_zero(chunk + at, MIN(PAGE, len - at)))
+			continue;
+		if (!pwrite_all(to, chunk + run, at - run, offset + (off_t)run))
+			return false;
+		run = MIN(at + PAGE, len);
+	}
+	return pwrite_all(to, chunk + run, len - run, offset + (off_t)run);
+}
+
+static bool copy_range(int from, int to, off_t at, off_t end, char *chunk)
+{
+	while (at < end) {
+		ssize_t got = pread(from, chunk, MIN(CHUNK, (size_t)(end - at)), at);
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		if (got == 0)
+			errno = EIO;
+		if (got <= 0 || !write_nonzero_pages(to, chunk, (size_t)got, at))
+			return false;
+		at += got;
+	}
+	return true;
+}
+
+bool copy_sparse(int from, int to, uint64_t size, struct err *err)
+{
+	AUTO(free) char *chunk = xmalloc(CHUNK);
+	off_t end = (off_t)size;
+	struct stat st;
+
+	if (fstat(from, &st) < 0 || ftruncate(to, end) < 0)
+		return err_sys(err, errno, "cannot copy a file");
+	if (st.st_size < end)
+		return err_set(err, ERR_INVALID, "cannot copy a file: it is shorter than expected");
+	for (off_t at = 0; at < end;) {
+		off_t data = lseek(from, at, SEEK_DATA);
+
+		if (data < 0 && errno == ENXIO)
+			break;
+
+		off_t hole = data < 0 ? -1 : lseek(from, data, SEEK_HOLE);
+
+		/* Where the file system cannot find holes, the scan for zeros still does. */
+		if (hole <= data) {
+			data = at;
+			hole = end;
+		}
+		if (!copy_range(from, to, data, MIN(hole, end), chunk))
+			return err_sys(err, errno, "cannot copy a file");
+		at = hole;
+	}
+	return true;
+}

@@ -1,0 +1,146 @@
+#include "util/os_posix.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <mach-o/dyld.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/sysctl.h>
+
+/* In libSystem since 10.12, but in no public header. -1 returns to the process's directory. */
+int pthread_fchdir_np(int fd);
+
+const char os_name[] = "macos";
+const short os_poll_hangup = POLLHUP;
+
+static char self_path[PATH_MAX];
+
+static void find_self(void)
+{
+	char path[PATH_MAX];
+	uint32_t size = sizeof(path);
+
+	if (_NSGetExecutablePath(path, &size) != 0 || !realpath(path, self_path))
+		self_path[0] = '\0';
+}
+
+/* macOS has no name for a running program whose file was replaced; the new file is the nearest. */
+const char *os_self_exec_path(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, find_self);
+	return self_path;
+}
+
+char *os_self_path(void)
+{
+	return *os_self_exec_path() ? xstrdup(self_path) : NULL;
+}
+
+/* A child that starts before this call gets nothing either: see os_spawn_close_from. */
+static int close_on_exec(int fd)
+{
+	if (fd >= 0)
+		fcntl(fd, F_SETFD, FD_CLOEXEC);
+	return fd;
+}
+
+bool os_pipe(int fds[2])
+{
+	return pipe(fds) == 0 && close_on_exec(fds[0]) >= 0 && close_on_exec(fds[1]) >= 0;
+}
+
+bool os_socketpair(int fds[2])
+{
+	return socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0 && close_on_exec(fds[0]) >= 0 &&
+	       close_on_exec(fds[1]) >= 0;
+}
+
+int os_socket(int domain)
+{
+	return close_on_exec(socket(domain, SOCK_STREAM, 0));
+}
+
+bool os_step_in_directory(const char *dir, const char *name, socket_step *step, int sock)
+{
+	AUTO(close) int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || pthread_fchdir_np(fd) < 0)
+		return false;
+
+	bool done = step(sock, name);
+	int saved = errno;
+
+	pthread_fchdir_np(-1);
+	errno = saved;
+	return done;
+}
+
+int os_unnamed_file(const char *dir)
+{
+	return posix_unnamed_file(dir);
+}
+
+int os_memory_file(void)
+{
+	const char *dir = getenv("TMPDIR");
+
+	return posix_unnamed_file(dir && *dir ? dir : "/tmp");
+}
+
+void os_die_with_parent(void)
+{
+	/* macOS has no parent-death signal. */
+}
+
+void os_close_from(int first)
+{
+	posix_close_from(first);
+}
+
+int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attr, int first)
+{
+	short flags = 0;
+
+	(void)actions;
+	(void)first;
+	posix_spawnattr_getflags(attr, &flags);
+	return posix_spawnattr_setflags(attr, flags | POSIX_SPAWN_CLOEXEC_DEFAULT);
+}
+
+bool os_sync(int fd)
+{
+	return fcntl(fd, F_FULLFSYNC) == 0 || fsync(fd) == 0;
+}
+
+struct timespec os_stat_mtime(const struct stat *st)
+{
+	return st->st_mtimespec;
+}
+
+int os_glibc_version(void)
+{
+	return 0;
+}
+
+const char *os_hardware_accelerator(const char **why)
+{
+	int supported = 0;
+	size_t size = sizeof(supported);
+
+	if (sysctlbyname("kern.hv_support", &supported, &size, NULL, 0) == 0 && supported)
+		return "hvf";
+	*why = "this Mac does not offer the Hypervisor framework";
+	return NULL;
+}
+
+char *os_cpu_identity(void)
+{
+	char brand[256] = "";
+	size_t size = sizeof(brand) - 1;
+
+	sysctlbyname("machdep.cpu.brand_string", brand, &size, NULL, 0);
+	return xstrdup(brand);
+}
