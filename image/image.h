@@ -6,7 +6,19 @@
 #include "image/store.h"
 #include "util/strlist.h"
 
+#define DEFAULT_IMAGE "alpine"
+
+/* The installed image that holds the kernel and the lowest layer. Saves lie over one. */
+struct image_base {
+	char *name;
+	char *distribution; /* its release, such as 3.23, or "" */
+	char *disk_sha256;
+	char *wheel_version; /* NULL for an imported image */
+};
+
 struct image {
+	struct image_base base;
+	char *dir; /* the store entry or the save that has the top layer */
 	char *label; /* for people, and for /health */
 	char *id; /* hex digits that change whenever any file below does */
 	const struct arch *arch;
@@ -19,11 +31,15 @@ struct image {
 };
 
 /*
- * Finds the image of that name or path, downloading it on first use. For one that is present this
- * reads no large file and loads no library, since every warm start comes through here.
+ * Finds the image of that name or path (NULL for the default), downloading it on first use. For
+ * one that is present this reads no large file and loads no library, since every warm start comes
+ * through here.
  */
 struct image *image_open(const struct store *store, const char *name, struct err *err);
 void image_close(struct image *image);
 DEFINE_AUTO(image_close, struct image *)
+
+/* Takes over a descriptor from store_ensure. */
+void image_add_hold(struct image *image, int hold);
 
 #endif

@@ -23,4 +23,7 @@ struct qemu_install *qemu_install_find(const struct store *store, const struct a
 void qemu_install_free(struct qemu_install *qemu);
 DEFINE_AUTO(qemu_install_free, struct qemu_install *)
 
+/* The wheel that this host can run for that guest, or NULL. Touches neither disk nor network. */
+const struct wheel *qemu_install_wheel(const struct arch *arch);
+
 #endif

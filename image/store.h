@@ -3,6 +3,7 @@
 #define ESQ_IMAGE_STORE_H
 
 #include "util/err.h"
+#include "util/strlist.h"
 
 /* NULL for any field means its default. The strings are borrowed. */
 struct store_options {
@@ -36,7 +37,22 @@ typedef bool store_build_fn(const char *staging, void *context, struct err *err)
  */
 int store_ensure(const char *entry, store_build_fn *build, void *context, struct err *err);
 
+/*
+ * Builds an entry anew and swaps it with the old one, if any, in one step. An old one that is in
+ * use is ERR_CONFLICT.
+ */
+bool store_replace(const char *entry, store_build_fn *build, void *context, struct err *err);
+
 /* Removes an entry in one step. One in use is ERR_CONFLICT, unless force is set. */
 bool store_remove(const char *entry, bool force, struct err *err);
+
+/* The paths of the entries in a directory, sorted. */
+bool store_list(const char *dir, struct strlist *entries, struct err *err);
+
+/* When store_ensure last returned the entry, in seconds since 1970. */
+int64_t store_last_use(const char *entry);
+
+/* Removes what killed builders and removers left in a directory. Returns the bytes freed. */
+uint64_t store_sweep(const char *dir);
 
 #endif

@@ -51,6 +51,9 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 /* Like fsync, but on every system the data has then reached the disk itself. */
 bool os_sync(int fd);
 
+/* Swaps two names on one file system in one step. */
+bool os_exchange(const char *a, const char *b);
+
 struct timespec os_stat_mtime(const struct stat *st);
 
 /* The C library's version as major * 100 + minor if it is glibc, else 0. */

@@ -5,6 +5,7 @@
 #include <mach-o/dyld.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/sysctl.h>
 
@@ -113,6 +114,11 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 bool os_sync(int fd)
 {
 	return fcntl(fd, F_FULLFSYNC) == 0 || fsync(fd) == 0;
+}
+
+bool os_exchange(const char *a, const char *b)
+{
+	return renamex_np(a, b, RENAME_SWAP) == 0;
 }
 
 struct timespec os_stat_mtime(const struct stat *st)

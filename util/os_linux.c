@@ -110,6 +110,11 @@ bool os_sync(int fd)
 	return fsync(fd) == 0;
 }
 
+bool os_exchange(const char *a, const char *b)
+{
+	return renameat2(AT_FDCWD, a, AT_FDCWD, b, RENAME_EXCHANGE) == 0;
+}
+
 struct timespec os_stat_mtime(const struct stat *st)
 {
 	return st->st_mtim;

@@ -1,0 +1,42 @@
+/*
+ * Base images: Quicksand's, which are in the cache, and imported ones, which are user data. Each
+ * is a store entry with the files below.
+ */
+#ifndef ESQ_IMAGE_BASE_H
+#define ESQ_IMAGE_BASE_H
+
+#include "image/image.h"
+
+#define BASE_MANIFEST "image.json"
+#define BASE_KERNEL "kernel"
+#define BASE_INITRD "initrd"
+#define BASE_DISK "disk.qcow2"
+
+/* Downloads one of Quicksand's on first use. An unknown name is ERR_NOT_FOUND. */
+struct image *base_open(const struct store *store, const char *name, const struct arch *arch,
+			struct err *err);
+
+/* Reads the entry at dir, without holding it or counting as a use. */
+struct image *base_read(const char *dir, struct err *err);
+
+/* Whether Quicksand publishes an image of that name which esq can download. */
+bool base_is_builtin(const char *name);
+
+/* Whether an imported image may have that name. */
+bool base_name_is_valid(const char *name);
+
+/* The store entry of a base image, present or not; NULL if none can have that name. */
+char *base_entry(const struct store *store, const char *name, const struct arch *arch);
+
+struct base_description {
+	const char *name;
+	const char *label;
+	const char *distribution;
+	const struct arch *arch;
+	const char *wheel_version; /* NULL for an imported image */
+};
+
+/* Completes a directory that has the kernel, the initrd and the disk, by writing its manifest. */
+bool base_finish(const char *dir, const struct base_description *description, struct err *err);
+
+#endif

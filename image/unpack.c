@@ -1,0 +1,168 @@
+#include "image/unpack.h"
+
+#include <fcntl.h>
+
+#include "util/files.h"
+#include "util/lazy.h"
+#include "util/text.h"
+
+#define CHUNK_SIZE (256 * KIB)
+
+struct archive *unpack_reader(struct err *err)
+{
+	if (!lazy_load(LAZY_ARCHIVE, err))
+		return NULL;
+
+	struct archive *reader = archive_read_new();
+
+	if (!reader) {
+		err_sys(err, ENOMEM, "cannot start libarchive");
+		return NULL;
+	}
+	/* Not all filters: some of the others start a program. */
+	archive_read_support_filter_gzip(reader);
+	archive_read_support_filter_bzip2(reader);
+	archive_read_support_filter_xz(reader);
+	archive_read_support_filter_zstd(reader);
+	return reader;
+}
+
+bool unpack_error(struct archive *reader, const char *what, struct err *err)
+{
+	const char *reason = archive_error_string(reader);
+
+	return err_set(err, ERR_INVALID, "cannot read %s: %s", what,
+		       reason && *reason ? reason : "it is damaged");
+}
+
+static bool too_large(const char *what, uint64_t max_bytes, struct err *err)
+{
+	return err_set(err, ERR_INVALID, "%s unpacks to more than %s", what,
+		       format_size(max_bytes).text);
+}
+
+bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, const char *what,
+		   struct err *err)
+{
+	const size_t step = 64 * KIB;
+
+	for (size_t total = 0; total <= max_bytes;) {
+		la_ssize_t got = archive_read_data(reader, buf_reserve(out, step), step);
+
+		if (got < 0)
+			return unpack_error(reader, what, err);
+		buf_commit(out, (size_t)got);
+		if (got == 0)
+			return true;
+		total += (size_t)got;
+	}
+	return too_large(what, max_bytes, err);
+}
+
+bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *out, const char *what,
+		  struct err *err)
+{
+	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
+	struct archive_entry *entry;
+
+	if (!reader)
+		return false;
+	archive_read_support_format_raw(reader);
+	if (archive_read_open_memory(reader, data, len) != ARCHIVE_OK ||
+	    archive_read_next_header(reader, &entry) != ARCHIVE_OK)
+		return unpack_error(reader, what, err);
+	return unpack_member(reader, max_bytes, out, what, err);
+}
+
+bool path_climbs(const char *path)
+{
+	while (*path) {
+		size_t len = strcspn(path, "/");
+
+		if (len == 2 && path[0] == '.' && path[1] == '.')
+			return true;
+		path += len + (path[len] == '/');
+	}
+	return false;
+}
+
+struct extraction {
+	struct archive *reader;
+	const char *zip;
+	uint64_t written, max_bytes;
+	char *chunk;
+};
+
+static bool write_member(struct extraction *job, const char *path, bool executable, struct err *err)
+{
+	AUTO(free) char *parent = path_parent(path);
+
+	if (!make_dirs(parent, err))
+		return false;
+
+	AUTO(close) int fd =
+		open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0755 : 0644);
+	la_ssize_t got;
+
+	if (fd < 0)
+		return err_sys(err, errno, "cannot create %s", path);
+	while ((got = archive_read_data(job->reader, job->chunk, CHUNK_SIZE)) > 0) {
+		job->written += (uint64_t)got;
+		if (job->written > job->max_bytes)
+			return too_large(job->zip, job->max_bytes, err);
+		if (!write_all(fd, job->chunk, (size_t)got))
+			return err_sys(err, errno, "cannot write %s", path);
+	}
+	if (got < 0)
+		return unpack_error(job->reader, job->zip, err);
+	if (close(take_fd(&fd)) < 0)
+		return err_sys(err, errno, "cannot write %s", path);
+	return true;
+}
+
+static bool check_member(struct archive_entry *entry, const char *zip, struct err *err)
+{
+	const char *name = archive_entry_pathname(entry);
+	mode_t type = archive_entry_filetype(entry);
+
+	if (!name)
+		return err_set(err, ERR_INVALID, "%s has a member with an unreadable name", zip);
+	if (name[0] == '/' || path_climbs(name))
+		return err_set(err, ERR_INVALID, "%s has a member that escapes it: %s", zip, name);
+	if (type != AE_IFREG && type != AE_IFDIR)
+		return err_set(err, ERR_INVALID, "%s has a member that is not a plain file: %s",
+			       zip, name);
+	return true;
+}
+
+bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t max_bytes,
+		struct err *err)
+{
+	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
+	AUTO(free) char *chunk = xmalloc(CHUNK_SIZE);
+	struct extraction job = { reader, zip, 0, max_bytes, chunk };
+	struct archive_entry *entry;
+	int status;
+
+	if (!reader)
+		return false;
+	/* Only the central directory has the modes. */
+	archive_read_support_format_zip_seekable(reader);
+	if (archive_read_open_filename(reader, zip, CHUNK_SIZE) != ARCHIVE_OK)
+		return unpack_error(reader, zip, err);
+	while ((status = archive_read_next_header(reader, &entry)) == ARCHIVE_OK) {
+		if (!check_member(entry, zip, err))
+			return false;
+
+		const char *name = skip_prefix(archive_entry_pathname(entry), prefix);
+
+		if (!name || archive_entry_filetype(entry) != AE_IFREG)
+			continue;
+
+		AUTO(free) char *path = xasprintf("%s/%s", dir, name);
+
+		if (!write_member(&job, path, archive_entry_perm(entry) & 0100, err))
+			return false;
+	}
+	return status == ARCHIVE_EOF || unpack_error(reader, zip, err);
+}

@@ -1,0 +1,185 @@
+#include "image/wheel.h"
+
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "image/download.h"
+#include "image/index.h"
+#include "image/sha256.h"
+#include "image/unpack.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/report.h"
+#include "util/text.h"
+
+#define MAX_UNPACKED (8 * GIB)
+#define PART_SUFFIX ".whl.part"
+
+static const struct wheel pinned[] = {
+	{ WHEEL_QEMU, "0.5.12", "linux", "x86_64", "manylinux_2_38_x86_64", 15904653,
+	  "5a63f03c67fd9fa2343a6b81a0b60af0aab5465f926add8a96e1a845882ab308" },
+	{ WHEEL_QEMU, "0.5.12", "linux", "aarch64", "manylinux_2_38_aarch64", 16292585,
+	  "e78eb70b81cf302563a21549ce5ee63d90ee612a18262c76a6203b40e42be029" },
+	{ WHEEL_QEMU, "0.5.12", "macos", "aarch64", "macosx_11_0_arm64", 14560069,
+	  "4e5076001cc09d9c4dbebb28cbe3af52ead4e8728685fe87c7e1a3358d1edf2b" },
+	{ WHEEL_ALPINE, "0.10.1", "linux", "x86_64", "manylinux_2_17_x86_64", 85618482,
+	  "d8ec6d51e0cdca447127bf4fb0855f7972848fc3533761092a7c4a42af8313cd" },
+	{ WHEEL_ALPINE, "0.10.1", "linux", "aarch64", "manylinux_2_17_aarch64", 82076292,
+	  "824b46d4d429395fc7d2bd8f3452de3d4c1294bb487913964239865c3518bae6" },
+	{ WHEEL_ALPINE, "0.10.1", "macos", "aarch64", "macosx_11_0_arm64", 82076288,
+	  "1d11974647b4d519186593b63b4ed16fee15c02e7f1e064c0f54d16649d30724" },
+	{ WHEEL_ALPINE, "0.10.1", "macos", "x86_64", "macosx_10_13_x86_64", 85618480,
+	  "0c417712749a082b774e0daf4df426b20f87ab0685bd122eda8574a808744cba" },
+};
+
+const struct wheel *wheel_find(const char *package, const struct arch *arch)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(pinned); i++)
+		if (streq(pinned[i].package, package) && streq(pinned[i].os, os_name) &&
+		    streq(pinned[i].arch, arch->name))
+			return &pinned[i];
+	return NULL;
+}
+
+char *wheel_entry(const struct store *store, const struct wheel *wheel)
+{
+	return xasprintf("%s/wheels/%s-%s-%s", store->cache, wheel->package, wheel->version,
+			 wheel->tag);
+}
+
+bool wheel_owns_entry(const char *entry)
+{
+	const char *name = strrchr(entry, '/') + 1;
+
+	return skip_prefix(name, WHEEL_QEMU "-") || skip_prefix(name, WHEEL_ALPINE "-");
+}
+
+bool wheel_pins_entry(const struct store *store, const char *entry)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(pinned); i++) {
+		AUTO(free) char *path = wheel_entry(store, &pinned[i]);
+
+		if (streq(path, entry))
+			return true;
+	}
+	return false;
+}
+
+static char *file_name(const struct wheel *wheel)
+{
+	char *name = xasprintf("%s-%s-py3-none-%s.whl", wheel->package, wheel->version, wheel->tag);
+
+	for (size_t i = 0; wheel->package[i]; i++)
+		if (name[i] == '-')
+			name[i] = '_';
+	return name;
+}
+
+static bool verify(const struct wheel *wheel, const char *path, const char *shown, struct err *err)
+{
+	struct sha256 found;
+
+	if (!sha256_file(path, &found, err))
+		return false;
+	if (streq(found.hex, wheel->sha256))
+		return true;
+	err_set(err, ERR_INVALID, "%s has the wrong SHA-256: expected %s, found %s", shown,
+		wheel->sha256, found.hex);
+	return err_hint(err, "it is damaged or was altered, and was not used; get it elsewhere");
+}
+
+static bool check_local(const struct wheel *wheel, const char *path, struct err *err)
+{
+	if (path_exists(path))
+		return verify(wheel, path, path, err);
+	err_set(err, ERR_NOT_FOUND, "cannot find %s", path);
+	return err_hint(
+		err,
+		"on a machine that is online, run: pip download --no-deps --platform %s %s==%s",
+		wheel->tag, wheel->package, wheel->version);
+}
+
+static bool fetch(const struct store *store, const struct wheel *wheel, const char *part,
+		  struct err *err)
+{
+	AUTO(free) char *file = file_name(wheel);
+	AUTO(free) char *url = index_find_file(store->index_url, wheel->package, file, err);
+	struct stat st;
+	bool resumes = stat(part, &st) == 0 && st.st_size > 0;
+
+	if (!url)
+		return false;
+	report_note("downloading %s %s (%s)", wheel->package, wheel->version,
+		    format_size(wheel->size).text);
+	if (!download_file(url, part, wheel->size, wheel->package, err))
+		return false;
+	if (verify(wheel, part, file, err))
+		return true;
+	if (!resumes || err->kind != ERR_INVALID)
+		return false;
+
+	/* The fault may lie in what an earlier run left. */
+	*err = (struct err){ 0 };
+	if (truncate(part, 0) < 0)
+		return err_sys(err, errno, "cannot write %s", part);
+	return download_file(url, part, wheel->size, wheel->package, err) &&
+	       verify(wheel, part, file, err);
+}
+
+static bool unpack_download(const struct store *store, const struct wheel *wheel,
+			    const char *prefix, const char *dir, struct err *err)
+{
+	AUTO(free) char *entry = wheel_entry(store, wheel);
+	AUTO(free) char *part = xasprintf("%s" PART_SUFFIX, entry);
+	AUTO(close) int lock = lock_file(part, LOCK_EX, err);
+
+	if (lock < 0)
+		return false;
+
+	bool done =
+		fetch(store, wheel, part, err) && unpack_zip(part, prefix, dir, MAX_UNPACKED, err);
+	bool network_failed = !done && err->kind != ERR_INVALID && !err->sys_errno;
+	struct stat st;
+
+	if (!network_failed || (fstat(lock, &st) == 0 && st.st_size == 0))
+		unlink(part);
+	if (network_failed && !err->hint[0])
+		err_hint(err, "check the network and https_proxy, name another index with "
+			      "--index-url, or work offline with --wheel-dir");
+	return done;
+}
+
+bool wheel_unpack(const struct store *store, const struct wheel *wheel, const char *prefix,
+		  const char *dir, struct err *err)
+{
+	if (!store->wheel_dir)
+		return unpack_download(store, wheel, prefix, dir, err);
+
+	AUTO(free) char *file = file_name(wheel);
+	AUTO(free) char *path = path_join(store->wheel_dir, file);
+
+	return check_local(wheel, path, err) && unpack_zip(path, prefix, dir, MAX_UNPACKED, err);
+}
+
+uint64_t wheel_sweep_downloads(const struct store *store)
+{
+	AUTO(free) char *dir = path_join(store->cache, "wheels");
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	struct err ignored = { 0 };
+	uint64_t freed = 0;
+
+	store_list(dir, &paths, &ignored);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *path = paths.items[i];
+
+		if (!has_suffix(path, PART_SUFFIX) || !wheel_owns_entry(path))
+			continue;
+
+		AUTO(close) int lock = lock_file(path, LOCK_EX | LOCK_NB, &ignored);
+		uint64_t size = tree_size(path);
+
+		if (lock >= 0 && unlink(path) == 0)
+			freed += size;
+	}
+	return freed;
+}
