@@ -1,0 +1,50 @@
+/* A sandbox's ways out: the proxy, the NIC of --network full, or by default nothing. */
+#ifndef ESQ_VM_NETWORK_H
+#define ESQ_VM_NETWORK_H
+
+#include "util/err.h"
+#include "util/strlist.h"
+
+struct network;
+struct proxy;
+struct sandbox;
+
+/* Zero is no network. Strings are borrowed; lists end with NULL and may be NULL. */
+struct network_options {
+	bool nic; /* a user-mode NIC, which no policy limits */
+	bool proxy; /* run the proxy even if none of the next three is given */
+	const char *policy_file;
+	const char *const *allow; /* origins and preset names; an item may hold several, with commas */
+	const char *const *mirrors; /* URLs whose origins take GET and HEAD, at any unicast address */
+	const char *upstream_proxy; /* a URL or "env"; NULL reads ESQ_UPSTREAM_PROXY */
+	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
+	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
+};
+
+/* Validates the options and reads the policy, before any VM starts. */
+struct network *network_create(const struct network_options *options, struct err *err);
+
+/* Call once no guest can connect any more. Accepts NULL. */
+void network_destroy(struct network *network);
+DEFINE_AUTO(network_destroy, struct network *)
+
+/* Lays the policy's and the proxy's variables over env. */
+void network_add_env(struct network *network, struct strlist *env);
+
+/* Sets the guest up, before its first command. */
+bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err);
+
+/* NULL if the proxy is off. Any thread may use it (vm/proxy/proxy.h). */
+struct proxy *network_proxy(const struct network *network);
+
+/* If the proxy refused or failed a request, fills err with the latest cause and returns false. */
+bool network_all_succeeded(const struct network *network, struct err *err);
+
+/*
+ * Sends HEAD to url the way a guest with these options would, but with no VM. Returns the
+ * server's status, or -1 with the reason that it was not reached.
+ */
+int network_probe(const struct network_options *options, const char *url, int64_t timeout_ms,
+		  struct err *err);
+
+#endif
