@@ -35,6 +35,7 @@ struct given_opt {
 /* Everything here points into argv or lives until the program ends. */
 struct args {
 	const struct command *command;
+	char *path; /* the words that name it, such as "esq image ls" */
 	struct given_opt *given; /* in the order typed, repeats included */
 	size_t given_count;
 	const char **operands; /* ends with NULL */
@@ -73,6 +74,23 @@ struct command {
 
 /* The root of the table. Every command also takes --help and --debug. */
 extern const struct command esq_command;
+
+extern const struct opt_group common_option_group;
+
+/* NULL if the parent has none of that name or alias. */
+const struct command *command_child(const struct command *parent, const char *name);
+
+/* All the options that a command takes: its own, its groups', the common ones. The caller frees. */
+struct given_opt *command_options(const struct command *command, size_t *count);
+
+/*
+ * Parses the NULL-ended words after the program's name. Options may stand before, between and after
+ * operands. Even on failure, args names the last command recognised and must be released.
+ */
+bool args_parse(struct args *args, const struct command *root, const char *const *words,
+		struct err *err);
+void args_release(struct args *args);
+#define auto_args_release args_release
 
 bool args_flag(const struct args *args, const char *name);
 

@@ -8,6 +8,9 @@
 /* Sends util/report.h to stderr. */
 void output_init(bool debug);
 
+/* Ends any progress bar and flushes stdout. False if any write to stdout failed. */
+bool output_finish(struct err *err);
+
 void print_error(const struct err *err);
 
 /* One line on stdout, flushed. */

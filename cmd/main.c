@@ -1,0 +1,70 @@
+#include <fcntl.h>
+#include <signal.h>
+
+#include "cmd/help.h"
+#include "cmd/output.h"
+
+/* Otherwise the next file opened would take the number, and receive what is printed. */
+static void open_missing_standard_fds(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			exit(EXIT_ESQ_FAILED);
+}
+
+static int dispatch(const struct args *args, struct err *err)
+{
+	const struct command *command = args->command;
+
+	if (args_flag(args, "help")) {
+		print_help(stdout, command, args->path);
+		return 0;
+	}
+	if (command == &esq_command && args_flag(args, "version")) {
+		puts("esq " ESQ_VERSION);
+		return 0;
+	}
+	if (!command->run) {
+		print_help(stderr, command, args->path);
+		return EXIT_USAGE;
+	}
+	return command->run(args, err);
+}
+
+static int failure_status(const struct command *command, const struct err *err)
+{
+	if (command->passes_status)
+		return EXIT_ESQ_FAILED;
+	return err->kind == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+static int run_command_line(const char *const *words)
+{
+	AUTO(args_release) struct args args = { 0 };
+	struct err err = { 0 };
+	bool parsed = args_parse(&args, &esq_command, words, &err);
+
+	output_init(args_flag(&args, "debug"));
+
+	int status = parsed ? dispatch(&args, &err) : -1;
+
+	if (status < 0) {
+		print_error(&err);
+		return failure_status(args.command, &err);
+	}
+	if (output_finish(&err))
+		return status;
+	/* A reader that left, as `head` does, needs no message. */
+	if (err.sys_errno != EPIPE)
+		print_error(&err);
+	return failure_status(args.command, &err);
+}
+
+int main(int argc, char **argv)
+{
+	open_missing_standard_fds();
+	signal(SIGPIPE, SIG_IGN);
+	/* An inherited SIG_IGN would lose the children's exit statuses. */
+	signal(SIGCHLD, SIG_DFL);
+	return run_command_line((const char *const *)argv + (argc > 0));
+}

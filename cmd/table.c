@@ -1,0 +1,25 @@
+/* Every command, in the order that help lists them. After a change, run `make completions`. */
+#include "cmd/command.h"
+
+/* clang-format off */
+#define COMMANDS(ROW) \
+	ROW(cmd_help)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct command name;
+#define ADDRESS(name) &(name),
+
+COMMANDS(DECLARE)
+
+const struct command esq_command = {
+	.name = "esq",
+	.summary = "Run commands in a Linux VM that starts from a warm snapshot",
+	.description = "Try it:\n"
+		       "  esq exec -- uname -a",
+	.options =
+		(const struct opt[]){
+			{ "version", 'V', NULL, "Show esq's version" },
+			{ 0 },
+		},
+	.subcommands = (const struct command *const[]){ COMMANDS(ADDRESS) NULL },
+};
