@@ -25,7 +25,7 @@ CMD_SRC := $(call sources,cmd)
 LIB_OBJ := $(call objects,$(LIB_SRC))
 CMD_OBJ := $(call objects,$(CMD_SRC))
 
-.PHONY: all install clean FORCE
+.PHONY: all install completions clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -81,7 +81,22 @@ build/agent/include:
 $(BUILD)/vm/agent_blob.o: $(AGENT)
 $(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"'
 
+install: esq
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 esq '$(DESTDIR)$(PREFIX)/bin/esq'
+	$(call install_completion,esq.bash,bash-completion/completions,esq)
+	$(call install_completion,esq.zsh,zsh/site-functions,_esq)
+	$(call install_completion,esq.fish,fish/vendor_completions.d,esq.fish)
+
+install_completion = install -d '$(DESTDIR)$(PREFIX)/share/$(2)' && \
+	install -m 644 completions/$(1) '$(DESTDIR)$(PREFIX)/share/$(2)/$(3)'
+
+completions: esq
+	for shell in bash zsh fish; do ./esq completion $$shell >completions/esq.$$shell || exit; done
+
 clean:
 	rm -rf build esq
 
 -include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d)
+
+include tests/tests.mk

@@ -49,14 +49,14 @@ static int run_command_line(const char *const *words)
 	int status = parsed ? dispatch(&args, &err) : -1;
 
 	if (status < 0) {
-		print_error(&err);
+		print_failure(&err);
 		return failure_status(args.command, &err);
 	}
 	if (output_finish(&err))
 		return status;
 	/* A reader that left, as `head` does, needs no message. */
 	if (err.sys_errno != EPIPE)
-		print_error(&err);
+		print_failure(&err);
 	return failure_status(args.command, &err);
 }
 

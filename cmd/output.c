@@ -187,7 +187,7 @@ bool output_finish(struct err *err)
 	return !ferror(stdout) || err_set(err, ERR_FAILED, "cannot write to stdout");
 }
 
-void print_error(const struct err *err)
+void print_failure(const struct err *err)
 {
 	AUTO(buf_release) struct buf lines = { 0 };
 

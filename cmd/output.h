@@ -11,7 +11,7 @@ void output_init(bool debug);
 /* Ends any progress bar and flushes stdout. False if any write to stdout failed. */
 bool output_finish(struct err *err);
 
-void print_error(const struct err *err);
+void print_failure(const struct err *err);
 
 /* One line on stdout, flushed. */
 void print_json(const cJSON *value);

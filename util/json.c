@@ -24,11 +24,11 @@ static size_t find_duplicate_key(const cJSON *value, size_t *keys_seen)
 {
 	size_t count = cJSON_IsObject(value) ? (size_t)cJSON_GetArraySize(value) : 0;
 	AUTO(free) struct numbered_key *keys = count ? xcalloc(count, sizeof(*keys)) : NULL;
-	struct numbered_key *next = keys;
+	size_t filled = 0;
 
 	for (const cJSON *member = value->child; member; member = member->next) {
-		if (keys)
-			*next++ = (struct numbered_key){ member->string, ++*keys_seen };
+		if (filled < count)
+			keys[filled++] = (struct numbered_key){ member->string, ++*keys_seen };
 
 		size_t found = find_duplicate_key(member, keys_seen);
 

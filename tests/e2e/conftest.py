@@ -1,0 +1,72 @@
+"""The environment that every end-to-end test runs in."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support import BINARY, TEST_CACHE, Esq
+
+REPORTS = pytest.StashKey[Path]()
+# These choose what the tests run on; any other ESQ_ variable would change what they mean.
+KEPT_VARIABLES = ("ESQ_TEST_", "ESQ_QEMU", "ESQ_WHEEL_DIR")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not BINARY.exists():
+        raise pytest.UsageError(f"there is no {BINARY}: run make first")
+    for name in list(os.environ):
+        if name.startswith(("ESQ_", "EXTERNAL_SANDBOX_", "XDG_")):
+            if not name.startswith(KEPT_VARIABLES):
+                del os.environ[name]
+    scratch = config.stash[REPORTS] = Path(tempfile.mkdtemp(prefix="esq-test-"))
+    # A test may run esq as another user, whose reports count too.
+    scratch.chmod(0o1777)
+    log = f"log_path='{scratch}/report'"
+    os.environ.update(
+        # Opening /dev/kvm can take down a host whose nested virtualisation is broken.
+        ESQ_ACCEL="tcg",
+        ESQ_CACHE_DIR=str(TEST_CACHE / "cache"),
+        ESQ_TEST_BINARY=str(BINARY),
+        ESQ_TEST_CACHE=str(TEST_CACHE),
+        XDG_STATE_HOME=str(scratch / "state"),
+        ASAN_OPTIONS=f"{log}:handle_abort=1",
+        UBSAN_OPTIONS=f"{log}:print_stacktrace=1",
+        TSAN_OPTIONS=log,
+    )
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    if REPORTS in config.stash:
+        shutil.rmtree(config.stash[REPORTS])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Fails the test if any esq process, in the background too, left a sanitizer report."""
+    try:
+        return (yield)
+    finally:
+        reports = []
+        for path in sorted(item.config.stash[REPORTS].glob("report.*")):
+            reports.append(path.read_text(errors="replace"))
+            path.unlink()
+        if reports:
+            pytest.fail("a sanitizer reported:\n" + "\n".join(reports), pytrace=False)
+
+
+@pytest.fixture
+def esq(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Esq]:
+    with closing(Esq(tmp_path_factory.mktemp("esq"))) as runner:
+        yield runner
+
+
+@pytest.fixture(scope="module")
+def module_esq(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Esq]:
+    """For fixtures that share one VM among a module's tests."""
+    with closing(Esq(tmp_path_factory.mktemp("esq"))) as runner:
+        yield runner

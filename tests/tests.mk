@@ -1,0 +1,121 @@
+# Tests, fuzzing, linting and benchmarks. docs/development.md describes the targets.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WORKERS ?= 2
+FUZZ_SECONDS ?= 10
+PYTHON := tests/venv.sh tests/requirements.txt
+# Parallel even if the caller gave no -j.
+SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: test test-slow test-programs test-unit test-e2e fuzz fuzz-runs lint \
+	lint-files bench
+
+# Everything but main(), for the test programs to link against.
+$(BUILD)/libesq.a: $(LIB_OBJ) $(filter-out %/cmd/main.o,$(CMD_OBJ))
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# Otherwise gcc's UBSan ignores log_path, and a background process's report is lost.
+ifneq ($(SANITIZE),)
+LDFLAGS += $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan)
+endif
+
+# Unit tests. A .c file in tests/unit that is not a test_*.c is linked into all of them.
+UNIT ?= $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
+UNIT_PROGRAMS := $(UNIT:%=$(BUILD)/tests/unit/test_%)
+UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+TEST_LIBS := $(addprefix -l,$(LAZY_LIBS)) -lm
+
+$(UNIT_PROGRAMS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libesq.a
+	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(LDLIBS) $(TEST_LIBS)
+
+test-programs: all $(UNIT_PROGRAMS)
+
+test-unit: $(UNIT_PROGRAMS)
+	@failed=; for program in $^; do \
+		ESQ_ACCEL=tcg $$program 2>&1 || failed="$$failed $$program"; done; \
+	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
+
+E2E ?= tests/e2e
+test-e2e: $(BUILD)/esq
+	ESQ_TEST_BINARY=$(BUILD)/esq $(PYTHON) -m pytest $(E2E)
+
+PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile
+
+test:
+	@$(MAKE) $(SUBMAKE) test-programs SANITIZE=
+	@$(MAKE) $(SUBMAKE) test-programs SANITIZE=address,undefined
+	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=
+	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=address,undefined
+	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE= E2E='$(PARALLEL_E2E)'
+	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE=address,undefined E2E='$(PARALLEL_E2E)'
+
+test-slow:
+	@$(MAKE) $(SUBMAKE) test-e2e E2E='$(PARALLEL_E2E) -m slow'
+
+# Fuzzing. tests/fuzz/NAME.c starts from the lines of NAME.seeds and the words of NAME.dict.
+FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
+FUZZ_PROGRAMS := $(FUZZ:%=$(BUILD)/tests/fuzz/%)
+
+$(FUZZ_PROGRAMS): %: %.o $(BUILD)/libesq.a
+	$(CC) $(HOST_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LDLIBS) $(TEST_LIBS)
+
+fuzz-runs: $(FUZZ:%=fuzz-run-%)
+fuzz-run-%: $(BUILD)/tests/fuzz/%
+	@mkdir -p build/corpus/$*
+	@[ ! -f tests/fuzz/$*.seeds ] || split -l 1 tests/fuzz/$*.seeds build/corpus/$*/seed-
+	@ESQ_ACCEL=tcg $< -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=build/$*- \
+		$(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) build/corpus/$* >$<.log 2>&1 || \
+		{ tail -n 60 $<.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $<.log)"
+
+fuzz:
+	@$(MAKE) $(SUBMAKE) fuzz-runs CC=clang SANITIZE=fuzzer-no-link,address,undefined
+
+# Linting. A file's stamp stands until the file, a header of its own or the settings change.
+FILES ?= cmd serve vm image mux util agent tests .ci completions
+LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
+LINT_PYTHON = $(filter %.py,$(LINT_FILES))
+LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
+LINT_SHELL = $(filter %.sh %.bash .ci/run,$(LINT_FILES))
+LINT_CC = $(CC) $(HOST_CPPFLAGS)
+
+build/lint/agent/%: LINT_CC = $(AGENT_CC) $(AGENT_CPPFLAGS)
+build/lint/util/lazy_linux.c.checked: $(BUILD)/lazy_symbols.h
+
+build/lint/%.formatted: % .clang-format
+	@mkdir -p $(@D)
+	@clang-format --dry-run -Werror $<
+	@touch $@
+
+build/lint/%.checked: % .clang-tidy | build/agent/include
+	@mkdir -p $(@D)
+	@echo "lint $<"
+	@$(LINT_CC) -O2 -Werror -MMD -MP -MT $@ -MF $@.d -S -o /dev/null $<
+	@clang-tidy --quiet $< -- $(HOST_CPPFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+ifneq ($(filter lint-files,$(MAKECMDGOALS)),)
+.PHONY: lint-python lint-shell
+lint-files: lint-python lint-shell \
+	$(patsubst %,build/lint/%.formatted,$(filter %.c %.h,$(LINT_FILES))) \
+	$(patsubst %,build/lint/%.checked,$(filter-out %_$(OTHER_OS).c,$(filter %.c,$(LINT_FILES))))
+
+lint-python:
+	@$(if $(LINT_PYTHON),$(PYTHON) -m ruff check --quiet $(LINT_PYTHON))
+	@$(if $(LINT_PYTHON),$(PYTHON) -m ruff format --quiet --diff $(LINT_PYTHON))
+	@$(if $(strip $(LINT_TYPED)),$(PYTHON) -m mypy --config-file tests/pyproject.toml $(LINT_TYPED))
+
+lint-shell:
+	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+-include $(patsubst %,build/lint/%.checked.d,$(filter %.c,$(LINT_FILES)))
+endif
+
+lint:
+	@$(MAKE) $(SUBMAKE) --keep-going --output-sync lint-files
+
+bench: esq
+	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
+
+-include $(wildcard $(BUILD)/tests/*/*.d)
