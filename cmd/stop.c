@@ -1,0 +1,88 @@
+#include "cmd/command.h"
+#include "serve/client.h"
+#include "serve/unnamed.h"
+#include "util/report.h"
+#include "util/text.h"
+
+static bool listens_on(const struct client *client, uint64_t port)
+{
+	AUTO(cJSON_Delete) cJSON *status =
+		client_request(client, "GET", "/esq/v1/status", NULL, &(struct err){ 0 });
+	AUTO(free) char *suffix = xasprintf(":%u", (unsigned)port);
+	const char *url = json_string(json_get(status, "url"));
+
+	return url && has_suffix(url, suffix);
+}
+
+/* Port 0 stands for any. */
+static bool stop_servers(uint64_t port, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	bool found = false;
+
+	if (!unnamed_list(&dirs, err))
+		return false;
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO(client_free) struct client *client = client_new(dirs.items[i]);
+
+		if (port && !listens_on(client, port))
+			continue;
+		if (!client_stop(client, err))
+			return false;
+		found = true;
+	}
+	if (port && !found)
+		return err_set(err, ERR_NOT_FOUND, "no server from this directory is on port %u",
+			       (unsigned)port);
+	return true;
+}
+
+static bool stop_one(const char *name, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_require(name, err);
+	AUTO(strlist_release) struct strlist others = { 0 };
+
+	if (!client) {
+		err->hint[0] = '\0'; /* which would be to start one */
+		return false;
+	}
+	if (!client_stop(client, err))
+		return false;
+	if (!name && unnamed_list(&others, &(struct err){ 0 }) && others.count)
+		report_note(
+			"%zu more from this directory still running; end all with: esq stop --all",
+			others.count);
+	return true;
+}
+
+static int stop_run(const struct args *args, struct err *err)
+{
+	const char *name = args_operand(args, 0);
+	bool all = args_flag(args, "all");
+	uint64_t port = 0;
+
+	if (!args_uint(args, "port", 1, UINT16_MAX, &port, err))
+		return -1;
+	if ((name != NULL) + all + (port != 0) > 1)
+		return status_of(
+			err_set(err, ERR_USAGE, "give only one of NAME, --port and --all"));
+	return status_of(all || port ? stop_servers(port, err) : stop_one(name, err));
+}
+
+const struct command cmd_stop = {
+	.name = "stop",
+	.operands = "[NAME]",
+	.max_operands = 1,
+	.summary = "Stop a running sandbox",
+	.description =
+		"Without NAME, stops the `esq serve` that was started first in this directory.\n"
+		"Returns once its VM has ended and its port is free.",
+	.options =
+		(const struct opt[]){
+			{ "port", 0, "N", "Stop this directory's server on that port" },
+			{ "all", 'a', NULL,
+			  "Stop all of this directory's servers, if there are any" },
+			{ 0 },
+		},
+	.run = stop_run,
+};

@@ -1,0 +1,50 @@
+/* Judges the head of an HTTP request: is it unambiguous, and may its sender use the route? No I/O.
+ */
+#ifndef ESQ_SERVE_ACCESS_H
+#define ESQ_SERVE_ACCESS_H
+
+#include "util/err.h"
+
+#define HEADERS_MAX 100
+#define TERMINAL_SUBPROTOCOL "sandbox-terminal"
+
+struct header {
+	const char *name;
+	const char *value;
+};
+
+/* The strings are borrowed. */
+struct headers {
+	struct header items[HEADERS_MAX];
+	size_t count;
+};
+
+/* Names are compared without case. headers_get gives NULL unless there is exactly one. */
+size_t headers_count(const struct headers *headers, const char *name);
+const char *headers_get(const struct headers *headers, const char *name);
+
+/* Whether a comma-separated header lists the word, in any case. */
+bool headers_list(const struct headers *headers, const char *name, const char *word);
+
+/* Refuses what two HTTP parsers could read differently. The connection must then be closed. */
+bool headers_check_syntax(const struct headers *headers, struct err *err);
+
+enum access_rule {
+	ACCESS_PROGRAMS, /* no Origin at all, so no web page */
+	ACCESS_PAGE, /* no Origin, or our own */
+	ACCESS_TERMINAL, /* a program, or our own page with the terminal token as a subprotocol */
+	ACCESS_PROXY_TOKEN, /* as ACCESS_PAGE, with X-Proxy-Token unless on the unix socket */
+};
+
+/* Each is 32 random bytes as unpadded base64url. */
+struct access_tokens {
+	char terminal[44];
+	char proxy[44];
+};
+
+void access_tokens_init(struct access_tokens *tokens);
+
+bool access_check(const struct headers *headers, enum access_rule rule,
+		  const struct access_tokens *tokens, bool on_unix_socket, struct err *err);
+
+#endif

@@ -1,0 +1,197 @@
+#include "serve/client.h"
+
+#include <sodium.h>
+#include <sys/socket.h>
+
+#include "serve/errors.h"
+#include "serve/unnamed.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#define READ_SIZE (16 * KIB)
+#define MAX_REPLY (256 * MIB)
+#define STOP_WAIT_MS 60000
+
+struct client *client_new(const char *owner_dir)
+{
+	struct client *client = xmalloc(sizeof(*client));
+
+	client->dir = xstrdup(owner_dir);
+	return client;
+}
+
+void client_free(struct client *client)
+{
+	if (client)
+		free(client->dir);
+	free(client);
+}
+
+bool client_find(const char *name, struct client **client, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	const char *from_environment = getenv("ESQ_SANDBOX");
+
+	*client = NULL;
+	if (!name && from_environment && *from_environment)
+		name = from_environment;
+	if (name) {
+		err_set(err, ERR_NOT_FOUND, "there is no sandbox named '%s'", name);
+		return name == from_environment ? err_hint(err, "unset ESQ_SANDBOX") : false;
+	}
+	if (!unnamed_list(&dirs, err))
+		return false;
+	if (dirs.count)
+		*client = client_new(dirs.items[0]);
+	return true;
+}
+
+struct client *client_require(const char *name, struct err *err)
+{
+	struct client *client;
+
+	if (client_find(name, &client, err) && !client) {
+		err_set(err, ERR_NOT_FOUND, "no sandbox is running in this directory");
+		err_hint(err, "start one: esq serve --detach");
+	}
+	return client;
+}
+
+static bool send_request(int socket, const struct buf *request, struct err *err)
+{
+	for (size_t done = 0; done < request->len;) {
+		ssize_t sent =
+			send(socket, request->data + done, request->len - done, MSG_NOSIGNAL);
+
+		if (sent < 0 && errno != EINTR)
+			return err_sys(err, errno, "cannot send a request to the sandbox");
+		done += sent > 0 ? (size_t)sent : 0;
+	}
+	return true;
+}
+
+/* False at the end of the reply. */
+static bool read_more(int socket, struct buf *reply)
+{
+	ssize_t got;
+
+	do
+		got = recv(socket, buf_reserve(reply, READ_SIZE), READ_SIZE, 0);
+	while (got < 0 && errno == EINTR);
+	buf_commit(reply, got > 0 ? (size_t)got : 0);
+	return got > 0 && reply->len < MAX_REPLY;
+}
+
+/* Returns the status, or 0, and leaves in rest whatever came after the head. */
+static unsigned exchange_heads(int socket, const struct buf *request, struct buf *rest,
+			       struct err *err)
+{
+	const char *end;
+
+	if (!send_request(socket, request, err))
+		return 0;
+	while (!(end = strstr(buf_str(rest), "\r\n\r\n"))) {
+		if (!read_more(socket, rest)) {
+			err_set(err, ERR_FAILED, "the sandbox stopped before it answered");
+			return 0;
+		}
+	}
+
+	const char *digits = skip_prefix(rest->data, "HTTP/1.1 ");
+	unsigned status = digits ? (unsigned)strtoul(digits, NULL, 10) : 0;
+
+	if (!status)
+		err_set(err, ERR_FAILED, "the sandbox's answer is not HTTP");
+	buf_consume(rest, (size_t)(end + 4 - rest->data));
+	return status;
+}
+
+/* The owner never chunks a reply, and closes the connection after it because we ask it to. */
+static cJSON *read_body(int socket, unsigned status, struct buf *body, struct err *err)
+{
+	while (read_more(socket, body))
+		;
+
+	AUTO(cJSON_Delete) cJSON *value = json_parse(buf_str(body), body->len, err);
+
+	if (!value)
+		err_set(err, ERR_FAILED, "cannot read the sandbox's answer (HTTP %u)", status);
+	else if (status / 100 != 2)
+		error_from_json(err, error_for_status(status), value);
+	else
+		return take_ptr(&value);
+	return NULL;
+}
+
+cJSON *client_request(const struct client *client, const char *method, const char *path,
+		      const cJSON *body, struct err *err)
+{
+	AUTO(close) int socket = owner_connect(client->dir, err);
+	AUTO(buf_release) struct buf text = { 0 };
+	AUTO(buf_release) struct buf request = { 0 };
+	AUTO(buf_release) struct buf reply = { 0 };
+
+	if (socket < 0)
+		return NULL;
+	if (body)
+		json_print(&text, body);
+	buf_printf(&request,
+		   "%s %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+		   "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+		   method, path, text.len, buf_str(&text));
+
+	unsigned status = exchange_heads(socket, &request, &reply, err);
+
+	return status ? read_body(socket, status, &reply, err) : NULL;
+}
+
+struct websocket *client_websocket(const struct client *client, const char *path,
+				   size_t max_message, int *socket, struct err *err)
+{
+	AUTO(close) int connection = owner_connect(client->dir, err);
+	AUTO(buf_release) struct buf request = { 0 };
+	AUTO(buf_release) struct buf rest = { 0 };
+	unsigned char nonce[16];
+
+	if (connection < 0)
+		return NULL;
+	randombytes_buf(nonce, sizeof(nonce));
+	buf_printf(&request,
+		   "GET %s HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\n"
+		   "Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ",
+		   path);
+	base64_encode(&request, nonce, sizeof(nonce));
+	buf_add_str(&request, "\r\n\r\n");
+
+	/* No cache sits on a unix socket, so the accept key, which takes SHA-1, is not checked. */
+	unsigned status = exchange_heads(connection, &request, &rest, err);
+
+	if (status == 101) {
+		*socket = take_fd(&connection);
+		return websocket_new(*socket, WEBSOCKET_CLIENT, max_message, rest.data, rest.len);
+	}
+	if (status) {
+		shutdown(connection, SHUT_WR);
+		err_set(err, ERR_FAILED, "%s is not a WebSocket", path);
+		cJSON_Delete(read_body(connection, status, &rest, err));
+	}
+	return NULL;
+}
+
+bool client_stop(const struct client *client, struct err *err)
+{
+	struct err failure = { 0 };
+	AUTO(cJSON_Delete) cJSON *reply =
+		client_request(client, "POST", "/esq/v1/stop", NULL, &failure);
+
+	/* With no reply it may be ending already. */
+	if (owner_wait_for_end(client->dir, now_ms() + (reply ? STOP_WAIT_MS : 2000)))
+		return true;
+	if (!reply) {
+		*err = failure;
+		return false;
+	}
+	err_set(err, ERR_TIMEOUT, "the sandbox is still running after %d s", STOP_WAIT_MS / 1000);
+	return err_hint(err, "end it with: kill -9 %.0f",
+			cJSON_GetNumberValue(json_get(reply, "pid")));
+}

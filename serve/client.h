@@ -1,0 +1,47 @@
+/*
+ * Reaches a running sandbox through its owner's unix socket. Loads none of the large libraries.
+ * Each call makes a connection of its own, so any thread may call, and blocks while the sandbox is
+ * still starting.
+ */
+#ifndef ESQ_SERVE_CLIENT_H
+#define ESQ_SERVE_CLIENT_H
+
+#include "serve/websocket.h"
+#include "vm/process.h"
+
+struct client {
+	char *dir; /* the owner's (serve/owner.h) */
+};
+
+/*
+ * Finds the sandbox that a command means: name (which may be NULL), else ESQ_SANDBOX, else the
+ * oldest `esq serve` running in this directory. True with *client NULL if it means none.
+ */
+bool client_find(const char *name, struct client **client, struct err *err);
+
+/* The same for a command that cannot do without one. */
+struct client *client_require(const char *name, struct err *err);
+
+struct client *client_new(const char *owner_dir);
+void client_free(struct client *client);
+DEFINE_AUTO(client_free, struct client *)
+
+/*
+ * Sends body, which may be NULL, and returns the JSON reply for the caller to free. A refusal
+ * becomes the error that the route's handler gave, with its kind and hint.
+ */
+cJSON *client_request(const struct client *client, const char *method, const char *path,
+		      const cJSON *body, struct err *err);
+
+/* The caller frees the WebSocket and then closes *socket. */
+struct websocket *client_websocket(const struct client *client, const char *path,
+				   size_t max_message, int *socket, struct err *err);
+
+/* Like sandbox_spawn, except that a refusal arrives as PROCESS_FAILED. Tasks cannot be started. */
+struct process *client_spawn(const struct client *client, const struct process_spec *spec,
+			     struct err *err);
+
+/* Blocks until the owner has ended. */
+bool client_stop(const struct client *client, struct err *err);
+
+#endif

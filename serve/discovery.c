@@ -1,0 +1,51 @@
+#include "serve/discovery.h"
+
+#include "serve/routes.h"
+
+static void describe_mounts(struct sandbox *sandbox, cJSON *object)
+{
+	(void)sandbox;
+	json_add_array(object, "mounts");
+}
+
+static void describe_network(struct sandbox *sandbox, cJSON *object)
+{
+	(void)sandbox;
+	json_add_bool(object, "network", false);
+	json_add_bool(object, "proxyEnabled", false);
+}
+
+void describe_sandbox(struct sandbox *sandbox, cJSON *object)
+{
+	const struct sandbox_info *info = sandbox_info(sandbox);
+
+	json_add_string(object, "status", "ready");
+	json_add_string(object, "backend", "quicksand");
+	json_add_string(object, "server", "esq " ESQ_VERSION);
+	json_add_string(object, "architecture", info->image->arch->name);
+	json_add_string(object, "image", info->image->label);
+	json_add_string(object, "accelerator", info->accelerator);
+	json_add_string(object, "shell", info->shell);
+	json_add_string(object, "defaultCwd", info->default_cwd);
+	json_add_int(object, "activeCommands", sandbox_active_processes(sandbox));
+	describe_mounts(sandbox, object);
+	describe_network(sandbox, object);
+}
+
+bool route_health(struct request *request, struct err *err)
+{
+	cJSON *health = cJSON_CreateObject();
+
+	(void)err;
+	describe_sandbox(request->lease.sandbox, health);
+	return reply_json(request, health);
+}
+
+bool route_mounts(struct request *request, struct err *err)
+{
+	cJSON *mounts = cJSON_CreateObject();
+
+	(void)err;
+	describe_mounts(request->lease.sandbox, mounts);
+	return reply_json(request, mounts);
+}

@@ -1,0 +1,73 @@
+#include "serve/routes.h"
+
+#include "util/text.h"
+
+static const struct route routes[] = {
+	{ "/health", "GET", ACCESS_PROGRAMS, 0, route_health },
+	{ "/mounts", "GET", ACCESS_PROGRAMS, 0, route_mounts },
+	{ "/exec", "POST", ACCESS_PROGRAMS, 0, route_exec },
+	{ "/exec/ws", "GET", ACCESS_TERMINAL, 0, route_exec_ws },
+
+	{ "/", "GET", ACCESS_PAGE, 0, NULL },
+	{ "/terminal.js", "GET", ACCESS_PAGE, 0, NULL },
+	{ "/proxy", "GET", ACCESS_PAGE, 0, NULL },
+	{ "/proxy/api", "GET, PUT", ACCESS_PROXY_TOKEN, 0, NULL },
+
+	{ "/esq/v1/status", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
+	  route_status },
+	{ "/esq/v1/stop", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE, route_stop },
+	{ "/esq/v1/process", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_process },
+};
+
+static bool has_path(const struct route *route, const struct request *request)
+{
+	size_t fixed = strcspn(route->path, "*");
+
+	if ((route->flags & ROUTE_UNIX_ONLY) && !request->on_unix_socket)
+		return false;
+	if (!route->path[fixed])
+		return streq(route->path, request->path);
+	return strncmp(route->path, request->path, fixed) == 0 && request->path[fixed];
+}
+
+static bool has_method(const struct route *route, const char *method)
+{
+	for (const char *at = route->methods; *at; at += strspn(at, ", ")) {
+		size_t len = strcspn(at, ",");
+
+		if (len == strlen(method) && memcmp(at, method, len) == 0)
+			return true;
+		at += len;
+	}
+	return false;
+}
+
+const struct route *route_find(struct request *request, struct err *err)
+{
+	AUTO(buf_release) struct buf allowed = { 0 };
+	const struct route *found = NULL;
+
+	for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++) {
+		if (!has_path(route, request))
+			continue;
+		buf_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->methods);
+		if (!found || !has_method(found, request->method))
+			found = route;
+	}
+	if (!access_check(&request->headers, found ? found->access : ACCESS_PROGRAMS,
+			  server_tokens(request->server), request->on_unix_socket, err)) {
+		request->reply.status = 403;
+		return NULL;
+	}
+	if (!found || !found->handler) {
+		err_set(err, ERR_NOT_FOUND, "there is no such route");
+		return NULL;
+	}
+	if (!has_method(found, request->method)) {
+		reply_header(request, "Allow", allowed.data);
+		request_refuse(request, 405, err, "this route takes only %s", allowed.data);
+		return NULL;
+	}
+	request->tail = request->path + strcspn(found->path, "*");
+	return found;
+}

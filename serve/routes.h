@@ -1,0 +1,32 @@
+/* The route table. A new route is a row in routes.c, a name here, and a handler in its own file. */
+#ifndef ESQ_SERVE_ROUTES_H
+#define ESQ_SERVE_ROUTES_H
+
+#include "serve/request.h"
+
+#define ROUTE_DEFAULT_MAX_BODY (256 * KIB)
+
+enum {
+	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */
+	ROUTE_NO_LEASE = 2, /* it runs even while there is no sandbox, and gets none */
+};
+
+struct route {
+	const char *path; /* a final * matches one or more characters */
+	const char *methods; /* such as "GET, PUT"; several rows may share a path */
+	enum access_rule access;
+	unsigned flags;
+	route_fn *handler; /* NULL: the access rule applies, then 404 */
+	size_t max_body; /* 0 for the default */
+};
+
+/* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
+const struct route *route_find(struct request *request, struct err *err);
+
+route_fn route_health, route_mounts; /* discovery.c */
+route_fn route_exec; /* exec.c */
+route_fn route_exec_ws; /* exec_ws.c */
+route_fn route_status, route_stop; /* control.c */
+route_fn route_process; /* process_session.c */
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * The owners that `esq serve` makes. They have no name, so they are known by the directory that
+ * they were started in, and nothing of them is kept once they end.
+ */
+#ifndef ESQ_SERVE_UNNAMED_H
+#define ESQ_SERVE_UNNAMED_H
+
+#include "serve/owner.h"
+#include "util/strlist.h"
+
+/* A new owner for the current directory. Sweeps away what dead ones left. */
+struct owner *unnamed_claim(struct err *err);
+
+/* The directories of the living owners that were started in the current one, oldest first. */
+bool unnamed_list(struct strlist *dirs, struct err *err);
+
+#endif
