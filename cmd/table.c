@@ -3,6 +3,8 @@
 
 /* clang-format off */
 #define COMMANDS(ROW) \
+	ROW(cmd_serve) \
+	ROW(cmd_stop) \
 	ROW(cmd_help)
 /* clang-format on */
 
