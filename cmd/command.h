@@ -9,6 +9,7 @@ enum completion {
 	COMPLETE_NOTHING,
 	COMPLETE_FILE,
 	COMPLETE_DIRECTORY,
+	COMPLETE_COMMAND, /* for operands only */
 };
 
 struct opt {

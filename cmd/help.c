@@ -124,6 +124,7 @@ const struct command cmd_help = {
 	.name = "help",
 	.operands = "[COMMAND...]",
 	.max_operands = ANY_NUMBER,
+	.complete = COMPLETE_COMMAND,
 	.summary = "Show help for esq or a command",
 	.run = help_run,
 };

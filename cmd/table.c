@@ -5,6 +5,7 @@
 #define COMMANDS(ROW) \
 	ROW(cmd_serve) \
 	ROW(cmd_stop) \
+	ROW(cmd_completion) \
 	ROW(cmd_help)
 /* clang-format on */
 

@@ -18,17 +18,31 @@ static void copy_text(char *to, size_t size, const char *text)
 	to[len] = '\0';
 }
 
-/* If both do not fit, the context gives way: the cause matters more than the end of a path. */
-static void set_message(struct err *err, const char *context, const char *cause)
+/* A message that does not fit loses its middle: it ends with the cause. */
+static void set_message(struct err *err, const char *text)
 {
-	size_t cause_len = MIN(strlen(cause) + strlen(": "), sizeof(err->message) * 3 / 4);
-	char kept[sizeof(err->message)];
+	static const char gap[] = "...";
+	size_t len = strlen(text);
+	char head[sizeof(err->message) / 2];
 
-	copy_text(kept, sizeof(kept) - cause_len, context);
+	if (len < sizeof(err->message)) {
+		memcpy(err->message, text, len + 1);
+		return;
+	}
 
-	AUTO(free) char *message = xasprintf("%s: %s", kept, cause);
+	const char *tail = text + len - (sizeof(head) - sizeof(gap));
 
-	copy_text(err->message, sizeof(err->message), message);
+	while (utf8_is_continuation(*tail))
+		tail++;
+	copy_text(head, sizeof(head), text);
+	stpcpy(stpcpy(stpcpy(err->message, head), gap), tail);
+}
+
+static void set_cause(struct err *err, const char *context, const char *cause)
+{
+	AUTO(free) char *text = xasprintf("%s: %s", context, cause);
+
+	set_message(err, text);
 }
 
 static void reset(struct err *err, enum err_kind kind, int sys_errno)
@@ -47,7 +61,7 @@ bool err_set(struct err *err, enum err_kind kind, const char *format, ...)
 	AUTO(free) char *message = xvasprintf(format, args);
 	va_end(args);
 	reset(err, kind, 0);
-	copy_text(err->message, sizeof(err->message), message);
+	set_message(err, message);
 	return false;
 }
 
@@ -59,7 +73,7 @@ bool err_sys(struct err *err, int sys_errno, const char *format, ...)
 	AUTO(free) char *context = xvasprintf(format, args);
 	va_end(args);
 	reset(err, ERR_FAILED, sys_errno);
-	set_message(err, context, strerror(sys_errno));
+	set_cause(err, context, strerror(sys_errno));
 	if (sys_errno == ENOSPC || sys_errno == EDQUOT)
 		err_hint(err, "free some disk space; `esq image gc` removes what esq can rebuild");
 	return false;
@@ -72,7 +86,7 @@ bool err_wrap(struct err *err, const char *format, ...)
 	va_start(args, format);
 	AUTO(free) char *context = xvasprintf(format, args);
 	va_end(args);
-	set_message(err, context, err->message);
+	set_cause(err, context, err->message);
 	return false;
 }
 
