@@ -11,6 +11,8 @@ import pytest
 
 from support import BINARY, TEST_CACHE, Esq
 
+pytest_plugins = ["serving"]
+
 REPORTS = pytest.StashKey[Path]()
 # These choose what the tests run on; any other ESQ_ variable would change what they mean.
 KEPT_VARIABLES = ("ESQ_TEST_", "ESQ_QEMU", "ESQ_WHEEL_DIR")
