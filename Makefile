@@ -6,7 +6,7 @@ comma := ,
 BUILD := build/$(if $(SANITIZE),$(subst $(comma),-,$(SANITIZE)),release)
 OS := $(shell uname -s | tr A-Z a-z)
 
-CFLAGS ?= -O2 -g
+CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS)

@@ -7,8 +7,8 @@ PYTHON := tests/venv.sh tests/requirements.txt
 # Parallel even if the caller gave no -j.
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: test test-slow test-programs test-unit test-e2e fuzz fuzz-runs lint \
-	lint-files bench
+.PHONY: test test-slow test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench \
+	ready ready-programs ready-python
 
 # Everything but main(), for the test programs to link against.
 $(BUILD)/libesq.a: $(LIB_OBJ) $(filter-out %/cmd/main.o,$(CMD_OBJ))
@@ -42,9 +42,18 @@ test-e2e: $(BUILD)/esq
 
 PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile
 
+# What the tests need, so that downloads overlap compiling.
+ready: ready-python ready-programs
+
+ready-python:
+	@$(PYTHON) -c ''
+
+ready-programs:
+	@$(MAKE) --silent test-programs SANITIZE=
+	@$(MAKE) --silent test-programs SANITIZE=address,undefined
+
 test:
-	@$(MAKE) $(SUBMAKE) test-programs SANITIZE=
-	@$(MAKE) $(SUBMAKE) test-programs SANITIZE=address,undefined
+	@$(MAKE) --no-print-directory -j$$(($(JOBS) + 1)) ready
 	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=
 	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=address,undefined
 	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE= E2E='$(PARALLEL_E2E)'
@@ -73,7 +82,7 @@ fuzz:
 	@$(MAKE) $(SUBMAKE) fuzz-runs CC=clang SANITIZE=fuzzer-no-link,address,undefined
 
 # Linting. A file's stamp stands until the file, a header of its own or the settings change.
-FILES ?= cmd serve vm image mux util agent tests .ci completions
+FILES ?= cmd serve vm image mux util agent tests .ci completions setup.sh
 LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
 LINT_PYTHON = $(filter %.py,$(LINT_FILES))
 LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
