@@ -12,6 +12,9 @@
 char *path_join(const char *dir, const char *name);
 char *path_parent(const char *path);
 
+/* What follows the last slash. It points into path. */
+const char *path_name(const char *path);
+
 /* Expands a leading ~, prefixes the current directory, drops . and spare slashes. Reads no link. */
 char *path_absolute(const char *path, struct err *err);
 

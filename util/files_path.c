@@ -23,6 +23,13 @@ char *path_parent(const char *path)
 	return len ? xstrndup(path, len) : xstrdup(".");
 }
 
+const char *path_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
 static char *home_directory(struct err *err)
 {
 	const char *home = getenv("HOME");

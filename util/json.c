@@ -103,6 +103,27 @@ const char *json_string(const cJSON *value)
 	return text && !strchr(text, JSON_NUL[0]) ? text : NULL;
 }
 
+char *json_dup_string(const cJSON *value)
+{
+	const char *text = json_string(value);
+
+	return text ? xstrdup(text) : NULL;
+}
+
+bool json_strings(const cJSON *value, struct strlist *out)
+{
+	const cJSON *item;
+
+	if (!cJSON_IsArray(value))
+		return false;
+	cJSON_ArrayForEach(item, value) {
+		if (!json_string(item))
+			return false;
+		strlist_add(out, json_string(item));
+	}
+	return true;
+}
+
 bool json_bytes(const cJSON *value, struct buf *out)
 {
 	const char *text = cJSON_GetStringValue(value);

@@ -9,6 +9,7 @@
 
 #include "util/buf.h"
 #include "util/err.h"
+#include "util/strlist.h"
 
 #define JSON_MAX_DEPTH 64
 #define JSON_MAX_VALUES 1000000 /* each takes about 100 bytes, however short its text */
@@ -40,6 +41,12 @@ cJSON *json_get(const cJSON *object, const char *key);
 
 /* NULL unless the value is a string without a NUL. */
 const char *json_string(const cJSON *value);
+
+/* The same, as a copy that the caller frees. */
+char *json_dup_string(const cJSON *value);
+
+/* Appends an array's strings. False if the value is anything else. */
+bool json_strings(const cJSON *value, struct strlist *out);
 
 /* Appends a string's bytes, NULs included. False if the value is no string. */
 bool json_bytes(const cJSON *value, struct buf *out);
