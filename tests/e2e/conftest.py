@@ -9,32 +9,22 @@ from pathlib import Path
 
 import pytest
 
-from support import BINARY, TEST_CACHE, Esq
+from support import BINARY, Esq, isolate_environment
 
 pytest_plugins = ["serving"]
 
 REPORTS = pytest.StashKey[Path]()
-# These choose what the tests run on; any other ESQ_ variable would change what they mean.
-KEPT_VARIABLES = ("ESQ_TEST_", "ESQ_QEMU", "ESQ_WHEEL_DIR")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if not BINARY.exists():
         raise pytest.UsageError(f"there is no {BINARY}: run make first")
-    for name in list(os.environ):
-        if name.startswith(("ESQ_", "EXTERNAL_SANDBOX_", "XDG_")):
-            if not name.startswith(KEPT_VARIABLES):
-                del os.environ[name]
+    isolate_environment()
     scratch = config.stash[REPORTS] = Path(tempfile.mkdtemp(prefix="esq-test-"))
     # A test may run esq as another user, whose reports count too.
     scratch.chmod(0o1777)
     log = f"log_path='{scratch}/report'"
     os.environ.update(
-        # Opening /dev/kvm can take down a host whose nested virtualisation is broken.
-        ESQ_ACCEL="tcg",
-        ESQ_CACHE_DIR=str(TEST_CACHE / "cache"),
-        ESQ_TEST_BINARY=str(BINARY),
-        ESQ_TEST_CACHE=str(TEST_CACHE),
         XDG_STATE_HOME=str(scratch / "state"),
         ASAN_OPTIONS=f"{log}:handle_abort=1",
         UBSAN_OPTIONS=f"{log}:print_stacktrace=1",

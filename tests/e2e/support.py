@@ -10,11 +10,28 @@ from typing import Any, TypeVar
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ESQ_TEST_BINARY") or REPOSITORY / "esq").resolve()
 TEST_CACHE = Path(os.environ.get("ESQ_TEST_CACHE") or Path.home() / ".cache/esq-test").resolve()
+# These choose what the tests run on; any other ESQ_ variable would change what they mean.
+KEPT_VARIABLES = ("ESQ_TEST_", "ESQ_QEMU", "ESQ_WHEEL_DIR")
 
 Word = str | bytes | int | Path
 # None unsets a variable.
 Variables = Mapping[str, str | Path | None]
 T = TypeVar("T")
+
+
+def isolate_environment() -> None:
+    """Sets the variables that every esq started from this process gets."""
+    for name in list(os.environ):
+        if name.startswith(("ESQ_", "EXTERNAL_SANDBOX_", "XDG_")):
+            if not name.startswith(KEPT_VARIABLES):
+                del os.environ[name]
+    os.environ.update(
+        # Opening /dev/kvm can take down a host whose nested virtualisation is broken.
+        ESQ_ACCEL="tcg",
+        ESQ_CACHE_DIR=str(TEST_CACHE / "cache"),
+        ESQ_TEST_BINARY=str(BINARY),
+        ESQ_TEST_CACHE=str(TEST_CACHE),
+    )
 
 
 class Esq:

@@ -1,0 +1,74 @@
+"""Runs benchmark topics under TCG and prints a Markdown table for each."""
+
+import argparse
+import importlib
+import os
+import platform
+import re
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "e2e"))
+
+from harness import Bench, note  # noqa: E402
+from support import isolate_environment  # noqa: E402
+from table import markdown  # noqa: E402
+
+TOPICS = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
+
+
+@contextmanager
+def fresh_bench(quick: bool) -> Iterator[Bench]:
+    # Not /tmp, which may be in memory.
+    with tempfile.TemporaryDirectory(prefix="esq-bench-", dir="/var/tmp") as scratch:
+        with closing((bench := Bench(Path(scratch), quick)).esq):
+            yield bench
+
+
+def describe_machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    with fresh_bench(quick=True) as bench:
+        return (
+            f"{bench.esq.run('--version').stdout.strip()}, QEMU {bench.qemu['version']} under TCG, "
+            f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+            f"load average {os.getloadavg()[0]:.1f} at the start."
+        )
+
+
+def run_topic(topic: str, quick: bool) -> bool:
+    """Prints the rows that were finished, even if a later one fails."""
+    rows = []
+    try:
+        with fresh_bench(quick) as bench:
+            for row in importlib.import_module(f"bench_{topic}").rows(bench):
+                note(f"{topic}: measured {row.measure}")
+                rows.append(row)
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        print(f"\n### {topic}\n\n{markdown(rows)}", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(TOPICS))
+    parser.add_argument("--quick", action="store_true", help="one round, to check that it runs")
+    arguments = parser.parse_args()
+    for topic in arguments.topics:
+        if topic not in TOPICS:
+            parser.error(f"there is no topic '{topic}'; there are: {', '.join(TOPICS)}")
+    isolate_environment()
+    print(describe_machine(), flush=True)
+    finished = [run_topic(topic, arguments.quick) for topic in arguments.topics or TOPICS]
+    return 0 if all(finished) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
