@@ -1,0 +1,79 @@
+#include "agent/disk_tasks.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "util/clock.h"
+#include "util/mem.h"
+
+#define GRACE_MS 2000
+
+static int fail(const char *what)
+{
+	perror(what);
+	return 1;
+}
+
+int sync_task(int argc, char **argv)
+{
+	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+
+	(void)argc;
+	(void)argv;
+	return syncfs(root) < 0 ? fail("cannot sync the disk") : 0;
+}
+
+/* Kernel threads and zombies have no program. */
+static bool other_programs_run(void)
+{
+	AUTO(close) int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fdopendir(dup(proc));
+	struct stat self;
+	bool found = false;
+
+	if (!dir || fstatat(proc, "self/exe", &self, 0) < 0)
+		return false;
+	for (const struct dirent *entry; !found && (entry = readdir(dir));) {
+		AUTO(free) char *path = xasprintf("%s/exe", entry->d_name);
+		struct stat program;
+
+		found = fstatat(proc, path, &program, 0) == 0 &&
+			(program.st_dev != self.st_dev || program.st_ino != self.st_ino);
+	}
+	closedir(dir);
+	return found;
+}
+
+static void end_programs(int signal)
+{
+	int64_t deadline = now_ms() + GRACE_MS;
+
+	if (!other_programs_run())
+		return;
+	kill(-1, signal);
+	while (other_programs_run() && ms_until(deadline))
+		usleep(5000);
+}
+
+int shutdown_task(int argc, char **argv)
+{
+	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+	struct fstrim_range everything = { .len = UINT64_MAX };
+
+	(void)argc;
+	(void)argv;
+	end_programs(SIGTERM);
+	end_programs(SIGKILL);
+
+	/* Only what is committed as free can be trimmed. Trimming just saves space. */
+	syncfs(root);
+	ioctl(root, FITRIM, &everything);
+
+	/* Freezing empties the journal and marks the file system clean, whatever is open. */
+	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : 0;
+}

@@ -1,0 +1,10 @@
+#ifndef ESQ_AGENT_DISK_TASKS_H
+#define ESQ_AGENT_DISK_TASKS_H
+
+/* sync: writes out what is cached for the root disk. */
+int sync_task(int argc, char **argv);
+
+/* shutdown: ends every other process, frees unused blocks and leaves the root disk clean. */
+int shutdown_task(int argc, char **argv);
+
+#endif

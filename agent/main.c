@@ -1,0 +1,129 @@
+/* The guest's PID 1: boots the image, then serves the host over the mux. It never blocks. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "agent/boot.h"
+#include "agent/commands.h"
+#include "agent/fatal.h"
+#include "agent/identity.h"
+#include "agent/port.h"
+#include "agent/sockets.h"
+#include "mux/protocol.h"
+#include "util/clock.h"
+
+/* Whatever the last host had open died with it. */
+static void start_epoch(struct mux *mux, const struct record *hello)
+{
+	AUTO(buf_release) struct buf answer = { 0 };
+
+	identity_renew(hello);
+	commands_drop(mux);
+	sockets_drop(mux);
+	mux_reset(mux);
+
+	size_t start = record_begin(&answer, RECORD_HELLO);
+
+	record_add_number(&answer, TAG_VERSION, PROTOCOL_VERSION);
+	record_add_number(&answer, TAG_HAS_BASH, access("/bin/bash", X_OK) == 0);
+	record_end(&answer, start);
+	frame_add(&mux->out, FRAME_HELLO, 0, answer.data, answer.len);
+}
+
+static bool open_service(struct mux *mux, uint32_t id, const struct record *service)
+{
+	if (service->type == RECORD_OPEN_COMMAND)
+		return commands_open(mux, id);
+
+	struct mux_stream *stream = mux_accept(mux, id);
+
+	if (!stream)
+		return false;
+	if (service->type == RECORD_OPEN_LISTENER)
+		sockets_listen(mux, stream, (uint16_t)record_number(service, TAG_PORT));
+	else
+		mux_close(mux, stream); /* a service of a later host */
+	return true;
+}
+
+static bool handle_control(const struct frame *frame, void *context)
+{
+	struct mux *mux = context;
+	struct record record;
+
+	if (frame->type == FRAME_PARK) {
+		mux_park(mux);
+		return true;
+	}
+	if (frame->type == FRAME_RESUME) {
+		mux->parked = false;
+		return true;
+	}
+	if (record_parse(frame->data, frame->size, frame->size, &record) != PARSE_OK)
+		return false;
+	if (frame->type == FRAME_OPEN)
+		return open_service(mux, frame->stream, &record);
+	start_epoch(mux, &record);
+	return true;
+}
+
+static int watch_children(void)
+{
+	sigset_t child;
+
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &child, NULL);
+
+	int fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+
+	if (fd < 0)
+		fatal("cannot watch child processes");
+	return fd;
+}
+
+static _Noreturn void serve(int port, int children)
+{
+	struct pollset set = { 0 };
+	struct mux mux;
+
+	mux_init(&mux, MUX_AGENT);
+	for (;;) {
+		struct signalfd_siginfo signal;
+
+		set.count = 0;
+
+		size_t port_slot =
+			pollset_add(&set, port, POLLIN | (mux_flush(&mux) ? POLLOUT : 0));
+		size_t children_slot = pollset_add(&set, children, POLLIN);
+		int64_t deadline = commands_watch(&mux, &set);
+
+		sockets_watch(&mux, &set);
+		if (poll(set.fds, set.count, ms_until(deadline)) < 0)
+			continue;
+		if ((pollset_events(&set, port_slot) & ~POLLOUT) && !mux_read_port(&mux, port))
+			fatal("lost the host");
+		errno = EPROTO;
+		if (!mux_parse(&mux, handle_control, &mux))
+			fatal("cannot understand the host");
+		if (pollset_events(&set, children_slot) &&
+		    read(children, &signal, sizeof(signal)) > 0)
+			commands_reap(&mux);
+		commands_run(&mux, &set);
+		sockets_run(&mux, &set);
+		if (!mux_write_port(&mux, port))
+			fatal("cannot write to the host");
+	}
+}
+
+int main(void)
+{
+	boot();
+	signal(SIGPIPE, SIG_IGN);
+
+	/* Processes that belong in the warm snapshot start here. */
+
+	int children = watch_children();
+
+	serve(port_open(PORT_MUX, O_NONBLOCK), children);
+}

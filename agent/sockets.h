@@ -1,0 +1,17 @@
+/* Ports on the guest's loopback whose connections are carried to the host as streams. */
+#ifndef ESQ_AGENT_SOCKETS_H
+#define ESQ_AGENT_SOCKETS_H
+
+#include "mux/mux.h"
+#include "mux/pollset.h"
+
+/* Listens for as long as the stream stays open, and answers on it. */
+void sockets_listen(struct mux *mux, struct mux_stream *stream, uint16_t port);
+
+void sockets_watch(const struct mux *mux, struct pollset *set);
+void sockets_run(struct mux *mux, const struct pollset *set);
+
+/* Closes them all: their host is gone. */
+void sockets_drop(struct mux *mux);
+
+#endif

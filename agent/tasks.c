@@ -1,0 +1,22 @@
+#include "agent/tasks.h"
+
+#include <string.h>
+
+#include "agent/disk_tasks.h"
+#include "util/mem.h"
+
+static const struct {
+	const char *name;
+	task_fn *run;
+} tasks[] = {
+	{ "shutdown", shutdown_task },
+	{ "sync", sync_task },
+};
+
+task_fn *task_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		if (strcmp(tasks[i].name, name) == 0)
+			return tasks[i].run;
+	return NULL;
+}

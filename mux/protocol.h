@@ -1,0 +1,79 @@
+/* The records that host and agent exchange. Checkpoints hold old agents: numbers are only added. */
+#ifndef ESQ_MUX_PROTOCOL_H
+#define ESQ_MUX_PROTOCOL_H
+
+#include "util/mem.h"
+
+#define PROTOCOL_VERSION 1
+
+/* Virtio-serial port numbers. */
+#define PORT_MUX 1
+#define PORT_FILES 2
+
+/* The first bounds a command's arguments and environment. */
+#define RECORD_MAX_TO_AGENT (8 * MIB)
+#define RECORD_MAX_TO_HOST (4 * KIB)
+
+/* How many connections from the guest are carried at once. */
+#define MAX_GUEST_CONNECTIONS 128
+
+enum record_type {
+	/* In HELLO frames. Host: VERSION, ENTROPY, TIME_NS, HOST_NAME. Agent: VERSION, HAS_BASH. */
+	RECORD_HELLO = 1,
+
+	/* In OPEN frames. */
+	RECORD_OPEN_COMMAND = 2, /* opens three ids: records, stdin with stdout, and stderr */
+	RECORD_OPEN_LISTENER = 3, /* PORT; answered by STARTED or FAILED */
+	RECORD_OPEN_ACCEPTED = 4, /* from the agent; PORT */
+
+	/* From the host, on a command's first stream. */
+	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
+	RECORD_SIGNAL = 6, /* SIGNAL */
+	RECORD_RESIZE = 7, /* ROWS, COLUMNS */
+
+	/* From the agent. */
+	RECORD_STARTED = 8,
+	RECORD_FAILED = 9, /* STAGE, ERRNO */
+	RECORD_STDIN_CLOSED = 10,
+	RECORD_EXITED = 11, /* EXIT_CODE or SIGNAL, TIMED_OUT, STDOUT_BYTES, STDERR_BYTES */
+};
+
+enum tag {
+	TAG_VERSION = 1,
+	TAG_ENTROPY = 2,
+	TAG_TIME_NS = 3,
+	TAG_HOST_NAME = 4,
+	TAG_HAS_BASH = 5,
+	TAG_PORT = 6,
+	TAG_ARG = 7,
+	TAG_ARG0 = 8,
+	TAG_ENV = 9,
+	TAG_CWD = 10,
+	TAG_FLAGS = 11,
+	TAG_ROWS = 12,
+	TAG_COLUMNS = 13,
+	TAG_TIMEOUT_MS = 14,
+	TAG_SIGNAL = 15,
+	TAG_STAGE = 16,
+	TAG_ERRNO = 17,
+	TAG_EXIT_CODE = 18,
+	TAG_TIMED_OUT = 19,
+	TAG_STDOUT_BYTES = 20,
+	TAG_STDERR_BYTES = 21,
+};
+
+enum spawn_flag {
+	SPAWN_PIPE_STDIN = 1,
+	SPAWN_MERGE_STDERR = 2,
+	SPAWN_TTY = 4,
+	SPAWN_TASK = 8,
+	SPAWN_DETACH = 16, /* counts as exited once it has started, and is left to run */
+};
+
+enum spawn_stage {
+	STAGE_SETUP = 0,
+	STAGE_CWD = 1,
+	STAGE_EXEC = 2,
+};
+
+#endif
