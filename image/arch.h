@@ -6,10 +6,12 @@ struct arch {
 	const char *name; /* as uname and QEMU spell it: x86_64, aarch64 */
 	const char *image_name; /* as image files and Debian do: amd64, arm64 */
 	const char *save_name; /* as a Quicksand manifest does: x86_64, arm64 */
-	const char *machine; /* QEMU's machine type with its version, and options */
+	const char *machine; /* QEMU's machine type, before its version */
+	const char *machine_options;
 	const char *emulated_cpu;
-	const char *virtio_bus; /* the end of a virtio device's name */
 	const char *kernel_line; /* the console, and what only this CPU needs */
+	const char *emulated_kernel_line; /* more of it, for software emulation */
+	int first_safe_multi_tcg; /* the QEMU version from which each vCPU may have a thread */
 	const char *const *qemu_args; /* ends with NULL */
 };
 

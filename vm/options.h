@@ -21,6 +21,7 @@ struct vm_options {
 	uint64_t disk_mib; /* 0 for the default */
 	enum accel accel;
 	int64_t boot_timeout_ms; /* 0 for the default */
+	const char *scratch_disk; /* a qcow2 file to attach as /dev/vdb, which takes a cold boot */
 	unsigned max_processes; /* how many commands may run at once */
 };
 

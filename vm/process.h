@@ -33,6 +33,7 @@ struct process_spec {
 	unsigned rows, columns;
 	int64_t timeout_ms; /* 0 for none */
 	uint64_t max_output; /* both streams together; 0 for no limit */
+	bool detach; /* leave it running, with no input or output; it exits 0 once started */
 	bool task; /* argv[0] names one of the agent's own tasks (agent/tasks.h); not counted */
 };
 

@@ -3,9 +3,8 @@
 #define ESQ_VM_SANDBOX_H
 
 #include "image/image.h"
-#include "util/buf.h"
 #include "vm/options.h"
-#include "vm/process.h"
+#include "vm/run.h"
 
 struct sandbox;
 
@@ -26,6 +25,12 @@ struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 void sandbox_stop(struct sandbox *sandbox);
 DEFINE_AUTO(sandbox_stop, struct sandbox *)
 
+/*
+ * Ends the guest's programs, closes its disk cleanly, and writes all that differs from the image to
+ * a new qcow2 layer at path. Only sandbox_stop may follow.
+ */
+bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err);
+
 const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);
 
 /* Becomes readable for good when the guest is lost; sandbox_failure then says why. */
@@ -39,15 +44,6 @@ void sandbox_failure(struct sandbox *sandbox, struct err *err);
 struct process *sandbox_spawn(struct sandbox *sandbox, const struct process_spec *spec,
 			      struct err *err);
 unsigned sandbox_active_processes(struct sandbox *sandbox);
-
-/* Input and output of sandbox_run. Every field may be zero. */
-struct run_io {
-	const void *input;
-	size_t input_len;
-	struct buf *out; /* bound these with the spec's max_output */
-	struct buf *errors;
-	const int *hangup_fd; /* a socket: give up when its peer has gone */
-};
 
 /* Runs a command to its end. True whatever its status, which is in *result. */
 bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const struct run_io *io,
@@ -64,8 +60,8 @@ bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *
 typedef void sandbox_accept_fn(int socket, void *context);
 
 /*
- * Listens on a port of the guest's loopback until the sandbox stops, and hands each connection
- * over as a unix socket. Returns once the port is open.
+ * Listens on a port of the guest's loopback until the sandbox stops or reverts, and hands each
+ * connection over as a unix socket. Returns once the port is open.
  */
 bool sandbox_listen(struct sandbox *sandbox, uint16_t port, sandbox_accept_fn *accept,
 		    void *context, struct err *err);

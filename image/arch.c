@@ -1,0 +1,57 @@
+#include "image/arch.h"
+
+#include "util/text.h"
+
+static const struct arch x86_64 = {
+	.name = "x86_64",
+	.image_name = "amd64",
+	.save_name = "x86_64",
+	.machine = "pc-q35",
+
+	/* Each device left out shortens QEMU's start. */
+	.machine_options = "smm=off,sata=off,smbus=off,usb=off,vmport=off,hpet=off",
+
+	/* TCG runs `rep movsb` a byte at a time, and walks every level of a page table. */
+	.emulated_cpu = "max,-erms,-fsrm,-la57",
+	.kernel_line = "console=ttyS0 reboot=t no_timer_check",
+	.emulated_kernel_line = "tsc=reliable",
+
+	/* Before this, a kernel that patches its own code can panic. */
+	.first_safe_multi_tcg = 801,
+
+	/* Quicksand's wheel lacks the ROM that this device loads. */
+	.qemu_args = (const char *const[]){ "-global", "apic.vapic=false", NULL },
+};
+
+static const struct arch aarch64 = {
+	.name = "aarch64",
+	.image_name = "arm64",
+	.save_name = "arm64",
+	.machine = "virt",
+	.machine_options = "gic-version=max",
+
+	/* Newer models bring pointer authentication and SVE, which are slow to emulate. */
+	.emulated_cpu = "cortex-a72",
+	.kernel_line = "console=ttyAMA0",
+	.emulated_kernel_line = "",
+	.qemu_args = (const char *const[]){ NULL },
+};
+
+const struct arch *arch_host(void)
+{
+#if defined(__aarch64__)
+	return &aarch64;
+#else
+	return &x86_64;
+#endif
+}
+
+const struct arch *arch_find(const char *name)
+{
+	static const struct arch *const all[] = { &x86_64, &aarch64 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		if (streq(name, all[i]->name) || streq(name, all[i]->image_name))
+			return all[i];
+	return NULL;
+}

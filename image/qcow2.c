@@ -1,0 +1,89 @@
+#include "image/qcow2.h"
+
+#include "util/bytes.h"
+#include "util/files.h"
+
+#define MAGIC 0x514649fb
+#define CLUSTER_BITS 16
+#define CLUSTER ((uint64_t)1 << CLUSTER_BITS)
+#define BYTES_PER_L1_ENTRY (CLUSTER / 8 * CLUSTER)
+#define FEATURE_DATA_FILE 4
+
+/* Offsets in the header. */
+enum {
+	AT_VERSION = 4,
+	AT_CLUSTER_BITS = 20,
+	AT_SIZE = 24,
+	AT_CRYPT_METHOD = 32,
+	AT_L1_ENTRIES = 36,
+	AT_L1_TABLE = 40,
+	AT_REFCOUNT_TABLE = 48,
+	AT_REFCOUNT_CLUSTERS = 56,
+	AT_INCOMPATIBLE_FEATURES = 72,
+	AT_REFCOUNT_ORDER = 96,
+	AT_HEADER_LENGTH = 100,
+	HEADER_LENGTH = 104,
+};
+
+/* What each of a new layer's clusters holds. One is enough for the L1 table of the largest disk. */
+enum {
+	HEADER,
+	REFCOUNT_TABLE,
+	REFCOUNT_BLOCK,
+	L1_TABLE,
+	CLUSTER_COUNT
+};
+
+/* Running qemu-img for this would add a third to a warm start. */
+bool qcow2_create(int fd, uint64_t virtual_bytes, struct err *err)
+{
+	static const uint8_t refcounts[2 * CLUSTER_COUNT] = { 0, 1, 0, 1, 0, 1, 0, 1 };
+	uint8_t header[HEADER_LENGTH] = { 0 };
+	uint8_t table_entry[8];
+
+	if (virtual_bytes > QCOW2_MAX_BYTES)
+		return err_set(err, ERR_INVALID, "cannot make a disk larger than 1024 GiB");
+	store_be32(header, MAGIC);
+	store_be32(header + AT_VERSION, 3);
+	store_be32(header + AT_CLUSTER_BITS, CLUSTER_BITS);
+	store_be64(header + AT_SIZE, virtual_bytes);
+	store_be32(header + AT_L1_ENTRIES,
+		   (uint32_t)((virtual_bytes + BYTES_PER_L1_ENTRY - 1) / BYTES_PER_L1_ENTRY));
+	store_be64(header + AT_L1_TABLE, L1_TABLE * CLUSTER);
+	store_be64(header + AT_REFCOUNT_TABLE, REFCOUNT_TABLE * CLUSTER);
+	store_be32(header + AT_REFCOUNT_CLUSTERS, 1);
+	store_be32(header + AT_REFCOUNT_ORDER, 4);
+	store_be32(header + AT_HEADER_LENGTH, HEADER_LENGTH);
+	store_be64(table_entry, REFCOUNT_BLOCK * CLUSTER);
+
+	if (!pwrite_all(fd, header, sizeof(header), 0) ||
+	    !pwrite_all(fd, table_entry, sizeof(table_entry), REFCOUNT_TABLE * CLUSTER) ||
+	    !pwrite_all(fd, refcounts, sizeof(refcounts), REFCOUNT_BLOCK * CLUSTER) ||
+	    ftruncate(fd, CLUSTER_COUNT * CLUSTER) < 0)
+		return err_sys(err, errno, "cannot write a disk layer");
+	return true;
+}
+
+bool qcow2_inspect(int fd, uint64_t *virtual_bytes, struct err *err)
+{
+	uint8_t header[HEADER_LENGTH];
+	ssize_t count = pread(fd, header, sizeof(header), 0);
+
+	if (count < 0)
+		return err_sys(err, errno, "cannot read the disk layer");
+	if (count != sizeof(header) || load_be32(header) != MAGIC)
+		return err_set(err, ERR_INVALID, "not a qcow2 file");
+
+	uint32_t version = load_be32(header + AT_VERSION);
+
+	if (version != 2 && version != 3)
+		return err_set(err, ERR_INVALID, "unknown qcow2 version %u", version);
+	if (load_be32(header + AT_CRYPT_METHOD))
+		return err_set(err, ERR_INVALID, "the disk layer is encrypted");
+	if (version == 3 && (load_be64(header + AT_INCOMPATIBLE_FEATURES) & FEATURE_DATA_FILE))
+		return err_set(err, ERR_INVALID, "the disk layer keeps its data in another file");
+	*virtual_bytes = load_be64(header + AT_SIZE);
+	if (!*virtual_bytes || *virtual_bytes > QCOW2_MAX_BYTES)
+		return err_set(err, ERR_INVALID, "the disk is empty or larger than 1024 GiB");
+	return true;
+}

@@ -1,0 +1,15 @@
+/* The header of a qcow2 disk layer. QEMU does all other reading and writing. */
+#ifndef ESQ_IMAGE_QCOW2_H
+#define ESQ_IMAGE_QCOW2_H
+
+#include "util/err.h"
+
+#define QCOW2_MAX_BYTES ((uint64_t)1 << 40)
+
+/* Writes a layer with no data and no backing name to an empty file. */
+bool qcow2_create(int fd, uint64_t virtual_bytes, struct err *err);
+
+/* Reads a layer's virtual size. Refuses one that is encrypted or keeps its data in another file. */
+bool qcow2_inspect(int fd, uint64_t *virtual_bytes, struct err *err);
+
+#endif

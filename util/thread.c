@@ -1,0 +1,55 @@
+#include "util/thread.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/clock.h"
+
+pthread_t thread_start(void *(*run)(void *context), void *context)
+{
+	sigset_t all, before;
+	pthread_t thread;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int error = pthread_create(&thread, NULL, run, context);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error) {
+		fprintf(stderr, "esq: cannot start a thread: %s\n", strerror(error));
+		abort();
+	}
+	return thread;
+}
+
+void monitor_init(struct monitor *monitor)
+{
+	pthread_mutex_init(&monitor->mutex, NULL);
+	pthread_cond_init(&monitor->changed, NULL);
+}
+
+void monitor_destroy(struct monitor *monitor)
+{
+	pthread_cond_destroy(&monitor->changed);
+	pthread_mutex_destroy(&monitor->mutex);
+}
+
+bool monitor_wait(struct monitor *monitor, int64_t deadline)
+{
+	int left = ms_until(deadline);
+
+	if (left < 0)
+		return pthread_cond_wait(&monitor->changed, &monitor->mutex) == 0;
+	if (left == 0)
+		return false;
+
+	/* Only the wall clock is portable here. If it jumps, the caller's loop comes round again.
+	 */
+	int64_t until = clock_ns(CLOCK_REALTIME) + left * NS_PER_MS;
+	struct timespec time = { .tv_sec = until / NS_PER_S, .tv_nsec = until % NS_PER_S };
+
+	pthread_cond_timedwait(&monitor->changed, &monitor->mutex, &time);
+	return true;
+}

@@ -1,0 +1,38 @@
+/* Threads, and a lock with a condition to wait for. */
+#ifndef ESQ_UTIL_THREAD_H
+#define ESQ_UTIL_THREAD_H
+
+#include <pthread.h>
+
+#include "util/mem.h"
+
+/* The thread takes no signals. Like running out of memory, a failure ends the program. */
+pthread_t thread_start(void *(*run)(void *context), void *context);
+
+struct monitor {
+	pthread_mutex_t mutex;
+	pthread_cond_t changed;
+};
+
+void monitor_init(struct monitor *monitor);
+void monitor_destroy(struct monitor *monitor);
+
+static inline void monitor_enter(struct monitor *monitor)
+{
+	pthread_mutex_lock(&monitor->mutex);
+}
+
+static inline void monitor_leave(struct monitor *monitor)
+{
+	pthread_mutex_unlock(&monitor->mutex);
+}
+
+static inline void monitor_notify(struct monitor *monitor)
+{
+	pthread_cond_broadcast(&monitor->changed);
+}
+
+/* Call inside the monitor, in a loop. False once the deadline (util/clock.h) has passed. */
+bool monitor_wait(struct monitor *monitor, int64_t deadline);
+
+#endif

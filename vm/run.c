@@ -1,0 +1,94 @@
+#include "vm/run.h"
+
+#include "util/clock.h"
+#include "util/os.h"
+#include "util/text.h"
+
+#define TASK_TIMEOUT_MS 120000
+#define TASK_MAX_OUTPUT (16 * MIB)
+
+static void keep_output(const struct run_io *io, const struct process_event *event)
+{
+	struct buf *out = event->type == PROCESS_STDOUT ? io->out : io->errors;
+
+	if (event->len && out)
+		buf_add(out, event->data, event->len);
+}
+
+static bool wait_for_events(struct process *process, unsigned wants, const int *hangup_fd,
+			    struct err *err)
+{
+	struct pollfd fds[PROCESS_POLL_FDS + 1] = { { hangup_fd ? *hangup_fd : -1,
+						      os_poll_hangup } };
+	int64_t deadline = process_poll_setup(process, wants, fds + 1);
+
+	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) > 0 && fds[0].revents)
+		return err_set(err, ERR_FAILED, "the client has gone");
+	return true;
+}
+
+bool process_run(struct process *process, const struct run_io *io, struct process_result *result,
+		 struct err *err)
+{
+	AUTO(process_free) struct process *owned = process;
+	unsigned wants = WANT_OUTPUT | WANT_STDIN_ROOM;
+	struct process_event event;
+	size_t written = 0;
+
+	if (!owned)
+		return false;
+	do {
+		if (written < io->input_len)
+			written += process_write(owned, (const char *)io->input + written,
+						 io->input_len - written);
+		if (written == io->input_len && (wants & WANT_STDIN_ROOM)) {
+			if (io->input_len)
+				process_end_stdin(owned);
+			wants = WANT_OUTPUT;
+		}
+		while (process_next(owned, wants, &event)) {
+			if (event.type == PROCESS_EXITED) {
+				*result = event.result;
+				return true;
+			}
+			if (event.type == PROCESS_FAILED) {
+				*err = *event.error;
+				return false;
+			}
+			keep_output(io, &event);
+		}
+	} while (wait_for_events(owned, wants, io->hangup_fd, err));
+	return false;
+}
+
+struct process_spec task_spec(const char *const *argv, bool has_input)
+{
+	return (struct process_spec){
+		.argv = argv,
+		.cwd = "/",
+		.pipe_stdin = has_input,
+		.timeout_ms = TASK_TIMEOUT_MS,
+		.max_output = TASK_MAX_OUTPUT,
+		.task = true,
+	};
+}
+
+bool task_run(struct process *task, const void *input, size_t input_len, struct buf *output,
+	      struct err *err)
+{
+	AUTO(buf_release) struct buf errors = { 0 };
+	const struct run_io io = { input, input_len, output, &errors };
+	struct process_result result;
+
+	if (!process_run(task, &io, &result, err))
+		return false;
+	if (result.exit_code == 0)
+		return true;
+	if (result.timed_out)
+		return err_set(err, ERR_TIMEOUT, "the guest did not finish in time");
+	if (!errors.len)
+		return err_set(err, ERR_FAILED, "the guest's agent failed (status %d, signal %d)",
+			       result.exit_code, result.signal);
+	return err_set(err, ERR_FAILED, "%.*s", (int)MIN(strcspn(errors.data, "\n"), 500),
+		       errors.data);
+}

@@ -1,0 +1,153 @@
+/* A sandbox's start and end. */
+#include "vm/sandbox_private.h"
+
+#include <fcntl.h>
+
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/report.h"
+#include "vm/merge.h"
+
+#define DEFAULT_CWD "/workspace"
+#define HARDWARE_BOOT_TIMEOUT_MS 60000
+#define EMULATED_BOOT_TIMEOUT_MS 300000
+
+static void on_guest_lost(void *context)
+{
+	struct sandbox *sandbox = context;
+
+	write_all(sandbox->failed[1], "", 1);
+}
+
+static struct sandbox *sandbox_new(const struct vm_options *options)
+{
+	struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
+
+	*sandbox = (struct sandbox){
+		.options = *options,
+		.events = { sandbox_accept, on_guest_lost, sandbox },
+		.failed = { -1, -1 },
+	};
+	pthread_rwlock_init(&sandbox->machine_lock, NULL);
+	monitor_init(&sandbox->monitor);
+	return sandbox;
+}
+
+static bool find_parts(struct sandbox *sandbox, struct err *err)
+{
+	struct vm_options *options = &sandbox->options;
+
+	if (!os_pipe(sandbox->failed))
+		return err_sys(err, errno, "cannot start the sandbox");
+	if (!store_open(&sandbox->store, &options->store, err) ||
+	    !(sandbox->image = image_open(&sandbox->store, options->image, err)) ||
+	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
+	    !accel_choose(&options->accel, sandbox->image->arch, sandbox->qemu, NULL, err))
+		return false;
+	if (!options->boot_timeout_ms)
+		options->boot_timeout_ms = accel_is_emulated(options->accel)
+						   ? EMULATED_BOOT_TIMEOUT_MS
+						   : HARDWARE_BOOT_TIMEOUT_MS;
+	sandbox->hardware = (struct hardware){
+		.arch = sandbox->image->arch,
+		.accel = options->accel,
+		.machine_version = sandbox->qemu->version,
+		.cpus = options->cpus,
+		.memory_mib = options->memory_mib,
+	};
+	return true;
+}
+
+static void describe(struct sandbox *sandbox)
+{
+	sandbox->info = (struct sandbox_info){
+		.store = &sandbox->store,
+		.image = sandbox->image,
+		.accelerator = accel_family(sandbox->hardware.accel),
+		.shell = sandbox->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
+		.default_cwd = DEFAULT_CWD,
+		.env = &sandbox->env,
+	};
+	strlist_add_all(&sandbox->env,
+			STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/home/agent",
+				"USER=agent", "LOGNAME=agent", "LANG=C.UTF-8", "LC_ALL=C.UTF-8"));
+	strlist_printf(&sandbox->env, "SHELL=%s", sandbox->info.shell);
+}
+
+/* What is in no snapshot's key is set up here, on each new machine. */
+static bool attach(struct sandbox *sandbox, struct err *err)
+{
+	return link_check(sandbox->machine->link, err);
+}
+
+struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
+{
+	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_new(options);
+	int64_t began = now_ms();
+
+	if (!find_parts(sandbox, err))
+		return NULL;
+	report_debug("found the image and QEMU after %d ms", (int)(now_ms() - began));
+	if (!sandbox_boot(sandbox, err))
+		return NULL;
+	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
+	describe(sandbox);
+	if (!attach(sandbox, err))
+		return NULL;
+	report_debug("ready after %d ms", (int)(now_ms() - began));
+	return take_ptr(&sandbox);
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+	if (!sandbox)
+		return;
+	machine_free(sandbox->machine);
+	sandbox_drop_listeners(sandbox);
+	fdlist_close(&sandbox->disk);
+	qemu_install_free(sandbox->qemu);
+	image_close(sandbox->image);
+	store_close(&sandbox->store);
+	strlist_release(&sandbox->env);
+	close_fd(&sandbox->failed[0]);
+	close_fd(&sandbox->failed[1]);
+	monitor_destroy(&sandbox->monitor);
+	pthread_rwlock_destroy(&sandbox->machine_lock);
+	free(sandbox);
+}
+
+bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
+{
+	const struct strlist *below = &sandbox->image->layers;
+
+	if (!sandbox_task(sandbox, STRINGS("shutdown"), NULL, 0, NULL, err) ||
+	    !machine_pause(sandbox->machine, err))
+		return err_wrap(err, "cannot shut the guest down");
+
+	AUTO(close) int out = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	if (out < 0)
+		return err_sys(err, errno, "cannot create %s", path);
+	return merge_layers(sandbox->qemu, &sandbox->disk, below->count,
+			    below->items[below->count - 1], out, err);
+}
+
+const struct sandbox_info *sandbox_info(const struct sandbox *sandbox)
+{
+	return &sandbox->info;
+}
+
+int sandbox_failure_fd(const struct sandbox *sandbox)
+{
+	return sandbox->failed[0];
+}
+
+void sandbox_failure(struct sandbox *sandbox, struct err *err)
+{
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	if (link_check(sandbox->machine->link, err))
+		err_set(err, ERR_FAILED, "the guest does not answer");
+	qemu_explain(sandbox->machine->qemu, err);
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+}

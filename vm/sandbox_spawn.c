@@ -1,0 +1,106 @@
+/* Commands in a sandbox. */
+#include "util/files.h"
+#include "vm/guest_process.h"
+#include "vm/sandbox_private.h"
+
+static bool is_lost(struct sandbox *sandbox)
+{
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	bool lost = !link_check(sandbox->machine->link, &(struct err){ 0 });
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	return lost;
+}
+
+static void explain(void *context, struct err *err)
+{
+	if (is_lost(context))
+		sandbox_failure(context, err);
+}
+
+static bool take_slot(struct sandbox *sandbox, struct err *err)
+{
+	unsigned limit = sandbox->options.max_processes;
+
+	monitor_enter(&sandbox->monitor);
+	bool has_room = sandbox->active_processes < limit;
+	sandbox->active_processes += has_room;
+	monitor_leave(&sandbox->monitor);
+	if (has_room)
+		return true;
+	err_set(err, ERR_BUSY, "%u commands are running already, which is the limit", limit);
+	return err_hint(err, "wait for one to end, or start the sandbox with --max-processes N");
+}
+
+static void free_slot(void *context)
+{
+	struct sandbox *sandbox = context;
+
+	monitor_enter(&sandbox->monitor);
+	sandbox->active_processes--;
+	monitor_leave(&sandbox->monitor);
+}
+
+unsigned sandbox_active_processes(struct sandbox *sandbox)
+{
+	monitor_enter(&sandbox->monitor);
+	unsigned count = sandbox->active_processes;
+	monitor_leave(&sandbox->monitor);
+	return count;
+}
+
+static char *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
+{
+	if (cwd && cwd[0] != '/')
+		return path_join(sandbox->info.default_cwd, cwd);
+	return xstrdup(cwd ? cwd : sandbox->info.default_cwd);
+}
+
+static struct process *start(struct sandbox *sandbox, struct process_spec spec, struct err *err)
+{
+	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, sandbox };
+	AUTO(strlist_release) struct strlist env = { 0 };
+	AUTO(free) char *cwd = resolve_cwd(sandbox, spec.cwd);
+
+	if (!spec.env_is_whole)
+		strlist_add_all(&env, strlist_vector(&sandbox->env));
+	for (const char *const *each = spec.env; each && *each; each++)
+		strlist_put_env(&env, *each);
+	spec.env = strlist_vector(&env);
+	spec.cwd = cwd;
+
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	struct process *process = guest_process_start(sandbox->machine->link, &spec, &owner, err);
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	if (!process)
+		explain(sandbox, err);
+	return process;
+}
+
+struct process *sandbox_spawn(struct sandbox *sandbox, const struct process_spec *spec,
+			      struct err *err)
+{
+	if (spec->task)
+		return start(sandbox, *spec, err);
+	if (!take_slot(sandbox, err))
+		return NULL;
+
+	struct process *process = start(sandbox, *spec, err);
+
+	if (!process)
+		free_slot(sandbox);
+	return process;
+}
+
+bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const struct run_io *io,
+		 struct process_result *result, struct err *err)
+{
+	return process_run(sandbox_spawn(sandbox, spec, err), io, result, err);
+}
+
+bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *input,
+		  size_t input_len, struct buf *output, struct err *err)
+{
+	const struct process_spec spec = task_spec(argv, input_len > 0);
+
+	return task_run(sandbox_spawn(sandbox, &spec, err), input, input_len, output, err);
+}
