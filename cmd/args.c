@@ -256,6 +256,15 @@ bool args_uint(const struct args *args, const char *name, uint64_t min, uint64_t
 	return err_hint(err, "give a whole number from %" PRIu64 " to %" PRIu64, min, max);
 }
 
+bool args_seconds(const struct args *args, const char *name, int64_t *ms, struct err *err)
+{
+	const char *text = args_value(args, name);
+
+	return !text || parse_seconds(text, ms) ||
+	       err_set(err, ERR_INVALID, "--%s takes seconds above 0, such as 30 or 0.5, not '%s'",
+		       name, text);
+}
+
 const char *args_operand(const struct args *args, size_t index)
 {
 	return index < args->operand_count ? args->operands[index] : NULL;

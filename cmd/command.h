@@ -102,6 +102,9 @@ const char *args_value(const struct args *args, const char *name);
 bool args_uint(const struct args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out,
 	       struct err *err);
 
+/* The same for a time in seconds, such as 30 or 0.5. */
+bool args_seconds(const struct args *args, const char *name, int64_t *ms, struct err *err);
+
 /* NULL if there are not that many. */
 const char *args_operand(const struct args *args, size_t index);
 

@@ -3,6 +3,8 @@
 
 #include "cmd/help.h"
 #include "cmd/output.h"
+#include "util/text.h"
+#include "vm/qemu.h"
 
 /* Otherwise the next file opened would take the number, and receive what is printed. */
 static void open_missing_standard_fds(void)
@@ -60,8 +62,19 @@ static int run_command_line(const char *const *words)
 	return failure_status(args.command, &err);
 }
 
+static int run_qemu(char **words)
+{
+	struct err err;
+
+	qemu_launcher_main(words, &err);
+	print_failure(&err);
+	return EXIT_ESQ_FAILED;
+}
+
 int main(int argc, char **argv)
 {
+	if (argc > 1 && streq(argv[1], QEMU_LAUNCHER_ARG))
+		return run_qemu(argv + 2);
 	open_missing_standard_fds();
 	signal(SIGPIPE, SIG_IGN);
 	/* An inherited SIG_IGN would lose the children's exit statuses. */

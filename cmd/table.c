@@ -3,6 +3,7 @@
 
 /* clang-format off */
 #define COMMANDS(ROW) \
+	ROW(cmd_exec) \
 	ROW(cmd_serve) \
 	ROW(cmd_stop) \
 	ROW(cmd_completion) \

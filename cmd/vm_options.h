@@ -21,7 +21,7 @@ extern const struct opt_group image_option_group;
 /* Fills options with the defaults and then with what was given. */
 bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
 
-/* Whether any option was given that only a new VM can honour. */
-bool vm_options_given(const struct args *args);
+/* The first option given that only a new VM can honour, or NULL. */
+const struct opt *vm_option_given(const struct args *args);
 
 #endif

@@ -11,6 +11,7 @@ static const struct {
 	{ "envIsWhole", offsetof(struct process_spec, env_is_whole) },
 	{ "stdin", offsetof(struct process_spec, pipe_stdin) },
 	{ "mergeStderr", offsetof(struct process_spec, merge_stderr) },
+	{ "detach", offsetof(struct process_spec, detach) },
 	{ "tty", offsetof(struct process_spec, tty) },
 };
 

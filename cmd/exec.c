@@ -1,0 +1,122 @@
+#include "cmd/relay.h"
+#include "cmd/vm_options.h"
+#include "serve/client.h"
+#include "util/text.h"
+#include "vm/sandbox.h"
+
+static bool add_variable(struct strlist *env, const char *text, struct err *err)
+{
+	size_t name_len = strcspn(text, "=");
+
+	if (!is_variable_name(text, name_len)) {
+		err_set(err, ERR_INVALID, "'%.*s' is not a variable's name", (int)name_len, text);
+		return err_hint(err, "write -e NAME=VALUE, or -e NAME to pass on its value here");
+	}
+	if (text[name_len])
+		strlist_add(env, text);
+	else if (getenv(text))
+		strlist_printf(env, "%s=%s", text, getenv(text));
+	return true;
+}
+
+static bool read_env(struct strlist *env, const struct args *args, struct err *err)
+{
+	if (args_flag(args, "tty"))
+		strlist_printf(env, "TERM=%s", getenv("TERM") ? getenv("TERM") : "xterm");
+	for (size_t i = 0; i < args->given_count; i++)
+		if (streq(args->given[i].opt->name, "env") &&
+		    !add_variable(env, args->given[i].value, err))
+			return false;
+	return true;
+}
+
+static bool read_spec(struct process_spec *spec, struct strlist *env, const struct args *args,
+		      struct err *err)
+{
+	if (!args->rest || !args->rest[0]) {
+		err_set(err, ERR_USAGE, "no command was given");
+		return err_hint(err, "put it after two dashes: esq exec -- %s",
+				args->operand_count && !args->rest ? args->operands[0]
+								   : "uname -a");
+	}
+	if (!read_env(env, args, err))
+		return false;
+	*spec = (struct process_spec){
+		.argv = args->rest,
+		.env = strlist_vector(env),
+		.cwd = args_value(args, "cwd"),
+		.pipe_stdin = !args_flag(args, "no-stdin"),
+		.tty = args_flag(args, "tty"),
+	};
+	relay_fit_spec(spec);
+	return args_seconds(args, "timeout", &spec->timeout_ms, err);
+}
+
+/* Leaves *client NULL if the command is to get a VM of its own. */
+static bool choose_sandbox(const struct args *args, struct client **client, struct err *err)
+{
+	const char *name = args_operand(args, 0);
+	const struct opt *vm_option = vm_option_given(args);
+
+	if (!vm_option && !args_flag(args, "fresh"))
+		return client_find(name, client, err);
+	if (!name)
+		return true;
+	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
+		vm_option ? vm_option->name : "fresh", name);
+	return err_hint(err, "leave out one or the other");
+}
+
+static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
+{
+	struct vm_options options;
+
+	if (!vm_options_from_args(&options, args, err))
+		return -1;
+
+	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+
+	return sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
+}
+
+static int exec_run(const struct args *args, struct err *err)
+{
+	AUTO(strlist_release) struct strlist env = { 0 };
+	AUTO(client_free) struct client *client = NULL;
+	struct process_spec spec;
+
+	if (!read_spec(&spec, &env, args, err) || !choose_sandbox(args, &client, err))
+		return -1;
+	if (!client)
+		return run_in_new_vm(args, &spec, err);
+	return relay_run(client_spawn(client, &spec, err), &spec, err);
+}
+
+const struct command cmd_exec = {
+	.name = "exec",
+	.operands = "[NAME] -- COMMAND [ARG...]",
+	.max_operands = 1,
+	.takes_rest = true,
+	.passes_status = true,
+	.summary = "Run a command in a VM",
+	.description =
+		"Runs in the sandbox NAME, else in ESQ_SANDBOX, else in the `esq serve` of this\n"
+		"directory. Failing those, or given --fresh or any option that describes a VM, it\n"
+		"runs in a new VM that is thrown away afterwards.\n"
+		"\n"
+		"The exit status is the command's own, or 128 + its signal. 124 is a timeout, 125 "
+		"a\n"
+		"failure of esq, 126 a program that cannot run and 127 one that is missing.",
+	.options =
+		(const struct opt[]){
+			{ "tty", 't', NULL, "Give the command a terminal" },
+			{ "env", 'e', "KEY[=VALUE]", "Set a variable, or pass on its value here" },
+			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
+			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
+			{ "no-stdin", 'n', NULL, "Leave stdin unread" },
+			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
+			{ 0 },
+		},
+	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },
+	.run = exec_run,
+};

@@ -1,0 +1,101 @@
+#include "cmd/vm_options.h"
+
+#include "image/qcow2.h"
+#include "util/text.h"
+#include "vm/accel.h"
+
+#define MAX_CPUS 64
+#define MIN_MEMORY_MIB 256
+#define MAX_MEMORY_MIB 65536
+
+const struct opt_group store_option_group = {
+	.title = "Cache and downloads",
+	.options =
+		(const struct opt[]){
+			{ "cache-dir", 0, "DIR", "Keep downloads and warm snapshots here",
+			  COMPLETE_DIRECTORY },
+			{ "index-url", 0, "URL",
+			  "Download from this package index, not from PyPI" },
+			{ "wheel-dir", 0, "DIR", "Take the wheels from this folder, offline",
+			  COMPLETE_DIRECTORY },
+			{ 0 },
+		},
+};
+
+const struct opt_group machine_option_group = {
+	.title = "Machine",
+	.options =
+		(const struct opt[]){
+			{ "cpus", 0, "N", "Virtual CPUs (default 2)" },
+			{ "memory", 0, "SIZE", "Memory, such as 2048 (MiB) or 2G (default 1G)" },
+			{ "disk-size", 0, "SIZE", "Size of the sparse disk (default 32G)" },
+			{ "accel", 0, "KIND", "How to run the CPUs (default auto, or ESQ_ACCEL)",
+			  .choices = ACCEL_NAMES },
+			{ "boot-timeout", 0, "SECONDS", "Give up on a boot after this long" },
+			{ 0 },
+		},
+};
+
+const struct opt_group image_option_group = {
+	.title = "Image",
+	.options =
+		(const struct opt[]){
+			{ "image", 0, "IMAGE", "An image or a save to start from (default alpine)",
+			  COMPLETE_DIRECTORY },
+			{ 0 },
+		},
+};
+
+struct store_options store_options_from_args(const struct args *args)
+{
+	return (struct store_options){
+		.cache_dir = args_value(args, "cache-dir"),
+		.index_url = args_value(args, "index-url"),
+		.wheel_dir = args_value(args, "wheel-dir"),
+	};
+}
+
+static bool read_size(const struct args *args, const char *name, uint64_t min_mib, uint64_t max_mib,
+		      uint64_t *mib, struct err *err)
+{
+	const char *text = args_value(args, name);
+
+	if (!text || (parse_size_mib(text, mib) && *mib >= min_mib && *mib <= max_mib))
+		return true;
+	err_set(err, ERR_INVALID, "--%s takes a size from %s to %s, not '%s'", name,
+		format_size(min_mib * MIB).text, format_size(max_mib * MIB).text, text);
+	return err_hint(err, "write it as 2048 (MiB) or 2G");
+}
+
+static bool read_machine(struct vm_options *options, const struct args *args, struct err *err)
+{
+	uint64_t cpus = options->cpus, memory_mib = options->memory_mib;
+
+	if (!args_uint(args, "cpus", 1, MAX_CPUS, &cpus, err) ||
+	    !read_size(args, "memory", MIN_MEMORY_MIB, MAX_MEMORY_MIB, &memory_mib, err) ||
+	    !read_size(args, "disk-size", 1, QCOW2_MAX_BYTES / MIB, &options->disk_mib, err) ||
+	    !args_seconds(args, "boot-timeout", &options->boot_timeout_ms, err))
+		return false;
+	options->cpus = (unsigned)cpus;
+	options->memory_mib = (unsigned)memory_mib;
+	return accel_parse(args_value(args, "accel"), &options->accel, err);
+}
+
+bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
+{
+	*options = VM_OPTIONS_DEFAULT;
+	options->store = store_options_from_args(args);
+	options->image = args_value(args, "image");
+	return read_machine(options, args, err);
+}
+
+const struct opt *vm_option_given(const struct args *args)
+{
+	static const struct opt_group *const groups[] = { VM_OPTION_GROUPS };
+
+	for (size_t i = 0; i < args->given_count; i++)
+		for (size_t group = 0; group < ARRAY_SIZE(groups); group++)
+			if (args->given[i].group == groups[group])
+				return args->given[i].opt;
+	return NULL;
+}
