@@ -109,6 +109,7 @@ void access_tokens_init(struct access_tokens *tokens)
 {
 	make_token(tokens->terminal, sizeof(tokens->terminal));
 	make_token(tokens->proxy, sizeof(tokens->proxy));
+	make_token(tokens->page_key, sizeof(tokens->page_key));
 }
 
 static bool is_token(const char *offered, const char *token)
@@ -162,7 +163,7 @@ static bool is_allowed_site(const struct headers *headers, enum access_rule rule
 	return streq(site, "same-origin");
 }
 
-static bool offers_terminal_token(const struct headers *headers, const char *token)
+static bool offers_token(const struct headers *headers, const char *prefix, const char *token)
 {
 	const char *list = headers_get(headers, "Sec-WebSocket-Protocol");
 	AUTO(strlist_release) struct strlist offers = { 0 };
@@ -174,7 +175,13 @@ static bool offers_terminal_token(const struct headers *headers, const char *tok
 
 	const char *other = offers.items[streq(offers.items[0], TERMINAL_SUBPROTOCOL) ? 1 : 0];
 
-	return is_token(skip_prefix(other, "sandbox-token."), token);
+	return is_token(skip_prefix(other, prefix), token);
+}
+
+bool access_has_page_key(const struct headers *headers, const struct access_tokens *tokens)
+{
+	return is_token(headers_get(headers, "X-Esq-Key"), tokens->page_key) ||
+	       offers_token(headers, "esq-key.", tokens->page_key);
 }
 
 bool access_check(const struct headers *headers, enum access_rule rule,
@@ -190,11 +197,15 @@ bool access_check(const struct headers *headers, enum access_rule rule,
 	if ((has_origin && !is_own_origin(headers, host)) || !is_allowed_site(headers, rule))
 		return err_set(err, ERR_INVALID, "requests from other sites are refused");
 	if (rule == ACCESS_TERMINAL && (has_origin || has_fetch_metadata(headers)) &&
-	    !(has_origin && offers_terminal_token(headers, tokens->terminal)))
+	    !(has_origin && offers_token(headers, "sandbox-token.", tokens->terminal)))
 		return err_set(err, ERR_INVALID,
 			       "a browser must send its Origin and offer the terminal's token");
 	if (rule == ACCESS_PROXY_TOKEN && !on_unix_socket &&
 	    !is_token(headers_get(headers, "X-Proxy-Token"), tokens->proxy))
 		return err_set(err, ERR_INVALID, "X-Proxy-Token is missing or wrong");
+	if (rule == ACCESS_PAGE_KEY && !access_has_page_key(headers, tokens)) {
+		err_set(err, ERR_INVALID, "the page key is missing or wrong");
+		return err_hint(err, "open the pageUrl that esq serve printed");
+	}
 	return true;
 }

@@ -34,15 +34,20 @@ enum access_rule {
 	ACCESS_PAGE, /* no Origin, or our own */
 	ACCESS_TERMINAL, /* a program, or our own page with the terminal token as a subprotocol */
 	ACCESS_PROXY_TOKEN, /* as ACCESS_PAGE, with X-Proxy-Token unless on the unix socket */
+	ACCESS_PAGE_KEY, /* as ACCESS_PAGE, with the page key */
 };
 
 /* Each is 32 random bytes as unpadded base64url. */
 struct access_tokens {
 	char terminal[44];
 	char proxy[44];
+	char page_key[44]; /* never sent over TCP, where any local process could read it */
 };
 
 void access_tokens_init(struct access_tokens *tokens);
+
+/* Whether the page key is in X-Esq-Key or, for a WebSocket, in the subprotocol esq-key.KEY. */
+bool access_has_page_key(const struct headers *headers, const struct access_tokens *tokens);
 
 bool access_check(const struct headers *headers, enum access_rule rule,
 		  const struct access_tokens *tokens, bool on_unix_socket, struct err *err);

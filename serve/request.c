@@ -19,6 +19,12 @@ bool request_refuse(struct request *request, unsigned status, struct err *err, c
 	return err_set(err, ERR_INVALID, "%s", message);
 }
 
+bool request_is_trusted(const struct request *request)
+{
+	return request->on_unix_socket ||
+	       access_has_page_key(&request->headers, server_tokens(request->server));
+}
+
 static bool is_json_type(const char *type)
 {
 	static const char json[] = "application/json";

@@ -41,6 +41,9 @@ struct request {
 	void (*on_end)(struct request *request); /* called once the reply is sent or given up */
 };
 
+/* Whether the sender is known to be the sandbox's user: by the unix socket, or the page key. */
+bool request_is_trusted(const struct request *request);
+
 /* The body, if it is declared as JSON (else 415) and within the route's limit (else 413). */
 const struct buf *request_json_text(struct request *request, struct err *err);
 

@@ -180,8 +180,10 @@ void server_describe(struct server *server, cJSON *object)
 	pthread_mutex_lock(&server->lock);
 	if (server->tcp) {
 		AUTO(free) char *url = xasprintf("http://127.0.0.1:%u", server->port);
+		AUTO(free) char *page = xasprintf("%s/#key=%s", url, server->tokens.page_key);
 
 		json_add_string(object, "url", url);
+		json_add_string(object, "pageUrl", page);
 	}
 	json_add_bool(object, "ready", server->sandbox != NULL);
 	pthread_mutex_unlock(&server->lock);

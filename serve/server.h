@@ -27,7 +27,7 @@ int server_reserve_port(uint16_t port, struct err *err);
 /* Opens the reserved port and takes the socket. A second port is ERR_CONFLICT. */
 bool server_open_port(struct server *server, int socket, struct err *err);
 
-/* Adds pid, socket, ready and, if a port is open, url. */
+/* Adds pid, socket, ready and, if a port is open, url and pageUrl, which holds the page key. */
 void server_describe(struct server *server, cJSON *object);
 
 const struct owner *server_owner(const struct server *server);
