@@ -200,6 +200,33 @@ static bool check_operands(const struct parser *parser)
 	return true;
 }
 
+/* The place of the option's values, or of the final NULL if it has none. */
+static const char **find_values(const struct args *args, const char *name)
+{
+	const char **at = args->value_lists;
+
+	while (*at && !streq(*at, name))
+		while (*at++)
+			continue;
+	return *at ? at + 1 : at;
+}
+
+static void list_values(struct args *args)
+{
+	args->value_lists = xcalloc(3 * args->given_count + 1, sizeof(*args->value_lists));
+	for (size_t first = 0; first < args->given_count; first++) {
+		const char *name = args->given[first].opt->name;
+		const char **at = find_values(args, name);
+
+		if (*at || !args->given[first].value)
+			continue;
+		*at++ = name;
+		for (size_t i = first; i < args->given_count; i++)
+			if (streq(args->given[i].opt->name, name))
+				*at++ = args->given[i].value;
+	}
+}
+
 bool args_parse(struct args *args, const struct command *root, const char *const *words,
 		struct err *err)
 {
@@ -214,6 +241,7 @@ bool args_parse(struct args *args, const struct command *root, const char *const
 	bool parsed = parse_words(&parser) && (args_flag(args, "help") || check_operands(&parser));
 
 	free(parser.known);
+	list_values(args);
 	return parsed;
 }
 
@@ -221,6 +249,7 @@ void args_release(struct args *args)
 {
 	free(args->path);
 	free(args->given);
+	free(args->value_lists);
 	free(args->operands);
 	*args = (struct args){ 0 };
 }
@@ -243,6 +272,11 @@ const char *args_value(const struct args *args, const char *name)
 	const struct given_opt *given = last_given(args, name);
 
 	return given ? given->value : NULL;
+}
+
+const char *const *args_values(const struct args *args, const char *name)
+{
+	return find_values(args, name);
 }
 
 bool args_uint(const struct args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out,

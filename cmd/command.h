@@ -39,6 +39,7 @@ struct args {
 	char *path; /* the words that name it, such as "esq image ls" */
 	struct given_opt *given; /* in the order typed, repeats included */
 	size_t given_count;
+	const char **value_lists; /* for args_values: each name, its values, NULL; then NULL */
 	const char **operands; /* ends with NULL */
 	size_t operand_count;
 	const char *const *rest; /* with takes_rest, the words after `--`; NULL if there was none */
@@ -97,6 +98,9 @@ bool args_flag(const struct args *args, const char *name);
 
 /* The last value given for the option, or NULL. */
 const char *args_value(const struct args *args, const char *name);
+
+/* Every value given for the option, in order, and a final NULL. Never NULL itself. */
+const char *const *args_values(const struct args *args, const char *name);
 
 /* Leaves *out alone if the option was not given. A bad value is ERR_INVALID. */
 bool args_uint(const struct args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out,

@@ -72,6 +72,23 @@ TEST(every_spelling)
 	assert_parsed(STRINGS("image", "-h", "rm"), "esq image rm help(on)");
 }
 
+TEST(repeated_options_keep_every_value)
+{
+	AUTO(args_release) struct args args = { 0 };
+	struct err err;
+
+	assert_true(
+		args_parse(&args, &root, STRINGS("run", "-ecpus", "-t", "--cpus=2", "-eB"), &err));
+
+	const char *const *values = args_values(&args, "env");
+
+	assert_string_equal(values[0], "cpus");
+	assert_string_equal(values[1], "B");
+	assert_null(values[2]);
+	assert_string_equal(args_values(&args, "cpus")[0], "2");
+	assert_null(args_values(&args, "quiet")[0]);
+}
+
 TEST(mistakes)
 {
 	assert_refused(STRINGS("image", "remvoe"), "unknown command 'remvoe'",
@@ -139,6 +156,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_spelling),
+		cmocka_unit_test(repeated_options_keep_every_value),
 		cmocka_unit_test(mistakes),
 		cmocka_unit_test(the_last_value_wins_and_numbers_are_checked),
 		cmocka_unit_test(options_mean_the_same_in_any_spelling_and_place),
