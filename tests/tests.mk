@@ -29,7 +29,13 @@ TEST_LIBS := $(addprefix -l,$(LAZY_LIBS)) -lm
 $(UNIT_PROGRAMS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libesq.a
 	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(LDLIBS) $(TEST_LIBS)
 
-test-programs: all $(UNIT_PROGRAMS)
+# Programs that the end-to-end tests and the benchmarks run beside esq.
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+
+$(TOOLS): %: %.o $(BUILD)/libesq.a
+	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+test-programs: all $(UNIT_PROGRAMS) $(TOOLS)
 
 test-unit: $(UNIT_PROGRAMS)
 	@failed=; for program in $^; do \
@@ -37,7 +43,7 @@ test-unit: $(UNIT_PROGRAMS)
 	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 E2E ?= tests/e2e
-test-e2e: $(BUILD)/esq
+test-e2e: $(BUILD)/esq $(TOOLS)
 	ESQ_TEST_BINARY=$(BUILD)/esq $(PYTHON) -m pytest $(E2E)
 
 PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile
@@ -124,7 +130,7 @@ endif
 lint:
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync lint-files
 
-bench: esq
+bench: esq $(TOOLS)
 	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
 
 -include $(wildcard $(BUILD)/tests/*/*.d)

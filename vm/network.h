@@ -14,8 +14,10 @@ struct network_options {
 	bool nic; /* a user-mode NIC, which no policy limits */
 	bool proxy; /* run the proxy even if none of the next three is given */
 	const char *policy_file;
-	const char *const *allow; /* origins and preset names; an item may hold several, with commas */
-	const char *const *mirrors; /* URLs whose origins take GET and HEAD, at any unicast address */
+	const char *const
+		*allow; /* origins and preset names; an item may hold several, with commas */
+	const char *const
+		*mirrors; /* URLs whose origins take GET and HEAD, at any unicast address */
 	const char *upstream_proxy; /* a URL or "env"; NULL reads ESQ_UPSTREAM_PROXY */
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
@@ -31,8 +33,10 @@ DEFINE_AUTO(network_destroy, struct network *)
 /* Lays the policy's and the proxy's variables over env. */
 void network_add_env(struct network *network, struct strlist *env);
 
-/* Sets the guest up, before its first command. */
+/* Sets the guest up, before its first command. Call it again after each restore. */
 bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err);
+
+bool network_has_nic(const struct network *network);
 
 /* NULL if the proxy is off. Any thread may use it (vm/proxy/proxy.h). */
 struct proxy *network_proxy(const struct network *network);

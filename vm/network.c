@@ -1,0 +1,241 @@
+#include "vm/network.h"
+
+#include <ctype.h>
+#include <poll.h>
+
+#include "mux/guest_network.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/report.h"
+#include "vm/proxy/allow.h"
+#include "vm/proxy/ca.h"
+#include "vm/proxy/events.h"
+#include "vm/proxy/proxy.h"
+#include "vm/proxy/secrets.h"
+#include "vm/sandbox.h"
+
+#define GUEST_PROXY_PORT 3128
+#define GUEST_PROXY_URL "http://127.0.0.1:3128"
+
+struct network {
+	bool nic;
+	struct proxy *proxy;
+};
+
+static const char *const proxy_variables[] = {
+	"HTTP_PROXY=" GUEST_PROXY_URL,
+	"HTTPS_PROXY=" GUEST_PROXY_URL,
+	"http_proxy=" GUEST_PROXY_URL,
+	"https_proxy=" GUEST_PROXY_URL,
+	"NO_PROXY=",
+	"no_proxy=",
+	"NODE_USE_ENV_PROXY=1",
+	"SSL_CERT_FILE=" GUEST_CA_BUNDLE,
+	"REQUESTS_CA_BUNDLE=" GUEST_CA_BUNDLE,
+	"CURL_CA_BUNDLE=" GUEST_CA_BUNDLE,
+	"NODE_EXTRA_CA_CERTS=" GUEST_CA_BUNDLE,
+};
+
+/* For tools that heed none of the above. A policy's guestEnv may have set these before we did. */
+static const char *const tool_variables[] = {
+	"GIT_SSL_CAINFO=" GUEST_CA_BUNDLE,    "PIP_CERT=" GUEST_CA_BUNDLE,
+	"CARGO_HTTP_CAINFO=" GUEST_CA_BUNDLE, "AWS_CA_BUNDLE=" GUEST_CA_BUNDLE,
+	"DENO_CERT=" GUEST_CA_BUNDLE,         "APT_CONFIG=" GUEST_APT_CONFIG,
+	"SYSTEM_WGETRC=" GUEST_WGET_CONFIG,
+};
+
+/* Takes the document. */
+static struct policy *parse_and_free(cJSON *document, const char *dir, struct err *err)
+{
+	struct policy *policy = document ? policy_parse(document, dir, err) : NULL;
+
+	cJSON_Delete(document);
+	return policy;
+}
+
+static cJSON *read_policy_file(const char *file, struct err *err)
+{
+	AUTO(free) char *path = path_absolute(file, err);
+
+	if (!path)
+		return NULL;
+
+	AUTO(free) char *dir = path_parent(path);
+	cJSON *document = json_read_file(path, POLICY_SIZE_LIMIT, err);
+
+	if (!document)
+		return NULL;
+
+	AUTO(policy_release) struct policy *policy = parse_and_free(document, dir, err);
+
+	if (policy && secrets_check(policy, err))
+		return cJSON_Duplicate(policy->document, true);
+	err_wrap(err, "%s", file);
+	return NULL;
+}
+
+static cJSON *empty_policy(void)
+{
+	cJSON *document = cJSON_CreateObject();
+
+	json_add_array(document, "allow");
+	return document;
+}
+
+static struct policy *make_policy(const struct network_options *options, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *document =
+		options->policy_file ? read_policy_file(options->policy_file, err) : empty_policy();
+
+	if (!document)
+		return NULL;
+	for (const char *const *words = options->allow; words && *words; words++)
+		if (!allow_add(document, *words, err))
+			return NULL;
+	for (const char *const *url = options->mirrors; url && *url; url++)
+		if (!allow_add_mirror(document, *url, err))
+			return NULL;
+	return parse_and_free(take_ptr(&document), NULL, err);
+}
+
+static const char *setting(const char *given, const char *variable)
+{
+	const char *value = given ? given : getenv(variable);
+
+	return value && *value ? value : NULL;
+}
+
+static struct proxy *make_proxy(const struct network_options *options, struct err *err)
+{
+	AUTO(policy_release) struct policy *policy = make_policy(options, err);
+	const struct proxy_config config = {
+		.policy = policy,
+		.ca_file = options->ca_file,
+		.upstream_proxy = setting(options->upstream_proxy, "ESQ_UPSTREAM_PROXY"),
+		.upstream_ca = setting(options->upstream_ca, "ESQ_UPSTREAM_CA"),
+	};
+
+	return policy ? proxy_new(&config, err) : NULL;
+}
+
+struct network *network_create(const struct network_options *options, struct err *err)
+{
+	AUTO(network_destroy) struct network *network = xcalloc(1, sizeof(*network));
+	bool wants_proxy = options->proxy || options->policy_file ||
+			   (options->allow && *options->allow) ||
+			   (options->mirrors && *options->mirrors);
+
+	network->nic = options->nic;
+	if (wants_proxy && !(network->proxy = make_proxy(options, err)))
+		return NULL;
+	if (wants_proxy && options->nic)
+		report_warning(
+			"with --network full the guest can go round the proxy and its policy");
+	return take_ptr(&network);
+}
+
+void network_destroy(struct network *network)
+{
+	if (!network)
+		return;
+	proxy_free(network->proxy);
+	free(network);
+}
+
+void network_add_env(struct network *network, struct strlist *env)
+{
+	if (!network->proxy)
+		return;
+
+	AUTO(policy_release) struct policy *policy = proxy_policy(network->proxy);
+	const cJSON *variables = json_get(policy->document, "guestEnv");
+	const cJSON *variable;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tool_variables); i++)
+		strlist_put_env(env, tool_variables[i]);
+	cJSON_ArrayForEach(variable, variables) {
+		AUTO(free) char *assignment =
+			xasprintf("%s=%s", variable->string, variable->valuestring);
+
+		strlist_put_env(env, assignment);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(proxy_variables); i++)
+		strlist_put_env(env, proxy_variables[i]);
+}
+
+static void accept_connection(int socket, void *proxy)
+{
+	proxy_serve(proxy, socket);
+}
+
+static bool attach_proxy(struct proxy *proxy, struct sandbox *sandbox, struct err *err)
+{
+	const struct ca *ca = proxy_ca(proxy, err);
+
+	return ca &&
+	       sandbox_task(sandbox, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
+	       sandbox_listen(sandbox, GUEST_PROXY_PORT, accept_connection, proxy, err);
+}
+
+bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err)
+{
+	if (network->nic && !sandbox_task(sandbox, STRINGS("raise-nic"), NULL, 0, NULL, err))
+		return err_wrap(err, "cannot set up --network full");
+	if (network->proxy && !attach_proxy(network->proxy, sandbox, err))
+		return err_wrap(err, "cannot set up the proxy");
+	return true;
+}
+
+bool network_has_nic(const struct network *network)
+{
+	return network->nic;
+}
+
+struct proxy *network_proxy(const struct network *network)
+{
+	return network->proxy;
+}
+
+bool network_all_succeeded(const struct network *network, struct err *err)
+{
+	return !network->proxy || !event_log_last_failure(proxy_events(network->proxy), err);
+}
+
+static bool send_probe(int socket, const char *url)
+{
+	AUTO(free) char *request = xasprintf("HEAD %s HTTP/1.0\r\n\r\n", url);
+	char *authority = strstr(request, "://");
+	const char *path = authority ? authority + 3 + strcspn(authority + 3, "/ ") : request;
+
+	for (char *at = request + strlen("HEAD "); at < path; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return write_all(socket, request, strlen(request));
+}
+
+int network_probe(const struct network_options *options, const char *url, int64_t timeout_ms,
+		  struct err *err)
+{
+	AUTO(network_destroy) struct network *network = xcalloc(1, sizeof(*network));
+	char line[sizeof("HTTP/1.1 200")] = "";
+	uint64_t status;
+	int ends[2];
+
+	if (!(network->proxy = make_proxy(options, err)))
+		return -1;
+	if (!os_socketpair(ends)) {
+		err_sys(err, errno, "cannot reach %s", url);
+		return -1;
+	}
+
+	AUTO(close) int socket = ends[0];
+
+	proxy_serve(network->proxy, ends[1]);
+	if (!send_probe(socket, url) || !wait_fd(socket, POLLIN, now_ms() + timeout_ms) ||
+	    read_full(socket, line, sizeof(line) - 1) < 0 ||
+	    !parse_uint(line + strlen("HTTP/1.1 "), 100, 999, &status)) {
+		err_set(err, ERR_TIMEOUT, "%s gave no answer in time", url);
+		return -1;
+	}
+	return network_all_succeeded(network, err) ? (int)status : -1;
+}

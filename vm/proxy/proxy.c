@@ -1,0 +1,277 @@
+#include "vm/proxy/proxy.h"
+
+#include "util/files.h"
+#include "vm/proxy/allow.h"
+#include "vm/proxy/ca.h"
+#include "vm/proxy/events.h"
+#include "vm/proxy/grants.h"
+#include "vm/proxy/secrets.h"
+#include "vm/proxy/session.h"
+
+#define DEFAULT_CONNECT_MS 15000
+#define DEFAULT_IDLE_MS 300000
+
+/* Cancelled connections no longer count against the limit, but take a moment to end. */
+#define SLOT_COUNT (2 * PROXY_CONNECTION_LIMIT)
+
+struct slot {
+	enum {
+		SLOT_FREE,
+		SLOT_RUNNING,
+		SLOT_DONE, /* its thread is still to be joined */
+	} state;
+	pthread_t thread;
+	struct session session;
+};
+
+struct proxy {
+	struct proxy_config config;
+	struct upstreams *upstreams;
+	struct event_log *events;
+
+	pthread_mutex_t ca_lock;
+	struct ca *ca;
+
+	pthread_mutex_t edit_lock; /* taken before lock */
+	struct strlist grants;
+
+	pthread_mutex_t lock; /* never held while blocking */
+	struct policy *policy;
+	struct slot slots[SLOT_COUNT];
+};
+
+struct proxy *proxy_new(const struct proxy_config *config, struct err *err)
+{
+	struct upstreams *upstreams = upstreams_new(config, err);
+
+	if (!upstreams)
+		return NULL;
+
+	struct proxy *proxy = xcalloc(1, sizeof(*proxy));
+
+	proxy->config = *config;
+	if (!config->connect_ms)
+		proxy->config.connect_ms = DEFAULT_CONNECT_MS;
+	if (!config->idle_ms)
+		proxy->config.idle_ms = DEFAULT_IDLE_MS;
+	proxy->upstreams = upstreams;
+	proxy->events = event_log_new();
+	proxy->policy = policy_hold(config->policy);
+	grants_add(&proxy->grants, proxy->policy);
+	pthread_mutex_init(&proxy->ca_lock, NULL);
+	pthread_mutex_init(&proxy->edit_lock, NULL);
+	pthread_mutex_init(&proxy->lock, NULL);
+	return proxy;
+}
+
+static void cancel(struct slot *slot)
+{
+	if (slot->state != SLOT_RUNNING)
+		return;
+	slot->session.cancelled = true;
+	shutdown(slot->session.fd, SHUT_RDWR);
+}
+
+void proxy_free(struct proxy *proxy)
+{
+	if (!proxy)
+		return;
+	for (struct slot *slot = proxy->slots; slot < proxy->slots + SLOT_COUNT; slot++) {
+		pthread_mutex_lock(&proxy->lock);
+		bool has_thread = slot->state != SLOT_FREE;
+
+		cancel(slot);
+		pthread_mutex_unlock(&proxy->lock);
+		if (has_thread)
+			pthread_join(slot->thread, NULL);
+	}
+	upstreams_free(proxy->upstreams);
+	event_log_free(proxy->events);
+	ca_close(proxy->ca);
+	policy_release(proxy->policy);
+	strlist_release(&proxy->grants);
+	pthread_mutex_destroy(&proxy->ca_lock);
+	pthread_mutex_destroy(&proxy->edit_lock);
+	pthread_mutex_destroy(&proxy->lock);
+	free(proxy);
+}
+
+static void *run_slot(void *argument)
+{
+	struct slot *slot = argument;
+	struct proxy *proxy = slot->session.proxy;
+
+	session_run(&slot->session);
+	pthread_mutex_lock(&proxy->lock);
+	close_fd(&slot->session.fd);
+	slot->state = SLOT_DONE;
+	pthread_mutex_unlock(&proxy->lock);
+	return NULL;
+}
+
+/* At the limit, the connection that has been idle for longest makes room. */
+static struct slot *find_slot(struct proxy *proxy)
+{
+	struct slot *unused = NULL;
+	struct slot *idlest = NULL;
+	int64_t idlest_since = INT64_MAX;
+	size_t open = 0;
+
+	for (struct slot *slot = proxy->slots; slot < proxy->slots + SLOT_COUNT; slot++) {
+		if (slot->state == SLOT_DONE) {
+			pthread_join(slot->thread, NULL);
+			slot->state = SLOT_FREE;
+		}
+		if (slot->state == SLOT_FREE)
+			unused = slot;
+		if (slot->state == SLOT_FREE || slot->session.cancelled)
+			continue;
+		open++;
+
+		int64_t since = slot->session.idle_since;
+
+		if (since && since < idlest_since) {
+			idlest = slot;
+			idlest_since = since;
+		}
+	}
+	if (open < PROXY_CONNECTION_LIMIT)
+		return unused;
+	if (!idlest || !unused)
+		return NULL;
+	cancel(idlest);
+	return unused;
+}
+
+static bool start_session(struct proxy *proxy, int socket)
+{
+	struct slot *slot = find_slot(proxy);
+
+	if (!slot)
+		return false;
+	slot->session = (struct session){
+		.proxy = proxy,
+		.upstreams = proxy->upstreams,
+		.connect_ms = proxy->config.connect_ms,
+		.idle_ms = proxy->config.idle_ms,
+		.fd = socket,
+	};
+	if (pthread_create(&slot->thread, NULL, run_slot, slot) != 0)
+		return false;
+	slot->state = SLOT_RUNNING;
+	return true;
+}
+
+void proxy_serve(struct proxy *proxy, int socket)
+{
+	static const char busy[] = "HTTP/1.1 503 Service Unavailable\r\n"
+				   "Content-Type: text/plain\r\nContent-Length: 55\r\n"
+				   "Retry-After: 1\r\nConnection: close\r\n\r\n"
+				   "503 Service Unavailable\nesq: 64 connections are in use\n";
+
+	set_nonblocking(socket);
+	pthread_mutex_lock(&proxy->lock);
+	bool started = start_session(proxy, socket);
+	pthread_mutex_unlock(&proxy->lock);
+	if (!started) {
+		send(socket, busy, sizeof(busy) - 1, 0);
+		close(socket);
+	}
+}
+
+struct ca *proxy_ca(struct proxy *proxy, struct err *err)
+{
+	pthread_mutex_lock(&proxy->ca_lock);
+	if (!proxy->ca)
+		proxy->ca = ca_open(proxy->config.ca_file, err);
+
+	struct ca *ca = proxy->ca;
+
+	pthread_mutex_unlock(&proxy->ca_lock);
+	return ca;
+}
+
+struct event_log *proxy_events(struct proxy *proxy)
+{
+	return proxy->events;
+}
+
+struct policy *proxy_policy(struct proxy *proxy)
+{
+	pthread_mutex_lock(&proxy->lock);
+	struct policy *policy = policy_hold(proxy->policy);
+	pthread_mutex_unlock(&proxy->lock);
+	return policy;
+}
+
+static void install(struct proxy *proxy, struct policy *policy, bool close_connections)
+{
+	upstreams_set_policy(proxy->upstreams, policy);
+	pthread_mutex_lock(&proxy->lock);
+	struct policy *old = proxy->policy;
+
+	proxy->policy = policy_hold(policy);
+	for (size_t i = 0; close_connections && i < SLOT_COUNT; i++)
+		cancel(&proxy->slots[i]);
+	pthread_mutex_unlock(&proxy->lock);
+	policy_release(old);
+}
+
+static bool same_guest_env(const struct policy *one, const struct policy *other)
+{
+	const cJSON *a = json_get(one->document, "guestEnv");
+	const cJSON *b = json_get(other->document, "guestEnv");
+
+	return (!cJSON_GetArraySize(a) && !cJSON_GetArraySize(b)) || cJSON_Compare(a, b, true);
+}
+
+static bool replace(struct proxy *proxy, struct policy *policy, bool trusted, struct err *err)
+{
+	if (!same_guest_env(proxy->policy, policy)) {
+		err_set(err, ERR_INVALID, "guestEnv cannot change while the sandbox runs");
+		return err_hint(err, "send it back unchanged, or restart with a new policy file");
+	}
+	if ((!trusted && !grants_cover(&proxy->grants, policy, err)) || !secrets_check(policy, err))
+		return false;
+	if (trusted) {
+		strlist_release(&proxy->grants);
+		grants_add(&proxy->grants, policy);
+	}
+	install(proxy, policy, true);
+	return true;
+}
+
+bool proxy_replace_policy(struct proxy *proxy, const cJSON *document, bool trusted, struct err *err)
+{
+	AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, err);
+
+	pthread_mutex_lock(&proxy->edit_lock);
+	bool replaced = policy && replace(proxy, policy, trusted, err);
+	pthread_mutex_unlock(&proxy->edit_lock);
+	return replaced;
+}
+
+static bool widen(struct proxy *proxy, const char *words, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *document = cJSON_Duplicate(proxy->policy->document, true);
+
+	if (!allow_add(document, words, err))
+		return false;
+
+	AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, err);
+
+	if (!policy)
+		return false;
+	secrets_collect(proxy->policy, &policy->secrets_seen);
+	grants_add(&proxy->grants, policy);
+	install(proxy, policy, false);
+	return true;
+}
+
+bool proxy_allow(struct proxy *proxy, const char *words, struct err *err)
+{
+	pthread_mutex_lock(&proxy->edit_lock);
+	bool allowed = widen(proxy, words, err);
+	pthread_mutex_unlock(&proxy->edit_lock);
+	return allowed;
+}

@@ -1,0 +1,47 @@
+/* Connections to servers, through libcurl, and only ever to an address that a rule permits. */
+#ifndef ESQ_VM_PROXY_UPSTREAM_H
+#define ESQ_VM_PROXY_UPSTREAM_H
+
+#include <curl/curl.h>
+
+#include "vm/proxy/exchange.h"
+#include "vm/proxy/proxy.h"
+
+/* The settings, and the idle connections that later requests reuse. Any thread may call. */
+struct upstreams;
+
+/* A handle for one origin under one policy. One thread at a time may use it. */
+struct upstream;
+
+struct upstreams *upstreams_new(const struct proxy_config *config, struct err *err);
+
+/* Accepts NULL. Close every upstream first. */
+void upstreams_free(struct upstreams *upstreams);
+
+/* Closes the idle connections, and from now on keeps only those made under this policy. */
+void upstreams_set_policy(struct upstreams *upstreams, const struct policy *policy);
+
+/* Looks the exchange's origin up and judges its addresses. NULL once the exchange has failed. */
+struct upstream *upstream_open(struct upstreams *upstreams, struct exchange *exchange);
+
+/* Keeps the connection for another request if it can take one. */
+void upstream_close(struct upstream *upstream);
+DEFINE_AUTO(upstream_close, struct upstream *)
+
+/* The handle, for the caller to describe its request on. */
+CURL *upstream_handle(const struct upstream *upstream);
+
+/* Whether requests go to a company proxy in the clear, and so need whole URLs. */
+bool upstream_needs_whole_url(const struct upstream *upstream);
+
+/*
+ * Runs the request to its end, sending on whatever its callbacks queue for the guest. They add to
+ * *activity to show that bytes are moving.
+ */
+bool upstream_transfer(struct upstream *upstream, struct exchange *exchange,
+		       const uint64_t *activity);
+
+/* Only connects, with TLS for https. Returns the socket to poll for curl_easy_send, or -1. */
+int upstream_connect(struct upstream *upstream, struct exchange *exchange);
+
+#endif

@@ -1,0 +1,173 @@
+#include "vm/proxy/wire.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "util/clock.h"
+#include "util/files.h"
+
+#define LINGER_MS 2000
+#define TLS_RECORD_SIZE (16 * KIB)
+
+/* A peer can provoke alerts without ever reading them. */
+#define UNSENT_ALERT_LIMIT (256 * KIB)
+
+static bool should_retry(void)
+{
+	return errno == EAGAIN || errno == EINTR;
+}
+
+static size_t read_socket(struct wire *wire, char *to)
+{
+	ssize_t len = read(wire->fd, to, WIRE_BATCH);
+
+	if (len == 0 || (len < 0 && !should_retry()))
+		wire->ended = true;
+	return len > 0 ? (size_t)len : 0;
+}
+
+/* TLS runs over memory, so that reading never has to write and the socket sees large calls. */
+static void feed_tls(struct wire *wire)
+{
+	char *scratch = buf_reserve(&wire->in, WIRE_BATCH);
+	size_t len = read_socket(wire, scratch);
+
+	if (len)
+		BIO_write(SSL_get_rbio(wire->tls), scratch, (int)len);
+	buf_commit(&wire->in, 0);
+}
+
+static void unseal(struct wire *wire)
+{
+	int len;
+
+	while ((len = SSL_read(wire->tls, buf_reserve(&wire->in, TLS_RECORD_SIZE),
+			       TLS_RECORD_SIZE)) > 0)
+		buf_commit(&wire->in, (size_t)len);
+	buf_commit(&wire->in, 0);
+	if (SSL_get_error(wire->tls, len) != SSL_ERROR_WANT_READ ||
+	    BIO_ctrl_pending(SSL_get_wbio(wire->tls)) > UNSENT_ALERT_LIMIT)
+		wire->ended = true;
+	ERR_clear_error();
+}
+
+bool wire_receive(struct wire *wire)
+{
+	size_t before = wire->in.len;
+
+	if (wire->ended)
+		return false;
+	if (wire->tls) {
+		ERR_clear_error();
+		feed_tls(wire);
+		unseal(wire);
+	} else {
+		buf_commit(&wire->in, read_socket(wire, buf_reserve(&wire->in, WIRE_BATCH)));
+	}
+	return wire->in.len > before;
+}
+
+bool wire_fill(struct wire *wire, int64_t deadline)
+{
+	while (!wire->ended && wait_fd(wire->fd, POLLIN, deadline))
+		if (wire_receive(wire))
+			return true;
+	return false;
+}
+
+static bool seal(struct wire *wire)
+{
+	BIO *records = SSL_get_wbio(wire->tls);
+
+	if (wire->out.len && SSL_write(wire->tls, wire->out.data, (int)wire->out.len) <= 0) {
+		ERR_clear_error();
+		errno = EPIPE;
+		return false;
+	}
+	buf_truncate(&wire->out, 0);
+
+	size_t len = BIO_ctrl_pending(records);
+
+	if (len) {
+		BIO_read(records, buf_reserve(&wire->sealed, len), (int)len);
+		buf_commit(&wire->sealed, len);
+	}
+	return true;
+}
+
+bool wire_send(struct wire *wire)
+{
+	struct buf *ready = wire->tls ? &wire->sealed : &wire->out;
+
+	if (wire->tls && !ready->len && !seal(wire))
+		return false;
+	if (!ready->len)
+		return true;
+
+	ssize_t len = write(wire->fd, ready->data, ready->len);
+
+	if (len > 0)
+		buf_consume(ready, (size_t)len);
+	return len >= 0 || should_retry();
+}
+
+size_t wire_unsent(const struct wire *wire)
+{
+	return wire->out.len + wire->sealed.len;
+}
+
+bool wire_flush(struct wire *wire, int64_t idle_ms)
+{
+	while (wire_send(wire)) {
+		if (!wire_unsent(wire))
+			return true;
+		if (!wait_fd(wire->fd, POLLOUT, now_ms() + idle_ms))
+			break;
+	}
+	return false;
+}
+
+bool wire_accept_tls(struct wire *wire, SSL *tls, int64_t deadline)
+{
+	wire->tls = tls;
+	SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+	SSL_set_accept_state(tls);
+
+	/* Reading drives the handshake, and keeps a request that comes with its last message. */
+	while (!SSL_is_init_finished(tls)) {
+		if (wire->ended) {
+			errno = EPROTO;
+			return false;
+		}
+		if (!wait_fd(wire->fd, POLLIN, deadline))
+			return false;
+		wire_receive(wire);
+		if (!wire_flush(wire, ms_until(deadline)))
+			return false;
+	}
+	return true;
+}
+
+void wire_finish(struct wire *wire)
+{
+	int64_t deadline = now_ms() + LINGER_MS;
+
+	if (wire->tls && SSL_is_init_finished(wire->tls)) {
+		SSL_shutdown(wire->tls);
+		wire_flush(wire, LINGER_MS);
+	}
+	shutdown(wire->fd, SHUT_WR);
+	while (!wire->ended && now_ms() < deadline && wait_fd(wire->fd, POLLIN, deadline))
+		read_socket(wire, buf_reserve(&wire->in, WIRE_BATCH));
+}
+
+void wire_release(struct wire *wire)
+{
+	if (wire->tls)
+		SSL_free(wire->tls);
+	buf_release(&wire->in);
+	buf_release(&wire->out);
+	buf_release(&wire->sealed);
+}
