@@ -101,7 +101,7 @@ static void *run_slot(void *argument)
 	struct slot *slot = argument;
 	struct proxy *proxy = slot->session.proxy;
 
-	session_run(&slot->session);
+	session_serve(&slot->session);
 	pthread_mutex_lock(&proxy->lock);
 	close_fd(&slot->session.fd);
 	slot->state = SLOT_DONE;

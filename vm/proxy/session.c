@@ -147,7 +147,7 @@ static enum next_step serve_request(struct session *session, struct wire *wire,
 	return conclude(session, &exchange);
 }
 
-void session_run(struct session *session)
+void session_serve(struct session *session)
 {
 	struct wire wire = { .fd = session->fd };
 	struct origin connected = { 0 };

@@ -16,6 +16,6 @@ struct session {
 };
 
 /* Blocks until the connection is over. Leaves fd open. */
-void session_run(struct session *session);
+void session_serve(struct session *session);
 
 #endif
