@@ -8,6 +8,7 @@
 #include "agent/fatal.h"
 #include "agent/identity.h"
 #include "agent/port.h"
+#include "agent/relay/relay.h"
 #include "agent/sockets.h"
 #include "mux/protocol.h"
 #include "util/clock.h"
@@ -122,6 +123,7 @@ int main(void)
 	signal(SIGPIPE, SIG_IGN);
 
 	/* Processes that belong in the warm snapshot start here. */
+	relay_start();
 
 	int children = watch_children();
 

@@ -49,6 +49,9 @@ static bool read_options(struct serve_options *options, const struct args *args,
 {
 	if (!vm_options_from_args(&options->vm, args, err))
 		return false;
+	for (size_t i = 0; i < args->operand_count; i++)
+		if (!mount_options_add(&options->vm.mounts, args->operands[i], false, err))
+			return false;
 
 	uint64_t port = DEFAULT_PORT, max_processes = options->vm.max_processes;
 
@@ -164,12 +167,16 @@ static int serve_run(const struct args *args, struct err *err)
 
 const struct command cmd_serve = {
 	.name = "serve",
+	.operands = "[[NAME=]PATH...]",
+	.max_operands = ANY_NUMBER,
+	.complete = COMPLETE_DIRECTORY,
 	.summary = "Serve a VM to coding agents and scripts over HTTP",
 	.description = "Starts a VM and speaks the External Sandbox protocol on 127.0.0.1. Once it "
 		       "is ready,\n"
 		       "one line of JSON on stdout gives its address. `esq exec` in the same "
 		       "directory runs\n"
-		       "in it. Ctrl-C or `esq stop` ends it and discards the VM.",
+		       "in it. Ctrl-C or `esq stop` ends it and discards the VM. Each PATH is\n"
+		       "mounted as by --mount-rw.",
 	.options =
 		(const struct opt[]){
 			{ "port", 0, "N",

@@ -86,7 +86,8 @@ bool vm_options_from_args(struct vm_options *options, const struct args *args, s
 	*options = VM_OPTIONS_DEFAULT;
 	options->store = store_options_from_args(args);
 	options->image = args_value(args, "image");
-	return read_machine(options, args, err);
+	return read_machine(options, args, err) &&
+	       mount_options_from_args(&options->mounts, args, err);
 }
 
 const struct opt *vm_option_given(const struct args *args)

@@ -3,6 +3,7 @@
 #define ESQ_CMD_VM_OPTIONS_H
 
 #include "cmd/command.h"
+#include "cmd/mount_options.h"
 #include "vm/options.h"
 
 /* --cache-dir, --index-url, --wheel-dir. */
@@ -16,7 +17,9 @@ extern const struct opt_group machine_option_group;
 extern const struct opt_group image_option_group;
 
 /* For the groups of a command that makes a VM. */
-#define VM_OPTION_GROUPS &image_option_group, &machine_option_group, &store_option_group
+#define VM_OPTION_GROUPS \
+	&image_option_group, &machine_option_group, &mount_option_group, \
+		&mount_pattern_option_group, &store_option_group
 
 /* Fills options with the defaults and then with what was given. */
 bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err);

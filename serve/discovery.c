@@ -1,11 +1,11 @@
 #include "serve/discovery.h"
 
 #include "serve/routes.h"
+#include "vm/mounts/mounts.h"
 
 static void describe_mounts(struct sandbox *sandbox, cJSON *object)
 {
-	(void)sandbox;
-	json_add_array(object, "mounts");
+	mounts_describe(sandbox_mounts(sandbox), json_add_array(object, "mounts"));
 }
 
 static void describe_network(struct sandbox *sandbox, cJSON *object)

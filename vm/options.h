@@ -3,6 +3,7 @@
 #define ESQ_VM_OPTIONS_H
 
 #include "image/store.h"
+#include "vm/mounts/options.h"
 
 enum accel {
 	ACCEL_AUTO,
@@ -22,6 +23,7 @@ struct vm_options {
 	enum accel accel;
 	int64_t boot_timeout_ms; /* 0 for the default */
 	const char *scratch_disk; /* a qcow2 file to attach as /dev/vdb, which takes a cold boot */
+	struct mount_options mounts;
 	unsigned max_processes; /* how many commands may run at once */
 };
 

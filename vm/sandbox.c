@@ -40,6 +40,8 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 
 	if (!os_pipe(sandbox->failed))
 		return err_sys(err, errno, "cannot start the sandbox");
+	if (!(sandbox->mounts = mounts_create(&options->mounts, err)))
+		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
 	    !(sandbox->image = image_open(&sandbox->store, options->image, err)) ||
 	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
@@ -61,12 +63,14 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 
 static void describe(struct sandbox *sandbox)
 {
+	const char *first_mount = mounts_default_cwd(sandbox->mounts);
+
 	sandbox->info = (struct sandbox_info){
 		.store = &sandbox->store,
 		.image = sandbox->image,
 		.accelerator = accel_family(sandbox->hardware.accel),
 		.shell = sandbox->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
-		.default_cwd = DEFAULT_CWD,
+		.default_cwd = first_mount ? first_mount : DEFAULT_CWD,
 		.env = &sandbox->env,
 	};
 	strlist_add_all(&sandbox->env,
@@ -78,7 +82,8 @@ static void describe(struct sandbox *sandbox)
 /* What is in no snapshot's key is set up here, on each new machine. */
 static bool attach(struct sandbox *sandbox, struct err *err)
 {
-	return link_check(sandbox->machine->link, err);
+	return link_check(sandbox->machine->link, err) &&
+	       mounts_attach(sandbox->mounts, sandbox->machine->files_port, err);
 }
 
 struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
@@ -104,6 +109,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	if (!sandbox)
 		return;
 	machine_free(sandbox->machine);
+	mounts_free(sandbox->mounts);
 	sandbox_drop_listeners(sandbox);
 	fdlist_close(&sandbox->disk);
 	qemu_install_free(sandbox->qemu);

@@ -56,6 +56,12 @@ bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const
 bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *input,
 		  size_t input_len, struct buf *output, struct err *err);
 
+/* For vm/mounts/mounts.h. Never NULL; it lasts until the sandbox stops or reverts. */
+struct mounts *sandbox_mounts(struct sandbox *sandbox);
+
+/* Returns once the guest sees all that the host has written. Starting a command or task does it. */
+bool sandbox_sync_mounts(struct sandbox *sandbox, struct err *err);
+
 /* Owns the socket. It is called on the thread that carries the mux, so it must not block. */
 typedef void sandbox_accept_fn(int socket, void *context);
 

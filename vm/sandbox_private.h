@@ -4,6 +4,7 @@
 
 #include "util/thread.h"
 #include "vm/machine.h"
+#include "vm/mounts/mounts.h"
 #include "vm/sandbox.h"
 
 struct guest_listener {
@@ -29,6 +30,7 @@ struct sandbox {
 	/* Held for reading to use the machine, and for writing to replace it. */
 	pthread_rwlock_t machine_lock;
 	struct machine *machine;
+	struct mounts *mounts;
 
 	struct monitor monitor; /* guards the rest */
 	unsigned active_processes;

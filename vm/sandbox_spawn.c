@@ -61,6 +61,10 @@ static struct process *start(struct sandbox *sandbox, struct process_spec spec, 
 	AUTO(strlist_release) struct strlist env = { 0 };
 	AUTO(free) char *cwd = resolve_cwd(sandbox, spec.cwd);
 
+	if (!sandbox_sync_mounts(sandbox, err)) {
+		explain(sandbox, err);
+		return NULL;
+	}
 	if (!spec.env_is_whole)
 		strlist_add_all(&env, strlist_vector(&sandbox->env));
 	for (const char *const *each = spec.env; each && *each; each++)

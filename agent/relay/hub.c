@@ -1,0 +1,140 @@
+#include "agent/relay/hub.h"
+
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+
+#define PAGE_BYTES 4096
+#define BACKGROUND_REQUESTS 32
+#define STAT_FROM_CACHE 0x4000 /* AT_STATX_DONT_SYNC */
+
+static int device = -1;
+
+static bool send_to_kernel(struct fuse_out_header header, const void *body, size_t size,
+			   const char *name)
+{
+	struct iovec parts[] = {
+		{ &header, sizeof(header) },
+		{ (void *)body, size },
+		{ (void *)name, name ? strlen(name) + 1 : 0 },
+	};
+
+	header.len = (uint32_t)(sizeof(header) + size + parts[2].iov_len);
+	return writev(device, parts, ARRAY_SIZE(parts)) >= 0;
+}
+
+static bool notify(enum fuse_notify_code code, const void *body, size_t size, const char *name)
+{
+	return send_to_kernel((struct fuse_out_header){ .error = code }, body, size, name);
+}
+
+static bool answer_init(void)
+{
+	union {
+		struct fuse_in_header header;
+		char bytes[FUSE_MIN_READ_BUFFER];
+	} request;
+	const struct fuse_init_out init = {
+		.major = FUSE_KERNEL_VERSION,
+		.minor = FILES_FUSE_MINOR,
+		.max_readahead = FILES_DATA_MAX,
+		.flags = FUSE_ASYNC_READ | FUSE_BIG_WRITES | FUSE_DO_READDIRPLUS |
+			 FUSE_PARALLEL_DIROPS | FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS |
+			 FUSE_HANDLE_KILLPRIV_V2,
+		.max_background = BACKGROUND_REQUESTS,
+		.congestion_threshold = BACKGROUND_REQUESTS,
+		.max_write = FILES_DATA_MAX,
+		.time_gran = 1,
+		.max_pages = FILES_DATA_MAX / PAGE_BYTES,
+	};
+
+	return read(device, &request, sizeof(request)) > 0 &&
+	       send_to_kernel((struct fuse_out_header){ .unique = request.header.unique }, &init,
+			      sizeof(init), NULL);
+}
+
+/* The answer to FUSE_INIT can only lower it. */
+static void raise_read_ahead(void)
+{
+	struct stat st;
+
+	if (fstatat(AT_FDCWD, HUB_PATH, &st, STAT_FROM_CACHE) < 0)
+		return;
+
+	AUTO(free) char *path = xasprintf("/sys/class/bdi/0:%u/read_ahead_kb", minor(st.st_dev));
+	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	dprintf(fd, "%zu", FILES_DATA_MAX / KIB);
+}
+
+int hub_connect(void)
+{
+	device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+	AUTO(free) char *options =
+		xasprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", device);
+
+	mkdir("/run/esq", 0755);
+	mkdir(HUB_PARENT, 0755);
+	mkdir(HUB_PATH, 0755);
+	if (mount("esq", HUB_PATH, "fuse.esq", MS_NOSUID | MS_NODEV | MS_NOATIME, options) == 0 &&
+	    answer_init())
+		raise_read_ahead();
+	else
+		close_fd(&device);
+	return device;
+}
+
+void hub_drop_name(uint64_t dir, const char *name)
+{
+	struct fuse_notify_inval_entry_out entry = { .parent = dir, .namelen = strlen(name) };
+
+	notify(FUSE_NOTIFY_INVAL_ENTRY, &entry, sizeof(entry), name);
+}
+
+/* Dropping a name takes the directory's lock, which lookups and listings hold until they are done.
+ */
+static void wait_for_readers(uint64_t dir)
+{
+	hub_drop_name(dir, "/");
+}
+
+static void drop_inode(uint64_t node, uint64_t dir, int64_t from)
+{
+	struct fuse_notify_inval_inode_out inode = { .ino = node, .off = from };
+
+	if (notify(FUSE_NOTIFY_INVAL_INODE, &inode, sizeof(inode), NULL) || !dir)
+		return;
+
+	/* The reply that introduces the node may be delivered, but not yet acted on. */
+	wait_for_readers(dir);
+	notify(FUSE_NOTIFY_INVAL_INODE, &inode, sizeof(inode), NULL);
+}
+
+void hub_drop_attributes(uint64_t node, uint64_t dir)
+{
+	drop_inode(node, dir, -1);
+}
+
+void hub_drop_content(uint64_t node, uint64_t dir)
+{
+	drop_inode(node, dir, 0);
+}
+
+void hub_drop_listing(uint64_t node, uint64_t dir)
+{
+	wait_for_readers(node);
+	drop_inode(node, dir, 0);
+}
+
+void hub_grow(uint64_t node, uint64_t size)
+{
+	struct fuse_notify_store_out nothing = { .nodeid = node, .offset = size };
+
+	notify(FUSE_NOTIFY_STORE, &nothing, sizeof(nothing), NULL);
+}

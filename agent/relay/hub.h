@@ -1,0 +1,21 @@
+/* The one FUSE connection. Its top directory, the hub, has a directory for each share. */
+#ifndef ESQ_AGENT_RELAY_HUB_H
+#define ESQ_AGENT_RELAY_HUB_H
+
+#include "mux/files.h"
+
+#define HUB_PARENT "/run/esq/files"
+#define HUB_PATH HUB_PARENT "/hub"
+
+/* Mounts the hub with no word to the host. Returns the FUSE device, or -1 if the kernel has none.
+ */
+int hub_connect(void);
+
+/* These may wait for replies to requests, so the threads that carry those must not call them. */
+void hub_drop_name(uint64_t dir, const char *name);
+void hub_drop_attributes(uint64_t node, uint64_t dir);
+void hub_drop_content(uint64_t node, uint64_t dir);
+void hub_drop_listing(uint64_t node, uint64_t dir);
+void hub_grow(uint64_t node, uint64_t size);
+
+#endif

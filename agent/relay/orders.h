@@ -1,0 +1,11 @@
+/* Carrying out the host's orders. All of these may block on a mount. */
+#ifndef ESQ_AGENT_RELAY_ORDERS_H
+#define ESQ_AGENT_RELAY_ORDERS_H
+
+#include "mux/files.h"
+#include "util/strlist.h"
+
+/* Returns NULL, or why it failed for the caller to free. */
+char *order_carry_out(const struct files_order *order, const struct strlist *texts);
+
+#endif

@@ -1,0 +1,8 @@
+/* The guest's side of host mounts: carries FUSE between the kernel and the host (mux/files.h). */
+#ifndef ESQ_AGENT_RELAY_RELAY_H
+#define ESQ_AGENT_RELAY_RELAY_H
+
+/* Starts threads in this process, so that no signal from a guest program can end the mounts. */
+void relay_start(void);
+
+#endif

@@ -1,0 +1,79 @@
+#include "cmd/mount_options.h"
+
+#include "util/text.h"
+
+#define MOUNT "[NAME=]PATH[:GUEST]"
+
+const struct opt_group mount_option_group = {
+	.title = "Mounts",
+	.options =
+		(const struct opt[]){
+			{ "mount-rw", 0, MOUNT,
+			  "Share a directory, at /mnt/NAME or GUEST; repeatable",
+			  COMPLETE_DIRECTORY },
+			{ "mount-ro", 0, MOUNT, "The same, read-only", COMPLETE_DIRECTORY },
+			{ "mount", 'v', MOUNT, "The same as --mount-rw", COMPLETE_DIRECTORY },
+			{ "preserve-paths", 0, NULL, "Show each mount at its host path too" },
+			{ 0 },
+		},
+};
+
+const struct opt_group mount_pattern_option_group = {
+	.title = "In every mount",
+	.options =
+		(const struct opt[]){
+			{ "hide", 0, "GLOB", "Keep matching files from the guest; repeatable" },
+			{ "guest-only", 0, "GLOB",
+			  "Keep matching directories on the guest's own disk; repeatable" },
+			{ 0 },
+		},
+};
+
+bool mount_options_add(struct mount_options *options, const char *text, bool read_only,
+		       struct err *err)
+{
+	if (options->count == MOUNTS_MAX) {
+		err_set(err, ERR_INVALID, "a sandbox takes %d mounts at most", MOUNTS_MAX);
+		return err_hint(err, "mount a directory that holds several of them");
+	}
+	options->requests[options->count++] = (struct mount_request){ text, read_only };
+	return true;
+}
+
+static bool add_pattern(const char **patterns, const struct given_opt *given, struct err *err)
+{
+	size_t count = 0;
+
+	while (patterns[count])
+		count++;
+	if (count == MOUNT_PATTERNS_MAX)
+		return err_set(err, ERR_INVALID, "--%s can be given %d times at most",
+			       given->opt->name, MOUNT_PATTERNS_MAX);
+	patterns[count] = given->value;
+	return true;
+}
+
+static bool take_option(struct mount_options *options, const struct given_opt *given,
+			struct err *err)
+{
+	const char *name = given->opt->name;
+
+	if (given->group == &mount_pattern_option_group)
+		return add_pattern(streq(name, "hide") ? options->hide : options->guest_only, given,
+				   err);
+	if (given->group != &mount_option_group)
+		return true;
+	if (given->value)
+		return mount_options_add(options, given->value, streq(name, "mount-ro"), err);
+	options->preserve_paths = true;
+	return true;
+}
+
+bool mount_options_from_args(struct mount_options *options, const struct args *args,
+			     struct err *err)
+{
+	for (size_t i = 0; i < args->given_count; i++)
+		if (!take_option(options, &args->given[i], err))
+			return false;
+	return true;
+}

@@ -1,0 +1,20 @@
+/* The options that share host directories with a VM. */
+#ifndef ESQ_CMD_MOUNT_OPTIONS_H
+#define ESQ_CMD_MOUNT_OPTIONS_H
+
+#include "cmd/command.h"
+#include "vm/mounts/options.h"
+
+extern const struct opt_group mount_option_group;
+
+/* --hide and --guest-only, which `esq mount` takes too. */
+extern const struct opt_group mount_pattern_option_group;
+
+/* Adds what was given of both groups. */
+bool mount_options_from_args(struct mount_options *options, const struct args *args,
+			     struct err *err);
+
+bool mount_options_add(struct mount_options *options, const char *text, bool read_only,
+		       struct err *err);
+
+#endif

@@ -1,0 +1,84 @@
+/*
+ * What crosses the port between the host's file server and the guest's relay. Checkpoints hold old
+ * relays, so this is a stored format: numbers keep their meaning, and are only added.
+ *
+ * Both directions carry FUSE messages as the guest's kernel writes and reads them, little-endian.
+ * The relay answers FUSE_INIT itself, so that a connection can wait in a snapshot with no host.
+ * Between those messages the host sends orders and the relay acknowledges them.
+ */
+#ifndef ESQ_MUX_FILES_H
+#define ESQ_MUX_FILES_H
+
+#include "util/mem.h"
+
+#define FILES_VERSION 1
+#define FILES_FUSE_MINOR 38
+#define FILES_DATA_MAX MIB
+#define FILES_MESSAGE_MAX (FILES_DATA_MAX + 4 * KIB)
+
+/* The pid in requests that the relay itself causes. */
+#define FILES_RELAY_PID UINT32_MAX
+
+/* The offset after a directory's last entry. The relay answers a read from there itself. */
+#define FILES_LISTING_END ((uint64_t)INT64_MAX)
+
+/* Orders of one lane are carried out in turn. A path that is "in the hub" starts with a share id.
+ */
+enum files_lane {
+	FILES_LANE_CACHE, /* may wait for replies to the guest's requests */
+	FILES_LANE_MOUNT, /* makes requests of its own */
+	FILES_LANE_PORT, /* never waits */
+	FILES_LANE_HINT, /* may be dropped */
+	FILES_LANES,
+};
+
+#define FILES_LANE_OF(type) ((type) >> 8)
+
+enum files_order_type {
+	FILES_DROP_NAME = FILES_LANE_CACHE << 8 | 1, /* node is the directory; text: the name */
+	FILES_DROP_ATTRIBUTES, /* of node; value is its directory */
+	FILES_DROP_CONTENT, /* the same, and its pages */
+	FILES_DROP_LISTING, /* of node, and its attributes */
+	FILES_RAISE_EVENT, /* text: a path in the hub, whose watchers get a modify event */
+	FILES_SYNC,
+	FILES_PARK, /* send nothing after this acknowledgement */
+	FILES_GROW, /* node is at least value bytes long */
+
+	FILES_MOUNT = FILES_LANE_MOUNT << 8 | 1, /* value: read-only; texts: share id, target */
+	FILES_UNMOUNT, /* value: remove the mount point too; text: target */
+	FILES_FLUSH, /* write back the pages of shared mappings */
+	FILES_REMAKE_GUEST_ONLY, /* those that the disk has from before; texts: share id, name */
+	FILES_BIND_GUEST_ONLY, /* texts: the share's name, a path in it, the share's targets */
+
+	FILES_QUIET =
+		FILES_LANE_PORT << 8 | 1, /* acknowledged though parked: all before it is read */
+	FILES_RESUME, /* value: the last token; a FILES_PARK up to it that still waits is void */
+
+	FILES_LIST_AHEAD = FILES_LANE_HINT << 8 | 1, /* text: a directory in the hub to read */
+	FILES_TRIM, /* forget the nodes that are not in use */
+};
+
+/* Starts like a FUSE reply. Texts follow, each ending in NUL. */
+struct files_order {
+	uint32_t len;
+	uint32_t type;
+	uint64_t zero; /* where a reply has its request's number */
+	uint64_t token; /* 0 if no acknowledgement is wanted */
+	uint64_t node;
+	uint64_t value;
+};
+
+#define FILES_ACK 0x10000
+#define FILES_FAILURE_MAX 512
+
+/* Starts like a FUSE request, and is as long as its header. If the order failed, text says why. */
+struct files_ack {
+	uint32_t len;
+	uint32_t opcode; /* FILES_ACK */
+	uint64_t token;
+	uint32_t lane;
+	uint32_t version; /* the relay's FILES_VERSION */
+	uint64_t unused[2];
+};
+
+#endif

@@ -1,0 +1,444 @@
+#include "vm/mounts/changes.h"
+
+#include <limits.h>
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/mounts/listing.h"
+
+#define EVENTS_MAX 4096
+#define EVENT_DELAY_MS 20
+#define SWEEP_INTERVAL_MS 1000
+#define SWEEP_REST_FACTOR 20
+
+static bool needs_full_sweep(const struct node *dir)
+{
+	return dir->watch < 0 || dir->unchecked;
+}
+
+void poll_dir(struct fs *fs, struct node *dir)
+{
+	if (!dir->polled)
+		LIST_INSERT_HEAD(&fs->polled, dir, in_polled);
+	dir->polled = true;
+	if (needs_full_sweep(dir) && fs->sweep_at == NO_DEADLINE)
+		fs->sweep_at = now_ms() + SWEEP_INTERVAL_MS;
+}
+
+static void stop_polling(struct node *dir)
+{
+	if (dir->polled)
+		LIST_REMOVE(dir, in_polled);
+	dir->polled = false;
+}
+
+static void mark_unchecked(struct fs *fs, struct node *dir)
+{
+	dir->unchecked = true;
+	poll_dir(fs, dir);
+}
+
+void watch_dir(struct fs *fs, struct node *dir, int fd)
+{
+	if (dir->watch >= 0)
+		return;
+	if (fd >= 0 && fs->watcher >= 0 && fs->by_watch.count < fs->limits.watches)
+		dir->watch = host_watch(fs->watcher, fd);
+	if (dir->watch >= 0)
+		table_add(&fs->by_watch, &dir->by_watch, (uint64_t)dir->watch);
+	else
+		poll_dir(fs, dir);
+}
+
+void unwatch_dir(struct fs *fs, struct node *dir)
+{
+	stop_polling(dir);
+	if (dir->watch < 0)
+		return;
+	table_remove(&fs->by_watch, &dir->by_watch);
+
+	/* Shares that overlap have a node each for one watch. */
+	if (fs->watcher >= 0 && !table_find(&fs->by_watch, (uint64_t)dir->watch))
+		host_unwatch(fs->watcher, dir->watch);
+	dir->watch = -1;
+}
+
+static void drop(struct fs *fs, enum files_order_type type, const struct node *node)
+{
+	const struct node *parent = node_parent(node);
+
+	fs_order(fs, type, node->id, parent ? parent->id : 0, NULL);
+}
+
+void drop_cached(struct fs *fs, const struct node *node)
+{
+	drop(fs, node_is_dir(node) ? FILES_DROP_LISTING : FILES_DROP_CONTENT, node);
+}
+
+static void drop_name(struct fs *fs, const struct node *dir, const char *text)
+{
+	fs_order(fs, FILES_DROP_NAME, dir->id, 0, STRINGS(text));
+}
+
+/* An empty name means the directory itself. */
+static void queue_event(struct fs *fs, const struct node *dir, const char *text)
+{
+	AUTO(free) char *path = node_path(dir);
+
+	if (!path || strlen(path) >= PATH_MAX)
+		return;
+	strlist_printf(&fs->events, "%s%s%s%s", dir->share->id, path, *text ? "/" : "", text);
+	if (fs->events.count >= EVENTS_MAX)
+		send_events(fs);
+	else if (fs->events_at == NO_DEADLINE)
+		fs->events_at = now_ms() + EVENT_DELAY_MS;
+}
+
+void send_events(struct fs *fs)
+{
+	strlist_sort_unique(&fs->events);
+	for (size_t i = 0; i < fs->events.count; i++)
+		fs_order(fs, FILES_RAISE_EVENT, 0, 0, STRINGS(fs->events.items[i]));
+	strlist_release(&fs->events);
+	fs->events_at = NO_DEADLINE;
+}
+
+void notice_stat(struct fs *fs, struct node *node, const struct host_stat *st)
+{
+	/* A directory keeps its old stamp until the names in it have been checked. */
+	if (node_is_dir(node))
+		return;
+	if (node_stamp_differs(node, st)) {
+		drop_cached(fs, node);
+
+		/* The kernel maps a program without asking for its size again. */
+		if (S_ISREG(st->mode) && st->mode & ANY_EXECUTE && st->size > node->stamp.size)
+			fs_order(fs, FILES_GROW, node->id, st->size, NULL);
+		node_stamp(node, st);
+	}
+
+	/* A write through another name raises no event in this directory. */
+	if (st->nlink > 1 && node_parent(node))
+		poll_dir(fs, node_parent(node));
+}
+
+/* The host has taken a name away. A program that runs from the file keeps its pages. */
+static void lose_name(struct fs *fs, struct name *name)
+{
+	struct node *dir = name->dir;
+	struct node *node = name->node;
+	struct host_stat st;
+
+	drop_name(fs, dir, name->text);
+	drop(fs, node_is_dir(node) ? FILES_DROP_LISTING : FILES_DROP_ATTRIBUTES, node);
+	name_remove(fs, name);
+	if (node_is_dir(node))
+		files_close_linked(fs);
+	else if (node->fd >= 0 && host_stat(node->fd, "", &st) && st.nlink)
+		file_close(fs, node);
+	node_forget(fs, dir, 0);
+}
+
+bool notice_name(const struct dir *dir, const char *text, struct node *node)
+{
+	struct fs *fs = dir->fs;
+	struct name *old = name_find(fs, dir->node, text);
+
+	if (old && old->node == node)
+		return true;
+	if (old)
+		lose_name(fs, old);
+	if (!node || node_holds(node, dir->node))
+		return !node;
+	if (node_is_dir(node) && !LIST_EMPTY(&node->names))
+		lose_name(fs, LIST_FIRST(&node->names));
+
+	/* In its new place, other names below it may be hidden. */
+	if (!LIST_EMPTY(&node->children) && fs->globs.depend_on_place) {
+		fs->changes_lost = true;
+		fs->sweep_at = now_ms();
+	}
+	name_add(fs, dir->node, text, node);
+	return true;
+}
+
+void own_name_change(struct dir *dir, const char *text)
+{
+	struct own_change *own = &dir->fs->own;
+	size_t slot = own->dirs[0] ? 1 : 0;
+	bool was_current = !node_stamp_differs(dir->node, &dir->st);
+
+	own->dirs[slot] = dir->node->id;
+	own->names[slot] = text;
+	if (host_stat(dir->fd, "", &dir->st) && was_current)
+		node_stamp(dir->node, &dir->st);
+}
+
+enum suspicion {
+	SUSPECT_NOTHING, /* believe the stamp */
+	SUSPECT_FRESH, /* believe it unless it is fresh */
+	SUSPECT_ATTRIBUTES,
+	SUSPECT_CONTENT,
+};
+
+/* Returns whether the file has surely changed. */
+static bool check_node(struct fs *fs, struct node *node, const struct host_stat *st,
+		       enum suspicion suspicion)
+{
+	bool differs = node_stamp_differs(node, st);
+
+	if (node_is_dir(node)) {
+		if (suspicion >= SUSPECT_ATTRIBUTES)
+			drop(fs, FILES_DROP_ATTRIBUTES, node);
+		return false;
+	}
+	if (!differs && (suspicion >= SUSPECT_ATTRIBUTES ||
+			 (suspicion == SUSPECT_FRESH && node->stamp_is_fresh))) {
+		drop_cached(fs, node);
+		node_stamp(node, st);
+	}
+	notice_stat(fs, node, st);
+	return differs;
+}
+
+/* Brings what the guest knows of one name up to date. */
+static void check_name(const struct dir *dir, const char *name, enum suspicion suspicion)
+{
+	struct fs *fs = dir->fs;
+	const struct name *old = name_find(fs, dir->node, name);
+	const struct node *old_node = old ? old->node : NULL;
+	struct host_stat st;
+
+	if (old_node && old_node->guest_only)
+		return;
+
+	int error = dir_stat(dir, name, &st);
+	struct node *node = error ? NULL : node_by_stat(fs, dir->node->share, &st);
+	bool changed = suspicion >= SUSPECT_ATTRIBUTES || (old && old_node != node);
+
+	if (!old && !error && dir->node->told_absent)
+		drop_name(fs, dir->node, name);
+	notice_name(dir, name, old || nodes_have_room(fs) ? node : NULL);
+	if (node && check_node(fs, node, &st, suspicion))
+		changed = true;
+	if (changed && (!error || dir_judge(dir, name) == GLOB_NONE))
+		queue_event(fs, dir->node, error ? "" : name);
+}
+
+static void check_own_stamp(const struct dir *dir)
+{
+	drop_cached(dir->fs, dir->node);
+	listing_drop(dir->fs, dir->node);
+	node_stamp(dir->node, &dir->st);
+}
+
+/* The directory has moved or gone, and the event that says so is still to come. */
+static void drop_blindly(struct fs *fs, struct node *dir, const char *text)
+{
+	const struct name *name = name_find(fs, dir, text);
+
+	if (name && name->node->guest_only)
+		return;
+	if (name)
+		drop_cached(fs, name->node);
+	if (*text)
+		drop_name(fs, dir, text);
+}
+
+static bool is_own(const struct fs *fs, const struct node *dir, enum host_change change,
+		   const char *text)
+{
+	const struct own_change *own = &fs->own;
+
+	for (size_t i = 0; i < ARRAY_SIZE(own->dirs); i++)
+		if (own->dirs[i] == dir->id && streq(own->names[i], text))
+			return true;
+	if (change == CHANGED_NAME)
+		return false;
+	if (!*text)
+		return own->node == dir->id;
+
+	const struct name *name = name_find(fs, dir, text);
+
+	return name && name->node->id == own->node;
+}
+
+static void follow_change(struct fs *fs, struct node *node, enum host_change change,
+			  const char *name)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+
+	if (change == CHANGED_WATCH_ENDED) {
+		unwatch_dir(fs, node);
+		poll_dir(fs, node);
+		return;
+	}
+	if (is_own(fs, node, change, name))
+		return;
+	if (dir_open(&dir, fs, node)) {
+		drop_blindly(fs, node, name);
+		drop_cached(fs, node);
+		mark_unchecked(fs, node);
+		return;
+	}
+	if (*name)
+		check_name(&dir, name,
+			   change == CHANGED_MAYBE        ? SUSPECT_NOTHING
+			   : change == CHANGED_ATTRIBUTES ? SUSPECT_ATTRIBUTES
+							  : SUSPECT_CONTENT);
+	if (!*name || change == CHANGED_NAME) {
+		if (needs_full_sweep(node) || fs->changes_lost)
+			drop_cached(fs, node);
+		else
+			check_own_stamp(&dir);
+	}
+}
+
+static void on_change(void *context, int watch, enum host_change change, const char *name)
+{
+	struct fs *fs = context;
+	uint64_t ids[MOUNTS_MAX];
+	size_t count = 0;
+
+	if (change == CHANGED_UNKNOWN ||
+	    (fs->out.len > 2 * FS_BACKLOG_MAX && change != CHANGED_WATCH_ENDED)) {
+		fs->changes_lost = true;
+		fs->sweep_at = MIN(fs->sweep_at, now_ms() + SWEEP_INTERVAL_MS);
+		return;
+	}
+	for (struct table_entry *entry = table_find(&fs->by_watch, (uint64_t)watch);
+	     entry && count < ARRAY_SIZE(ids); entry = table_find_next(entry))
+		ids[count++] = OWNER_OF(entry, struct node, by_watch)->id;
+	for (size_t i = 0; i < count; i++) {
+		struct node *dir = node_by_id(fs, ids[i]);
+
+		if (dir)
+			follow_change(fs, dir, change, name);
+	}
+}
+
+void fs_read_changes(struct fs *fs)
+{
+	if (fs->watcher < 0)
+		return;
+	fs->changes_read_ns = clock_ns(CLOCK_REALTIME);
+	host_read_changes(fs->watcher, on_change, fs);
+}
+
+/* New names matter if the guest thinks them absent, or if they lead to a file that it knows. */
+static void check_new_names(const struct dir *dir)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	dir_read(dir, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		struct host_stat st;
+
+		if (name_find(dir->fs, dir->node, names.items[i]) ||
+		    dir_stat(dir, names.items[i], &st))
+			continue;
+		check_name(dir, names.items[i],
+			   timespec_ns(st.ctime) > dir->node->stamp.ctime ? SUSPECT_CONTENT
+									  : SUSPECT_NOTHING);
+	}
+}
+
+/* Returns whether any has several links. */
+static bool check_known_names(const struct dir *dir, bool all)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+	bool has_hard_links = false;
+
+	/* From copies, since checking one name can remove another. */
+	for (struct name *name = LIST_FIRST(&dir->node->children); name;
+	     name = LIST_NEXT(name, in_dir)) {
+		bool is_hard_link = !node_is_dir(name->node) && name->node->stamp.nlink > 1;
+
+		if (all || is_hard_link)
+			strlist_add(&names, name->text);
+		has_hard_links |= is_hard_link;
+	}
+	for (size_t i = 0; i < names.count; i++)
+		check_name(dir, names.items[i], SUSPECT_FRESH);
+	return has_hard_links;
+}
+
+static void drop_unreachable(struct fs *fs, struct node *dir)
+{
+	/* No real file has this mode, so it also says that this was done. */
+	if (!dir->stamp.mode)
+		return;
+	dir->stamp.mode = 0;
+	drop_cached(fs, dir);
+	for (struct name *name = LIST_FIRST(&dir->children); name; name = LIST_NEXT(name, in_dir))
+		drop_blindly(fs, dir, name->text);
+}
+
+static void sweep_dir(struct fs *fs, struct node *node)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	bool all = needs_full_sweep(node);
+
+	if (dir_open(&dir, fs, node)) {
+		drop_unreachable(fs, node);
+		return;
+	}
+	stop_polling(node);
+	node->unchecked = false;
+	if (node->watch < 0) {
+		watch_dir(fs, node, dir.fd);
+		host_stat(dir.fd, "", &dir.st);
+	}
+	if (check_known_names(&dir, all))
+		poll_dir(fs, node);
+	if (all && (node->stamp_is_fresh || node_stamp_differs(node, &dir.st))) {
+		check_new_names(&dir);
+		check_own_stamp(&dir);
+	}
+}
+
+static void sweep_once(struct fs *fs, bool with_hard_links, bool unchecked_only)
+{
+	AUTO(buf_release) struct buf ids = { 0 };
+
+	for (struct node *dir = LIST_FIRST(&fs->polled); dir; dir = LIST_NEXT(dir, in_polled))
+		if (unchecked_only ? dir->unchecked : with_hard_links || needs_full_sweep(dir))
+			buf_add(&ids, &dir->id, sizeof(dir->id));
+	for (size_t at = 0; at < ids.len; at += sizeof(uint64_t)) {
+		uint64_t id;
+
+		memcpy(&id, ids.data + at, sizeof(id));
+
+		struct node *dir = node_by_id(fs, id);
+
+		if (dir) {
+			dir->unchecked = needs_full_sweep(dir);
+			sweep_dir(fs, dir);
+		}
+	}
+}
+
+void sweep_polled(struct fs *fs, bool with_hard_links)
+{
+	int64_t start = now_ms();
+
+	/* The guest is not reading, so try later. */
+	fs->sweep_at = start + SWEEP_INTERVAL_MS;
+	if (fs->out.len > 2 * FS_BACKLOG_MAX)
+		return;
+	if (fs->changes_lost) {
+		fs->changes_lost = false;
+		for (struct node *node = TAILQ_FIRST(&fs->nodes); node;
+		     node = TAILQ_NEXT(node, all))
+			if (node_is_dir(node) && !node->guest_only)
+				mark_unchecked(fs, node);
+	}
+	sweep_once(fs, with_hard_links, false);
+
+	/* A renamed directory can be reached again once its new parent has been swept. */
+	sweep_once(fs, with_hard_links, true);
+
+	int64_t rest = MAX(SWEEP_INTERVAL_MS, (now_ms() - start) * SWEEP_REST_FACTOR);
+
+	fs->sweep_at = LIST_EMPTY(&fs->polled) && !fs->changes_lost ? NO_DEADLINE : now_ms() + rest;
+}

@@ -1,0 +1,444 @@
+/* Requests that look up, make, remove and move names. */
+#include <fcntl.h>
+#include <limits.h>
+
+#include "util/text.h"
+#include "vm/mounts/listing.h"
+#include "vm/mounts/request.h"
+
+/* The watch comes before the stat, so that no change falls between the two. */
+static int open_subdirectory(const struct dir *dir, const char *name, struct node *node,
+			     struct host_stat *st)
+{
+	int fd = host_open_dir(dir->fd, name);
+	struct host_stat opened;
+
+	if (fd >= 0 && !(host_stat(fd, "", &opened) && node_is(dir->fs, node, &opened)))
+		close_fd(&fd);
+	if (!node->stamp.mode && !node->polled) {
+		watch_dir(dir->fs, node, fd);
+		if (fd >= 0)
+			host_stat(fd, "", st);
+		node_stamp(node, st);
+	}
+	return fd;
+}
+
+int fill_entry(const struct request *request, struct entry_out *entry, const struct dir *dir,
+	       const char *name)
+{
+	struct fs *fs = request->fs;
+	const struct name *known = name_find(fs, dir->node, name);
+	struct host_stat st;
+
+	if (known && known->node->guest_only) {
+		fill_guest_only(request, entry, known->node);
+		return 0;
+	}
+
+	int error = dir_stat(dir, name, &st);
+
+	if (error == ENOENT)
+		notice_name(dir, name, NULL);
+	if (error)
+		return error;
+
+	struct node *node = node_by_stat(fs, dir->node->share, &st);
+
+	if (!(known && known->node == node) && !nodes_have_room(fs))
+		return ENFILE;
+	if (!node) {
+		node = node_new(fs, dir->node->share, ++fs->last_node, identity_of(fs, &st));
+		if (!node_is_dir(node))
+			node_stamp(node, &st);
+	}
+	node->lookups++;
+	if (!notice_name(dir, name, node)) {
+		node->lookups--;
+		return ELOOP;
+	}
+
+	AUTO(close) int fd = node_is_dir(node) ? open_subdirectory(dir, name, node, &st) : -1;
+
+	notice_stat(fs, node, &st);
+	*entry = (struct entry_out){ .node = node->id, .entry_valid_s = CACHE_FOR_GOOD };
+	entry->attr_valid_s = fill_attr(request, &entry->attr, node, &st, fd);
+	return 0;
+}
+
+int serve_lookup(struct request *request)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	struct entry_out entry = { .entry_valid_s = CACHE_FOR_GOOD };
+	int error = dir_open(&dir, request->fs, request->node);
+
+	if (error)
+		return error;
+	error = fill_entry(request, &entry, &dir, request->names[0]);
+	if (error && error != ENOENT)
+		return error;
+	if (error)
+		dir.node->told_absent = true;
+	else if (!entry.entry_valid_s)
+		request->hold_reply = request->header.pid != FILES_RELAY_PID;
+	else
+		listing_count_lookup(request->fs, &dir);
+	buf_add(request->reply, &entry, sizeof(entry));
+	return 0;
+}
+
+/* Opens a directory in which the guest wants to use a name. */
+static int open_for_new_name(struct dir *dir, struct fs *fs, struct node *node, const char *name)
+{
+	int error = dir_open(dir, fs, node);
+	const struct name *known = name_find(fs, node, name);
+
+	if (error)
+		return error;
+	if (dir_judge(dir, name) == GLOB_HIDE)
+		return EACCES;
+	if (known && known->node->guest_only)
+		return EEXIST;
+	return nodes_have_room(fs) ? 0 : ENFILE;
+}
+
+static int open_parent(struct dir *dir, const struct request *request)
+{
+	return open_for_new_name(dir, request->fs, request->node, request->names[0]);
+}
+
+static int reply_new_entry(struct request *request, struct dir *dir, struct node **node)
+{
+	struct entry_out entry = { 0 };
+
+	own_name_change(dir, request->names[0]);
+
+	int error = fill_entry(request, &entry, dir, request->names[0]);
+
+	if (error)
+		return error;
+	if (node)
+		*node = node_by_id(request->fs, entry.node);
+	buf_add(request->reply, &entry, sizeof(entry));
+	return 0;
+}
+
+/* The guest has applied its own umask, so undo ours. */
+static void restore_mode(const struct dir *dir, const char *name, mode_t mode)
+{
+	struct host_stat st;
+
+	if (host_stat(dir->fd, name, &st) && (st.mode & GUEST_MODE_BITS) != mode)
+		fchmodat(dir->fd, name, mode, AT_SYMLINK_NOFOLLOW);
+}
+
+static int create_file(struct request *request, mode_t mode)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	struct node *node = NULL;
+	struct host_stat st;
+	int error = open_parent(&dir, request);
+
+	if (error)
+		return error;
+
+	AUTO(close) int fd = openat(dir.fd, request->names[0],
+				    O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, mode);
+
+	if (fd < 0 || !host_stat(fd, "", &st))
+		return errno;
+	if ((st.mode & GUEST_MODE_BITS) != mode)
+		fchmod(fd, mode);
+	error = reply_new_entry(request, &dir, &node);
+	if (!error && node_is(request->fs, node, &st) && !(mode & S_IXUSR))
+		file_adopt(request->fs, node, take_fd(&fd), true);
+	return error;
+}
+
+int serve_create(struct request *request)
+{
+	struct open_out opened = { .flags = OPEN_KEEP_CACHE };
+	int error = create_file(request, request->in.create.mode & GUEST_MODE_BITS);
+
+	/* The host has just made it. This has the kernel look again and open that file. */
+	if (error == EEXIST && !(request->in.create.flags & GUEST_O_EXCL))
+		return ESTALE;
+	buf_add(request->reply, &opened, sizeof(opened));
+	return error;
+}
+
+int serve_mknod(struct request *request)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	mode_t type = request->in.mknod.mode & S_IFMT;
+	mode_t mode = request->in.mknod.mode & GUEST_MODE_BITS;
+
+	if (type == S_IFREG)
+		return create_file(request, mode);
+	if (type != S_IFIFO && type != S_IFSOCK)
+		return EPERM;
+
+	int error = open_parent(&dir, request);
+
+	if (error)
+		return error;
+	if (!host_make_special(dir.fd, request->names[0], type | mode))
+		return errno;
+	restore_mode(&dir, request->names[0], mode);
+	return reply_new_entry(request, &dir, NULL);
+}
+
+int serve_mkdir(struct request *request)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	mode_t mode = request->in.mkdir.mode & GUEST_MODE_BITS;
+	int error = open_parent(&dir, request);
+
+	if (error)
+		return error;
+	if (dir_judge(&dir, request->names[0]) == GLOB_GUEST_ONLY)
+		return make_guest_only(request, &dir);
+	if (dir.node->share->spec.read_only)
+		return EROFS;
+	if (mkdirat(dir.fd, request->names[0], mode) < 0)
+		return errno;
+	restore_mode(&dir, request->names[0], mode);
+	return reply_new_entry(request, &dir, NULL);
+}
+
+int serve_symlink(struct request *request)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+
+	if (!memchr(request->rest, '\0', request->rest_len))
+		return EINVAL;
+
+	int error = open_parent(&dir, request);
+
+	if (error)
+		return error;
+	if (symlinkat(request->rest, dir.fd, request->names[0]) < 0)
+		return errno;
+	return reply_new_entry(request, &dir, NULL);
+}
+
+/* The second node of a request, which must be of the same share. */
+static int find_other(const struct request *request, uint64_t id, struct node **node)
+{
+	*node = node_by_id(request->fs, id);
+	if (!*node)
+		return ESTALE;
+	return (*node)->share == request->node->share ? 0 : EXDEV;
+}
+
+int serve_link(struct request *request)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	AUTO(place_close) struct place from = PLACE_INIT;
+	struct node *node;
+	int error = find_other(request, request->in.number, &node);
+
+	if (!error)
+		error = open_parent(&dir, request);
+	if (!error)
+		error = place_find(&from, request->fs, node);
+	if (error || !from.name)
+		return error ? error : ENOENT;
+	if (from.st.mode & SET_ID_BITS || S_ISDIR(from.st.mode) || S_ISCHR(from.st.mode) ||
+	    S_ISBLK(from.st.mode))
+		return EPERM;
+	notice_stat(request->fs, node, &from.st);
+	if (linkat(from.dir.fd, from.name, dir.fd, request->names[0], 0) < 0)
+		return errno;
+	if (!place_stat(&from, node))
+		node_stamp(node, &from.st);
+	return reply_new_entry(request, &dir, NULL);
+}
+
+/* A name as it is on the host now, and the guest's node for it if there is one. */
+struct found {
+	struct host_stat st;
+	struct name *name;
+	struct node *node;
+};
+
+static int find_name(const struct dir *dir, const char *text, struct found *found)
+{
+	int error = dir_stat(dir, text, &found->st);
+	struct name *name = name_find(dir->fs, dir->node, text);
+
+	if (name && name->node->guest_only)
+		return EBUSY;
+	if (name && (error || !node_is(dir->fs, name->node, &found->st))) {
+		notice_name(dir, text, NULL);
+		name = NULL;
+	}
+	found->name = name;
+	found->node = name ? name->node : NULL;
+	if (name)
+		notice_stat(dir->fs, found->node, &found->st);
+	return error;
+}
+
+/* Removing or moving a name changes the file's ctime, and that is no reason to drop its pages. */
+static void restamp(struct fs *fs, struct node *node, const struct host_stat *before)
+{
+	AUTO(place_close) struct place place = PLACE_INIT;
+
+	if (!node_stamp_differs(node, before) && !place_find(&place, fs, node) &&
+	    place.st.size == before->size &&
+	    timespec_ns(place.st.mtime) == timespec_ns(before->mtime))
+		node_stamp(node, &place.st);
+}
+
+static void forget_removed_name(struct fs *fs, const struct found *found)
+{
+	if (!found->name)
+		return;
+	name_remove(fs, found->name);
+	file_keep_removed(fs, found->node);
+	restamp(fs, found->node, &found->st);
+}
+
+static int remove_name(struct request *request, int flags)
+{
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+	struct found found = { 0 };
+	int error = dir_open(&dir, request->fs, request->node);
+
+	if (!error)
+		error = find_name(&dir, request->names[0], &found);
+	if (error)
+		return error;
+	if (found.node)
+		file_open_for_removal(request->fs, found.node);
+	if (unlinkat(dir.fd, request->names[0], flags) < 0)
+		return errno;
+	own_name_change(&dir, request->names[0]);
+	forget_removed_name(request->fs, &found);
+	return 0;
+}
+
+int serve_unlink(struct request *request)
+{
+	return remove_name(request, 0);
+}
+
+int serve_rmdir(struct request *request)
+{
+	return remove_name(request, AT_REMOVEDIR);
+}
+
+/* One side of a rename. */
+struct end {
+	struct dir dir;
+	const char *text;
+	struct found found;
+	bool exists;
+};
+
+static void auto_end_close(struct end *end)
+{
+	dir_close(&end->dir);
+}
+
+static int check_move(const struct end *from, const struct end *to)
+{
+	const struct globs *globs = &from->dir.fs->globs;
+	struct glob_state before, after;
+
+	if (!S_ISDIR(from->found.st.mode))
+		return 0;
+	if (from->found.node && node_holds(from->found.node, to->dir.node))
+		return EINVAL;
+	globs_step(globs, &from->dir.globs, from->text, &before);
+	if (globs_step(globs, &to->dir.globs, to->text, &after) == GLOB_GUEST_ONLY)
+		return EXDEV;
+
+	/* Moving a directory out from under a pattern would show what it hides. */
+	return memcmp(&before, &after, sizeof(before)) == 0 ? 0 : EPERM;
+}
+
+static int open_ends(const struct request *request, struct end *from, struct end *to)
+{
+	struct node *new_dir;
+	int error = find_other(request, request->in.rename.new_dir, &new_dir);
+
+	if (!error)
+		error = dir_open(&from->dir, request->fs, request->node);
+	if (!error)
+		error = open_for_new_name(&to->dir, request->fs, new_dir, to->text);
+	if (!error)
+		error = find_name(&from->dir, from->text, &from->found);
+	if (error)
+		return error;
+	if (new_dir == request->node && streq(from->text, to->text)) {
+		to->found = from->found;
+		to->exists = true;
+		return 0;
+	}
+	error = find_name(&to->dir, to->text, &to->found);
+	to->exists = !error;
+	return error == ENOENT ? 0 : error;
+}
+
+static void give_name(struct fs *fs, const struct found *found, const struct end *to)
+{
+	if (!found->node)
+		return;
+	name_add(fs, to->dir.node, to->text, found->node);
+	restamp(fs, found->node, &found->st);
+}
+
+static void record_rename(struct fs *fs, struct end *from, struct end *to, bool exchanged)
+{
+	own_name_change(&from->dir, from->text);
+	own_name_change(&to->dir, to->text);
+
+	/* Renaming a file to another of its own names does nothing. */
+	if (to->exists && from->found.st.ino == to->found.st.ino &&
+	    from->found.st.device == to->found.st.device)
+		return;
+	if (from->found.name)
+		name_remove(fs, from->found.name);
+	if (!exchanged) {
+		forget_removed_name(fs, &to->found);
+	} else if (to->found.name) {
+		name_remove(fs, to->found.name);
+		give_name(fs, &to->found, from);
+	}
+	give_name(fs, &from->found, to);
+
+	/* The guest has moved what it thought was there, which the host had already replaced. */
+	if (!from->found.node)
+		fs_order(fs, FILES_DROP_NAME, to->dir.node->id, 0, STRINGS(to->text));
+	if (exchanged && !to->found.node)
+		fs_order(fs, FILES_DROP_NAME, from->dir.node->id, 0, STRINGS(from->text));
+}
+
+int serve_rename(struct request *request)
+{
+	AUTO(end_close) struct end from = { .dir = DIR_INIT, .text = request->names[0] };
+	AUTO(end_close) struct end to = { .dir = DIR_INIT, .text = request->names[1] };
+	unsigned flags = request->in.rename.flags;
+	bool exchange = flags == GUEST_RENAME_EXCHANGE;
+
+	/* The only other flag leaves a device behind. */
+	if (flags && !exchange && flags != GUEST_RENAME_NOREPLACE)
+		return EINVAL;
+
+	int error = open_ends(request, &from, &to);
+
+	if (!error)
+		error = check_move(&from, &to);
+	if (!error && exchange)
+		error = to.exists ? check_move(&to, &from) : ENOENT;
+	if (error)
+		return error;
+	if (!flags && to.found.node)
+		file_open_for_removal(request->fs, to.found.node);
+	if (!host_rename(from.dir.fd, from.text, to.dir.fd, to.text, flags))
+		return errno;
+	record_rename(request->fs, &from, &to, exchange);
+	return 0;
+}

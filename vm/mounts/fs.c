@@ -1,0 +1,198 @@
+#include "vm/mounts/fs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/mounts/abi.h"
+#include "vm/mounts/share.h"
+
+#define NODES_MAX 1000000
+#define CACHED_FILES_MAX 64
+#define REMOVED_FILES_MAX 4096
+
+/* Acknowledgements along the way show that a long wait is not a hang. */
+#define ORDERS_PER_SYNC 1024
+
+struct fs *fs_new(void)
+{
+	struct fs *fs = xcalloc(1, sizeof(*fs));
+	struct rlimit descriptors = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	fs->limits = (struct fs_limits){
+		.nodes = NODES_MAX,
+		.cached_files = MIN(CACHED_FILES_MAX, descriptors.rlim_cur / 16 + 1),
+		.removed_files = MIN(REMOVED_FILES_MAX, descriptors.rlim_cur / 2 + 1),
+	};
+	TAILQ_INIT(&fs->nodes);
+	TAILQ_INIT(&fs->cached_files.nodes);
+	TAILQ_INIT(&fs->removed_files.nodes);
+	fs->last_node = HUB_NODE;
+	fs->watcher = -1;
+	fs->close_at = fs->events_at = fs->sweep_at = fs->release_at = NO_DEADLINE;
+	return fs;
+}
+
+void fs_free(struct fs *fs)
+{
+	if (!fs)
+		return;
+	close_fd(&fs->watcher);
+	while (fs->share_count)
+		fs_remove_share(fs, fs->shares[fs->share_count - 1]);
+	table_release(&fs->by_id);
+	table_release(&fs->by_identity);
+	table_release(&fs->by_watch);
+	table_release(&fs->names);
+	globs_release(&fs->globs);
+	strlist_release(&fs->events);
+	buf_release(&fs->out);
+	buf_release(&fs->reply);
+	buf_release(&fs->held_replies);
+	free(fs);
+}
+
+/* A guest that could write above this directory may have put a symlink in its path by now. */
+static int open_real_path(const char *path)
+{
+	AUTO(free) char *copy = xstrdup(path);
+	AUTO(close) int fd = host_open_dir(AT_FDCWD, "/");
+	char *rest = NULL;
+
+	for (char *name = strtok_r(copy, "/", &rest); name && fd >= 0;
+	     name = strtok_r(NULL, "/", &rest)) {
+		int next = host_open_dir(fd, name);
+
+		close_fd(&fd);
+		fd = next;
+	}
+	return take_fd(&fd);
+}
+
+struct share *share_new(struct fs *fs, struct mount_spec *spec, uint64_t root_id)
+{
+	struct share *share = xcalloc(1, sizeof(*share));
+
+	if (!fs->names.count)
+		randombytes_buf(fs->name_key, sizeof(fs->name_key));
+	if (fs->watcher < 0)
+		fs->watcher = host_watcher_open(&fs->limits.watches);
+	share->spec = *spec;
+	*spec = (struct mount_spec){ 0 };
+	snprintf(share->id, sizeof(share->id), "%" PRIu64, root_id);
+	share->root = node_new(fs, share, root_id, (struct identity){ .type = S_IFDIR });
+	fs->shares[fs->share_count++] = share;
+	share->root_fd = open_real_path(share->spec.host_path);
+	return share;
+}
+
+bool fs_has_room_for(const struct fs *fs, const struct mount_spec *spec, struct err *err)
+{
+	if (fs->share_count == MOUNTS_MAX) {
+		err_set(err, ERR_INVALID, "cannot mount %s: a sandbox takes %d mounts at most",
+			spec->host_path, MOUNTS_MAX);
+		return err_hint(err, "mount a directory that holds several of them");
+	}
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (!mount_spec_fits(spec, &fs->shares[i]->spec, err))
+			return false;
+	return true;
+}
+
+struct share *fs_add_share(struct fs *fs, struct mount_spec *spec, struct err *err)
+{
+	struct host_stat st;
+
+	if (!fs_has_room_for(fs, spec, err))
+		return NULL;
+
+	struct share *share = share_new(fs, spec, ++fs->last_node);
+
+	watch_dir(fs, share->root, share->root_fd);
+	if (share->root_fd < 0 || !host_stat(share->root_fd, ".", &st)) {
+		err_sys(err, errno, "cannot mount %s", share->spec.host_path);
+		fs_remove_share(fs, share);
+		return NULL;
+	}
+	node_set_identity(fs, share->root, identity_of(fs, &st));
+	node_stamp(share->root, &st);
+	return share;
+}
+
+void fs_remove_share(struct fs *fs, struct share *share)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (fs->shares[i] != share)
+			fs->shares[kept++] = fs->shares[i];
+	fs->share_count = kept;
+	nodes_remove_share(fs, share);
+	close_fd(&share->root_fd);
+	mount_spec_release(&share->spec);
+	free(share);
+}
+
+static void append_order(struct fs *fs, struct files_order order, const char *const *texts)
+{
+	order.len = sizeof(order);
+	for (size_t i = 0; texts && texts[i]; i++)
+		order.len += (uint32_t)strlen(texts[i]) + 1;
+	buf_add(&fs->out, &order, sizeof(order));
+	for (size_t i = 0; texts && texts[i]; i++)
+		buf_add(&fs->out, texts[i], strlen(texts[i]) + 1);
+}
+
+void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t value,
+	      const char *const *texts)
+{
+	append_order(fs, (struct files_order){ .type = type, .node = node, .value = value }, texts);
+	if (type >= FILES_DROP_NAME && type <= FILES_DROP_LISTING &&
+	    ++fs->unsynced_orders == ORDERS_PER_SYNC)
+		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
+}
+
+void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
+		      const char *const *texts)
+{
+	struct files_order order = { .type = type, .token = ++fs->last_token, .value = value };
+
+	fs->awaited[FILES_LANE_OF(type)] = order.token;
+	if (FILES_LANE_OF(type) == FILES_LANE_CACHE)
+		fs->unsynced_orders = 0;
+	append_order(fs, order, texts);
+}
+
+void fs_release_replies(struct fs *fs)
+{
+	buf_add(&fs->out, buf_str(&fs->held_replies), fs->held_replies.len);
+	buf_release(&fs->held_replies);
+	fs->release_at = NO_DEADLINE;
+}
+
+void fs_catch_up(struct fs *fs)
+{
+	fs_read_changes(fs);
+	sweep_polled(fs, true);
+	if (fs->unsynced_orders)
+		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
+}
+
+int64_t fs_tick(struct fs *fs)
+{
+	int64_t now = now_ms();
+
+	if (now >= fs->close_at)
+		files_close_writers(fs);
+	if (now >= fs->sweep_at)
+		sweep_polled(fs, false);
+	if (now >= fs->events_at)
+		send_events(fs);
+	if (now >= fs->release_at)
+		fs_release_replies(fs);
+	return MIN(MIN(fs->close_at, fs->sweep_at), MIN(fs->events_at, fs->release_at));
+}

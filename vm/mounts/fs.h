@@ -1,0 +1,140 @@
+/*
+ * The file server: FUSE requests go in, and replies and orders for the relay collect in `out`. It
+ * has no socket and no thread, and one thread at a time may use it. No request is trusted.
+ *
+ * The guest sees one file system, the hub, with a directory for each share. It caches names,
+ * attributes and pages without a time limit, so the server remembers what it handed out and orders
+ * it dropped when the host changes it.
+ */
+#ifndef ESQ_VM_MOUNTS_FS_H
+#define ESQ_VM_MOUNTS_FS_H
+
+#include <sodium.h>
+#include <sys/queue.h>
+
+#include "mux/files.h"
+#include "util/buf.h"
+#include "vm/mounts/globs.h"
+#include "vm/mounts/spec.h"
+#include "vm/mounts/table.h"
+
+#define FS_DEVICES_MAX 4096
+#define FS_LISTINGS_MAX 8
+
+/* Past this much in `out`, stop feeding requests. Changes then wait for a sweep. */
+#define FS_BACKLOG_MAX (16 * MIB)
+
+struct share {
+	struct mount_spec spec;
+	char id[24]; /* its name in the hub: the number of its root node, so never used twice */
+	int root_fd; /* -1 if the directory was gone at a restore */
+	struct node *root;
+};
+
+struct fs_limits {
+	size_t nodes; /* also of names */
+	size_t watches;
+	size_t cached_files; /* descriptors kept for the next request */
+	size_t removed_files; /* descriptors of files that the guest removed and may still use */
+};
+
+struct file_list {
+	TAILQ_HEAD(, node) nodes; /* the longest unused first */
+	size_t count;
+};
+
+/* What the request being served has changed, so that its echo is not taken for the host's doing. */
+struct own_change {
+	uint64_t node;
+	uint64_t dirs[2];
+	const char *names[2];
+};
+
+struct fs {
+	struct buf out;
+	struct fs_limits limits;
+	struct globs globs;
+	struct share *shares[MOUNTS_MAX];
+	size_t share_count;
+
+	TAILQ_HEAD(, node) nodes;
+	struct table by_id, by_identity, by_watch, names;
+	unsigned char name_key[crypto_shorthash_KEYBYTES];
+	uint64_t last_node;
+	uint64_t devices[FS_DEVICES_MAX];
+	uint32_t device_count;
+
+	struct file_list cached_files, removed_files;
+	struct listing *listings[FS_LISTINGS_MAX];
+
+	int watcher; /* poll it and call fs_read_changes; -1 if there is none */
+	LIST_HEAD(, node) polled; /* directories whose changes a watch does not cover */
+	bool changes_lost;
+	int64_t changes_read_ns; /* wall clock; watches have reported all that is older */
+	struct own_change own;
+	struct strlist events; /* paths whose watchers in the guest are still to be told */
+
+	struct buf reply;
+	struct buf held_replies; /* until guest-only directories are bound */
+
+	uint64_t last_token;
+	uint64_t awaited[FILES_LANES], acknowledged[FILES_LANES];
+	size_t unsynced_orders; /* since the last FILES_SYNC */
+	char failure[FILES_FAILURE_MAX + 1]; /* the guest's words on the first order that failed */
+
+	/* When fs_tick next has something to do, or NO_DEADLINE. */
+	int64_t close_at, events_at, sweep_at, release_at;
+	int64_t trimmed_at;
+};
+
+struct fs *fs_new(void);
+void fs_free(struct fs *fs);
+DEFINE_AUTO(fs_free, struct fs *)
+
+/* Whether the spec can be added to the shares that there are. */
+bool fs_has_room_for(const struct fs *fs, const struct mount_spec *spec, struct err *err);
+
+/* Opens the directory and takes the spec over. The guest is told nothing. */
+struct share *fs_add_share(struct fs *fs, struct mount_spec *spec, struct err *err);
+
+/* From now on every request for it fails. */
+void fs_remove_share(struct fs *fs, struct share *share);
+
+/*
+ * Serves the whole messages at the start of `in`, and consumes them, until FS_BACKLOG_MAX is
+ * reached. False if the stream is broken.
+ */
+bool fs_receive(struct fs *fs, struct buf *in);
+
+/* Orders dropped what the watches have reported. */
+void fs_read_changes(struct fs *fs);
+
+/* The same for every change so far, watched or not. Await FILES_LANE_CACHE afterwards. */
+void fs_catch_up(struct fs *fs);
+
+/* Does the work that is due, and returns the deadline for the next call. */
+int64_t fs_tick(struct fs *fs);
+
+/* Appends an order. texts ends with NULL and may be NULL. */
+void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t value,
+	      const char *const *texts);
+
+/* The same, for an order that the relay acknowledges. */
+void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
+		      const char *const *texts);
+
+static inline bool fs_awaits(const struct fs *fs, enum files_lane lane)
+{
+	return fs->acknowledged[lane] < fs->awaited[lane];
+}
+
+/* Sends the held replies, whether or not what they waited for is done. */
+void fs_release_replies(struct fs *fs);
+
+/* Appends the shares, the patterns and all that the guest knows of, in a versioned form. */
+void fs_save(const struct fs *fs, struct buf *state);
+
+/* Fills a new server from a saved state, and orders dropped what has changed since. */
+bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err);
+
+#endif

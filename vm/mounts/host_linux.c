@@ -1,0 +1,162 @@
+#include "vm/mounts/host.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include "util/clock.h"
+#include "util/files.h"
+
+#define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
+#define SMALLEST_WATCH_LIMIT 8192
+
+static struct timespec to_timespec(struct statx_timestamp time)
+{
+	return (struct timespec){ .tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec };
+}
+
+bool host_stat(int dir, const char *name, struct host_stat *st)
+{
+	struct statx sx;
+
+	if (statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
+		  STATX_BASIC_STATS | STATX_BTIME, &sx) < 0)
+		return false;
+	*st = (struct host_stat){
+		.device = makedev(sx.stx_dev_major, sx.stx_dev_minor),
+		.ino = sx.stx_ino,
+		.size = sx.stx_size,
+		.blocks = sx.stx_blocks,
+		.atime = to_timespec(sx.stx_atime),
+		.mtime = to_timespec(sx.stx_mtime),
+		.ctime = to_timespec(sx.stx_ctime),
+		.mode = sx.stx_mode,
+		.nlink = sx.stx_nlink,
+		.uid = sx.stx_uid,
+	};
+	if (sx.stx_mask & STATX_BTIME)
+		st->birth = (uint64_t)sx.stx_btime.tv_sec * NS_PER_S + sx.stx_btime.tv_nsec;
+	return true;
+}
+
+int host_open_dir(int dir, const char *name)
+{
+	return openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+bool host_rename(int old_dir, const char *old_name, int new_dir, const char *new_name,
+		 unsigned flags)
+{
+	return renameat2(old_dir, old_name, new_dir, new_name, flags) == 0;
+}
+
+bool host_allocate(int fd, unsigned mode, off_t offset, off_t length)
+{
+	if (mode & ~(unsigned)(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) {
+		errno = EOPNOTSUPP;
+		return false;
+	}
+	return fallocate(fd, (int)mode, offset, length) == 0;
+}
+
+bool host_sync(int fd, bool data_only)
+{
+	return (data_only ? fdatasync(fd) : fsync(fd)) == 0;
+}
+
+bool host_make_special(int dir, const char *name, mode_t mode)
+{
+	return mknodat(dir, name, mode, 0) == 0;
+}
+
+int host_errno_for_guest(int error)
+{
+	return error;
+}
+
+int host_watcher_open(size_t *max_watches)
+{
+	AUTO(buf_release) struct buf text = { 0 };
+	struct err ignored = { 0 };
+	size_t limit = SMALLEST_WATCH_LIMIT;
+
+	if (read_file("/proc/sys/fs/inotify/max_user_watches", KIB, &text, &ignored))
+		limit = strtoul(buf_str(&text), NULL, 10);
+	*max_watches = limit / 2;
+	return inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+}
+
+/* inotify is silent about what another machine, or a FUSE server itself, changes. */
+static bool changes_elsewhere(int dir)
+{
+	static const uint32_t types[] = {
+		NFS_SUPER_MAGIC,  CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, V9FS_MAGIC,
+		FUSE_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_FS_MAGIC,
+	};
+	struct statfs info;
+
+	if (fstatfs(dir, &info) < 0)
+		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if ((uint32_t)info.f_type == types[i])
+			return true;
+	return false;
+}
+
+int host_watch(int watcher, int dir)
+{
+	char path[40];
+
+	if (changes_elsewhere(dir))
+		return -1;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", dir);
+	return inotify_add_watch(watcher, path,
+				 NAME_EVENTS | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE |
+					 IN_EXCL_UNLINK | IN_ONLYDIR);
+}
+
+void host_unwatch(int watcher, int watch)
+{
+	inotify_rm_watch(watcher, watch);
+}
+
+static enum host_change change_of(uint32_t mask)
+{
+	if (mask & (IN_Q_OVERFLOW | IN_UNMOUNT))
+		return CHANGED_UNKNOWN;
+	if (mask & IN_IGNORED)
+		return CHANGED_WATCH_ENDED;
+	if (mask & NAME_EVENTS)
+		return CHANGED_NAME;
+	if (mask & IN_MODIFY)
+		return CHANGED_CONTENT;
+	return mask & IN_ATTRIB ? CHANGED_ATTRIBUTES : CHANGED_MAYBE;
+}
+
+void host_read_changes(int watcher, host_change_fn *changed, void *context)
+{
+	_Alignas(struct inotify_event) char events[16 * KIB];
+	int waiting = 0;
+
+	/* Only what waits now: a busy host would keep us here for ever. */
+	if (ioctl(watcher, FIONREAD, &waiting) < 0)
+		return;
+	while (waiting > 0) {
+		ssize_t len = read(watcher, events, sizeof(events));
+
+		if (len <= 0)
+			return;
+		waiting -= (int)len;
+		for (const char *at = events; at < events + len;) {
+			const struct inotify_event *event = (const void *)at;
+
+			changed(context, event->wd, change_of(event->mask),
+				event->len ? event->name : "");
+			at += sizeof(*event) + event->len;
+		}
+	}
+}

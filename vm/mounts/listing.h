@@ -1,0 +1,13 @@
+/* The directories that the guest is in the middle of reading. */
+#ifndef ESQ_VM_MOUNTS_LISTING_H
+#define ESQ_VM_MOUNTS_LISTING_H
+
+#include "vm/mounts/reach.h"
+
+void listing_drop(struct fs *fs, const struct node *dir);
+
+/* Once the guest asks for name after name in a directory, has the relay read all of them at once.
+ */
+void listing_count_lookup(struct fs *fs, const struct dir *dir);
+
+#endif

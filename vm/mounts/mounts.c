@@ -1,0 +1,362 @@
+#include "vm/mounts/mounts.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/mounts/abi.h"
+#include "vm/mounts/changes.h"
+#include "vm/mounts/port.h"
+
+struct mounts {
+	struct files_port port;
+	char *default_cwd;
+	bool changing; /* a mount, an unmount or a snapshot is under way */
+};
+
+static struct mounts *enter(struct mounts *mounts)
+{
+	monitor_enter(&mounts->port.monitor);
+	return mounts;
+}
+
+static void leave(struct mounts *mounts)
+{
+	monitor_leave(&mounts->port.monitor);
+}
+DEFINE_AUTO(leave, struct mounts *)
+
+static struct mounts *begin_change(struct mounts *mounts)
+{
+	enter(mounts);
+	while (mounts->changing)
+		monitor_wait(&mounts->port.monitor, NO_DEADLINE);
+	mounts->changing = true;
+	mounts->port.fs->failure[0] = '\0';
+	return mounts;
+}
+
+static void end_change(struct mounts *mounts)
+{
+	mounts->changing = false;
+	monitor_notify(&mounts->port.monitor);
+	leave(mounts);
+}
+DEFINE_AUTO(end_change, struct mounts *)
+
+static struct mounts *mounts_new(struct fs *fs)
+{
+	struct mounts *mounts = xcalloc(1, sizeof(*mounts));
+
+	files_port_init(&mounts->port, fs);
+	if (fs->share_count)
+		mounts->default_cwd = xstrdup(fs->shares[0]->spec.targets.items[0]);
+	return mounts;
+}
+
+void mounts_free(struct mounts *mounts)
+{
+	if (!mounts)
+		return;
+	files_port_release(&mounts->port);
+	free(mounts->default_cwd);
+	free(mounts);
+}
+
+const char *mounts_default_cwd(const struct mounts *mounts)
+{
+	return mounts->default_cwd;
+}
+
+static bool add_patterns(struct globs *globs, const char *const *hide,
+			 const char *const *guest_only, struct err *err)
+{
+	for (; *hide; hide++)
+		if (!globs_add(globs, GLOB_HIDE, *hide, err))
+			return false;
+	for (; *guest_only; guest_only++)
+		if (!globs_add(globs, GLOB_GUEST_ONLY, *guest_only, err))
+			return false;
+	return true;
+}
+
+struct mounts *mounts_create(const struct mount_options *options, struct err *err)
+{
+	AUTO(fs_free) struct fs *fs = fs_new();
+
+	if (!add_patterns(&fs->globs, options->hide, options->guest_only, err))
+		return NULL;
+	for (size_t i = 0; i < options->count; i++) {
+		const struct mount_request *request = &options->requests[i];
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+		AUTO(mount_spec_release) struct mount_spec spec = { 0 };
+
+		if (!mount_words_parse(&words, request->text, err) ||
+		    !mount_spec_resolve(&spec, &words, request->read_only, options->preserve_paths,
+					err) ||
+		    !fs_add_share(fs, &spec, err))
+			return NULL;
+	}
+	return mounts_new(take_ptr(&fs));
+}
+
+/* One place in the guest where a share appears. */
+struct target {
+	const struct share *share;
+	const char *path;
+};
+
+static int by_path(const void *a, const void *b)
+{
+	return strcmp(((const struct target *)a)->path, ((const struct target *)b)->path);
+}
+
+/* In the order of their paths, so that none covers one below it. */
+static void order_mounts(struct fs *fs, struct share *const *shares, size_t share_count)
+{
+	AUTO(free) struct target *targets = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < share_count; i++) {
+		const struct strlist *paths = &shares[i]->spec.targets;
+
+		targets = xreallocarray(targets, count + paths->count, sizeof(*targets));
+		for (size_t j = 0; j < paths->count; j++)
+			targets[count++] = (struct target){ shares[i], paths->items[j] };
+	}
+	if (targets)
+		qsort(targets, count, sizeof(*targets), by_path);
+	for (size_t i = 0; i < count; i++)
+		fs_order_awaited(fs, FILES_MOUNT, targets[i].share->spec.read_only,
+				 STRINGS(targets[i].share->id, targets[i].path));
+	for (size_t i = 0; i < share_count && fs->globs.patterns[GLOB_GUEST_ONLY].count; i++)
+		fs_order_awaited(fs, FILES_REMAKE_GUEST_ONLY, 0,
+				 STRINGS(shares[i]->id, shares[i]->spec.name));
+}
+
+static bool await_mount_lane(struct files_port *port, struct err *err)
+{
+	AUTO(buf_release) struct buf failure = { 0 };
+
+	/* Twice, since remaking a guest-only directory leads to the order that binds it. */
+	for (int round = 0; round < 2; round++)
+		if (!files_port_await(port, FILES_LANE_MOUNT, err))
+			return false;
+	text_add_one_line(&failure, port->fs->failure);
+	return !failure.len || err_set(err, ERR_FAILED, "in the guest: %s", failure.data);
+}
+
+bool mounts_attach(struct mounts *mounts, int port, struct err *err)
+{
+	AUTO(end_change) struct mounts *held = begin_change(mounts);
+	struct fs *fs = held->port.fs;
+
+	order_mounts(fs, fs->shares, fs->share_count);
+	return files_port_start(&held->port, port, err) &&
+	       (!fs->share_count || await_mount_lane(&held->port, err));
+}
+
+static bool catch_up(struct files_port *port, struct err *err)
+{
+	fs_catch_up(port->fs);
+	return files_port_await(port, FILES_LANE_CACHE, err);
+}
+
+bool mounts_sync(struct mounts *mounts, struct err *err)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+
+	while (held->port.fs->share_count && held->port.quiet && !held->port.closed)
+		monitor_wait(&held->port.monitor, NO_DEADLINE);
+	return !held->port.fs->share_count || catch_up(&held->port, err);
+}
+
+void mounts_describe(struct mounts *mounts, cJSON *array)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct mount_spec *spec = &fs->shares[i]->spec;
+		cJSON *mount = json_add_object(array, NULL);
+
+		json_add_string(mount, "name", spec->name);
+		json_add_string(mount, "hostPath", spec->host_path);
+		json_add_string(mount, "guestPath", spec->targets.items[0]);
+		json_add_string(mount, "mode", spec->read_only ? "ro" : "rw");
+		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
+	}
+}
+
+/* The host stops serving first, so that it does not depend on the guest's good will. */
+static bool remove_share(struct mounts *mounts, struct share *share, struct err *err)
+{
+	struct fs *fs = mounts->port.fs;
+	const struct strlist *targets = &share->spec.targets;
+
+	for (size_t i = targets->count; i--;) {
+		bool is_cwd = mounts->default_cwd && streq(targets->items[i], mounts->default_cwd);
+
+		fs_order_awaited(fs, FILES_UNMOUNT, !is_cwd, STRINGS(targets->items[i]));
+	}
+	fs_order(fs, FILES_DROP_NAME, HUB_NODE, 0, STRINGS(share->id));
+	fs_remove_share(fs, share);
+	return files_port_await(&mounts->port, FILES_LANE_MOUNT, err);
+}
+
+/* Another share that has a target below one of the spec's, or NULL. */
+static const struct share *share_below(const struct fs *fs, const struct mount_spec *spec)
+{
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct mount_spec *other = &fs->shares[i]->spec;
+
+		for (size_t j = 0; other != spec && j < other->targets.count; j++)
+			for (size_t k = 0; k < spec->targets.count; k++)
+				if (path_is_within(other->targets.items[j], spec->targets.items[k]))
+					return fs->shares[i];
+	}
+	return NULL;
+}
+
+static bool require_none_below(const struct fs *fs, const struct mount_spec *spec, struct err *err)
+{
+	const struct share *below = share_below(fs, spec);
+
+	if (!below)
+		return true;
+	err_set(err, ERR_CONFLICT, "in the guest, the mount '%s' lies inside '%s'",
+		below->spec.name, spec->name);
+	return err_hint(err, "unmount that first: esq unmount %s", below->spec.name);
+}
+
+static bool hide_more(struct files_port *port, const struct globs *more, struct err *err)
+{
+	if (!more->count)
+		return true;
+	port->fs->changes_lost = true;
+	return globs_add_all(&port->fs->globs, more, err) && catch_up(port, err);
+}
+
+bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
+		const char *const *guest_only, struct err *err)
+{
+	AUTO(end_change) struct mounts *held = begin_change(mounts);
+	AUTO(globs_release) struct globs more = { 0 };
+	struct fs *fs = held->port.fs;
+
+	if (!add_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
+	    !require_none_below(fs, spec, err) || !hide_more(&held->port, &more, err))
+		return false;
+
+	struct share *share = fs_add_share(fs, spec, err);
+
+	if (!share)
+		return false;
+	order_mounts(fs, &share, 1);
+	if (await_mount_lane(&held->port, err))
+		return true;
+	remove_share(held, share, &(struct err){ 0 });
+	return false;
+}
+
+static struct share *find_share(const struct fs *fs, const char *which)
+{
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (streq(fs->shares[i]->spec.name, which) ||
+		    strlist_contains(&fs->shares[i]->spec.targets, which))
+			return fs->shares[i];
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (streq(fs->shares[i]->spec.host_path, which))
+			return fs->shares[i];
+	return NULL;
+}
+
+static bool flush(struct files_port *port, struct err *err)
+{
+	if (!port->fs->share_count)
+		return true;
+	fs_order_awaited(port->fs, FILES_FLUSH, 0, NULL);
+	return files_port_await(port, FILES_LANE_MOUNT, err);
+}
+
+bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
+{
+	AUTO(end_change) struct mounts *held = begin_change(mounts);
+	struct share *share = find_share(held->port.fs, which);
+
+	if (!share) {
+		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
+		return err_hint(err, "list the mounts with: esq mount");
+	}
+	if (!require_none_below(held->port.fs, &share->spec, err))
+		return false;
+	flush(&held->port, &(struct err){ 0 });
+	return remove_share(held, share, err);
+}
+
+static bool park(struct files_port *port, struct err *err)
+{
+	struct fs *fs = port->fs;
+
+	if (!flush(port, err))
+		return false;
+	fs_catch_up(fs);
+	fs_order_awaited(fs, FILES_PARK, 0, NULL);
+	port->quiet = true;
+	if (!files_port_await(port, FILES_LANE_CACHE, err))
+		return false;
+
+	/* Every request has been read by now, and what it led to must not stay behind with us. */
+	fs_release_replies(fs);
+	send_events(fs);
+	files_close_writers(fs);
+	fs_order_awaited(fs, FILES_QUIET, 0, NULL);
+	return files_port_await(port, FILES_LANE_PORT, err);
+}
+
+static void resume(struct files_port *port)
+{
+	fs_order(port->fs, FILES_RESUME, 0, port->fs->last_token, NULL);
+	port->quiet = false;
+	files_port_flush(port);
+}
+
+bool mounts_park(struct mounts *mounts, struct err *err)
+{
+	if (park(&begin_change(mounts)->port, err)) {
+		leave(mounts);
+		return true;
+	}
+	resume(&mounts->port);
+	end_change(mounts);
+	return false;
+}
+
+void mounts_resume(struct mounts *mounts)
+{
+	resume(&enter(mounts)->port);
+	end_change(mounts);
+}
+
+void mounts_save(struct mounts *mounts, struct buf *state)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+
+	fs_save(held->port.fs, state);
+}
+
+struct mounts *mounts_restore(const struct buf *state, int port, struct err *err)
+{
+	AUTO(fs_free) struct fs *fs = fs_new();
+
+	fs_order(fs, FILES_RESUME, 0, 0, NULL);
+	if (!fs_load(fs, state->data, state->len, err))
+		return NULL;
+
+	/* The guest may not have got to the end of the last server's orders. */
+	fs->unsynced_orders++;
+
+	AUTO(mounts_free) struct mounts *mounts = mounts_new(take_ptr(&fs));
+
+	if (!files_port_start(&mounts->port, port, err) || !mounts_sync(mounts, err))
+		return NULL;
+	return take_ptr(&mounts);
+}

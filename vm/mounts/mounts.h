@@ -1,0 +1,59 @@
+/*
+ * A sandbox's host mounts: the file server, and the thread that connects it to the guest's relay.
+ * Any thread may call, except to create, attach and free.
+ */
+#ifndef ESQ_VM_MOUNTS_MOUNTS_H
+#define ESQ_VM_MOUNTS_MOUNTS_H
+
+#include "util/json.h"
+#include "vm/mounts/spec.h"
+
+struct mounts;
+
+/* Checks the options and opens the directories, before any VM starts. */
+struct mounts *mounts_create(const struct mount_options *options, struct err *err);
+
+/* Mounts everything in a guest that has no mounts yet. Keeps its own copy of port. Blocks. */
+bool mounts_attach(struct mounts *mounts, int port, struct err *err);
+
+/* Call when no other call is in progress; those end once QEMU has. Accepts NULL. */
+void mounts_free(struct mounts *mounts);
+DEFINE_AUTO(mounts_free, struct mounts *)
+
+/* The guest path of the mount that was first at the start, or NULL. It outlasts an unmount. */
+const char *mounts_default_cwd(const struct mounts *mounts);
+
+/* Returns once the guest sees all that the host has written. Waits only if there is some. */
+bool mounts_sync(struct mounts *mounts, struct err *err);
+
+/* Adds an object for each mount to the array, as GET /mounts shows them. */
+void mounts_describe(struct mounts *mounts, cJSON *array);
+
+/* Mounts in the running guest, and takes the spec over. The patterns apply to every mount. */
+bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
+		const char *const *guest_only, struct err *err);
+
+/* which is a name, a guest path or a host path. The guest loses access even if it is busy there. */
+bool mounts_remove(struct mounts *mounts, const char *which, struct err *err);
+
+/*
+ * For a snapshot: mounts_park, pause the VM, mounts_save, resume the VM, mounts_resume.
+ *
+ * Parking writes shared mappings back and brings the port to rest between messages. The guest must
+ * be running. Until mounts_resume, its file calls and mounts_sync wait. A failure leaves it
+ * resumed.
+ */
+bool mounts_park(struct mounts *mounts, struct err *err);
+void mounts_resume(struct mounts *mounts);
+
+/* Appends the parked state, about 60 bytes for each file that the guest has in its caches. */
+void mounts_save(struct mounts *mounts, struct buf *state);
+
+/*
+ * The mounts of a VM that was restored from that snapshot and is running, on its new port. They are
+ * resumed, and the guest has dropped whatever the host changed since. A directory that is gone is a
+ * warning, and ESTALE in the guest. Keeps its own copy of port. Blocks.
+ */
+struct mounts *mounts_restore(const struct buf *state, int port, struct err *err);
+
+#endif

@@ -1,0 +1,284 @@
+#include "vm/mounts/nodes.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/mounts/changes.h"
+#include "vm/mounts/listing.h"
+
+#define TRIM_INTERVAL_MS 1000
+
+/* File times advance by clock ticks, or on some file systems by whole seconds. */
+#define TICK_NS (20 * NS_PER_MS)
+#define COARSE_TICK_NS (2 * NS_PER_S)
+
+static uint32_t device_index(struct fs *fs, uint64_t device)
+{
+	for (uint32_t i = 0; i < fs->device_count; i++)
+		if (fs->devices[i] == device)
+			return i;
+	if (fs->device_count == FS_DEVICES_MAX)
+		return FS_DEVICES_MAX + (uint32_t)(device % INT32_MAX);
+	fs->devices[fs->device_count] = device;
+	return fs->device_count++;
+}
+
+struct identity identity_of(struct fs *fs, const struct host_stat *st)
+{
+	return (struct identity){
+		.ino = st->ino,
+		.birth = st->birth,
+		.device = device_index(fs, st->device),
+		.type = st->mode & S_IFMT,
+	};
+}
+
+bool node_is(struct fs *fs, const struct node *node, const struct host_stat *st)
+{
+	struct identity identity = identity_of(fs, st);
+
+	return !node->guest_only && memcmp(&node->identity, &identity, sizeof(identity)) == 0;
+}
+
+struct node *node_by_id(const struct fs *fs, uint64_t id)
+{
+	struct table_entry *entry = table_find(&fs->by_id, id);
+
+	return entry ? OWNER_OF(entry, struct node, by_id) : NULL;
+}
+
+struct node *node_by_stat(struct fs *fs, const struct share *share, const struct host_stat *st)
+{
+	for (struct table_entry *entry = table_find(&fs->by_identity, st->ino); entry;
+	     entry = table_find_next(entry)) {
+		struct node *node = OWNER_OF(entry, struct node, by_identity);
+
+		/* With no descriptor to keep it, a removed file's inode number goes to a new one.
+		 */
+		if (node->share == share && node_is(fs, node, st) &&
+		    (!node->removed || node->fd >= 0))
+			return node;
+	}
+	return NULL;
+}
+
+struct node *node_new(struct fs *fs, struct share *share, uint64_t id, struct identity identity)
+{
+	struct node *node = xmalloc(sizeof(*node));
+
+	*node = (struct node){
+		.id = id,
+		.share = share,
+		.identity = identity,
+		.watch = -1,
+		.fd = -1,
+	};
+	TAILQ_INSERT_TAIL(&fs->nodes, node, all);
+	table_add(&fs->by_id, &node->by_id, id);
+	table_add(&fs->by_identity, &node->by_identity, identity.ino);
+	return node;
+}
+
+void node_set_identity(struct fs *fs, struct node *node, struct identity identity)
+{
+	table_remove(&fs->by_identity, &node->by_identity);
+	node->identity = identity;
+	table_add(&fs->by_identity, &node->by_identity, identity.ino);
+}
+
+bool nodes_have_room(struct fs *fs)
+{
+	size_t count = MAX(fs->by_id.count, fs->names.count);
+
+	if (count >= fs->limits.nodes - fs->limits.nodes / 4 &&
+	    now_ms() - fs->trimmed_at >= TRIM_INTERVAL_MS) {
+		fs->trimmed_at = now_ms();
+		fs_order(fs, FILES_TRIM, 0, 0, NULL);
+	}
+	return count < fs->limits.nodes;
+}
+
+static void node_free(struct fs *fs, struct node *node)
+{
+	file_close(fs, node);
+	if (node_is_dir(node)) {
+		unwatch_dir(fs, node);
+		listing_drop(fs, node);
+	}
+	table_remove(&fs->by_id, &node->by_id);
+	table_remove(&fs->by_identity, &node->by_identity);
+	TAILQ_REMOVE(&fs->nodes, node, all);
+	free(node);
+}
+
+static bool is_unused(const struct node *node)
+{
+	return !node->lookups && LIST_EMPTY(&node->children) && !node_is_root(node);
+}
+
+/* Removes a name and frees the directories that only it kept. */
+static void remove_upwards(struct fs *fs, struct name *name)
+{
+	struct node *dir = name->dir;
+
+	name_remove(fs, name);
+	while (dir && is_unused(dir)) {
+		struct node *parent = node_parent(dir);
+
+		if (parent)
+			name_remove(fs, LIST_FIRST(&dir->names));
+		node_free(fs, dir);
+		dir = parent;
+	}
+}
+
+void node_forget(struct fs *fs, struct node *node, uint64_t count)
+{
+	node->lookups -= MIN(count, node->lookups);
+	if (!is_unused(node))
+		return;
+	for (struct name *name = LIST_FIRST(&node->names), *next; name; name = next) {
+		next = LIST_NEXT(name, of_node);
+		remove_upwards(fs, name);
+	}
+	node_free(fs, node);
+}
+
+void nodes_remove_share(struct fs *fs, const struct share *share)
+{
+	for (struct node *node = TAILQ_FIRST(&fs->nodes); node; node = TAILQ_NEXT(node, all)) {
+		if (node->share != share)
+			continue;
+		for (struct name *name = LIST_FIRST(&node->names), *next; name; name = next) {
+			next = LIST_NEXT(name, of_node);
+			name_remove(fs, name);
+		}
+	}
+	for (struct node *node = TAILQ_FIRST(&fs->nodes), *next; node; node = next) {
+		next = TAILQ_NEXT(node, all);
+		if (node->share == share)
+			node_free(fs, node);
+	}
+}
+
+static struct stamp stamp_of(const struct host_stat *st)
+{
+	return (struct stamp){
+		.size = st->size,
+		.mtime = timespec_ns(st->mtime),
+		.ctime = timespec_ns(st->ctime),
+		.mode = st->mode,
+		.nlink = st->nlink,
+	};
+}
+
+bool node_stamp_differs(const struct node *node, const struct host_stat *st)
+{
+	struct stamp stamp = stamp_of(st);
+
+	return memcmp(&node->stamp, &stamp, sizeof(stamp)) != 0;
+}
+
+bool stamp_is_fresh_at(const struct stamp *stamp, int64_t wall_ns)
+{
+	int64_t tick = stamp->ctime % NS_PER_S ? TICK_NS : COARSE_TICK_NS;
+
+	return (int64_t)stamp->ctime > wall_ns - tick;
+}
+
+void node_stamp(struct node *node, const struct host_stat *st)
+{
+	node->stamp = stamp_of(st);
+	node->stamp_is_fresh = stamp_is_fresh_at(&node->stamp, clock_ns(CLOCK_REALTIME));
+}
+
+uint64_t node_ino(const struct node *node)
+{
+	if (node->guest_only)
+		return ~node->id;
+	return node->identity.ino ^ (uint64_t)node->identity.device << 48;
+}
+
+struct node *node_parent(const struct node *node)
+{
+	return LIST_EMPTY(&node->names) ? NULL : LIST_FIRST(&node->names)->dir;
+}
+
+int node_chain(const struct node *node, const struct name *chain[static DEPTH_MAX])
+{
+	int depth = 0;
+
+	for (; !node_is_root(node); node = node_parent(node)) {
+		if (LIST_EMPTY(&node->names) || depth == DEPTH_MAX) {
+			errno = depth == DEPTH_MAX ? ENAMETOOLONG : ESTALE;
+			return -1;
+		}
+		chain[depth++] = LIST_FIRST(&node->names);
+	}
+	return depth;
+}
+
+char *node_path(const struct node *node)
+{
+	const struct name *chain[DEPTH_MAX];
+	struct buf path = { 0 };
+	int depth = node_chain(node, chain);
+
+	if (depth < 0)
+		return NULL;
+	while (depth--)
+		buf_printf(&path, "/%s", chain[depth]->text);
+	return buf_detach(&path);
+}
+
+/* Keyed, since the guest chooses the names. */
+static uint64_t name_hash(const struct fs *fs, const struct node *dir, const char *text)
+{
+	uint64_t hash;
+
+	crypto_shorthash((unsigned char *)&hash, (const unsigned char *)text, strlen(text),
+			 fs->name_key);
+	return hash + dir->id;
+}
+
+struct name *name_find(const struct fs *fs, const struct node *dir, const char *text)
+{
+	for (struct table_entry *entry = table_find(&fs->names, name_hash(fs, dir, text)); entry;
+	     entry = table_find_next(entry)) {
+		struct name *name = OWNER_OF(entry, struct name, entry);
+
+		if (name->dir == dir && streq(name->text, text))
+			return name;
+	}
+	return NULL;
+}
+
+bool node_holds(const struct node *node, const struct node *dir)
+{
+	if (!node_is_dir(node))
+		return false;
+	while (dir && dir != node)
+		dir = node_parent(dir);
+	return dir || node_is_root(node);
+}
+
+void name_add(struct fs *fs, struct node *dir, const char *text, struct node *node)
+{
+	size_t size = strlen(text) + 1;
+	struct name *name = xmalloc(sizeof(*name) + size);
+
+	name->dir = dir;
+	name->node = node;
+	memcpy(name->text, text, size);
+	table_add(&fs->names, &name->entry, name_hash(fs, dir, text));
+	LIST_INSERT_HEAD(&node->names, name, of_node);
+	LIST_INSERT_HEAD(&dir->children, name, in_dir);
+	node->removed = false;
+}
+
+void name_remove(struct fs *fs, struct name *name)
+{
+	table_remove(&fs->names, &name->entry);
+	LIST_REMOVE(name, of_node);
+	LIST_REMOVE(name, in_dir);
+	free(name);
+}

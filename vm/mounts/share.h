@@ -1,0 +1,13 @@
+/* What adding a share and loading a saved one have in common. */
+#ifndef ESQ_VM_MOUNTS_SHARE_H
+#define ESQ_VM_MOUNTS_SHARE_H
+
+#include "vm/mounts/changes.h"
+
+/*
+ * Takes the spec over. The root node has no identity yet, and root_fd is -1, with errno set, if the
+ * directory cannot be opened. There must be room for another share.
+ */
+struct share *share_new(struct fs *fs, struct mount_spec *spec, uint64_t root_id);
+
+#endif

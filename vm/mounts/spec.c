@@ -1,0 +1,236 @@
+#include "vm/mounts/spec.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "util/files.h"
+#include "util/text.h"
+
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define NAME_CHARACTERS ALPHANUMERIC "._-"
+
+/* A mount over one of these would break the guest. Projects below them are fine. */
+static const char *const needed_dirs[] = {
+	"/",        "/etc",     "/home",     "/mnt", "/run",     "/tmp",     "/usr",
+	"/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib", "/dev/shm",
+};
+
+/* And nothing may lie below these. */
+static const char *const system_trees[] = {
+	"/bin", "/dev", "/lib", "/lib64", "/proc", "/run/esq", "/sbin", "/sys", "/var/lib/esq",
+};
+
+bool path_is_within(const char *path, const char *dir)
+{
+	const char *rest = skip_prefix(path, dir);
+
+	return rest && (*rest == '\0' || *rest == '/' || streq(dir, "/"));
+}
+
+/* Drops ., .. and spare slashes from an absolute path, as text. */
+static char *tidy_path(const char *path)
+{
+	AUTO(free) char *copy = xstrdup(path);
+	struct buf tidy = { 0 };
+	char *rest = NULL;
+
+	for (char *part = strtok_r(copy, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
+		if (streq(part, "..")) {
+			const char *last = strrchr(buf_str(&tidy), '/');
+
+			if (last)
+				buf_truncate(&tidy, (size_t)(last - tidy.data));
+		} else if (!streq(part, ".")) {
+			buf_printf(&tidy, "/%s", part);
+		}
+	}
+	if (!tidy.len)
+		buf_add_byte(&tidy, '/');
+	return buf_detach(&tidy);
+}
+
+static bool is_name(const char *text, size_t len)
+{
+	return len >= 1 && len <= MOUNT_NAME_MAX && strchr(ALPHANUMERIC, *text) &&
+	       strspn(text, NAME_CHARACTERS) >= len;
+}
+
+static bool names_directory(const char *text)
+{
+	struct err ignored = { 0 };
+	AUTO(free) char *path = *text ? path_absolute(text, &ignored) : NULL;
+	struct stat st;
+
+	return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+bool mount_words_parse(struct mount_words *words, const char *text, struct err *err)
+{
+	const char *rest = text;
+	size_t name_len = strcspn(text, "=/");
+
+	if (text[name_len] == '=' && (is_name(text, name_len) || !names_directory(text))) {
+		words->name = xstrndup(text, name_len);
+		rest += name_len + 1;
+	}
+
+	AUTO(free) char *path = xstrdup(rest);
+	char *colon = strrchr(path, ':');
+
+	if (colon && colon[1] == '/' && !names_directory(path)) {
+		words->guest = xstrdup(colon + 1);
+		*colon = '\0';
+	}
+	if (!*path) {
+		err_set(err, ERR_INVALID, "cannot mount '%s': it names no directory", text);
+		return err_hint(err, "write [NAME=]PATH[:GUEST], such as app=. or .:/srv/app");
+	}
+	words->path = path_absolute(path, err);
+	return words->path;
+}
+
+void mount_words_release(struct mount_words *words)
+{
+	free(words->name);
+	free(words->guest);
+	free(words->path);
+	*words = (struct mount_words){ 0 };
+}
+
+/* The last component, with one dash for each run of characters that a name cannot have. */
+static char *default_name(const char *path)
+{
+	const char *at = strrchr(path, '/') + 1;
+	struct buf name = { 0 };
+
+	at += strcspn(at, ALPHANUMERIC);
+	while (*at) {
+		size_t len = strspn(at, NAME_CHARACTERS);
+
+		if (name.len)
+			buf_add_byte(&name, '-');
+		buf_add(&name, at, len);
+		at += len + strcspn(at + len, NAME_CHARACTERS);
+	}
+	if (!name.len)
+		buf_add_str(&name, "mount");
+	buf_truncate(&name, MIN(name.len, MOUNT_NAME_MAX));
+	return buf_detach(&name);
+}
+
+static bool guest_needs(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(needed_dirs); i++)
+		if (streq(path, needed_dirs[i]))
+			return true;
+	for (size_t i = 0; i < ARRAY_SIZE(system_trees); i++)
+		if (path_is_within(path, system_trees[i]))
+			return !path_is_within(path, "/dev/shm");
+	return false;
+}
+
+static bool add_target(struct mount_spec *spec, const char *path, struct err *err)
+{
+	AUTO(free) char *target = tidy_path(path);
+
+	if (*path != '/' || strlen(target) >= PATH_MAX)
+		return err_set(err, ERR_INVALID, "'%s' is not an absolute guest path", path);
+	if (guest_needs(target)) {
+		err_set(err, ERR_INVALID, "cannot mount %s at %s: the guest needs its own",
+			spec->host_path, target);
+		return err_hint(err, spec->targets.count ? "leave out --preserve-paths"
+							 : "choose another guest path");
+	}
+	if (!strlist_contains(&spec->targets, target))
+		strlist_add(&spec->targets, target);
+	return true;
+}
+
+/* With .. after a symlink, the tidy form of a path is another directory. */
+static bool tidy_form_leads_to(const char *path, const char *real_path)
+{
+	AUTO(free) char *tidy = tidy_path(path);
+	AUTO(free) char *real = realpath(tidy, NULL);
+
+	return real && streq(real, real_path);
+}
+
+static bool find_host_directory(struct mount_spec *spec, const char *path, struct err *err)
+{
+	struct stat st;
+
+	if (*path != '/')
+		return err_set(err, ERR_INVALID, "cannot mount '%s': it is not absolute", path);
+	spec->host_path = realpath(path, NULL);
+	if (!spec->host_path || stat(spec->host_path, &st) < 0) {
+		err_sys(err, errno, "cannot mount %s", path);
+		err->kind = ERR_INVALID;
+		return err_hint(err, "give a directory that exists, as [NAME=]PATH[:/GUEST/PATH]");
+	}
+	if (!S_ISDIR(st.st_mode)) {
+		err_set(err, ERR_INVALID, "cannot mount %s: it is not a directory", path);
+		return err_hint(err, "mount the directory that holds it, or use esq cp");
+	}
+	return true;
+}
+
+bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words, bool read_only,
+			bool preserve_paths, struct err *err)
+{
+	if (words->name && !is_name(words->name, strlen(words->name))) {
+		err_set(err, ERR_INVALID, "'%s' is not a mount name", words->name);
+		return err_hint(err,
+				"use up to %d letters, digits, '.', '_' and '-', starting with "
+				"a letter or digit",
+				MOUNT_NAME_MAX);
+	}
+	if (!find_host_directory(spec, words->path, err))
+		return false;
+
+	AUTO(free) char *typed = tidy_form_leads_to(words->path, spec->host_path)
+					 ? tidy_path(words->path)
+					 : xstrdup(spec->host_path);
+	AUTO(free) char *named_after = tidy_path(words->guest ? words->guest : typed);
+
+	spec->read_only = read_only;
+	spec->name = words->name ? xstrdup(words->name) : default_name(named_after);
+
+	AUTO(free) char *usual = path_join(MOUNTS_GUEST_DIR, spec->name);
+
+	return add_target(spec, words->guest ? words->guest : usual, err) &&
+	       (!preserve_paths ||
+		(add_target(spec, typed, err) && add_target(spec, spec->host_path, err)));
+}
+
+bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *other, struct err *err)
+{
+	if (streq(spec->name, other->name)) {
+		err_set(err, ERR_CONFLICT, "cannot mount %s: the name '%s' is taken by %s",
+			spec->host_path, spec->name, other->host_path);
+		return err_hint(err, "give it another name, as NAME=PATH");
+	}
+	if (spec->read_only != other->read_only &&
+	    (path_is_within(spec->host_path, other->host_path) ||
+	     path_is_within(other->host_path, spec->host_path))) {
+		err_set(err, ERR_CONFLICT,
+			"cannot mount %s: it overlaps %s, and only one of them is read-only",
+			spec->host_path, other->host_path);
+		return err_hint(err, "give both the same mode, or use --hide");
+	}
+	for (size_t i = 0; i < spec->targets.count; i++) {
+		if (!strlist_contains(&other->targets, spec->targets.items[i]))
+			continue;
+		err_set(err, ERR_CONFLICT, "cannot mount %s at %s: '%s' is mounted there",
+			spec->host_path, spec->targets.items[i], other->name);
+		return err_hint(err, "choose another guest path, as PATH:GUEST");
+	}
+	return true;
+}
+
+void mount_spec_release(struct mount_spec *spec)
+{
+	free(spec->name);
+	free(spec->host_path);
+	strlist_release(&spec->targets);
+	*spec = (struct mount_spec){ 0 };
+}
