@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/disk_tasks.h"
+#include "agent/unpack_task.h"
 #include "util/mem.h"
 
 static const struct {
@@ -11,6 +12,7 @@ static const struct {
 } tasks[] = {
 	{ "shutdown", shutdown_task },
 	{ "sync", sync_task },
+	{ "unpack", unpack_task },
 };
 
 task_fn *task_find(const char *name)

@@ -42,6 +42,8 @@ const struct opt_group image_option_group = {
 		(const struct opt[]){
 			{ "image", 0, "IMAGE", "An image or a save to start from (default alpine)",
 			  COMPLETE_DIRECTORY },
+			{ "base-version", 0, "VERSION",
+			  "Use this release of Quicksand's Alpine, as an old save may need" },
 			{ 0 },
 		},
 };
@@ -52,6 +54,7 @@ struct store_options store_options_from_args(const struct args *args)
 		.cache_dir = args_value(args, "cache-dir"),
 		.index_url = args_value(args, "index-url"),
 		.wheel_dir = args_value(args, "wheel-dir"),
+		.base_version = args_value(args, "base-version"),
 	};
 }
 

@@ -6,13 +6,17 @@
 #define ESQ_IMAGE_BASE_H
 
 #include "image/image.h"
+#include "util/json.h"
 
 #define BASE_MANIFEST "image.json"
 #define BASE_KERNEL "kernel"
 #define BASE_INITRD "initrd"
 #define BASE_DISK "disk.qcow2"
 
-/* Downloads one of Quicksand's on first use. An unknown name is ERR_NOT_FOUND. */
+/*
+ * Downloads one of Quicksand's on first use; NAME@VERSION is another release of it. An unknown name
+ * is ERR_NOT_FOUND.
+ */
 struct image *base_open(const struct store *store, const char *name, const struct arch *arch,
 			struct err *err);
 
@@ -22,11 +26,18 @@ struct image *base_read(const char *dir, struct err *err);
 /* Whether Quicksand publishes an image of that name which esq can download. */
 bool base_is_builtin(const char *name);
 
-/* Whether an imported image may have that name. */
+/* Whether a base image may have that name, and the same as an error for a new one. */
 bool base_name_is_valid(const char *name);
+bool base_check_new_name(const char *name, struct err *err);
 
 /* The store entry of a base image, present or not; NULL if none can have that name. */
 char *base_entry(const struct store *store, const char *name, const struct arch *arch);
+
+/* The reverse, for the host's CPU; NULL if the path is no such entry. The caller frees both. */
+char *base_name_of_entry(const struct store *store, const char *path);
+
+/* The name of the imported image that has this disk, or NULL. It tries `likely` first. */
+char *base_find_build(const struct store *store, const char *likely, const char *disk_sha256);
 
 struct base_description {
 	const char *name;
@@ -34,9 +45,14 @@ struct base_description {
 	const char *distribution;
 	const struct arch *arch;
 	const char *wheel_version; /* NULL for an imported image */
+	const char *const *env; /* may be NULL */
 };
 
 /* Completes a directory that has the kernel, the initrd and the disk, by writing its manifest. */
 bool base_finish(const char *dir, const struct base_description *description, struct err *err);
+
+/* A manifest's content, which the caller owns, and the reverse: an image with no files yet. */
+cJSON *base_describe(const struct image *image);
+struct image *base_from_description(const cJSON *manifest, const char *path, struct err *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "image/sha256.h"
 #include "util/files.h"
 #include "util/lazy.h"
 #include "util/report.h"
@@ -15,6 +16,7 @@
 #define CONNECT_SECONDS 15L
 #define STALL_SECONDS 60L
 #define MAX_REDIRECTS 10L
+#define MAX_UNSIZED_FILE (4 * (uint64_t)GIB)
 #define MAX_CA_FILE (16 * MIB)
 
 DEFINE_AUTO(curl_easy_cleanup, CURL *)
@@ -29,6 +31,7 @@ struct transfer {
 	int fd;
 	const char *label;
 	uint64_t done, limit;
+	uint64_t size; /* 0 if it is unknown */
 	bool too_long;
 	int write_errno;
 	char reason[CURL_ERROR_SIZE];
@@ -152,7 +155,7 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 	}
 	transfer->done += len;
 	if (transfer->label)
-		report_progress(transfer->label, transfer->done, transfer->limit);
+		report_progress(transfer->label, transfer->done, transfer->size);
 	return len;
 }
 
@@ -252,7 +255,7 @@ static CURLcode attempt(struct transfer *transfer)
 	if (transfer->label)
 		report_progress(NULL, 0, 0);
 	/* Without a Content-Length, a cut looks like the end. */
-	if (code == CURLE_OK && !transfer->page && transfer->done < transfer->limit)
+	if (code == CURLE_OK && transfer->done < transfer->size)
 		return CURLE_PARTIAL_FILE;
 	return code;
 }
@@ -307,25 +310,49 @@ bool download_page(const char *url, const char *accept, size_t max_bytes, struct
 	return *final_url;
 }
 
-bool download_file(const char *url, const char *path, uint64_t size, const char *label,
-		   struct err *err)
+static bool complete_file(const struct download *download, const char *path, uint64_t present,
+			  struct err *err)
 {
-	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	struct stat st;
-
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return err_sys(err, errno, "cannot create %s", path);
-	if ((uint64_t)st.st_size >= size)
+	if (download->size && present >= download->size)
 		return true;
 
+	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return err_sys(err, errno, "cannot create %s", path);
+
 	struct transfer transfer = {
-		.url = url, .fd = fd, .label = label, .done = (uint64_t)st.st_size, .limit = size
+		.url = download->url,
+		.fd = fd,
+		.label = download->label,
+		.done = present,
+		.limit = download->size ? download->size : MAX_UNSIZED_FILE,
+		.size = download->size,
 	};
 	AUTO(curl_easy_cleanup) CURL *curl = new_handle(&transfer, err);
 
 	if (!curl || !perform(&transfer, err))
 		return false;
-	if (close(take_fd(&fd)) < 0)
+	if (ftruncate(fd, (off_t)transfer.done) < 0 || close(take_fd(&fd)) < 0)
 		return err_sys(err, errno, "cannot write %s", path);
 	return true;
+}
+
+bool download_file(const struct download *download, const char *path, struct err *err)
+{
+	AUTO(free) char *shown = url_without_secrets(download->url);
+	struct stat st;
+	uint64_t present = stat(path, &st) == 0 ? (uint64_t)st.st_size : 0;
+
+	if (!complete_file(download, path, present, err))
+		return false;
+	if (sha256_verify(path, download->sha256, shown, err))
+		return true;
+	if (!present || err->kind != ERR_INVALID)
+		return false;
+
+	/* The fault may lie in what an earlier run left. */
+	*err = (struct err){ 0 };
+	return complete_file(download, path, 0, err) &&
+	       sha256_verify(path, download->sha256, shown, err);
 }

@@ -12,12 +12,18 @@
 bool download_page(const char *url, const char *accept, size_t max_bytes, struct buf *page,
 		   char **final_url, struct err *err);
 
+struct download {
+	const char *url;
+	const char *label; /* for the progress bar */
+	uint64_t size; /* 0 if it is unknown */
+	const char *sha256;
+};
+
 /*
- * Completes the file at path to size bytes, going on from what it holds. What arrived stays there
- * after a network failure. The caller verifies the content.
+ * Completes the file at path, going on from what it holds, and verifies it. What arrived stays
+ * there after a failure. A wrong hash is ERR_INVALID.
  */
-bool download_file(const char *url, const char *path, uint64_t size, const char *label,
-		   struct err *err);
+bool download_file(const struct download *download, const char *path, struct err *err);
 
 /*
  * The address that a link on the page at base leads to, or NULL if there is none. It gets base's

@@ -1,10 +1,108 @@
 #include "image/image.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "image/base.h"
+#include "image/pin.h"
+#include "image/qcow2.h"
+#include "image/recipe.h"
+#include "image/save.h"
+#include "util/files.h"
+#include "util/text.h"
+
+static struct image *open_save(const struct store *store, const char *dir, struct err *err)
+{
+	bool ours = recipe_owns_entry(store, dir);
+	/* Only what is ours records its use. */
+	AUTO(close) int hold = ours ? store_ensure(dir, NULL, NULL, err) : store_hold(dir, err);
+	AUTO(save_free) struct save *save = hold < 0 ? NULL : save_read(dir, err);
+
+	if (!save)
+		return NULL;
+	if (save->arch != arch_host()) {
+		err_set(err, ERR_INVALID,
+			"cannot load the save %s: it is for %s, and this host is %s", dir,
+			save->arch->name, arch_host()->name);
+		return NULL;
+	}
+
+	AUTO(free) char *base = save_choose_base(save, store);
+	AUTO(image_close) struct image *image = base_open(store, base, save->arch, err);
+
+	if (!image) {
+		err_wrap(err, "cannot load the save %s", dir);
+		return NULL;
+	}
+	image_add_hold(image, take_fd(&hold));
+	image->in_user_folder = !ours;
+	return save_apply(save, image, err) ? take_ptr(&image) : NULL;
+}
+
+static char *find_prepared(const struct store *store, const char *name)
+{
+	AUTO(free) char *entry =
+		name[0] == '/' ? xstrdup(name) : xasprintf("%s/images/%s", store->cache, name);
+
+	return recipe_owns_entry(store, entry) ? take_ptr(&entry) : NULL;
+}
+
+static struct image *refuse_path(const char *path, struct err *err)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0) {
+		err_set(err, ERR_NOT_FOUND, "there is no save at %s", path);
+	} else if (S_ISDIR(st.st_mode)) {
+		err_set(err, ERR_INVALID, "%s is not a save: it has no " SAVE_MANIFEST, path);
+	} else {
+		err_set(err, ERR_INVALID, "%s is a file, and a save is a folder", path);
+		err_hint(err,
+			 "`esq image import` takes an export, or an archive of a root file system");
+	}
+	return NULL;
+}
 
 struct image *image_open(const struct store *store, const char *name, struct err *err)
 {
-	return base_open(store, name ? name : DEFAULT_IMAGE, arch_host(), err);
+	if (!name)
+		return base_open(store, DEFAULT_IMAGE, arch_host(), err);
+
+	AUTO(free) char *base_name = base_name_of_entry(store, name);
+
+	if (base_name)
+		return base_open(store, base_name, arch_host(), err);
+	if (skip_prefix(name, store->state) && pin_exists(name))
+		return pin_open(name, err);
+
+	AUTO(free) char *dir = find_prepared(store, name);
+
+	if (!dir && *name)
+		dir = save_find(name);
+	if (dir)
+		return open_save(store, dir, err);
+	if (strchr(name, '/'))
+		return refuse_path(name, err);
+
+	struct image *image = base_open(store, name, arch_host(), err);
+
+	if (!image && err->kind == ERR_NOT_FOUND && !base_is_builtin(name) && path_exists(name)) {
+		*err = (struct err){ 0 };
+		return refuse_path(name, err);
+	}
+	return image;
+}
+
+bool image_add_layer(struct image *image, const char *path, struct err *err)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return err_sys(err, errno, "cannot read %s", path);
+	if (!qcow2_inspect(fd, &image->disk_bytes, err))
+		return err_wrap(err, "%s", path);
+	strlist_add(&image->layers, path);
+	return true;
 }
 
 void image_add_hold(struct image *image, int hold)
@@ -30,5 +128,6 @@ void image_close(struct image *image)
 	free(image->kernel);
 	free(image->initrd);
 	strlist_release(&image->layers);
+	strlist_release(&image->env);
 	free(image);
 }

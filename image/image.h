@@ -18,7 +18,7 @@ struct image_base {
 
 struct image {
 	struct image_base base;
-	char *dir; /* the store entry or the save that has the top layer */
+	char *dir; /* where its top layer is kept; as a name, it opens just this image again */
 	char *label; /* for people, and for /health */
 	char *id; /* hex digits that change whenever any file below does */
 	const struct arch *arch;
@@ -26,6 +26,8 @@ struct image {
 	char *initrd;
 	struct strlist layers; /* qcow2 files, lowest first; their backing names mean nothing */
 	uint64_t disk_bytes; /* the top layer's virtual size */
+	struct strlist env; /* NAME=VALUE that a container image gives its commands */
+	bool in_user_folder; /* the layers over its base are, so a person may overwrite them */
 	int *holds; /* from store_ensure: they keep the files in use */
 	size_t hold_count;
 };
@@ -38,6 +40,9 @@ struct image {
 struct image *image_open(const struct store *store, const char *name, struct err *err);
 void image_close(struct image *image);
 DEFINE_AUTO(image_close, struct image *)
+
+/* Checks a qcow2 file and lays it on top. */
+bool image_add_layer(struct image *image, const char *path, struct err *err);
 
 /* Takes over a descriptor from store_ensure. */
 void image_add_hold(struct image *image, int hold);

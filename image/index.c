@@ -3,11 +3,13 @@
 #include <ctype.h>
 
 #include "image/download.h"
+#include "image/sha256.h"
 #include "util/json.h"
 #include "util/text.h"
 
 #define MAX_PAGE (8 * MIB)
 #define PAGE_TYPES "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+#define HASH_MARK "#sha256="
 #define SPACE " \t\r\n\f"
 
 static char *json_link(const char *page, size_t len, const char *file)
@@ -20,9 +22,12 @@ static char *json_link(const char *page, size_t len, const char *file)
 	cJSON_ArrayForEach(item, files) {
 		const char *name = json_string(json_get(item, "filename"));
 		const char *url = json_string(json_get(item, "url"));
+		const char *hash = json_string(json_get(json_get(item, "hashes"), "sha256"));
 
+		/* In the form that an HTML page has. */
 		if (name && url && streq(name, file))
-			return xstrdup(url);
+			return hash && !strchr(url, '#') ? xasprintf("%s" HASH_MARK "%s", url, hash)
+							 : xstrdup(url);
 	}
 	return NULL;
 }
@@ -154,6 +159,13 @@ char *index_page_link(const char *page, size_t len, const char *file)
 	if (text[strspn(text, SPACE)] == '{')
 		return json_link(text, strlen(text), file);
 	return html_link(text, file);
+}
+
+const char *index_link_sha256(const char *link)
+{
+	const char *hash = skip_prefix(link + strcspn(link, "#"), HASH_MARK);
+
+	return hash && sha256_is_valid(hash) ? hash : NULL;
 }
 
 char *index_find_file(const char *index_url, const char *package, const char *file, struct err *err)

@@ -11,4 +11,7 @@ char *index_find_file(const char *index_url, const char *package, const char *fi
 /* The file's link on a JSON or HTML page, perhaps relative; NULL if there is none. No I/O. */
 char *index_page_link(const char *page, size_t len, const char *file);
 
+/* The hash that the index gave for such a link or address, or NULL. It points into link. */
+const char *index_link_sha256(const char *link);
+
 #endif

@@ -66,6 +66,7 @@ bool store_open(struct store *store, const struct store_options *options, struct
 	const char *index = given_or_env(options->index_url, "PIP_INDEX_URL");
 
 	*store = (struct store){ .index_url = xstrdup(index ? index : DEFAULT_INDEX) };
+	store->base_version = options->base_version ? xstrdup(options->base_version) : NULL;
 	if (find_paths(store, options, err))
 		return true;
 	store_close(store);
@@ -78,6 +79,7 @@ void store_close(struct store *store)
 	free(store->state);
 	free(store->index_url);
 	free(store->wheel_dir);
+	free(store->base_version);
 	*store = (struct store){ 0 };
 }
 
@@ -109,8 +111,7 @@ static void claim_release(struct claim *claim)
 
 static bool claim_try(struct claim *claim, const char *entry, struct err *err)
 {
-	const char *slash = strrchr(entry, '/');
-	const char *name = slash ? slash + 1 : entry;
+	const char *name = path_name(entry);
 
 	claim->parent = path_parent(entry);
 	claim->lock_path = xasprintf("%s/" LOCK_PREFIX "%s", claim->parent, name);
@@ -186,9 +187,14 @@ static int lock_entry(const char *entry, int operation, struct err *err)
 	}
 }
 
+int store_hold(const char *entry, struct err *err)
+{
+	return lock_entry(entry, LOCK_SH, err);
+}
+
 static int hold_entry(const char *entry, struct err *err)
 {
-	int hold = lock_entry(entry, LOCK_SH, err);
+	int hold = store_hold(entry, err);
 
 	/* A read-only cache works too, so this may fail. */
 	if (hold >= 0)
@@ -233,7 +239,7 @@ int store_ensure(const char *entry, store_build_fn *build, void *context, struct
 	return hold_entry(entry, err);
 }
 
-static bool check_unused(const char *entry, struct err *err)
+bool store_check_unused(const char *entry, struct err *err)
 {
 	AUTO(close) int lock = lock_entry(entry, LOCK_EX | LOCK_NB, err);
 
@@ -250,7 +256,8 @@ bool store_replace(const char *entry, store_build_fn *build, void *context, stru
 	bool exists = path_exists(entry);
 
 	/* Checked before the long build as a courtesy, and after it for safety. */
-	if ((exists && !check_unused(entry, err)) || !build_staging(&claim, build, context, err))
+	if ((exists && !store_check_unused(entry, err)) ||
+	    !build_staging(&claim, build, context, err))
 		return false;
 	if (!exists)
 		return publish(&claim, entry, err);
@@ -282,6 +289,28 @@ bool store_remove(const char *entry, bool force, struct err *err)
 	close_fd(&lock);
 	/* The rename must reach the disk first, or a crash could leave half an entry. */
 	return sync_path(claim.parent, err) && remove_tree(claim.staging, err);
+}
+
+bool store_copy_file(const char *from, const char *to, struct err *err)
+{
+	AUTO(close) int source = open(from, O_RDONLY | O_CLOEXEC);
+	struct stat st;
+
+	if (source < 0 || fstat(source, &st) < 0)
+		return err_sys(err, errno, "cannot read %s", from);
+
+	AUTO(close) int copy = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+
+	if (copy < 0)
+		return err_sys(err, errno, "cannot create %s", to);
+	if (!copy_sparse(source, copy, (uint64_t)st.st_size, err))
+		return err_wrap(err, "cannot copy %s", from);
+	return close(take_fd(&copy)) == 0 || err_sys(err, errno, "cannot write %s", to);
+}
+
+bool store_share_file(const char *from, const char *to, struct err *err)
+{
+	return link(from, to) == 0 || store_copy_file(from, to, err);
 }
 
 bool store_list(const char *dir, struct strlist *entries, struct err *err)

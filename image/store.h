@@ -10,6 +10,7 @@ struct store_options {
 	const char *cache_dir;
 	const char *index_url;
 	const char *wheel_dir;
+	const char *base_version; /* of Quicksand's image, unless a save names its own */
 };
 
 struct store {
@@ -17,6 +18,7 @@ struct store {
 	char *state; /* absolute; holds user data */
 	char *index_url;
 	char *wheel_dir; /* NULL unless wheels come from a folder */
+	char *base_version; /* NULL for the pinned one */
 };
 
 /* Works out the paths. Creates nothing. */
@@ -37,14 +39,26 @@ typedef bool store_build_fn(const char *staging, void *context, struct err *err)
  */
 int store_ensure(const char *entry, store_build_fn *build, void *context, struct err *err);
 
+/* Keeps a directory in use as store_ensure does, but changes nothing in or beside it. */
+int store_hold(const char *entry, struct err *err);
+
 /*
  * Builds an entry anew and swaps it with the old one, if any, in one step. An old one that is in
  * use is ERR_CONFLICT.
  */
 bool store_replace(const char *entry, store_build_fn *build, void *context, struct err *err);
 
+/* ERR_CONFLICT if the entry is in use just now. */
+bool store_check_unused(const char *entry, struct err *err);
+
 /* Removes an entry in one step. One in use is ERR_CONFLICT, unless force is set. */
 bool store_remove(const char *entry, bool force, struct err *err);
+
+/* For a builder: copies a file to a new name, keeping its holes. */
+bool store_copy_file(const char *from, const char *to, struct err *err);
+
+/* The same for a file that never changes, by a hard link where that is possible. */
+bool store_share_file(const char *from, const char *to, struct err *err);
 
 /* The paths of the entries in a directory, sorted. */
 bool store_list(const char *dir, struct strlist *entries, struct err *err);

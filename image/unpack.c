@@ -35,12 +35,6 @@ bool unpack_error(struct archive *reader, const char *what, struct err *err)
 		       reason && *reason ? reason : "it is damaged");
 }
 
-static bool too_large(const char *what, uint64_t max_bytes, struct err *err)
-{
-	return err_set(err, ERR_INVALID, "%s unpacks to more than %s", what,
-		       format_size(max_bytes).text);
-}
-
 bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, const char *what,
 		   struct err *err)
 {
@@ -56,7 +50,8 @@ bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, co
 			return true;
 		total += (size_t)got;
 	}
-	return too_large(what, max_bytes, err);
+	return err_set(err, ERR_INVALID, "%s unpacks to more than %s", what,
+		       format_size(max_bytes).text);
 }
 
 bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *out, const char *what,
@@ -86,35 +81,29 @@ bool path_climbs(const char *path)
 	return false;
 }
 
-struct extraction {
-	struct archive *reader;
-	const char *zip;
-	uint64_t written, max_bytes;
-	char *chunk;
-};
-
-static bool write_member(struct extraction *job, const char *path, bool executable, struct err *err)
+bool unpack_to_file(struct archive *reader, const char *path, mode_t mode, uint64_t *room,
+		    const char *what, struct err *err)
 {
 	AUTO(free) char *parent = path_parent(path);
 
 	if (!make_dirs(parent, err))
 		return false;
 
-	AUTO(close) int fd =
-		open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0755 : 0644);
+	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	AUTO(free) char *chunk = xmalloc(CHUNK_SIZE);
 	la_ssize_t got;
 
 	if (fd < 0)
 		return err_sys(err, errno, "cannot create %s", path);
-	while ((got = archive_read_data(job->reader, job->chunk, CHUNK_SIZE)) > 0) {
-		job->written += (uint64_t)got;
-		if (job->written > job->max_bytes)
-			return too_large(job->zip, job->max_bytes, err);
-		if (!write_all(fd, job->chunk, (size_t)got))
+	while ((got = archive_read_data(reader, chunk, CHUNK_SIZE)) > 0) {
+		if ((uint64_t)got > *room)
+			return err_set(err, ERR_INVALID, "%s unpacks to more than it may", what);
+		*room -= (uint64_t)got;
+		if (!write_all(fd, chunk, (size_t)got))
 			return err_sys(err, errno, "cannot write %s", path);
 	}
 	if (got < 0)
-		return unpack_error(job->reader, job->zip, err);
+		return unpack_error(reader, what, err);
 	if (close(take_fd(&fd)) < 0)
 		return err_sys(err, errno, "cannot write %s", path);
 	return true;
@@ -139,8 +128,6 @@ bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t m
 		struct err *err)
 {
 	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
-	AUTO(free) char *chunk = xmalloc(CHUNK_SIZE);
-	struct extraction job = { reader, zip, 0, max_bytes, chunk };
 	struct archive_entry *entry;
 	int status;
 
@@ -160,8 +147,9 @@ bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t m
 			continue;
 
 		AUTO(free) char *path = xasprintf("%s/%s", dir, name);
+		mode_t mode = archive_entry_perm(entry) & 0100 ? 0755 : 0644;
 
-		if (!write_member(&job, path, archive_entry_perm(entry) & 0100, err))
+		if (!unpack_to_file(reader, path, mode, &max_bytes, zip, err))
 			return false;
 	}
 	return status == ARCHIVE_EOF || unpack_error(reader, zip, err);

@@ -22,6 +22,10 @@ bool unpack_error(struct archive *reader, const char *what, struct err *err);
 bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, const char *what,
 		   struct err *err);
 
+/* Writes it to a new file, making its parents, and takes its size from *room. */
+bool unpack_to_file(struct archive *reader, const char *path, mode_t mode, uint64_t *room,
+		    const char *what, struct err *err);
+
 /* Appends data to out, decompressed if it is compressed. */
 bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *out, const char *what,
 		  struct err *err);

@@ -1,5 +1,6 @@
 #include "image/wheel.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -13,6 +14,7 @@
 #include "util/text.h"
 
 #define MAX_UNPACKED (8 * GIB)
+#define MAX_VERSION 32
 #define PART_SUFFIX ".whl.part"
 
 static const struct wheel pinned[] = {
@@ -41,6 +43,20 @@ const struct wheel *wheel_find(const char *package, const struct arch *arch)
 	return NULL;
 }
 
+struct wheel wheel_at_version(const struct wheel *wheel, const char *version)
+{
+	if (!version || streq(version, wheel->version))
+		return *wheel;
+	return (struct wheel){ wheel->package, version, wheel->os, wheel->arch, wheel->tag };
+}
+
+bool wheel_version_is_valid(const char *version)
+{
+	size_t len = strspn(version, "0123456789.abcr");
+
+	return !version[len] && len <= MAX_VERSION && isdigit((unsigned char)version[0]);
+}
+
 char *wheel_entry(const struct store *store, const struct wheel *wheel)
 {
 	return xasprintf("%s/wheels/%s-%s-%s", store->cache, wheel->package, wheel->version,
@@ -49,9 +65,10 @@ char *wheel_entry(const struct store *store, const struct wheel *wheel)
 
 bool wheel_owns_entry(const char *entry)
 {
-	const char *name = strrchr(entry, '/') + 1;
+	const char *name = path_name(entry);
 
-	return skip_prefix(name, WHEEL_QEMU "-") || skip_prefix(name, WHEEL_ALPINE "-");
+	return !has_suffix(name, PART_SUFFIX) &&
+	       (skip_prefix(name, WHEEL_QEMU "-") || skip_prefix(name, WHEEL_ALPINE "-"));
 }
 
 bool wheel_pins_entry(const struct store *store, const char *entry)
@@ -75,23 +92,11 @@ static char *file_name(const struct wheel *wheel)
 	return name;
 }
 
-static bool verify(const struct wheel *wheel, const char *path, const char *shown, struct err *err)
-{
-	struct sha256 found;
-
-	if (!sha256_file(path, &found, err))
-		return false;
-	if (streq(found.hex, wheel->sha256))
-		return true;
-	err_set(err, ERR_INVALID, "%s has the wrong SHA-256: expected %s, found %s", shown,
-		wheel->sha256, found.hex);
-	return err_hint(err, "it is damaged or was altered, and was not used; get it elsewhere");
-}
-
 static bool check_local(const struct wheel *wheel, const char *path, struct err *err)
 {
+	/* For a release that esq does not pin, the user's own folder is the authority. */
 	if (path_exists(path))
-		return verify(wheel, path, path, err);
+		return !wheel->sha256 || sha256_verify(path, wheel->sha256, path, err);
 	err_set(err, ERR_NOT_FOUND, "cannot find %s", path);
 	return err_hint(
 		err,
@@ -104,26 +109,26 @@ static bool fetch(const struct store *store, const struct wheel *wheel, const ch
 {
 	AUTO(free) char *file = file_name(wheel);
 	AUTO(free) char *url = index_find_file(store->index_url, wheel->package, file, err);
-	struct stat st;
-	bool resumes = stat(part, &st) == 0 && st.st_size > 0;
 
-	if (!url)
+	if (!url) {
+		if (err->kind == ERR_NOT_FOUND && !wheel->sha256)
+			err_hint(err, "`pip index versions %s` lists the releases", wheel->package);
 		return false;
-	report_note("downloading %s %s (%s)", wheel->package, wheel->version,
-		    format_size(wheel->size).text);
-	if (!download_file(url, part, wheel->size, wheel->package, err))
-		return false;
-	if (verify(wheel, part, file, err))
-		return true;
-	if (!resumes || err->kind != ERR_INVALID)
-		return false;
+	}
 
-	/* The fault may lie in what an earlier run left. */
-	*err = (struct err){ 0 };
-	if (truncate(part, 0) < 0)
-		return err_sys(err, errno, "cannot write %s", part);
-	return download_file(url, part, wheel->size, wheel->package, err) &&
-	       verify(wheel, part, file, err);
+	const struct download download = {
+		.url = url,
+		.label = wheel->package,
+		.size = wheel->size,
+		.sha256 = wheel->sha256 ? wheel->sha256 : index_link_sha256(url),
+	};
+
+	if (!download.sha256) {
+		err_set(err, ERR_INVALID, "the index gives no SHA-256 for %s", file);
+		return err_hint(err, "download it yourself, and name its folder with --wheel-dir");
+	}
+	report_note("downloading %s %s", wheel->package, wheel->version);
+	return download_file(&download, part, err);
 }
 
 static bool unpack_download(const struct store *store, const struct wheel *wheel,
@@ -172,7 +177,7 @@ uint64_t wheel_sweep_downloads(const struct store *store)
 	for (size_t i = 0; i < paths.count; i++) {
 		const char *path = paths.items[i];
 
-		if (!has_suffix(path, PART_SUFFIX) || !wheel_owns_entry(path))
+		if (!has_suffix(path, PART_SUFFIX) || !skip_prefix(path_name(path), "quicksand-"))
 			continue;
 
 		AUTO(close) int lock = lock_file(path, LOCK_EX | LOCK_NB, &ignored);

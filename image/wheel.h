@@ -14,12 +14,16 @@ struct wheel {
 	const char *os; /* as os_name */
 	const char *arch; /* as struct arch's name */
 	const char *tag;
-	uint64_t size;
-	const char *sha256;
+	uint64_t size; /* 0 unless it is pinned */
+	const char *sha256; /* NULL unless it is pinned; the index then gives it */
 };
 
 /* The pinned build for this operating system and that CPU, or NULL. */
 const struct wheel *wheel_find(const char *package, const struct arch *arch);
+
+/* Another release of a pinned wheel, or with a NULL version that one. It borrows version. */
+struct wheel wheel_at_version(const struct wheel *wheel, const char *version);
+bool wheel_version_is_valid(const char *version);
 
 /* The store entry for what the wheel holds. The caller frees it. */
 char *wheel_entry(const struct store *store, const struct wheel *wheel);

@@ -125,8 +125,6 @@ void sandbox_stop(struct sandbox *sandbox)
 
 bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
 {
-	const struct strlist *below = &sandbox->image->layers;
-
 	if (!sandbox_task(sandbox, STRINGS("shutdown"), NULL, 0, NULL, err) ||
 	    !machine_pause(sandbox->machine, err))
 		return err_wrap(err, "cannot shut the guest down");
@@ -135,8 +133,8 @@ bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
 
 	if (out < 0)
 		return err_sys(err, errno, "cannot create %s", path);
-	return merge_layers(sandbox->qemu, &sandbox->disk, below->count,
-			    below->items[below->count - 1], out, err);
+	return merge_layers(sandbox->qemu, &sandbox->disk, 1, sandbox->image->layers.items[0], out,
+			    err);
 }
 
 const struct sandbox_info *sandbox_info(const struct sandbox *sandbox)

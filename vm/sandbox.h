@@ -26,8 +26,8 @@ void sandbox_stop(struct sandbox *sandbox);
 DEFINE_AUTO(sandbox_stop, struct sandbox *)
 
 /*
- * Ends the guest's programs, closes its disk cleanly, and writes all that differs from the image to
- * a new qcow2 layer at path. Only sandbox_stop may follow.
+ * Ends the guest's programs, closes its disk cleanly, and writes all that differs from the base
+ * image to a new qcow2 layer at path. Only sandbox_stop may follow.
  */
 bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err);
 

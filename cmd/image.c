@@ -1,0 +1,42 @@
+#include "cmd/image.h"
+
+#include <stdio.h>
+
+#include "cmd/output.h"
+#include "cmd/vm_options.h"
+#include "image/catalog.h"
+
+bool image_store_from_args(struct store *store, const struct args *args, struct err *err)
+{
+	const struct store_options options = store_options_from_args(args);
+
+	return store_open(store, &options, err);
+}
+
+bool image_print_made(const struct store *store, const char *dir, const struct args *args,
+		      struct err *err)
+{
+	AUTO(catalog_release) struct catalog catalog = { 0 };
+	const struct catalog_item *item =
+		catalog_load(&catalog, store, err) ? catalog_find(&catalog, store, dir, err) : NULL;
+
+	if (!item)
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *row = catalog_describe(item);
+
+	if (args_flag(args, "json"))
+		print_json(row);
+	else
+		puts(item->name);
+	return true;
+}
+
+const struct command cmd_image = {
+	.name = "image",
+	.summary = "Prepare, list, import and remove images and saves",
+	.subcommands =
+		(const struct command *const[]){ &cmd_image_prepare, &cmd_image_ls,
+						 &cmd_image_inspect, &cmd_image_rm, &cmd_image_gc,
+						 &cmd_image_import, &cmd_image_export, NULL },
+};

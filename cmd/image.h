@@ -1,0 +1,21 @@
+/* The subcommands of `esq image`. */
+#ifndef ESQ_CMD_IMAGE_H
+#define ESQ_CMD_IMAGE_H
+
+#include "cmd/command.h"
+#include "image/store.h"
+
+extern const struct command cmd_image_prepare, cmd_image_ls, cmd_image_inspect, cmd_image_rm,
+	cmd_image_gc, cmd_image_import, cmd_image_export;
+
+/* clang-format off */
+#define IMAGE_JSON_OPTION { "json", 0, NULL, "Print the result as JSON" }
+/* clang-format on */
+
+bool image_store_from_args(struct store *store, const struct args *args, struct err *err);
+
+/* Prints the name that --image takes for the image at dir, or with --json its row of `ls`. */
+bool image_print_made(const struct store *store, const char *dir, const struct args *args,
+		      struct err *err);
+
+#endif

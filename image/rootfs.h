@@ -1,0 +1,40 @@
+/* A root file system in a tar archive, perhaps compressed. A bad one is ERR_INVALID. */
+#ifndef ESQ_IMAGE_ROOTFS_H
+#define ESQ_IMAGE_ROOTFS_H
+
+#include "util/buf.h"
+#include "util/err.h"
+
+struct rootfs {
+	int fd; /* borrowed; a file, since it is read twice */
+	const char *name; /* borrowed; for messages */
+	char *top; /* the one folder that everything is in, or NULL */
+	char *distribution; /* VERSION_ID of os-release, or "" */
+	uint64_t members;
+	uint64_t content_bytes;
+	uint64_t disk_bytes; /* an upper bound of what the members take in ext4 */
+};
+
+/* Reads the whole archive, checks every member and fills the fields after name. */
+bool rootfs_survey(struct rootfs *rootfs, struct err *err);
+void rootfs_release(struct rootfs *rootfs);
+#define auto_rootfs_release rootfs_release
+
+/* Takes the next part of a stream for the agent's unpack task (mux/unpack_stream.h). */
+struct tree_sink {
+	bool (*write)(void *context, const void *data, size_t len, struct err *err);
+	void *context;
+};
+
+/* Sends the members of a surveyed archive. */
+bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, struct err *err);
+
+/*
+ * Sends a tar archive of /lib/modules. Each NAME.ko.gz becomes NAME.ko, since Debian's modprobe
+ * knows no gzip, and a symlink keeps the name that the module indexes use.
+ */
+bool rootfs_send_modules(const struct buf *tar, const struct tree_sink *sink, struct err *err);
+
+bool rootfs_send_end(const struct tree_sink *sink, struct err *err);
+
+#endif

@@ -1,0 +1,127 @@
+#include "vm/job.h"
+
+#include "util/clock.h"
+#include "util/report.h"
+#include "util/text.h"
+
+#define KEPT_OUTPUT (256 * KIB)
+#define MAX_LINE (4 * KIB)
+
+struct vm_options job_vm_options(const struct vm_options *user, const struct image *image)
+{
+	struct vm_options options = VM_OPTIONS_DEFAULT;
+
+	options.store = user->store;
+	options.image = image->dir;
+	options.cpus = user->cpus;
+	options.memory_mib = MAX(options.memory_mib, user->memory_mib);
+	options.accel = user->accel;
+	options.boot_timeout_ms = user->boot_timeout_ms;
+	return options;
+}
+
+bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err)
+{
+	spec.pipe_stdin = true;
+	spec.merge_stderr = true;
+	job->process = sandbox_spawn(sandbox, &spec, err);
+	return job->process;
+}
+
+void job_release(struct job *job)
+{
+	process_free(job->process);
+	buf_release(&job->output);
+}
+
+static void show_lines(struct job *job)
+{
+	const char *end = buf_str(&job->output) + job->output.len;
+
+	while (job->unshown) {
+		const char *line = end - job->unshown;
+		size_t len = 0;
+
+		while (len < MIN(job->unshown, MAX_LINE) && line[len] != '\n' && line[len] != '\r')
+			len++;
+		if (len == job->unshown && !job->ended)
+			return;
+		if (len && job->show)
+			report_note("  %.*s", (int)len, line);
+		job->unshown -= len + (len < job->unshown && len < MAX_LINE);
+	}
+}
+
+static bool take_event(struct job *job, const struct process_event *event, struct err *err)
+{
+	if (event->type == PROCESS_FAILED) {
+		*err = *event->error;
+		return err_wrap(err, "cannot %s", job->action);
+	}
+	if (event->type == PROCESS_EXITED) {
+		job->ended = true;
+		job->result = event->result;
+	} else if (event->type == PROCESS_STDOUT || event->type == PROCESS_STDERR) {
+		buf_add(&job->output, event->data, event->len);
+		job->unshown += event->len;
+	}
+	show_lines(job);
+	if (job->output.len > KEPT_OUTPUT)
+		buf_consume(&job->output, job->output.len - KEPT_OUTPUT);
+	return true;
+}
+
+/* Takes one event, or else waits until something may have changed. */
+static bool step(struct job *job, unsigned wants, struct err *err)
+{
+	struct pollfd fds[PROCESS_POLL_FDS];
+	struct process_event event;
+
+	if (process_next(job->process, wants, &event))
+		return take_event(job, &event, err);
+
+	int64_t deadline = process_poll_setup(job->process, wants, fds);
+
+	if (poll(fds, PROCESS_POLL_FDS, ms_until(deadline)) < 0 && errno != EINTR)
+		return err_sys(err, errno, "cannot wait for the guest");
+	return true;
+}
+
+static bool explain_end(const struct job *job, struct err *err)
+{
+	if (job->result.timed_out)
+		err_set(err, ERR_TIMEOUT, "cannot %s: it took too long", job->action);
+	else if (job->result.signal)
+		err_set(err, ERR_FAILED, "cannot %s: signal %d ended it", job->action,
+			job->result.signal);
+	else
+		err_set(err, ERR_FAILED, "cannot %s: it ended with status %d", job->action,
+			job->result.exit_code);
+	/* Lines that were shown stand right above the error already. */
+	return !job->show && err_detail(err, buf_str(&job->output), job->output.len);
+}
+
+bool job_write(struct job *job, const void *data, size_t len, struct err *err)
+{
+	for (size_t done = 0; done < len;) {
+		if (job->ended)
+			return explain_end(job, err);
+
+		size_t taken = process_write(job->process, (const char *)data + done, len - done);
+
+		done += taken;
+		if (!taken && !step(job, WANT_OUTPUT | WANT_STDIN_ROOM, err))
+			return false;
+	}
+	return true;
+}
+
+bool job_finish(struct job *job, struct err *err)
+{
+	if (!job->ended)
+		process_end_stdin(job->process);
+	while (!job->ended)
+		if (!step(job, WANT_OUTPUT, err))
+			return false;
+	return job->result.exit_code == 0 || explain_end(job, err);
+}

@@ -1,0 +1,32 @@
+/* A long command in a guest, with its input streamed and its output shown line by line. */
+#ifndef ESQ_VM_JOB_H
+#define ESQ_VM_JOB_H
+
+#include "vm/sandbox.h"
+
+struct job {
+	struct process *process;
+	const char *action; /* completes "cannot ..." */
+	bool show; /* report each line of output */
+	struct buf output; /* the end of stdout and stderr together */
+	size_t unshown; /* how many of its last bytes are not yet a whole line */
+	bool ended;
+	struct process_result result;
+};
+
+/* A VM of image for such work: the user's machine, with none of their mounts or network. */
+struct vm_options job_vm_options(const struct vm_options *user, const struct image *image);
+
+/* Fill action and show first. The spec's stdin and stderr settings are ignored. */
+bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err);
+
+/* Blocks until the data is queued. It is a failure if the command has ended. */
+bool job_write(struct job *job, const void *data, size_t len, struct err *err);
+
+/* Ends the input and waits. A status other than 0 is a failure, with the output as its detail. */
+bool job_finish(struct job *job, struct err *err);
+
+void job_release(struct job *job);
+#define auto_job_release job_release
+
+#endif
