@@ -7,6 +7,7 @@
 	ROW(cmd_serve) \
 	ROW(cmd_stop) \
 	ROW(cmd_image) \
+	ROW(cmd_doctor) \
 	ROW(cmd_completion) \
 	ROW(cmd_help)
 /* clang-format on */

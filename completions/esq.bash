@@ -1,0 +1,178 @@
+# Made by `esq completion bash`.
+
+_esq_command() {
+	case $1 in
+	'esq')
+		path='esq'
+		options='--version --debug --help'
+		offer=(-W 'exec serve stop image doctor completion help') ;;
+	'esq exec')
+		path='esq exec'
+		options='--tty --env --cwd --timeout --no-stdin --fresh --image --base-version --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
+	'esq serve')
+		path='esq serve'
+		options='--port --detach --max-processes --image --base-version --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-d) ;;
+	'esq stop')
+		path='esq stop'
+		options='--port --all --debug --help'
+		offer=(-W '') ;;
+	'esq image')
+		path='esq image'
+		options='--debug --help'
+		offer=(-W 'prepare ls inspect rm gc import export') ;;
+	'esq image prepare')
+		path='esq image prepare'
+		options='--json --image --base-version --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
+	'esq image ls' | 'esq image list')
+		path='esq image ls'
+		options='--json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
+	'esq image inspect')
+		path='esq image inspect'
+		options='--json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-d) ;;
+	'esq image rm' | 'esq image remove')
+		path='esq image rm'
+		options='--force --json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-d) ;;
+	'esq image gc')
+		path='esq image gc'
+		options='--days --all --dry-run --json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
+	'esq image import')
+		path='esq image import'
+		options='--name --force --json --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-f) ;;
+	'esq image export')
+		path='esq image export'
+		options='--base-version --json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-f) ;;
+	'esq doctor')
+		path='esq doctor'
+		options='--accel --json --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
+	'esq completion')
+		path='esq completion'
+		options='--debug --help'
+		offer=(-W 'bash zsh fish') ;;
+	'esq help')
+		path='esq help'
+		options='--debug --help'
+		offer=(-W 'exec serve stop image doctor completion help') ;;
+	esac
+}
+
+_esq_value() {
+	case $1 in
+	'esq exec --env' | 'esq exec -e') offer=(-W '') ;;
+	'esq exec --cwd' | 'esq exec -C') offer=(-W '') ;;
+	'esq exec --timeout') offer=(-W '') ;;
+	'esq exec --image') offer=(-d) ;;
+	'esq exec --base-version') offer=(-W '') ;;
+	'esq exec --cpus') offer=(-W '') ;;
+	'esq exec --memory') offer=(-W '') ;;
+	'esq exec --disk-size') offer=(-W '') ;;
+	'esq exec --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq exec --boot-timeout') offer=(-W '') ;;
+	'esq exec --mount-rw') offer=(-d) ;;
+	'esq exec --mount-ro') offer=(-d) ;;
+	'esq exec --mount' | 'esq exec -v') offer=(-d) ;;
+	'esq exec --hide') offer=(-W '') ;;
+	'esq exec --guest-only') offer=(-W '') ;;
+	'esq exec --cache-dir') offer=(-d) ;;
+	'esq exec --index-url') offer=(-W '') ;;
+	'esq exec --wheel-dir') offer=(-d) ;;
+	'esq serve --port') offer=(-W '') ;;
+	'esq serve --max-processes') offer=(-W '') ;;
+	'esq serve --image') offer=(-d) ;;
+	'esq serve --base-version') offer=(-W '') ;;
+	'esq serve --cpus') offer=(-W '') ;;
+	'esq serve --memory') offer=(-W '') ;;
+	'esq serve --disk-size') offer=(-W '') ;;
+	'esq serve --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq serve --boot-timeout') offer=(-W '') ;;
+	'esq serve --mount-rw') offer=(-d) ;;
+	'esq serve --mount-ro') offer=(-d) ;;
+	'esq serve --mount' | 'esq serve -v') offer=(-d) ;;
+	'esq serve --hide') offer=(-W '') ;;
+	'esq serve --guest-only') offer=(-W '') ;;
+	'esq serve --cache-dir') offer=(-d) ;;
+	'esq serve --index-url') offer=(-W '') ;;
+	'esq serve --wheel-dir') offer=(-d) ;;
+	'esq stop --port') offer=(-W '') ;;
+	'esq image prepare --image') offer=(-d) ;;
+	'esq image prepare --base-version') offer=(-W '') ;;
+	'esq image prepare --cpus') offer=(-W '') ;;
+	'esq image prepare --memory') offer=(-W '') ;;
+	'esq image prepare --disk-size') offer=(-W '') ;;
+	'esq image prepare --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image prepare --boot-timeout') offer=(-W '') ;;
+	'esq image prepare --cache-dir') offer=(-d) ;;
+	'esq image prepare --index-url') offer=(-W '') ;;
+	'esq image prepare --wheel-dir') offer=(-d) ;;
+	'esq image ls --cache-dir') offer=(-d) ;;
+	'esq image ls --index-url') offer=(-W '') ;;
+	'esq image ls --wheel-dir') offer=(-d) ;;
+	'esq image inspect --cache-dir') offer=(-d) ;;
+	'esq image inspect --index-url') offer=(-W '') ;;
+	'esq image inspect --wheel-dir') offer=(-d) ;;
+	'esq image rm --cache-dir') offer=(-d) ;;
+	'esq image rm --index-url') offer=(-W '') ;;
+	'esq image rm --wheel-dir') offer=(-d) ;;
+	'esq image gc --days') offer=(-W '') ;;
+	'esq image gc --cache-dir') offer=(-d) ;;
+	'esq image gc --index-url') offer=(-W '') ;;
+	'esq image gc --wheel-dir') offer=(-d) ;;
+	'esq image import --name') offer=(-W '') ;;
+	'esq image import --cpus') offer=(-W '') ;;
+	'esq image import --memory') offer=(-W '') ;;
+	'esq image import --disk-size') offer=(-W '') ;;
+	'esq image import --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image import --boot-timeout') offer=(-W '') ;;
+	'esq image import --cache-dir') offer=(-d) ;;
+	'esq image import --index-url') offer=(-W '') ;;
+	'esq image import --wheel-dir') offer=(-d) ;;
+	'esq image export --base-version') offer=(-W '') ;;
+	'esq image export --cache-dir') offer=(-d) ;;
+	'esq image export --index-url') offer=(-W '') ;;
+	'esq image export --wheel-dir') offer=(-d) ;;
+	'esq doctor --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq doctor --cache-dir') offer=(-d) ;;
+	'esq doctor --index-url') offer=(-W '') ;;
+	'esq doctor --wheel-dir') offer=(-d) ;;
+	*) return 1 ;;
+	esac
+}
+
+_esq() {
+	local typed=${COMP_WORDS[COMP_CWORD]} path=esq option='' options offer word i
+	COMPREPLY=()
+	for ((i = 1; i < COMP_CWORD; i++)); do
+		word=${COMP_WORDS[i]}
+		if [[ $option ]]; then
+			[[ $word == = ]] || option=
+		elif [[ $word == -- ]]; then
+			return
+		elif _esq_value "$path $word"; then
+			option=$word
+		else
+			_esq_command "$path $word"
+		fi
+	done
+	_esq_command "$path"
+	if [[ $option ]]; then
+		_esq_value "$path $option"
+		typed=${typed#=}
+	elif [[ $typed == -* ]]; then
+		offer=(-W "$options")
+	fi
+	[[ ${offer[0]} == -W ]] || compopt -o filenames 2>/dev/null
+	while IFS= read -r word; do
+		COMPREPLY+=("$word")
+	done < <(compgen "${offer[@]}" -- "$typed")
+}
+
+complete -F _esq esq

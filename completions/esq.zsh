@@ -1,0 +1,246 @@
+#compdef esq
+# Made by `esq completion zsh`.
+
+_esq() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'exec:Run a command in a VM'
+		'serve:Serve a VM to coding agents and scripts over HTTP'
+		'stop:Stop a running sandbox'
+		'image:Prepare, list, import and remove images and saves'
+		'doctor:Check that this machine can run VMs'
+		'completion:Print a shell'\''s completion script'
+		'help:Show help for esq or a command'
+	)
+	_arguments -s -C \
+		{-V,--version}'[Show esq'\''s version]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	exec) _esq_exec ;;
+	serve) _esq_serve ;;
+	stop) _esq_stop ;;
+	image) _esq_image ;;
+	doctor) _esq_doctor ;;
+	completion) _esq_completion ;;
+	help) _esq_help ;;
+	esac
+}
+
+_esq_exec() {
+	_arguments -s -S \
+		{-t,--tty}'[Give the command a terminal]' \
+		'*'{-e+,--env=}'[Set a variable, or pass on its value here]:KEY[=VALUE]: ' \
+		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
+		'*--timeout=[Kill the command after this long]:SECONDS: ' \
+		{-n,--no-stdin}'[Leave stdin unread]' \
+		'--fresh[Use a new VM even if one is running]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_serve() {
+	_arguments -s -S \
+		'*--port=[Listen on this port, or any free one for 0 (default 8688)]:N: ' \
+		{-d,--detach}'[Run in the background; return once it is ready]' \
+		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_stop() {
+	_arguments -s -S \
+		'*--port=[Stop this directory'\''s server on that port]:N: ' \
+		{-a,--all}'[Stop all of this directory'\''s servers, if there are any]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_image() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'prepare:Get an image ready to start'
+		'ls:List the images and saves that --image can name'
+		'inspect:Show what an image or a save is made of'
+		'rm:Remove images or saves'
+		'gc:Free what the cache no longer needs'
+		'import:Add an image from a root file system or an export'
+		'export:Write an image or a save as one file, for another machine'
+	)
+	_arguments -s -C \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	prepare) _esq_image_prepare ;;
+	ls | list) _esq_image_ls ;;
+	inspect) _esq_image_inspect ;;
+	rm | remove) _esq_image_rm ;;
+	gc) _esq_image_gc ;;
+	import) _esq_image_import ;;
+	export) _esq_image_export ;;
+	esac
+}
+
+_esq_image_prepare() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_image_ls() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_image_inspect() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_image_rm() {
+	_arguments -s -S \
+		{-f,--force}'[Also one that a VM runs from or a save lies over]' \
+		'--json[Print the result as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_image_gc() {
+	_arguments -s -S \
+		'*--days=[Count as idle after N days unused (default 14)]:N: ' \
+		{-a,--all}'[Also remove downloads and prepared images]' \
+		{-n,--dry-run}'[Only show what would go]' \
+		'--json[Print the result as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_image_import() {
+	_arguments -s -S \
+		'*--name=[What --image will call it; an export has its own]:NAME: ' \
+		{-f,--force}'[Replace one of that name]' \
+		'--json[Print the result as JSON]' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files'
+}
+
+_esq_image_export() {
+	_arguments -s -S \
+		'*--base-version=[As for `esq exec`]:VERSION: ' \
+		'--json[Print the result as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files'
+}
+
+_esq_doctor() {
+	_arguments -s -S \
+		'*--accel=[The accelerator to check (default\: ESQ_ACCEL, else auto)]:NAME:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'--json[Print the checks as JSON]' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_completion() {
+	_arguments -s -S \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:(bash zsh fish)'
+}
+
+_esq_help() {
+	_arguments -s -S \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:(exec serve stop image doctor completion help)'
+}
+
+# Loaded from fpath on the first Tab, or else read at start-up.
+if [[ $funcstack[1] == _esq ]]; then
+	_esq "$@"
+else
+	compdef _esq esq
+fi

@@ -1,0 +1,62 @@
+"""esq doctor. Every run here has a TCG accelerator, so that none reaches /dev/kvm."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+
+def doctor(esq, *args, env=None):
+    result = esq.run("doctor", "--json", *args, env=env, check=False)
+    report = json.loads(result.stdout)
+    assert report["ok"] == (result.returncode == 0)
+    return result.returncode, {check["name"]: check for check in report["checks"]}
+
+
+def test_a_first_run_passes_and_downloads_nothing(esq, tmp_path):
+    cache = tmp_path / "new" / "cache"
+    status, checks = doctor(esq, "--cache-dir", cache, "--index-url", "http://127.0.0.1:1/")
+    assert status == 0
+    assert list(checks) == ["host", "libraries", "cache", "state", "qemu", "accelerator", "image"]
+    assert checks["cache"]["detail"].startswith(f"{cache}, ")
+    assert checks["accelerator"]["detail"].startswith("tcg")
+    assert checks["image"]["detail"] == "alpine will be downloaded on first use"
+
+
+def test_it_sees_what_a_run_left_in_the_cache(esq):
+    esq.run("exec", "--", "true")
+    _, checks = doctor(esq, "--accel", "tcg-single")
+    assert checks["image"]["detail"] == "alpine is in the cache"
+    assert "qemu-system-" in checks["qemu"]["detail"]
+    assert checks["accelerator"]["detail"] == "tcg-single"
+
+
+def test_each_failure_is_named_and_the_other_checks_still_run(esq, tmp_path):
+    (tmp_path / "file").touch()
+    env = {"ESQ_QEMU": tmp_path / "no-qemu", "XDG_STATE_HOME": tmp_path / "file"}
+    status, checks = doctor(esq, env=env)
+    assert status == 1
+    assert [name for name in checks if checks[name]["status"] == "failed"] == ["state", "qemu"]
+    assert "no-qemu" in checks["qemu"]["detail"]
+
+    table = esq.run("doctor", env=env, check=False).stdout
+    assert f"cannot write in {tmp_path}/file: Not a directory\n" in table
+    assert "hint: set XDG_STATE_HOME to a directory of your own\n" in table
+
+
+def test_a_bad_accelerator_stops_before_any_check(esq):
+    result = esq.run("doctor", "--accel", "warp", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "warp" in result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_under_tcg_the_hardware_is_not_even_looked_at(esq, tmp_path):
+    trace = tmp_path / "trace"
+    # LeakSanitizer cannot work in a traced process.
+    env = esq.environment({"ASAN_OPTIONS": esq.env["ASAN_OPTIONS"] + ":detect_leaks=0"})
+    command = ["strace", "-f", "-e", "trace=%file", "-o", trace, *esq.argv("doctor")]
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    assert "libcurl" in trace.read_text()
+    assert "/dev/kvm" not in trace.read_text()
