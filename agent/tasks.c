@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/disk_tasks.h"
+#include "agent/network_tasks.h"
 #include "agent/unpack_task.h"
 #include "util/mem.h"
 
@@ -10,8 +11,8 @@ static const struct {
 	const char *name;
 	task_fn *run;
 } tasks[] = {
-	{ "shutdown", shutdown_task },
-	{ "sync", sync_task },
+	{ "raise-nic", raise_nic_task }, { "trust-ca", trust_ca_task },
+	{ "shutdown", shutdown_task },   { "sync", sync_task },
 	{ "unpack", unpack_task },
 };
 

@@ -71,6 +71,11 @@ static bool announce(struct owner *owner, struct server *server, struct sandbox 
 	json_add_string(line, "event", "listening");
 	server_describe(server, line);
 	describe_sandbox(sandbox, line);
+	if (network_proxy(sandbox_info(sandbox)->network)) {
+		AUTO(free) char *url = xasprintf("%s/proxy", json_string(json_get(line, "url")));
+
+		json_add_string(line, "proxyManagementUrl", url);
+	}
 	if (owner->starter < 0) {
 		print_json(line);
 		return true;

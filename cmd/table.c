@@ -8,6 +8,7 @@
 	ROW(cmd_stop) \
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \
+	ROW(cmd_network) \
 	ROW(cmd_completion) \
 	ROW(cmd_help)
 /* clang-format on */

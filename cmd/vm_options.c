@@ -90,6 +90,7 @@ bool vm_options_from_args(struct vm_options *options, const struct args *args, s
 	options->store = store_options_from_args(args);
 	options->image = args_value(args, "image");
 	return read_machine(options, args, err) &&
+	       network_options_from_args(&options->network, args, err) &&
 	       mount_options_from_args(&options->mounts, args, err);
 }
 

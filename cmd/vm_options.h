@@ -4,6 +4,7 @@
 
 #include "cmd/command.h"
 #include "cmd/mount_options.h"
+#include "cmd/network_options.h"
 #include "vm/options.h"
 
 /* --cache-dir, --index-url, --wheel-dir. */
@@ -18,7 +19,7 @@ extern const struct opt_group image_option_group;
 
 /* For the groups of a command that makes a VM. */
 #define VM_OPTION_GROUPS \
-	&image_option_group, &machine_option_group, &mount_option_group, \
+	&image_option_group, &network_option_group, &machine_option_group, &mount_option_group, \
 		&mount_pattern_option_group, &store_option_group
 
 /* Fills options with the defaults and then with what was given. */

@@ -5,14 +5,14 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec serve stop image doctor completion help') ;;
+		offer=(-W 'exec serve stop image doctor network completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --cwd --timeout --no-stdin --fresh --image --base-version --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--tty --env --cwd --timeout --no-stdin --fresh --image --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --max-processes --image --base-version --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --max-processes --image --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
 	'esq stop')
 		path='esq stop'
@@ -54,6 +54,18 @@ _esq_command() {
 		path='esq doctor'
 		options='--accel --json --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
+	'esq network')
+		path='esq network'
+		options='--debug --help'
+		offer=(-W 'log allow') ;;
+	'esq network log')
+		path='esq network log'
+		options='--follow --denied --json --debug --help'
+		offer=(-W '') ;;
+	'esq network allow')
+		path='esq network allow'
+		options='--json --debug --help'
+		offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq completion')
 		path='esq completion'
 		options='--debug --help'
@@ -61,7 +73,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec serve stop image doctor completion help') ;;
+		offer=(-W 'exec serve stop image doctor network completion help') ;;
 	esac
 }
 
@@ -72,6 +84,11 @@ _esq_value() {
 	'esq exec --timeout') offer=(-W '') ;;
 	'esq exec --image') offer=(-d) ;;
 	'esq exec --base-version') offer=(-W '') ;;
+	'esq exec --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq exec --proxy-config') offer=(-f) ;;
+	'esq exec --upstream-proxy') offer=(-W '') ;;
+	'esq exec --upstream-ca') offer=(-f) ;;
+	'esq exec --network') offer=(-W 'none mounts-only full') ;;
 	'esq exec --cpus') offer=(-W '') ;;
 	'esq exec --memory') offer=(-W '') ;;
 	'esq exec --disk-size') offer=(-W '') ;;
@@ -89,6 +106,11 @@ _esq_value() {
 	'esq serve --max-processes') offer=(-W '') ;;
 	'esq serve --image') offer=(-d) ;;
 	'esq serve --base-version') offer=(-W '') ;;
+	'esq serve --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq serve --proxy-config') offer=(-f) ;;
+	'esq serve --upstream-proxy') offer=(-W '') ;;
+	'esq serve --upstream-ca') offer=(-f) ;;
+	'esq serve --network') offer=(-W 'none mounts-only full') ;;
 	'esq serve --cpus') offer=(-W '') ;;
 	'esq serve --memory') offer=(-W '') ;;
 	'esq serve --disk-size') offer=(-W '') ;;

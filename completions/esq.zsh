@@ -10,6 +10,7 @@ _esq() {
 		'stop:Stop a running sandbox'
 		'image:Prepare, list, import and remove images and saves'
 		'doctor:Check that this machine can run VMs'
+		'network:Watch and change what a sandbox can reach'
 		'completion:Print a shell'\''s completion script'
 		'help:Show help for esq or a command'
 	)
@@ -24,6 +25,7 @@ _esq() {
 	stop) _esq_stop ;;
 	image) _esq_image ;;
 	doctor) _esq_doctor ;;
+	network) _esq_network ;;
 	completion) _esq_completion ;;
 	help) _esq_help ;;
 	esac
@@ -39,6 +41,12 @@ _esq_exec() {
 		'--fresh[Use a new VM even if one is running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -65,6 +73,12 @@ _esq_serve() {
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -224,6 +238,41 @@ _esq_doctor() {
 		{-h,--help}'[Show this help]'
 }
 
+_esq_network() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'log:Show what the proxy allowed and refused'
+		'allow:Let a running sandbox reach more origins'
+	)
+	_arguments -s -C \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	log) _esq_network_log ;;
+	allow) _esq_network_allow ;;
+	esac
+}
+
+_esq_network_log() {
+	_arguments -s -S \
+		{-f,--follow}'[Go on showing requests until the sandbox stops]' \
+		'--denied[Show only those that were refused or failed]' \
+		'--json[Print each as a line of JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_network_allow() {
+	_arguments -s -S \
+		'--json[Print the new policy as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:(npm pypi apk apt cargo go github anthropic openai)'
+}
+
 _esq_completion() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -235,7 +284,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec serve stop image doctor completion help)'
+		'*:argument:(exec serve stop image doctor network completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

@@ -1,6 +1,8 @@
 #include "serve/discovery.h"
 
 #include "serve/routes.h"
+#include "util/clock.h"
+#include "util/files.h"
 #include "vm/mounts/mounts.h"
 
 static void describe_mounts(struct sandbox *sandbox, cJSON *object)
@@ -10,9 +12,13 @@ static void describe_mounts(struct sandbox *sandbox, cJSON *object)
 
 static void describe_network(struct sandbox *sandbox, cJSON *object)
 {
-	(void)sandbox;
-	json_add_bool(object, "network", false);
-	json_add_bool(object, "proxyEnabled", false);
+	const struct network *network = sandbox_info(sandbox)->network;
+	bool lost = wait_fd(sandbox_failure_fd(sandbox), POLLIN, now_ms());
+
+	json_add_bool(object, "network", network_has_nic(network));
+	json_add_bool(object, "proxyEnabled", network_proxy(network));
+	if (network_proxy(network))
+		json_add_string(object, "proxyTransport", lost ? "disconnected" : "connected");
 }
 
 void describe_sandbox(struct sandbox *sandbox, cJSON *object)

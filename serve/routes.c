@@ -11,12 +11,14 @@ static const struct route routes[] = {
 	{ "/", "GET", ACCESS_PAGE, 0, NULL },
 	{ "/terminal.js", "GET", ACCESS_PAGE, 0, NULL },
 	{ "/proxy", "GET", ACCESS_PAGE, 0, NULL },
-	{ "/proxy/api", "GET, PUT", ACCESS_PROXY_TOKEN, 0, NULL },
+	{ "/proxy/api", "GET, PUT", ACCESS_PROXY_TOKEN, 0, route_proxy_api },
 
 	{ "/esq/v1/status", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
 	  route_status },
 	{ "/esq/v1/stop", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE, route_stop },
 	{ "/esq/v1/process", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_process },
+	{ "/esq/v1/network/log", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_log },
+	{ "/esq/v1/network/allow", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_allow },
 };
 
 static bool has_path(const struct route *route, const struct request *request)

@@ -10,6 +10,7 @@ struct hardware {
 	int machine_version; /* of QEMU's machine type: major * 100 + minor */
 	unsigned cpus;
 	unsigned memory_mib;
+	bool nic;
 };
 
 #endif

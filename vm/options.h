@@ -4,6 +4,7 @@
 
 #include "image/store.h"
 #include "vm/mounts/options.h"
+#include "vm/network.h"
 
 enum accel {
 	ACCEL_AUTO,
@@ -16,6 +17,7 @@ enum accel {
 
 struct vm_options {
 	struct store_options store;
+	struct network_options network;
 	const char *image; /* NULL for the default */
 	unsigned cpus;
 	unsigned memory_mib;

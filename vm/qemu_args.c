@@ -5,7 +5,8 @@
 /* PCI slots are fixed, because a snapshot names each device by its slot. */
 enum {
 	SLOT_PORTS = 1,
-	SLOT_FIRST_DISK = 2
+	SLOT_FIRST_DISK = 2,
+	SLOT_NIC = 8
 };
 
 static const char *accel_option(enum accel accel)
@@ -19,6 +20,13 @@ static void add_port(struct strlist *args, const char *chardev, int number)
 {
 	strlist_add(args, "-device");
 	strlist_printf(args, "virtserialport,chardev=%s,nr=%d", chardev, number);
+}
+
+/* Without ipv6=off the guest would try IPv6 first, also on a host that has no such route. */
+static void add_nic(struct strlist *args)
+{
+	strlist_add_all(args, STRINGS("-netdev", "user,id=net,ipv6=off", "-device"));
+	strlist_printf(args, "virtio-net-pci,addr=%d,netdev=net,romfile=", SLOT_NIC);
 }
 
 void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardware)
@@ -43,6 +51,8 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 	strlist_printf(args, "virtio-serial-pci,addr=%d,max_ports=%d", SLOT_PORTS, PORT_FILES + 1);
 	add_port(args, "mux", PORT_MUX);
 	add_port(args, "files", PORT_FILES);
+	if (hardware->nic)
+		add_nic(args);
 }
 
 void qemu_args_add_disk(struct strlist *args, unsigned index, const char *node)

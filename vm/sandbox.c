@@ -42,6 +42,8 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 		return err_sys(err, errno, "cannot start the sandbox");
 	if (!(sandbox->mounts = mounts_create(&options->mounts, err)))
 		return false;
+	if (!(sandbox->network = network_create(&options->network, err)))
+		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
 	    !(sandbox->image = image_open(&sandbox->store, options->image, err)) ||
 	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
@@ -57,6 +59,7 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 		.machine_version = sandbox->qemu->version,
 		.cpus = options->cpus,
 		.memory_mib = options->memory_mib,
+		.nic = options->network.nic,
 	};
 	return true;
 }
@@ -68,6 +71,7 @@ static void describe(struct sandbox *sandbox)
 	sandbox->info = (struct sandbox_info){
 		.store = &sandbox->store,
 		.image = sandbox->image,
+		.network = sandbox->network,
 		.accelerator = accel_family(sandbox->hardware.accel),
 		.shell = sandbox->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
 		.default_cwd = first_mount ? first_mount : DEFAULT_CWD,
@@ -77,12 +81,14 @@ static void describe(struct sandbox *sandbox)
 			STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/home/agent",
 				"USER=agent", "LOGNAME=agent", "LANG=C.UTF-8", "LC_ALL=C.UTF-8"));
 	strlist_printf(&sandbox->env, "SHELL=%s", sandbox->info.shell);
+	network_add_env(sandbox->network, &sandbox->env);
 }
 
 /* What is in no snapshot's key is set up here, on each new machine. */
 static bool attach(struct sandbox *sandbox, struct err *err)
 {
 	return link_check(sandbox->machine->link, err) &&
+	       network_attach(sandbox->network, sandbox, err) &&
 	       mounts_attach(sandbox->mounts, sandbox->machine->files_port, err);
 }
 
@@ -111,6 +117,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	machine_free(sandbox->machine);
 	mounts_free(sandbox->mounts);
 	sandbox_drop_listeners(sandbox);
+	network_destroy(sandbox->network);
 	fdlist_close(&sandbox->disk);
 	qemu_install_free(sandbox->qemu);
 	image_close(sandbox->image);

@@ -12,6 +12,7 @@ struct sandbox;
 struct sandbox_info {
 	const struct store *store;
 	const struct image *image;
+	struct network *network;
 	const char *accelerator; /* kvm, hvf or tcg */
 	const char *shell; /* /bin/bash, or /bin/sh if the image has no bash */
 	const char *default_cwd;

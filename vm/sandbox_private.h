@@ -22,6 +22,7 @@ struct sandbox {
 	struct store store;
 	struct image *image;
 	struct qemu_install *qemu;
+	struct network *network;
 	struct hardware hardware;
 	struct fdlist disk; /* the image's layers, then ours */
 	struct link_events events;

@@ -63,6 +63,16 @@ static bool warm_up(struct machine *machine, struct err *err)
 	return task_run(guest_process_start(machine->link, &sync, NULL, err), NULL, 0, NULL, err);
 }
 
+/* The driver then loads once, not after each restore. A failure is reported after the restore. */
+static void raise_nic(struct machine *machine)
+{
+	const struct process_spec task = task_spec(STRINGS("raise-nic"), false);
+	struct err ignored;
+
+	task_run(guest_process_start(machine->link, &task, NULL, &ignored), NULL, 0, NULL,
+		 &ignored);
+}
+
 static int create_file(const char *dir, const char *name, struct err *err)
 {
 	AUTO(free) char *path = path_join(dir, name);
@@ -89,6 +99,8 @@ static bool boot_and_pause(const struct warm_spec *spec, const struct fdlist *di
 	if (!machine)
 		return false;
 	report_debug("booted in %d ms", (int)(now_ms() - began));
+	if (spec->hardware->nic)
+		raise_nic(machine);
 	if (warm_up(machine, err) && machine_pause(machine, err) &&
 	    machine_save_state(machine, state, err))
 		return true;

@@ -1,0 +1,77 @@
+/* Reading and changing the proxy's policy and log. */
+#include "serve/routes.h"
+#include "vm/network.h"
+#include "vm/proxy/events.h"
+#include "vm/proxy/policy.h"
+#include "vm/proxy/proxy.h"
+
+static struct proxy *find_proxy(const struct request *request, struct err *err)
+{
+	struct proxy *proxy = network_proxy(sandbox_info(request->lease.sandbox)->network);
+
+	if (!proxy) {
+		err_set(err, ERR_NOT_FOUND, "this sandbox runs without the proxy");
+		err_hint(err, "start it with --allow, --proxy-config or --proxy");
+	}
+	return proxy;
+}
+
+static cJSON *describe_policy(struct proxy *proxy)
+{
+	AUTO(policy_release) struct policy *policy = proxy_policy(proxy);
+	cJSON *reply = cJSON_CreateObject();
+
+	json_add_bool(reply, "enabled", true);
+	json_add(reply, "policy", cJSON_Duplicate(policy->document, true));
+	return reply;
+}
+
+static bool replace_policy(struct request *request, struct proxy *proxy, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *document = request_json(request, err);
+
+	return document && proxy_replace_policy(proxy, document, request_is_trusted(request), err);
+}
+
+bool route_proxy_api(struct request *request, struct err *err)
+{
+	struct proxy *proxy = find_proxy(request, err);
+
+	if (!proxy || (streq(request->method, "PUT") && !replace_policy(request, proxy, err)))
+		return false;
+
+	cJSON *reply = describe_policy(proxy);
+
+	event_log_to_json(proxy_events(proxy), 0, json_add_array(reply, "events"));
+	return reply_json(request, reply);
+}
+
+bool route_network_log(struct request *request, struct err *err)
+{
+	struct proxy *proxy = find_proxy(request, err);
+	const char *given = strlist_get_env(&request->query, "after");
+	uint64_t after = 0;
+
+	if (!proxy)
+		return false;
+	if (given && !parse_uint(given, 0, JSON_MAX_INT, &after))
+		return err_set(err, ERR_INVALID, "after must be an event's id");
+
+	cJSON *reply = cJSON_CreateObject();
+
+	event_log_to_json(proxy_events(proxy), (int64_t)after, json_add_array(reply, "events"));
+	return reply_json(request, reply);
+}
+
+bool route_network_allow(struct request *request, struct err *err)
+{
+	struct proxy *proxy = find_proxy(request, err);
+	AUTO(cJSON_Delete) cJSON *body = proxy ? request_json(request, err) : NULL;
+	const char *origins = json_string(json_get(body, "origins"));
+
+	if (!body)
+		return false;
+	if (!origins || !origins[strspn(origins, ", ")])
+		return err_set(err, ERR_INVALID, "name at least one origin or preset");
+	return proxy_allow(proxy, origins, err) && reply_json(request, describe_policy(proxy));
+}
