@@ -75,8 +75,11 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 		return -1;
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+	int status = sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
 
-	return sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
+	if (status > 0)
+		report_last_refusal(sandbox_info(sandbox)->network);
+	return status;
 }
 
 static int exec_run(const struct args *args, struct err *err)

@@ -1,5 +1,6 @@
 #include "cmd/network_options.h"
 
+#include "util/report.h"
 #include "util/text.h"
 #include "vm/proxy/allow.h"
 
@@ -50,4 +51,12 @@ bool network_options_from_args(struct network_options *options, const struct arg
 		.upstream_ca = args_value(args, "upstream-ca"),
 	};
 	return !mode || read_mode(options, mode, err);
+}
+
+void report_last_refusal(const struct network *network)
+{
+	struct err cause;
+
+	if (!network_all_succeeded(network, &cause))
+		report_note("proxy: %s%s%s", cause.message, *cause.hint ? "; " : "", cause.hint);
 }

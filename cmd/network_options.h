@@ -10,4 +10,7 @@ extern const struct opt_group network_option_group;
 bool network_options_from_args(struct network_options *options, const struct args *args,
 			       struct err *err);
 
+/* For a VM that is about to go, with its log: many clients hide why a CONNECT was refused. */
+void report_last_refusal(const struct network *network);
+
 #endif

@@ -11,6 +11,11 @@ static bool deny_origin(struct exchange *exchange)
 	const char *origin = exchange->origin.text;
 
 	deny(exchange, "%s is not allowed", origin);
+	if (streq(exchange->origin.host, "localhost") || streq(exchange->origin.host, "127.0.0.1"))
+		return err_hint(&exchange->why,
+				"for a server in the guest, set no_proxy=%s; for one on the host, "
+				"use --allow %s",
+				exchange->origin.host, origin);
 	return err_hint(&exchange->why,
 			"to allow it, use --allow %s, or on the host: esq network "
 			"allow %s",

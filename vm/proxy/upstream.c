@@ -10,6 +10,7 @@
 
 #define IDLE_LIMIT 32
 #define ADDRESS_LIFE_MS 60000
+#define CURL_CODE_TOO_LARGE 100
 
 /* A plain client that has closed its sending side may still be reading, or may be gone. */
 #define HALF_CLOSED_GRACE_MS 3000
@@ -272,6 +273,21 @@ bool upstream_needs_whole_url(const struct upstream *upstream)
 	       upstream->origin.scheme == SCHEME_HTTP;
 }
 
+static enum failure failure_for(const struct exchange *exchange, CURLcode code)
+{
+	if (code == CURLE_PEER_FAILED_VERIFICATION)
+		return FAILURE_UPSTREAM_CERTIFICATE;
+	if (code == CURLE_OPERATION_TIMEDOUT)
+		return FAILURE_TIMEOUT;
+	if (code == CURLE_BAD_CONTENT_ENCODING)
+		return FAILURE_UPSTREAM_COMPRESSION;
+
+	/* How libcurl reports a header line over its own limit, before 8.6 and from then on. */
+	if (!exchange->status && (code == CURLE_OUT_OF_MEMORY || code == CURL_CODE_TOO_LARGE))
+		return FAILURE_UPSTREAM_HEAD_SIZE;
+	return FAILURE_UPSTREAM;
+}
+
 static bool explain(const struct upstream *upstream, struct exchange *exchange, CURLcode code)
 {
 	const char *origin = upstream->origin.text;
@@ -285,12 +301,7 @@ static bool explain(const struct upstream *upstream, struct exchange *exchange, 
 				"if that is your company's CA, name its file with --upstream-ca");
 	}
 	return exchange_fail_because(
-		exchange,
-		code == CURLE_PEER_FAILED_VERIFICATION ? FAILURE_UPSTREAM_CERTIFICATE
-		: code == CURLE_OPERATION_TIMEDOUT     ? FAILURE_TIMEOUT
-		: code == CURLE_BAD_CONTENT_ENCODING   ? FAILURE_UPSTREAM_COMPRESSION
-						       : FAILURE_UPSTREAM,
-		"the request to %s failed%s: %s", origin,
+		exchange, failure_for(exchange, code), "the request to %s failed%s: %s", origin,
 		upstream->company_proxy ? " at or beyond the upstream proxy" : "", cause);
 }
 
