@@ -18,4 +18,7 @@ bool image_store_from_args(struct store *store, const struct args *args, struct 
 bool image_print_made(const struct store *store, const char *dir, const struct args *args,
 		      struct err *err);
 
+/* esq serve --prepare-image. */
+bool image_prepare_for_serve(const struct args *args, struct err *err);
+
 #endif

@@ -1,7 +1,33 @@
 #include "cmd/image.h"
 
+#include "cmd/output.h"
 #include "cmd/vm_options.h"
 #include "vm/prepare.h"
+#include "vm/proxy/allow.h"
+
+bool image_prepare_for_serve(const struct args *args, struct err *err)
+{
+	AUTO(store_close) struct store store = { 0 };
+	struct vm_options options;
+
+	if (!image_options_from_args(&options, args, err) ||
+	    !store_open(&store, &options.store, err))
+		return false;
+	options.default_packages = true;
+
+	AUTO(image_close) struct image *image = prepare_for_directory(&store, &options, err);
+
+	if (!image)
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *line = cJSON_CreateObject();
+
+	json_add_string(line, "event", "prepared");
+	json_add_string(line, "image", image->label);
+	json_add_string(line, "reference", image->dir);
+	print_json(line);
+	return true;
+}
 
 static int prepare_run(const struct args *args, struct err *err)
 {
@@ -18,9 +44,23 @@ static int prepare_run(const struct args *args, struct err *err)
 
 const struct command cmd_image_prepare = {
 	.name = "prepare",
-	.summary = "Get an image ready to start",
-	.description = "Downloads what is missing and takes the warm snapshot.",
-	.options = (const struct opt[]){ IMAGE_JSON_OPTION, { 0 } },
+	.summary = "Get an image ready to start, with packages if you name any",
+	.description =
+		"Downloads what is missing, installs the packages and takes the warm snapshot.\n"
+		"`esq exec` and `esq serve` then use that image in this directory:\n"
+		"  esq image prepare --packages git,nodejs\n"
+		"  esq exec -- node -v",
+	.options =
+		(const struct opt[]){
+			{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
+			  .choices = PRESET_NAMES },
+			{ "upstream-proxy", 0, "URL",
+			  "Go out through a company proxy; env reads HTTPS_PROXY" },
+			{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers",
+			  COMPLETE_FILE },
+			IMAGE_JSON_OPTION,
+			{ 0 },
+		},
 	.groups = (const struct opt_group *const[]){ &image_option_group, &machine_option_group,
 						     &store_option_group, NULL },
 	.run = prepare_run,

@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "cmd/image.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
 #include "serve/discovery.h"
@@ -59,6 +60,7 @@ static bool read_options(struct serve_options *options, const struct args *args,
 	    !args_uint(args, "max-processes", 1, MAX_PROCESSES_LIMIT, &max_processes, err))
 		return false;
 	options->port = (uint16_t)port;
+	options->vm.default_packages = true;
 	options->vm.max_processes = (unsigned)max_processes;
 	return true;
 }
@@ -157,6 +159,8 @@ static int serve_run(const struct args *args, struct err *err)
 	bool in_background = owner != NULL;
 	struct serve_options options;
 
+	if (args_flag(args, "prepare-image"))
+		return status_of(image_prepare_for_serve(args, err));
 	if (!read_options(&options, args, err) || (!owner && !(owner = unnamed_claim(err))))
 		return -1;
 	if (args_flag(args, "detach") && !in_background)
@@ -187,6 +191,7 @@ const struct command cmd_serve = {
 			{ "port", 0, "N",
 			  "Listen on this port, or any free one for 0 (default 8688)" },
 			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
+			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
 			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
 			{ 0 },
 		},

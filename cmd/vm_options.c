@@ -42,6 +42,11 @@ const struct opt_group image_option_group = {
 		(const struct opt[]){
 			{ "image", 0, "IMAGE", "An image or a save to start from (default alpine)",
 			  COMPLETE_DIRECTORY },
+			{ "packages", 0, "LIST", "Install these first, once, such as git,nodejs" },
+			{ "run", 0, "SCRIPT", "Then run this script, once", COMPLETE_FILE },
+			{ "mirror", 0, "URL", "Take the packages from this apk or apt mirror" },
+			{ "mirror-key", 0, "FILE", "Trust this key for the mirror's signature",
+			  COMPLETE_FILE },
 			{ "base-version", 0, "VERSION",
 			  "Use this release of Quicksand's Alpine, as an old save may need" },
 			{ 0 },
@@ -81,16 +86,27 @@ static bool read_machine(struct vm_options *options, const struct args *args, st
 		return false;
 	options->cpus = (unsigned)cpus;
 	options->memory_mib = (unsigned)memory_mib;
-	return accel_parse(args_value(args, "accel"), &options->accel, err);
+	return true;
 }
 
-bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
+bool image_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
 {
 	*options = VM_OPTIONS_DEFAULT;
 	options->store = store_options_from_args(args);
 	options->image = args_value(args, "image");
-	return read_machine(options, args, err) &&
-	       network_options_from_args(&options->network, args, err) &&
+	options->recipe = (struct recipe_options){
+		.packages = args_values(args, "packages"),
+		.mirror = args_value(args, "mirror"),
+		.mirror_key = args_value(args, "mirror-key"),
+		.script = args_value(args, "run"),
+	};
+	return accel_parse(args_value(args, "accel"), &options->accel, err) &&
+	       network_options_from_args(&options->network, args, err);
+}
+
+bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
+{
+	return image_options_from_args(options, args, err) && read_machine(options, args, err) &&
 	       mount_options_from_args(&options->mounts, args, err);
 }
 

@@ -14,7 +14,7 @@ struct store_options store_options_from_args(const struct args *args);
 /* --cpus, --memory, --disk-size, --accel, --boot-timeout. */
 extern const struct opt_group machine_option_group;
 
-/* --image. */
+/* --image, --packages and what goes with them. */
 extern const struct opt_group image_option_group;
 
 /* For the groups of a command that makes a VM. */
@@ -24,6 +24,9 @@ extern const struct opt_group image_option_group;
 
 /* Fills options with the defaults and then with what was given. */
 bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
+
+/* The same with only what preparing the image needs: no sizes or mounts. */
+bool image_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
 
 /* The first option given that only a new VM can honour, or NULL. */
 const struct opt *vm_option_given(const struct args *args);

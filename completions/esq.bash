@@ -8,11 +8,11 @@ _esq_command() {
 		offer=(-W 'exec serve stop image doctor network completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --cwd --timeout --no-stdin --fresh --image --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --max-processes --image --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --prepare-image --max-processes --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
 	'esq stop')
 		path='esq stop'
@@ -24,7 +24,7 @@ _esq_command() {
 		offer=(-W 'prepare ls inspect rm gc import export') ;;
 	'esq image prepare')
 		path='esq image prepare'
-		options='--json --image --base-version --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq image ls' | 'esq image list')
 		path='esq image ls'
@@ -83,6 +83,10 @@ _esq_value() {
 	'esq exec --cwd' | 'esq exec -C') offer=(-W '') ;;
 	'esq exec --timeout') offer=(-W '') ;;
 	'esq exec --image') offer=(-d) ;;
+	'esq exec --packages') offer=(-W '') ;;
+	'esq exec --run') offer=(-f) ;;
+	'esq exec --mirror') offer=(-W '') ;;
+	'esq exec --mirror-key') offer=(-f) ;;
 	'esq exec --base-version') offer=(-W '') ;;
 	'esq exec --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq exec --proxy-config') offer=(-f) ;;
@@ -105,6 +109,10 @@ _esq_value() {
 	'esq serve --port') offer=(-W '') ;;
 	'esq serve --max-processes') offer=(-W '') ;;
 	'esq serve --image') offer=(-d) ;;
+	'esq serve --packages') offer=(-W '') ;;
+	'esq serve --run') offer=(-f) ;;
+	'esq serve --mirror') offer=(-W '') ;;
+	'esq serve --mirror-key') offer=(-f) ;;
 	'esq serve --base-version') offer=(-W '') ;;
 	'esq serve --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq serve --proxy-config') offer=(-f) ;;
@@ -125,7 +133,14 @@ _esq_value() {
 	'esq serve --index-url') offer=(-W '') ;;
 	'esq serve --wheel-dir') offer=(-d) ;;
 	'esq stop --port') offer=(-W '') ;;
+	'esq image prepare --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq image prepare --upstream-proxy') offer=(-W '') ;;
+	'esq image prepare --upstream-ca') offer=(-f) ;;
 	'esq image prepare --image') offer=(-d) ;;
+	'esq image prepare --packages') offer=(-W '') ;;
+	'esq image prepare --run') offer=(-f) ;;
+	'esq image prepare --mirror') offer=(-W '') ;;
+	'esq image prepare --mirror-key') offer=(-f) ;;
 	'esq image prepare --base-version') offer=(-W '') ;;
 	'esq image prepare --cpus') offer=(-W '') ;;
 	'esq image prepare --memory') offer=(-W '') ;;

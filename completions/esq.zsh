@@ -40,6 +40,10 @@ _esq_exec() {
 		{-n,--no-stdin}'[Leave stdin unread]' \
 		'--fresh[Use a new VM even if one is running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
@@ -70,8 +74,13 @@ _esq_serve() {
 	_arguments -s -S \
 		'*--port=[Listen on this port, or any free one for 0 (default 8688)]:N: ' \
 		{-d,--detach}'[Run in the background; return once it is ready]' \
+		'--prepare-image[Only prepare the image, and exit]' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
@@ -111,7 +120,7 @@ _esq_image() {
 	local curcontext=$curcontext line state state_descr
 	local -A opt_args
 	local -a children=(
-		'prepare:Get an image ready to start'
+		'prepare:Get an image ready to start, with packages if you name any'
 		'ls:List the images and saves that --image can name'
 		'inspect:Show what an image or a save is made of'
 		'rm:Remove images or saves'
@@ -136,8 +145,15 @@ _esq_image() {
 
 _esq_image_prepare() {
 	_arguments -s -S \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \

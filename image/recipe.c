@@ -24,6 +24,7 @@ void recipe_release(struct recipe *recipe)
 	free(recipe->key_name);
 	buf_release(&recipe->key);
 	buf_release(&recipe->script);
+	strlist_release(&recipe->allow);
 	*recipe = (struct recipe){ 0 };
 }
 
@@ -75,11 +76,17 @@ static bool set_mirror(struct recipe *recipe, const char *url, struct err *err)
 	return true;
 }
 
+bool recipe_options_given(const struct recipe_options *options)
+{
+	return (options->packages && *options->packages) || options->mirror ||
+	       options->mirror_key || options->script;
+}
+
 bool recipe_from_options(struct recipe *recipe, const char *image,
 			 const struct recipe_options *options, struct err *err)
 {
 	*recipe = (struct recipe){ .image = image ? xstrdup(image) : NULL };
-	if (!options->packages && !options->mirror && !options->mirror_key && !options->script)
+	if (!recipe_options_given(options))
 		return true;
 	for (const char *const *list = options->packages; list && *list; list++)
 		if (!add_packages(&recipe->packages, *list, err))
@@ -97,6 +104,8 @@ bool recipe_from_options(struct recipe *recipe, const char *image,
 		err_hint(err, "--run takes the path of a script file");
 		return err_wrap(err, "--run");
 	}
+	if (options->script)
+		strlist_add_all(&recipe->allow, options->allow);
 	return true;
 }
 
@@ -117,6 +126,8 @@ cJSON *recipe_identity(const struct recipe *recipe, const struct image *from)
 	if (recipe->mirror)
 		json_add_string(identity, "mirror", recipe->mirror);
 	add_hash(identity, "mirrorKey", &recipe->key);
+	if (recipe->key_name)
+		json_add_string(identity, "mirrorKeyName", recipe->key_name);
 	json_add_strings(identity, "packages", strlist_vector(&recipe->packages));
 	json_add_string(identity, "quicksandAlpine", from->base.wheel_version);
 	add_hash(identity, "run", &recipe->script);

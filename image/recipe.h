@@ -16,6 +16,7 @@ struct recipe_options {
 	const char *mirror;
 	const char *mirror_key; /* a file */
 	const char *script; /* a file */
+	const char *const *allow; /* what the script may reach, as for --allow */
 };
 
 /* Zero is the default image as it comes. */
@@ -26,11 +27,13 @@ struct recipe {
 	char *key_name;
 	struct buf key;
 	struct buf script;
+	struct strlist allow;
 };
 
 /* Checks the options and reads their files. If any is given, bash and python3 join the packages. */
 bool recipe_from_options(struct recipe *recipe, const char *image,
 			 const struct recipe_options *options, struct err *err);
+bool recipe_options_given(const struct recipe_options *options);
 void recipe_release(struct recipe *recipe);
 #define auto_recipe_release recipe_release
 

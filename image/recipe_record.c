@@ -52,6 +52,7 @@ bool recipe_remember(const struct store *store, const struct recipe *recipe, con
 	json_add_string(record, "mirrorKeyName", recipe->key_name);
 	add_base64(record, "mirrorKey", &recipe->key);
 	add_base64(record, "run", &recipe->script);
+	json_add_strings(record, "allow", strlist_vector(&recipe->allow));
 	return make_dirs(parent, err) && json_write_file(path, record, err);
 }
 
@@ -60,7 +61,8 @@ static bool read_record(const cJSON *record, struct recipe *recipe, char **entry
 	int64_t version;
 
 	if (!json_int(json_get(record, "version"), RECORD_VERSION, RECORD_VERSION, &version) ||
-	    !json_strings(json_get(record, "packages"), &recipe->packages))
+	    !json_strings(json_get(record, "packages"), &recipe->packages) ||
+	    !json_strings(json_get(record, "allow"), &recipe->allow))
 		return false;
 	recipe->image = json_dup_string(json_get(record, "image"));
 	recipe->mirror = json_dup_string(json_get(record, "mirror"));

@@ -14,7 +14,6 @@
 #include "vm/job.h"
 
 #define TARGET "/mnt/import"
-#define STEP_TIMEOUT_MS (600 * INT64_C(1000))
 #define MAX_MODULES_TAR (512 * MIB)
 #define MODULES_ROOM (512 * MIB)
 #define SPARE_INODES 16384
@@ -63,29 +62,22 @@ static bool feed_write(void *context, const void *data, size_t len, struct err *
 	return feed->batch.len < BATCH_SIZE || feed_flush(feed, err);
 }
 
-static struct process_spec shell_spec(const char *const *argv)
-{
-	static const char *const env[] = { "PATH=/usr/sbin:/usr/bin:/sbin:/bin", NULL };
-
-	return (struct process_spec){ .argv = argv, .env = env, .timeout_ms = STEP_TIMEOUT_MS };
-}
-
 static bool run_script(struct sandbox *sandbox, const char *action, const char *script,
 		       const char *argument, struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = action };
 
-	return job_start(&job, sandbox, shell_spec(STRINGS("sh", "-c", script, "sh", argument)),
-			 err) &&
-	       job_finish(&job, err);
+	return job_run_script(&job, sandbox, script, STRINGS(argument), NULL, err);
 }
 
 static bool fetch_modules(struct sandbox *sandbox, struct buf *tar, struct err *err)
 {
-	struct process_spec spec = shell_spec(STRINGS("tar", "-C", "/", "-c", "lib/modules"));
+	const struct process_spec spec = {
+		.argv = STRINGS("tar", "-C", "/", "-c", "lib/modules"),
+		.max_output = MAX_MODULES_TAR,
+	};
 	struct process_result result;
 
-	spec.max_output = MAX_MODULES_TAR;
 	if (!sandbox_run(sandbox, &spec, &(struct run_io){ .out = tar }, &result, err))
 		return false;
 	return result.exit_code == 0 ||

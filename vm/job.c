@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #define KEPT_OUTPUT (256 * KIB)
+#define SCRIPT_TIMEOUT_MS (3600 * INT64_C(1000))
 #define MAX_LINE (4 * KIB)
 
 struct vm_options job_vm_options(const struct vm_options *user, const struct image *image)
@@ -124,4 +125,23 @@ bool job_finish(struct job *job, struct err *err)
 		if (!step(job, WANT_OUTPUT, err))
 			return false;
 	return job->result.exit_code == 0 || explain_end(job, err);
+}
+
+bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script,
+		    const char *const *args, const struct buf *input, struct err *err)
+{
+	AUTO(strlist_release) struct strlist argv = { 0 };
+
+	strlist_add_all(&argv, STRINGS("/bin/sh", "-ec", script, "sh"));
+	strlist_add_all(&argv, args);
+
+	const struct process_spec spec = {
+		.argv = strlist_vector(&argv),
+		.env = STRINGS("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+			       "DEBIAN_FRONTEND=noninteractive"),
+		.timeout_ms = SCRIPT_TIMEOUT_MS,
+	};
+
+	return job_start(job, sandbox, spec, err) &&
+	       (!input || job_write(job, buf_str(input), input->len, err)) && job_finish(job, err);
 }

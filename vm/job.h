@@ -26,6 +26,10 @@ bool job_write(struct job *job, const void *data, size_t len, struct err *err);
 /* Ends the input and waits. A status other than 0 is a failure, with the output as its detail. */
 bool job_finish(struct job *job, struct err *err);
 
+/* All three steps for a shell script. args, which may be NULL, and input are the script's. */
+bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script,
+		    const char *const *args, const struct buf *input, struct err *err);
+
 void job_release(struct job *job);
 #define auto_job_release job_release
 

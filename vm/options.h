@@ -2,7 +2,7 @@
 #ifndef ESQ_VM_OPTIONS_H
 #define ESQ_VM_OPTIONS_H
 
-#include "image/store.h"
+#include "image/recipe.h"
 #include "vm/mounts/options.h"
 #include "vm/network.h"
 
@@ -19,6 +19,9 @@ struct vm_options {
 	struct store_options store;
 	struct network_options network;
 	const char *image; /* NULL for the default */
+	struct recipe_options recipe; /* what to install over it */
+	bool default_packages; /* git and ripgrep, if neither these nor the directory name an image
+				*/
 	unsigned cpus;
 	unsigned memory_mib;
 	uint64_t disk_mib; /* 0 for the default */

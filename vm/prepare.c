@@ -1,11 +1,95 @@
 #include "vm/prepare.h"
 
+#include "util/files.h"
+#include "util/report.h"
 #include "vm/job.h"
+
+#define DEFAULT_PACKAGES "git,ripgrep"
+#define DEFAULT_IMAGE_MIRROR "https://dl-cdn.alpinelinux.org/alpine"
+#define DEFAULT_PROBE_MS 3000
+
+enum choice {
+	CHOICE_GIVEN,
+	CHOICE_RECALLED,
+	CHOICE_DEFAULT_PACKAGES,
+	CHOICE_BARE,
+};
+
+static bool choose_recipe(const struct store *store, const struct vm_options *options,
+			  struct recipe *recipe, enum choice *choice, struct err *err)
+{
+	struct recipe_options given = options->recipe;
+	bool chosen = options->image || store->base_version || given.script ||
+		      (given.packages && *given.packages);
+	AUTO(free) char *entry = NULL;
+
+	*choice = chosen || recipe_options_given(&given) ? CHOICE_GIVEN : CHOICE_RECALLED;
+	if (*choice == CHOICE_RECALLED) {
+		if (recipe_recall(store, recipe, &entry, err))
+			return true;
+		if (err->kind != ERR_NOT_FOUND)
+			return false;
+		*err = (struct err){ 0 };
+		*choice = CHOICE_BARE;
+	}
+
+	const char *const default_packages[] = { DEFAULT_PACKAGES, NULL };
+
+	if (!chosen && options->default_packages) {
+		*choice = CHOICE_DEFAULT_PACKAGES;
+		given.packages = default_packages;
+	}
+	given.allow = options->network.allow;
+	return recipe_from_options(recipe, options->image, &given, err);
+}
+
+/* Nobody asked for these packages, so a machine that is offline still gets its server, and soon. */
+static struct image *prepare_if_possible(const struct store *store,
+					 const struct vm_options *options,
+					 const struct recipe *recipe, struct err *err)
+{
+	AUTO(image_close) struct image *bare = image_open(store, NULL, err);
+
+	if (!bare)
+		return NULL;
+
+	AUTO(free) char *entry = recipe_entry(store, recipe, bare);
+	const char *mirror = recipe->mirror ? recipe->mirror : DEFAULT_IMAGE_MIRROR;
+	struct err failure = { 0 };
+	struct image *image = NULL;
+
+	if (path_exists(entry) || prepare_probe(options, mirror, DEFAULT_PROBE_MS, &failure))
+		image = prepare_recipe(store, options, recipe, &failure);
+	if (image)
+		return image;
+	report_warning("going on without bash, python3, git and ripgrep: %s", failure.message);
+	return take_ptr(&bare);
+}
+
+static struct image *prepare_choice(const struct store *store, const struct vm_options *options,
+				    const struct recipe *recipe, enum choice choice,
+				    struct err *err)
+{
+	struct image *image = prepare_recipe(store, options, recipe, err);
+
+	if (!image && choice == CHOICE_RECALLED) {
+		err_wrap(err, "cannot use the image last prepared from this directory");
+		err_hint(err, "choose another with `esq image prepare`, or give --image alpine");
+	}
+	return image;
+}
 
 struct image *prepare_choose(const struct store *store, const struct vm_options *options,
 			     struct err *err)
 {
-	return image_open(store, options->image, err);
+	AUTO(recipe_release) struct recipe recipe = { 0 };
+	enum choice choice;
+
+	if (!choose_recipe(store, options, &recipe, &choice, err))
+		return NULL;
+	if (choice == CHOICE_DEFAULT_PACKAGES)
+		return prepare_if_possible(store, options, &recipe, err);
+	return prepare_choice(store, options, &recipe, choice, err);
 }
 
 static bool take_snapshot(const struct vm_options *user, const struct image *image, struct err *err)
@@ -23,7 +107,19 @@ static bool take_snapshot(const struct vm_options *user, const struct image *ima
 struct image *prepare_for_directory(const struct store *store, const struct vm_options *options,
 				    struct err *err)
 {
-	AUTO(image_close) struct image *image = prepare_choose(store, options, err);
+	AUTO(recipe_release) struct recipe recipe = { 0 };
+	enum choice choice;
 
-	return image && take_snapshot(options, image, err) ? take_ptr(&image) : NULL;
+	if (!choose_recipe(store, options, &recipe, &choice, err))
+		return NULL;
+	if (!recipe.image && store->base_version)
+		recipe.image = xasprintf(DEFAULT_IMAGE "@%s", store->base_version);
+
+	AUTO(image_close) struct image *image =
+		prepare_choice(store, options, &recipe, choice, err);
+
+	if (!image || !take_snapshot(options, image, err) ||
+	    (choice != CHOICE_BARE && !recipe_remember(store, &recipe, image->dir, err)))
+		return NULL;
+	return take_ptr(&image);
 }

@@ -8,6 +8,7 @@
 #include "util/os.h"
 #include "util/report.h"
 #include "vm/merge.h"
+#include "vm/prepare.h"
 
 #define DEFAULT_CWD "/workspace"
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
@@ -45,7 +46,7 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 	if (!(sandbox->network = network_create(&options->network, err)))
 		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
-	    !(sandbox->image = image_open(&sandbox->store, options->image, err)) ||
+	    !(sandbox->image = prepare_choose(&sandbox->store, options, err)) ||
 	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
 	    !accel_choose(&options->accel, sandbox->image->arch, sandbox->qemu, NULL, err))
 		return false;
@@ -81,6 +82,8 @@ static void describe(struct sandbox *sandbox)
 			STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/home/agent",
 				"USER=agent", "LOGNAME=agent", "LANG=C.UTF-8", "LC_ALL=C.UTF-8"));
 	strlist_printf(&sandbox->env, "SHELL=%s", sandbox->info.shell);
+	for (size_t i = 0; i < sandbox->image->env.count; i++)
+		strlist_put_env(&sandbox->env, sandbox->image->env.items[i]);
 	network_add_env(sandbox->network, &sandbox->env);
 }
 

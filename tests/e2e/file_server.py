@@ -1,0 +1,74 @@
+"""A loopback web server for a folder, which a test can make misbehave."""
+
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+
+@dataclass
+class Answer:
+    """What a fault may change before it is sent."""
+
+    path: str
+    status: int
+    body: bytes
+    fields: dict[str, str]
+    cut_after: int | None = None
+    # With cut_after: keep the connection open until this is set.
+    stall: threading.Event | None = None
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: "FileServer"
+
+    def do_GET(self) -> None:
+        path = unquote(urlsplit(self.path).path)
+        file = self.server.root / path.lstrip("/")
+        file = file / "index.html" if file.is_dir() else file
+        found = file.is_file()
+        answer = Answer(path, 200 if found else 404, file.read_bytes() if found else b"", {})
+        self.server.requests.append((self.command, self.path, dict(self.headers)))
+        wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        if found and wanted and self.server.ranges:
+            size = len(answer.body)
+            answer.status, answer.body = 206, answer.body[int(wanted[1]) :]
+            answer.fields["Content-Range"] = f"bytes {wanted[1]}-{size - 1}/{size}"
+        self.server.fault(answer)
+        self.send_response(answer.status)
+        for name, value in {"Content-Length": str(len(answer.body)), **answer.fields}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(answer.body[: answer.cut_after])
+        if answer.stall:
+            answer.stall.wait()
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class FileServer(ThreadingHTTPServer):
+    block_on_close = False
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.root = root
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.requests: list[tuple[str, str, dict[str, str]]] = []
+        self.ranges = True
+        self.fault: Callable[[Answer], object] = lambda answer: None
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Clients that give up in the middle are what these tests are about."""
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
