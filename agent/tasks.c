@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/disk_tasks.h"
+#include "agent/files/task.h"
 #include "agent/network_tasks.h"
 #include "agent/unpack_task.h"
 #include "util/mem.h"
@@ -13,7 +14,7 @@ static const struct {
 } tasks[] = {
 	{ "raise-nic", raise_nic_task }, { "trust-ca", trust_ca_task },
 	{ "shutdown", shutdown_task },   { "sync", sync_task },
-	{ "unpack", unpack_task },
+	{ "unpack", unpack_task },       { "files", files_task },
 };
 
 task_fn *task_find(const char *name)

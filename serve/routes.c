@@ -17,6 +17,7 @@ static const struct route routes[] = {
 	  route_status },
 	{ "/esq/v1/stop", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE, route_stop },
 	{ "/esq/v1/process", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_process },
+	{ "/esq/v1/fs/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_files, 12 * MIB },
 	{ "/esq/v1/network/log", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_log },
 	{ "/esq/v1/network/allow", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_allow },
 };

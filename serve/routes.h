@@ -27,6 +27,7 @@ route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */
 route_fn route_exec_ws; /* exec_ws.c */
 route_fn route_status, route_stop; /* control.c */
+route_fn route_files; /* files.c */
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow; /* proxy_api.c */
 

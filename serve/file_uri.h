@@ -1,0 +1,15 @@
+/* Guest paths as file: URIs. No I/O. */
+#ifndef ESQ_SERVE_FILE_URI_H
+#define ESQ_SERVE_FILE_URI_H
+
+#include "util/err.h"
+
+/* The path that a URI names, tidied, for the caller to free. Accepts NULL, as a failure. */
+char *file_uri_decode(const char *uri, struct err *err);
+
+char *file_uri_encode(const char *path);
+
+/* A copy of an absolute path with ., .. and spare slashes collapsed as text. */
+char *path_collapse(const char *path);
+
+#endif
