@@ -1,0 +1,75 @@
+"""Mistakes in the network options are named before any VM starts."""
+
+import json
+
+import pytest
+
+CREDENTIAL = {"header": "a", "placeholder": "b", "secretEnv": "KEY"}
+POLICY = {"allow": [{"origin": "https://a.test", "credential": CREDENTIAL}], "guestEnv": {"A": "é"}}
+# Looking for this image is the step after the network options are accepted.
+NO_IMAGE = "no-such-image"
+
+
+def complaint(esq, *options, key="real-secret"):
+    words = ("exec", "--image", NO_IMAGE, *options, "--", "true")
+    result = esq.run(*words, check=False, env={"KEY": key})
+    assert result.returncode == 125 and "real-secret" not in result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_policy_reads_however_it_was_saved(esq, encoding):
+    file = esq.cwd / "ma politique é.json"
+    file.write_text(json.dumps(POLICY, indent=1, ensure_ascii=False), encoding, newline="\r\n")
+    assert NO_IMAGE in complaint(esq, "--proxy-config", file.name)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"allow": [],\n}', "line 2"),
+        ('{"alow": []}', 'did you mean "allow"'),
+        ('{"allow": [{"origin": "https://a.test/"}]}', "allow[0]: origin must be"),
+        (json.dumps(POLICY | {"guestEnv": {"A": "a real-secret"}}), "holds a real secret"),
+        (" " * 262_145, "256"),
+    ],
+    ids=["syntax", "key", "origin", "secret", "size"],
+)
+def test_a_bad_policy_is_named_with_its_cause(esq, text, cause):
+    (esq.cwd / "policy.json").write_text(text)
+    error = complaint(esq, "--proxy-config", "policy.json")
+    assert "policy.json" in error and cause in error
+
+
+def test_a_secret_must_be_there(esq):
+    (esq.cwd / "policy.json").write_text(json.dumps(POLICY))
+    for key in (None, " "):
+        assert "missing or blank" in complaint(esq, "--proxy-config", "policy.json", key=key)
+
+
+def test_a_secret_file_is_found_beside_its_policy(esq):
+    credential = {"header": "a", "placeholder": "b", "secretFile": "key.txt"}
+    rule = {"origin": "https://a.test", "credential": credential}
+    (esq.home / "policy.json").write_text(json.dumps({"allow": [rule]}))
+    assert str(esq.home / "key.txt") in complaint(esq, "--proxy-config", "~/policy.json")
+    (esq.home / "key.txt").write_text("real-secret\n")
+    assert NO_IMAGE in complaint(esq, "--proxy-config", "~/policy.json")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--proxy-config", "missing.json"], "missing.json"),
+        (["--allow", "npm,githb"], "did you mean 'github'"),
+        (["--allow", "tcp://a.test"], "not an origin"),
+        (["--allow", "https://me:real-secret@a.test"], "a URL with a user"),
+        (["--network", "some"], "none or full"),
+        (["--network", "none", "--allow", "npm"], "contradicts"),
+        (["--network", "full", "--proxy"], "go round the proxy"),
+        (["--network", "mounts-only", "--allow", "npm"], NO_IMAGE),
+        (["--proxy", "--upstream-proxy", "ftp://me:real-secret@a"], "upstream proxy"),
+        (["--proxy", "--upstream-ca", "/dev/null"], "holds no certificate"),
+    ],
+)
+def test_bad_options(esq, options, cause):
+    assert cause in complaint(esq, *options)
