@@ -81,6 +81,11 @@ build/agent/include:
 $(BUILD)/vm/agent_blob.o: $(AGENT)
 $(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"'
 
+# The pages' files. Their directories are listed too, so that a removal is noticed.
+WEB_FILES = $(patsubst serve/web/%,%,$(sort $(shell find serve/web -type f -name '[a-z]*[a-z]')))
+$(BUILD)/serve/web_files.o: $(shell find serve/web)
+$(BUILD)/serve/web_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
+
 install: esq
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 esq '$(DESTDIR)$(PREFIX)/bin/esq'

@@ -5,7 +5,7 @@
 #include "vm/proxy/policy.h"
 #include "vm/proxy/proxy.h"
 
-static struct proxy *find_proxy(const struct request *request, struct err *err)
+struct proxy *request_proxy(const struct request *request, struct err *err)
 {
 	struct proxy *proxy = network_proxy(sandbox_info(request->lease.sandbox)->network);
 
@@ -35,7 +35,7 @@ static bool replace_policy(struct request *request, struct proxy *proxy, struct 
 
 bool route_proxy_api(struct request *request, struct err *err)
 {
-	struct proxy *proxy = find_proxy(request, err);
+	struct proxy *proxy = request_proxy(request, err);
 
 	if (!proxy || (streq(request->method, "PUT") && !replace_policy(request, proxy, err)))
 		return false;
@@ -48,7 +48,7 @@ bool route_proxy_api(struct request *request, struct err *err)
 
 bool route_network_log(struct request *request, struct err *err)
 {
-	struct proxy *proxy = find_proxy(request, err);
+	struct proxy *proxy = request_proxy(request, err);
 	const char *given = strlist_get_env(&request->query, "after");
 	uint64_t after = 0;
 
@@ -65,7 +65,7 @@ bool route_network_log(struct request *request, struct err *err)
 
 bool route_network_allow(struct request *request, struct err *err)
 {
-	struct proxy *proxy = find_proxy(request, err);
+	struct proxy *proxy = request_proxy(request, err);
 	AUTO(cJSON_Delete) cJSON *body = proxy ? request_json(request, err) : NULL;
 	const char *origins = json_string(json_get(body, "origins"));
 

@@ -8,10 +8,16 @@ static const struct route routes[] = {
 	{ "/exec", "POST", ACCESS_PROGRAMS, 0, route_exec },
 	{ "/exec/ws", "GET", ACCESS_TERMINAL, 0, route_exec_ws },
 
-	{ "/", "GET", ACCESS_PAGE, 0, NULL },
-	{ "/terminal.js", "GET", ACCESS_PAGE, 0, NULL },
-	{ "/proxy", "GET", ACCESS_PAGE, 0, NULL },
+	{ "/", "GET", ACCESS_PAGE, ROUTE_NO_LEASE, route_terminal_page },
+	{ "/terminal.js", "GET", ACCESS_PAGE, ROUTE_NO_LEASE, route_web_file },
+	{ "/assets/*", "GET", ACCESS_PAGE, ROUTE_NO_LEASE, route_web_file },
+	{ "/xterm/*", "GET", ACCESS_PAGE, 0, route_xterm_file },
+	{ "/proxy", "GET", ACCESS_PAGE, 0, route_proxy_page },
 	{ "/proxy/api", "GET, PUT", ACCESS_PROXY_TOKEN, 0, route_proxy_api },
+
+	{ "/page/xterm", "POST", ACCESS_PAGE_KEY, 0, route_xterm_fetch },
+	{ "/page/process", "GET", ACCESS_PAGE_KEY, 0, route_process },
+	{ "/page/allow", "POST", ACCESS_PAGE_KEY, 0, route_network_allow },
 
 	{ "/esq/v1/status", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
 	  route_status },
@@ -62,7 +68,7 @@ const struct route *route_find(struct request *request, struct err *err)
 		request->reply.status = 403;
 		return NULL;
 	}
-	if (!found || !found->handler) {
+	if (!found) {
 		err_set(err, ERR_NOT_FOUND, "there is no such route");
 		return NULL;
 	}

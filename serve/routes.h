@@ -16,12 +16,15 @@ struct route {
 	const char *methods; /* such as "GET, PUT"; several rows may share a path */
 	enum access_rule access;
 	unsigned flags;
-	route_fn *handler; /* NULL: the access rule applies, then 404 */
+	route_fn *handler;
 	size_t max_body; /* 0 for the default */
 };
 
 /* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
 const struct route *route_find(struct request *request, struct err *err);
+
+/* The sandbox's proxy; without one, NULL and ERR_NOT_FOUND. */
+struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_api.c */
 
 route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */
@@ -30,5 +33,7 @@ route_fn route_status, route_stop; /* control.c */
 route_fn route_files; /* files.c */
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow; /* proxy_api.c */
+route_fn route_terminal_page, route_proxy_page, route_web_file; /* pages.c */
+route_fn route_xterm_file, route_xterm_fetch; /* pages.c */
 
 #endif

@@ -93,6 +93,7 @@ LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
 LINT_PYTHON = $(filter %.py,$(LINT_FILES))
 LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_SHELL = $(filter %.sh %.bash .ci/run,$(LINT_FILES))
+LINT_WEB = $(filter serve/web/% tests/web/%.js,$(LINT_FILES))
 LINT_CC = $(CC) $(HOST_CPPFLAGS)
 
 build/lint/agent/%: LINT_CC = $(AGENT_CC) $(AGENT_CPPFLAGS)
@@ -110,9 +111,17 @@ build/lint/%.checked: % .clang-tidy | build/agent/include
 	@clang-tidy --quiet $< -- $(HOST_CPPFLAGS) -fno-caret-diagnostics
 	@touch $@
 
+# The npm tools and their settings are copied out, so that no node_modules lies in the sources.
+WEB_TOOLS := build/lint/web
+$(WEB_TOOLS)/installed: $(wildcard tests/web/*)
+	@mkdir -p $(@D)
+	@cp $^ $(@D)
+	@cd $(@D) && npm ci --silent --ignore-scripts --no-audit --no-fund
+	@touch $@
+
 ifneq ($(filter lint-files,$(MAKECMDGOALS)),)
-.PHONY: lint-python lint-shell
-lint-files: lint-python lint-shell \
+.PHONY: lint-python lint-shell lint-web
+lint-files: lint-python lint-shell $(if $(LINT_WEB),lint-web) \
 	$(patsubst %,build/lint/%.formatted,$(filter %.c %.h,$(LINT_FILES))) \
 	$(patsubst %,build/lint/%.checked,$(filter-out %_$(OTHER_OS).c,$(filter %.c,$(LINT_FILES))))
 
@@ -123,6 +132,12 @@ lint-python:
 
 lint-shell:
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+lint-web: $(WEB_TOOLS)/installed
+	@$(WEB_TOOLS)/node_modules/.bin/prettier --log-level warn --print-width 100 \
+		--ignore-unknown --check $(LINT_WEB)
+	@$(WEB_TOOLS)/node_modules/.bin/eslint --config $(WEB_TOOLS)/eslint.config.js serve/web
+	@$(WEB_TOOLS)/node_modules/.bin/tsc --project $(WEB_TOOLS)
 
 -include $(patsubst %,build/lint/%.checked.d,$(filter %.c,$(LINT_FILES)))
 endif

@@ -1,12 +1,5 @@
 /* The guest's agent, as data: see vm/agent_blob.h. */
-#ifdef __APPLE__
-#define SYMBOL(name) _##name
-	.const_data
-#else
-#define SYMBOL(name) name
-	.section .note.GNU-stack, "", %progbits
-	.section .rodata
-#endif
+#include "util/embed.inc"
 
 	.globl SYMBOL(agent_blob)
 	.globl SYMBOL(agent_blob_size)

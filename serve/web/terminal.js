@@ -1,0 +1,42 @@
+// The page at /: views of one sandbox, with its checkpoints beside them.
+import { startCheckpoints } from "./assets/checkpoints.js";
+import { openCommands } from "./assets/commands.js";
+import { byId, notify, watchHealth } from "./assets/page.js";
+import { openShell } from "./assets/shell.js";
+
+/**
+ * What opens each view, by the id of its panel. If that fails, the page says why and goes back to
+ * the commands, which need neither the key nor a download.
+ * @type {Record<string, () => void | Promise<void>>}
+ */
+const views = { commands: openCommands, shell: openShell };
+
+const notice = byId("view-notice", HTMLElement);
+const tabs = document.querySelectorAll("[role=tab]");
+
+/** @param {string} name */
+async function show(name) {
+  for (const tab of tabs) {
+    tab.ariaSelected = String(tab.getAttribute("aria-controls") === name);
+  }
+  for (const part of document.querySelectorAll("[data-view]")) {
+    part.toggleAttribute("hidden", part.getAttribute("data-view") !== name);
+  }
+  notify(notice, null);
+  try {
+    await views[name]?.();
+  } catch (error) {
+    await show("commands");
+    notify(notice, error, `The ${name} is not available`);
+  }
+}
+
+for (const tab of tabs) {
+  tab.addEventListener("click", () => show(tab.getAttribute("aria-controls") ?? ""));
+}
+watchHealth((health) => {
+  byId("proxy-link", HTMLElement).hidden = !health.proxyEnabled;
+  byId("cwd", HTMLInputElement).placeholder = health.defaultCwd;
+});
+startCheckpoints();
+show("commands");
