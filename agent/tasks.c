@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/copy_tasks.h"
 #include "agent/disk_tasks.h"
 #include "agent/files/task.h"
 #include "agent/network_tasks.h"
@@ -15,6 +16,10 @@ static const struct {
 	{ "raise-nic", raise_nic_task }, { "trust-ca", trust_ca_task },
 	{ "shutdown", shutdown_task },   { "sync", sync_task },
 	{ "unpack", unpack_task },       { "files", files_task },
+	{ "receive-tree", receive_tree_task },
+	{ "send-tree", send_tree_task },
+	{ "shutdown", shutdown_task },
+	{ "sync", sync_task },
 };
 
 task_fn *task_find(const char *name)

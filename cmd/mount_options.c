@@ -77,3 +77,12 @@ bool mount_options_from_args(struct mount_options *options, const struct args *a
 			return false;
 	return true;
 }
+
+bool add_path_field(cJSON *request, const char *key, const char *path, struct err *err)
+{
+	json_add_string(request, key, path);
+	if (utf8_valid(path, strlen(path)))
+		return true;
+	err_set(err, ERR_INVALID, "cannot pass %s to a running sandbox: it is not UTF-8", path);
+	return err_hint(err, "give a directory above it; the names inside may be any bytes");
+}

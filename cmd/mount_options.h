@@ -3,6 +3,7 @@
 #define ESQ_CMD_MOUNT_OPTIONS_H
 
 #include "cmd/command.h"
+#include "util/json.h"
 #include "vm/mounts/options.h"
 
 extern const struct opt_group mount_option_group;
@@ -16,5 +17,8 @@ bool mount_options_from_args(struct mount_options *options, const struct args *a
 
 bool mount_options_add(struct mount_options *options, const char *text, bool read_only,
 		       struct err *err);
+
+/* Adds a path to a request for an owner. JSON cannot carry one that is not UTF-8. */
+bool add_path_field(cJSON *request, const char *key, const char *path, struct err *err);
 
 #endif

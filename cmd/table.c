@@ -9,6 +9,9 @@
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \
 	ROW(cmd_network) \
+	ROW(cmd_mount) \
+	ROW(cmd_unmount) \
+	ROW(cmd_cp) \
 	ROW(cmd_completion) \
 	ROW(cmd_help)
 /* clang-format on */

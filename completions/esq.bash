@@ -5,7 +5,7 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec serve stop image doctor network completion help') ;;
+		offer=(-W 'exec serve stop image doctor network mount unmount cp completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
@@ -66,6 +66,18 @@ _esq_command() {
 		path='esq network allow'
 		options='--json --debug --help'
 		offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq mount')
+		path='esq mount'
+		options='--read-only --preserve-paths --list --json --hide --guest-only --debug --help'
+		offer=(-d) ;;
+	'esq unmount' | 'esq umount')
+		path='esq unmount'
+		options='--json --debug --help'
+		offer=(-d) ;;
+	'esq cp')
+		path='esq cp'
+		options='--json --debug --help'
+		offer=(-f) ;;
 	'esq completion')
 		path='esq completion'
 		options='--debug --help'
@@ -73,7 +85,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec serve stop image doctor network completion help') ;;
+		offer=(-W 'exec serve stop image doctor network mount unmount cp completion help') ;;
 	esac
 }
 
@@ -180,6 +192,8 @@ _esq_value() {
 	'esq doctor --cache-dir') offer=(-d) ;;
 	'esq doctor --index-url') offer=(-W '') ;;
 	'esq doctor --wheel-dir') offer=(-d) ;;
+	'esq mount --hide') offer=(-W '') ;;
+	'esq mount --guest-only') offer=(-W '') ;;
 	*) return 1 ;;
 	esac
 }

@@ -11,6 +11,9 @@ _esq() {
 		'image:Prepare, list, import and remove images and saves'
 		'doctor:Check that this machine can run VMs'
 		'network:Watch and change what a sandbox can reach'
+		'mount:Share a host directory with a running sandbox'
+		'unmount:Take a host directory away from a running sandbox'
+		'cp:Copy a file or a tree to or from a running sandbox'
 		'completion:Print a shell'\''s completion script'
 		'help:Show help for esq or a command'
 	)
@@ -26,6 +29,9 @@ _esq() {
 	image) _esq_image ;;
 	doctor) _esq_doctor ;;
 	network) _esq_network ;;
+	mount) _esq_mount ;;
+	unmount | umount) _esq_unmount ;;
+	cp) _esq_cp ;;
 	completion) _esq_completion ;;
 	help) _esq_help ;;
 	esac
@@ -289,6 +295,35 @@ _esq_network_allow() {
 		'*:argument:(npm pypi apk apt cargo go github anthropic openai)'
 }
 
+_esq_mount() {
+	_arguments -s -S \
+		{-r,--read-only}'[Refuse the guest'\''s writes]' \
+		'--preserve-paths[Show the mount at its host path too]' \
+		{-l,--list}'[List the mounts of the sandbox NAME]' \
+		'--json[Print the sandbox'\''s mounts as JSON]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_unmount() {
+	_arguments -s -S \
+		'--json[Print the sandbox'\''s mounts as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_cp() {
+	_arguments -s -S \
+		'--json[Print how much was copied as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files'
+}
+
 _esq_completion() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -300,7 +335,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec serve stop image doctor network completion help)'
+		'*:argument:(exec serve stop image doctor network mount unmount cp completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

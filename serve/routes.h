@@ -31,6 +31,7 @@ route_fn route_exec; /* exec.c */
 route_fn route_exec_ws; /* exec_ws.c */
 route_fn route_status, route_stop; /* control.c */
 route_fn route_files; /* files.c */
+route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow; /* proxy_api.c */
 route_fn route_terminal_page, route_proxy_page, route_web_file; /* pages.c */

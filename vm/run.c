@@ -15,8 +15,7 @@ static void keep_output(const struct run_io *io, const struct process_event *eve
 		buf_add(out, event->data, event->len);
 }
 
-static bool wait_for_events(struct process *process, unsigned wants, const int *hangup_fd,
-			    struct err *err)
+bool process_wait(struct process *process, unsigned wants, const int *hangup_fd, struct err *err)
 {
 	struct pollfd fds[PROCESS_POLL_FDS + 1] = { { hangup_fd ? *hangup_fd : -1,
 						      os_poll_hangup } };
@@ -57,7 +56,7 @@ bool process_run(struct process *process, const struct run_io *io, struct proces
 			}
 			keep_output(io, &event);
 		}
-	} while (wait_for_events(owned, wants, io->hangup_fd, err));
+	} while (process_wait(owned, wants, io->hangup_fd, err));
 	return false;
 }
 

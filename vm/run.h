@@ -14,6 +14,9 @@ struct run_io {
 	const int *hangup_fd; /* a socket: give up when its peer has gone */
 };
 
+/* Call once process_next has returned false. Fails if the peer of hangup_fd has gone. */
+bool process_wait(struct process *process, unsigned wants, const int *hangup_fd, struct err *err);
+
 /* Takes the process; NULL stands for a start that filled err. True whatever the exit status. */
 bool process_run(struct process *process, const struct run_io *io, struct process_result *result,
 		 struct err *err);

@@ -1,0 +1,128 @@
+/* esq mount and esq unmount. */
+#include "cmd/mount_options.h"
+#include "cmd/output.h"
+#include "serve/client.h"
+#include "util/text.h"
+#include "vm/mounts/spec.h"
+
+#define JSON_OPTION \
+	{ \
+		"json", 0, NULL, "Print the sandbox's mounts as JSON" \
+	}
+
+static void print_mounts(const cJSON *mounts)
+{
+	AUTO(strlist_release) struct strlist cells = { 0 };
+	const char *const *keys = STRINGS("name", "mode", "guestPath", "hostPath");
+	const cJSON *mount;
+
+	strlist_add_all(&cells, STRINGS("NAME", "MODE", "GUEST", "HOST"));
+
+	size_t columns = cells.count;
+
+	cJSON_ArrayForEach(mount, mounts)
+		for (size_t i = 0; i < columns; i++) {
+			const char *cell = json_string(json_get(mount, keys[i]));
+
+			strlist_add(&cells, cell ? cell : "");
+		}
+	print_table(&cells, columns);
+}
+
+/* Each of these routes answers with the mounts that there are afterwards. */
+static int ask(const struct args *args, const char *sandbox, const char *path, const cJSON *body,
+	       struct err *err)
+{
+	AUTO(client_free) struct client *client = client_require(sandbox, err);
+	AUTO(cJSON_Delete) cJSON *reply =
+		client ? client_request(client, body ? "POST" : "GET", path, body, err) : NULL;
+
+	if (reply && args_flag(args, "json"))
+		print_json(reply);
+	else if (reply && !body)
+		print_mounts(json_get(reply, "mounts"));
+	return status_of(reply);
+}
+
+static const char *sandbox_operand(const struct args *args)
+{
+	return args->operand_count == 2 ? args->operands[0] : NULL;
+}
+
+static int mount_run(const struct args *args, struct err *err)
+{
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	bool lists = args_flag(args, "list") || !args->operand_count;
+
+	for (size_t i = 0; lists && i < args->given_count; i++) {
+		const char *name = args->given[i].opt->name;
+
+		if (args->given[i].group != &common_option_group && !streq(name, "list") &&
+		    !streq(name, "json"))
+			return status_of(
+				err_set(err, ERR_USAGE, "--%s needs a PATH to mount", name));
+	}
+	if (lists && args->operand_count == 2)
+		return status_of(err_set(err, ERR_USAGE, "--list takes no PATH"));
+	if (lists)
+		return ask(args, args_operand(args, 0), "/mounts", NULL, err);
+	if (!mount_words_parse(&words, args->operands[args->operand_count - 1], err) ||
+	    !add_path_field(body, "hostPath", words.path, err) ||
+	    (words.guest && !add_path_field(body, "guestPath", words.guest, err)))
+		return -1;
+	if (words.name)
+		json_add_string(body, "name", words.name);
+	json_add_string(body, "mode", args_flag(args, "read-only") ? "ro" : "rw");
+	json_add_bool(body, "preservePaths", args_flag(args, "preserve-paths"));
+	json_add_strings(body, "hide", args_values(args, "hide"));
+	json_add_strings(body, "guestOnly", args_values(args, "guest-only"));
+	return ask(args, sandbox_operand(args), "/esq/v1/mount", body, err);
+}
+
+static int unmount_run(const struct args *args, struct err *err)
+{
+	const char *which = args->operands[args->operand_count - 1];
+	bool is_relative_path = *which == '.' || (*which != '/' && strchr(which, '/'));
+	AUTO(free) char *path = is_relative_path ? realpath(which, NULL) : NULL;
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+
+	json_add_string(body, "mount", path ? path : which);
+	return ask(args, sandbox_operand(args), "/esq/v1/unmount", body, err);
+}
+
+const struct command cmd_mount = {
+	.name = "mount",
+	.operands = "[NAME] [[MOUNT=]PATH[:GUEST]]",
+	.max_operands = 2,
+	.complete = COMPLETE_DIRECTORY,
+	.summary = "Share a host directory with a running sandbox",
+	.description =
+		"PATH appears at /mnt/MOUNT, or at GUEST. MOUNT defaults to the last name in\n"
+		"the path. With no PATH, lists the sandbox's mounts.",
+	.options =
+		(const struct opt[]){
+			{ "read-only", 'r', NULL, "Refuse the guest's writes" },
+			{ "preserve-paths", 0, NULL, "Show the mount at its host path too" },
+			{ "list", 'l', NULL, "List the mounts of the sandbox NAME" },
+			JSON_OPTION,
+			{ 0 },
+		},
+	.groups = (const struct opt_group *const[]){ &mount_pattern_option_group, NULL },
+	.run = mount_run,
+};
+
+const struct command cmd_unmount = {
+	.name = "unmount",
+	.alias = "umount",
+	.operands = "[NAME] MOUNT",
+	.min_operands = 1,
+	.max_operands = 2,
+	.complete = COMPLETE_DIRECTORY,
+	.summary = "Take a host directory away from a running sandbox",
+	.description =
+		"MOUNT is a mount's name, its guest path or its host path. Programs that still\n"
+		"use it get errors from then on.",
+	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
+	.run = unmount_run,
+};

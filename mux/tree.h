@@ -1,0 +1,60 @@
+/*
+ * A file or a directory tree as a stream of records, which is how esq cp carries it either way.
+ * Modes, modification times and symlinks are kept. Checkpoints hold old agents: numbers only grow.
+ */
+#ifndef ESQ_MUX_TREE_H
+#define ESQ_MUX_TREE_H
+
+#include "mux/record.h"
+
+#define TREE_DEPTH_MAX 200
+#define TREE_DATA_MAX (120 * KIB)
+
+/* The stream is one entry, whose name is ignored. */
+enum tree_record {
+	TREE_DIRECTORY =
+		1, /* NAME, MODE, SECONDS, NANOSECONDS; its entries follow, then TREE_END */
+	TREE_FILE = 2, /* the same; TREE_DATA follows, then TREE_END */
+	TREE_SYMLINK = 3, /* the same, and BYTES */
+	TREE_SPECIAL = 4, /* a device, FIFO or socket, which is left out */
+	TREE_DATA = 5, /* BYTES */
+	TREE_END = 6,
+};
+
+enum tree_tag {
+	TREE_TAG_NAME = 1,
+	TREE_TAG_MODE = 2,
+	TREE_TAG_SECONDS = 3,
+	TREE_TAG_NANOSECONDS = 4,
+	TREE_TAG_BYTES = 5,
+};
+
+/* What a stream has held so far. Files include symlinks. */
+struct tree_counts {
+	uint64_t files, directories, bytes, skipped;
+};
+
+/* Returns false to end the sending. */
+typedef bool tree_sink_fn(const void *data, size_t len, void *context);
+
+/* Follows a symlink at source, but none below. Appends to failure, unless the sink gave up. */
+bool tree_send(const char *source, tree_sink_fn *sink, void *context, struct tree_counts *counts,
+	       struct buf *failure);
+
+/*
+ * Writes a stream that it does not trust to where `cp -R source destination` would, and nowhere
+ * else. It follows no symlink from there on, and makes no special or set-id file. Files are
+ * replaced whole. Only the last name of source matters. NULL after appending to failure.
+ */
+struct tree_writer *tree_writer_new(const char *source, const char *destination,
+				    struct buf *failure);
+bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len);
+
+/* False if the stream is not complete. */
+bool tree_writer_finish(struct tree_writer *writer, struct tree_counts *counts);
+
+/* Removes an unfinished file. */
+void tree_writer_free(struct tree_writer *writer);
+DEFINE_AUTO(tree_writer_free, struct tree_writer *)
+
+#endif

@@ -1,0 +1,284 @@
+#include "mux/tree.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "util/clock.h"
+
+#define RECORD_MAX (TREE_DATA_MAX + 8 * KIB)
+#define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+/* An entry whose TREE_END is still to come. */
+struct level {
+	int fd;
+	bool is_file;
+	bool is_new; /* a directory that was there keeps its mode */
+	mode_t mode;
+	struct timespec times[2];
+	size_t parent_len; /* of the path */
+};
+
+struct tree_writer {
+	struct buf *failure;
+	struct buf in;
+	struct buf path; /* of the current entry, for messages */
+	char *top_name;
+	bool top_must_be_directory;
+	bool started;
+	char temporary[64]; /* where the current entry is being made, or empty */
+	struct tree_counts counts;
+	size_t depth;
+	struct level levels[TREE_DEPTH_MAX + 2]; /* the first holds the top entry */
+};
+
+static bool refuse(struct tree_writer *writer, const char *why)
+{
+	buf_printf(writer->failure, "cannot write %s: %s",
+		   writer->path.len ? writer->path.data : "/", why);
+	return false;
+}
+
+static bool fail(struct tree_writer *writer)
+{
+	return refuse(writer, strerror(errno));
+}
+
+static bool refuse_stream(struct tree_writer *writer)
+{
+	return refuse(writer, "the other side sent something that is not a file tree");
+}
+
+/* The start of the last name in a path, whose length without final slashes goes to *len. */
+static const char *last_name(const char *path, size_t *len)
+{
+	const char *end = path + strlen(path), *start;
+
+	while (end > path && end[-1] == '/')
+		end--;
+	for (start = end; start > path && start[-1] != '/';)
+		start--;
+	*len = (size_t)(end - start);
+	return start;
+}
+
+static bool is_plain_name(const char *name, size_t len)
+{
+	return len && len <= NAME_MAX && !memchr(name, '/', len) && !memchr(name, '\0', len) &&
+	       (len > 2 || memcmp(name, "..", len) != 0);
+}
+
+struct tree_writer *tree_writer_new(const char *source, const char *destination,
+				    struct buf *failure)
+{
+	AUTO(tree_writer_free) struct tree_writer *writer = xcalloc(1, sizeof(*writer));
+	size_t len, source_len;
+	const char *name = last_name(destination, &len);
+	const char *source_name = last_name(source, &source_len);
+	AUTO(free) char *parent = xstrndup(destination, (size_t)(name - destination));
+	int *fd = &writer->levels[0].fd;
+
+	writer->failure = failure;
+	buf_add(&writer->path, destination, (size_t)(name - destination) + len);
+	*fd = open(destination, DIRECTORY_FLAGS);
+	if (*fd >= 0) {
+		writer->top_name = is_plain_name(source_name, source_len)
+					   ? xstrndup(source_name, source_len)
+					   : xstrdup(".");
+		return take_ptr(&writer);
+	}
+	if (errno == ENOENT || errno == ENOTDIR)
+		*fd = open(*parent ? parent : ".", DIRECTORY_FLAGS);
+	if (*fd < 0) {
+		fail(writer);
+		return NULL;
+	}
+	writer->top_name = xstrndup(name, len);
+	writer->top_must_be_directory = name[len] == '/';
+	buf_truncate(&writer->path, *parent ? strlen(parent) - 1 : 0);
+	return take_ptr(&writer);
+}
+
+/* The directory that holds the current entry, and the entry's name in it. */
+static int parent_fd(const struct tree_writer *writer)
+{
+	return writer->levels[writer->depth - 1].fd;
+}
+
+static const char *current_name(const struct tree_writer *writer)
+{
+	return writer->path.data + writer->levels[writer->depth].parent_len + 1;
+}
+
+static bool open_directory(struct tree_writer *writer, struct level *level)
+{
+	level->is_new = mkdirat(parent_fd(writer), current_name(writer), 0700) == 0;
+	if (!level->is_new && errno != EEXIST)
+		return fail(writer);
+	level->fd = openat(parent_fd(writer), current_name(writer), DIRECTORY_FLAGS | O_NOFOLLOW);
+	if (level->fd < 0 && (errno == ENOTDIR || errno == ELOOP))
+		return refuse(writer, "a file or a symlink is in the way of the directory");
+	writer->counts.directories++;
+	return level->fd >= 0 || fail(writer);
+}
+
+/* A symlink that the user named may stand for a device, as /dev/stdout does. */
+static bool may_replace(struct tree_writer *writer)
+{
+	struct stat st;
+
+	if (writer->depth == 1 && writer->top_must_be_directory)
+		return refuse(writer, "there is no such directory");
+	if (fstatat(parent_fd(writer), current_name(writer), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    S_ISREG(st.st_mode) || (S_ISLNK(st.st_mode) && writer->depth > 1))
+		return true;
+	return refuse(writer, "a directory, a symlink or a special file is in the way");
+}
+
+static bool open_file(struct tree_writer *writer, struct level *level, const char *link_target)
+{
+	char name[sizeof(writer->temporary)];
+
+	if (!may_replace(writer))
+		return false;
+	snprintf(name, sizeof(name), "esq-cp-%d-%lld.part", (int)getpid(),
+		 (long long)clock_ns(CLOCK_REALTIME));
+	if (link_target ? symlinkat(link_target, parent_fd(writer), name) < 0
+			: (level->fd = openat(parent_fd(writer), name,
+					      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)
+		return fail(writer);
+	memcpy(writer->temporary, name, sizeof(name));
+	level->is_file = level->is_new = true;
+	writer->counts.files++;
+	return true;
+}
+
+static bool end_entry(struct tree_writer *writer)
+{
+	struct level *level = &writer->levels[writer->depth];
+	int parent = parent_fd(writer);
+
+	if (level->fd < 0 && level->is_file)
+		utimensat(parent, writer->temporary, level->times, AT_SYMLINK_NOFOLLOW);
+	if (level->fd >= 0 && level->is_new &&
+	    (fchmod(level->fd, level->mode) < 0 || futimens(level->fd, level->times) < 0))
+		return fail(writer);
+	if (level->fd >= 0 && close(take_fd(&level->fd)) < 0)
+		return fail(writer);
+	if (level->is_file && renameat(parent, writer->temporary, parent, current_name(writer)) < 0)
+		return fail(writer);
+	writer->temporary[0] = '\0';
+	buf_truncate(&writer->path, level->parent_len);
+	writer->depth--;
+	return true;
+}
+
+static struct level *push_level(struct tree_writer *writer, const struct record *record)
+{
+	struct field name = { .data = writer->top_name, .size = strlen(writer->top_name) };
+
+	if (writer->depth == 0 ? writer->started
+			       : writer->depth > TREE_DEPTH_MAX ||
+					 !record_find(record, TREE_TAG_NAME, &name) ||
+					 !is_plain_name(name.data, name.size))
+		return NULL;
+
+	struct level *level = &writer->levels[++writer->depth];
+
+	*level = (struct level){
+		.fd = -1,
+		.mode = record_number(record, TREE_TAG_MODE) & (S_ISVTX | 0777),
+		.times[0].tv_nsec = UTIME_OMIT,
+		.times[1].tv_sec = (time_t)record_number(record, TREE_TAG_SECONDS),
+		.times[1].tv_nsec = (long)(record_number(record, TREE_TAG_NANOSECONDS) % NS_PER_S),
+		.parent_len = writer->path.len,
+	};
+	buf_add_byte(&writer->path, '/');
+	buf_add(&writer->path, name.data, name.size);
+	writer->started = true;
+	return level;
+}
+
+static bool begin_entry(struct tree_writer *writer, const struct record *record)
+{
+	AUTO(free) char *target = record_string(record, TREE_TAG_BYTES);
+	struct level *level = push_level(writer, record);
+	bool is_top = writer->depth == 1;
+
+	if (!level)
+		return refuse_stream(writer);
+	if (record->type == TREE_DIRECTORY)
+		return open_directory(writer, level);
+	if (record->type == TREE_FILE)
+		return open_file(writer, level, NULL);
+	if (record->type == TREE_SYMLINK && target && !is_top)
+		return open_file(writer, level, target) && end_entry(writer);
+	if (record->type != TREE_SPECIAL)
+		return refuse_stream(writer);
+	writer->counts.skipped++;
+	return is_top ? refuse(writer, "the source is neither a file nor a directory")
+		      : end_entry(writer);
+}
+
+static bool write_data(struct tree_writer *writer, const struct record *record)
+{
+	struct field bytes = { 0 };
+
+	if (!record_find(record, TREE_TAG_BYTES, &bytes))
+		return refuse_stream(writer);
+	for (size_t done = 0; done < bytes.size;) {
+		ssize_t len = write(writer->levels[writer->depth].fd, bytes.data + done,
+				    bytes.size - done);
+
+		if (len < 0)
+			return fail(writer);
+		done += (size_t)len;
+	}
+	writer->counts.bytes += bytes.size;
+	return true;
+}
+
+static bool take_record(struct tree_writer *writer, const struct record *record)
+{
+	if (record->type == TREE_END)
+		return writer->depth ? end_entry(writer) : refuse_stream(writer);
+	if (!writer->levels[writer->depth].is_file)
+		return begin_entry(writer, record);
+	return record->type == TREE_DATA ? write_data(writer, record) : refuse_stream(writer);
+}
+
+bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len)
+{
+	struct buf *in = &writer->in;
+	struct record record;
+	enum parse parsed;
+
+	buf_add(in, data, len);
+	while ((parsed = record_parse(in->data, in->len, RECORD_MAX, &record)) == PARSE_OK) {
+		if (!take_record(writer, &record))
+			return false;
+		buf_consume(in, RECORD_HEADER_SIZE + record.size);
+	}
+	return parsed == PARSE_MORE || refuse_stream(writer);
+}
+
+bool tree_writer_finish(struct tree_writer *writer, struct tree_counts *counts)
+{
+	*counts = writer->counts;
+	return (writer->started && !writer->depth && !writer->in.len) ||
+	       refuse(writer, "the other side stopped early");
+}
+
+void tree_writer_free(struct tree_writer *writer)
+{
+	if (*writer->temporary)
+		unlinkat(parent_fd(writer), writer->temporary, 0);
+	for (size_t i = 0; i <= writer->depth; i++)
+		close_fd(&writer->levels[i].fd);
+	buf_release(&writer->in);
+	buf_release(&writer->path);
+	free(writer->top_name);
+	free(writer);
+}
