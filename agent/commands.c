@@ -1,5 +1,6 @@
 #include "agent/commands.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -12,6 +13,9 @@
 /* The most that a pipe can hold, unless root raises the limit. */
 #define MAX_LEFTOVER MIB
 
+#define BUSY_OUTPUT (256 * KIB)
+#define WIDE_PIPE (512 * KIB)
+
 struct command {
 	struct command *next;
 	struct mux_stream *control; /* NULL once the command is over */
@@ -21,7 +25,7 @@ struct command {
 	int terminal, status;
 	size_t status_slot;
 	int64_t deadline;
-	bool timed_out, detached, reports_stdin_closed;
+	bool timed_out, detached, widened, reports_stdin_closed;
 };
 
 static struct command *commands;
@@ -144,7 +148,7 @@ static void report_exit(struct command *command, struct mux *mux, int status)
 
 static void report_start(struct command *command, struct mux *mux)
 {
-	struct spawn_failure failure;
+	struct launch_failure failure;
 
 	if (read(command->status, &failure, sizeof(failure)) == sizeof(failure)) {
 		reply_failed(command->control, failure.stage, failure.error);
@@ -152,13 +156,24 @@ static void report_start(struct command *command, struct mux *mux)
 		return;
 	}
 	close_fd(&command->status);
+	launch_forget(command->pid);
 	reply(command->control, RECORD_STARTED);
 	if (command->detached)
 		report_exit(command, mux, 0);
 }
 
+/* A large pipe spares a flood of output most switches between the command and us. */
+static void widen_busy_pipe(struct command *command)
+{
+	if (command->widened || command->stdio.stream->written < BUSY_OUTPUT)
+		return;
+	command->widened = true;
+	fcntl(command->stdio.source, F_SETPIPE_SZ, WIDE_PIPE);
+}
+
 static void move_bytes(struct command *command, struct mux *mux, const struct pollset *set)
 {
+	widen_busy_pipe(command);
 	tunnel_run(&command->stdio, mux, set);
 	tunnel_run(&command->errors, mux, set);
 	if (command->reports_stdin_closed && command->stdio.sink < 0 && command->status < 0) {
@@ -228,6 +243,7 @@ void commands_reap(struct mux *mux)
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 		struct command *command = commands;
 
+		launch_forget(pid);
 		while (command && !(command->control && command->pid == pid))
 			command = command->next;
 		if (command && command->status >= 0)

@@ -2,27 +2,17 @@
 #ifndef ESQ_AGENT_SPAWN_H
 #define ESQ_AGENT_SPAWN_H
 
-#include <sys/types.h>
-
-#include "mux/record.h"
+#include "agent/launch.h"
 
 /* The agent's ends, non-blocking; -1 for what the command does not have. */
 struct spawned {
 	pid_t pid;
 	int in, out, errors;
 	int terminal;
-	int status; /* gives a struct spawn_failure, or nothing once the program runs */
+	int status; /* gives a struct launch_failure, or nothing once the program runs */
 };
 
-struct spawn_failure {
-	int stage; /* an enum spawn_stage */
-	int error;
-};
-
-/*
- * Does not wait for the program to start, because finding it may block on a host mount. The process
- * leads a new session. False with errno set.
- */
+/* Makes the pipes or the terminal, and launches the process. False with errno set. */
 bool spawn(const struct record *request, struct spawned *spawned);
 
 /* Applies a record's ROWS and COLUMNS. */

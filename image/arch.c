@@ -11,8 +11,11 @@ static const struct arch x86_64 = {
 	/* Each device left out shortens QEMU's start. */
 	.machine_options = "smm=off,sata=off,smbus=off,usb=off,vmport=off,hpet=off",
 
-	/* TCG runs `rep movsb` a byte at a time, and walks every level of a page table. */
-	.emulated_cpu = "max,-erms,-fsrm,-la57",
+	/*
+	 * TCG runs `rep movsb` a byte at a time, walks every level of a page table, translates code
+	 * twice under SMAP, and empties its TLB when a protection key changes.
+	 */
+	.emulated_cpu = "max,-erms,-fsrm,-la57,-smap,-pku",
 	.kernel_line = "console=ttyS0 reboot=t no_timer_check",
 	.emulated_kernel_line = "tsc=reliable",
 

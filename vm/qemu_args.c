@@ -70,7 +70,8 @@ char *qemu_args_kernel_line(const struct hardware *hardware)
 	const char *always = "quiet panic=-1 cryptomgr.notests";
 
 	/* An emulator does not speculate, and random addresses defeat its translation cache. */
-	const char *emulated = "mitigations=off nokaslr norandmaps init_on_alloc=0";
+	const char *emulated = "mitigations=off nokaslr norandmaps init_on_alloc=0 nowatchdog "
+			       "noautogroup kfence.sample_interval=0 randomize_kstack_offset=off";
 
 	if (!accel_is_emulated(hardware->accel))
 		return xasprintf("%s %s", arch->kernel_line, always);
