@@ -20,7 +20,7 @@ struct package_manager {
 
 static const struct package_manager apk = {
 	.name = "apk",
-	.survey = "[ \"$(apk info -e \"$@\" | wc -l)\" -lt $# ] || echo complete\n"
+	.survey = "[ \"$(apk info --no-network -e \"$@\" 2>/dev/null | wc -l)\" -lt $# ] || echo complete\n"
 		  "cat /etc/apk/repositories /etc/apk/repositories.d/*.list 2>/dev/null | "
 		  "sed 's/#.*//'" URLS,
 	.set_mirror = "branch=v$(cut -d. -f1,2 /etc/alpine-release)\n"
@@ -30,7 +30,7 @@ static const struct package_manager apk = {
 	.add_key = "cat >\"/etc/apk/keys/$1\"",
 	.install = "apk add --no-cache --no-progress \"$@\"",
 	.finish = "rm -rf /var/cache/apk/*\n"
-		  "apk info -v 2>/dev/null",
+		  "apk info --no-network -v 2>/dev/null",
 	.untrusted = "UNTRUSTED signature",
 	.no_index = "APKINDEX.tar.gz: ",
 	.unknown = { { " ", " (no such package)" } },

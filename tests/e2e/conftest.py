@@ -11,7 +11,7 @@ import pytest
 
 from support import BINARY, Esq, isolate_environment
 
-pytest_plugins = ["browsing", "debian", "serving"]
+pytest_plugins = ["browsing", "debian", "images", "serving"]
 
 REPORTS = pytest.StashKey[Path]()
 

@@ -5,8 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import pytest
 
 from support import TEST_CACHE, Esq, Word
 
@@ -26,15 +29,28 @@ def refusal(esq: Esq, *args: Word, status: int = 1, **options: Any) -> str:
     return str(result.stderr)
 
 
-def use_own_cache(esq: Esq) -> Path:
-    """Gives esq a cache that it may ruin, with the shared one's downloads already in it."""
-    esq.run("image", "prepare")
+def use_own_cache(esq: Esq, warm: bool = False) -> Path:
+    """Gives esq a cache that it may ruin, with the downloads and perhaps Alpine's snapshots."""
+    alpine = report(esq, "prepare", "--image", "alpine", cwd=esq.home)["id"]
     shared, own = Path(esq.env["ESQ_CACHE_DIR"]), esq.home / "cache with spaces é"
-    own.mkdir()
-    for entry in shared.glob("wheels/[!.]*/"):
-        shutil.copytree(entry, own / "wheels" / entry.name, copy_function=link_or_copy)
+    entries = [entry for entry in shared.glob("wheels/[!.]*") if entry.is_dir()]
+    for record in shared.glob("snapshots/[!.]*/snapshot.json") if warm else []:
+        if json.loads(record.read_text())["image"] == alpine:
+            entries.append(record.parent)
+    for entry in entries:
+        shutil.copytree(entry, own / entry.relative_to(shared), copy_function=link_or_copy)
     esq.env["ESQ_CACHE_DIR"] = str(own)
     return own
+
+
+@pytest.fixture(scope="module")
+def module_cache(module_esq: Esq) -> Iterator[Path]:
+    """A cache for one module's tests, so that their images' snapshots do not fill the shared one."""
+    cache = use_own_cache(module_esq, warm=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ESQ_CACHE_DIR", str(cache))
+        yield cache
+    shutil.rmtree(cache)
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -62,3 +78,24 @@ def leftovers(*folders: Path) -> list[Path]:
     """Whatever unfinished work is below these folders."""
     patterns = (".esq-*", "*.part")
     return [path for top in folders for pattern in patterns for path in top.rglob(pattern)]
+
+
+def in_own_mounts(script: str, *args: str | Path) -> list[str]:
+    """A command that runs the script, which may mount things, and then whatever words follow."""
+    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this host gives ordinary users no mount namespace")
+    whole = f'{script}\nshift {len(args)}\nexec "$@"'
+    return [*unshare, "sh", "-ec", whole, "sh", *map(str, args)]
+
+
+def run_on_small_disk(esq: Esq, folder: Path, kib: int, *args: Word) -> tuple[str, list[str]]:
+    """Runs esq with only that much room in folder. Gives its stderr and the files left there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    mount = in_own_mounts(f'mount -t tmpfs -o size={kib}k none "$1"', folder)
+    then_list = ["sh", "-c", '! "$@" && find "$0" -type f', str(folder)]
+    result = subprocess.run(
+        [*mount, *then_list, *esq.argv(*args)], env=esq.env, cwd=esq.cwd, capture_output=True
+    )
+    assert result.returncode == 0, "esq did not fail"
+    return result.stderr.decode(), result.stdout.decode().splitlines()

@@ -9,7 +9,7 @@ import pytest
 
 from alpine_mirror import AlpineMirror
 from file_server import FileServer
-from images import leftovers, listed, refusal, report, use_own_cache
+from images import leftovers, listed, refusal, report
 
 
 @pytest.fixture(scope="module")
@@ -21,19 +21,14 @@ def mirror(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
-def cache(module_esq):
-    cache = use_own_cache(module_esq)
-    yield cache
-    shutil.rmtree(cache)
+@pytest.fixture(scope="module", autouse=True)
+def cache(module_cache):
+    return module_cache
 
 
-@pytest.fixture
-def esq(esq, cache, mirror):
-    esq.env["ESQ_CACHE_DIR"] = str(cache)
+@pytest.fixture(autouse=True)
+def forget_requests(mirror):
     mirror.requests.clear()
-    mirror.fault = lambda answer: None
-    return esq
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +132,7 @@ def test_serve_goes_on_without_its_default_packages(esq, serve, closed_port):
     assert f"ripgrep: cannot reach the mirror {closed_port}" in server.log()
 
 
+@pytest.mark.slow
 def test_serve_prepares_git_and_ripgrep_by_default(esq, serve, mirror):
     ignored = ("--memory", "1", "--mount-rw", "missing", "--proxy-config", "missing")
     line = json.loads(esq.run("serve", "--prepare-image", *mirror.options, *ignored).stdout)
@@ -147,6 +143,7 @@ def test_serve_prepares_git_and_ripgrep_by_default(esq, serve, mirror):
     assert mirror.requests == []
 
 
+@pytest.mark.slow
 def test_a_script_runs_once_and_is_part_of_the_key(prepared, esq, mirror):
     script = esq.cwd / "set up é.sh"
     args = ("exec", "--image", prepared[0].stdout.strip(), "--run", script, "--", "cat", "/made")
