@@ -13,13 +13,16 @@ static const struct {
 	const char *name;
 	task_fn *run;
 } tasks[] = {
-	{ "raise-nic", raise_nic_task }, { "trust-ca", trust_ca_task },
-	{ "shutdown", shutdown_task },   { "sync", sync_task },
-	{ "unpack", unpack_task },       { "files", files_task },
+	/* clang-format off */
+	{ "files", files_task },
+	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },
 	{ "send-tree", send_tree_task },
 	{ "shutdown", shutdown_task },
 	{ "sync", sync_task },
+	{ "trust-ca", trust_ca_task },
+	{ "unpack", unpack_task },
+	/* clang-format on */
 };
 
 task_fn *task_find(const char *name)
