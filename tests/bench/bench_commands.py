@@ -73,11 +73,11 @@ def output_rate(bench: Bench, server: Server, vm: Quicksand) -> Row:
     def esq() -> float:
         return TEXT_MIB / seconds(lambda: drain(bench, TEXT_MIB, "--", "cat", TEXT))
 
+    def cat_in_quicksand() -> None:
+        assert len(vm.execute(f"cat {TEXT}")) == TEXT_MIB * MIB
+
     def quicksand() -> float:
-        chunks: list[str] = []
-        took = seconds(lambda: vm.execute(f"cat {TEXT}", on_stdout=chunks.append))
-        assert sum(map(len, chunks)) == TEXT_MIB * MIB
-        return TEXT_MIB / took
+        return TEXT_MIB / seconds(cat_in_quicksand)
 
     server.sh(MAKE_TEXT)
     vm.execute(MAKE_TEXT)

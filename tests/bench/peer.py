@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -75,14 +75,9 @@ class Quicksand:
                     raise
                 note(f"trying again after {lost}")
 
-    def execute(
-        self,
-        command: str,
-        deadline: float = DEADLINE,
-        on_stdout: Callable[[str], None] | None = None,
-    ) -> str:
+    def execute(self, command: str, deadline: float = DEADLINE) -> str:
         """The output of a shell command that must succeed."""
-        work = self._sandbox.execute(command, timeout=deadline, on_stdout=on_stdout)
+        work = self._sandbox.execute(command, timeout=deadline)
         result = self._call("execute", work, deadline + 10)
         if result.exit_code == -1:
             raise RunLost(f"Quicksand's execute: {result.stderr}")

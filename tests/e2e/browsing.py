@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
 
-from serving import PATIENCE
-
+PATIENCE_MS = 120_000
 # Chromium may reach the test's own server and nothing else.
 OFFLINE = [
     "--disable-background-networking",
@@ -25,7 +24,7 @@ def browser() -> Iterator[Browser]:
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("chromium is not installed")
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
 
@@ -44,7 +43,7 @@ def page(browser: Browser) -> Iterator[Page]:
         device_scale_factor=2 if os.environ.get("ESQ_TEST_SCREENSHOTS") else 1,
         permissions=["clipboard-read", "clipboard-write"],
     ) as context:
-        context.set_default_timeout(PATIENCE * 1000)
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", on_console)

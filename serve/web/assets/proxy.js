@@ -71,7 +71,9 @@ function row(event) {
  * @param {string} [appliedText]
  */
 function show({ policy, events = [] }, appliedText) {
-  for (const event of events.filter(({ id }) => id > lastId)) {
+  // Otherwise the guest could slide an origin of its choice under a click.
+  const aiming = rows.querySelector("button:hover");
+  for (const event of aiming ? [] : events.filter(({ id }) => id > lastId)) {
     rows.prepend(row(event));
     lastId = event.id;
   }
