@@ -4,6 +4,7 @@
 #include "cmd/image.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
+#include "serve/codex/connection.h"
 #include "serve/discovery.h"
 #include "serve/server.h"
 #include "serve/unnamed.h"
@@ -59,6 +60,8 @@ static bool read_options(struct serve_options *options, const struct args *args,
 	if (!args_uint(args, "port", 0, UINT16_MAX, &port, err) ||
 	    !args_uint(args, "max-processes", 1, MAX_PROCESSES_LIMIT, &max_processes, err))
 		return false;
+	if (args_flag(args, "codex-pty"))
+		codex_allow_terminals();
 	options->port = (uint16_t)port;
 	options->vm.default_packages = true;
 	options->vm.max_processes = (unsigned)max_processes;
@@ -193,6 +196,7 @@ const struct command cmd_serve = {
 			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
 			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
 			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
+			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },

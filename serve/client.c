@@ -14,10 +14,17 @@
 
 struct client *client_new(const char *owner_dir)
 {
-	struct client *client = xmalloc(sizeof(*client));
+	struct client *client = xcalloc(1, sizeof(*client));
 
 	client->dir = xstrdup(owner_dir);
 	return client;
+}
+
+struct client *client_for_url(const char *url, struct err *err)
+{
+	AUTO(client_free) struct client *client = xcalloc(1, sizeof(*client));
+
+	return loopback_parse(&client->address, url, err) ? take_ptr(&client) : NULL;
 }
 
 void client_free(struct client *client)
@@ -55,6 +62,12 @@ struct client *client_require(const char *name, struct err *err)
 		err_hint(err, "start one: esq serve --detach");
 	}
 	return client;
+}
+
+static int client_connect(const struct client *client, struct err *err)
+{
+	return client->dir ? owner_connect(client->dir, err)
+			   : loopback_connect(&client->address, err);
 }
 
 static bool send_request(int socket, const struct buf *request, struct err *err)
@@ -126,7 +139,7 @@ static cJSON *read_body(int socket, unsigned status, struct buf *body, struct er
 cJSON *client_request(const struct client *client, const char *method, const char *path,
 		      const cJSON *body, struct err *err)
 {
-	AUTO(close) int socket = owner_connect(client->dir, err);
+	AUTO(close) int socket = client_connect(client, err);
 	AUTO(buf_release) struct buf text = { 0 };
 	AUTO(buf_release) struct buf request = { 0 };
 	AUTO(buf_release) struct buf reply = { 0 };
@@ -148,7 +161,7 @@ cJSON *client_request(const struct client *client, const char *method, const cha
 struct websocket *client_websocket(const struct client *client, const char *path,
 				   size_t max_message, int *socket, struct err *err)
 {
-	AUTO(close) int connection = owner_connect(client->dir, err);
+	AUTO(close) int connection = client_connect(client, err);
 	AUTO(buf_release) struct buf request = { 0 };
 	AUTO(buf_release) struct buf rest = { 0 };
 	unsigned char nonce[16];
@@ -163,7 +176,7 @@ struct websocket *client_websocket(const struct client *client, const char *path
 	base64_encode(&request, nonce, sizeof(nonce));
 	buf_add_str(&request, "\r\n\r\n");
 
-	/* No cache sits on a unix socket, so the accept key, which takes SHA-1, is not checked. */
+	/* No cache sits on a local socket, so the accept key, which takes SHA-1, is not checked. */
 	unsigned status = exchange_heads(connection, &request, &rest, err);
 
 	if (status == 101) {

@@ -6,11 +6,13 @@
 #ifndef ESQ_SERVE_CLIENT_H
 #define ESQ_SERVE_CLIENT_H
 
+#include "serve/loopback.h"
 #include "serve/websocket.h"
 #include "vm/process.h"
 
 struct client {
-	char *dir; /* the owner's (serve/owner.h) */
+	char *dir; /* the owner's (serve/owner.h); NULL if it is reached through a port */
+	struct loopback address;
 };
 
 /*
@@ -23,6 +25,10 @@ bool client_find(const char *name, struct client **client, struct err *err);
 struct client *client_require(const char *name, struct err *err);
 
 struct client *client_new(const char *owner_dir);
+
+/* A client of any External Sandbox server's port, where there are no control routes. */
+struct client *client_for_url(const char *url, struct err *err);
+
 void client_free(struct client *client);
 DEFINE_AUTO(client_free, struct client *)
 

@@ -1,5 +1,6 @@
 /* The client's end of /esq/v1/process, as a struct process. */
 #include "serve/client.h"
+#include "serve/exec_request.h"
 #include "serve/process_wire.h"
 #include "serve/session.h"
 #include "util/clock.h"
@@ -81,20 +82,9 @@ static bool take_data(struct remote *remote, const struct websocket_message *fra
 
 static void note_exit(struct remote *remote, const cJSON *message)
 {
-	int64_t exit_code = -1, signal = 0, duration_ms = 0;
-
-	json_int(json_get(message, "exitCode"), 0, 255, &exit_code);
-	json_int(json_get(message, "signal"), 1, 127, &signal);
-	json_int(json_get(message, "durationMs"), 0, JSON_MAX_INT, &duration_ms);
 	remote->ending = true;
 	remote->last.type = PROCESS_EXITED;
-	remote->last.result = (struct process_result){
-		.exit_code = (int)exit_code,
-		.signal = (int)signal,
-		.timed_out = cJSON_IsTrue(json_get(message, "timedOut")),
-		.output_limit_exceeded = cJSON_IsTrue(json_get(message, "outputLimitExceeded")),
-		.duration_ms = duration_ms,
-	};
+	exec_result_parse(&remote->last.result, message);
 }
 
 static void note_failure(struct remote *remote, enum process_failure failure)

@@ -129,3 +129,20 @@ void exec_result_to_json(cJSON *object, const struct process_result *result)
 	json_add_bool(object, "outputLimitExceeded", result->output_limit_exceeded);
 	json_add_int(object, "durationMs", result->duration_ms);
 }
+
+bool exec_result_parse(struct process_result *result, const cJSON *object)
+{
+	int64_t exit_code = -1, signal = 0, duration_ms = 0;
+	bool valid = json_int(json_get(object, "signal"), 1, 127, &signal) ||
+		     json_int(json_get(object, "exitCode"), 0, 255, &exit_code);
+
+	json_int(json_get(object, "durationMs"), 0, JSON_MAX_INT, &duration_ms);
+	*result = (struct process_result){
+		.exit_code = (int)exit_code,
+		.signal = (int)signal,
+		.timed_out = cJSON_IsTrue(json_get(object, "timedOut")),
+		.output_limit_exceeded = cJSON_IsTrue(json_get(object, "outputLimitExceeded")),
+		.duration_ms = duration_ms,
+	};
+	return valid;
+}

@@ -43,4 +43,7 @@ bool exec_env_parse(struct strlist *env, const cJSON *object, const char *field,
 /* Adds exitCode, signal, timedOut, outputLimitExceeded and durationMs. */
 void exec_result_to_json(cJSON *object, const struct process_result *result);
 
+/* The reverse. False unless there is an exit code or a signal. */
+bool exec_result_parse(struct process_result *result, const cJSON *object);
+
 #endif

@@ -1,6 +1,7 @@
 #include "serve/file_methods.h"
 
 #include "serve/file_uri.h"
+#include "util/files.h"
 #include "util/text.h"
 
 enum file_op file_method_find(const char *name)

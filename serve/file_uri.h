@@ -9,7 +9,4 @@ char *file_uri_decode(const char *uri, struct err *err);
 
 char *file_uri_encode(const char *path);
 
-/* A copy of an absolute path with ., .. and spare slashes collapsed as text. */
-char *path_collapse(const char *path);
-
 #endif

@@ -1,4 +1,4 @@
-/* The messages of /esq/v1/process that both of its ends must agree on (docs/server.md). No I/O. */
+/* The messages of /esq/v1/process that both of its ends must agree on (docs/serve.md). No I/O. */
 #ifndef ESQ_SERVE_PROCESS_WIRE_H
 #define ESQ_SERVE_PROCESS_WIRE_H
 

@@ -7,6 +7,7 @@ static const struct route routes[] = {
 	{ "/mounts", "GET", ACCESS_PROGRAMS, 0, route_mounts },
 	{ "/exec", "POST", ACCESS_PROGRAMS, 0, route_exec },
 	{ "/exec/ws", "GET", ACCESS_TERMINAL, 0, route_exec_ws },
+	{ "/codex", "GET", ACCESS_PROGRAMS, 0, route_codex },
 
 	{ "/", "GET", ACCESS_PAGE, ROUTE_NO_LEASE, route_terminal_page },
 	{ "/terminal.js", "GET", ACCESS_PAGE, ROUTE_NO_LEASE, route_web_file },

@@ -30,6 +30,7 @@ route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */
 route_fn route_exec_ws; /* exec_ws.c */
 route_fn route_status, route_stop; /* control.c */
+route_fn route_codex; /* codex/connection.c */
 route_fn route_files; /* files.c */
 route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
 route_fn route_process; /* process_session.c */

@@ -18,6 +18,9 @@ const char *path_name(const char *path);
 /* Expands a leading ~, prefixes the current directory, drops . and spare slashes. Reads no link. */
 char *path_absolute(const char *path, struct err *err);
 
+/* A copy of an absolute path with ., .. and spare slashes collapsed as text. */
+char *path_collapse(const char *path);
+
 bool path_exists(const char *path);
 
 /* The first executable of that name on PATH, or NULL. */

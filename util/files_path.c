@@ -82,6 +82,26 @@ char *path_absolute(const char *path, struct err *err)
 	return buf_detach(&absolute);
 }
 
+char *path_collapse(const char *path)
+{
+	struct buf tidy = { 0 };
+
+	for (size_t len; *path; path += len) {
+		path += strspn(path, "/");
+		len = strcspn(path, "/");
+		if (len == 2 && path[0] == '.' && path[1] == '.') {
+			if (tidy.len)
+				buf_truncate(&tidy, (size_t)(strrchr(tidy.data, '/') - tidy.data));
+		} else if (len > 1 || (len == 1 && path[0] != '.')) {
+			buf_add_byte(&tidy, '/');
+			buf_add(&tidy, path, len);
+		}
+	}
+	if (!tidy.len)
+		buf_add_byte(&tidy, '/');
+	return buf_detach(&tidy);
+}
+
 bool path_exists(const char *path)
 {
 	return access(path, F_OK) == 0;

@@ -47,8 +47,10 @@ static bool has_room(struct walk *walk)
 static void add_problem(const struct walk *walk, const char *path)
 {
 	AUTO(buf_release) struct buf text = { 0 };
+	const char *message = strerror(errno);
 
-	buf_printf(&text, "%s%c%s", path, '\0', strerror(errno));
+	buf_add(&text, path, strlen(path) + 1);
+	buf_add_str(&text, message);
 	record_add(walk->call->reply, FILE_TAG_PROBLEM, text.data, text.len);
 }
 

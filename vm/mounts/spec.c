@@ -27,28 +27,6 @@ bool path_is_within(const char *path, const char *dir)
 	return rest && (*rest == '\0' || *rest == '/' || streq(dir, "/"));
 }
 
-/* Drops ., .. and spare slashes from an absolute path, as text. */
-static char *tidy_path(const char *path)
-{
-	AUTO(free) char *copy = xstrdup(path);
-	struct buf tidy = { 0 };
-	char *rest = NULL;
-
-	for (char *part = strtok_r(copy, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
-		if (streq(part, "..")) {
-			const char *last = strrchr(buf_str(&tidy), '/');
-
-			if (last)
-				buf_truncate(&tidy, (size_t)(last - tidy.data));
-		} else if (!streq(part, ".")) {
-			buf_printf(&tidy, "/%s", part);
-		}
-	}
-	if (!tidy.len)
-		buf_add_byte(&tidy, '/');
-	return buf_detach(&tidy);
-}
-
 static bool is_name(const char *text, size_t len)
 {
 	return len >= 1 && len <= MOUNT_NAME_MAX && strchr(ALPHANUMERIC, *text) &&
@@ -131,7 +109,7 @@ static bool guest_needs(const char *path)
 
 static bool add_target(struct mount_spec *spec, const char *path, struct err *err)
 {
-	AUTO(free) char *target = tidy_path(path);
+	AUTO(free) char *target = path_collapse(path);
 
 	if (*path != '/' || strlen(target) >= PATH_MAX)
 		return err_set(err, ERR_INVALID, "'%s' is not an absolute guest path", path);
@@ -149,7 +127,7 @@ static bool add_target(struct mount_spec *spec, const char *path, struct err *er
 /* With .. after a symlink, the tidy form of a path is another directory. */
 static bool tidy_form_leads_to(const char *path, const char *real_path)
 {
-	AUTO(free) char *tidy = tidy_path(path);
+	AUTO(free) char *tidy = path_collapse(path);
 	AUTO(free) char *real = realpath(tidy, NULL);
 
 	return real && streq(real, real_path);
@@ -188,9 +166,9 @@ bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words
 		return false;
 
 	AUTO(free) char *typed = tidy_form_leads_to(words->path, spec->host_path)
-					 ? tidy_path(words->path)
+					 ? path_collapse(words->path)
 					 : xstrdup(spec->host_path);
-	AUTO(free) char *named_after = tidy_path(words->guest ? words->guest : typed);
+	AUTO(free) char *named_after = path_collapse(words->guest ? words->guest : typed);
 
 	spec->read_only = read_only;
 	spec->name = words->name ? xstrdup(words->name) : default_name(named_after);
