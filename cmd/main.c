@@ -3,6 +3,8 @@
 
 #include "cmd/help.h"
 #include "cmd/output.h"
+#include "cmd/shell_prefix.h"
+#include "util/files.h"
 #include "util/text.h"
 #include "vm/qemu.h"
 
@@ -71,6 +73,17 @@ static int run_qemu(char **words)
 	return EXIT_ESQ_FAILED;
 }
 
+/* The last word is the command, whatever it looks like. */
+static int run_as_shell_prefix(int argc, char **argv)
+{
+	AUTO(strlist_release) struct strlist words = { 0 };
+
+	strlist_add(&words, "shell-prefix");
+	for (int i = 1; i < argc; i++)
+		strlist_add_all(&words, i == argc - 1 ? STRINGS("--", argv[i]) : STRINGS(argv[i]));
+	return run_command_line(strlist_vector(&words));
+}
+
 int main(int argc, char **argv)
 {
 	if (argc > 1 && streq(argv[1], QEMU_LAUNCHER_ARG))
@@ -79,5 +92,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* An inherited SIG_IGN would lose the children's exit statuses. */
 	signal(SIGCHLD, SIG_DFL);
+	if (argc > 0 && streq(path_name(argv[0]), SHELL_PREFIX_NAME))
+		return run_as_shell_prefix(argc, argv);
 	return run_command_line((const char *const *)argv + (argc > 0));
 }

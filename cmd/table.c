@@ -12,6 +12,7 @@
 	ROW(cmd_mount) \
 	ROW(cmd_unmount) \
 	ROW(cmd_cp) \
+	ROW(cmd_shell_prefix) \
 	ROW(cmd_completion) \
 	ROW(cmd_help)
 /* clang-format on */

@@ -5,14 +5,14 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec serve stop image doctor network mount unmount cp completion help') ;;
+		offer=(-W 'exec serve stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --max-processes --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --prepare-image --max-processes --codex-pty --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
 	'esq stop')
 		path='esq stop'
@@ -78,6 +78,10 @@ _esq_command() {
 		path='esq cp'
 		options='--json --debug --help'
 		offer=(-f) ;;
+	'esq shell-prefix')
+		path='esq shell-prefix'
+		options='--no-stdin --debug --help'
+		offer=(-W '') ;;
 	'esq completion')
 		path='esq completion'
 		options='--debug --help'
@@ -85,7 +89,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec serve stop image doctor network mount unmount cp completion help') ;;
+		offer=(-W 'exec serve stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 

@@ -14,6 +14,7 @@ _esq() {
 		'mount:Share a host directory with a running sandbox'
 		'unmount:Take a host directory away from a running sandbox'
 		'cp:Copy a file or a tree to or from a running sandbox'
+		'shell-prefix:Run one of Claude Code'\''s shell commands in a sandbox'
 		'completion:Print a shell'\''s completion script'
 		'help:Show help for esq or a command'
 	)
@@ -32,6 +33,7 @@ _esq() {
 	mount) _esq_mount ;;
 	unmount | umount) _esq_unmount ;;
 	cp) _esq_cp ;;
+	shell-prefix) _esq_shell-prefix ;;
 	completion) _esq_completion ;;
 	help) _esq_help ;;
 	esac
@@ -82,6 +84,7 @@ _esq_serve() {
 		{-d,--detach}'[Run in the background; return once it is ready]' \
 		'--prepare-image[Only prepare the image, and exit]' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'--codex-pty[Let Codex start commands in terminals]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
@@ -324,6 +327,14 @@ _esq_cp() {
 		'*:argument:_files'
 }
 
+_esq_shell-prefix() {
+	_arguments -s -S \
+		'--no-stdin[Leave stdin unread]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
 _esq_completion() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -335,7 +346,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec serve stop image doctor network mount unmount cp completion help)'
+		'*:argument:(exec serve stop image doctor network mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

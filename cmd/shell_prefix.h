@@ -1,0 +1,13 @@
+/* esq as Claude Code's shell prefix, which must be a program's path and nothing more. */
+#ifndef ESQ_CMD_SHELL_PREFIX_H
+#define ESQ_CMD_SHELL_PREFIX_H
+
+/* Through a link of this name, esq is `esq shell-prefix`. */
+#define SHELL_PREFIX_NAME "esq-shell-prefix"
+
+#define API_URL_VARIABLE "EXTERNAL_SANDBOX_API_URL"
+
+/* Before the path of an owner's socket, in that variable. */
+#define UNIX_SCHEME "unix:"
+
+#endif
