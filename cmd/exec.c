@@ -1,4 +1,5 @@
 #include "cmd/relay.h"
+#include "cmd/target.h"
 #include "cmd/vm_options.h"
 #include "serve/client.h"
 #include "util/text.h"
@@ -50,21 +51,6 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 	};
 	relay_fit_spec(spec);
 	return args_seconds(args, "timeout", &spec->timeout_ms, err);
-}
-
-/* Leaves *client NULL if the command is to get a VM of its own. */
-static bool choose_sandbox(const struct args *args, struct client **client, struct err *err)
-{
-	const char *name = args_operand(args, 0);
-	const struct opt *vm_option = vm_option_given(args);
-
-	if (!vm_option && !args_flag(args, "fresh"))
-		return client_find(name, client, err);
-	if (!name)
-		return true;
-	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
-		vm_option ? vm_option->name : "fresh", name);
-	return err_hint(err, "leave out one or the other");
 }
 
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)

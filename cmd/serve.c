@@ -1,3 +1,5 @@
+#include "cmd/serve.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -18,6 +20,7 @@
 struct serve_options {
 	struct vm_options vm;
 	uint16_t port;
+	bool has_port;
 };
 
 static _Atomic(struct server *) running_server;
@@ -36,7 +39,7 @@ static void on_stop_signal(int signal)
 	server_interrupt(running_server);
 }
 
-static void catch_stop_signals(void)
+void serve_catch_signals(void)
 {
 	struct sigaction action = { .sa_handler = on_stop_signal, .sa_flags = SA_RESTART };
 	struct sigaction hangup;
@@ -63,6 +66,7 @@ static bool read_options(struct serve_options *options, const struct args *args,
 	if (args_flag(args, "codex-pty"))
 		codex_allow_terminals();
 	options->port = (uint16_t)port;
+	options->has_port = true;
 	options->vm.default_packages = true;
 	options->vm.max_processes = (unsigned)max_processes;
 	return true;
@@ -93,8 +97,9 @@ static bool announce(struct owner *owner, struct server *server, struct sandbox 
 static bool start_and_run(struct owner *owner, struct server *server,
 			  const struct serve_options *options, struct err *err)
 {
-	AUTO(close) int port = server_reserve_port(options->port, err);
-	struct sandbox *sandbox = port < 0 ? NULL : sandbox_start(&options->vm, err);
+	AUTO(close) int port = options->has_port ? server_reserve_port(options->port, err) : -1;
+	struct sandbox *sandbox =
+		options->has_port && port < 0 ? NULL : sandbox_start(&options->vm, err);
 	struct lease lease = { 0 };
 
 	if (!sandbox)
@@ -104,6 +109,8 @@ static bool start_and_run(struct owner *owner, struct server *server,
 			       sandbox_info(sandbox)->shell);
 	running_server = server;
 	server_provide(server, sandbox);
+	if (!options->has_port)
+		return server_run(server, err);
 
 	bool listening = server_open_port(server, take_fd(&port), err) &&
 			 server_lease(server, &lease, err) &&
@@ -117,7 +124,7 @@ static bool serve(struct owner *owner, const struct serve_options *options, stru
 {
 	static const struct err shutdown = { ERR_FAILED, .message = "the server is stopping" };
 
-	catch_stop_signals();
+	serve_catch_signals();
 
 	struct server *server = server_open(owner, err);
 	bool served = server && start_and_run(owner, server, options, err);
@@ -128,6 +135,11 @@ static bool serve(struct owner *owner, const struct serve_options *options, stru
 	if (!served)
 		owner_announce(owner, NULL, err);
 	return served;
+}
+
+bool serve_without_port(struct owner *owner, const struct vm_options *options, struct err *err)
+{
+	return serve(owner, &(struct serve_options){ .vm = *options }, err);
 }
 
 static bool detach(const struct owner *owner, const struct args *args, struct err *err)

@@ -5,6 +5,7 @@
 #define COMMANDS(ROW) \
 	ROW(cmd_exec) \
 	ROW(cmd_serve) \
+	ROW(cmd_mcp) \
 	ROW(cmd_stop) \
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \

@@ -5,7 +5,7 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec serve stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
@@ -14,6 +14,10 @@ _esq_command() {
 		path='esq serve'
 		options='--port --detach --prepare-image --max-processes --codex-pty --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
+	'esq mcp')
+		path='esq mcp'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
 	'esq stop')
 		path='esq stop'
 		options='--port --all --debug --help'
@@ -89,7 +93,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec serve stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -148,6 +152,30 @@ _esq_value() {
 	'esq serve --cache-dir') offer=(-d) ;;
 	'esq serve --index-url') offer=(-W '') ;;
 	'esq serve --wheel-dir') offer=(-d) ;;
+	'esq mcp --image') offer=(-d) ;;
+	'esq mcp --packages') offer=(-W '') ;;
+	'esq mcp --run') offer=(-f) ;;
+	'esq mcp --mirror') offer=(-W '') ;;
+	'esq mcp --mirror-key') offer=(-f) ;;
+	'esq mcp --base-version') offer=(-W '') ;;
+	'esq mcp --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq mcp --proxy-config') offer=(-f) ;;
+	'esq mcp --upstream-proxy') offer=(-W '') ;;
+	'esq mcp --upstream-ca') offer=(-f) ;;
+	'esq mcp --network') offer=(-W 'none mounts-only full') ;;
+	'esq mcp --cpus') offer=(-W '') ;;
+	'esq mcp --memory') offer=(-W '') ;;
+	'esq mcp --disk-size') offer=(-W '') ;;
+	'esq mcp --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq mcp --boot-timeout') offer=(-W '') ;;
+	'esq mcp --mount-rw') offer=(-d) ;;
+	'esq mcp --mount-ro') offer=(-d) ;;
+	'esq mcp --mount' | 'esq mcp -v') offer=(-d) ;;
+	'esq mcp --hide') offer=(-W '') ;;
+	'esq mcp --guest-only') offer=(-W '') ;;
+	'esq mcp --cache-dir') offer=(-d) ;;
+	'esq mcp --index-url') offer=(-W '') ;;
+	'esq mcp --wheel-dir') offer=(-d) ;;
 	'esq stop --port') offer=(-W '') ;;
 	'esq image prepare --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq image prepare --upstream-proxy') offer=(-W '') ;;

@@ -24,15 +24,8 @@ static char *name_prefix(void)
 	return cwd ? xasprintf("%.16s-", short_digest(cwd, strlen(cwd)).text) : NULL;
 }
 
-struct owner *unnamed_claim(struct err *err)
+static struct owner *claim_next(const char *prefix, struct err *err)
 {
-	AUTO(free) char *prefix = name_prefix();
-
-	if (!prefix) {
-		err_sys(err, errno, "cannot find the current directory");
-		return NULL;
-	}
-
 	AUTO(free) char *root = servers_dir(err);
 
 	if (!root || !make_dirs(root, err))
@@ -59,6 +52,24 @@ struct owner *unnamed_claim(struct err *err)
 	AUTO(free) char *dir = xasprintf("%s/%s%06" PRIu64, root, prefix, last + 1);
 
 	return owner_claim(dir, err);
+}
+
+struct owner *unnamed_claim(struct err *err)
+{
+	AUTO(free) char *prefix = name_prefix();
+
+	if (!prefix) {
+		err_sys(err, errno, "cannot find the current directory");
+		return NULL;
+	}
+	return claim_next(prefix, err);
+}
+
+struct owner *unnamed_claim_private(struct err *err)
+{
+	AUTO(free) char *prefix = xasprintf("private-%ld-", (long)getpid());
+
+	return claim_next(prefix, err);
 }
 
 bool unnamed_list(struct strlist *dirs, struct err *err)

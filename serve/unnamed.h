@@ -11,6 +11,9 @@
 /* A new owner for the current directory. Sweeps away what dead ones left. */
 struct owner *unnamed_claim(struct err *err);
 
+/* The same for an owner that is its own only client: unnamed_list leaves it out. */
+struct owner *unnamed_claim_private(struct err *err);
+
 /* The directories of the living owners that were started in the current one, oldest first. */
 bool unnamed_list(struct strlist *dirs, struct err *err);
 

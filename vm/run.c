@@ -13,6 +13,8 @@ static void keep_output(const struct run_io *io, const struct process_event *eve
 
 	if (event->len && out)
 		buf_add(out, event->data, event->len);
+	if (event->len && io->on_output)
+		io->on_output(event->data, event->len, io->context);
 }
 
 bool process_wait(struct process *process, unsigned wants, const int *hangup_fd, struct err *err)

@@ -12,6 +12,8 @@ struct run_io {
 	struct buf *out; /* bound these with the spec's max_output */
 	struct buf *errors;
 	const int *hangup_fd; /* a socket: give up when its peer has gone */
+	void (*on_output)(const char *data, size_t len, void *context); /* for both streams */
+	void *context;
 };
 
 /* Call once process_next has returned false. Fails if the peer of hangup_fd has gone. */

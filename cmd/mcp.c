@@ -1,0 +1,92 @@
+#include <signal.h>
+
+#include "cmd/serve.h"
+#include "cmd/target.h"
+#include "cmd/vm_options.h"
+#include "serve/mcp/mcp.h"
+#include "serve/unnamed.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/thread.h"
+
+struct conversation {
+	struct mcp *mcp;
+	int stop[2];
+};
+
+static void *converse(void *context)
+{
+	struct conversation *conversation = context;
+
+	mcp_run(conversation->mcp, conversation->stop[0]);
+	kill(getpid(), SIGTERM);
+	return NULL;
+}
+
+/* A first start can outlast a client's patience, so the protocol is served meanwhile. */
+static bool host_and_converse(struct owner *owner, const struct vm_options *options,
+			      struct err *err)
+{
+	AUTO(client_free) struct client *client = client_new(owner->dir);
+	AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+	struct conversation conversation = { mcp };
+
+	if (!os_pipe(conversation.stop))
+		return err_sys(err, errno, "cannot start the server");
+	serve_catch_signals();
+
+	pthread_t thread = thread_start(converse, &conversation);
+	bool served = serve_without_port(owner, options, err);
+
+	/* Or a call would go on waiting for the socket. */
+	remove_tree(owner->dir, &(struct err){ 0 });
+	close(conversation.stop[1]);
+	pthread_join(thread, NULL);
+	close(conversation.stop[0]);
+	return served;
+}
+
+static bool serve_new_vm(const struct args *args, struct err *err)
+{
+	struct vm_options options;
+
+	if (!vm_options_from_args(&options, args, err))
+		return false;
+	options.default_packages = true;
+
+	AUTO(owner_release) struct owner *owner = unnamed_claim_private(err);
+
+	return owner && host_and_converse(owner, &options, err);
+}
+
+static int mcp_command_run(const struct args *args, struct err *err)
+{
+	AUTO(client_free) struct client *client = NULL;
+
+	if (!choose_sandbox(args, &client, err))
+		return -1;
+	if (!client)
+		return status_of(serve_new_vm(args, err));
+
+	AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+
+	mcp_run(mcp, -1);
+	return 0;
+}
+
+const struct command cmd_mcp = {
+	.name = "mcp",
+	.operands = "[NAME]",
+	.max_operands = 1,
+	.summary = "Serve a VM to a Model Context Protocol client on stdio",
+	.description =
+		"Gives the client tools that run commands, work on files and use checkpoints.\n"
+		"It picks its sandbox as `esq exec` does. A new VM lasts until the client leaves.",
+	.options =
+		(const struct opt[]){
+			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
+			{ 0 },
+		},
+	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },
+	.run = mcp_command_run,
+};

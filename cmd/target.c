@@ -1,0 +1,17 @@
+#include "cmd/target.h"
+
+#include "cmd/vm_options.h"
+
+bool choose_sandbox(const struct args *args, struct client **client, struct err *err)
+{
+	const char *name = args_operand(args, 0);
+	const struct opt *vm_option = vm_option_given(args);
+
+	if (!vm_option && !args_flag(args, "fresh"))
+		return client_find(name, client, err);
+	if (!name)
+		return true;
+	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
+		vm_option ? vm_option->name : "fresh", name);
+	return err_hint(err, "leave out one or the other");
+}

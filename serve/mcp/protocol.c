@@ -1,0 +1,228 @@
+#include "serve/mcp/protocol.h"
+
+#include "util/text.h"
+
+#define META "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+#define CACHE_MS 3600000
+
+#define INSTRUCTIONS \
+	"These tools act inside a Linux VM, not on the user's machine. The VM sees only the host " \
+	"folders and network addresses that the user shared with it. The default working " \
+	"directory is the first shared folder, or else /workspace."
+
+enum {
+	PARSE_ERROR = -32700,
+	INVALID_REQUEST = -32600,
+	METHOD_NOT_FOUND = -32601,
+	INVALID_PARAMS = -32602,
+	UNSUPPORTED_VERSION = -32022,
+};
+
+static const char *const session_versions[] = { "2025-11-25", "2025-06-18", "2025-03-26",
+						"2024-11-05" };
+
+static cJSON *envelope(const struct mcp_message *request)
+{
+	cJSON *response = cJSON_CreateObject();
+
+	json_add_string(response, "jsonrpc", "2.0");
+	if (request->id)
+		json_add(response, "id", cJSON_Duplicate(request->id, true));
+	return response;
+}
+
+/* Returns the error object. */
+static cJSON *refuse(struct mcp_message *message, int code, const char *text)
+{
+	message->reply = envelope(message);
+
+	cJSON *error = json_add_object(message->reply, "error");
+
+	json_add_int(error, "code", code);
+	json_add_string(error, "message", text);
+	return error;
+}
+
+static void add_identity(cJSON *parent, const char *key)
+{
+	cJSON *identity = json_add_object(parent, key);
+
+	json_add_string(identity, "name", "esq");
+	json_add_string(identity, "version", ESQ_VERSION);
+}
+
+cJSON *mcp_response(const struct mcp_message *request, cJSON *result)
+{
+	cJSON *response = envelope(request);
+
+	if (request->stateless) {
+		json_add_string(result, "resultType", "complete");
+		add_identity(json_add_object(result, "_meta"), META "serverInfo");
+	}
+	json_add(response, "result", result);
+	return response;
+}
+
+static cJSON *introduction(void)
+{
+	cJSON *result = cJSON_CreateObject();
+
+	json_add_object(json_add_object(result, "capabilities"), "tools");
+	json_add_string(result, "instructions", INSTRUCTIONS);
+	return result;
+}
+
+static void reply_cacheable(struct mcp_message *message, cJSON *result)
+{
+	if (message->stateless) {
+		json_add_int(result, "ttlMs", CACHE_MS);
+		json_add_string(result, "cacheScope", "public");
+	}
+	message->reply = mcp_response(message, result);
+}
+
+static void initialize(struct mcp_message *message, const cJSON *params)
+{
+	const char *wanted = json_string(json_get(params, "protocolVersion"));
+	const char *version = session_versions[0];
+	cJSON *result = introduction();
+
+	for (size_t i = 0; wanted && i < ARRAY_SIZE(session_versions); i++)
+		if (streq(wanted, session_versions[i]))
+			version = wanted;
+	json_add_string(result, "protocolVersion", version);
+	add_identity(result, "serverInfo");
+	message->reply = mcp_response(message, result);
+}
+
+static void discover(struct mcp_message *message)
+{
+	cJSON *result = introduction();
+
+	json_add_strings(result, "supportedVersions", STRINGS(STATELESS_VERSION));
+	reply_cacheable(message, result);
+}
+
+static void list_tools(struct mcp_message *message)
+{
+	cJSON *result = cJSON_CreateObject();
+
+	tools_describe(json_add_array(result, "tools"));
+	reply_cacheable(message, result);
+}
+
+static void choose_tool(struct mcp_message *message, const cJSON *params)
+{
+	const char *name = json_string(json_get(params, "name"));
+	const struct tool *tool = name ? tool_find(name) : NULL;
+	const cJSON *arguments = json_get(params, "arguments");
+
+	if (!tool) {
+		refuse(message, INVALID_PARAMS, "there is no tool of that name; see tools/list");
+	} else if (arguments && !cJSON_IsNull(arguments) && !cJSON_IsObject(arguments)) {
+		refuse(message, INVALID_PARAMS, "arguments must be an object");
+	} else {
+		message->tool = tool;
+		message->arguments = cJSON_IsObject(arguments) ? arguments : NULL;
+	}
+}
+
+static bool check_meta(struct mcp_message *message, const cJSON *meta)
+{
+	const char *version = json_string(json_get(meta, META "protocolVersion"));
+
+	if (version && !streq(version, STATELESS_VERSION)) {
+		cJSON *error = refuse(message, UNSUPPORTED_VERSION, "unsupported protocol version");
+		cJSON *data = json_add_object(error, "data");
+
+		json_add_strings(data, "supported", STRINGS(STATELESS_VERSION));
+		json_add_string(data, "requested", version);
+	} else if (!version || !cJSON_IsObject(json_get(meta, META "clientCapabilities"))) {
+		refuse(message, INVALID_PARAMS,
+		       "send initialize first, or " META "protocolVersion and " META
+		       "clientCapabilities in _meta");
+	}
+	return !message->reply;
+}
+
+static void take_request(struct mcp_message *message, const char *method, const cJSON *params,
+			 bool *initialized)
+{
+	const cJSON *meta = json_get(params, "_meta");
+	bool has_version = json_get(meta, META "protocolVersion") != NULL;
+
+	if (streq(method, "initialize")) {
+		*initialized = true;
+		initialize(message, params);
+		return;
+	}
+	if (streq(method, "ping") && !has_version) {
+		message->reply = mcp_response(message, cJSON_CreateObject());
+		return;
+	}
+	message->stateless = has_version || !*initialized;
+	if (message->stateless && !check_meta(message, meta))
+		return;
+	if (streq(method, "server/discover") && message->stateless)
+		discover(message);
+	else if (streq(method, "tools/list"))
+		list_tools(message);
+	else if (streq(method, "tools/call"))
+		choose_tool(message, params);
+	else
+		refuse(message, METHOD_NOT_FOUND, "there is no such method");
+}
+
+static void take_value(struct mcp_message *message, bool *initialized)
+{
+	const cJSON *id = json_get(message->json, "id");
+	const cJSON *params = json_get(message->json, "params");
+	const char *method = json_string(json_get(message->json, "method"));
+	const char *version = json_string(json_get(message->json, "jsonrpc"));
+
+	if (cJSON_IsString(id) || json_int(id, -JSON_MAX_INT, JSON_MAX_INT, &(int64_t){ 0 }))
+		message->id = id;
+
+	/* We send no requests, and an answer to an answer could go on for ever. */
+	if (!method && (json_get(message->json, "result") || json_get(message->json, "error")))
+		return;
+	if (!method || !version || !streq(version, "2.0") || id != message->id)
+		refuse(message, INVALID_REQUEST,
+		       "send one JSON-RPC 2.0 object a line, with a string or an integer as its "
+		       "id");
+	else if (id)
+		take_request(message, method, params, initialized);
+	else if (streq(method, "notifications/cancelled"))
+		message->cancelled_id = json_get(params, "requestId");
+}
+
+struct mcp_message mcp_read_message(const char *line, size_t len, bool *initialized)
+{
+	static const char bom[] = "\xef\xbb\xbf";
+	struct mcp_message message = { 0 };
+	struct err err = { 0 };
+	size_t start = len >= strlen(bom) && memcmp(line, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
+
+	if (len > MCP_MAX_MESSAGE) {
+		refuse(&message, INVALID_REQUEST, "a message may be 16 MiB at most");
+		return message;
+	}
+	while (start < len && (line[start] == ' ' || line[start] == '\t' || line[start] == '\r'))
+		start++;
+	if (start == len)
+		return message;
+	message.json = json_parse(line + start, len - start, &err);
+	if (message.json)
+		take_value(&message, initialized);
+	else
+		refuse(&message, PARSE_ERROR, err.message);
+	return message;
+}
+
+void mcp_message_release(struct mcp_message *message)
+{
+	cJSON_Delete(message->json);
+	cJSON_Delete(message->reply);
+	*message = (struct mcp_message){ 0 };
+}

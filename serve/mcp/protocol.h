@@ -1,0 +1,31 @@
+/*
+ * The messages of the Model Context Protocol. No I/O. Requests that carry their version are served
+ * by revision 2026-07-28, and `initialize` opens a session of an earlier one.
+ */
+#ifndef ESQ_SERVE_MCP_PROTOCOL_H
+#define ESQ_SERVE_MCP_PROTOCOL_H
+
+#include "serve/mcp/tool.h"
+
+#define MCP_MAX_MESSAGE (16 * MIB)
+
+/* What a line from the client asks for: one of the last three, or nothing. */
+struct mcp_message {
+	cJSON *json; /* id, arguments and cancelled_id point into it */
+	const cJSON *id, *arguments;
+	bool stateless;
+
+	cJSON *reply; /* to be sent */
+	const struct tool *tool; /* to be called, and answered with mcp_response */
+	const cJSON *cancelled_id;
+};
+
+/* *initialized starts false and is kept between lines. A longer line than the limit is refused. */
+struct mcp_message mcp_read_message(const char *line, size_t len, bool *initialized);
+void mcp_message_release(struct mcp_message *message);
+#define auto_mcp_message_release mcp_message_release
+
+/* Takes the result. The caller frees the response. */
+cJSON *mcp_response(const struct mcp_message *request, cJSON *result);
+
+#endif

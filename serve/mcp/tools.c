@@ -1,0 +1,208 @@
+#include "serve/mcp/tool.h"
+#include "util/files.h"
+#include "util/text.h"
+
+/* clang-format off */
+#define TOOLS(ROW) \
+	ROW(tool_run_command) \
+	ROW(tool_read_file) \
+	ROW(tool_write_file) \
+	ROW(tool_edit_file) \
+	ROW(tool_list_directory)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct tool name;
+#define ADDRESS(name) &(name),
+
+TOOLS(DECLARE)
+
+static const struct tool *const tools[] = { TOOLS(ADDRESS) NULL };
+
+const struct tool *tool_find(const char *name)
+{
+	const struct tool *const *tool = tools;
+
+	while (*tool && !streq((*tool)->name, name))
+		tool++;
+	return *tool;
+}
+
+static void describe_argument(cJSON *properties, const struct tool_argument *argument)
+{
+	static const char *const types[] = {
+		[ARGUMENT_NAME] = "string",
+		[ARGUMENT_TEXT] = "string",
+		[ARGUMENT_COUNT] = "integer",
+		[ARGUMENT_SWITCH] = "boolean",
+	};
+	cJSON *schema = json_add_object(properties, argument->name);
+
+	json_add_string(schema, "type", types[argument->type]);
+	json_add_string(schema, "description", argument->description);
+	if (argument->type == ARGUMENT_COUNT) {
+		json_add_int(schema, "minimum", 1);
+		json_add_int(schema, "maximum", argument->max);
+	}
+}
+
+static void describe_arguments(cJSON *schema, const struct tool *tool)
+{
+	json_add_string(schema, "type", "object");
+	json_add_bool(schema, "additionalProperties", false);
+
+	cJSON *properties = json_add_object(schema, "properties");
+	cJSON *required = json_add_array(schema, "required");
+
+	for (const struct tool_argument *argument = tool->arguments; argument->name; argument++) {
+		describe_argument(properties, argument);
+		if (argument->required)
+			json_add_string(required, NULL, argument->name);
+	}
+}
+
+void tools_describe(cJSON *array)
+{
+	for (const struct tool *const *tool = tools; *tool; tool++) {
+		cJSON *object = json_add_object(array, NULL);
+
+		json_add_string(object, "name", (*tool)->name);
+		json_add_string(object, "title", (*tool)->title);
+		json_add_string(object, "description", (*tool)->description);
+		describe_arguments(json_add_object(object, "inputSchema"), *tool);
+
+		cJSON *hints = json_add_object(object, "annotations");
+
+		json_add_bool(hints, "readOnlyHint", (*tool)->read_only);
+		json_add_bool(hints, "destructiveHint", (*tool)->destructive);
+		json_add_bool(hints, "openWorldHint", (*tool)->open_world);
+	}
+}
+
+static bool check_argument(const struct tool_argument *argument, const cJSON *value,
+			   struct err *err)
+{
+	const char *name = argument->name;
+	int64_t count;
+
+	if (!value || cJSON_IsNull(value))
+		return !argument->required || err_set(err, ERR_INVALID, "%s is required", name);
+	switch (argument->type) {
+	case ARGUMENT_NAME:
+		return (json_string(value) && *json_string(value)) ||
+		       err_set(err, ERR_INVALID, "%s must be a string, not empty and with no NUL",
+			       name);
+	case ARGUMENT_TEXT:
+		return cJSON_IsString(value) ||
+		       err_set(err, ERR_INVALID, "%s must be a string", name);
+	case ARGUMENT_COUNT:
+		return json_int(value, 1, argument->max, &count) ||
+		       err_set(err, ERR_INVALID, "%s must be an integer from 1 to %lld", name,
+			       (long long)argument->max);
+	default:
+		return cJSON_IsBool(value) ||
+		       err_set(err, ERR_INVALID, "%s must be true or false", name);
+	}
+}
+
+bool tool_check_arguments(const struct tool *tool, const cJSON *arguments, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	for (const struct tool_argument *argument = tool->arguments; argument->name; argument++)
+		strlist_add(&names, argument->name);
+
+	const char *unknown =
+		arguments ? json_unknown_key(arguments, strlist_vector(&names)) : NULL;
+
+	if (unknown) {
+		AUTO(free) char *known = strlist_join(&names, ", ");
+
+		err_set(err, ERR_INVALID, "%s has no argument '%.64s'", tool->name, unknown);
+		return err_hint(err, "it takes %s", names.count ? known : "none");
+	}
+	for (const struct tool_argument *argument = tool->arguments; argument->name; argument++)
+		if (!check_argument(argument, json_get(arguments, argument->name), err))
+			return false;
+	return true;
+}
+
+static cJSON *result_of(const struct tool_call *call)
+{
+	cJSON *result = cJSON_CreateObject();
+
+	json_add(result, "content", call->content);
+	json_add_bool(result, "isError", call->failed);
+	return result;
+}
+
+cJSON *tool_failure(const struct err *err)
+{
+	struct tool_call call = { .content = cJSON_CreateArray(), .failed = true };
+
+	tool_say(&call, "%s%s%s%s%s", err->message, *err->detail ? "\n" : "", err->detail,
+		 *err->hint ? "\nhint: " : "", err->hint);
+	return result_of(&call);
+}
+
+cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSON *arguments,
+		int cancel_fd)
+{
+	struct tool_call call = { client, arguments, cancel_fd, cJSON_CreateArray() };
+	struct err err = { 0 };
+
+	if (tool_check_arguments(tool, arguments, &err) && tool->run(&call, &err))
+		return result_of(&call);
+	cJSON_Delete(call.content);
+	return tool_failure(&err);
+}
+
+bool tool_show(struct tool_call *call, const void *text, size_t len)
+{
+	cJSON *block = json_add_object(call->content, NULL);
+
+	json_add_string(block, "type", "text");
+	json_add_bytes(block, "text", text, len);
+	return true;
+}
+
+bool tool_say(struct tool_call *call, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	AUTO(free) char *text = xvasprintf(format, args);
+	va_end(args);
+	return tool_show(call, text, strlen(text));
+}
+
+const char *tool_name_argument(const struct tool_call *call, const char *name)
+{
+	return json_string(json_get(call->arguments, name));
+}
+
+int64_t tool_count_argument(const struct tool_call *call, const char *name, int64_t fallback)
+{
+	json_int(json_get(call->arguments, name), 1, JSON_MAX_INT, &fallback);
+	return fallback;
+}
+
+char *tool_sandbox_fact(const struct tool_call *call, const char *key, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *health =
+		client_request(call->client, "GET", "/health", NULL, err);
+	const char *fact = json_string(json_get(health, key));
+
+	if (health && !fact)
+		err_set(err, ERR_FAILED, "the sandbox did not give its %s", key);
+	return fact ? xstrdup(fact) : NULL;
+}
+
+char *tool_guest_path(const struct tool_call *call, const char *path, struct err *err)
+{
+	if (path && path[0] == '/')
+		return xstrdup(path);
+
+	AUTO(free) char *cwd = tool_sandbox_fact(call, "defaultCwd", err);
+
+	return cwd && path ? path_join(cwd, path) : take_ptr(&cwd);
+}

@@ -1,0 +1,197 @@
+"""esq mcp, with the official SDK's client and, for what that cannot send, plain pipes."""
+
+import base64
+import json
+import socket
+import subprocess
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from support import wait_until
+
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+TOOLS = [
+    "run_command",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "list_directory",
+]
+
+
+class Session:
+    def __init__(self, portal, client):
+        self.portal, self.client = portal, client
+
+    def start(self, tool, **arguments):
+        return self.portal.start_task_soon(partial(self.client.call_tool, tool, arguments))
+
+    def call(self, tool, fails=False, **arguments):
+        result = self.start(tool, **arguments).result()
+        text = "|".join(block.text for block in result.content)
+        assert result.is_error == fails, text
+        return text
+
+
+@contextmanager
+def connect(esq, *args, mode="auto"):
+    program, *words = esq.argv("mcp", *args)
+    command = StdioServerParameters(command=program, args=words, env=esq.env, cwd=esq.cwd)
+    with start_blocking_portal() as portal:
+        with portal.wrap_async_context_manager(Client(command, mode=mode)) as client:
+            yield Session(portal, client)
+
+
+@pytest.fixture(scope="module")
+def server(module_serve):
+    return module_serve()
+
+
+@pytest.fixture(scope="module")
+def session(server):
+    with connect(server.esq) as session:
+        yield session
+
+
+def send(process, number, method, **params):
+    request = {"jsonrpc": "2.0", "method": method, "params": {**params, "_meta": META}}
+    print(json.dumps({**request, "id": number} if number else request), file=process.stdin)
+    process.stdin.flush()
+
+
+def send_command(process, number, command):
+    send(process, number, "tools/call", name="run_command", arguments={"command": command})
+
+
+def receive(process):
+    return json.loads(process.stdout.readline())
+
+
+@pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_clients_of_both_eras_reach_the_running_server(server, mode, version):
+    server.sh(f"echo {mode} >/tmp/era")
+    with connect(server.esq, mode=mode) as session:
+        assert session.client.protocol_version == version
+        tools = session.portal.call(session.client.list_tools).tools
+        assert [tool.name for tool in tools] == TOOLS
+        assert tools[0].input_schema["required"] == ["command"]
+        assert session.call("read_file", path="/tmp/era") == f"{mode}\n"
+
+
+def test_run_command(session):
+    run = partial(session.call, "run_command")
+    assert run(command="echo a; echo b >&2; printf c; cat") == "a\nb\nc\n[exit status 0]"
+    assert run(command="wc -c; pwd", stdin="é\0" * 500_000, cwd="../etc") == (
+        "1500000\n/etc\n[exit status 0]"
+    )
+    assert run(command=r"printf '\377'; exit 3", fails=True) == "\ufffd\n[exit status 3]"
+    assert run(command="kill -9 $$", fails=True) == "[killed by signal 9]"
+    assert "[timed out" in run(command="sleep 1000", timeout_seconds=1, fails=True)
+    assert "/missing" in run(command="true", cwd="/missing", fails=True)
+    assert "it takes command, cwd" in run(cmd="true", fails=True)
+
+
+def test_long_output_keeps_its_ends(session):
+    text = session.call("run_command", command="echo first; yes | head -c 5000000; echo last")
+    assert text.startswith("first\ny\n") and text.endswith("y\nlast\n[exit status 0]")
+    assert f"\n[{5000011 - 48 * 1024} bytes left out]\n" in text
+
+
+def test_write_edit_read_and_list(session, server):
+    path, content = "new dir/café $x.txt", "one\r\ntwo two\r\n"
+    session.call("write_file", path=path, content=content)
+    assert server.sh(f"cat '/workspace/{path}'") == content
+
+    edit = partial(session.call, "edit_file", path=path)
+    assert "2 times" in edit(old_text="two", new_text="2", fails=True)
+    assert "is not in" in edit(old_text="three", new_text="3", fails=True)
+    assert session.call("read_file", path=path) == content
+    edit(old_text="two", new_text="twotwo", replace_all=True)
+    edit(old_text="one", new_text="")
+    assert session.call("read_file", path=path) == "\r\ntwotwo twotwo\r\n"
+
+    server.sh("cd 'new dir'; mkdir sub; ln -s sub link; touch 'a\nb'")
+    header, odd, *names = session.call("list_directory", path="new dir").splitlines()
+    assert (header, odd[0], odd[-1]) == ("/workspace/new dir:", "a", "b")
+    assert names == ["café $x.txt", "link@", "sub/"]
+    assert "new dir/\n" in session.call("list_directory")
+    for tool in ("read_file", "list_directory"):
+        assert "/missing" in session.call(tool, path="/missing", fails=True)
+    assert "8.0 MiB" in session.call("write_file", path="big", content="x" * 9_000_000, fails=True)
+
+
+def test_edits_sent_at_once_all_land(session):
+    session.call("write_file", path="/tmp/letters", content="abcdef")
+    edits = [
+        session.start("edit_file", path="/tmp/letters", old_text=letter, new_text=letter.upper())
+        for letter in "abcdef"
+    ]
+    assert not any(edit.result().is_error for edit in edits)
+    assert session.call("read_file", path="/tmp/letters") == "ABCDEF"
+
+
+def test_reading_long_odd_and_binary_files(session, server):
+    server.sh(
+        r"cd /tmp; seq 20000 >long; tr -d '\n' <long >wide; : >empty; printf 'caf\351' >latin;"
+        r"printf 'a\0' >binary; printf '\211PNG\r\n\0' >image"
+    )
+    read = partial(session.call, "read_file")
+    assert read(path="/tmp/long").endswith("\n10043\n|[lines 1 to 10043 of 20000]")
+    assert read(path="/tmp/long", start_line=7, line_count=2) == "7\n8\n|[lines 7 to 8 of 20000]"
+    assert "ends at line 20000" in read(path="/tmp/long", start_line=20001, fails=True)
+    assert read(path="/tmp/wide").endswith("|[line 1 is cut short: it has 88894 bytes]")
+    assert read(path="/tmp/empty") == "[the file is empty]"
+    assert read(path="/tmp/latin").startswith("caf\ufffd|[bytes that are not UTF-8")
+    assert "binary" in read(path="/tmp/binary", fails=True)
+    (image,) = session.start("read_file", path="/tmp/image").result().content
+    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"\x89PNG\r\n\0")
+
+
+def test_a_cancelled_call_is_killed_and_not_answered(server):
+    process = server.esq.start("mcp", stdin=subprocess.PIPE)
+    send_command(process, "slow", "sleep 1000")
+    send_command(process, 2, "sleep 1001")
+    server.wait_for_commands(2)
+    send(process, None, "notifications/cancelled", requestId="slow")
+    server.wait_for_commands(1)
+    send_command(process, 3, "true")
+    assert receive(process)["id"] == 3
+
+    assert process.communicate() == ("", "")
+    assert process.returncode == 0
+    server.wait_for_commands(0)
+
+
+def test_an_oversized_line_is_refused_and_the_next_is_served(server):
+    ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
+    lines = server.esq.run("mcp", input="x" * 17_000_000 + f"\n\r\n{ping}").stdout.splitlines()
+    assert [json.loads(line).get("error", {}).get("code") for line in lines] == [-32600, None]
+
+
+def test_with_no_server_it_has_a_vm_of_its_own_until_the_client_leaves(esq):
+    with connect(esq, "--image", "alpine", "--mount-rw", "project=.") as session:
+        session.call("write_file", path="made.txt", content="in the guest")
+        assert (esq.cwd / "made.txt").read_text() == "in the guest"
+        assert "no sandbox is running" in esq.run("stop", check=False).stderr
+    wait_until(lambda: not list(esq.state.glob("esq/servers/*")), "the VM to be discarded")
+
+
+def test_it_answers_while_the_vm_starts_and_tells_why_that_failed(esq, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as index:
+        address = f"http://127.0.0.1:{index.getsockname()[1]}/"
+        options = ("--image", "alpine", "--cache-dir", tmp_path, "--index-url", address)
+        process = esq.start("mcp", *options, stdin=subprocess.PIPE, env={"ESQ_WHEEL_DIR": None})
+        send_command(process, 1, "true")
+        send(process, 2, "tools/list")
+        assert receive(process)["id"] == 2
+    result = receive(process)["result"]
+    assert result["isError"] and address in result["content"][0]["text"]
+    assert process.wait() == 1
+    assert address in process.stderr.read()
