@@ -105,7 +105,7 @@ const struct command cmd_image_gc = {
 	.summary = "Free what the cache no longer needs",
 	.description =
 		"Removes unfinished files, idle warm snapshots, and whatever has lost its image.\n"
-		"Never removes a save, an imported image or anything in use.",
+		"Never removes a save, an imported image, or an image that a VM runs from.",
 	.options =
 		(const struct opt[]){
 			{ "days", 0, "N", "Count as idle after N days unused (default 14)" },
