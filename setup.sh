@@ -78,6 +78,8 @@ case ${1:-} in
 	;;
 test)
 	install_groups build test
+	# Asks now for any password that debootstrap will need, not amid the compiler's output.
+	[ "$(id -u)" = 0 ] || [ -d "${ESQ_TEST_CACHE:-$HOME/.cache/esq-test}/debian" ] || sudo true
 	exec make test
 	;;
 install)

@@ -8,7 +8,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: test test-slow test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench \
-	ready ready-programs ready-python
+	ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
 $(BUILD)/libesq.a: $(LIB_OBJ) $(filter-out %/cmd/main.o,$(CMD_OBJ))
@@ -49,10 +49,10 @@ test-e2e: $(BUILD)/esq $(TOOLS)
 PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile
 
 # What the tests need, so that downloads overlap compiling.
-ready: ready-python ready-programs
+ready: ready-debian ready-programs
 
-ready-python:
-	@$(PYTHON) -c ''
+ready-debian:
+	@PYTHONPATH=tests/e2e $(PYTHON) -c 'import debian; debian.debian_archive("tools")'
 
 ready-programs:
 	@$(MAKE) --silent test-programs SANITIZE=
