@@ -162,7 +162,9 @@ def test_refused_requests_have_their_status_and_reason(start, plain):
         for request in requests:
             reply = send(proxy, request)
             decision = "denied" if status == 403 else "error"
-            assert (reply.status, last_event(proxy)) == (status, (status, decision, reason)), request
+            assert (reply.status, last_event(proxy)) == (status, (status, decision, reason)), (
+                request
+            )
             assert re.match(rf"{status} [A-Za-z ]+\nesq: \w", reply.body.decode()), request
     assert not plain.requests
 
@@ -178,9 +180,21 @@ def test_a_denial_names_the_origin_and_how_to_allow_it(start):
 @pytest.mark.parametrize("kind", ["plain", "secure"])
 def test_methods_and_paths(start, request, kind):
     origin = request.getfixturevalue(kind)
-    proxy = start(origin.rule(methods=["GET", "PURGE"], paths=["/a", "/b%20c"], pathPrefixes=["/v1"]))
+    proxy = start(
+        origin.rule(methods=["GET", "PURGE"], paths=["/a", "/b%20c"], pathPrefixes=["/v1"])
+    )
     allowed = ["/a", "/a?x=/../y", "/b%20c", "/v1", "/v1/", "/v1/x%2Fy%zz"]
-    denied = ["/", "/a/", "/A", "/%61", "/v10", "/v1/../x", "/v1/%2E%2e/x", "/v1/..%2fx", "/v1/..;/x"]
+    denied = [
+        "/",
+        "/a/",
+        "/A",
+        "/%61",
+        "/v10",
+        "/v1/../x",
+        "/v1/%2E%2e/x",
+        "/v1/..%2fx",
+        "/v1/..;/x",
+    ]
     for path in allowed:
         assert fetch(proxy, origin, path).json()["line"] == f"GET {path} HTTP/1.1"
     assert [fetch(proxy, origin, path).status for path in denied] == [403] * len(denied)
@@ -445,7 +459,9 @@ def test_bad_answers_have_their_reason(start, plain, secure):
 
 
 def test_lax_answers_are_mended(start, plain):
-    plain.send_raw("/", b"HTTP/1.1 103 Early\r\nLink: a\r\n\r\nHTTP/1.0 200\nA: b\n c\n\nto the end")
+    plain.send_raw(
+        "/", b"HTTP/1.1 103 Early\r\nLink: a\r\n\r\nHTTP/1.0 200\nA: b\n c\n\nto the end"
+    )
     reply = fetch(start(plain.rule()), plain)
     assert (reply.status, reply.headers["A"], reply.body) == (200, "b c", b"to the end")
 

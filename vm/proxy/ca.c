@@ -19,6 +19,8 @@
 #define LEAF_CACHE_SIZE 64
 #define SERIAL_BITS 127
 #define COMMON_NAME_LIMIT 64
+#define CHEAPEST_CIPHERS_FIRST \
+	"TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 
 DEFINE_AUTO(X509_free, X509 *)
 DEFINE_AUTO(X509_EXTENSION_free, X509_EXTENSION *)
@@ -203,7 +205,8 @@ static bool prepare_server(struct ca *ca)
 	if (!ca->leaf_key || !(ca->server = SSL_CTX_new(TLS_server_method())))
 		return false;
 	SSL_CTX_set_min_proto_version(ca->server, TLS1_2_VERSION);
-	SSL_CTX_set_options(ca->server, SSL_OP_NO_RENEGOTIATION);
+	SSL_CTX_set_options(ca->server, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
+	SSL_CTX_set_ciphersuites(ca->server, CHEAPEST_CIPHERS_FIRST);
 	SSL_CTX_set_session_cache_mode(ca->server, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_alpn_select_cb(ca->server, choose_protocol, NULL);
 	return true;

@@ -236,6 +236,7 @@ static void configure(struct upstream *upstream, const struct exchange *exchange
 	curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)exchange->connect_ms);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(64 * KIB));
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
 	curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, upstream);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, upstream->error);

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/socket.h>
 
 #include "util/clock.h"
@@ -11,8 +12,45 @@
 #define LINGER_MS 2000
 #define TLS_RECORD_SIZE (16 * KIB)
 
-/* A peer can provoke alerts without ever reading them. */
-#define UNSENT_ALERT_LIMIT (256 * KIB)
+/* Far above any batch, so only a peer that provokes alerts and never reads them gets here. */
+#define UNSENT_LIMIT (8 * MIB)
+
+/* OpenSSL writes its records straight into a struct buf. */
+static BIO_METHOD *buf_sink;
+
+static int sink_write(BIO *sink, const char *data, int len)
+{
+	buf_add(BIO_get_data(sink), data, (size_t)len);
+	return len;
+}
+
+static long sink_control(BIO *sink, int command, long number, void *pointer)
+{
+	(void)sink;
+	(void)number;
+	(void)pointer;
+	return command == BIO_CTRL_FLUSH;
+}
+
+static void define_sink(void)
+{
+	buf_sink = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "buf");
+	BIO_meth_set_write(buf_sink, sink_write);
+	BIO_meth_set_ctrl(buf_sink, sink_control);
+}
+
+static BIO *new_sink(struct buf *buf)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, define_sink);
+
+	BIO *sink = BIO_new(buf_sink);
+
+	BIO_set_data(sink, buf);
+	BIO_set_init(sink, 1);
+	return sink;
+}
 
 static bool should_retry(void)
 {
@@ -47,8 +85,7 @@ static void unseal(struct wire *wire)
 			       TLS_RECORD_SIZE)) > 0)
 		buf_commit(&wire->in, (size_t)len);
 	buf_commit(&wire->in, 0);
-	if (SSL_get_error(wire->tls, len) != SSL_ERROR_WANT_READ ||
-	    BIO_ctrl_pending(SSL_get_wbio(wire->tls)) > UNSENT_ALERT_LIMIT)
+	if (SSL_get_error(wire->tls, len) != SSL_ERROR_WANT_READ || wire->sealed.len > UNSENT_LIMIT)
 		wire->ended = true;
 	ERR_clear_error();
 }
@@ -79,21 +116,12 @@ bool wire_fill(struct wire *wire, int64_t deadline)
 
 static bool seal(struct wire *wire)
 {
-	BIO *records = SSL_get_wbio(wire->tls);
-
 	if (wire->out.len && SSL_write(wire->tls, wire->out.data, (int)wire->out.len) <= 0) {
 		ERR_clear_error();
 		errno = EPIPE;
 		return false;
 	}
 	buf_truncate(&wire->out, 0);
-
-	size_t len = BIO_ctrl_pending(records);
-
-	if (len) {
-		BIO_read(records, buf_reserve(&wire->sealed, len), (int)len);
-		buf_commit(&wire->sealed, len);
-	}
 	return true;
 }
 
@@ -132,7 +160,7 @@ bool wire_flush(struct wire *wire, int64_t idle_ms)
 bool wire_accept_tls(struct wire *wire, SSL *tls, int64_t deadline)
 {
 	wire->tls = tls;
-	SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+	SSL_set_bio(tls, BIO_new(BIO_s_mem()), new_sink(&wire->sealed));
 	SSL_set_accept_state(tls);
 
 	/* Reading drives the handshake, and keeps a request that comes with its last message. */
