@@ -641,6 +641,7 @@ def test_websocket(start, stack, authority, with_credential):
             ssl=proxy.context,
             additional_headers={"Authorization": "Bearer fake"},
             open_timeout=PATIENCE,
+            close_timeout=None,  # setting one would fail the TLS read that is under way
         )
 
     with dial("/ws") as client:
