@@ -56,7 +56,7 @@ install_groups() {
 	# One broken source fails an update, though the others may have all that we need.
 	apt_get update >&2 || true
 	# shellcheck disable=SC2086 # a list of words
-	apt_get install --yes --no-install-recommends -o Dpkg::Use-Pty=0 $packages >&2
+	apt_get install --yes --no-install-recommends $packages >/dev/null
 }
 
 # Quicksand's QEMU, which esq downloads, needs glibc 2.38.
