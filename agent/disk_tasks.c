@@ -60,19 +60,32 @@ static void end_programs(int signal)
 		usleep(5000);
 }
 
+/* Only what is committed as free can be trimmed. Trimming just saves space, so it may fail. */
+static void trim(int root)
+{
+	struct fstrim_range everything = { .len = UINT64_MAX };
+
+	syncfs(root);
+	ioctl(root, FITRIM, &everything);
+}
+
+int trim_task(int argc, char **argv)
+{
+	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+
+	trim(root);
+	return sync_task(argc, argv);
+}
+
 int shutdown_task(int argc, char **argv)
 {
 	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
-	struct fstrim_range everything = { .len = UINT64_MAX };
 
 	(void)argc;
 	(void)argv;
 	end_programs(SIGTERM);
 	end_programs(SIGKILL);
-
-	/* Only what is committed as free can be trimmed. Trimming just saves space. */
-	syncfs(root);
-	ioctl(root, FITRIM, &everything);
+	trim(root);
 
 	/* Freezing empties the journal and marks the file system clean, whatever is open. */
 	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : 0;

@@ -20,6 +20,7 @@ static const struct {
 	{ "send-tree", send_tree_task },
 	{ "shutdown", shutdown_task },
 	{ "sync", sync_task },
+	{ "trim", trim_task },
 	{ "trust-ca", trust_ca_task },
 	{ "unpack", unpack_task },
 	/* clang-format on */

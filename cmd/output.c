@@ -22,6 +22,7 @@ enum colour {
 
 static bool on_terminal;
 static bool use_colour;
+static _Atomic bool is_log;
 static int64_t started_ms;
 static int stdout_errno;
 
@@ -69,7 +70,12 @@ static void print_report(enum report_level level, const char *text)
 {
 	AUTO(buf_release) struct buf line = { 0 };
 
-	buf_add_str(&line, "esq: ");
+	if (level == REPORT_EVENT && !is_log && !report_debugging())
+		return;
+	if (is_log)
+		buf_printf(&line, "%s ", format_time(time(NULL)).text);
+	else
+		buf_add_str(&line, "esq: ");
 	if (level == REPORT_WARNING)
 		add_tag(&line, YELLOW, "warning:");
 	if (level == REPORT_DEBUG)
@@ -148,6 +154,11 @@ static void print_progress(const char *label, uint64_t done, uint64_t total)
 		report_note("%s (%s)", label, format_size(total).text);
 	else if (starts && !on_terminal)
 		report_note("%s", label);
+}
+
+void output_become_log(void)
+{
+	is_log = true;
 }
 
 void output_init(bool debug)

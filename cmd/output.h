@@ -8,6 +8,9 @@
 /* Sends util/report.h to stderr. */
 void output_init(bool debug);
 
+/* From now on stderr is a log: each line has its time, and events are shown. */
+void output_become_log(void);
+
 /* Ends any progress bar and flushes stdout. False if any write to stdout failed. */
 bool output_finish(struct err *err);
 

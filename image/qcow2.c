@@ -1,5 +1,7 @@
 #include "image/qcow2.h"
 
+#include <string.h>
+
 #include "util/bytes.h"
 #include "util/files.h"
 
@@ -8,10 +10,14 @@
 #define CLUSTER ((uint64_t)1 << CLUSTER_BITS)
 #define BYTES_PER_L1_ENTRY (CLUSTER / 8 * CLUSTER)
 #define FEATURE_DATA_FILE 4
+#define EXTENSION_BACKING_FORMAT 0xe2792aca
+#define MAX_BACKING_NAME 1023
 
 /* Offsets in the header. */
 enum {
 	AT_VERSION = 4,
+	AT_BACKING_OFFSET = 8,
+	AT_BACKING_SIZE = 16,
 	AT_CLUSTER_BITS = 20,
 	AT_SIZE = 24,
 	AT_CRYPT_METHOD = 32,
@@ -62,6 +68,35 @@ bool qcow2_create(int fd, uint64_t virtual_bytes, struct err *err)
 	    ftruncate(fd, CLUSTER_COUNT * CLUSTER) < 0)
 		return err_sys(err, errno, "cannot write a disk layer");
 	return true;
+}
+
+bool qcow2_name_backing(int fd, const char *name, struct err *err)
+{
+	/* One extension (type, length, padded text), then the empty one that ends them. */
+	uint8_t extensions[24] = { [8] = 'q', 'c', 'o', 'w', '2' };
+	uint8_t fields[12];
+	size_t len = MIN(strlen(name), MAX_BACKING_NAME);
+	off_t name_offset = HEADER_LENGTH + sizeof(extensions);
+
+	store_be32(extensions, EXTENSION_BACKING_FORMAT);
+	store_be32(extensions + 4, 5);
+	store_be64(fields, (uint64_t)name_offset);
+	store_be32(fields + AT_BACKING_SIZE - AT_BACKING_OFFSET, (uint32_t)len);
+
+	uint8_t header_length[4];
+
+	/* QEMU lengthens a header that it rewrites, by fields whose zeros mean the same. */
+	store_be32(header_length, HEADER_LENGTH);
+	return (pwrite_all(fd, header_length, sizeof(header_length), AT_HEADER_LENGTH) &&
+		pwrite_all(fd, extensions, sizeof(extensions), HEADER_LENGTH) &&
+		pwrite_all(fd, name, len, name_offset) &&
+		pwrite_all(fd, fields, sizeof(fields), AT_BACKING_OFFSET)) ||
+	       err_sys(err, errno, "cannot write a disk layer");
+}
+
+bool qcow2_is_empty(int fd)
+{
+	return lseek(fd, 0, SEEK_END) == CLUSTER_COUNT * CLUSTER;
 }
 
 bool qcow2_inspect(int fd, uint64_t *virtual_bytes, struct err *err)

@@ -9,6 +9,12 @@
 /* Writes a layer with no data and no backing name to an empty file. */
 bool qcow2_create(int fd, uint64_t virtual_bytes, struct err *err);
 
+/* For other programs: names a qcow2 file as the backing of a layer that qcow2_create made. */
+bool qcow2_name_backing(int fd, const char *name, struct err *err);
+
+/* Whether nothing was written to a layer that qcow2_create made. */
+bool qcow2_is_empty(int fd);
+
 /* Reads a layer's virtual size. Refuses one that is encrypted or keeps its data in another file. */
 bool qcow2_inspect(int fd, uint64_t *virtual_bytes, struct err *err);
 

@@ -10,6 +10,7 @@
 #include "util/report.h"
 #include "util/text.h"
 
+#define MAX_RECORD (4 * MIB)
 #define DEFAULT_INDEX "https://pypi.org/simple"
 
 /* An entry NAME is changed only under LOCK_PREFIX NAME, through STAGING_PREFIX NAME. */
@@ -330,4 +331,23 @@ int64_t store_last_use(const char *entry)
 	struct stat st;
 
 	return stat(entry, &st) == 0 ? st.st_mtime : 0;
+}
+
+cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, name);
+	AUTO(cJSON_Delete) cJSON *record = json_read_file(path, MAX_RECORD, err);
+	int64_t version;
+
+	if (!record)
+		return NULL;
+	if (!json_int(json_get(record, "version"), 1, JSON_MAX_INT, &version)) {
+		err_set(err, ERR_INVALID, "%s is damaged: it has no version", path);
+		return NULL;
+	}
+	if (version <= newest)
+		return take_ptr(&record);
+	err_set(err, ERR_INVALID, "%s was written by a later esq", path);
+	err_hint(err, "upgrade esq");
+	return NULL;
 }

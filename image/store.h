@@ -2,7 +2,7 @@
 #ifndef ESQ_IMAGE_STORE_H
 #define ESQ_IMAGE_STORE_H
 
-#include "util/err.h"
+#include "util/json.h"
 #include "util/strlist.h"
 
 /* NULL for any field means its default. The strings are borrowed. */
@@ -68,5 +68,8 @@ int64_t store_last_use(const char *entry);
 
 /* Removes what killed builders and removers left in a directory. Returns the bytes freed. */
 uint64_t store_sweep(const char *dir);
+
+/* Reads a JSON object of ours whose "version" is from 1 to newest. The caller frees it. */
+cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err);
 
 #endif

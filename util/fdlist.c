@@ -21,6 +21,15 @@ bool fdlist_open(struct fdlist *list, const char *const *paths, struct err *err)
 	return true;
 }
 
+void fdlist_remove(struct fdlist *list, size_t first, size_t count)
+{
+	for (size_t i = first; i < first + count; i++)
+		close_fd(&list->fds[i]);
+	list->count -= count;
+	for (size_t i = first; i < list->count; i++)
+		list->fds[i] = list->fds[i + count];
+}
+
 void fdlist_close(struct fdlist *list)
 {
 	for (size_t i = 0; i < list->count; i++)

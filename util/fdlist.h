@@ -15,6 +15,9 @@ size_t fdlist_add(struct fdlist *list, int fd);
 /* Opens each path up to the NULL for reading. */
 bool fdlist_open(struct fdlist *list, const char *const *paths, struct err *err);
 
+/* Closes count descriptors from first on, and moves the later ones up. */
+void fdlist_remove(struct fdlist *list, size_t first, size_t count);
+
 void fdlist_close(struct fdlist *list);
 #define auto_fdlist_close fdlist_close
 

@@ -238,3 +238,12 @@ int lock_file(const char *path, int operation, struct err *err)
 		}
 	}
 }
+
+int create_file(const char *path, struct err *err)
+{
+	int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		err_sys(err, errno, "cannot create %s", path);
+	return fd;
+}

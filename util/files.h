@@ -54,11 +54,23 @@ bool write_file_atomic(const char *path, const void *data, size_t len, mode_t mo
  */
 bool copy_sparse(int from, int to, uint64_t size, struct err *err);
 
+/* The same for bytes in memory, where the file has zeros so far. Sets errno. */
+bool pwrite_sparse(int fd, const char *data, size_t len, off_t offset);
+
+/* Finds the next stretch from *data on and before end that may hold data; it stops at *hole. */
+bool next_data(int fd, off_t end, off_t *data, off_t *hole);
+
+/* A new, private file, open for reading and writing; -1 on failure. */
+int create_file(const char *path, struct err *err);
+
 /* Makes the directory and any missing parents, mode 0700. */
 bool make_dirs(const char *path, struct err *err);
 
 /* The names in a directory, sorted, without . and .. ; a missing directory has none. */
 bool list_dir(const char *path, struct strlist *names, struct err *err);
+
+/* Adds the path of each of those names that starts with prefix. */
+bool list_dir_paths(const char *dir, const char *prefix, struct strlist *paths, struct err *err);
 
 /* Follows no symlink. A missing path is success. */
 bool remove_tree(const char *path, struct err *err);

@@ -12,18 +12,18 @@ static bool is_zero(const char *bytes, size_t len)
 	return !bytes[0] && memcmp(bytes, bytes + 1, len - 1) == 0;
 }
 
-static bool write_nonzero_pages(int to, const char *chunk, size_t len, off_t offset)
+bool pwrite_sparse(int fd, const char *data, size_t len, off_t offset)
 {
 	size_t run = 0;
 
 	for (size_t at = 0; at < len; at += PAGE) {
-		if (!is_zero(chunk + at, MIN(PAGE, len - at)))
+		if (!is_zero(data + at, MIN(PAGE, len - at)))
 			continue;
-		if (!pwrite_all(to, chunk + run, at - run, offset + (off_t)run))
+		if (!pwrite_all(fd, data + run, at - run, offset + (off_t)run))
 			return false;
 		run = MIN(at + PAGE, len);
 	}
-	return pwrite_all(to, chunk + run, len - run, offset + (off_t)run);
+	return pwrite_all(fd, data + run, len - run, offset + (off_t)run);
 }
 
 static bool copy_range(int from, int to, off_t at, off_t end, char *chunk)
@@ -35,11 +35,27 @@ static bool copy_range(int from, int to, off_t at, off_t end, char *chunk)
 			continue;
 		if (got == 0)
 			errno = EIO;
-		if (got <= 0 || !write_nonzero_pages(to, chunk, (size_t)got, at))
+		if (got <= 0 || !pwrite_sparse(to, chunk, (size_t)got, at))
 			return false;
 		at += got;
 	}
 	return true;
+}
+
+bool next_data(int fd, off_t end, off_t *data, off_t *hole)
+{
+	off_t found = lseek(fd, *data, SEEK_DATA);
+
+	if (found < 0 && errno == ENXIO)
+		return false;
+	*hole = found < 0 ? -1 : lseek(fd, found, SEEK_HOLE);
+
+	/* Where the file system cannot find holes, all the rest may be data. */
+	if (*hole > found)
+		*data = found;
+	if (*hole <= found || *hole > end)
+		*hole = end;
+	return *data < end;
 }
 
 bool copy_sparse(int from, int to, uint64_t size, struct err *err)
@@ -52,22 +68,8 @@ bool copy_sparse(int from, int to, uint64_t size, struct err *err)
 		return err_sys(err, errno, "cannot copy a file");
 	if (st.st_size < end)
 		return err_set(err, ERR_INVALID, "cannot copy a file: it is shorter than expected");
-	for (off_t at = 0; at < end;) {
-		off_t data = lseek(from, at, SEEK_DATA);
-
-		if (data < 0 && errno == ENXIO)
-			break;
-
-		off_t hole = data < 0 ? -1 : lseek(from, data, SEEK_HOLE);
-
-		/* Where the file system cannot find holes, the scan for zeros still does. */
-		if (hole <= data) {
-			data = at;
-			hole = end;
-		}
-		if (!copy_range(from, to, data, MIN(hole, end), chunk))
+	for (off_t data = 0, hole; next_data(from, end, &data, &hole); data = hole)
+		if (!copy_range(from, to, data, hole, chunk))
 			return err_sys(err, errno, "cannot copy a file");
-		at = hole;
-	}
 	return true;
 }

@@ -172,3 +172,15 @@ bool sync_tree(const char *path, struct err *err)
 	return (path_exists(path) && walk_tree(&walk, AT_FDCWD, path)) ||
 	       err_sys(err, errno, "cannot sync %s", path);
 }
+
+bool list_dir_paths(const char *dir, const char *prefix, struct strlist *paths, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	if (!list_dir(dir, &names, err))
+		return false;
+	for (size_t i = 0; i < names.count; i++)
+		if (strncmp(names.items[i], prefix, strlen(prefix)) == 0)
+			strlist_add_owned(paths, path_join(dir, names.items[i]));
+	return true;
+}

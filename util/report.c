@@ -39,6 +39,15 @@ void report_debug(const char *format, ...)
 	va_end(args);
 }
 
+void report_event(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	report(REPORT_EVENT, format, args);
+	va_end(args);
+}
+
 void report_note(const char *format, ...)
 {
 	va_list args;

@@ -6,6 +6,7 @@
 
 enum report_level {
 	REPORT_DEBUG,
+	REPORT_EVENT, /* for the log of a sandbox in the background */
 	REPORT_NOTE,
 	REPORT_WARNING,
 };
@@ -22,6 +23,7 @@ bool report_debugging(void);
 
 /* One line each, with no newline. Control characters are made harmless. */
 void report_debug(const char *format, ...) PRINTF(1, 2);
+void report_event(const char *format, ...) PRINTF(1, 2);
 void report_note(const char *format, ...) PRINTF(1, 2);
 void report_warning(const char *format, ...) PRINTF(1, 2);
 

@@ -1,6 +1,7 @@
 #include "vm/machine.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "image/initramfs.h"
 #include "util/clock.h"
@@ -8,10 +9,10 @@
 #include "util/os.h"
 #include "util/text.h"
 #include "vm/agent_blob.h"
+#include "vm/guest_memory.h"
 #include "vm/qemu_args.h"
 
-#define PARK_TIMEOUT_MS 30000
-#define MAX_STATE_BYTES (256 * MIB)
+#define LAYER_PREFIX "layer"
 
 /* From this version, QEMU can map a file privately without opening it for writing. */
 #define FIRST_QEMU_WITH_READ_ONLY_RAM 802
@@ -39,17 +40,39 @@ static void add_disk(struct qemu_command *command, unsigned index, const char *p
 	qemu_args_add_disk(&command->args, index, top);
 }
 
+struct disk_node *machine_add_disk_node(struct machine *machine)
+{
+	machine->nodes =
+		xreallocarray(machine->nodes, machine->node_count + 1, sizeof(*machine->nodes));
+
+	struct disk_node *node = &machine->nodes[machine->node_count++];
+
+	snprintf(node->name, sizeof(node->name), LAYER_PREFIX "%zu", machine->nodes_named++);
+	node->fd_set = -1;
+	return node;
+}
+
+static size_t pages_of(const struct machine_spec *spec)
+{
+	return spec->hardware->memory_mib * (MIB / MEMORY_PAGE);
+}
+
 static struct machine *launch(const struct machine_spec *spec, struct qemu_command *command,
-			      struct err *err)
+			      int memory, struct err *err)
 {
 	AUTO(machine_free) struct machine *machine = xcalloc(1, sizeof(*machine));
 	AUTO(close) int mux_port = qemu_command_add_chardev(command, "mux");
 
+	machine->memory = fcntl(memory, F_DUPFD_CLOEXEC, 0);
+	machine->memory_pages = pages_of(spec);
+	machine->durable = spec->durable;
+	while (machine->node_count < spec->disk->count)
+		machine_add_disk_node(machine);
 	machine->files_port = qemu_command_add_chardev(command, "files");
 	machine->state_file = os_memory_file();
 	machine->state_file_in_qemu = qemu_command_add_fd(command, machine->state_file);
 	qemu_args_add_hardware(&command->args, spec->hardware);
-	add_disk(command, 0, "layer", spec->disk, spec->durable);
+	add_disk(command, 0, LAYER_PREFIX, spec->disk, spec->durable);
 	if (spec->scratch_disk)
 		add_disk(command, 1, "scratch", spec->scratch_disk, false);
 	machine->qemu = qemu_start(spec->qemu, command, err);
@@ -99,7 +122,7 @@ static bool add_kernel(struct qemu_command *command, const struct hardware *hard
 }
 
 struct machine *machine_boot(const struct machine_spec *spec, const struct image *image, int memory,
-			     struct err *err)
+			     bool shared, struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
 
@@ -107,11 +130,11 @@ struct machine *machine_boot(const struct machine_spec *spec, const struct image
 		err_sys(err, errno, "cannot make the guest's memory");
 		return NULL;
 	}
-	add_memory(&command, spec, memory, true);
+	add_memory(&command, spec, memory, shared);
 	if (!add_kernel(&command, spec->hardware, image, err))
 		return NULL;
 
-	AUTO(machine_free) struct machine *machine = launch(spec, &command, err);
+	AUTO(machine_free) struct machine *machine = launch(spec, &command, memory, err);
 
 	if (!machine || greet(machine, spec, err))
 		return take_ptr(&machine);
@@ -132,84 +155,78 @@ static bool wait_until_running(struct qmp *qmp, int64_t deadline, struct err *er
 			return false;
 		if (cJSON_IsTrue(json_get(status, "running")))
 			return true;
+
+		/* A whole migration keeps the pause that it was taken in. */
+		const char *state = json_string(json_get(status, "status"));
+
+		if (state && streq(state, "paused"))
+			return qmp_call(qmp, "cont", NULL, err);
 		if (!ms_until(deadline))
 			return err_set(err, ERR_TIMEOUT, "QEMU did not load the snapshot in time");
 	}
 }
 
-struct machine *machine_restore(const struct machine_spec *spec, int memory,
-				const struct buf *state, struct err *err)
+/* QEMU has its memory mapped once it answers, and touches none until it has the state. */
+static bool load_page_files(struct machine *machine, const struct memory *memory, struct err *err)
+{
+	if (!memory->pages_in_files)
+		return true;
+
+	AUTO(free) bool *marks = xcalloc(memory->pages, sizeof(*marks));
+	AUTO(free) char *chunk = xmalloc(MEMORY_CHUNK_PAGES * MEMORY_PAGE);
+	struct guest_memory guest;
+
+	for (size_t page = 0; page < memory->pages; page++)
+		marks[page] = memory->places[page];
+	if (!qmp_call(qemu_qmp(machine->qemu), "query-status", NULL, err) ||
+	    !guest_memory_find(&guest, qemu_pid(machine->qemu), memory->base, memory->pages, err))
+		return false;
+	for (size_t page = 0, count; (count = memory_next_run(marks, memory->pages, &page));
+	     page += count)
+		if (!memory_read(memory, page, count, chunk, err) ||
+		    !guest_memory_write(&guest, page, count, chunk, err))
+			return false;
+	return true;
+}
+
+/* If QEMU stops reading, it is about to exit, and the next step says why. */
+static void send_state(int state, int *incoming)
+{
+	char chunk[64 * KIB];
+	ssize_t count;
+
+	while ((count = read(state, chunk, sizeof(chunk))) > 0 &&
+	       write_all(*incoming, chunk, (size_t)count))
+		;
+	close_fd(incoming);
+}
+
+struct machine *machine_restore(const struct machine_spec *spec, const char *dir, struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
-	int ends[2];
+	AUTO(memory_close) struct memory *memory = memory_open(dir, pages_of(spec), err);
+	AUTO(free) char *state_path = path_join(dir, SNAPSHOT_STATE);
+	AUTO(fdlist_close) struct fdlist state = { 0 };
 
-	if (!os_socketpair(ends)) {
-		err_sys(err, errno, "cannot start QEMU");
+	if (!memory || !fdlist_open(&state, STRINGS(state_path), err))
 		return NULL;
-	}
 
-	AUTO(close) int incoming = ends[0];
+	AUTO(close) int incoming = qemu_command_add_socket(&command, "-incoming", "fd:");
 
-	add_memory(&command, spec, memory, false);
-	strlist_add(&command.args, "-incoming");
-	strlist_printf(&command.args, "fd:%d", qemu_command_add_fd(&command, ends[1]));
-	close(ends[1]);
+	add_memory(&command, spec, memory->base, false);
 
-	AUTO(machine_free) struct machine *machine = launch(spec, &command, err);
+	AUTO(machine_free) struct machine *machine = launch(spec, &command, memory->base, err);
 
 	if (!machine)
 		return NULL;
-
-	/* If QEMU stops reading, it is about to exit, and the next step says why. */
-	write_all(incoming, state->data, state->len);
-	close_fd(&incoming);
-	if (wait_until_running(qemu_qmp(machine->qemu), spec->deadline, err) &&
-	    greet(machine, spec, err))
-		return take_ptr(&machine);
+	if (load_page_files(machine, memory, err)) {
+		send_state(state.fds[0], &incoming);
+		if (wait_until_running(qemu_qmp(machine->qemu), spec->deadline, err) &&
+		    greet(machine, spec, err))
+			return take_ptr(&machine);
+	}
 	qemu_explain(machine->qemu, err);
 	return NULL;
-}
-
-bool machine_pause(struct machine *machine, struct err *err)
-{
-	if (!link_park(machine->link, now_ms() + PARK_TIMEOUT_MS, err))
-		return false;
-	if (qmp_call(qemu_qmp(machine->qemu), "stop", NULL, err))
-		return true;
-	link_resume(machine->link);
-	return false;
-}
-
-bool machine_resume(struct machine *machine, struct err *err)
-{
-	link_resume(machine->link);
-	return qmp_call(qemu_qmp(machine->qemu), "cont", NULL, err);
-}
-
-bool machine_save_state(struct machine *machine, struct buf *state, struct err *err)
-{
-	AUTO(free) char *path = xasprintf("/dev/fd/%d", machine->state_file_in_qemu);
-	int file = machine->state_file;
-
-	if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0)
-		return err_sys(err, errno, "cannot save the VM's state");
-
-	/* Despite its name, this command has nothing to do with Xen. "live" would let go of the
-	 * disks. */
-	cJSON *arguments = cJSON_CreateObject();
-
-	json_add_string(arguments, "filename", path);
-	json_add_bool(arguments, "live", false);
-	if (!qmp_call(qemu_qmp(machine->qemu), "xen-save-devices-state", arguments, err))
-		return false;
-
-	off_t size = lseek(file, 0, SEEK_END);
-
-	if (size <= 0 || size > (off_t)MAX_STATE_BYTES ||
-	    pread(file, buf_reserve(state, (size_t)size), (size_t)size, 0) != size)
-		return err_set(err, ERR_FAILED, "cannot read the state that QEMU saved");
-	buf_commit(state, (size_t)size);
-	return true;
 }
 
 void machine_free(struct machine *machine)
@@ -220,5 +237,7 @@ void machine_free(struct machine *machine)
 	qemu_free(machine->qemu);
 	close_fd(&machine->files_port);
 	close_fd(&machine->state_file);
+	close_fd(&machine->memory);
+	free(machine->nodes);
 	free(machine);
 }

@@ -3,6 +3,7 @@
 #define ESQ_VM_MACHINE_H
 
 #include "image/image.h"
+#include "image/memory.h"
 #include "vm/hardware.h"
 #include "vm/link.h"
 #include "vm/qemu.h"
@@ -19,31 +20,58 @@ struct machine_spec {
 	int64_t deadline; /* for the guest's first answer */
 };
 
+/* What QEMU calls a layer of the disk. */
+struct disk_node {
+	char name[32];
+	int64_t fd_set; /* -1 if QEMU had the file from its start */
+};
+
 struct machine {
 	struct qemu *qemu;
 	struct link *link;
 	struct guest_facts facts;
 	int files_port; /* the host's end of PORT_FILES */
 	int state_file, state_file_in_qemu; /* where QEMU writes its device state */
+	int memory; /* the file that QEMU has mapped */
+	size_t memory_pages;
+	bool durable;
+	struct disk_node *nodes; /* lowest first */
+	size_t node_count, nodes_named;
 };
+
+/* In a snapshot's directory, beside the memory: all else that QEMU knows of the machine. */
+#define SNAPSHOT_STATE "state"
 
 /* The kernel modules that a boot loads. Ends with NULL. */
 extern const char *const machine_modules[];
 
-/* Boots the image's kernel. The guest's memory is the empty file `memory`, and stays in it. */
+/* Boots the image's kernel on the empty file `memory`. If shared, the guest's memory stays in it.
+ */
 struct machine *machine_boot(const struct machine_spec *spec, const struct image *image, int memory,
-			     struct err *err);
+			     bool shared, struct err *err);
 
-/* Goes on from a snapshot. `memory` is mapped privately and never written. */
-struct machine *machine_restore(const struct machine_spec *spec, int memory,
-				const struct buf *state, struct err *err);
+/* Goes on from the snapshot in a directory. Its memory is mapped privately and never written. */
+struct machine *machine_restore(const struct machine_spec *spec, const char *dir, struct err *err);
 
 /* Parks the link, stops the CPUs and writes out QEMU's disk caches; and the reverse. */
 bool machine_pause(struct machine *machine, struct err *err);
 bool machine_resume(struct machine *machine, struct err *err);
 
-/* Appends the state of a paused machine's CPUs and devices: everything but memory and disks. */
-bool machine_save_state(struct machine *machine, struct buf *state, struct err *err);
+/* Write a paused machine's SNAPSHOT_STATE: of its CPUs and devices, or with all memory too. */
+bool machine_save_devices(struct machine *machine, const char *dir, struct err *err);
+bool machine_save_everything(struct machine *machine, const char *dir, struct err *err);
+
+/* Names one more node, on top. */
+struct disk_node *machine_add_disk_node(struct machine *machine);
+
+/* A pause flushes too, but reports no failure. */
+bool machine_flush_disk(struct machine *machine, struct err *err);
+
+/* Flushes the top layer, which is then never written again, and puts this empty one over it. */
+bool machine_push_layer(struct machine *machine, int layer, struct err *err);
+
+/* Copies all but the lowest `kept` layers into the top one, and lets go of them. Blocks. */
+bool machine_absorb_layers(struct machine *machine, size_t kept, struct err *err);
 
 /* Ends QEMU at once. Accepts NULL. */
 void machine_free(struct machine *machine);

@@ -1,81 +1,57 @@
 #include "vm/merge.h"
 
+#include <fcntl.h>
+#include <string.h>
+
 #include "image/qcow2.h"
+#include "util/files.h"
 #include "util/os.h"
-#include "util/text.h"
+#include "vm/block_job.h"
 #include "vm/qemu.h"
 
-static bool wait_for_job(struct qmp *qmp, struct err *err)
-{
-	for (;; qmp_wait_for_change(qmp)) {
-		AUTO(cJSON_Delete) cJSON *jobs = qmp_query(qmp, "query-jobs", NULL, -1, err);
-		const cJSON *job = cJSON_GetArrayItem(jobs, 0);
-		const char *status = json_string(json_get(job, "status"));
-		const char *failure = json_string(json_get(job, "error"));
-
-		if (!jobs)
-			return false;
-		if (failure || !status)
-			return err_set(err, ERR_FAILED, "%s",
-				       failure ? failure : "QEMU lost the job");
-		if (streq(status, "concluded"))
-			return true;
-	}
-}
-
-/* Streaming copies into the top layer whatever lies between it and the base. */
-static bool stream(struct qmp *qmp, size_t top, size_t base, const char *backing_name,
-		   struct err *err)
-{
-	AUTO(free) char *top_node = xasprintf("layer%zu", top);
-	AUTO(free) char *base_node = xasprintf("layer%zu", base);
-	cJSON *arguments = cJSON_CreateObject();
-
-	json_add_string(arguments, "job-id", "merge");
-	json_add_string(arguments, "device", top_node);
-	json_add_string(arguments, "base-node", base_node);
-	json_add_string(arguments, "backing-file", backing_name);
-	json_add_bool(arguments, "auto-dismiss", false);
-	if (!qmp_call(qmp, "block-stream", arguments, err) || !wait_for_job(qmp, err))
-		return false;
-
-	/* Closing the node would write out its tables too, but would not report a failure. */
-	AUTO(free) char *flush = xasprintf("qemu-io %s flush", top_node);
-
-	arguments = cJSON_CreateObject();
-	json_add_string(arguments, "command-line", flush);
-
-	AUTO(cJSON_Delete) cJSON *said =
-		qmp_query(qmp, "human-monitor-command", arguments, -1, err);
-
-	if (json_string(said) && *json_string(said))
-		return err_set(err, ERR_FAILED, "%s", json_string(said));
-	return said != NULL;
-}
-
-bool merge_layers(const struct qemu_install *qemu, const struct fdlist *layers, size_t kept,
-		  const char *backing_name, int out, struct err *err)
+/* A QEMU with no machine does the copying, since it takes descriptors and obeys no backing name. */
+static bool run_jobs(const struct qemu_install *qemu, const struct fdlist *stack, int compressed,
+		     struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
-	AUTO(free) int *fds = xcalloc(layers->count + 1, sizeof(*fds));
-	uint64_t size;
+	AUTO(free) char *top = xasprintf("layer%zu", stack->count - 1);
 
-	if (!qcow2_inspect(layers->fds[layers->count - 1], &size, err) ||
-	    !qcow2_create(out, size, err))
-		return false;
-	memcpy(fds, layers->fds, layers->count * sizeof(*fds));
-	fds[layers->count] = out;
 	strlist_add_all(&command.args, STRINGS("-machine", "none", "-accel", "tcg"));
-	qemu_command_add_layers(&command, "layer", &(struct fdlist){ fds, layers->count + 1 },
-				false);
+	qemu_command_add_layers(&command, "layer", stack, false);
+	if (compressed >= 0)
+		qemu_command_add_layers(&command, "small", &(struct fdlist){ &compressed, 1 },
+					false);
 
 	AUTO(qemu_free) struct qemu *process = qemu_start(qemu, &command, err);
 
 	if (!process)
 		return false;
-	if (!stream(qemu_qmp(process), layers->count, kept - 1, backing_name, err)) {
-		qemu_explain(process, err);
-		return err_wrap(err, "cannot merge the disk's layers");
-	}
-	return os_sync(out) || err_sys(err, errno, "cannot write the merged disk layer");
+
+	struct qmp *qmp = qemu_qmp(process);
+
+	if (block_stream(qmp, top, "layer0", err) && block_flush(qmp, top, err) &&
+	    (compressed < 0 || block_compress(qmp, top, "small0", err)))
+		return true;
+	qemu_explain(process, err);
+	return err_wrap(err, "cannot merge the disk's layers");
+}
+
+bool merge_layers(const struct qemu_install *qemu, const struct fdlist *layers,
+		  const char *backing_name, const char *path, bool compress, struct err *err)
+{
+	AUTO(close) int out = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	AUTO(free) char *dir = path_parent(path);
+	AUTO(close) int plain = compress && out >= 0 ? os_unnamed_file(dir) : -1;
+	AUTO(free) int *stack = xcalloc(layers->count + 1, sizeof(*stack));
+	uint64_t size;
+
+	if (out < 0 || (compress && plain < 0))
+		return err_sys(err, errno, "cannot create %s", path);
+	memcpy(stack, layers->fds, layers->count * sizeof(*stack));
+	stack[layers->count] = compress ? plain : out;
+	return qcow2_inspect(layers->fds[layers->count - 1], &size, err) &&
+	       qcow2_create(out, size, err) && (!compress || qcow2_create(plain, size, err)) &&
+	       run_jobs(qemu, &(struct fdlist){ stack, layers->count + 1 }, compress ? out : -1,
+			err) &&
+	       qcow2_name_backing(out, backing_name, err);
 }

@@ -6,11 +6,10 @@
 #include "util/fdlist.h"
 
 /*
- * Writes to the empty file `out` a layer that, over the first `kept` of the layers (at least one),
- * gives the same disk as all of them. None of them may change meanwhile. Its header names
- * backing_name. Blocks, and syncs the result.
+ * Creates at path a layer that, over the lowest of the layers alone, gives the same disk as all of
+ * them. None may change meanwhile. Its header names backing_name. Blocks, and syncs nothing.
  */
-bool merge_layers(const struct qemu_install *qemu, const struct fdlist *layers, size_t kept,
-		  const char *backing_name, int out, struct err *err);
+bool merge_layers(const struct qemu_install *qemu, const struct fdlist *layers,
+		  const char *backing_name, const char *path, bool compress, struct err *err);
 
 #endif

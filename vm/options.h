@@ -29,6 +29,9 @@ struct vm_options {
 	int64_t boot_timeout_ms; /* 0 for the default */
 	const char *scratch_disk; /* a qcow2 file to attach as /dev/vdb, which takes a cold boot */
 	struct mount_options mounts;
+	const char *home; /* a directory for the disk and checkpoints; NULL for a throwaway VM */
+	const char *name; /* makes it a named sandbox: that host name, and a disk that is kept */
+	const char *checkpoint; /* one in home to start from */
 	unsigned max_processes; /* how many commands may run at once */
 };
 

@@ -14,6 +14,10 @@
 
 #define TAIL_BYTES (16 * KIB)
 
+/* A guest must not fill the host's disk through the log. */
+#define MAX_REPORTED_BYTES MIB
+#define LOG_LINE_OVERHEAD 32
+
 /* Its sockets close a moment before its last words have been read. */
 #define EXIT_WAIT_MS 300
 
@@ -22,7 +26,8 @@ struct tail {
 	const char *label;
 	int fd;
 	struct buf text;
-	size_t unreported; /* bytes at the end that --debug has not shown */
+	size_t unreported; /* bytes at the end that are not yet a whole line */
+	size_t reported;
 };
 
 struct qemu {
@@ -46,8 +51,10 @@ static void report_lines(struct tail *tail)
 		end = memchr(line, '\n', tail->unreported);
 		if (!end)
 			return;
-		report_debug("%s: %.*s", tail->label, (int)strcspn(line, "\r\n"), line);
 		tail->unreported -= (size_t)(end + 1 - line);
+		tail->reported += (size_t)(end + 1 - line) + LOG_LINE_OVERHEAD;
+		if (tail->reported <= MAX_REPORTED_BYTES)
+			report_event("%s: %.*s", tail->label, (int)strcspn(line, "\r\n"), line);
 	}
 }
 
@@ -66,8 +73,7 @@ static void read_tail(struct qemu *qemu, struct tail *tail)
 		buf_consume(&tail->text, tail->text.len - TAIL_BYTES);
 	tail->unreported = MIN(tail->unreported + (size_t)count, tail->text.len);
 	monitor_leave(&qemu->monitor);
-	if (report_debugging())
-		report_lines(tail);
+	report_lines(tail);
 }
 
 static void read_until_exit(struct qemu *qemu)

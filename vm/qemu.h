@@ -19,7 +19,10 @@ struct qemu_command {
 /* Gives QEMU a copy of fd, and returns the number that it has there. */
 int qemu_command_add_fd(struct qemu_command *command, int fd);
 
-/* Adds a character device of that id, and returns the host's end of it. */
+/* Adds an option whose value is prefix and a socket's number, and returns the host's end of it. */
+int qemu_command_add_socket(struct qemu_command *command, const char *option, const char *prefix);
+
+/* The same for a character device of that id. */
 int qemu_command_add_chardev(struct qemu_command *command, const char *id);
 
 /* Adds a stack of qcow2 layers, lowest first, as the block nodes PREFIX0, PREFIX1 and so on. */

@@ -33,6 +33,11 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 {
 	const struct arch *arch = hardware->arch;
 
+	if (hardware->args) {
+		strlist_add_all(args, hardware->args);
+		return;
+	}
+
 	/* A saved device state has neither a description nor a configuration section. */
 	strlist_add_all(args, STRINGS("-global", "migration.send-configuration=off", "-machine"));
 	strlist_printf(args, "%s-%d.%d,%s,memory-backend=ram,suppress-vmdesc=on", arch->machine,

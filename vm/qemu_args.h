@@ -7,7 +7,8 @@
 /* They refer to the memory object ram, and the character devices console, mux and files. */
 void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardware);
 
-/* Attaches a block node as the guest's next disk: index 0 is /dev/vda. */
+/* Attaches a block node as the guest's next disk: index 0 is /dev/vda. Checkpoints rely on the
+ * device. */
 void qemu_args_add_disk(struct strlist *args, unsigned index, const char *node);
 
 /* The caller frees it. */

@@ -20,7 +20,7 @@ int qemu_command_add_fd(struct qemu_command *command, int fd)
 	return give_fd(command, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
-int qemu_command_add_chardev(struct qemu_command *command, const char *id)
+int qemu_command_add_socket(struct qemu_command *command, const char *option, const char *prefix)
 {
 	int ends[2];
 
@@ -29,9 +29,16 @@ int qemu_command_add_chardev(struct qemu_command *command, const char *id)
 
 	int number = give_fd(command, ends[1]);
 
-	strlist_add(&command->args, "-chardev");
-	strlist_printf(&command->args, "socket,id=%s,fd=%d", id, number);
+	strlist_add(&command->args, option);
+	strlist_printf(&command->args, "%s%d", prefix, number);
 	return ends[0];
+}
+
+int qemu_command_add_chardev(struct qemu_command *command, const char *id)
+{
+	AUTO(free) char *prefix = xasprintf("socket,id=%s,fd=", id);
+
+	return qemu_command_add_socket(command, "-chardev", prefix);
 }
 
 cJSON *qemu_layer_options(const char *node, const char *backing_node, int qemu_fd, bool writable,

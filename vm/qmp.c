@@ -116,6 +116,14 @@ cJSON *qmp_query(struct qmp *qmp, const char *command, cJSON *arguments, int fd,
 	return exchange(qmp, command, arguments, fd, err);
 }
 
+cJSON *qmp_argument(const char *key, const char *value)
+{
+	cJSON *arguments = cJSON_CreateObject();
+
+	json_add_string(arguments, key, value);
+	return arguments;
+}
+
 bool qmp_call(struct qmp *qmp, const char *command, cJSON *arguments, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *result = qmp_query(qmp, command, arguments, -1, err);

@@ -16,6 +16,9 @@ struct qmp {
  */
 cJSON *qmp_query(struct qmp *qmp, const char *command, cJSON *arguments, int fd, struct err *err);
 
+/* An object of arguments that starts with one string. */
+cJSON *qmp_argument(const char *key, const char *value);
+
 /* For a command whose result does not matter. */
 bool qmp_call(struct qmp *qmp, const char *command, cJSON *arguments, struct err *err);
 

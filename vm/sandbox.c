@@ -1,13 +1,10 @@
 /* A sandbox's start and end. */
 #include "vm/sandbox_private.h"
 
-#include <fcntl.h>
-
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
-#include "vm/merge.h"
 #include "vm/prepare.h"
 
 #define DEFAULT_CWD "/workspace"
@@ -21,6 +18,17 @@ static void on_guest_lost(void *context)
 	write_all(sandbox->failed[1], "", 1);
 }
 
+void sandbox_forget_failure(struct sandbox *sandbox)
+{
+	char byte;
+
+	while (wait_fd(sandbox->failed[0], POLLIN, now_ms()) &&
+	       read(sandbox->failed[0], &byte, 1) > 0)
+		;
+	if (sandbox->machine && !link_check(sandbox->machine->link, &(struct err){ 0 }))
+		on_guest_lost(sandbox);
+}
+
 static struct sandbox *sandbox_new(const struct vm_options *options)
 {
 	struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
@@ -31,6 +39,7 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 		.failed = { -1, -1 },
 	};
 	pthread_rwlock_init(&sandbox->machine_lock, NULL);
+	pthread_mutex_init(&sandbox->history_lock, NULL);
 	monitor_init(&sandbox->monitor);
 	return sandbox;
 }
@@ -41,7 +50,7 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 
 	if (!os_pipe(sandbox->failed))
 		return err_sys(err, errno, "cannot start the sandbox");
-	if (!(sandbox->mounts = mounts_create(&options->mounts, err)))
+	if (!options->checkpoint && !(sandbox->mounts = mounts_create(&options->mounts, err)))
 		return false;
 	if (!(sandbox->network = network_create(&options->network, err)))
 		return false;
@@ -69,13 +78,14 @@ static void describe(struct sandbox *sandbox)
 {
 	const char *first_mount = mounts_default_cwd(sandbox->mounts);
 
+	sandbox->default_cwd = xstrdup(first_mount ? first_mount : DEFAULT_CWD);
 	sandbox->info = (struct sandbox_info){
 		.store = &sandbox->store,
 		.image = sandbox->image,
 		.network = sandbox->network,
 		.accelerator = accel_family(sandbox->hardware.accel),
 		.shell = sandbox->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
-		.default_cwd = first_mount ? first_mount : DEFAULT_CWD,
+		.default_cwd = sandbox->default_cwd,
 		.env = &sandbox->env,
 	};
 	strlist_add_all(&sandbox->env,
@@ -87,12 +97,13 @@ static void describe(struct sandbox *sandbox)
 	network_add_env(sandbox->network, &sandbox->env);
 }
 
-/* What is in no snapshot's key is set up here, on each new machine. */
+/* What is in no warm snapshot is set up here. A checkpoint has brought its mounts. */
 static bool attach(struct sandbox *sandbox, struct err *err)
 {
 	return link_check(sandbox->machine->link, err) &&
 	       network_attach(sandbox->network, sandbox, err) &&
-	       mounts_attach(sandbox->mounts, sandbox->machine->files_port, err);
+	       (sandbox->options.checkpoint ||
+		mounts_attach(sandbox->mounts, sandbox->machine->files_port, err));
 }
 
 struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
@@ -121,7 +132,12 @@ void sandbox_stop(struct sandbox *sandbox)
 	mounts_free(sandbox->mounts);
 	sandbox_drop_listeners(sandbox);
 	network_destroy(sandbox->network);
-	fdlist_close(&sandbox->disk);
+	sandbox_await_undertaker(sandbox);
+	live_disk_release(&sandbox->disk);
+	strlist_release(&sandbox->hardware_args);
+	free(sandbox->default_cwd);
+	free(sandbox->warm_dir);
+	free(sandbox->reference);
 	qemu_install_free(sandbox->qemu);
 	image_close(sandbox->image);
 	store_close(&sandbox->store);
@@ -129,22 +145,9 @@ void sandbox_stop(struct sandbox *sandbox)
 	close_fd(&sandbox->failed[0]);
 	close_fd(&sandbox->failed[1]);
 	monitor_destroy(&sandbox->monitor);
+	pthread_mutex_destroy(&sandbox->history_lock);
 	pthread_rwlock_destroy(&sandbox->machine_lock);
 	free(sandbox);
-}
-
-bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
-{
-	if (!sandbox_task(sandbox, STRINGS("shutdown"), NULL, 0, NULL, err) ||
-	    !machine_pause(sandbox->machine, err))
-		return err_wrap(err, "cannot shut the guest down");
-
-	AUTO(close) int out = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-
-	if (out < 0)
-		return err_sys(err, errno, "cannot create %s", path);
-	return merge_layers(sandbox->qemu, &sandbox->disk, 1, sandbox->image->layers.items[0], out,
-			    err);
 }
 
 const struct sandbox_info *sandbox_info(const struct sandbox *sandbox)

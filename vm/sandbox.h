@@ -26,10 +26,11 @@ struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 void sandbox_stop(struct sandbox *sandbox);
 DEFINE_AUTO(sandbox_stop, struct sandbox *)
 
-/*
- * Ends the guest's programs, closes its disk cleanly, and writes all that differs from the base
- * image to a new qcow2 layer at path. Only sandbox_stop may follow.
+/* Ends the guest's programs and closes its disk cleanly. Only saving and sandbox_stop may follow.
  */
+bool sandbox_shut_down(struct sandbox *sandbox, struct err *err);
+
+/* The same, and writes all that differs from the base image to a new qcow2 layer at path. */
 bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err);
 
 const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);

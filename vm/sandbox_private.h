@@ -3,7 +3,7 @@
 #define ESQ_VM_SANDBOX_PRIVATE_H
 
 #include "util/thread.h"
-#include "vm/machine.h"
+#include "vm/live_disk.h"
 #include "vm/mounts/mounts.h"
 #include "vm/sandbox.h"
 
@@ -24,9 +24,18 @@ struct sandbox {
 	struct qemu_install *qemu;
 	struct network *network;
 	struct hardware hardware;
-	struct fdlist disk; /* the image's layers, then ours */
+	struct strlist hardware_args; /* a checkpoint's */
+	char *default_cwd;
 	struct link_events events;
 	int failed[2];
+
+	/* Held to pause the machine, talk to its QEMU, or touch the next four or the checkpoints.
+	 */
+	pthread_mutex_t history_lock;
+	struct live_disk disk;
+	char *warm_dir; /* the snapshot that the sandbox began as, or NULL */
+	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
+	pthread_t *undertaker; /* a thread that ends the machine before this one, or NULL */
 
 	/* Held for reading to use the machine, and for writing to replace it. */
 	pthread_rwlock_t machine_lock;
@@ -40,6 +49,21 @@ struct sandbox {
 
 /* sandbox_boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool sandbox_boot(struct sandbox *sandbox, struct err *err);
+
+struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms);
+
+/* A snapshot that has not answered by then is taken to be broken. */
+#define RESTORE_TIMEOUT_MS 30000
+
+/* sandbox.c: lowers the failure flag that an earlier machine raised. */
+void sandbox_forget_failure(struct sandbox *sandbox);
+
+/* sandbox_revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
+bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
+void sandbox_await_undertaker(struct sandbox *sandbox);
+
+/* In a checkpoint's directory: the file server's state. */
+#define CHECKPOINT_MOUNTS "mounts"
 
 /* sandbox_listen.c */
 void sandbox_accept(uint16_t guest_port, int socket, void *sandbox);

@@ -14,7 +14,7 @@
 #include "vm/run.h"
 
 #define WARM_FORMAT 1
-#define MAX_STATE_FILE (256 * MIB)
+#define WARM_LAYER "disk.qcow2"
 
 struct build {
 	const struct warm_spec *spec;
@@ -73,18 +73,8 @@ static void raise_nic(struct machine *machine)
 		 &ignored);
 }
 
-static int create_file(const char *dir, const char *name, struct err *err)
-{
-	AUTO(free) char *path = path_join(dir, name);
-	int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		err_sys(err, errno, "cannot create %s", path);
-	return fd;
-}
-
 static bool boot_and_pause(const struct warm_spec *spec, const struct fdlist *disk, int memory,
-			   struct buf *state, struct err *err)
+			   const char *staging, struct err *err)
 {
 	const struct machine_spec machine_spec = {
 		.qemu = spec->qemu,
@@ -94,7 +84,7 @@ static bool boot_and_pause(const struct warm_spec *spec, const struct fdlist *di
 	};
 	int64_t began = now_ms();
 	AUTO(machine_free) struct machine *machine =
-		machine_boot(&machine_spec, spec->image, memory, err);
+		machine_boot(&machine_spec, spec->image, memory, true, err);
 
 	if (!machine)
 		return false;
@@ -102,24 +92,22 @@ static bool boot_and_pause(const struct warm_spec *spec, const struct fdlist *di
 	if (spec->hardware->nic)
 		raise_nic(machine);
 	if (warm_up(machine, err) && machine_pause(machine, err) &&
-	    machine_save_state(machine, state, err))
+	    machine_save_devices(machine, staging, err))
 		return true;
 	return qemu_explain(machine->qemu, err);
 }
 
 static bool write_files(const struct warm_spec *spec, const char *staging, int memory,
-			const struct buf *state, struct err *err)
+			struct err *err)
 {
-	AUTO(close) int memory_file = create_file(staging, "memory", err);
-	AUTO(close) int state_file = memory_file < 0 ? -1 : create_file(staging, "state", err);
+	AUTO(free) char *memory_path = path_join(staging, MEMORY_FILE);
+	AUTO(close) int memory_file = create_file(memory_path, err);
 	AUTO(cJSON_Delete) cJSON *description = cJSON_CreateObject();
 	AUTO(free) char *path = path_join(staging, "snapshot.json");
 
-	if (state_file < 0 ||
+	if (memory_file < 0 ||
 	    !copy_sparse(memory, memory_file, spec->hardware->memory_mib * MIB, err))
 		return false;
-	if (!write_all(state_file, state->data, state->len))
-		return err_sys(err, errno, "cannot write the snapshot in %s", staging);
 	json_add_int(description, "version", WARM_FORMAT);
 	json_add_string(description, "image", spec->image->id);
 	return json_write_file(path, description, err);
@@ -130,7 +118,7 @@ static bool build_snapshot(const char *staging, void *context, struct err *err)
 	struct build *build = context;
 	const struct warm_spec *spec = build->spec;
 	AUTO(fdlist_close) struct fdlist disk = { 0 };
-	AUTO(buf_release) struct buf state = { 0 };
+	AUTO(free) char *layer_path = path_join(staging, WARM_LAYER);
 
 	/* The guest runs in anonymous memory: on a file, a full disk would crash QEMU. */
 	AUTO(close) int memory = os_memory_file();
@@ -141,12 +129,12 @@ static bool build_snapshot(const char *staging, void *context, struct err *err)
 	if (!fdlist_open(&disk, strlist_vector(&spec->image->layers), err))
 		return false;
 
-	int layer = create_file(staging, "disk.qcow2", err);
+	int layer = create_file(layer_path, err);
 
 	fdlist_add(&disk, layer);
 	build->done = layer >= 0 && qcow2_create(layer, spec->disk_bytes, err) &&
-		      boot_and_pause(spec, &disk, memory, &state, err) &&
-		      write_files(spec, staging, memory, &state, err);
+		      boot_and_pause(spec, &disk, memory, staging, err) &&
+		      write_files(spec, staging, memory, err);
 	return build->done;
 }
 
@@ -160,14 +148,7 @@ struct warm *warm_open(const struct warm_spec *spec, struct err *err)
 	if (warm->hold < 0)
 		return NULL;
 	warm->just_built = build.done;
-	warm->memory = path_join(warm->dir, "memory");
-	warm->layer = path_join(warm->dir, "disk.qcow2");
-
-	/* Without its state the snapshot fails to load, and is then rebuilt like any broken one. */
-	AUTO(free) char *state_path = path_join(warm->dir, "state");
-	struct err ignored;
-
-	read_file(state_path, MAX_STATE_FILE, &warm->state, &ignored);
+	warm->layer = path_join(warm->dir, WARM_LAYER);
 	return take_ptr(&warm);
 }
 
@@ -181,9 +162,7 @@ void warm_close(struct warm *warm)
 	if (!warm)
 		return;
 	close_fd(&warm->hold);
-	buf_release(&warm->state);
 	free(warm->dir);
-	free(warm->memory);
 	free(warm->layer);
 	free(warm);
 }

@@ -16,9 +16,7 @@ struct warm_spec {
 
 struct warm {
 	char *dir;
-	char *memory; /* the file to map */
 	char *layer; /* the qcow2 layer that the boot wrote over the image */
-	struct buf state;
 	bool just_built;
 	int hold;
 };

@@ -132,7 +132,7 @@ static void restore_mode(const struct dir *dir, const char *name, mode_t mode)
 		fchmodat(dir->fd, name, mode, AT_SYMLINK_NOFOLLOW);
 }
 
-static int create_file(struct request *request, mode_t mode)
+static int create_in_share(struct request *request, mode_t mode)
 {
 	AUTO(dir_close) struct dir dir = DIR_INIT;
 	struct node *node = NULL;
@@ -158,7 +158,7 @@ static int create_file(struct request *request, mode_t mode)
 int serve_create(struct request *request)
 {
 	struct open_out opened = { .flags = OPEN_KEEP_CACHE };
-	int error = create_file(request, request->in.create.mode & GUEST_MODE_BITS);
+	int error = create_in_share(request, request->in.create.mode & GUEST_MODE_BITS);
 
 	/* The host has just made it. This has the kernel look again and open that file. */
 	if (error == EEXIST && !(request->in.create.flags & GUEST_O_EXCL))
@@ -174,7 +174,7 @@ int serve_mknod(struct request *request)
 	mode_t mode = request->in.mknod.mode & GUEST_MODE_BITS;
 
 	if (type == S_IFREG)
-		return create_file(request, mode);
+		return create_in_share(request, mode);
 	if (type != S_IFIFO && type != S_IFSOCK)
 		return EPERM;
 

@@ -1,0 +1,363 @@
+#include "image/checkpoint.h"
+
+#include <ctype.h>
+#include <sys/stat.h>
+
+#include "image/layers.h"
+#include "image/qcow2.h"
+#include "util/clock.h"
+#include "util/fdlist.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+
+#define FORMAT 1
+#define DISK_RECORD "disk.json"
+#define RECORD "checkpoint.json"
+#define TAG_MAX 64
+
+char *disk_dir(const char *home)
+{
+	return path_join(home, "disk");
+}
+
+static bool write_position(const char *dir, const char *tag, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, DISK_RECORD);
+	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
+
+	json_add_int(record, "version", FORMAT);
+	json_add_string(record, "checkpoint", tag);
+	return json_write_file(path, record, err);
+}
+
+bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_bytes,
+	       const char *checkpoint, struct err *err)
+{
+	for (; *frozen; frozen++)
+		if (!layers_add_frozen(dir, *frozen, err))
+			return false;
+
+	AUTO(free) char *top = layers_add_empty(dir, virtual_bytes, err);
+
+	return top && write_position(dir, checkpoint, err);
+}
+
+bool disk_read_position(const char *home, char **tag, struct err *err)
+{
+	AUTO(free) char *dir = disk_dir(home);
+	AUTO(cJSON_Delete) cJSON *record = NULL;
+
+	if (path_exists(dir) && !(record = store_read_record(dir, DISK_RECORD, FORMAT, err)))
+		return false;
+	*tag = json_dup_string(json_get(record, "checkpoint"));
+	return true;
+}
+
+bool disk_write_position(const char *home, const char *tag, struct err *err)
+{
+	AUTO(free) char *dir = disk_dir(home);
+
+	return write_position(dir, tag, err);
+}
+
+static bool is_tag(const char *tag)
+{
+	size_t len = 0;
+
+	while (isalnum((unsigned char)tag[len]) || (len && tag[len] && strchr("._-", tag[len])))
+		len++;
+	return len && len <= TAG_MAX && !tag[len];
+}
+
+char *checkpoint_dir(const char *home, const char *tag, struct err *err)
+{
+	if (is_tag(tag))
+		return xasprintf("%s/checkpoints/%s", home, tag);
+	err_set(err, ERR_INVALID, "'%s' cannot name a checkpoint", tag);
+	err_hint(err,
+		 "use up to %d letters, digits, dots, dashes and underscores, starting with a "
+		 "letter or digit",
+		 TAG_MAX);
+	return NULL;
+}
+
+static bool list_dirs(const char *home, struct strlist *dirs, struct err *err)
+{
+	AUTO(free) char *parent = path_join(home, "checkpoints");
+
+	return store_list(parent, dirs, err);
+}
+
+char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
+{
+	AUTO(free) char *dir = checkpoint_dir(home, tag, err);
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+
+	if (!dir || !list_dirs(home, &dirs, err))
+		return NULL;
+	if (path_exists(dir)) {
+		err_set(err, ERR_CONFLICT, "there is a checkpoint '%s' already", tag);
+		err_hint(err, "choose another tag, or first: esq checkpoint --delete %s", tag);
+	} else if (dirs.count >= CHECKPOINTS_MAX) {
+		err_set(err, ERR_CONFLICT, "a sandbox keeps %d checkpoints at most",
+			CHECKPOINTS_MAX);
+		err_hint(err, "remove some: esq checkpoint --delete TAG");
+	} else {
+		return take_ptr(&dir);
+	}
+	return NULL;
+}
+
+static bool write_record(const char *dir, const cJSON *record, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, RECORD);
+
+	return json_write_file(path, record, err);
+}
+
+bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_bytes,
+		       cJSON *machine, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	uint64_t bytes = new_layer_bytes;
+
+	json_add_int(record, "version", FORMAT);
+	json_add_string(record, "parent", parent);
+	json_add_int(record, "createdAtUs", clock_ns(CLOCK_REALTIME) / 1000);
+	json_add(record, "machine", machine);
+	if (!store_list(dir, &paths, err))
+		return false;
+
+	cJSON *files = json_add_array(record, "files");
+
+	for (size_t i = 0; i < paths.count; i++) {
+		struct stat st;
+
+		json_add_string(files, NULL, path_name(paths.items[i]));
+		if (stat(paths.items[i], &st) == 0 && st.st_nlink == 1)
+			bytes += tree_size(paths.items[i]);
+	}
+	json_add_int(record, "bytes", (int64_t)bytes);
+	return write_record(dir, record, err);
+}
+
+/* Files are found by listing, so a missing one would silently give another disk or memory. */
+static bool check_whole(const struct checkpoint *checkpoint, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	if (!json_strings(json_get(checkpoint->record, "files"), &names) ||
+	    !checkpoint->layers.count)
+		return err_set(err, ERR_INVALID, "%s is damaged", checkpoint->dir);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO(free) char *path = path_join(checkpoint->dir, names.items[i]);
+
+		if (!path_exists(path))
+			return err_set(err, ERR_INVALID, "the checkpoint is damaged: %s is missing",
+				       path);
+	}
+	return true;
+}
+
+static char *find_dir(const char *home, const char *tag, struct err *err)
+{
+	AUTO(free) char *dir = checkpoint_dir(home, tag, err);
+
+	if (!dir || path_exists(dir))
+		return take_ptr(&dir);
+	err_set(err, ERR_NOT_FOUND, "there is no checkpoint '%s'", tag);
+	err_hint(err, "see which there are: esq checkpoint --list");
+	return NULL;
+}
+
+struct checkpoint *checkpoint_open(const char *home, const char *tag, struct err *err)
+{
+	AUTO(checkpoint_close) struct checkpoint *checkpoint = xcalloc(1, sizeof(*checkpoint));
+
+	if (!(checkpoint->dir = find_dir(home, tag, err)) ||
+	    !(checkpoint->record = store_read_record(checkpoint->dir, RECORD, FORMAT, err)) ||
+	    !layers_list(checkpoint->dir, &checkpoint->layers, err) ||
+	    !check_whole(checkpoint, err))
+		return NULL;
+	return take_ptr(&checkpoint);
+}
+
+void checkpoint_close(struct checkpoint *checkpoint)
+{
+	if (!checkpoint)
+		return;
+	free(checkpoint->dir);
+	cJSON_Delete(checkpoint->record);
+	strlist_release(&checkpoint->layers);
+	free(checkpoint);
+}
+
+static int64_t number_of(const struct checkpoint *checkpoint, const char *key)
+{
+	int64_t number = 0;
+
+	json_int(json_get(checkpoint->record, key), 0, JSON_MAX_INT, &number);
+	return number;
+}
+
+cJSON *checkpoint_describe(const struct checkpoint *checkpoint)
+{
+	cJSON *description = cJSON_CreateObject();
+
+	json_add_string(description, "tag", path_name(checkpoint->dir));
+	json_add_string(description, "parent", json_string(json_get(checkpoint->record, "parent")));
+	json_add_string(description, "createdAt",
+			format_time(number_of(checkpoint, "createdAtUs") / 1000000).text);
+	json_add_int(description, "bytes", number_of(checkpoint, "bytes"));
+	return description;
+}
+
+struct row {
+	int64_t created;
+	cJSON *description;
+};
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+
+	return (a->created > b->created) - (a->created < b->created);
+}
+
+/* A damaged checkpoint is listed too, so that it can be deleted. */
+static struct row read_row(char *dir)
+{
+	struct err problem;
+	AUTO(cJSON_Delete) cJSON *record = store_read_record(dir, RECORD, FORMAT, &problem);
+	const struct checkpoint checkpoint = { dir, record };
+	struct row row = { number_of(&checkpoint, "createdAtUs"),
+			   checkpoint_describe(&checkpoint) };
+
+	if (!record)
+		json_add_string(row.description, "problem", problem.message);
+	return row;
+}
+
+cJSON *checkpoint_list(const char *home, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	AUTO(free) char *current = NULL;
+
+	if (!list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
+		return NULL;
+
+	AUTO(free) struct row *rows = xcalloc(dirs.count + 1, sizeof(*rows));
+	cJSON *list = cJSON_CreateObject();
+	cJSON *checkpoints = json_add_array(list, "checkpoints");
+
+	for (size_t i = 0; i < dirs.count; i++)
+		rows[i] = read_row(dirs.items[i]);
+	qsort(rows, dirs.count, sizeof(*rows), compare_rows);
+	for (size_t i = 0; i < dirs.count; i++)
+		json_add(checkpoints, NULL, rows[i].description);
+	json_add_string(list, "current", current);
+	return list;
+}
+
+bool checkpoint_fill_disk(const struct checkpoint *checkpoint, const char *dir, struct err *err)
+{
+	const struct strlist *layers = &checkpoint->layers;
+	AUTO(fdlist_close) struct fdlist top = { 0 };
+	uint64_t virtual_bytes;
+
+	return fdlist_open(&top, STRINGS(layers->items[layers->count - 1]), err) &&
+	       qcow2_inspect(top.fds[0], &virtual_bytes, err) &&
+	       disk_fill(dir, strlist_vector(layers), virtual_bytes, path_name(checkpoint->dir),
+			 err);
+}
+
+static bool build_disk(const char *staging, void *checkpoint, struct err *err)
+{
+	return checkpoint_fill_disk(checkpoint, staging, err);
+}
+
+bool checkpoint_revert_disk(const struct checkpoint *checkpoint, const char *home, struct err *err)
+{
+	AUTO(free) char *dir = disk_dir(home);
+
+	return store_replace(dir, build_disk, (void *)checkpoint, err);
+}
+
+static bool write_with_parent(const char *dir, const cJSON *record, const char *parent,
+			      struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *copy = cJSON_Duplicate(record, true);
+
+	cJSON_DeleteItemFromObjectCaseSensitive(copy, "parent");
+	json_add_string(copy, "parent", parent);
+	return write_record(dir, copy, err);
+}
+
+static bool build_clone(const char *staging, void *context, struct err *err)
+{
+	const struct checkpoint *checkpoint = context;
+	AUTO(strlist_release) struct strlist paths = { 0 };
+
+	if (!store_list(checkpoint->dir, &paths, err))
+		return false;
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *name = path_name(paths.items[i]);
+		AUTO(free) char *path = path_join(staging, name);
+
+		if (!streq(name, RECORD) && !store_share_file(paths.items[i], path, err))
+			return false;
+	}
+	return write_with_parent(staging, checkpoint->record, NULL, err);
+}
+
+bool checkpoint_clone(const struct checkpoint *checkpoint, const char *to_home, struct err *err)
+{
+	AUTO(free) char *dir = checkpoint_dir(to_home, path_name(checkpoint->dir), err);
+
+	return dir && store_replace(dir, build_clone, (void *)checkpoint, err) &&
+	       checkpoint_revert_disk(checkpoint, to_home, err);
+}
+
+static bool is_same_tag(const char *tag, const char *other)
+{
+	return other && streq(tag, other);
+}
+
+static bool pass_children_on(const char *home, const char *tag, const char *parent, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	AUTO(free) char *current = NULL;
+
+	if (!list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
+		return false;
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO(cJSON_Delete) cJSON *record =
+			store_read_record(dirs.items[i], RECORD, FORMAT, &(struct err){ 0 });
+
+		if (is_same_tag(tag, json_string(json_get(record, "parent"))) &&
+		    !write_with_parent(dirs.items[i], record, parent, err))
+			return false;
+	}
+	return !is_same_tag(tag, current) || disk_write_position(home, parent, err);
+}
+
+bool checkpoint_delete(const char *home, const char *tag, struct err *err)
+{
+	AUTO(free) char *dir = find_dir(home, tag, err);
+
+	if (!dir)
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *record =
+		store_read_record(dir, RECORD, FORMAT, &(struct err){ 0 });
+	struct err failure;
+
+	/* Removal comes first, since it must work on a full disk. Parents only draw the tree. */
+	if (!store_remove(dir, true, err))
+		return false;
+	if (!pass_children_on(home, tag, json_string(json_get(record, "parent")), &failure))
+		report_warning("the tree of checkpoints has a gap now: %s", failure.message);
+	return true;
+}

@@ -1,0 +1,65 @@
+/*
+ * A sandbox's disk and checkpoints at rest, in its directory (docs/formats.md). Each checkpoint has
+ * hard links to every file that it needs, so removing one never harms another. Only the holder of
+ * the sandbox's lock may change them.
+ */
+#ifndef ESQ_IMAGE_CHECKPOINT_H
+#define ESQ_IMAGE_CHECKPOINT_H
+
+#include "image/store.h"
+#include "util/json.h"
+
+/* Well below the number of hard links that a file may have. */
+#define CHECKPOINTS_MAX 10000
+
+/* The layers that the VM runs on, over its image. The caller frees the path. */
+char *disk_dir(const char *home);
+
+/* Fills an empty directory with frozen layers, an empty one on top, and its place in the tree. */
+bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_bytes,
+	       const char *checkpoint, struct err *err);
+
+/* The checkpoint that the disk was last at, or NULL. The caller frees it. */
+bool disk_read_position(const char *home, char **tag, struct err *err);
+bool disk_write_position(const char *home, const char *tag, struct err *err);
+
+struct checkpoint {
+	char *dir;
+	cJSON *record;
+	struct strlist layers;
+};
+
+/* Refuses a tag that is not one, and returns the path for the caller to free. */
+char *checkpoint_dir(const char *home, const char *tag, struct err *err);
+
+/* The same for a checkpoint to come: an existing tag, or one too many, is ERR_CONFLICT. */
+char *checkpoint_new_dir(const char *home, const char *tag, struct err *err);
+
+/* Writes the record into a directory that has all the other files. Takes machine. */
+bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_bytes,
+		       cJSON *machine, struct err *err);
+
+/* Checks that it is whole. A missing one is ERR_NOT_FOUND. */
+struct checkpoint *checkpoint_open(const char *home, const char *tag, struct err *err);
+void checkpoint_close(struct checkpoint *checkpoint);
+DEFINE_AUTO(checkpoint_close, struct checkpoint *)
+
+/* {"tag", "parent", "createdAt", "bytes"}. */
+cJSON *checkpoint_describe(const struct checkpoint *checkpoint);
+
+/* {"checkpoints": [...], "current": TAG}, oldest first. */
+cJSON *checkpoint_list(const char *home, struct err *err);
+
+/* Makes the empty directory dir a disk as it was at the checkpoint. */
+bool checkpoint_fill_disk(const struct checkpoint *checkpoint, const char *dir, struct err *err);
+
+/* Puts a stopped sandbox's disk back to the checkpoint, in one step. */
+bool checkpoint_revert_disk(const struct checkpoint *checkpoint, const char *home, struct err *err);
+
+/* Gives another sandbox the checkpoint as its first, and a disk that is at it. */
+bool checkpoint_clone(const struct checkpoint *checkpoint, const char *to_home, struct err *err);
+
+/* Its children, and the disk if it is there, pass to its parent. */
+bool checkpoint_delete(const char *home, const char *tag, struct err *err);
+
+#endif

@@ -1,0 +1,39 @@
+/* A running sandbox's checkpoints and saves. Any thread may call; the calls take turns. */
+#ifndef ESQ_VM_HISTORY_H
+#define ESQ_VM_HISTORY_H
+
+#include "image/checkpoint.h"
+#include "vm/sandbox.h"
+
+/* All but sandbox_save_at_end need a sandbox with a home. */
+
+/* Captures memory, processes, mounts and disk. Commands just wait meanwhile. */
+bool sandbox_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
+
+bool sandbox_delete_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
+
+/* Runs work while no checkpoint is taken or deleted. */
+bool sandbox_with_history(struct sandbox *sandbox, bool (*work)(void *context, struct err *err),
+			  void *context, struct err *err);
+
+/*
+ * Puts a new machine in place of the old. Free every process first, and make no other call
+ * meanwhile. If the checkpoint does not load, the old machine goes on.
+ */
+bool sandbox_revert(struct sandbox *sandbox, const char *tag, struct err *err);
+
+/* Writes the disk as a save, at a target from save_target, while the VM keeps running. */
+bool sandbox_save(struct sandbox *sandbox, const char *target, bool compress, struct err *err);
+
+/* Shuts the guest down first. Only sandbox_stop may follow. */
+bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compress,
+			 struct err *err);
+
+/* Saves a named sandbox that is stopped. */
+bool save_stopped_sandbox(const struct store *store, const char *home, const char *target,
+			  bool compress, struct err *err);
+
+/* Where a sandbox keeps its own copy of its image (image/pin.h). The caller frees it. */
+char *pinned_image_dir(const char *home);
+
+#endif

@@ -1,0 +1,88 @@
+/* Pausing a machine, and writing out what a restore loads. */
+#include <fcntl.h>
+
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/machine.h"
+
+#define PARK_TIMEOUT_MS 30000
+
+bool machine_pause(struct machine *machine, struct err *err)
+{
+	if (!link_park(machine->link, now_ms() + PARK_TIMEOUT_MS, err))
+		return false;
+	if (qmp_call(qemu_qmp(machine->qemu), "stop", NULL, err))
+		return true;
+	link_resume(machine->link);
+	return false;
+}
+
+bool machine_resume(struct machine *machine, struct err *err)
+{
+	link_resume(machine->link);
+	return qmp_call(qemu_qmp(machine->qemu), "cont", NULL, err);
+}
+
+/* QEMU writes to memory first, because it does not report a full disk. */
+bool machine_save_devices(struct machine *machine, const char *dir, struct err *err)
+{
+	AUTO(free) char *path_in_qemu = xasprintf("/dev/fd/%d", machine->state_file_in_qemu);
+	AUTO(free) char *path = path_join(dir, SNAPSHOT_STATE);
+	int state = machine->state_file;
+
+	if (ftruncate(state, 0) < 0 || lseek(state, 0, SEEK_SET) < 0)
+		return err_sys(err, errno, "cannot save the VM's state");
+
+	/* Despite its name, this has nothing to do with Xen. "live" would let go of the disks. */
+	cJSON *arguments = cJSON_CreateObject();
+
+	json_add_string(arguments, "filename", path_in_qemu);
+	json_add_bool(arguments, "live", false);
+	if (!qmp_call(qemu_qmp(machine->qemu), "xen-save-devices-state", arguments, err))
+		return false;
+
+	AUTO(close) int file = create_file(path, err);
+
+	return file >= 0 && copy_sparse(state, file, (uint64_t)lseek(state, 0, SEEK_END), err);
+}
+
+static bool wait_for_migration(struct qmp *qmp, struct err *err)
+{
+	for (;; qmp_wait_for_change(qmp)) {
+		AUTO(cJSON_Delete) cJSON *progress = qmp_query(qmp, "query-migrate", NULL, -1, err);
+		const char *status = json_string(json_get(progress, "status"));
+		const char *failure = json_string(json_get(progress, "error-desc"));
+
+		if (!progress)
+			return false;
+		if (!status || streq(status, "failed"))
+			return err_set(err, ERR_FAILED, "cannot write the VM's memory: %s",
+				       failure ? failure : "QEMU gave no reason");
+		if (streq(status, "completed"))
+			return true;
+	}
+}
+
+bool machine_save_everything(struct machine *machine, const char *dir, struct err *err)
+{
+	struct qmp *qmp = qemu_qmp(machine->qemu);
+	AUTO(free) char *path = path_join(dir, SNAPSHOT_STATE);
+	AUTO(close) int file = create_file(path, err);
+
+	if (file < 0)
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *given =
+		qmp_query(qmp, "getfd", qmp_argument("fdname", "state"), file, err);
+
+	if (!given)
+		return false;
+
+	cJSON *unlimited = cJSON_CreateObject();
+
+	json_add_int(unlimited, "max-bandwidth", (int64_t)(1024 * GIB));
+	return qmp_call(qmp, "migrate-set-parameters", unlimited, err) &&
+	       qmp_call(qmp, "migrate", qmp_argument("uri", "fd:state"), err) &&
+	       wait_for_migration(qmp, err);
+}

@@ -1,0 +1,146 @@
+/* Taking and deleting a running sandbox's checkpoints. */
+#include "image/layers.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/capture.h"
+#include "vm/history.h"
+#include "vm/qemu_args.h"
+#include "vm/sandbox_private.h"
+
+struct taking {
+	struct sandbox *sandbox;
+	char *parent;
+	const char *staging;
+	uint64_t new_layer_bytes;
+	struct buf mounts;
+};
+
+/* With QEMU's very arguments, so that a later esq may choose others for new VMs. */
+static cJSON *describe_machine(const struct sandbox *sandbox)
+{
+	const struct hardware *hardware = &sandbox->hardware;
+	AUTO(strlist_release) struct strlist args = { 0 };
+	cJSON *machine = cJSON_CreateObject();
+
+	qemu_args_add_hardware(&args, hardware);
+	json_add_string(machine, "accelerator", accel_family(hardware->accel));
+	json_add_int(machine, "qemuVersion", sandbox->qemu->version);
+	json_add_int(machine, "memoryMiB", hardware->memory_mib);
+	json_add_strings(machine, "args", strlist_vector(&args));
+	return machine;
+}
+
+static bool capture_paused(struct taking *taking, struct err *err)
+{
+	struct sandbox *sandbox = taking->sandbox;
+	AUTO(free) char *parent_dir =
+		taking->parent ? checkpoint_dir(sandbox->options.home, taking->parent, err) : NULL;
+	struct capture_reference reference = { sandbox->reference, true };
+
+	if (!reference.dir)
+		reference =
+			(struct capture_reference){ parent_dir ? parent_dir : sandbox->warm_dir };
+	mounts_save(sandbox->mounts, &taking->mounts);
+	return live_disk_freeze(&sandbox->disk, sandbox->machine, &taking->new_layer_bytes, err) &&
+	       capture_machine(sandbox->machine, &reference, taking->staging, err);
+}
+
+static bool pause_and_capture(struct taking *taking, struct err *err)
+{
+	struct sandbox *sandbox = taking->sandbox;
+	int64_t began = now_ms();
+	struct err later;
+
+	if (!mounts_park(sandbox->mounts, err))
+		return false;
+
+	bool paused = machine_pause(sandbox->machine, err);
+	bool captured = paused && capture_paused(taking, err);
+	bool resumed = paused && machine_resume(sandbox->machine, captured ? err : &later);
+
+	mounts_resume(sandbox->mounts);
+	report_debug("the guest was paused for %d ms", (int)(now_ms() - began));
+	return captured && resumed;
+}
+
+static bool write_mounts(const struct taking *taking, struct err *err)
+{
+	AUTO(free) char *path = path_join(taking->staging, CHECKPOINT_MOUNTS);
+	AUTO(close) int file = create_file(path, err);
+
+	return file >= 0 && (write_all(file, taking->mounts.data, taking->mounts.len) ||
+			     err_sys(err, errno, "cannot write %s", path));
+}
+
+static bool build_checkpoint(const char *staging, void *context, struct err *err)
+{
+	struct taking *taking = context;
+	const struct strlist *layers = &taking->sandbox->disk.paths;
+
+	taking->staging = staging;
+	if (!pause_and_capture(taking, err) || !write_mounts(taking, err))
+		return false;
+	for (size_t i = 0; i + 1 < layers->count; i++)
+		if (!layers_add_frozen(staging, layers->items[i], err))
+			return false;
+	return checkpoint_finish(staging, taking->parent, taking->new_layer_bytes,
+				 describe_machine(taking->sandbox), err);
+}
+
+static bool take(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	const char *home = sandbox->options.home;
+	AUTO(free) char *dir = checkpoint_new_dir(home, tag, err);
+	struct taking taking = { sandbox };
+	struct err failure;
+
+	if (!dir || !disk_read_position(home, &taking.parent, err))
+		return false;
+
+	AUTO(close) int hold = store_ensure(dir, build_checkpoint, &taking, err);
+
+	free(taking.parent);
+	buf_release(&taking.mounts);
+	if (hold < 0)
+		return err_wrap(err, "cannot take the checkpoint '%s'", tag);
+	free(sandbox->reference);
+	sandbox->reference = take_ptr(&dir);
+
+	/* The checkpoint stands, whatever becomes of these. */
+	if (!disk_write_position(home, tag, &failure) ||
+	    !live_disk_shorten(&sandbox->disk, sandbox->machine, &failure))
+		report_warning("after the checkpoint '%s': %s", tag, failure.message);
+	report_event("took the checkpoint '%s'", tag);
+	return true;
+}
+
+bool sandbox_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	pthread_mutex_lock(&sandbox->history_lock);
+	bool taken = take(sandbox, tag, err);
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return taken;
+}
+
+bool sandbox_delete_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	pthread_mutex_lock(&sandbox->history_lock);
+	if (sandbox->reference && streq(path_name(sandbox->reference), tag))
+		free(take_ptr(&sandbox->reference));
+
+	bool deleted = checkpoint_delete(sandbox->options.home, tag, err);
+
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return deleted;
+}
+
+bool sandbox_with_history(struct sandbox *sandbox, bool (*work)(void *context, struct err *err),
+			  void *context, struct err *err)
+{
+	pthread_mutex_lock(&sandbox->history_lock);
+	bool done = work(context, err);
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return done;
+}

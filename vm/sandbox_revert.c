@@ -1,0 +1,180 @@
+/* Putting a checkpoint's machine in the place of a sandbox's own. */
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+#include "vm/sandbox_private.h"
+
+#define MAX_MOUNTS_STATE GIB
+
+/* What will replace the sandbox's parts once all of it runs. */
+struct successor {
+	struct sandbox *sandbox;
+	struct checkpoint *checkpoint;
+	struct hardware hardware;
+	struct strlist hardware_args;
+	struct live_disk disk;
+	struct machine *machine;
+	struct mounts *mounts;
+};
+
+static void successor_release(struct successor *next)
+{
+	machine_free(next->machine);
+	mounts_free(next->mounts);
+	live_disk_release(&next->disk);
+	strlist_release(&next->hardware_args);
+	checkpoint_close(next->checkpoint);
+}
+#define auto_successor_release successor_release
+
+static const cJSON *machine_field(const struct successor *next, const char *key)
+{
+	return json_get(json_get(next->checkpoint->record, "machine"), key);
+}
+
+static bool offer_disk(const struct successor *next, struct err *err)
+{
+	const char *name = next->sandbox->options.name;
+	int64_t version = 0;
+
+	json_int(machine_field(next, "qemuVersion"), 0, INT32_MAX, &version);
+	if (version == next->sandbox->qemu->version)
+		err_wrap(err, "cannot load the checkpoint's memory");
+	else
+		err_wrap(err, "cannot load the checkpoint's memory, which QEMU %d.%d wrote",
+			 (int)version / 100, (int)version % 100);
+	return name &&
+	       err_hint(err, "its files are safe; get them with: esq revert --disk-only %s %s",
+			name, path_name(next->checkpoint->dir));
+}
+
+static bool read_hardware(struct successor *next, struct err *err)
+{
+	const char *theirs = json_string(machine_field(next, "accelerator"));
+	const char *ours = accel_family(next->sandbox->hardware.accel);
+	int64_t memory_mib;
+
+	if (!theirs || !json_int(machine_field(next, "memoryMiB"), 1, INT32_MAX, &memory_mib) ||
+	    !json_strings(machine_field(next, "args"), &next->hardware_args))
+		return err_set(err, ERR_INVALID, "%s is damaged", next->checkpoint->dir);
+	if (!streq(theirs, ours))
+		return err_set(err, ERR_CONFLICT, "it ran under %s, and this VM runs under %s",
+			       theirs, ours);
+	next->hardware = next->sandbox->hardware;
+	next->hardware.memory_mib = (unsigned)memory_mib;
+	next->hardware.args = strlist_vector(&next->hardware_args);
+	return true;
+}
+
+static bool start_machine(struct successor *next, struct err *err)
+{
+	struct machine_spec spec = sandbox_machine_spec(next->sandbox, RESTORE_TIMEOUT_MS);
+	AUTO(free) char *path = path_join(next->checkpoint->dir, CHECKPOINT_MOUNTS);
+	AUTO(buf_release) struct buf state = { 0 };
+
+	spec.hardware = &next->hardware;
+	spec.disk = &next->disk.files;
+	return read_hardware(next, err) && read_file(path, MAX_MOUNTS_STATE, &state, err) &&
+	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err)) &&
+	       (next->mounts = mounts_restore(&state, next->machine->files_port, err));
+}
+
+/* The new disk replaces the old only after this, so a checkpoint that fails to load costs nothing.
+ */
+static bool build_disk_and_start(const char *staging, void *context, struct err *err)
+{
+	struct successor *next = context;
+
+	return checkpoint_fill_disk(next->checkpoint, staging, err) &&
+	       live_disk_share_image(&next->disk, &next->sandbox->disk, err) &&
+	       live_disk_add_dir(&next->disk, staging, err) &&
+	       (start_machine(next, err) || offer_disk(next, err));
+}
+
+static void *bury(void *machine)
+{
+	machine_free(machine);
+	return NULL;
+}
+
+void sandbox_await_undertaker(struct sandbox *sandbox)
+{
+	if (sandbox->undertaker)
+		pthread_join(*sandbox->undertaker, NULL);
+	free(take_ptr(&sandbox->undertaker));
+}
+
+/* A large VM takes longer to end than a new one to start, so nobody waits for it. */
+static void retire(struct sandbox *sandbox, struct machine *machine)
+{
+	if (!machine)
+		return;
+	link_free(take_ptr(&machine->link));
+	sandbox_await_undertaker(sandbox);
+	sandbox->undertaker = xmalloc(sizeof(*sandbox->undertaker));
+	*sandbox->undertaker = thread_start(bury, machine);
+}
+
+#define SWAP(a, b) \
+	do { \
+		__typeof__(a) swapped_ = (a); \
+		(a) = (b); \
+		(b) = swapped_; \
+	} while (0)
+
+static void succeed(struct sandbox *sandbox, struct successor *next)
+{
+	pthread_rwlock_wrlock(&sandbox->machine_lock);
+	SWAP(sandbox->machine, next->machine);
+	SWAP(sandbox->mounts, next->mounts);
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	SWAP(sandbox->disk, next->disk);
+	SWAP(sandbox->hardware_args, next->hardware_args);
+	sandbox->hardware = next->hardware;
+	free(sandbox->reference);
+	sandbox->reference = xstrdup(next->checkpoint->dir);
+	retire(sandbox, take_ptr(&next->machine));
+}
+
+bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	AUTO(successor_release) struct successor next = { sandbox };
+	AUTO(free) char *dir = disk_dir(sandbox->options.home);
+
+	next.checkpoint = checkpoint_open(sandbox->options.home, tag, err);
+	if (!next.checkpoint || !store_replace(dir, build_disk_and_start, &next, err))
+		return false;
+	live_disk_moved(&next.disk, dir);
+	succeed(sandbox, &next);
+	return true;
+}
+
+static bool revert(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	struct qmp *old = qemu_qmp(sandbox->machine->qemu);
+	struct err ignored;
+
+	/* Without the guest's help, since it may be hung. Two machines must not share the mounts.
+	 */
+	qmp_call(old, "stop", NULL, &ignored);
+
+	bool loaded = sandbox_load_checkpoint(sandbox, tag, err);
+
+	sandbox_forget_failure(sandbox);
+	if (!loaded) {
+		qmp_call(old, "cont", NULL, &ignored);
+		return false;
+	}
+	sandbox_drop_listeners(sandbox);
+	report_event("reverted to the checkpoint '%s'", tag);
+	return network_attach(sandbox->network, sandbox, err);
+}
+
+bool sandbox_revert(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	pthread_mutex_lock(&sandbox->history_lock);
+	bool reverted = revert(sandbox, tag, err);
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return reverted;
+}

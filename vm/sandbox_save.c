@@ -1,0 +1,117 @@
+/* Closing a sandbox's disk, and writing it out as a save. */
+#include "image/pin.h"
+#include "image/save.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+#include "vm/merge.h"
+#include "vm/sandbox_private.h"
+
+#define SHUTDOWN_TIMEOUT_MS 45000
+
+struct saving {
+	const struct qemu_install *qemu;
+	const struct image *image;
+	struct fdlist layers; /* borrowed */
+	bool compress;
+};
+
+static bool write_layer(const char *path, void *context, struct err *err)
+{
+	const struct saving *saving = context;
+
+	return merge_layers(saving->qemu, &saving->layers, saving->image->layers.items[0], path,
+			    saving->compress, err);
+}
+
+static bool write_save(struct saving saving, const char *target, bool last_use, struct err *err)
+{
+	const struct save_source source = { saving.image, NULL, write_layer, &saving, last_use };
+
+	return save_write(target, &source, err) || err_wrap(err, "cannot save to %s", target);
+}
+
+static struct saving saving_of(const struct sandbox *sandbox, bool compress)
+{
+	return (struct saving){ sandbox->qemu, sandbox->image, sandbox->disk.files, compress };
+}
+
+bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
+{
+	struct process_spec task = task_spec(STRINGS("shutdown"), false);
+
+	task.timeout_ms = SHUTDOWN_TIMEOUT_MS;
+	return (task_run(sandbox_spawn(sandbox, &task, err), NULL, 0, NULL, err) &&
+		machine_pause(sandbox->machine, err) &&
+		machine_flush_disk(sandbox->machine, err)) ||
+	       err_wrap(err, "cannot shut the guest down");
+}
+
+bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
+{
+	struct saving saving = saving_of(sandbox, false);
+
+	return sandbox_shut_down(sandbox, err) && write_layer(path, &saving, err);
+}
+
+bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compress,
+			 struct err *err)
+{
+	return sandbox_shut_down(sandbox, err) &&
+	       write_save(saving_of(sandbox, compress), target, true, err);
+}
+
+char *pinned_image_dir(const char *home)
+{
+	return path_join(home, "image");
+}
+
+static bool save_running(struct sandbox *sandbox, const char *target, bool compress,
+			 struct err *err)
+{
+	AUTO(free) char *pin = pinned_image_dir(sandbox->options.home);
+	bool replaces_own_image = streq(sandbox->image->dir, target);
+
+	/* The VM has its layers open, but a fork would look for them by name. */
+	if (replaces_own_image && !pin_create(sandbox->image, pin, err))
+		return false;
+	if (!sandbox_task(sandbox, STRINGS("trim"), NULL, 0, NULL, err) ||
+	    !machine_flush_disk(sandbox->machine, err) ||
+	    !live_disk_freeze(&sandbox->disk, sandbox->machine, &(uint64_t){ 0 }, err))
+		return err_wrap(err, "cannot save to %s", target);
+
+	struct saving saving = saving_of(sandbox, compress);
+	struct err failure;
+
+	saving.layers.count--;
+	if (!write_save(saving, target, replaces_own_image, err))
+		return false;
+	if (!live_disk_shorten(&sandbox->disk, sandbox->machine, &failure))
+		report_warning("after the save: %s", failure.message);
+	report_event("saved to %s", target);
+	return true;
+}
+
+bool sandbox_save(struct sandbox *sandbox, const char *target, bool compress, struct err *err)
+{
+	pthread_mutex_lock(&sandbox->history_lock);
+	bool saved = save_running(sandbox, target, compress, err);
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return saved;
+}
+
+bool save_stopped_sandbox(const struct store *store, const char *home, const char *target,
+			  bool compress, struct err *err)
+{
+	AUTO(free) char *pin = pinned_image_dir(home);
+	AUTO(free) char *dir = disk_dir(home);
+	AUTO(image_close) struct image *image = pin_open(pin, err);
+	AUTO(qemu_install_free) struct qemu_install *qemu =
+		image ? qemu_install_find(store, image->arch, err) : NULL;
+	AUTO(live_disk_release) struct live_disk disk = { 0 };
+
+	return qemu && live_disk_open_image(&disk, image, err) &&
+	       live_disk_add_dir(&disk, dir, err) &&
+	       write_save((struct saving){ qemu, image, disk.files, compress }, target, false, err);
+}
