@@ -36,6 +36,15 @@ uint64_t fill_attr(const struct request *request, struct attr *attr, const struc
 		.nlink = st->nlink,
 		.block_size = BLOCK_SIZE,
 	};
+
+	/*
+	 * git's index records each file's owner, and the host's git and the guest's share it. But
+	 * programs want to own their directories, and most run as root.
+	 */
+	if (!node_is_dir(node)) {
+		attr->uid = st->uid;
+		attr->gid = st->gid;
+	}
 	if (!git_checks_owner(node, dir))
 		return CACHE_FOR_GOOD;
 

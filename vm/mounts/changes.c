@@ -154,7 +154,7 @@ bool notice_name(const struct dir *dir, const char *text, struct node *node)
 		lose_name(fs, LIST_FIRST(&node->names));
 
 	/* In its new place, other names below it may be hidden. */
-	if (!LIST_EMPTY(&node->children) && fs->globs.depend_on_place) {
+	if (!LIST_EMPTY(&node->children) && fs->globs.depend_on_place[GLOB_HIDE]) {
 		fs->changes_lost = true;
 		fs->sweep_at = now_ms();
 	}

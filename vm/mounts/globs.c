@@ -66,7 +66,7 @@ bool globs_add(struct globs *globs, enum glob_kind kind, const char *pattern, st
 	globs->steps[globs->count - 1] = (struct glob_step){ NULL, kind };
 	reach(globs, &globs->top, first);
 	if (parts.count != 2 || !is_any_depth(&globs->steps[first]))
-		globs->depend_on_place = true;
+		globs->depend_on_place[kind] = true;
 	strlist_add(&globs->patterns[kind], pattern);
 	return true;
 }

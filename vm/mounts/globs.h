@@ -35,7 +35,7 @@ struct globs {
 	struct glob_step *steps;
 	size_t count;
 	struct glob_state top; /* of a mount's own directory */
-	bool depend_on_place; /* some pattern has a slash */
+	bool depend_on_place[GLOB_KINDS]; /* some pattern of the kind has a slash */
 };
 
 /* A pattern that is already there is left out. */

@@ -11,7 +11,7 @@ struct host_stat {
 	uint64_t device, ino, size, blocks;
 	uint64_t birth; /* tells files apart that had one inode number in turn; 0 if unknown */
 	struct timespec atime, mtime, ctime;
-	uint32_t mode, nlink, uid;
+	uint32_t mode, nlink, uid, gid;
 };
 
 /* An empty name means the descriptor itself. */

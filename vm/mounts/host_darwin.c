@@ -24,6 +24,7 @@ bool host_stat(int dir, const char *name, struct host_stat *st)
 		.mode = info.st_mode,
 		.nlink = info.st_nlink,
 		.uid = info.st_uid,
+		.gid = info.st_gid,
 	};
 	return true;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
@@ -13,6 +14,7 @@
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 #define SMALLEST_WATCH_LIMIT 8192
+#define REPEAT_SLOTS 251
 
 static struct timespec to_timespec(struct statx_timestamp time)
 {
@@ -37,6 +39,7 @@ bool host_stat(int dir, const char *name, struct host_stat *st)
 		.mode = sx.stx_mode,
 		.nlink = sx.stx_nlink,
 		.uid = sx.stx_uid,
+		.gid = sx.stx_gid,
 	};
 	if (sx.stx_mask & STATX_BTIME)
 		st->birth = (uint64_t)sx.stx_btime.tv_sec * NS_PER_S + sx.stx_btime.tv_nsec;
@@ -137,26 +140,40 @@ static enum host_change change_of(uint32_t mask)
 	return mask & IN_ATTRIB ? CHANGED_ATTRIBUTES : CHANGED_MAYBE;
 }
 
+/* Whether the batch held the same event before, as far as a small table remembers. */
+static bool is_repeat(const struct inotify_event **seen, const struct inotify_event *event)
+{
+	size_t hash = (size_t)event->wd + change_of(event->mask);
+
+	for (size_t i = 0; i < event->len && event->name[i]; i++)
+		hash = hash * 31 + (unsigned char)event->name[i];
+
+	const struct inotify_event *last = seen[hash % REPEAT_SLOTS];
+
+	seen[hash % REPEAT_SLOTS] = event;
+	return last && last->wd == event->wd && change_of(last->mask) == change_of(event->mask) &&
+	       last->len == event->len && memcmp(last->name, event->name, event->len) == 0;
+}
+
 void host_read_changes(int watcher, host_change_fn *changed, void *context)
 {
-	_Alignas(struct inotify_event) char events[16 * KIB];
 	int waiting = 0;
 
 	/* Only what waits now: a busy host would keep us here for ever. */
-	if (ioctl(watcher, FIONREAD, &waiting) < 0)
+	if (ioctl(watcher, FIONREAD, &waiting) < 0 || !waiting)
 		return;
-	while (waiting > 0) {
-		ssize_t len = read(watcher, events, sizeof(events));
 
-		if (len <= 0)
-			return;
-		waiting -= (int)len;
-		for (const char *at = events; at < events + len;) {
-			const struct inotify_event *event = (const void *)at;
+	/* All are read before any is reported, so one report covers an event's repeats. */
+	const struct inotify_event *seen[REPEAT_SLOTS] = { 0 };
+	AUTO(free) char *events = xmalloc((size_t)waiting);
+	ssize_t len = read(watcher, events, (size_t)waiting);
 
+	for (ssize_t at = 0; at < len;) {
+		const struct inotify_event *event = (const void *)(events + at);
+
+		if (!is_repeat(seen, event))
 			changed(context, event->wd, change_of(event->mask),
 				event->len ? event->name : "");
-			at += sizeof(*event) + event->len;
-		}
+		at += (ssize_t)(sizeof(*event) + event->len);
 	}
 }

@@ -78,6 +78,32 @@ static bool add_patterns(struct globs *globs, const char *const *hide,
 	return true;
 }
 
+/* A pattern with a slash starts at a mount's top, so a mount with another top would show the file.
+ */
+static bool require_hidden_in_all(const struct fs *fs, const struct mount_spec *spec,
+				  const struct globs *more, struct err *err)
+{
+	if (!fs->globs.depend_on_place[GLOB_HIDE] && !more->depend_on_place[GLOB_HIDE])
+		return true;
+	for (size_t i = 0; i <= fs->share_count; i++) {
+		for (size_t j = 0; j <= fs->share_count; j++) {
+			const char *outer =
+				(i < fs->share_count ? &fs->shares[i]->spec : spec)->host_path;
+			const char *inner =
+				(j < fs->share_count ? &fs->shares[j]->spec : spec)->host_path;
+
+			if (streq(inner, outer) || !path_is_within(inner, outer))
+				continue;
+			err_set(err, ERR_CONFLICT,
+				"cannot hide a path in both %s and %s, since one holds the other",
+				outer, inner);
+			return err_hint(err,
+					"mount only one, or use --hide patterns with no slash");
+		}
+	}
+	return true;
+}
+
 struct mounts *mounts_create(const struct mount_options *options, struct err *err)
 {
 	AUTO(fs_free) struct fs *fs = fs_new();
@@ -92,6 +118,7 @@ struct mounts *mounts_create(const struct mount_options *options, struct err *er
 		if (!mount_words_parse(&words, request->text, err) ||
 		    !mount_spec_resolve(&spec, &words, request->read_only, options->preserve_paths,
 					err) ||
+		    !require_hidden_in_all(fs, &spec, &fs->globs, err) ||
 		    !fs_add_share(fs, &spec, err))
 			return NULL;
 	}
@@ -243,7 +270,8 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	struct fs *fs = held->port.fs;
 
 	if (!add_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
-	    !require_none_below(fs, spec, err) || !hide_more(&held->port, &more, err))
+	    !require_hidden_in_all(fs, spec, &more, err) || !require_none_below(fs, spec, err) ||
+	    !hide_more(&held->port, &more, err))
 		return false;
 
 	struct share *share = fs_add_share(fs, spec, err);
