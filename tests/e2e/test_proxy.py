@@ -1,5 +1,6 @@
 """What crosses the proxy, byte for byte, with no VM. test_network.py has it behind a guest."""
 
+import asyncio
 import gzip
 import hashlib
 import http.client
@@ -13,9 +14,9 @@ import threading
 from contextlib import ExitStack, closing, suppress
 
 import pytest
+from websockets.asyncio.client import connect as websocket_connect
+from websockets.asyncio.server import serve as websocket_serve
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect as websocket_connect
-from websockets.sync.server import serve as websocket_serve
 
 from origins import PATIENCE, Authority, Listener, Origin, shout_back
 from proxying import BareProxy
@@ -622,34 +623,39 @@ def test_a_tunnel_shows_the_servers_own_certificate(start, secure, authority):
 
 
 @pytest.mark.parametrize("with_credential", [False, True])
-def test_websocket(start, stack, authority, with_credential):
-    def talk(peer):
-        peer.send(list(peer.request.headers["Authorization"]))
-        for message in peer:
-            peer.send(message)
+def test_websocket(start, authority, with_credential):
+    """Under asyncio, since the threaded client shares a TLS socket between threads unsafely."""
 
-    server = stack.enter_context(websocket_serve(talk, "127.0.0.1", 0, ssl=authority.context))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    name = f"origin.test:{server.socket.getsockname()[1]}"
-    rule = {"origin": f"https://{name}", "websocket": True, "paths": ["/ws"], **LOOPBACK}
-    proxy = start(rule | ({"credential": CREDENTIAL} if with_credential else {}))
+    async def echo(peer):
+        await peer.send(list(peer.request.headers["Authorization"]))
+        async for message in peer:
+            await peer.send(message)
 
-    def dial(path):
-        return websocket_connect(
-            f"wss://{name}{path}",
-            sock=proxy.tunnel(name),
-            ssl=proxy.context,
-            additional_headers={"Authorization": "Bearer fake"},
-            open_timeout=PATIENCE,
-            close_timeout=None,  # setting one would fail the TLS read that is under way
-        )
+    async def talk(name):
+        rule = {"origin": f"https://{name}", "websocket": True, "paths": ["/ws"], **LOOPBACK}
+        proxy = start(rule | ({"credential": CREDENTIAL} if with_credential else {}))
 
-    with dial("/ws") as client:
-        assert client.recv() == ("Bearer [REDACTED]" if with_credential else "Bearer fake")
-        for message in ("", "héllo sk-", random.Random(3).randbytes(700_000)):
-            client.send(message)
-            assert client.recv() == message
-        assert client.ping().wait(PATIENCE)
-    assert client.protocol.close_code == 1000
-    with pytest.raises(InvalidStatus, match="403"):
-        dial("/other")
+        def dial(path):
+            return websocket_connect(
+                f"wss://{name}{path}",
+                sock=proxy.tunnel(name),
+                ssl=proxy.context,
+                additional_headers={"Authorization": "Bearer fake"},
+                open_timeout=PATIENCE,
+            )
+
+        async with dial("/ws") as client:
+            assert await client.recv() == f"Bearer {'[REDACTED]' if with_credential else 'fake'}"
+            for message in ("", "héllo sk-", random.Random(3).randbytes(700_000)):
+                await client.send(message)
+                assert await client.recv() == message
+            await (await client.ping())
+        assert client.close_code == 1000
+        with pytest.raises(InvalidStatus, match="403"):
+            await dial("/other")
+
+    async def main():
+        async with websocket_serve(echo, "127.0.0.1", 0, ssl=authority.context) as server:
+            await talk(f"origin.test:{server.sockets[0].getsockname()[1]}")
+
+    asyncio.run(main())

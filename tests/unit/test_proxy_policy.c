@@ -102,7 +102,7 @@ TEST(origins)
 	try_each("{'allow':[{" ORIGIN "},{@}]}", "repeats",
 		 STRINGS(ORIGIN, "'tunnel':'a.test:443'"));
 	try_each(RULE("'tunnel':@"), "tunnel",
-		 STRINGS("'a.test'", "'a:1'," ORIGIN, "'a:1','credential':{}",
+		 STRINGS("'a.test'", "'a:1','origin':'http://a'", "'a:1','credential':{}",
 			 "'a:1','paths':['/']"));
 	assert_refused(RULE("'origin':'http://1.2.3.4','subdomains':true"), "needs a name");
 }
@@ -127,8 +127,9 @@ TEST(credentials)
 			 "upgrade", "trailer", "te", "proxy-connection", "proxy-authorization",
 			 "proxy-authenticate", "expect", "accept-encoding", "content-encoding"));
 	try_each(CREDENTIAL("'header':'a',@"), "credential",
-		 STRINGS("'placeholder':'a'", "'secretEnv':'ESQ_TEST_KEY'", SOURCE ",'prefix':'é'",
-			 SOURCE ",'secretFile':'/a'", "'placeholder':'a','secretFile':'relative'",
+		 STRINGS("'placeholder':'a'", "'secretEnv':'ESQ_TEST_KEY'",
+			 (SOURCE ",'prefix':'é'"), (SOURCE ",'secretFile':'/a'"),
+			 "'placeholder':'a','secretFile':'relative'",
 			 "'placeholder':'a','secretFile':'/dev/null'",
 			 "'placeholder':'a','secretEnv':'sk-1'",
 			 "'placeholder':'a','secretEnv':'ESQ_TEST_UNSET'",

@@ -157,8 +157,8 @@ TEST(websocket_messages_are_redacted_across_frames)
 			trickle(&source, &in);
 			assert_true(frame_filter_run(filter, &in, &out));
 		}
-		assert_int_equal(out.data[0], 1);
-		for (; out.len; buf_consume(&out, 2 + (size_t)out.data[1])) {
+		assert_int_equal(buf_str(&out)[0], 1);
+		for (; out.data && out.len; buf_consume(&out, 2 + (size_t)out.data[1])) {
 			if (out.data[0] & 8)
 				assert_memory_equal(out.data, "\x89\x0a[REDACTED]", 12);
 			else
