@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "cmd/connect/setup.h"
 #include "cmd/image.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
@@ -176,7 +177,11 @@ static int serve_run(const struct args *args, struct err *err)
 
 	if (args_flag(args, "prepare-image"))
 		return status_of(image_prepare_for_serve(args, err));
-	if (!read_options(&options, args, err) || (!owner && !(owner = unnamed_claim(err))))
+	if (!read_options(&options, args, err))
+		return -1;
+	if (args_flag(args, "write-setup"))
+		return status_of(write_setup(args, options.port, err));
+	if (!owner && !(owner = unnamed_claim(err)))
 		return -1;
 	if (args_flag(args, "detach") && !in_background)
 		return status_of(detach(owner, args, err));
@@ -209,6 +214,9 @@ const struct command cmd_serve = {
 			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
 			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
 			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
+			{ "write-setup", 0, "DIR",
+			  "Only write a starter policy and the agents' settings",
+			  COMPLETE_DIRECTORY },
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },

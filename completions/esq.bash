@@ -5,14 +5,18 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
+	'esq connect')
+		path='esq connect'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --max-processes --codex-pty --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --prepare-image --max-processes --codex-pty --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
@@ -93,7 +97,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -126,8 +130,34 @@ _esq_value() {
 	'esq exec --cache-dir') offer=(-d) ;;
 	'esq exec --index-url') offer=(-W '') ;;
 	'esq exec --wheel-dir') offer=(-d) ;;
+	'esq connect --extension') offer=(-f) ;;
+	'esq connect --image') offer=(-d) ;;
+	'esq connect --packages') offer=(-W '') ;;
+	'esq connect --run') offer=(-f) ;;
+	'esq connect --mirror') offer=(-W '') ;;
+	'esq connect --mirror-key') offer=(-f) ;;
+	'esq connect --base-version') offer=(-W '') ;;
+	'esq connect --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq connect --proxy-config') offer=(-f) ;;
+	'esq connect --upstream-proxy') offer=(-W '') ;;
+	'esq connect --upstream-ca') offer=(-f) ;;
+	'esq connect --network') offer=(-W 'none mounts-only full') ;;
+	'esq connect --cpus') offer=(-W '') ;;
+	'esq connect --memory') offer=(-W '') ;;
+	'esq connect --disk-size') offer=(-W '') ;;
+	'esq connect --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq connect --boot-timeout') offer=(-W '') ;;
+	'esq connect --mount-rw') offer=(-d) ;;
+	'esq connect --mount-ro') offer=(-d) ;;
+	'esq connect --mount' | 'esq connect -v') offer=(-d) ;;
+	'esq connect --hide') offer=(-W '') ;;
+	'esq connect --guest-only') offer=(-W '') ;;
+	'esq connect --cache-dir') offer=(-d) ;;
+	'esq connect --index-url') offer=(-W '') ;;
+	'esq connect --wheel-dir') offer=(-d) ;;
 	'esq serve --port') offer=(-W '') ;;
 	'esq serve --max-processes') offer=(-W '') ;;
+	'esq serve --write-setup') offer=(-d) ;;
 	'esq serve --image') offer=(-d) ;;
 	'esq serve --packages') offer=(-W '') ;;
 	'esq serve --run') offer=(-f) ;;

@@ -6,6 +6,7 @@ _esq() {
 	local -A opt_args
 	local -a children=(
 		'exec:Run a command in a VM'
+		'connect:Launch a coding agent with its commands running in a VM'
 		'serve:Serve a VM to coding agents and scripts over HTTP'
 		'mcp:Serve a VM to a Model Context Protocol client on stdio'
 		'stop:Stop a running sandbox'
@@ -26,6 +27,7 @@ _esq() {
 		'1:command:{_describe command children}' '*::argument:->child' && return
 	[[ $state == child ]] && case $line[1] in
 	exec) _esq_exec ;;
+	connect) _esq_connect ;;
 	serve) _esq_serve ;;
 	mcp) _esq_mcp ;;
 	stop) _esq_stop ;;
@@ -80,6 +82,44 @@ _esq_exec() {
 		'*:argument: '
 }
 
+_esq_connect() {
+	_arguments -s -S \
+		'--print[Show the settings instead, and leave the sandbox running]' \
+		'--json[The same, as JSON]' \
+		'--keep[Leave the sandbox running afterwards]' \
+		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--extension=[Pi'\''s sandbox extension (default ESQ_PI_EXTENSION)]:PATH:_files' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:(claude codex pi)'
+}
+
 _esq_serve() {
 	_arguments -s -S \
 		'*--port=[Listen on this port, or any free one for 0 (default 8688)]:N: ' \
@@ -87,6 +127,7 @@ _esq_serve() {
 		'--prepare-image[Only prepare the image, and exit]' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--write-setup=[Only write a starter policy and the agents'\'' settings]:DIR:_files -/' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
@@ -382,7 +423,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec serve mcp stop image doctor network mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

@@ -1,0 +1,117 @@
+/* Claude Code runs each shell command through a prefix program, which is esq. */
+#include "cmd/connect/agents.h"
+#include "cmd/shell_prefix.h"
+#include "serve/path_map.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/text.h"
+
+#define PROJECT_TEMP_DIR ".esq-tmp"
+
+static char *prefix_link(struct err *err)
+{
+	AUTO(free) char *self = os_self_path();
+
+	if (!self) {
+		err_sys(err, errno, "cannot find esq's own program");
+		return NULL;
+	}
+
+	AUTO(free) char *dir = connect_dir("prefix", self, err);
+	AUTO(free) char *link = dir ? path_join(dir, SHELL_PREFIX_NAME) : NULL;
+
+	if (!link)
+		return NULL;
+	if (strstr(link, " -")) {
+		err_set(err, ERR_INVALID, "Claude Code would take part of %s for an option", link);
+		err_hint(err, "set XDG_STATE_HOME to a path that has no ' -' in it");
+		return NULL;
+	}
+	if (symlink(self, link) < 0 && errno != EEXIST) {
+		err_sys(err, errno, "cannot create %s", link);
+		return NULL;
+	}
+	return take_ptr(&link);
+}
+
+cJSON *claude_settings(const char *url, const char *project, const char *temp_dir, struct err *err)
+{
+	AUTO(free) char *prefix = prefix_link(err);
+	AUTO(free) char *in_project = path_join(project, PROJECT_TEMP_DIR);
+
+	if (!prefix)
+		return NULL;
+
+	cJSON *settings = cJSON_CreateObject();
+	cJSON *env = json_add_object(settings, "env");
+
+	json_add_string(env, "CLAUDE_CODE_SHELL", "/bin/bash");
+	json_add_string(env, "CLAUDE_CODE_SHELL_PREFIX", prefix);
+	json_add_string(env, "CLAUDE_CODE_TMPDIR", temp_dir ? temp_dir : in_project);
+	json_add_string(env, API_URL_VARIABLE, url);
+	return settings;
+}
+
+static const char *shared_temp_dir(const cJSON *mounts)
+{
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, mounts) {
+		const char *name = json_string(json_get(mount, "name"));
+		const char *path = json_string(json_get(mount, "hostPath"));
+
+		if (name && path && streq(name, AGENT_TEMP_MOUNT) && mount_preserving(mounts, path))
+			return path;
+	}
+	return NULL;
+}
+
+/* Each command leaves its last directory in a file, which Claude Code then reads on the host. */
+static bool make_project_temp_dir(const struct target *target, struct err *err)
+{
+	const cJSON *mount = mount_preserving(json_get(target->health, "mounts"), target->project);
+	const char *mode = json_string(json_get(mount, "mode"));
+	AUTO(free) char *dir = path_join(target->project, PROJECT_TEMP_DIR);
+	AUTO(free) char *ignore = path_join(dir, ".gitignore");
+	struct stat info;
+
+	if (!mode || !streq(mode, "rw")) {
+		err_set(err, ERR_CONFLICT,
+			"the sandbox has no directory that it can write for Claude");
+		return err_hint(err, "stop it, and let `esq connect claude` start one");
+	}
+	if (lstat(dir, &info) == 0 && !S_ISDIR(info.st_mode)) {
+		err_set(err, ERR_CONFLICT, "cannot use %s: it is not a directory", dir);
+		return err_hint(err, "remove it");
+	}
+	return make_dirs(dir, err) && write_file_atomic(ignore, "*\n", 2, 0644, err);
+}
+
+static bool configure(struct launch *launch, const struct target *target, const struct args *args,
+		      struct err *err)
+{
+	const char *temp_dir = shared_temp_dir(json_get(target->health, "mounts"));
+	AUTO(free) char *url =
+		xasprintf(UNIX_SCHEME "%s", json_string(json_get(target->status, "socket")));
+	AUTO(cJSON_Delete) cJSON *settings = claude_settings(url, target->project, temp_dir, err);
+	AUTO(buf_release) struct buf text = { 0 };
+	const cJSON *variable;
+
+	(void)args;
+	if (!settings || (!temp_dir && !make_project_temp_dir(target, err)))
+		return false;
+	cJSON_ArrayForEach(variable, json_get(settings, "env"))
+		strlist_printf(&launch->env, "%s=%s", variable->string, json_string(variable));
+
+	/* Settings files outrank the environment, and the guest can write those of the project. */
+	json_print(&text, settings);
+	launch_insert(launch, 1, STRINGS("--settings", text.data));
+	return true;
+}
+
+const struct agent claude_agent = {
+	.name = "claude",
+	.package = "@anthropic-ai/claude-code",
+	.shares_temp_dir = true,
+	.configure = configure,
+};

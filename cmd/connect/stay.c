@@ -1,0 +1,252 @@
+#include "cmd/connect/stay.h"
+
+#include <sys/file.h>
+
+#include "cmd/vm_options.h"
+#include "serve/path_map.h"
+#include "serve/unnamed.h"
+#include "util/child.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/mounts/spec.h"
+
+/* In the directory of an owner that is to end with its last stay. */
+#define PRESENCE_FILE "agents.lock"
+
+static void forget_sandbox(struct stay *stay)
+{
+	client_free(take_ptr(&stay->client));
+	cJSON_Delete(take_ptr(&stay->status));
+	cJSON_Delete(take_ptr(&stay->health));
+}
+
+/* Takes the client. */
+static bool visit(struct stay *stay, struct client *client, struct err *err)
+{
+	forget_sandbox(stay);
+	stay->client = client;
+	if (!(stay->health = client_request(client, "GET", "/health", NULL, err)) ||
+	    !(stay->status = client_request(client, "GET", "/esq/v1/status", NULL, err)))
+		return false;
+	if (mount_preserving(json_get(stay->health, "mounts"), stay->project))
+		return true;
+	err_set(err, ERR_CONFLICT, "the sandbox does not have %s at that same path", stay->project);
+	return err_hint(err, "mount it there, as with --mount-rw . --preserve-paths");
+}
+
+static bool lies_within(const char *path, const char *dir)
+{
+	AUTO(free) char *real_path = realpath(path, NULL);
+	AUTO(free) char *real_dir = realpath(dir, NULL);
+
+	return real_path && real_dir && path_is_within(real_path, real_dir);
+}
+
+static bool user_mounts_project(const struct args *args, const char *project)
+{
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+
+		if (given->group == &mount_option_group && given->value &&
+		    mount_words_parse(&words, given->value, &(struct err){ 0 }) &&
+		    lies_within(project, words.path))
+			return true;
+	}
+	return false;
+}
+
+static bool add_project_mount(struct strlist *argv, const struct args *args, const char *project,
+			      struct err *err)
+{
+	if (user_mounts_project(args, project)) {
+		strlist_add(argv, "--preserve-paths");
+		return true;
+	}
+	if (getenv("HOME") && lies_within(getenv("HOME"), project)) {
+		err_set(err, ERR_INVALID, "sharing %s would give the guest all of your home",
+			project);
+		return err_hint(err,
+				"run this in a project's directory, or insist with --mount-rw .");
+	}
+	strlist_printf(argv, "--mount-rw=project=%s:%s", project, project);
+	return true;
+}
+
+static bool add_temp_mount(struct strlist *argv, const char *project, struct err *err)
+{
+	AUTO(free) char *dir = connect_dir("tmp", project, err);
+	AUTO(free) char *real = dir ? realpath(dir, NULL) : NULL;
+
+	if (real)
+		strlist_printf(argv, "--mount-rw=" AGENT_TEMP_MOUNT "=%s:%s", real, real);
+	return real || (dir && err_sys(err, errno, "cannot find %s", dir));
+}
+
+static bool serve_command(struct strlist *argv, const struct agent *agent, const struct args *args,
+			  const char *project, struct err *err)
+{
+	strlist_add_all(argv, STRINGS("esq", "serve", "--detach", "--port=0"));
+	if (!add_project_mount(argv, args, project, err))
+		return false;
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+
+		if (given->group)
+			strlist_printf(argv, "--%s%s%s", given->opt->name, given->value ? "=" : "",
+				       given->value ? given->value : "");
+	}
+	return !agent->shares_temp_dir || add_temp_mount(argv, project, err);
+}
+
+/* The child shows its own progress, and its reason if it fails. */
+static struct client *start_server(const struct strlist *argv, struct err *err)
+{
+	char line[256 * KIB];
+	int ends[2];
+
+	if (!os_pipe(ends)) {
+		err_sys(err, errno, "cannot start a sandbox");
+		return NULL;
+	}
+
+	AUTO(close) int reader = ends[0];
+	const int fds[] = { -1, ends[1], STDERR_FILENO };
+	pid_t pid = child_start(&(struct child_spec){ os_self_exec_path(), strlist_vector(argv),
+						      NULL, fds, ARRAY_SIZE(fds) },
+				err);
+
+	close(ends[1]);
+	if (pid < 0)
+		return NULL;
+
+	ssize_t len = read_full(reader, line, sizeof(line));
+	AUTO(cJSON_Delete) cJSON *listening = json_parse(line, len > 0 ? (size_t)len : 0, err);
+	const char *socket = json_string(json_get(listening, "socket"));
+
+	close_fd(&reader);
+	if (child_wait(pid) != 0 || !socket) {
+		err_set(err, ERR_FAILED, "the sandbox did not start");
+		return NULL;
+	}
+
+	AUTO(free) char *dir = path_parent(socket);
+
+	return client_new(dir);
+}
+
+static bool take_presence(struct stay *stay, bool is_new, bool keep, struct err *err)
+{
+	AUTO(free) char *path = path_join(stay->client->dir, PRESENCE_FILE);
+
+	if (keep)
+		unlink(path);
+	if (keep || (!is_new && !path_exists(path)))
+		return true;
+	stay->presence = lock_file(path, LOCK_SH, err);
+	return stay->presence >= 0;
+}
+
+static bool start_sandbox(struct stay *stay, const struct agent *agent, const struct args *args,
+			  bool keep, struct err *err)
+{
+	AUTO(strlist_release) struct strlist argv = { 0 };
+
+	if (!serve_command(&argv, agent, args, stay->project, err))
+		return false;
+
+	struct client *client = start_server(&argv, err);
+
+	if (!client)
+		return false;
+	if (visit(stay, client, err) && take_presence(stay, true, keep, err))
+		return true;
+	client_stop(client, &(struct err){ 0 });
+	return false;
+}
+
+static bool find_unnamed(struct stay *stay, const struct strlist *dirs)
+{
+	for (size_t i = 0; i < dirs->count; i++)
+		if (visit(stay, client_new(dirs->items[i]), &(struct err){ 0 }))
+			return true;
+	if (dirs->count)
+		report_note("the server of this directory lacks the project at its own path, so "
+			    "another is started");
+	return false;
+}
+
+static bool arrive(struct stay *stay, const struct agent *agent, const struct args *args, bool keep,
+		   struct err *err)
+{
+	AUTO(strlist_release) struct strlist unnamed = { 0 };
+	AUTO(client_free) struct client *meant = NULL;
+	const struct opt *vm_option = vm_option_given(args);
+	const char *name = args_operand(args, 1);
+
+	if (vm_option && name) {
+		err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
+			vm_option->name, name);
+		return err_hint(err, "leave out one or the other");
+	}
+	if (vm_option)
+		return start_sandbox(stay, agent, args, keep, err);
+	if (!client_find(name, &meant, err) || !unnamed_list(&unnamed, err))
+		return false;
+	if (meant && !strlist_contains(&unnamed, meant->dir))
+		return visit(stay, take_ptr(&meant), err);
+	if (find_unnamed(stay, &unnamed))
+		return take_presence(stay, false, keep, err);
+	return start_sandbox(stay, agent, args, keep, err);
+}
+
+static bool find_project(struct stay *stay, struct err *err)
+{
+	if (!(stay->project = getcwd(NULL, 0)))
+		return err_sys(err, errno, "cannot find the current directory");
+	if (!utf8_valid(stay->project, strlen(stay->project)))
+		return err_set(err, ERR_INVALID, "agents need a directory whose path is UTF-8");
+
+	AUTO(free) char *dir = connect_dir("project", stay->project, err);
+
+	stay->gate = dir ? path_join(dir, "lock") : NULL;
+	return dir != NULL;
+}
+
+struct stay *stay_begin(const struct agent *agent, const struct args *args, bool keep,
+			struct err *err)
+{
+	AUTO(stay_end) struct stay *stay = xcalloc(1, sizeof(*stay));
+
+	stay->presence = -1;
+
+	/* Declared after the stay, so that it is released before stay_end takes it again. */
+	AUTO(close) int gate = find_project(stay, err) ? lock_file(stay->gate, LOCK_EX, err) : -1;
+
+	return gate >= 0 && arrive(stay, agent, args, keep, err) ? take_ptr(&stay) : NULL;
+}
+
+static void stop_if_last(struct stay *stay)
+{
+	struct err err = { 0 };
+	AUTO(close) int gate = lock_file(stay->gate, LOCK_EX, &err);
+	AUTO(close) int presence = take_fd(&stay->presence);
+	struct stat info;
+
+	/* The file is unlinked by --keep, and when the sandbox is stopped by other means. */
+	if (fstat(presence, &info) == 0 && info.st_nlink &&
+	    flock(presence, LOCK_EX | LOCK_NB) == 0 && !client_stop(stay->client, &err))
+		report_warning("%s", err.message);
+}
+
+void stay_end(struct stay *stay)
+{
+	if (stay->presence >= 0)
+		stop_if_last(stay);
+	forget_sandbox(stay);
+	free(stay->gate);
+	free(stay->project);
+	free(stay);
+}

@@ -1,0 +1,25 @@
+/*
+ * An agent's stay in a sandbox that has the project at its own path. A sandbox that was started for
+ * a stay ends with the last one.
+ */
+#ifndef ESQ_CMD_CONNECT_STAY_H
+#define ESQ_CMD_CONNECT_STAY_H
+
+#include "cmd/connect/agents.h"
+#include "serve/client.h"
+
+struct stay {
+	char *project;
+	struct client *client;
+	cJSON *status, *health;
+	char *gate; /* a lock that keeps the project's arrivals and departures apart */
+	int presence; /* a shared lock, if the sandbox ends with its last stay; else -1 */
+};
+
+/* Finds or starts a sandbox. With keep, one that it starts or joins is left running. */
+struct stay *stay_begin(const struct agent *agent, const struct args *args, bool keep,
+			struct err *err);
+void stay_end(struct stay *stay);
+DEFINE_AUTO(stay_end, struct stay *)
+
+#endif

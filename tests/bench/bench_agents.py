@@ -1,0 +1,55 @@
+"""What esq adds to a command when it is Claude Code's shell prefix."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from harness import MACHINE, Bench, Row, Samples, seconds
+from serving import Server, start_server
+
+PAIRS = 300
+
+
+def direct_call(server: Server) -> Callable[[], float]:
+    """Its clock stops at the result, which leaves out the closing handshake."""
+
+    def call() -> float:
+        start = time.perf_counter()
+        with server.websocket("/exec/ws", compression=None) as ws:
+            ws.send('{"type": "start", "command": "true", "stdin": false}')
+            while (event := json.loads(ws.recv()))["type"] != "exit":
+                pass
+            assert event["exitCode"] == 0
+            return time.perf_counter() - start
+
+    return call
+
+
+def prefix_call(env: Mapping[str, str]) -> Callable[[], float]:
+    def call() -> None:
+        program = env["CLAUDE_CODE_SHELL_PREFIX"]
+        no_input = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+        pid = os.posix_spawn(program, [program, "true"], env, file_actions=no_input)
+        assert os.waitpid(pid, 0)[1] == 0
+
+    return lambda: seconds(call)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    server = start_server(bench.esq, *MACHINE, "--mount-rw", ".", "--preserve-paths")
+    on_socket = json.loads(bench.esq.run("connect", "claude", "--json").stdout)["env"]
+    on_port = {**on_socket, "EXTERNAL_SANDBOX_API_URL": server.url}
+    previous = os.getcwd()
+    os.chdir(bench.esq.cwd)
+    try:
+        direct, *prefixes = bench.interleave(
+            PAIRS, direct_call(server), prefix_call(on_socket), prefix_call(on_port)
+        )
+    finally:
+        os.chdir(previous)
+    for way, prefix in zip(("the unix socket", "the TCP port"), prefixes, strict=True):
+        measure = f"`true` through Claude Code's prefix, on {way}"
+        yield Row(measure, "s", prefix, direct, peer_name="`/exec/ws`")
+        added = [1000 * (a - b) for a, b in zip(prefix.values, direct.values, strict=True)]
+        yield Row(f"What the prefix adds, on {way}", "ms", Samples(added), under=5)
