@@ -1,6 +1,7 @@
 #include "agent/unpack_task.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "util/mem.h"
 
 #define READ_SIZE (256 * KIB)
+#define MAX_OPEN 4096 /* directories at once: more than a path can have */
 
 struct member {
 	struct unpack_record record;
@@ -119,6 +121,20 @@ static bool is_directory(const char *path)
 	return lstat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
+static int remove_below_top(const char *path, const struct stat *st, int kind, struct FTW *walk)
+{
+	(void)st;
+	(void)kind;
+	return walk->level ? remove(path) : 0;
+}
+
+static void clear_path(const char *path, bool keep_top)
+{
+	if ((is_directory(path) && nftw(path, remove_below_top, MAX_OPEN, FTW_DEPTH | FTW_PHYS)) ||
+	    (!keep_top && remove(path) < 0 && errno != ENOENT && errno != ENOTDIR))
+		fail("remove", path);
+}
+
 /* An archive need not list a member's parents, and a later member replaces an earlier one. */
 static int create_anyhow(const struct member *member)
 {
@@ -131,7 +147,8 @@ static int create_anyhow(const struct member *member)
 	if (result < 0 && errno == EEXIST) {
 		if (member->record.type == UNPACK_DIRECTORY && is_directory(member->path))
 			return 0;
-		result = remove(member->path) < 0 ? -1 : create(member);
+		clear_path(member->path, false);
+		result = create(member);
 	}
 	if (result < 0)
 		fail(member->record.type == UNPACK_HARD_LINK ? "make the hard link" : "create",
@@ -218,6 +235,11 @@ static bool unpack_next(struct unpacker *self)
 	member.path = take_text(self, member.record.path_len);
 	member.link = take_text(self, member.record.link_len);
 	member.xattrs = take_text(self, member.record.xattrs_len);
+	if (member.record.type == UNPACK_REMOVE || member.record.type == UNPACK_EMPTY) {
+		clear_path(member.path, member.record.type == UNPACK_EMPTY);
+		member_release(&member);
+		return true;
+	}
 
 	int fd = create_anyhow(&member);
 

@@ -20,19 +20,20 @@ static int import_run(const struct args *args, struct err *err)
 
 const struct command cmd_image_import = {
 	.name = "import",
-	.operands = "FILE",
+	.operands = "SOURCE",
 	.min_operands = 1,
 	.max_operands = 1,
 	.complete = COMPLETE_FILE,
-	.summary = "Add an image from a root file system or an export",
+	.summary = "Add a container image, a root file system or an export",
 	.description =
-		"FILE is a tar archive of a Linux root file system, perhaps compressed, or a file\n"
-		"from `esq image export`. - is the standard input. It needs no root:\n"
-		"  docker export CONTAINER | esq image import - --name tools\n"
-		"  esq exec --image tools -- make",
+		"SOURCE is a container image (a reference, or an OCI or `docker save` archive), a\n"
+		"tar archive of a Linux root file system, a folder with smolvm-image.json, or a\n"
+		"file from `esq image export`. - is the standard input. It needs no root:\n"
+		"  esq image import python:3.13-slim --name python\n"
+		"  docker export CONTAINER | esq image import - --name tools",
 	.options =
 		(const struct opt[]){
-			{ "name", 0, "NAME", "What --image will call it; an export has its own" },
+			{ "name", 0, "NAME", "What --image will call it" },
 			{ "force", 'f', NULL, "Replace one of that name" },
 			IMAGE_JSON_OPTION,
 			{ 0 },

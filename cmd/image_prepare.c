@@ -54,10 +54,7 @@ const struct command cmd_image_prepare = {
 		(const struct opt[]){
 			{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
 			  .choices = PRESET_NAMES },
-			{ "upstream-proxy", 0, "URL",
-			  "Go out through a company proxy; env reads HTTPS_PROXY" },
-			{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers",
-			  COMPLETE_FILE },
+			IMAGE_UPSTREAM_OPTIONS,
 			IMAGE_JSON_OPTION,
 			{ 0 },
 		},

@@ -223,7 +223,7 @@ complete -c esq -n '__esq_in esq image' -a ls -d 'List the images and saves that
 complete -c esq -n '__esq_in esq image' -a inspect -d 'Show what an image or a save is made of'
 complete -c esq -n '__esq_in esq image' -a rm -d 'Remove images or saves'
 complete -c esq -n '__esq_in esq image' -a gc -d 'Free what the cache no longer needs'
-complete -c esq -n '__esq_in esq image' -a import -d 'Add an image from a root file system or an export'
+complete -c esq -n '__esq_in esq image' -a import -d 'Add a container image, a root file system or an export'
 complete -c esq -n '__esq_in esq image' -a export -d 'Write an image or a save as one file, for another machine'
 complete -c esq -n '__esq_in esq image' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq image' -l help -s h -d 'Show this help'
@@ -284,7 +284,7 @@ complete -c esq -n '__esq_in esq image gc' -l debug -d 'Show QEMU\'s command, ea
 complete -c esq -n '__esq_in esq image gc' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq image import' -F
-complete -c esq -n '__esq_in esq image import' -l name -r -f -d 'What --image will call it; an export has its own'
+complete -c esq -n '__esq_in esq image import' -l name -r -f -d 'What --image will call it'
 complete -c esq -n '__esq_in esq image import' -l force -s f -d 'Replace one of that name'
 complete -c esq -n '__esq_in esq image import' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq image import' -l cpus -r -f -d 'Virtual CPUs (default 2)'

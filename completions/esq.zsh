@@ -211,7 +211,7 @@ _esq_image() {
 		'inspect:Show what an image or a save is made of'
 		'rm:Remove images or saves'
 		'gc:Free what the cache no longer needs'
-		'import:Add an image from a root file system or an export'
+		'import:Add a container image, a root file system or an export'
 		'export:Write an image or a save as one file, for another machine'
 	)
 	_arguments -s -C \
@@ -301,7 +301,7 @@ _esq_image_gc() {
 
 _esq_image_import() {
 	_arguments -s -S \
-		'*--name=[What --image will call it; an export has its own]:NAME: ' \
+		'*--name=[What --image will call it]:NAME: ' \
 		{-f,--force}'[Replace one of that name]' \
 		'--json[Print the result as JSON]' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \

@@ -35,7 +35,8 @@ static const struct part {
 
 static const struct builtin *find_builtin(const char *name)
 {
-	AUTO(free) char *bare = xstrndup(name, strcspn(name, "@"));
+	/* What has a colon is a container image, such as alpine@sha256:... */
+	AUTO(free) char *bare = xstrndup(name, strchr(name, ':') ? 0 : strcspn(name, "@"));
 
 	for (size_t i = 0; i < ARRAY_SIZE(builtins); i++)
 		if (streq(bare, builtins[i].name) || streq(bare, builtins[i].package))

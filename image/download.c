@@ -26,12 +26,10 @@ DEFINE_AUTO(curl_free, char *)
 
 struct transfer {
 	CURL *curl;
-	const char *url;
+	const struct download *download;
 	struct buf *page; /* where the body goes, or else to fd */
 	int fd;
-	const char *label;
 	uint64_t done, limit;
-	uint64_t size; /* 0 if it is unknown */
 	bool too_long;
 	int write_errno;
 	char reason[CURL_ERROR_SIZE];
@@ -154,8 +152,9 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 		return 0;
 	}
 	transfer->done += len;
-	if (transfer->label)
-		report_progress(transfer->label, transfer->done, transfer->size);
+	if (transfer->download->label)
+		report_progress(transfer->download->label, transfer->done,
+				transfer->download->size);
 	return len;
 }
 
@@ -170,7 +169,7 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 		err_set(err, ERR_FAILED, "cannot start libcurl");
 		return NULL;
 	}
-	curl_easy_setopt(curl, CURLOPT_URL, transfer->url);
+	curl_easy_setopt(curl, CURLOPT_URL, transfer->download->url);
 	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "esq/" ESQ_VERSION);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -223,7 +222,7 @@ static bool may_pass(CURLcode code, long status)
 
 static bool explain(const struct transfer *transfer, CURLcode code, struct err *err)
 {
-	AUTO(free) char *url = url_without_secrets(transfer->url);
+	AUTO(free) char *url = url_without_secrets(transfer->download->url);
 	long status = http_status(transfer);
 
 	if (transfer->write_errno)
@@ -252,15 +251,25 @@ static CURLcode attempt(struct transfer *transfer)
 
 	CURLcode code = curl_easy_perform(transfer->curl);
 
-	if (transfer->label)
+	if (transfer->download->label)
 		report_progress(NULL, 0, 0);
 	/* Without a Content-Length, a cut looks like the end. */
-	if (code == CURLE_OK && transfer->done < transfer->size)
+	if (code == CURLE_OK && transfer->done < transfer->download->size)
 		return CURLE_PARTIAL_FILE;
 	return code;
 }
 
-static bool perform(struct transfer *transfer, struct err *err)
+static void note_refusal(const struct transfer *transfer, struct http_refusal *refusal)
+{
+	struct curl_header *field;
+
+	*refusal = (struct http_refusal){ .status = http_status(transfer) };
+	if (curl_easy_header(transfer->curl, "WWW-Authenticate", 0, CURLH_HEADER, -1, &field) ==
+	    CURLHE_OK)
+		snprintf(refusal->challenge, sizeof(refusal->challenge), "%s", field->value);
+}
+
+static bool retry_until_done(struct transfer *transfer, struct err *err)
 {
 	uint64_t furthest = transfer->done;
 
@@ -288,25 +297,45 @@ static bool perform(struct transfer *transfer, struct err *err)
 	}
 }
 
-bool download_page(const char *url, const char *accept, size_t max_bytes, struct buf *page,
+static struct curl_slist *add_field(struct curl_slist *fields, const char *name, const char *value)
+{
+	AUTO(free) char *line = value ? xasprintf("%s: %s", name, value) : NULL;
+
+	return line ? curl_slist_append(fields, line) : fields;
+}
+
+static bool perform(struct transfer *transfer, struct err *err)
+{
+	const struct download *download = transfer->download;
+	AUTO(curl_slist_free_all) struct curl_slist *fields =
+		add_field(add_field(NULL, "Accept", download->accept), "Authorization",
+			  download->authorization);
+
+	curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, fields);
+
+	bool done = retry_until_done(transfer, err);
+
+	if (!done && download->refusal)
+		note_refusal(transfer, download->refusal);
+	return done;
+}
+
+bool download_page(const struct download *download, size_t max_bytes, struct buf *page,
 		   char **final_url, struct err *err)
 {
-	struct transfer transfer = { .url = url, .page = page, .fd = -1, .limit = max_bytes };
+	struct transfer transfer = { .download = download, .page = page, .limit = max_bytes };
 	AUTO(curl_easy_cleanup) CURL *curl = new_handle(&transfer, err);
+	char *reached = NULL;
 
 	if (!curl)
 		return false;
-
-	AUTO(free) char *header = xasprintf("Accept: %s", accept);
-	AUTO(curl_slist_free_all) struct curl_slist *headers = curl_slist_append(NULL, header);
-	char *reached = NULL;
-
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
 	if (!perform(&transfer, err))
 		return false;
+	if (!final_url)
+		return true;
 	curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &reached);
-	*final_url = url_resolve(url, reached ? reached : url, err);
+	*final_url = url_resolve(download->url, reached ? reached : download->url, err);
 	return *final_url;
 }
 
@@ -322,12 +351,10 @@ static bool complete_file(const struct download *download, const char *path, uin
 		return err_sys(err, errno, "cannot create %s", path);
 
 	struct transfer transfer = {
-		.url = download->url,
+		.download = download,
 		.fd = fd,
-		.label = download->label,
 		.done = present,
 		.limit = download->size ? download->size : MAX_UNSIZED_FILE,
-		.size = download->size,
 	};
 	AUTO(curl_easy_cleanup) CURL *curl = new_handle(&transfer, err);
 

@@ -8,16 +8,26 @@
 #include "util/buf.h"
 #include "util/err.h"
 
-/* Fetches a page. *final_url, which the caller frees, is its address after any redirects. */
-bool download_page(const char *url, const char *accept, size_t max_bytes, struct buf *page,
-		   char **final_url, struct err *err);
+/* Why a server said no. */
+struct http_refusal {
+	long status;
+	char challenge[2048]; /* its WWW-Authenticate field, or empty */
+};
 
+/* All but the address may be zero. */
 struct download {
 	const char *url;
-	const char *label; /* for the progress bar */
-	uint64_t size; /* 0 if it is unknown */
-	const char *sha256;
+	const char *label; /* for a file's progress bar */
+	uint64_t size; /* a file's, or 0 if it is unknown */
+	const char *sha256; /* a file must have one */
+	const char *accept;
+	const char *authorization; /* the field's value; it follows no redirect to another origin */
+	struct http_refusal *refusal; /* filled on failure */
 };
+
+/* Fetches a page. *final_url, unless that is NULL, is its address after any redirects; free it. */
+bool download_page(const struct download *download, size_t max_bytes, struct buf *page,
+		   char **final_url, struct err *err);
 
 /*
  * Completes the file at path, going on from what it holds, and verifies it. What arrived stays

@@ -30,6 +30,6 @@ char *export_import(const struct store *store, const struct import_request *requ
 		    struct err *err);
 
 /* ERR_CONFLICT if the entry exists and may not be replaced. */
-bool import_check_free(const struct import_request *request, const char *entry, struct err *err);
+bool import_check_free(const char *entry, bool replace, struct err *err);
 
 #endif

@@ -32,17 +32,12 @@ static cJSON *read_index(struct archive *reader, const char *shown, struct err *
 
 bool export_detect(int fd)
 {
-	struct err ignored = { 0 };
-	AUTO(archive_read_free) struct archive *reader = tar_open_file(fd, "", &ignored);
-	AUTO(tar_member_release) struct tar_member member = { 0 };
-
-	return reader && tar_next(reader, "", NULL, &member, &ignored) &&
-	       streq(buf_str(&member.path), "/" EXPORT_INDEX);
+	return tar_starts_with(fd, "/" EXPORT_INDEX);
 }
 
-bool import_check_free(const struct import_request *request, const char *entry, struct err *err)
+bool import_check_free(const char *entry, bool replace, struct err *err)
 {
-	if (request->replace || !path_exists(entry))
+	if (replace || !path_exists(entry))
 		return true;
 	err_set(err, ERR_CONFLICT, "there is an image named '%s' already", path_name(entry));
 	return err_hint(err, "choose another with --name, or replace it with --force");
@@ -96,7 +91,7 @@ static bool build_base(const char *staging, void *context, struct err *err)
 {
 	struct unpacking *self = context;
 
-	if (!import_check_free(self->request, self->entry, err) ||
+	if (!import_check_free(self->entry, self->request->replace, err) ||
 	    !unpack_folder(self, EXPORT_BASE, staging, err))
 		return false;
 
@@ -140,7 +135,7 @@ static bool build_save(const char *staging, void *context, struct err *err)
 {
 	struct unpacking *self = context;
 
-	if (!import_check_free(self->request, self->entry, err) ||
+	if (!import_check_free(self->entry, self->request->replace, err) ||
 	    !unpack_folder(self, EXPORT_SAVE, staging, err))
 		return false;
 

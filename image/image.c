@@ -57,8 +57,7 @@ static struct image *refuse_path(const char *path, struct err *err)
 		err_set(err, ERR_INVALID, "%s is not a save: it has no " SAVE_MANIFEST, path);
 	} else {
 		err_set(err, ERR_INVALID, "%s is a file, and a save is a folder", path);
-		err_hint(err,
-			 "`esq image import` takes an export, or an archive of a root file system");
+		err_hint(err, "add it first with `esq image import`");
 	}
 	return NULL;
 }

@@ -1,11 +1,15 @@
 #include "image/reclaim.h"
 
+#include <time.h>
+
 #include "image/recipe.h"
 #include "image/wheel.h"
 #include "util/files.h"
 #include "util/text.h"
 
 #define MAX_SNAPSHOT_RECORD MIB
+#define IDLE_SECONDS 86400
+#define KEPT_IDLE_SNAPSHOTS 8
 
 static void note_removed(struct reclaim *reclaim, const char *kind, const char *name,
 			 const char *path, uint64_t size)
@@ -208,4 +212,38 @@ bool reclaim_garbage(struct reclaim *reclaim, int64_t unused_since, bool all, st
 	       collect_snapshots(reclaim, &catalog, unused_since, all, err) &&
 	       collect_prepared(reclaim, &catalog, all, err) &&
 	       collect_wheels(reclaim, unused_since, all, err);
+}
+
+struct aged_entry {
+	int64_t last_use;
+	const char *path;
+};
+
+static int newest_first(const void *a, const void *b)
+{
+	const struct aged_entry *left = a, *right = b;
+
+	return (left->last_use < right->last_use) - (left->last_use > right->last_use);
+}
+
+void reclaim_old_snapshots(const struct store *store)
+{
+	AUTO(strlist_release) struct strlist entries = { 0 };
+	struct err ignored = { 0 };
+	size_t count = 0;
+
+	list_cache(store, "snapshots", &entries, &ignored);
+
+	AUTO(free) struct aged_entry *idle = xcalloc(entries.count + 1, sizeof(*idle));
+
+	for (size_t i = 0; i < entries.count; i++) {
+		AUTO(free) char *id = snapshot_image(entries.items[i]);
+		int64_t last_use = store_last_use(entries.items[i]);
+
+		if (id && last_use < time(NULL) - IDLE_SECONDS)
+			idle[count++] = (struct aged_entry){ last_use, entries.items[i] };
+	}
+	qsort(idle, count, sizeof(*idle), newest_first);
+	for (size_t i = KEPT_IDLE_SNAPSHOTS; i < count; i++)
+		store_remove(idle[i].path, false, &ignored);
 }

@@ -26,4 +26,7 @@ bool reclaim_image(struct reclaim *reclaim, const struct catalog *catalog,
  */
 bool reclaim_garbage(struct reclaim *reclaim, int64_t unused_since, bool all, struct err *err);
 
+/* Keeps the cache from growing for ever: of the snapshots idle for a day, only a few stay. */
+void reclaim_old_snapshots(const struct store *store);
+
 #endif

@@ -1,6 +1,7 @@
 #include "image/rootfs.h"
 
 #include "image/tar_member.h"
+#include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
 
@@ -9,6 +10,9 @@
 #define MAX_DISK_BYTES (1024 * (uint64_t)GIB)
 #define MAX_OS_RELEASE (64 * KIB)
 #define MAX_MODULE (64 * MIB)
+#define WHITEOUT ".wh."
+#define OPAQUE_WHITEOUT ".wh..wh..opq"
+#define MAX_WHITEOUT_BYTES (256 * MIB)
 #define MODULES_NAME "the kernel's modules"
 
 /* What shows where the root is. */
@@ -18,12 +22,18 @@ struct layout {
 	bool system_at_depth[2];
 	bool is_container_archive;
 	uint64_t acls;
+	size_t whiteout_bytes;
 };
 
 void rootfs_release(struct rootfs *rootfs)
 {
+	for (size_t i = 0; rootfs->whiteouts && i < rootfs->archives.count; i++)
+		strlist_release(&rootfs->whiteouts[i]);
+	free(rootfs->whiteouts);
+	fdlist_close(&rootfs->archives);
 	free(rootfs->top);
 	free(rootfs->distribution);
+	*rootfs = (struct rootfs){ 0 };
 }
 
 static bool starts_with_system_folder(const char *path)
@@ -78,7 +88,7 @@ static bool read_distribution(struct rootfs *rootfs, struct archive *reader, str
 
 	if (value) {
 		value += strlen(key);
-		value += strspn(value, "\"'");
+		value += strspn(value, "\"'._");
 		free(rootfs->distribution);
 		rootfs->distribution = xstrndup(
 			value, MIN(strspn(value, "0123456789abcdefghijklmnopqrstuvwxyz._"), 32));
@@ -104,18 +114,41 @@ static bool survey_member(struct rootfs *rootfs, struct archive *reader,
 	return true;
 }
 
-static bool survey_members(struct rootfs *rootfs, struct layout *layout, struct err *err)
+static bool is_whiteout(const struct rootfs *rootfs, const char *path)
+{
+	return rootfs->layered && skip_prefix(path_name(path), WHITEOUT);
+}
+
+static bool note_whiteout(struct rootfs *rootfs, struct layout *layout, size_t index,
+			  const char *path, struct err *err)
+{
+	const char *hidden = path_name(path) + strlen(WHITEOUT);
+
+	layout->whiteout_bytes += strlen(path) + sizeof(char *);
+	if (!*hidden || streq(hidden, ".") || streq(hidden, "..") ||
+	    layout->whiteout_bytes > MAX_WHITEOUT_BYTES)
+		return err_set(err, ERR_INVALID, "%s has a bad whiteout, or too many: %.300s",
+			       rootfs->name, path);
+	strlist_add(&rootfs->whiteouts[index], path);
+	return true;
+}
+
+static bool survey_archive(struct rootfs *rootfs, struct layout *layout, size_t index,
+			   struct err *err)
 {
 	AUTO(archive_read_free) struct archive *reader =
-		tar_open_file(rootfs->fd, rootfs->name, err);
-	AUTO(tar_member_release) struct tar_member member = { 0 };
+		tar_open_file(rootfs->archives.fds[index], rootfs->name, err);
+	AUTO(tar_member_release) struct tar_member member = { .end_is_optional = rootfs->layered };
 
 	while (reader && tar_next(reader, rootfs->name, NULL, &member, err)) {
+		const char *path = member.path.data;
+
 		if (member.record.type == UNPACK_END)
 			return true;
-		note_path(layout, member.path.data);
+		note_path(layout, path);
 		layout->acls += member.has_acl && !member.xattrs.len;
-		if (!survey_member(rootfs, reader, &member, err))
+		if (is_whiteout(rootfs, path) ? !note_whiteout(rootfs, layout, index, path, err)
+					      : !survey_member(rootfs, reader, &member, err))
 			break;
 	}
 	return false;
@@ -124,10 +157,12 @@ static bool survey_members(struct rootfs *rootfs, struct layout *layout, struct 
 bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 {
 	struct layout layout = { 0 };
+	bool read = true;
 
-	rootfs->distribution = xstrdup("");
+	rootfs->whiteouts = xcalloc(rootfs->archives.count + 1, sizeof(*rootfs->whiteouts));
+	for (size_t i = 0; read && i < rootfs->archives.count; i++)
+		read = survey_archive(rootfs, &layout, i, err);
 
-	bool read = survey_members(rootfs, &layout, err);
 	AUTO(free) char *top = layout.first_top;
 
 	if (!read)
@@ -136,7 +171,10 @@ bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 		report_warning("%s has ACLs in a text form, which esq leaves out; "
 			       "tar's --xattrs-include='*' keeps them",
 			       rootfs->name);
-	if (layout.system_at_depth[0])
+	if (layout.system_at_depth[0] || rootfs->layered)
+		return true;
+	rootfs->holds_container = layout.is_container_archive;
+	if (rootfs->holds_container)
 		return true;
 	if (layout.system_at_depth[1] && !layout.several_tops) {
 		rootfs->top = take_ptr(&top);
@@ -144,8 +182,6 @@ bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 	}
 	err_set(err, ERR_INVALID, "%s is not a root file system: it has no bin, usr, lib or etc",
 		rootfs->name);
-	if (layout.is_container_archive)
-		return err_hint(err, "it holds a container's layers; use `docker export` instead");
 	return err_hint(err, "make one with: tar -C ROOT --numeric-owner --xattrs -cf FILE .");
 }
 
@@ -195,23 +231,56 @@ static bool send_member(const struct tree_sink *sink, struct archive *reader, co
 	return send_extent(sink, 0, "", 0, err);
 }
 
-bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, struct err *err)
+/* They hide only what lower layers have, so they go before the layer's own members. */
+static bool send_whiteouts(const struct strlist *paths, const struct tree_sink *sink,
+			   struct err *err)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i], *name = path_name(path);
+		bool opaque = streq(name, OPAQUE_WHITEOUT);
+		AUTO(tar_member_release) struct tar_member member = {
+			.record.type = opaque ? UNPACK_EMPTY : UNPACK_REMOVE,
+		};
+
+		/* With a final slash, a symlink of that name would be followed. */
+		buf_add(&member.path, path, (size_t)MAX(name - path - opaque, 1));
+		if (!opaque)
+			buf_add_str(&member.path, name + strlen(WHITEOUT));
+		if (!send_header(sink, &member, err))
+			return false;
+	}
+	return true;
+}
+
+static bool send_archive(const struct rootfs *rootfs, size_t index, uint64_t *done,
+			 const struct tree_sink *sink, struct err *err)
 {
 	AUTO(archive_read_free) struct archive *reader =
-		tar_open_file(rootfs->fd, rootfs->name, err);
-	AUTO(tar_member_release) struct tar_member member = { 0 };
-	uint64_t done = 0;
-	bool ended = false;
+		tar_open_file(rootfs->archives.fds[index], rootfs->name, err);
+	AUTO(tar_member_release) struct tar_member member = { .end_is_optional = rootfs->layered };
 
 	while (reader && tar_next(reader, rootfs->name, rootfs->top, &member, err)) {
-		ended = member.record.type == UNPACK_END;
-		if (ended || !send_member(sink, reader, rootfs->name, &member, err))
+		if (member.record.type == UNPACK_END)
+			return true;
+		if (!is_whiteout(rootfs, member.path.data) &&
+		    !send_member(sink, reader, rootfs->name, &member, err))
 			break;
-		done += member.record.size;
-		report_progress("importing", done, rootfs->content_bytes);
+		*done += member.record.size;
+		report_progress("unpacking", *done, rootfs->content_bytes);
 	}
+	return false;
+}
+
+bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, struct err *err)
+{
+	uint64_t done = 0;
+	bool sent = true;
+
+	for (size_t i = 0; sent && i < rootfs->archives.count; i++)
+		sent = send_whiteouts(&rootfs->whiteouts[i], sink, err) &&
+		       send_archive(rootfs, i, &done, sink, err);
 	report_progress(NULL, 0, 0);
-	return ended;
+	return sent;
 }
 
 static bool send_module(const struct tree_sink *sink, struct archive *reader,

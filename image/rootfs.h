@@ -1,21 +1,27 @@
-/* A root file system in a tar archive, perhaps compressed. A bad one is ERR_INVALID. */
+/* A root file system in tar archives, perhaps compressed. A bad one is ERR_INVALID. */
 #ifndef ESQ_IMAGE_ROOTFS_H
 #define ESQ_IMAGE_ROOTFS_H
 
 #include "util/buf.h"
-#include "util/err.h"
+#include "util/fdlist.h"
+#include "util/strlist.h"
 
 struct rootfs {
-	int fd; /* borrowed; a file, since it is read twice */
 	const char *name; /* borrowed; for messages */
+	struct fdlist
+		archives; /* files, since each is read twice; later ones lie over earlier ones */
+	bool layered; /* they are verified layers, as of a container, and may hold whiteouts */
+
+	bool holds_container; /* the one archive is a container image's, and no root file system */
 	char *top; /* the one folder that everything is in, or NULL */
-	char *distribution; /* VERSION_ID of os-release, or "" */
+	char *distribution; /* VERSION_ID of os-release, or NULL */
+	struct strlist *whiteouts; /* of each archive */
 	uint64_t members;
 	uint64_t content_bytes;
 	uint64_t disk_bytes; /* an upper bound of what the members take in ext4 */
 };
 
-/* Reads the whole archive, checks every member and fills the fields after name. */
+/* Reads the archives, checks every member and fills the fields after layered. */
 bool rootfs_survey(struct rootfs *rootfs, struct err *err);
 void rootfs_release(struct rootfs *rootfs);
 #define auto_rootfs_release rootfs_release
@@ -26,7 +32,7 @@ struct tree_sink {
 	void *context;
 };
 
-/* Sends the members of a surveyed archive. */
+/* Sends the members of surveyed archives. */
 bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, struct err *err);
 
 /*

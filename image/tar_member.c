@@ -197,7 +197,7 @@ bool tar_next(struct archive *reader, const char *name, const char *top, struct 
 	buf_truncate(&member->link, 0);
 	buf_truncate(&member->xattrs, 0);
 	if (status == ARCHIVE_EOF)
-		return check_end_mark(reader, name, err);
+		return member->end_is_optional || check_end_mark(reader, name, err);
 
 	/*
 	 * In the C locale a non-ASCII name gives a warning and its own bytes. A UTF-8 locale would
@@ -212,4 +212,14 @@ bool tar_next(struct archive *reader, const char *name, const char *top, struct 
 		return err_set(err, ERR_INVALID, "%s has a member that %s: %.300s", name, fault,
 			       archive_entry_pathname(entry));
 	return true;
+}
+
+bool tar_starts_with(int fd, const char *path)
+{
+	struct err ignored = { 0 };
+	AUTO(archive_read_free) struct archive *reader = tar_open_file(fd, "", &ignored);
+	AUTO(tar_member_release) struct tar_member member = { 0 };
+
+	return reader && tar_next(reader, "", NULL, &member, &ignored) &&
+	       streq(buf_str(&member.path), path);
 }

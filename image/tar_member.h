@@ -12,11 +12,15 @@ struct tar_member {
 	struct buf xattrs;
 	uint64_t stored_bytes; /* its size without the holes */
 	bool has_acl;
+	bool end_is_optional; /* set it if a hash vouches for the archive: some lack the end mark */
 };
 
 /* Reads the file from its start. The reader borrows fd. */
 struct archive *tar_open_file(int fd, const char *name, struct err *err);
 struct archive *tar_open_memory(const struct buf *data, const char *name, struct err *err);
+
+/* Whether the file is a tar archive whose first member has that absolute path. */
+bool tar_starts_with(int fd, const char *path);
 
 /* Reads the next header. top, such as "/rootfs", is cut from each path; it may be NULL. */
 bool tar_next(struct archive *reader, const char *name, const char *top, struct tar_member *member,

@@ -22,6 +22,8 @@ enum unpack_type {
 	UNPACK_CHAR_DEVICE,
 	UNPACK_BLOCK_DEVICE,
 	UNPACK_FIFO,
+	UNPACK_REMOVE, /* the path and all below it, if it exists */
+	UNPACK_EMPTY, /* only what is below it */
 };
 
 struct unpack_record {

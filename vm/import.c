@@ -1,160 +1,105 @@
 #include "vm/import.h"
 
+#include <ctype.h>
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "image/base.h"
 #include "image/export.h"
-#include "image/qcow2.h"
-#include "image/rootfs.h"
+#include "image/oci.h"
+#include "image/save.h"
+#include "image/smolvm.h"
 #include "util/files.h"
 #include "util/os.h"
-#include "util/report.h"
 #include "util/text.h"
-#include "vm/job.h"
+#include "vm/import_disk.h"
 
-#define TARGET "/mnt/import"
-#define MAX_MODULES_TAR (512 * MIB)
-#define MODULES_ROOM (512 * MIB)
-#define SPARE_INODES 16384
-#define BYTES_PER_INODE (16 * KIB)
-#define BATCH_SIZE (256 * KIB)
+#define SPOOL_CHUNK (256 * KIB)
+#define MAX_NAME_STEM 40
 
-/*
- * As in Quicksand's own images there are no metadata checksums, which are slow under emulation.
- * uninit_bg spares writing the inode tables, now and when the file system grows to a VM's disk.
- * The journal comes last, since it would only slow the unpacking.
- */
-static const char make_file_system[] =
-	"mke2fs -q -t ext4 -L rootfs -N \"$1\" -E lazy_itable_init,nodiscard "
-	"-O ^has_journal,^metadata_csum,^metadata_csum_seed,^orphan_file,^64bit,uninit_bg /dev/vdb "
-	"&& mkdir " TARGET " && mount -t ext4 -o noatime,noinit_itable /dev/vdb " TARGET;
-static const char close_file_system[] =
-	"umount " TARGET " && tune2fs -J size=32 /dev/vdb && sync /dev/vdb";
-
-struct import {
-	const struct store *store;
-	const struct vm_options *options;
-	const struct import_request *request;
-	const char *entry;
-	const struct rootfs *rootfs;
+enum source_kind {
+	SOURCE_NONE,
+	SOURCE_ARCHIVE,
+	SOURCE_OCI_FOLDER,
+	SOURCE_SMOLVM,
+	SOURCE_REGISTRY,
 };
 
-/* Joins the stream's many small parts into few writes. */
-struct feed {
-	struct job job;
-	struct buf batch;
+struct source {
+	enum source_kind kind;
+	const char *text; /* as the user gave it */
+	const char *shown;
+	char *file; /* an absolute path that changes when the content does; NULL for a registry */
+	int fd; /* an archive's, once it is open */
+	struct oci_reference reference;
 };
 
-static bool feed_flush(struct feed *feed, struct err *err)
+static void source_release(struct source *source)
 {
-	bool sent = job_write(&feed->job, feed->batch.data, feed->batch.len, err);
+	free(source->file);
+	close_fd(&source->fd);
+}
+#define auto_source_release source_release
 
-	buf_truncate(&feed->batch, 0);
-	return sent;
+static bool classify_folder(struct source *source, const char *dir, struct err *err)
+{
+	AUTO(free) char *smolvm = path_join(dir, SMOLVM_MANIFEST);
+	AUTO(free) char *layout = path_join(dir, "oci-layout");
+
+	if (path_exists(smolvm)) {
+		source->kind = SOURCE_SMOLVM;
+		return (source->file = smolvm_root_disk(dir, err));
+	}
+	if (path_exists(layout)) {
+		source->kind = SOURCE_OCI_FOLDER;
+		source->file = path_join(dir, "index.json");
+	}
+	return true;
 }
 
-static bool feed_write(void *context, const void *data, size_t len, struct err *err)
+static bool classify(struct source *source, const char *text, struct err *err)
 {
-	struct feed *feed = context;
+	AUTO(free) char *path = realpath(text, NULL);
+	struct stat st;
 
-	buf_add(&feed->batch, data, len);
-	return feed->batch.len < BATCH_SIZE || feed_flush(feed, err);
+	*source = (struct source){ .text = text, .shown = text, .fd = -1 };
+	if (!path || stat(path, &st) < 0) {
+		if (oci_reference_parse(text, &source->reference))
+			source->kind = SOURCE_REGISTRY;
+	} else if (S_ISDIR(st.st_mode)) {
+		return classify_folder(source, path, err);
+	} else if (S_ISREG(st.st_mode)) {
+		source->kind = SOURCE_ARCHIVE;
+		source->file = take_ptr(&path);
+	}
+	return true;
 }
 
-static bool run_script(struct sandbox *sandbox, const char *action, const char *script,
-		       const char *argument, struct err *err)
+/* Such as debian-13-1a2b3c4d. A file that changes gets a new image, since saves need the old. */
+static char *name_for(const struct source *source)
 {
-	AUTO(job_release) struct job job = { .action = action };
+	const struct oci_reference *reference = &source->reference;
+	AUTO(buf_release) struct buf key = { 0 };
+	struct buf name = { 0 };
+	struct stat st;
 
-	return job_run_script(&job, sandbox, script, STRINGS(argument), NULL, err);
-}
+	if (source->file && stat(source->file, &st) == 0)
+		buf_printf(&key, "%s %jd %jd.%ld", source->file, (intmax_t)st.st_size,
+			   (intmax_t)st.st_mtime, os_stat_mtime(&st).tv_nsec);
+	else
+		buf_printf(&key, "%s/%s %s", reference->registry, reference->repository,
+			   reference->version);
 
-static bool fetch_modules(struct sandbox *sandbox, struct buf *tar, struct err *err)
-{
-	const struct process_spec spec = {
-		.argv = STRINGS("tar", "-C", "/", "-c", "lib/modules"),
-		.max_output = MAX_MODULES_TAR,
-	};
-	struct process_result result;
+	AUTO(free) char *folder = source->file ? path_parent(source->file) : NULL;
+	AUTO(free) char *stem =
+		!folder ? xasprintf("%s-%s", path_name(reference->repository), reference->version)
+			: xstrdup(path_name(source->kind == SOURCE_ARCHIVE ? source->file
+									   : folder));
 
-	if (!sandbox_run(sandbox, &spec, &(struct run_io){ .out = tar }, &result, err))
-		return false;
-	return result.exit_code == 0 ||
-	       err_set(err, ERR_FAILED, "cannot read the kernel's modules");
-}
-
-static bool send_tree(struct sandbox *sandbox, const struct rootfs *rootfs, struct err *err)
-{
-	AUTO(buf_release) struct buf modules = { 0 };
-	struct feed feed = { .job.action = "unpack the archive" };
-	const struct tree_sink sink = { feed_write, &feed };
-	const struct process_spec spec = { .argv = STRINGS("unpack", TARGET), .task = true };
-	bool sent = fetch_modules(sandbox, &modules, err) &&
-		    job_start(&feed.job, sandbox, spec, err) && rootfs_send(rootfs, &sink, err) &&
-		    rootfs_send_modules(&modules, &sink, err) && rootfs_send_end(&sink, err) &&
-		    feed_flush(&feed, err) && job_finish(&feed.job, err);
-
-	job_release(&feed.job);
-	buf_release(&feed.batch);
-	return sent;
-}
-
-static bool make_disk(const struct import *import, const struct image *helper, const char *disk,
-		      struct err *err)
-{
-	const struct rootfs *rootfs = import->rootfs;
-	uint64_t needed = rootfs->disk_bytes + rootfs->disk_bytes / 4 + MODULES_ROOM;
-	uint64_t size = (needed + GIB - 1) / GIB * GIB;
-	AUTO(free) char *inodes =
-		xasprintf("%" PRIu64, MAX(rootfs->members + SPARE_INODES, size / BYTES_PER_INODE));
-	struct vm_options options = job_vm_options(import->options, helper);
-
-	options.scratch_disk = disk;
-
-	AUTO(close) int fd = open(disk, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-
-	if (fd < 0)
-		return err_sys(err, errno, "cannot create %s", disk);
-	if (!qcow2_create(fd, size, err))
-		return false;
-
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
-
-	return sandbox &&
-	       run_script(sandbox, "make the file system", make_file_system, inodes, err) &&
-	       send_tree(sandbox, rootfs, err) &&
-	       run_script(sandbox, "finish the file system", close_file_system, NULL, err);
-}
-
-static bool build_image(const char *staging, void *context, struct err *err)
-{
-	const struct import *import = context;
-	const char *name = import->request->name;
-
-	/* Again, now that the entry's lock is held. */
-	if (!import_check_free(import->request, import->entry, err))
-		return false;
-
-	AUTO(image_close) struct image *helper = image_open(import->store, NULL, err);
-	AUTO(free) char *kernel = path_join(staging, BASE_KERNEL);
-	AUTO(free) char *initrd = path_join(staging, BASE_INITRD);
-	AUTO(free) char *disk = path_join(staging, BASE_DISK);
-
-	if (!helper)
-		return false;
-
-	const struct base_description description = {
-		.name = name,
-		.label = name,
-		.distribution = import->rootfs->distribution,
-		.arch = helper->arch,
-	};
-
-	/* Copies, so that the image outlives the cache. */
-	return store_copy_file(helper->kernel, kernel, err) &&
-	       store_copy_file(helper->initrd, initrd, err) &&
-	       make_disk(import, helper, disk, err) && base_finish(staging, &description, err);
+	for (const char *at = stem; *at && name.len < MAX_NAME_STEM; at++)
+		if (isalnum((unsigned char)*at) || name.len)
+			buf_add_byte(&name, isalnum((unsigned char)*at) || *at == '.' ? *at : '-');
+	buf_printf(&name, "%s%.8s", name.len ? "-" : "", short_digest(key.data, key.len).text);
+	return buf_detach(&name);
 }
 
 /* The archive is read twice, so what comes from a pipe is kept in a file. */
@@ -164,10 +109,10 @@ static int spool(int from, const char *name, const char *dir, struct err *err)
 		return -1;
 
 	AUTO(close) int file = os_unnamed_file(dir);
-	AUTO(free) char *chunk = xmalloc(BATCH_SIZE);
+	AUTO(free) char *chunk = xmalloc(SPOOL_CHUNK);
 	ssize_t got = 0;
 
-	while (file >= 0 && (got = read_full(from, chunk, BATCH_SIZE)) > 0)
+	while (file >= 0 && (got = read_full(from, chunk, SPOOL_CHUNK)) > 0)
 		if (!write_all(file, chunk, (size_t)got))
 			break;
 	if (file >= 0 && got == 0)
@@ -195,36 +140,124 @@ static int open_archive(const struct store *store, const char *path, const char 
 	return S_ISREG(st.st_mode) ? take_fd(&fd) : spool(fd, name, store->state, err);
 }
 
-static char *import_rootfs(const struct store *store, const struct vm_options *options,
-			   const struct import_request *request, struct err *err)
+static bool load_container(struct draft *draft, const struct source *source, struct rootfs *rootfs,
+			   struct err *err)
 {
-	if (!request->name) {
-		err_set(err, ERR_USAGE, "an image of a root file system needs a --name");
-		return NULL;
-	}
-	if (!base_check_new_name(request->name, err))
-		return NULL;
+	const struct oci_image image = { arch_host(), draft->scratch, &rootfs->archives,
+					 &draft->env };
+	bool loaded;
 
-	AUTO(free) char *entry = base_entry(store, request->name, arch_host());
-	AUTO(rootfs_release) struct rootfs rootfs = { request->fd, request->shown };
-	struct import import = { store, options, request, entry, &rootfs };
-
-	if (!import_check_free(request, entry, err) || !rootfs_survey(&rootfs, err))
-		return NULL;
-	report_note("importing %" PRIu64 " files (%s)", rootfs.members,
-		    format_size(rootfs.content_bytes).text);
-	return store_replace(entry, build_image, &import, err) ? take_ptr(&entry) : NULL;
+	*rootfs = (struct rootfs){ .name = source->shown, .layered = true };
+	if (source->kind == SOURCE_REGISTRY)
+		loaded = oci_pull(&image, &source->reference, err);
+	else if (source->kind == SOURCE_OCI_FOLDER)
+		loaded = oci_load_folder(&image, source->text, err);
+	else
+		loaded = oci_load_archive(&image, source->fd, source->shown, err);
+	return loaded ? rootfs_survey(rootfs, err)
+		      : err_wrap(err, "cannot import %s", source->shown);
 }
 
-char *import_image(const struct store *store, const struct vm_options *options, const char *path,
+static bool fill_from_smolvm(struct draft *draft, const struct source *source, struct err *err)
+{
+	AUTO(qemu_install_free) struct qemu_install *qemu =
+		qemu_install_find(draft->store, arch_host(), err);
+
+	return qemu && smolvm_convert(qemu, source->file, draft->disk, IMPORT_MODULES_ROOM, err) &&
+	       import_disk_adopt(draft, err);
+}
+
+static bool fill(struct draft *draft, void *context, struct err *err)
+{
+	const struct source *source = context;
+	AUTO(rootfs_release) struct rootfs rootfs = { .name = source->shown };
+
+	if (source->kind == SOURCE_SMOLVM)
+		return fill_from_smolvm(draft, source, err);
+	if (source->kind == SOURCE_ARCHIVE) {
+		fdlist_add(&rootfs.archives, fcntl(source->fd, F_DUPFD_CLOEXEC, 0));
+		if (!rootfs_survey(&rootfs, err))
+			return false;
+		if (!rootfs.holds_container)
+			return import_disk_make(draft, &rootfs, NULL, err);
+		rootfs_release(&rootfs);
+	}
+	return load_container(draft, source, &rootfs, err) &&
+	       import_disk_make(draft, &rootfs, NULL, err);
+}
+
+char *import_image(const struct store *store, const struct vm_options *options, const char *text,
 		   const char *name, bool replace, struct err *err)
 {
-	const char *shown = streq(path, "-") ? "the standard input" : path;
-	AUTO(close) int fd = open_archive(store, path, shown, err);
-	const struct import_request request = { fd, shown, name, replace };
+	AUTO(source_release) struct source source = { .fd = -1 };
 
-	if (fd < 0)
+	if (!streq(text, "-") && !classify(&source, text, err))
 		return NULL;
-	return export_detect(fd) ? export_import(store, &request, err)
-				 : import_rootfs(store, options, &request, err);
+
+	AUTO(free) char *own_name = source.kind == SOURCE_NONE ? NULL : name_for(&source);
+
+	if (source.kind <= SOURCE_ARCHIVE) {
+		source.kind = SOURCE_ARCHIVE;
+		source.shown = streq(text, "-") ? "the standard input" : text;
+		if ((source.fd = open_archive(store, text, source.shown, err)) < 0)
+			return NULL;
+	}
+	if (source.fd >= 0 && export_detect(source.fd))
+		return export_import(
+			store, &(struct import_request){ source.fd, source.shown, name, replace },
+			err);
+	if (!name && !own_name) {
+		err_set(err, ERR_USAGE, "an image from a pipe needs a --name");
+		return NULL;
+	}
+
+	const struct draft_plan plan = {
+		.name = name ? name : own_name,
+		.label = name ? name : text,
+		.when_taken = replace ? TAKEN_REPLACE : TAKEN_REFUSE,
+		.fill = fill,
+		.context = &source,
+	};
+
+	return draft_publish(store, options, &plan, err);
+}
+
+static char *import_once(const struct store *store, const struct vm_options *options,
+			 struct source *source, struct err *err)
+{
+	AUTO(free) char *name = name_for(source);
+	AUTO(free) char *entry = base_entry(store, name, arch_host());
+	const struct draft_plan plan = { name, source->text, TAKEN_KEEP, fill, source };
+
+	if (path_exists(entry))
+		return take_ptr(&entry);
+	if (source->kind == SOURCE_ARCHIVE &&
+	    (source->fd = open_archive(store, source->file, source->shown, err)) < 0)
+		return NULL;
+	if (source->fd < 0 || !export_detect(source->fd))
+		return draft_publish(store, options, &plan, err);
+	err_set(err, ERR_INVALID, "%s is an export", source->text);
+	err_hint(err, "add it first with `esq image import`");
+	return NULL;
+}
+
+struct image *import_open(const struct store *store, const struct vm_options *options,
+			  const char *name, struct err *err)
+{
+	AUTO(source_release) struct source source = { .fd = -1 };
+	struct image *image = image_open(store, name, err);
+
+	if (image || !name || base_is_builtin(name))
+		return image;
+
+	/* The name of a save that fails to load must not be sent to a registry. */
+	AUTO(free) char *save = save_find(name);
+
+	if (save || !classify(&source, name, err) || source.kind == SOURCE_NONE)
+		return NULL;
+	*err = (struct err){ 0 };
+
+	AUTO(free) char *entry = import_once(store, options, &source, err);
+
+	return entry ? image_open(store, entry, err) : NULL;
 }

@@ -21,6 +21,16 @@ struct vm_options job_vm_options(const struct vm_options *user, const struct ima
 	return options;
 }
 
+struct network_options job_network(const struct vm_options *user, const char *const *mirrors)
+{
+	return (struct network_options){
+		.proxy = true,
+		.mirrors = mirrors,
+		.upstream_proxy = user->network.upstream_proxy,
+		.upstream_ca = user->network.upstream_ca,
+	};
+}
+
 bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err)
 {
 	spec.pipe_stdin = true;
@@ -131,14 +141,15 @@ bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script
 		    const char *const *args, const struct buf *input, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
+	AUTO(free) char *path = xasprintf("PATH=%s:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin",
+					  strlist_get_env(sandbox_info(sandbox)->env, "PATH"));
 
 	strlist_add_all(&argv, STRINGS("/bin/sh", "-ec", script, "sh"));
 	strlist_add_all(&argv, args);
 
 	const struct process_spec spec = {
 		.argv = strlist_vector(&argv),
-		.env = STRINGS("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-			       "DEBIAN_FRONTEND=noninteractive"),
+		.env = STRINGS(path, "DEBIAN_FRONTEND=noninteractive"),
 		.timeout_ms = SCRIPT_TIMEOUT_MS,
 	};
 

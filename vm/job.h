@@ -17,6 +17,9 @@ struct job {
 /* A VM of image for such work: the user's machine, with none of their mounts or network. */
 struct vm_options job_vm_options(const struct vm_options *user, const struct image *image);
 
+/* A proxy that only reads from these mirrors, and leaves the host as the user's would. */
+struct network_options job_network(const struct vm_options *user, const char *const *mirrors);
+
 /* Fill action and show first. The spec's stdin and stderr settings are ignored. */
 bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err);
 

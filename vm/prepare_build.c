@@ -7,6 +7,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/import.h"
 #include "vm/job.h"
 #include "vm/prepare_packages.h"
 #include "vm/proxy/origin.h"
@@ -29,22 +30,11 @@ struct build {
 	const struct image *from;
 };
 
-static struct network_options private_network(const struct vm_options *user,
-					      const char *const *mirrors)
-{
-	return (struct network_options){
-		.proxy = true,
-		.mirrors = mirrors,
-		.upstream_proxy = user->network.upstream_proxy,
-		.upstream_ca = user->network.upstream_ca,
-	};
-}
-
 bool prepare_probe(const struct vm_options *options, const char *mirror, int64_t timeout_ms,
 		   struct err *err)
 {
 	const char *const mirrors[] = { mirror, NULL };
-	const struct network_options network = private_network(options, mirrors);
+	const struct network_options network = job_network(options, mirrors);
 
 	if (network_probe(&network, mirror, timeout_ms, err) >= 0)
 		return true;
@@ -150,7 +140,7 @@ static bool build_image(const char *staging, void *context, struct err *err)
 		options.disk_mib = ((size < ROOM_BYTES ? size + ROOM_BYTES : size) + MIB - 1) / MIB;
 	if (!survey(build, &options, &packages, err) || !choose_mirrors(build, &packages, err))
 		return false;
-	options.network = private_network(build->user, strlist_vector(&packages.mirrors));
+	options.network = job_network(build->user, strlist_vector(&packages.mirrors));
 	options.network.allow = strlist_vector(&build->recipe->allow);
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
@@ -180,7 +170,7 @@ static bool is_whole(const struct store *store, const char *entry)
 struct image *prepare_recipe(const struct store *store, const struct vm_options *options,
 			     const struct recipe *recipe, struct err *err)
 {
-	AUTO(image_close) struct image *from = image_open(store, recipe->image, err);
+	AUTO(image_close) struct image *from = import_open(store, options, recipe->image, err);
 
 	if (!from || !recipe->packages.count)
 		return take_ptr(&from);

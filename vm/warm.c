@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "image/qcow2.h"
+#include "image/reclaim.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -148,6 +149,8 @@ struct warm *warm_open(const struct warm_spec *spec, struct err *err)
 	if (warm->hold < 0)
 		return NULL;
 	warm->just_built = build.done;
+	if (warm->just_built)
+		reclaim_old_snapshots(spec->store);
 	warm->layer = path_join(warm->dir, WARM_LAYER);
 	return take_ptr(&warm);
 }

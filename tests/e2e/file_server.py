@@ -1,6 +1,7 @@
 """A loopback web server for a folder, which a test can make misbehave."""
 
 import re
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from urllib.parse import unquote, urlsplit
 class Answer:
     """What a fault may change before it is sent."""
 
+    target: str
+    request_fields: dict[str, str]
     path: str
     status: int
     body: bytes
@@ -31,7 +34,8 @@ class Handler(BaseHTTPRequestHandler):
         file = self.server.root / path.lstrip("/")
         file = file / "index.html" if file.is_dir() else file
         found = file.is_file()
-        answer = Answer(path, 200 if found else 404, file.read_bytes() if found else b"", {})
+        body = file.read_bytes() if found else b""
+        answer = Answer(self.path, dict(self.headers), path, 200 if found else 404, body, {})
         self.server.requests.append((self.command, self.path, dict(self.headers)))
         wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
         if found and wanted and self.server.ranges:
@@ -57,10 +61,12 @@ class Handler(BaseHTTPRequestHandler):
 class FileServer(ThreadingHTTPServer):
     block_on_close = False
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.root = root
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
         self.requests: list[tuple[str, str, dict[str, str]]] = []
         self.ranges = True
         self.fault: Callable[[Answer], object] = lambda answer: None

@@ -45,7 +45,7 @@ def use_own_cache(esq: Esq, warm: bool = False) -> Path:
 
 @pytest.fixture(scope="module")
 def module_cache(module_esq: Esq) -> Iterator[Path]:
-    """A cache for one module's tests, so that their images' snapshots do not fill the shared one."""
+    """A cache for one module, so that the snapshots of its images do not fill the shared one."""
     cache = use_own_cache(module_esq, warm=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ESQ_CACHE_DIR", str(cache))

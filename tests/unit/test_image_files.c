@@ -3,12 +3,15 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <time.h>
+#include <utime.h>
 
 #include "image/base.h"
 #include "image/fs_uuid.h"
 #include "image/kernel.h"
 #include "image/pin.h"
 #include "image/qcow2.h"
+#include "image/reclaim.h"
 #include "image/tar_member.h"
 #include "util/bytes.h"
 #include "util/files.h"
@@ -52,6 +55,28 @@ TEST(an_entry_is_replaced_whole_or_not_at_all)
 	assert_holds("s/entry/note", "second");
 	assert_true(list_dir("s", &names, &err));
 	assert_int_equal(names.count, 1);
+}
+
+TEST(only_the_newest_idle_snapshots_stay)
+{
+	const struct store store = { .cache = (char[]){ "." } };
+	AUTO(strlist_release) struct strlist left = { 0 };
+	struct err err = { 0 };
+
+	for (int days = 0; days < 12; days++) {
+		AUTO(free) char *dir = xasprintf("snapshots/%02d", days);
+		time_t used = time(NULL) - (time_t)days * 90000;
+
+		assert_true(make_dirs(dir, &err));
+		put(dir, "snapshot.json", days < 11 ? "{\"version\":1,\"image\":\"x\"}" : "{}");
+		assert_int_equal(utime(dir, &(struct utimbuf){ used, used }), 0);
+	}
+	reclaim_old_snapshots(&store);
+	assert_true(list_dir("snapshots", &left, &err));
+
+	AUTO(free) char *names = strlist_join(&left, " ");
+
+	assert_string_equal(names, "00 01 02 03 04 05 06 07 08 11");
 }
 
 static void make_layer(const char *path)
@@ -183,6 +208,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		test_in_temp_dir(an_entry_is_replaced_whole_or_not_at_all),
+		test_in_temp_dir(only_the_newest_idle_snapshots_stay),
 		test_in_temp_dir(a_pin_outlives_its_image_and_edits_to_a_save),
 		test_in_temp_dir(a_layer_gives_its_own_uuid_or_none_however_it_is_damaged),
 		test_in_temp_dir(a_zboot_kernel_is_unwrapped_within_its_bounds),

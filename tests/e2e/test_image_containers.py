@@ -1,0 +1,165 @@
+"""Container images from a registry and from files, SmolVM's images, and build-debian."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from container_images import CPU, LOGIN, OTHER_CPU, Layout, Registry, skopeo
+from file_server import FileServer
+from images import leftovers, listed, refusal, report
+from rootfs_archives import archive, busybox, folder, member, symlink
+
+pytestmark = pytest.mark.usefixtures("module_cache")
+
+SHOW = "cd /t; find . ! -type d; cat kept replaced; echo $GREETING $PATH"
+SHOWN = ["./became-a-file", "./emptied/-new", "./kept", "./replaced", "./target/stays"]
+
+
+@pytest.fixture(scope="module")
+def layout(module_esq, module_cache, tmp_path_factory):
+    old = ["kept", "replaced", "gone", "tree/a/b", "emptied/old", "became-a-file/x", "target/stays"]
+    lower = archive(*(member(f"t/{name}", b"1") for name in old), symlink("t/link", "target"))
+    upper = archive(
+        member("t/replaced", b"2"),
+        member("t/became-a-file"),
+        member("t/.wh.gone"),
+        member("t/.wh.tree"),
+        member("t/.wh.link"),
+        folder("t/emptied"),
+        member("t/emptied/-new"),
+        member("t/emptied/.wh..wh..opq"),
+    )
+    built = Layout(tmp_path_factory.mktemp("layout"))
+    layers = [archive(*busybox(module_esq)), archive(), lower, archive(), upper]
+    return built.finish(
+        built.image(OTHER_CPU, [archive(member("wrong"))], []),
+        built.image(CPU, layers, ["GREETING=hé = llo", "PATH=/opt/bin:/bin"]),
+    )
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    with closing(Registry(tmp_path_factory.mktemp("registry"))) as running:
+        yield running
+
+
+def check_guest(esq, image):
+    *files, rest = esq.run("exec", "--image", image, "--", "sh", "-c", SHOW).stdout.splitlines()
+    assert (sorted(files), rest) == (SHOWN, "12hé = llo /opt/bin:/bin")
+
+
+def import_error(esq, source):
+    error = refusal(esq, "image", "import", source)
+    assert leftovers(esq.state) == list(esq.state.glob("esq/images/*")) == []
+    return error
+
+
+def test_a_reference_is_pulled_once_with_its_whiteouts_and_variables(esq, registry, layout):
+    reference = registry.push(layout, "public/app:1.0")
+    check_guest(esq, reference)
+    registry.tokens.requests.clear()
+    check_guest(esq, f"docker://{reference}")
+    assert registry.tokens.requests == []
+    assert report(esq, "rm", reference)["removed"][0]["name"].startswith("app-1.0-")
+
+
+def test_a_private_image_needs_dockers_login(esq, registry, tmp_path):
+    built = Layout(tmp_path)
+    reference = registry.push(built.finish(built.image(OTHER_CPU, [archive()], [])), "mine/app")
+    assert f"docker login {registry.host}" in import_error(esq, reference)
+    (esq.home / ".docker").mkdir()
+    config = {"auths": {registry.host: {"auth": LOGIN}}}
+    (esq.home / ".docker/config.json").write_text(json.dumps(config))
+    assert f"it has no image for linux/{CPU}" in import_error(esq, reference)
+    assert "answered 404" in import_error(esq, f"{reference}:missing")
+
+
+def test_a_layer_that_changed_in_the_registry_is_refused(esq, registry, tmp_path):
+    built = Layout(tmp_path)
+    image = built.image(CPU, [archive(member("unique", os.urandom(5000)))], [])
+    reference = registry.push(built.finish(image), "public/changed", "--format", "v2s2")
+    newest = max(registry.storage.rglob("data"), key=lambda f: 5000 < f.stat().st_size < 6000)
+    newest.write_bytes(newest.read_bytes()[::-1])
+    assert "has the wrong SHA-256" in import_error(esq, reference)
+
+
+def test_a_digest_binds_the_manifest_and_a_redirect_gets_no_token(esq, tmp_path):
+    def answer_as_a_registry(answer):
+        if answer.path == "/token":
+            answer.status, answer.body = 200, b'{"access_token": "t"}'
+        elif answer.request_fields.get("Authorization") != "Bearer t":
+            answer.status = 401
+            answer.fields["WWW-Authenticate"] = f'Bearer realm="{front.url}/token"'
+        else:
+            answer.status, answer.fields["Location"] = 307, f"{storage.url}/manifest"
+
+    (tmp_path / "manifest").write_text("{}")
+    with FileServer(tmp_path) as front, FileServer(tmp_path) as storage:
+        front.fault = answer_as_a_registry
+        reference = f"{front.url.removeprefix('http://')}/app@sha256:{'0' * 64}"
+        assert "manifest has the wrong SHA-256" in import_error(esq, reference)
+    assert [fields.get("Authorization") for _, _, fields in storage.requests] == [None]
+
+
+@pytest.mark.parametrize("kind", ["oci-archive", "docker-archive"])
+def test_an_archive_with_a_changed_layer_is_refused(esq, layout, kind):
+    file = esq.cwd / "image.tar"
+    skopeo(f"oci:{layout}", f"{kind}:{file}")
+    with tarfile.open(file) as tar:
+        largest = max(tar, key=lambda info: info.size)
+    with file.open("r+b") as opened:
+        opened.seek(largest.offset_data + 9999)
+        opened.write(b"changed")
+    assert "has the wrong SHA-256" in import_error(esq, file)
+
+
+@pytest.mark.parametrize("name", ["t/.wh...", "t/.wh."])
+def test_a_whiteout_of_the_folder_above_is_refused(esq, tmp_path, name):
+    built = Layout(tmp_path)
+    source = built.finish(built.image(CPU, [archive(member(name))], []))
+    assert "has a bad whiteout" in import_error(esq, source)
+
+
+def test_a_mistyped_name_or_path_reaches_no_registry(esq):
+    for name, cause in [("debain", "no image named"), ("saves/built", "no save at")]:
+        env = {"https_proxy": "http://127.0.0.1:1", "no_proxy": None, "NO_PROXY": None}
+        assert cause in refusal(esq, "exec", "--image", name, "--", "true", status=125, env=env)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["oci-archive", "docker-archive"])
+def test_an_archive_is_an_image(esq, layout, kind):
+    skopeo(f"oci:{layout}", f"{kind}:{esq.cwd}/my app.tar")
+    check_guest(esq, "my app.tar")
+    [name] = [name for name, row in listed(esq).items() if row["kind"] == "imported"]
+    assert name.startswith("my-app.tar-")
+
+
+@pytest.fixture
+def smolvm(esq):
+    (esq.cwd / "sbx").mkdir()
+    return esq.cwd / "sbx"
+
+
+@pytest.mark.slow
+def test_a_smolvm_folder_is_an_image(esq, smolvm, tmp_path):
+    files = archive(*busybox(esq), member("note", b"from sbx\n"))
+    subprocess.run(["tar", "-C", tmp_path, "-x"], input=files, check=True)
+    mke2fs = shutil.which("mke2fs", path="/usr/sbin:/sbin")
+    subprocess.run([mke2fs, "-qt", "ext4", "-d", tmp_path, smolvm / "root.ext4", "64M"], check=True)
+    (smolvm / "smolvm-image.json").write_text('{"kernel": "vmlinux", "rootfs": "root.ext4"}')
+    script = "modprobe tun && cat /note"
+    assert esq.run("exec", "--image", "sbx", "--", "sh", "-c", script).stdout == "from sbx\n"
+
+
+def test_a_smolvm_disk_over_another_file_is_refused(esq, smolvm):
+    (smolvm / "smolvm-image.json").write_text('{"rootfs": "root.qcow2"}')
+    assert '"rootfs" does not name a file' in import_error(esq, "sbx")
+    create = ["qemu-img", "create", "-q", "-f", "qcow2", "-u", "-b", "private", "-F", "raw"]
+    subprocess.run([*create, smolvm / "root.qcow2", "1G"], check=True)
+    assert "lies over another file" in import_error(esq, "sbx")
