@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,20 +23,20 @@ from serving import Server, start_server
 
 TEXT = "/root/text"
 TEXT_MIB = 32
+LINE = "A line of plain text, as long as one in a log or a source file."
 MAKE_TEXT = (
-    f"yes 'A line of plain text, about as long as one in a log or a source file.' "
-    f"| head -c {MIB} >{TEXT}.part; "
+    f"yes '{LINE}' | head -n {MIB // (len(LINE) + 1)} >{TEXT}.part; "
     f"for i in $(seq {TEXT_MIB}); do cat {TEXT}.part; done >{TEXT}; sync"
 )
 
 
 def drain(bench: Bench, expected_mib: int, *args: str) -> float:
     """Reads all that `esq exec` prints, and returns that process's peak memory in MiB."""
-    process = bench.esq.start("exec", *args, text=False, bufsize=0)
+    process = bench.esq.start("exec", *args)
     assert process.stdout
-    total, peak = 0, 0.0
-    while chunk := process.stdout.read(MIB):
-        total += len(chunk)
+    buffer, total, peak = bytearray(MIB), 0, 0.0
+    while count := os.readv(process.stdout.fileno(), [buffer]):
+        total += count
         # While more is to come than a pipe holds, the process is sure to be there.
         if not peak and total > (expected_mib - 4) * MIB:
             peak = memory_mib(process.pid, "VmHWM")
@@ -69,20 +70,27 @@ def latency(bench: Bench, server: Server, vm: Quicksand) -> Row:
     return Row("`true` through `/exec` in a running VM", "s", ours, theirs, times_better=3)
 
 
-def output_rate(bench: Bench, server: Server, vm: Quicksand) -> Row:
+def output_rates(bench: Bench, server: Server, vm: Quicksand) -> Iterator[Row]:
     def esq() -> float:
         return TEXT_MIB / seconds(lambda: drain(bench, TEXT_MIB, "--", "cat", TEXT))
 
-    def cat_in_quicksand() -> None:
-        assert len(vm.execute(f"cat {TEXT}")) == TEXT_MIB * MIB
+    def streaming() -> float:
+        chunks: list[str] = []
+        took = seconds(lambda: vm.execute(f"cat {TEXT}.part", on_stdout=chunks.append))
+        assert (length := sum(map(len, chunks))) == MIB, length
+        return 1 / took
 
-    def quicksand() -> float:
-        return TEXT_MIB / seconds(cat_in_quicksand)
+    def buffering() -> float:
+        outputs: list[str] = []
+        took = seconds(lambda: outputs.append(vm.execute(f"cat {TEXT}")))
+        assert len(outputs[0]) == TEXT_MIB * MIB
+        return TEXT_MIB / took
 
     server.sh(MAKE_TEXT)
     vm.execute(MAKE_TEXT)
-    ours, theirs = bench.interleave(3, typical(esq, 5), quicksand)
-    return Row(f"`cat` of a {TEXT_MIB} MiB text file", "MiB/s", ours, theirs, times_better=50)
+    ours, streamed, buffered = bench.interleave(3, typical(esq, 5), streaming, buffering)
+    for theirs, name in ((streamed, "Quicksand, streaming"), (buffered, "Quicksand, buffering")):
+        yield Row("`cat` of a large text file", "MiB/s", ours, theirs, name, times_better=50)
 
 
 def output_memory(bench: Bench, server: Server) -> Row:
@@ -99,5 +107,5 @@ def rows(bench: Bench) -> Iterator[Row]:
         server = start_server(bench.esq, *MACHINE)
         yield idle_memory(server, vm)
         yield latency(bench, server, vm)
-        yield output_rate(bench, server, vm)
+        yield from output_rates(bench, server, vm)
     yield output_memory(bench, server)

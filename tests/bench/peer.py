@@ -75,9 +75,9 @@ class Quicksand:
                     raise
                 note(f"trying again after {lost}")
 
-    def execute(self, command: str, deadline: float = DEADLINE) -> str:
+    def execute(self, command: str, deadline: float = DEADLINE, **options: Any) -> str:
         """The output of a shell command that must succeed."""
-        work = self._sandbox.execute(command, timeout=deadline)
+        work = self._sandbox.execute(command, timeout=deadline, **options)
         result = self._call("execute", work, deadline + 10)
         if result.exit_code == -1:
             raise RunLost(f"Quicksand's execute: {result.stderr}")
