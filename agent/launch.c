@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "agent/become.h"
 #include "agent/raw_syscall.h"
 #include "agent/tasks.h"
 #include "mux/protocol.h"
@@ -29,7 +30,7 @@ struct launch {
 	pid_t pid;
 	int fds[CHILD_FDS];
 	bool tty;
-	char *cwd;
+	char *cwd, *user;
 	struct strlist argv, env;
 	struct strlist places; /* where the program may be, in order */
 	const char **script_argv; /* the shell, a slot for the script, then the arguments */
@@ -53,7 +54,7 @@ static void must(enum spawn_stage stage, long result)
 		fail(stage, result);
 }
 
-static void set_up_process(const struct launch *launch)
+static void set_up_process(struct launch *launch)
 {
 	/* The agent's own descriptors take the low numbers, so none of these is overwritten. */
 	for (int fd = 0; fd < CHILD_FDS; fd++)
@@ -63,13 +64,15 @@ static void set_up_process(const struct launch *launch)
 		must(STAGE_SETUP, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0));
 	raw_syscall4(SYS_rt_sigaction, SIGPIPE, (long)zeros, 0, KERNEL_SIGSET_BYTES);
 	raw_syscall4(SYS_rt_sigprocmask, SIG_SETMASK, (long)zeros, 0, KERNEL_SIGSET_BYTES);
+	if (launch->user && !become_user(launch->user, &launch->env, !launch->cwd))
+		fail(STAGE_USER, -errno);
 	if (launch->cwd)
 		must(STAGE_CWD, raw_syscall(SYS_chdir, launch->cwd, 0, 0));
 }
 
 static int run_program(void *context)
 {
-	const struct launch *launch = context;
+	struct launch *launch = context;
 	long cause = -ENOENT;
 
 	set_up_process(launch);
@@ -137,6 +140,7 @@ static void plan_program(struct launch *launch, char *arg0)
 static void launch_free(struct launch *launch)
 {
 	free(launch->cwd);
+	free(launch->user);
 	strlist_release(&launch->argv);
 	strlist_release(&launch->env);
 	strlist_release(&launch->places);
@@ -153,6 +157,7 @@ pid_t launch(const struct record *request, const int fds[CHILD_FDS])
 	memcpy(launch->fds, fds, sizeof(launch->fds));
 	launch->tty = flags & SPAWN_TTY;
 	launch->cwd = record_string(request, TAG_CWD);
+	launch->user = record_string(request, TAG_USER);
 	record_strings(request, TAG_ARG, &launch->argv);
 	record_strings(request, TAG_ENV, &launch->env);
 	if (!launch->argv.count) {
@@ -166,6 +171,14 @@ pid_t launch(const struct record *request, const int fds[CHILD_FDS])
 		return launch->pid;
 	}
 	plan_program(launch, record_string(request, TAG_ARG0));
+
+	/* Becoming a user takes libc, so it takes a real fork. */
+	if (launch->user) {
+		launch->pid = fork();
+		if (launch->pid == 0)
+			run_program(launch);
+		return launch->pid;
+	}
 	launch->pid = clone(run_program, launch->stack + sizeof(launch->stack), CLONE_VM | SIGCHLD,
 			    launch);
 	if (launch->pid < 0)

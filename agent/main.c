@@ -42,6 +42,8 @@ static bool open_service(struct mux *mux, uint32_t id, const struct record *serv
 		return false;
 	if (service->type == RECORD_OPEN_LISTENER)
 		sockets_listen(mux, stream, (uint16_t)record_number(service, TAG_PORT));
+	else if (service->type == RECORD_OPEN_CONNECTION)
+		sockets_connect(mux, stream, (uint16_t)record_number(service, TAG_PORT));
 	else
 		mux_close(mux, stream); /* a service of a later host */
 	return true;

@@ -18,11 +18,23 @@ struct listener {
 struct connection {
 	struct connection *next;
 	struct tunnel tunnel;
+	bool accepted;
+};
+
+/* A connection for the host that is not yet made. */
+struct dial {
+	struct dial *next;
+	struct mux_stream *stream;
+	int fd;
+	uint16_t port;
+	bool ipv6;
+	size_t slot;
 };
 
 static struct listener *listeners;
 static struct connection *connections;
-static size_t connection_count;
+static struct dial *dials;
+static size_t accepted_count;
 
 void sockets_listen(struct mux *mux, struct mux_stream *stream, uint16_t port)
 {
@@ -51,6 +63,59 @@ void sockets_listen(struct mux *mux, struct mux_stream *stream, uint16_t port)
 	reply(stream, RECORD_STARTED);
 }
 
+static void add_connection(struct mux *mux, struct mux_stream *stream, int fd, bool accepted)
+{
+	struct connection *connection = xmalloc(sizeof(*connection));
+
+	*connection = (struct connection){ .next = connections, .accepted = accepted };
+	tunnel_init(&connection->tunnel, mux, stream, fd, fd);
+	connections = connection;
+	accepted_count += accepted;
+}
+
+static void start_dial(struct mux *mux, struct mux_stream *stream, uint16_t port, bool ipv6)
+{
+	AUTO(close) int fd =
+		socket(ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const struct sockaddr_in v4 = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
+	const struct sockaddr_in6 v6 = { AF_INET6, htons(port), 0, IN6ADDR_LOOPBACK_INIT };
+	const void *address = ipv6 ? (const void *)&v6 : &v4;
+
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+	    (connect(fd, address, ipv6 ? sizeof(v6) : sizeof(v4)) < 0 && errno != EINPROGRESS)) {
+		mux_close(mux, stream);
+		return;
+	}
+
+	struct dial *dial = xmalloc(sizeof(*dial));
+
+	*dial = (struct dial){ dials, stream, take_fd(&fd), port, ipv6 };
+	dials = dial;
+}
+
+void sockets_connect(struct mux *mux, struct mux_stream *stream, uint16_t port)
+{
+	start_dial(mux, stream, port, false);
+}
+
+static void end_dial(struct dial **link, struct mux *mux, bool give_up)
+{
+	AUTO(free) struct dial *dial = *link;
+	int error = 0;
+
+	*link = dial->next;
+	getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
+	if (!error && !give_up) {
+		add_connection(mux, dial->stream, dial->fd, false);
+		return;
+	}
+	close(dial->fd);
+	if (give_up || dial->ipv6)
+		mux_close(mux, dial->stream);
+	else
+		start_dial(mux, dial->stream, dial->port, true);
+}
+
 static void accept_connection(const struct listener *listener, struct mux *mux)
 {
 	int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -61,15 +126,11 @@ static void accept_connection(const struct listener *listener, struct mux *mux)
 		return;
 
 	size_t start = record_begin(&service, RECORD_OPEN_ACCEPTED);
-	struct connection *connection = xmalloc(sizeof(*connection));
 
 	record_add_number(&service, TAG_PORT, listener->port);
 	record_end(&service, start);
 	mux_open(mux, &service, &stream, 1);
-	tunnel_init(&connection->tunnel, mux, stream, fd, fd);
-	connection->next = connections;
-	connections = connection;
-	connection_count++;
+	add_connection(mux, stream, fd, true);
 }
 
 static void close_listener(struct listener **link, struct mux *mux)
@@ -88,17 +149,19 @@ static void close_connection(struct connection **link, struct mux *mux)
 
 	*link = connection->next;
 	tunnel_close(&connection->tunnel, mux);
+	accepted_count -= connection->accepted;
 	free(connection);
-	connection_count--;
 }
 
 void sockets_watch(const struct mux *mux, struct pollset *set)
 {
 	/* Further connections wait in the backlog, where the host would refuse them. */
-	bool accepting = connection_count < MAX_GUEST_CONNECTIONS && !mux->parked;
+	bool accepting = accepted_count < MAX_GUEST_CONNECTIONS && !mux->parked;
 
 	for (struct listener *listener = listeners; listener; listener = listener->next)
 		listener->slot = pollset_add(set, accepting ? listener->fd : -1, POLLIN);
+	for (struct dial *dial = dials; dial; dial = dial->next)
+		dial->slot = pollset_add(set, dial->fd, POLLOUT);
 	for (struct connection *each = connections; each; each = each->next)
 		tunnel_watch(&each->tunnel, mux, set);
 }
@@ -114,6 +177,12 @@ void sockets_run(struct mux *mux, const struct pollset *set)
 			accept_connection(*link, mux);
 		link = &(*link)->next;
 	}
+	for (struct dial **link = &dials; *link;) {
+		if (pollset_events(set, (*link)->slot))
+			end_dial(link, mux, false);
+		else
+			link = &(*link)->next;
+	}
 	for (struct connection **link = &connections; *link;) {
 		tunnel_run(&(*link)->tunnel, mux, set);
 		if (tunnel_finished(&(*link)->tunnel))
@@ -127,6 +196,8 @@ void sockets_drop(struct mux *mux)
 {
 	while (listeners)
 		close_listener(&listeners, mux);
+	while (dials)
+		end_dial(&dials, mux, true);
 	while (connections)
 		close_connection(&connections, mux);
 }

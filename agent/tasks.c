@@ -7,6 +7,7 @@
 #include "agent/files/task.h"
 #include "agent/network_tasks.h"
 #include "agent/unpack_task.h"
+#include "agent/users.h"
 #include "util/mem.h"
 
 static const struct {
@@ -23,6 +24,9 @@ static const struct {
 	{ "trim", trim_task },
 	{ "trust-ca", trust_ca_task },
 	{ "unpack", unpack_task },
+	{ "user-add", user_add_task },
+	{ "user-list", user_list_task },
+	{ "user-remove", user_remove_task },
 	/* clang-format on */
 };
 

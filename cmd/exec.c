@@ -46,6 +46,7 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 		.argv = args->rest,
 		.env = strlist_vector(env),
 		.cwd = args_value(args, "cwd"),
+		.user = args_value(args, "user"),
 		.pipe_stdin = !args_flag(args, "no-stdin"),
 		.tty = args_flag(args, "tty"),
 	};
@@ -100,6 +101,7 @@ const struct command cmd_exec = {
 		(const struct opt[]){
 			{ "tty", 't', NULL, "Give the command a terminal" },
 			{ "env", 'e', "KEY[=VALUE]", "Set a variable, or pass on its value here" },
+			{ "user", 'u', "USER", "Run as this user, not as root" },
 			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
 			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
 			{ "no-stdin", 'n', NULL, "Leave stdin unread" },

@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "cmd/command.h"
+#include "cmd/network_ports.h"
 #include "cmd/output.h"
 #include "serve/client.h"
 #include "util/report.h"
@@ -136,6 +136,9 @@ static const struct command allow_command = {
 
 const struct command cmd_network = {
 	.name = "network",
-	.summary = "Watch and change what a sandbox can reach",
-	.subcommands = (const struct command *const[]){ &log_command, &allow_command, NULL },
+	.summary = "Watch and change a sandbox's network and ports",
+	.subcommands = (const struct command *const[]){ &network_status_command, &log_command,
+							&allow_command, &network_forward_command,
+							&network_auth_port_command,
+							&network_close_auth_port_command, NULL },
 };

@@ -19,6 +19,8 @@ const struct opt_group network_option_group = {
 		  COMPLETE_FILE },
 		{ "network", 0, "MODE", "none, or full for a NIC that no policy limits",
 		  .choices = "none mounts-only full" },
+		{ "publish", 'p', "[[ADDRESS:]HOST:]GUEST", "Reach a port of the guest from here" },
+		{ "guest-port", 'g', "[GUEST:[HOST:]]PORT", "Let the guest reach one TCP service" },
 		{ 0 },
 	},
 };
@@ -49,6 +51,8 @@ bool network_options_from_args(struct network_options *options, const struct arg
 		.allow = args_values(args, "allow"),
 		.upstream_proxy = args_value(args, "upstream-proxy"),
 		.upstream_ca = args_value(args, "upstream-ca"),
+		.published = args_values(args, "publish"),
+		.guest_ports = args_values(args, "guest-port"),
 	};
 	return !mode || read_mode(options, mode, err);
 }

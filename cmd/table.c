@@ -11,6 +11,7 @@
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \
 	ROW(cmd_network) \
+	ROW(cmd_user) \
 	ROW(cmd_mount) \
 	ROW(cmd_unmount) \
 	ROW(cmd_cp) \

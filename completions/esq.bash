@@ -5,22 +5,22 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --max-processes --codex-pty --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --prepare-image --max-processes --codex-pty --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq stop')
 		path='esq stop'
@@ -65,7 +65,11 @@ _esq_command() {
 	'esq network')
 		path='esq network'
 		options='--debug --help'
-		offer=(-W 'log allow') ;;
+		offer=(-W 'status log allow forward auth-port close-auth-port') ;;
+	'esq network status')
+		path='esq network status'
+		options='--host-port --json --debug --help'
+		offer=(-W '') ;;
 	'esq network log')
 		path='esq network log'
 		options='--follow --denied --json --debug --help'
@@ -74,6 +78,34 @@ _esq_command() {
 		path='esq network allow'
 		options='--json --debug --help'
 		offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq network forward')
+		path='esq network forward'
+		options='--name --detach --close --json --debug --help'
+		offer=(-W '') ;;
+	'esq network auth-port')
+		path='esq network auth-port'
+		options='--host-port --guest-port --replace --json --debug --help'
+		offer=(-W '') ;;
+	'esq network close-auth-port')
+		path='esq network close-auth-port'
+		options='--debug --help'
+		offer=(-W '') ;;
+	'esq user')
+		path='esq user'
+		options='--debug --help'
+		offer=(-W 'add rm ls') ;;
+	'esq user add')
+		path='esq user add'
+		options='--json --debug --help'
+		offer=(-W '') ;;
+	'esq user rm' | 'esq user remove')
+		path='esq user rm'
+		options='--keep-home --debug --help'
+		offer=(-W '') ;;
+	'esq user ls' | 'esq user list')
+		path='esq user ls'
+		options='--json --debug --help'
+		offer=(-W '') ;;
 	'esq mount')
 		path='esq mount'
 		options='--read-only --preserve-paths --list --json --hide --guest-only --debug --help'
@@ -97,13 +129,14 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
 _esq_value() {
 	case $1 in
 	'esq exec --env' | 'esq exec -e') offer=(-W '') ;;
+	'esq exec --user' | 'esq exec -u') offer=(-W '') ;;
 	'esq exec --cwd' | 'esq exec -C') offer=(-W '') ;;
 	'esq exec --timeout') offer=(-W '') ;;
 	'esq exec --image') offer=(-d) ;;
@@ -117,6 +150,8 @@ _esq_value() {
 	'esq exec --upstream-proxy') offer=(-W '') ;;
 	'esq exec --upstream-ca') offer=(-f) ;;
 	'esq exec --network') offer=(-W 'none mounts-only full') ;;
+	'esq exec --publish' | 'esq exec -p') offer=(-W '') ;;
+	'esq exec --guest-port' | 'esq exec -g') offer=(-W '') ;;
 	'esq exec --cpus') offer=(-W '') ;;
 	'esq exec --memory') offer=(-W '') ;;
 	'esq exec --disk-size') offer=(-W '') ;;
@@ -142,6 +177,8 @@ _esq_value() {
 	'esq connect --upstream-proxy') offer=(-W '') ;;
 	'esq connect --upstream-ca') offer=(-f) ;;
 	'esq connect --network') offer=(-W 'none mounts-only full') ;;
+	'esq connect --publish' | 'esq connect -p') offer=(-W '') ;;
+	'esq connect --guest-port' | 'esq connect -g') offer=(-W '') ;;
 	'esq connect --cpus') offer=(-W '') ;;
 	'esq connect --memory') offer=(-W '') ;;
 	'esq connect --disk-size') offer=(-W '') ;;
@@ -169,6 +206,8 @@ _esq_value() {
 	'esq serve --upstream-proxy') offer=(-W '') ;;
 	'esq serve --upstream-ca') offer=(-f) ;;
 	'esq serve --network') offer=(-W 'none mounts-only full') ;;
+	'esq serve --publish' | 'esq serve -p') offer=(-W '') ;;
+	'esq serve --guest-port' | 'esq serve -g') offer=(-W '') ;;
 	'esq serve --cpus') offer=(-W '') ;;
 	'esq serve --memory') offer=(-W '') ;;
 	'esq serve --disk-size') offer=(-W '') ;;
@@ -193,6 +232,8 @@ _esq_value() {
 	'esq mcp --upstream-proxy') offer=(-W '') ;;
 	'esq mcp --upstream-ca') offer=(-f) ;;
 	'esq mcp --network') offer=(-W 'none mounts-only full') ;;
+	'esq mcp --publish' | 'esq mcp -p') offer=(-W '') ;;
+	'esq mcp --guest-port' | 'esq mcp -g') offer=(-W '') ;;
 	'esq mcp --cpus') offer=(-W '') ;;
 	'esq mcp --memory') offer=(-W '') ;;
 	'esq mcp --disk-size') offer=(-W '') ;;
@@ -254,6 +295,10 @@ _esq_value() {
 	'esq doctor --cache-dir') offer=(-d) ;;
 	'esq doctor --index-url') offer=(-W '') ;;
 	'esq doctor --wheel-dir') offer=(-d) ;;
+	'esq network status --host-port') offer=(-W '') ;;
+	'esq network forward --name') offer=(-W '') ;;
+	'esq network auth-port --host-port') offer=(-W '') ;;
+	'esq network auth-port --guest-port') offer=(-W '') ;;
 	'esq mount --hide') offer=(-W '') ;;
 	'esq mount --guest-only') offer=(-W '') ;;
 	*) return 1 ;;

@@ -12,7 +12,8 @@ _esq() {
 		'stop:Stop a running sandbox'
 		'image:Prepare, list, import and remove images and saves'
 		'doctor:Check that this machine can run VMs'
-		'network:Watch and change what a sandbox can reach'
+		'network:Watch and change a sandbox'\''s network and ports'
+		'user:Add, remove and list a sandbox'\''s users'
 		'mount:Share a host directory with a running sandbox'
 		'unmount:Take a host directory away from a running sandbox'
 		'cp:Copy a file or a tree to or from a running sandbox'
@@ -34,6 +35,7 @@ _esq() {
 	image) _esq_image ;;
 	doctor) _esq_doctor ;;
 	network) _esq_network ;;
+	user) _esq_user ;;
 	mount) _esq_mount ;;
 	unmount | umount) _esq_unmount ;;
 	cp) _esq_cp ;;
@@ -47,6 +49,7 @@ _esq_exec() {
 	_arguments -s -S \
 		{-t,--tty}'[Give the command a terminal]' \
 		'*'{-e+,--env=}'[Set a variable, or pass on its value here]:KEY[=VALUE]: ' \
+		'*'{-u+,--user=}'[Run as this user, not as root]:USER: ' \
 		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
 		'*--timeout=[Kill the command after this long]:SECONDS: ' \
 		{-n,--no-stdin}'[Leave stdin unread]' \
@@ -63,6 +66,8 @@ _esq_exec() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -101,6 +106,8 @@ _esq_connect() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -140,6 +147,8 @@ _esq_serve() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -174,6 +183,8 @@ _esq_mcp() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -344,17 +355,34 @@ _esq_network() {
 	local curcontext=$curcontext line state state_descr
 	local -A opt_args
 	local -a children=(
+		'status:Show a sandbox'\''s network and forwarded ports'
 		'log:Show what the proxy allowed and refused'
 		'allow:Let a running sandbox reach more origins'
+		'forward:Publish ports of a running sandbox until Ctrl-C'
+		'auth-port:Let a browser here finish a sign-in that began in the guest'
+		'close-auth-port:Close a sandbox'\''s auth port, if it has one'
 	)
 	_arguments -s -C \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'1:command:{_describe command children}' '*::argument:->child' && return
 	[[ $state == child ]] && case $line[1] in
+	status) _esq_network_status ;;
 	log) _esq_network_log ;;
 	allow) _esq_network_allow ;;
+	forward) _esq_network_forward ;;
+	auth-port) _esq_network_auth-port ;;
+	close-auth-port) _esq_network_close-auth-port ;;
 	esac
+}
+
+_esq_network_status() {
+	_arguments -s -S \
+		'*--host-port=[Report on this auth port (default 1455)]:N: ' \
+		'--json[Print JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
 }
 
 _esq_network_log() {
@@ -373,6 +401,78 @@ _esq_network_allow() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:(npm pypi apk apt cargo go github anthropic openai)'
+}
+
+_esq_network_forward() {
+	_arguments -s -S \
+		'*--name=[The sandbox, in place of the first operand]:NAME: ' \
+		{-d,--detach}'[Return at once, and leave the ports open]' \
+		'--close[Close these ports of the host instead]' \
+		'--json[Print the ports as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_network_auth-port() {
+	_arguments -s -S \
+		'*--host-port=[Listen on this port of 127.0.0.1 (default 1455)]:N: ' \
+		'*--guest-port=[Connect to this port of the guest (default 1455)]:N: ' \
+		'--replace[Take the port from another sandbox that has it]' \
+		'--json[Print the port as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_network_close-auth-port() {
+	_arguments -s -S \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_user() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'add:Add a user with a private home'
+		'rm:Remove a user, their processes and their home'
+		'ls:List the users that are not the system'\''s'
+	)
+	_arguments -s -C \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	add) _esq_user_add ;;
+	rm | remove) _esq_user_rm ;;
+	ls | list) _esq_user_ls ;;
+	esac
+}
+
+_esq_user_add() {
+	_arguments -s -S \
+		'--json[Print JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_user_rm() {
+	_arguments -s -S \
+		'--keep-home[Leave the home directory]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_user_ls() {
+	_arguments -s -S \
+		'--json[Print JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
 }
 
 _esq_mount() {
@@ -423,7 +523,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp stop image doctor network mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

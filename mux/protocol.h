@@ -25,9 +25,10 @@ enum record_type {
 	RECORD_OPEN_COMMAND = 2, /* opens three ids: records, stdin with stdout, and stderr */
 	RECORD_OPEN_LISTENER = 3, /* PORT; answered by STARTED or FAILED */
 	RECORD_OPEN_ACCEPTED = 4, /* from the agent; PORT */
+	RECORD_OPEN_CONNECTION = 12, /* PORT; the stream just ends if nothing listens there */
 
 	/* From the host, on a command's first stream. */
-	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
+	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, USER, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
 	RECORD_SIGNAL = 6, /* SIGNAL */
 	RECORD_RESIZE = 7, /* ROWS, COLUMNS */
 
@@ -36,6 +37,9 @@ enum record_type {
 	RECORD_FAILED = 9, /* STAGE, ERRNO */
 	RECORD_STDIN_CLOSED = 10,
 	RECORD_EXITED = 11, /* EXIT_CODE or SIGNAL, TIMED_OUT, STDOUT_BYTES, STDERR_BYTES */
+
+	/* In the output of the task user-list. */
+	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
 };
 
 enum tag {
@@ -60,6 +64,11 @@ enum tag {
 	TAG_TIMED_OUT = 19,
 	TAG_STDOUT_BYTES = 20,
 	TAG_STDERR_BYTES = 21,
+	TAG_USER = 22,
+	TAG_UID = 23,
+	TAG_GID = 24,
+	TAG_HOME = 25,
+	TAG_SHELL = 26,
 };
 
 enum spawn_flag {
@@ -74,6 +83,7 @@ enum spawn_stage {
 	STAGE_SETUP = 0,
 	STAGE_CWD = 1,
 	STAGE_EXEC = 2,
+	STAGE_USER = 3,
 };
 
 #endif

@@ -10,7 +10,7 @@ static void describe_mounts(struct sandbox *sandbox, cJSON *object)
 	mounts_describe(sandbox_mounts(sandbox), json_add_array(object, "mounts"));
 }
 
-static void describe_network(struct sandbox *sandbox, cJSON *object)
+void describe_network(struct sandbox *sandbox, cJSON *object)
 {
 	const struct network *network = sandbox_info(sandbox)->network;
 	bool lost = wait_fd(sandbox_failure_fd(sandbox), POLLIN, now_ms());

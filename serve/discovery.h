@@ -8,4 +8,7 @@
 /* Adds the fields of /health, which the `listening` line has too. */
 void describe_sandbox(struct sandbox *sandbox, cJSON *object);
 
+/* Those of them that are about the network. */
+void describe_network(struct sandbox *sandbox, cJSON *object);
+
 #endif

@@ -72,6 +72,8 @@ void wire_spec_to_json(cJSON *message, const struct process_spec *spec)
 	add_words(message, "env", spec->env);
 	if (spec->arg0)
 		add_word(message, "arg0", spec->arg0);
+	if (spec->user)
+		add_word(message, "user", spec->user);
 	if (spec->cwd)
 		add_word(message, "cwd", spec->cwd);
 	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
@@ -159,6 +161,7 @@ bool wire_spec_parse(struct wire_spec *wire, const cJSON *message, struct err *e
 	spec->argv = read_words(&reader, "argv", &wire->argv);
 	spec->env = read_words(&reader, "env", &wire->env);
 	spec->arg0 = read_word(&reader, "arg0");
+	spec->user = read_word(&reader, "user");
 	spec->cwd = read_word(&reader, "cwd");
 	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
 		*(bool *)((char *)spec + switches[i].offset) =

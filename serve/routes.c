@@ -19,6 +19,13 @@ static const struct route routes[] = {
 	{ "/page/xterm", "POST", ACCESS_PAGE_KEY, 0, route_xterm_fetch },
 	{ "/page/process", "GET", ACCESS_PAGE_KEY, 0, route_process },
 	{ "/page/allow", "POST", ACCESS_PAGE_KEY, 0, route_network_allow },
+	{ "/esq/v1/network", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_status },
+	{ "/esq/v1/network/ports", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_publish },
+	{ "/esq/v1/network/ports/*", "DELETE", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_unpublish },
+	{ "/esq/v1/network/hold", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_hold_ports },
+	{ "/esq/v1/users", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_users },
+	{ "/esq/v1/users", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_add_user },
+	{ "/esq/v1/users/remove", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_remove_user },
 
 	{ "/esq/v1/status", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
 	  route_status },

@@ -25,6 +25,8 @@ const struct route *route_find(struct request *request, struct err *err);
 
 /* The sandbox's proxy; without one, NULL and ERR_NOT_FOUND. */
 struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_api.c */
+route_fn route_network_status, route_publish, route_unpublish, route_hold_ports; /* port_routes.c */
+route_fn route_users, route_add_user, route_remove_user; /* user_routes.c */
 
 route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */

@@ -24,6 +24,7 @@ char *os_self_path(void);
 bool os_pipe(int fds[2]);
 bool os_socketpair(int fds[2]);
 int os_socket(int domain);
+int os_accept(int listener);
 
 /*
  * A 0600 listening unix socket, and a connection to one. The directory's path may be of any length,

@@ -64,6 +64,11 @@ int os_socket(int domain)
 	return close_on_exec(socket(domain, SOCK_STREAM, 0));
 }
 
+int os_accept(int listener)
+{
+	return close_on_exec(accept(listener, NULL, NULL));
+}
+
 bool os_step_in_directory(const char *dir, const char *name, socket_step *step, int sock)
 {
 	AUTO(close) int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

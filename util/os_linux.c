@@ -54,6 +54,11 @@ int os_socket(int domain)
 	return socket(domain, SOCK_STREAM | SOCK_CLOEXEC, 0);
 }
 
+int os_accept(int listener)
+{
+	return accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+}
+
 bool os_step_in_directory(const char *dir, const char *name, socket_step *step, int sock)
 {
 	AUTO(close) int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -32,7 +32,7 @@ struct guest_process {
 	struct output outputs[PROCESS_POLL_FDS]; /* at STDIO and ERRORS */
 	int next_output;
 	struct buf records, chunk;
-	char *program, *cwd;
+	char *program, *cwd, *user;
 	uint64_t output_left;
 	int64_t started_at, give_up_at;
 	bool started, stdin_open, stdin_closed_seen, exited, over;
@@ -156,6 +156,12 @@ static bool emit_spawn_failure(struct guest_process *process, const struct recor
 	uint64_t stage = record_number(record, TAG_STAGE);
 	int cause = (int)MIN(record_number(record, TAG_ERRNO), 4095);
 
+	if (stage == STAGE_USER && cause == ENOENT && process->user) {
+		err_set(&process->error, ERR_NOT_FOUND, "the guest has no user '%s'",
+			process->user);
+		err_hint(&process->error, "add one with: esq user add %s", process->user);
+		return emit_failure(process, FAILED_BACKEND, event);
+	}
 	if (stage == STAGE_CWD) {
 		err_sys(&process->error, cause, "cannot enter %s in the guest", process->cwd);
 		return emit_failure(process, FAILED_CWD, event);
@@ -342,6 +348,7 @@ static void op_free(struct process *base)
 	buf_release(&process->chunk);
 	free(process->program);
 	free(process->cwd);
+	free(process->user);
 	free(process);
 }
 
@@ -370,6 +377,7 @@ static void add_spawn_record(struct buf *out, const struct process_spec *spec)
 	record_add_number(out, TAG_ROWS, spec->rows);
 	record_add_number(out, TAG_COLUMNS, spec->columns);
 	record_add_string(out, TAG_CWD, spec->cwd);
+	record_add_string(out, TAG_USER, spec->user);
 	record_add_string(out, TAG_ARG0, spec->arg0);
 	record_add_strings(out, TAG_ARG, spec->argv);
 	record_add_strings(out, TAG_ENV, spec->env);
@@ -402,6 +410,7 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 		.next_output = STDIO,
 		.program = xstrdup(spec->argv[0]),
 		.cwd = xstrdup(spec->cwd ? spec->cwd : "/"),
+		.user = spec->user ? xstrdup(spec->user) : NULL,
 		.output_left = spec->max_output ? spec->max_output : UINT64_MAX,
 		.started_at = now,
 		.give_up_at =

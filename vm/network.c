@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "vm/ports/ports.h"
 #include "vm/proxy/allow.h"
 #include "vm/proxy/ca.h"
 #include "vm/proxy/events.h"
@@ -21,6 +22,7 @@
 struct network {
 	bool nic;
 	struct proxy *proxy;
+	struct ports *ports;
 };
 
 static const char *const proxy_variables[] = {
@@ -129,6 +131,8 @@ struct network *network_create(const struct network_options *options, struct err
 	network->nic = options->nic;
 	if (wants_proxy && !(network->proxy = make_proxy(options, err)))
 		return NULL;
+	if (!(network->ports = ports_create(options->published, options->guest_ports, err)))
+		return NULL;
 	if (wants_proxy && options->nic)
 		report_warning(
 			"with --network full the guest can go round the proxy and its policy");
@@ -139,6 +143,7 @@ void network_destroy(struct network *network)
 {
 	if (!network)
 		return;
+	ports_free(network->ports);
 	proxy_free(network->proxy);
 	free(network);
 }
@@ -184,7 +189,12 @@ bool network_attach(struct network *network, struct sandbox *sandbox, struct err
 		return err_wrap(err, "cannot set up --network full");
 	if (network->proxy && !attach_proxy(network->proxy, sandbox, err))
 		return err_wrap(err, "cannot set up the proxy");
-	return true;
+	return ports_attach(network->ports, sandbox, err);
+}
+
+struct ports *network_ports(const struct network *network)
+{
+	return network->ports;
 }
 
 bool network_has_nic(const struct network *network)

@@ -1,4 +1,4 @@
-/* A sandbox's ways out: the proxy, the NIC of --network full, or by default nothing. */
+/* A sandbox's ways out: the proxy, the NIC of --network full, ports, or by default nothing. */
 #ifndef ESQ_VM_NETWORK_H
 #define ESQ_VM_NETWORK_H
 
@@ -6,6 +6,7 @@
 #include "util/strlist.h"
 
 struct network;
+struct ports;
 struct proxy;
 struct sandbox;
 
@@ -21,12 +22,13 @@ struct network_options {
 	const char *upstream_proxy; /* a URL or "env"; NULL reads ESQ_UPSTREAM_PROXY */
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
+	const char *const *published, *const *guest_ports; /* as in vm/ports/spec.h */
 };
 
 /* Validates the options and reads the policy, before any VM starts. */
 struct network *network_create(const struct network_options *options, struct err *err);
 
-/* Call once no guest can connect any more. Accepts NULL. */
+/* Call once the guest's listeners are dropped, and before its machine ends. Accepts NULL. */
 void network_destroy(struct network *network);
 DEFINE_AUTO(network_destroy, struct network *)
 
@@ -37,6 +39,8 @@ void network_add_env(struct network *network, struct strlist *env);
 bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err);
 
 bool network_has_nic(const struct network *network);
+
+struct ports *network_ports(const struct network *network);
 
 /* NULL if the proxy is off. Any thread may use it (vm/proxy/proxy.h). */
 struct proxy *network_proxy(const struct network *network);

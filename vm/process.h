@@ -26,7 +26,8 @@ struct process_spec {
 	const char *arg0; /* what the program sees as argv[0], or NULL */
 	const char *const *env; /* NAME=VALUE, laid over the sandbox's variables; may be NULL */
 	bool env_is_whole; /* leave the sandbox's variables out */
-	const char *cwd; /* NULL for the sandbox's default */
+	const char *cwd; /* NULL for the sandbox's default, or with a user for their home */
+	const char *user; /* a name or an id; NULL for root */
 	bool pipe_stdin; /* else stdin is /dev/null */
 	bool merge_stderr; /* stderr is the same pipe as stdout, which keeps their order */
 	bool tty; /* a terminal as all three; its output arrives as stdout */

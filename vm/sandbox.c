@@ -128,10 +128,10 @@ void sandbox_stop(struct sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
-	machine_free(sandbox->machine);
-	mounts_free(sandbox->mounts);
 	sandbox_drop_listeners(sandbox);
 	network_destroy(sandbox->network);
+	machine_free(sandbox->machine);
+	mounts_free(sandbox->mounts);
 	sandbox_await_undertaker(sandbox);
 	live_disk_release(&sandbox->disk);
 	strlist_release(&sandbox->hardware_args);

@@ -64,6 +64,9 @@ struct mounts *sandbox_mounts(struct sandbox *sandbox);
 /* Returns once the guest sees all that the host has written. Starting a command or task does it. */
 bool sandbox_sync_mounts(struct sandbox *sandbox, struct err *err);
 
+/* A non-blocking socket to a port of the guest's loopback, or -1. It just ends if none listens. */
+int sandbox_connect(struct sandbox *sandbox, uint16_t port, struct err *err);
+
 /* Owns the socket. It is called on the thread that carries the mux, so it must not block. */
 typedef void sandbox_accept_fn(int socket, void *context);
 

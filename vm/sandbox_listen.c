@@ -1,4 +1,4 @@
-/* Ports on the guest's loopback whose connections come to the host. */
+/* Ports on the guest's loopback whose connections come to the host, or from it. */
 #include "mux/protocol.h"
 #include "mux/record.h"
 #include "util/clock.h"
@@ -28,10 +28,10 @@ static bool read_answer(int stream, uint16_t port, struct err *err)
 		       "cannot listen on port %u in the guest", port);
 }
 
-static int ask_guest(struct sandbox *sandbox, uint16_t port, struct err *err)
+static int ask_guest(struct sandbox *sandbox, enum record_type type, uint16_t port, struct err *err)
 {
 	AUTO(buf_release) struct buf service = { 0 };
-	size_t start = record_begin(&service, RECORD_OPEN_LISTENER);
+	size_t start = record_begin(&service, type);
 	int stream;
 
 	record_add_number(&service, TAG_PORT, port);
@@ -40,6 +40,11 @@ static int ask_guest(struct sandbox *sandbox, uint16_t port, struct err *err)
 	bool opened = link_open(sandbox->machine->link, &service, NULL, &stream, 1, err);
 	pthread_rwlock_unlock(&sandbox->machine_lock);
 	return opened ? stream : -1;
+}
+
+int sandbox_connect(struct sandbox *sandbox, uint16_t port, struct err *err)
+{
+	return ask_guest(sandbox, RECORD_OPEN_CONNECTION, port, err);
 }
 
 static void free_listener(struct guest_listener **place)
@@ -65,7 +70,7 @@ bool sandbox_listen(struct sandbox *sandbox, uint16_t port, sandbox_accept_fn *a
 	*place = listener;
 	monitor_leave(&sandbox->monitor);
 
-	listener->stream = ask_guest(sandbox, port, err);
+	listener->stream = ask_guest(sandbox, RECORD_OPEN_LISTENER, port, err);
 	if (listener->stream >= 0 && read_answer(listener->stream, port, err))
 		return true;
 

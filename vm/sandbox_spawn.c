@@ -1,5 +1,6 @@
 /* Commands in a sandbox. */
 #include "util/files.h"
+#include "util/text.h"
 #include "vm/guest_process.h"
 #include "vm/sandbox_private.h"
 
@@ -55,11 +56,20 @@ static char *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
 	return xstrdup(cwd ? cwd : sandbox->info.default_cwd);
 }
 
+/* The agent fills in a user's own. */
+static void drop_identity(struct strlist *env)
+{
+	for (size_t i = env->count; i--;)
+		if (skip_prefix(env->items[i], "HOME=") || skip_prefix(env->items[i], "USER=") ||
+		    skip_prefix(env->items[i], "LOGNAME=") || skip_prefix(env->items[i], "SHELL="))
+			strlist_remove(env, i);
+}
+
 static struct process *start(struct sandbox *sandbox, struct process_spec spec, struct err *err)
 {
 	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, sandbox };
 	AUTO(strlist_release) struct strlist env = { 0 };
-	AUTO(free) char *cwd = resolve_cwd(sandbox, spec.cwd);
+	AUTO(free) char *cwd = spec.user && !spec.cwd ? NULL : resolve_cwd(sandbox, spec.cwd);
 
 	if (!sandbox_sync_mounts(sandbox, err)) {
 		explain(sandbox, err);
@@ -67,6 +77,8 @@ static struct process *start(struct sandbox *sandbox, struct process_spec spec, 
 	}
 	if (!spec.env_is_whole)
 		strlist_add_all(&env, strlist_vector(&sandbox->env));
+	if (spec.user)
+		drop_identity(&env);
 	for (const char *const *each = spec.env; each && *each; each++)
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);

@@ -1,7 +1,6 @@
 #include "vm/proxy/address.h"
 
 #include <arpa/inet.h>
-#include <netinet/in.h>
 
 #define V4_OFFSET 12
 #define V4_PREFIX 96
@@ -90,6 +89,18 @@ bool address_from_socket(const struct sockaddr *from, struct address *out)
 	else
 		return false;
 	return true;
+}
+
+socklen_t address_to_socket(const struct address *address, uint16_t port, union socket_address *out)
+{
+	if (address_is_v4(address)) {
+		out->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(port) };
+		memcpy(&out->v4.sin_addr, address->bytes + V4_OFFSET, 4);
+		return sizeof(out->v4);
+	}
+	out->v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(port) };
+	memcpy(&out->v6.sin6_addr, address->bytes, 16);
+	return sizeof(out->v6);
 }
 
 struct address_text address_format(const struct address *address)

@@ -2,6 +2,7 @@
 #ifndef ESQ_VM_PROXY_ADDRESS_H
 #define ESQ_VM_PROXY_ADDRESS_H
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "util/text.h"
@@ -37,6 +38,17 @@ struct address_text {
 /* Dotted IPv4, or IPv6 with neither brackets nor a zone. */
 bool address_parse(const char *text, struct address *out);
 bool address_from_socket(const struct sockaddr *from, struct address *out);
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+/* Returns the length for bind or connect. */
+socklen_t address_to_socket(const struct address *address, uint16_t port,
+			    union socket_address *out);
+
 bool address_is_v4(const struct address *address);
 struct address_text address_format(const struct address *address);
 

@@ -320,8 +320,8 @@ static bool check_guest_env(const cJSON *variables, struct err *err)
 
 		if (!is_variable_name(item->string, len) || len > POLICY_STRING_LIMIT)
 			return invalid(err, "guestEnv has a key that is not a variable's name");
-		if (!read_string(item, "a value of guestEnv", true, err))
-			return false;
+		if (!read_string(item, item->string, true, err))
+			return err_wrap(err, "guestEnv");
 	}
 	return true;
 }
