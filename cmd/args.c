@@ -303,3 +303,9 @@ const char *args_operand(const struct args *args, size_t index)
 {
 	return index < args->operand_count ? args->operands[index] : NULL;
 }
+
+char *given_opt_word(const struct given_opt *given)
+{
+	return xasprintf("--%s%s%s", given->opt->name, given->value ? "=" : "",
+			 given->value ? given->value : "");
+}

@@ -21,10 +21,15 @@ struct opt {
 	const char *choices; /* words to offer, with spaces between; the command checks the value */
 };
 
+/* clang-format off */
+#define JSON_OPTION { "json", 0, NULL, "Print the result as JSON" }
+/* clang-format on */
+
 /* Options that several commands share. Help lists them under the title. */
 struct opt_group {
 	const char *title;
 	const struct opt *options; /* ends with { 0 } */
+	bool makes_vm; /* only a new VM can honour them */
 };
 
 struct given_opt {
@@ -32,6 +37,9 @@ struct given_opt {
 	const struct opt_group *group; /* NULL for one of the command's own */
 	const char *value; /* NULL for a switch */
 };
+
+/* As one word, --NAME or --NAME=VALUE, which the caller frees. */
+char *given_opt_word(const struct given_opt *given);
 
 /* Everything here points into argv or lives until the program ends. */
 struct args {

@@ -1,7 +1,9 @@
 #include "cmd/relay.h"
+#include "cmd/save_options.h"
 #include "cmd/target.h"
 #include "cmd/vm_options.h"
 #include "serve/client.h"
+#include "serve/unnamed.h"
 #include "util/text.h"
 #include "vm/sandbox.h"
 
@@ -47,26 +49,35 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 		.env = strlist_vector(env),
 		.cwd = args_value(args, "cwd"),
 		.user = args_value(args, "user"),
-		.pipe_stdin = !args_flag(args, "no-stdin"),
+		.pipe_stdin = !args_flag(args, "no-stdin") && !args_flag(args, "detach"),
 		.tty = args_flag(args, "tty"),
+		.detach = args_flag(args, "detach"),
 	};
+	if (spec->detach && (spec->tty || args_flag(args, "timeout")))
+		return err_set(err, ERR_USAGE, "--detach goes with neither --tty nor --timeout");
 	relay_fit_spec(spec);
 	return args_seconds(args, "timeout", &spec->timeout_ms, err);
 }
 
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
 {
+	AUTO(save_options_release) struct save_options save = { 0 };
 	struct vm_options options;
 
-	if (!vm_options_from_args(&options, args, err))
+	if (spec->detach) {
+		err_set(err, ERR_USAGE, "--detach needs a sandbox that stays");
+		return status_of(err_hint(err, "make one first: esq create NAME"));
+	}
+	if (!vm_options_from_args(&options, args, err) || !save_options_from_args(&save, args, err))
 		return -1;
+	unnamed_sweep();
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
 	int status = sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
 
 	if (status > 0)
 		report_last_refusal(sandbox_info(sandbox)->network);
-	return status;
+	return status < 0 || save_at_end(sandbox, &save, err) ? status : -1;
 }
 
 static int exec_run(const struct args *args, struct err *err)
@@ -94,9 +105,8 @@ const struct command cmd_exec = {
 		"directory. Failing those, or given --fresh or any option that describes a VM, it\n"
 		"runs in a new VM that is thrown away afterwards.\n"
 		"\n"
-		"The exit status is the command's own, or 128 + its signal. 124 is a timeout, 125 "
-		"a\n"
-		"failure of esq, 126 a program that cannot run and 127 one that is missing.",
+		"The exit status is the command's own, or 128 + its signal. 124 is a timeout,\n"
+		"125 a failure of esq, 126 a program that cannot run and 127 a missing one.",
 	.options =
 		(const struct opt[]){
 			{ "tty", 't', NULL, "Give the command a terminal" },
@@ -105,9 +115,10 @@ const struct command cmd_exec = {
 			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
 			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
 			{ "no-stdin", 'n', NULL, "Leave stdin unread" },
+			{ "detach", 'd', NULL, "Leave it running, with no input or output" },
 			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
 			{ 0 },
 		},
-	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },
+	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, &save_option_group, NULL },
 	.run = exec_run,
 };

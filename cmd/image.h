@@ -9,7 +9,6 @@ extern const struct command cmd_image_prepare, cmd_image_ls, cmd_image_inspect, 
 	cmd_image_gc, cmd_image_import, cmd_image_export, cmd_image_build_debian;
 
 /* clang-format off */
-#define IMAGE_JSON_OPTION { "json", 0, NULL, "Print the result as JSON" }
 #define IMAGE_UPSTREAM_OPTIONS \
 	{ "upstream-proxy", 0, "URL", "Go out through a company proxy; env reads HTTPS_PROXY" }, \
 	{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers", COMPLETE_FILE }

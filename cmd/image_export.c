@@ -93,7 +93,7 @@ const struct command cmd_image_export = {
 	.options =
 		(const struct opt[]){
 			{ "base-version", 0, "VERSION", "As for `esq exec`" },
-			IMAGE_JSON_OPTION,
+			JSON_OPTION,
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },

@@ -35,7 +35,7 @@ const struct command cmd_image_import = {
 		(const struct opt[]){
 			{ "name", 0, "NAME", "What --image will call it" },
 			{ "force", 'f', NULL, "Replace one of that name" },
-			IMAGE_JSON_OPTION,
+			JSON_OPTION,
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &machine_option_group, &store_option_group,

@@ -11,21 +11,6 @@
 
 #define LS_COLUMNS 7
 
-/* A field of a description, for people. */
-static char *field_text(const cJSON *value)
-{
-	AUTO(strlist_release) struct strlist items = { 0 };
-	int64_t bytes;
-
-	if (json_strings(value, &items) && items.count)
-		return strlist_join(&items, ",");
-	if (json_int(value, 0, JSON_MAX_INT, &bytes))
-		return xstrdup(format_size((uint64_t)bytes).text);
-	if (cJSON_IsBool(value))
-		return xstrdup(cJSON_IsTrue(value) ? "yes" : "no");
-	return xstrdup(json_string(value) && *json_string(value) ? json_string(value) : "-");
-}
-
 static void print_rows(const cJSON *rows)
 {
 	static const char *const keys[LS_COLUMNS - 1] = { "kind",     "base",      "arch",
@@ -76,7 +61,7 @@ const struct command cmd_image_ls = {
 	.name = "ls",
 	.alias = "list",
 	.summary = "List the images and saves that --image can name",
-	.options = (const struct opt[]){ IMAGE_JSON_OPTION, { 0 } },
+	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },
 	.run = ls_run,
 };
@@ -144,7 +129,7 @@ const struct command cmd_image_inspect = {
 	.complete = COMPLETE_DIRECTORY,
 	.summary = "Show what an image or a save is made of",
 	.description = "--json also lists its files and every installed package.",
-	.options = (const struct opt[]){ IMAGE_JSON_OPTION, { 0 } },
+	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },
 	.run = inspect_run,
 };

@@ -55,7 +55,7 @@ const struct command cmd_image_prepare = {
 			{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
 			  .choices = PRESET_NAMES },
 			IMAGE_UPSTREAM_OPTIONS,
-			IMAGE_JSON_OPTION,
+			JSON_OPTION,
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &image_option_group, &machine_option_group,

@@ -77,7 +77,7 @@ const struct command cmd_image_rm = {
 	.options =
 		(const struct opt[]){
 			{ "force", 'f', NULL, "Also one that a VM runs from or a save lies over" },
-			IMAGE_JSON_OPTION,
+			JSON_OPTION,
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },
@@ -111,7 +111,7 @@ const struct command cmd_image_gc = {
 			{ "days", 0, "N", "Count as idle after N days unused (default 14)" },
 			{ "all", 'a', NULL, "Also remove downloads and prepared images" },
 			{ "dry-run", 'n', NULL, "Only show what would go" },
-			IMAGE_JSON_OPTION,
+			JSON_OPTION,
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },

@@ -1,6 +1,6 @@
 #include <signal.h>
 
-#include "cmd/serve.h"
+#include "cmd/owning.h"
 #include "cmd/target.h"
 #include "cmd/vm_options.h"
 #include "serve/mcp/mcp.h"
@@ -33,10 +33,10 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 
 	if (!os_pipe(conversation.stop))
 		return err_sys(err, errno, "cannot start the server");
-	serve_catch_signals();
+	owning_catch_signals();
 
 	pthread_t thread = thread_start(converse, &conversation);
-	bool served = serve_without_port(owner, options, err);
+	bool served = own_sandbox(owner, &(struct ownership){ *options, NO_PORT }, err);
 
 	/* Or a call would go on waiting for the socket. */
 	remove_tree(owner->dir, &(struct err){ 0 });

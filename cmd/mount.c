@@ -5,11 +5,6 @@
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 
-#define JSON_OPTION \
-	{ \
-		"json", 0, NULL, "Print the sandbox's mounts as JSON" \
-	}
-
 static void print_mounts(const cJSON *mounts)
 {
 	AUTO(strlist_release) struct strlist cells = { 0 };

@@ -6,6 +6,7 @@
 
 const struct opt_group mount_option_group = {
 	.title = "Mounts",
+	.makes_vm = true,
 	.options =
 		(const struct opt[]){
 			{ "mount-rw", 0, MOUNT,
@@ -20,6 +21,7 @@ const struct opt_group mount_option_group = {
 
 const struct opt_group mount_pattern_option_group = {
 	.title = "In every mount",
+	.makes_vm = true,
 	.options =
 		(const struct opt[]){
 			{ "hide", 0, "GLOB", "Keep matching files from the guest; repeatable" },

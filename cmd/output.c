@@ -259,3 +259,17 @@ void print_table(const struct strlist *cells, size_t columns)
 	}
 	write_stdout(&text);
 }
+
+char *field_text(const cJSON *value)
+{
+	AUTO(strlist_release) struct strlist items = { 0 };
+	int64_t bytes;
+
+	if (json_strings(value, &items) && items.count)
+		return strlist_join(&items, ",");
+	if (json_int(value, 0, JSON_MAX_INT, &bytes))
+		return xstrdup(format_size((uint64_t)bytes).text);
+	if (cJSON_IsBool(value))
+		return xstrdup(cJSON_IsTrue(value) ? "yes" : "no");
+	return xstrdup(json_string(value) && *json_string(value) ? json_string(value) : "-");
+}

@@ -22,4 +22,7 @@ void print_json(const cJSON *value);
 /* Prints cells row by row in aligned columns, each made safe for a terminal. */
 void print_table(const struct strlist *cells, size_t columns);
 
+/* A JSON field for people: a number is a size, and nothing is "-". The caller frees it. */
+char *field_text(const cJSON *value);
+
 #endif

@@ -1,146 +1,38 @@
-#include "cmd/serve.h"
-
 #include <signal.h>
-#include <stdatomic.h>
 
 #include "cmd/connect/setup.h"
+#include "cmd/defining.h"
 #include "cmd/image.h"
 #include "cmd/output.h"
-#include "cmd/vm_options.h"
-#include "serve/codex/connection.h"
-#include "serve/discovery.h"
-#include "serve/server.h"
+#include "cmd/owning.h"
+#include "cmd/sandboxes.h"
+#include "serve/named.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
-#include "util/text.h"
 
 #define DEFAULT_PORT 8688
-#define MAX_PROCESSES_LIMIT 256
+#define OWNER_CHECK_MS 200
 
-struct serve_options {
-	struct vm_options vm;
-	uint16_t port;
-	bool has_port;
-};
-
-static _Atomic(struct server *) running_server;
-static atomic_bool stopping;
-
-static void on_stop_signal(int signal)
+static bool read_port(const struct args *args, int *port, struct err *err)
 {
-	(void)signal;
-	if (atomic_exchange(&stopping, true))
-		return;
+	uint64_t number = DEFAULT_PORT;
+	bool valid = args_uint(args, "port", 0, UINT16_MAX, &number, err);
 
-	/* A start cannot be unwound, and need not be: QEMU dies with us, and leftovers are swept.
-	 */
-	if (!running_server)
-		_exit(0);
-	server_interrupt(running_server);
+	*port = (int)number;
+	return valid;
 }
 
-void serve_catch_signals(void)
+static bool read_ownership(struct ownership *ownership, const struct args *args, struct err *err)
 {
-	struct sigaction action = { .sa_handler = on_stop_signal, .sa_flags = SA_RESTART };
-	struct sigaction hangup;
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaction(SIGHUP, &action, NULL); /* unless under nohup */
-}
-
-static bool read_options(struct serve_options *options, const struct args *args, struct err *err)
-{
-	if (!vm_options_from_args(&options->vm, args, err))
+	if (!server_options_from_args(&ownership->vm, args, err))
 		return false;
+	ownership->vm.default_packages = true;
 	for (size_t i = 0; i < args->operand_count; i++)
-		if (!mount_options_add(&options->vm.mounts, args->operands[i], false, err))
+		if (!mount_options_add(&ownership->vm.mounts, args->operands[i], false, err))
 			return false;
-
-	uint64_t port = DEFAULT_PORT, max_processes = options->vm.max_processes;
-
-	if (!args_uint(args, "port", 0, UINT16_MAX, &port, err) ||
-	    !args_uint(args, "max-processes", 1, MAX_PROCESSES_LIMIT, &max_processes, err))
-		return false;
-	if (args_flag(args, "codex-pty"))
-		codex_allow_terminals();
-	options->port = (uint16_t)port;
-	options->has_port = true;
-	options->vm.default_packages = true;
-	options->vm.max_processes = (unsigned)max_processes;
-	return true;
-}
-
-static bool announce(struct owner *owner, struct server *server, struct sandbox *sandbox,
-		     struct err *err)
-{
-	AUTO(cJSON_Delete) cJSON *line = cJSON_CreateObject();
-
-	json_add_string(line, "event", "listening");
-	server_describe(server, line);
-	describe_sandbox(sandbox, line);
-	if (network_proxy(sandbox_info(sandbox)->network)) {
-		AUTO(free) char *url = xasprintf("%s/proxy", json_string(json_get(line, "url")));
-
-		json_add_string(line, "proxyManagementUrl", url);
-	}
-	if (owner->starter < 0) {
-		print_json(line);
-		return true;
-	}
-	json_add_string(line, "log", owner->log);
-	return owner_announce(owner, line, NULL) ||
-	       err_set(err, ERR_FAILED, "the command that started this server was interrupted");
-}
-
-static bool start_and_run(struct owner *owner, struct server *server,
-			  const struct serve_options *options, struct err *err)
-{
-	AUTO(close) int port = options->has_port ? server_reserve_port(options->port, err) : -1;
-	struct sandbox *sandbox =
-		options->has_port && port < 0 ? NULL : sandbox_start(&options->vm, err);
-	struct lease lease = { 0 };
-
-	if (!sandbox)
-		return false;
-	if (!streq(sandbox_info(sandbox)->shell, "/bin/bash"))
-		report_warning("this image has no bash, so commands run in %s",
-			       sandbox_info(sandbox)->shell);
-	running_server = server;
-	server_provide(server, sandbox);
-	if (!options->has_port)
-		return server_run(server, err);
-
-	bool listening = server_open_port(server, take_fd(&port), err) &&
-			 server_lease(server, &lease, err) &&
-			 announce(owner, server, lease.sandbox, err);
-
-	server_release(server, &lease);
-	return listening && server_run(server, err);
-}
-
-static bool serve(struct owner *owner, const struct serve_options *options, struct err *err)
-{
-	static const struct err shutdown = { ERR_FAILED, .message = "the server is stopping" };
-
-	serve_catch_signals();
-
-	struct server *server = server_open(owner, err);
-	bool served = server && start_and_run(owner, server, options, err);
-
-	stopping = true;
-	if (server)
-		sandbox_stop(server_close(server, served ? &shutdown : err));
-	if (!served)
-		owner_announce(owner, NULL, err);
-	return served;
-}
-
-bool serve_without_port(struct owner *owner, const struct vm_options *options, struct err *err)
-{
-	return serve(owner, &(struct serve_options){ .vm = *options }, err);
+	return read_port(args, &ownership->port, err) &&
+	       save_options_from_args(&ownership->save, args, err);
 }
 
 static bool detach(const struct owner *owner, const struct args *args, struct err *err)
@@ -148,12 +40,8 @@ static bool detach(const struct owner *owner, const struct args *args, struct er
 	AUTO(strlist_release) struct strlist argv = { 0 };
 
 	strlist_add_all(&argv, STRINGS("esq", args->command->name));
-	for (size_t i = 0; i < args->given_count; i++) {
-		const struct given_opt *given = &args->given[i];
-
-		strlist_printf(&argv, "--%s%s%s", given->opt->name, given->value ? "=" : "",
-			       given->value ? given->value : "");
-	}
+	for (size_t i = 0; i < args->given_count; i++)
+		strlist_add_owned(&argv, given_opt_word(&args->given[i]));
 	if (args->operand_count) {
 		strlist_add(&argv, "--");
 		strlist_add_all(&argv, args->operands);
@@ -169,56 +57,140 @@ static bool detach(const struct owner *owner, const struct args *args, struct er
 	return line != NULL;
 }
 
+/* Forks are made from it. Serving does not depend on it. */
+static void keep_definition(const struct owner *owner, const struct args *args)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+	struct err failure;
+	bool made = definition_from_args(&definition, args, &failure);
+
+	for (size_t i = 0; i < args->operand_count; i++)
+		strlist_printf(&definition.options, "--mount-rw=%s", args->operands[i]);
+	if (!made || !definition_write(&definition, owner->dir, &failure))
+		report_warning("this server cannot be forked: %s", failure.message);
+}
+
+static bool serve_new_vm(struct owner *inherited, const struct args *args,
+			 struct ownership *ownership, struct err *err)
+{
+	if (!read_ownership(ownership, args, err))
+		return false;
+	if (args_flag(args, "write-setup"))
+		return write_setup(args, (uint16_t)ownership->port, err);
+
+	AUTO(owner_release) struct owner *claimed = inherited ? NULL : unnamed_claim(err);
+	struct owner *owner = inherited ? inherited : claimed;
+
+	if (!owner)
+		return false;
+	if (args_flag(args, "detach") && !inherited)
+		return detach(owner, args, err);
+	keep_definition(owner, args);
+
+	bool served = own_sandbox(owner, ownership, err);
+
+	/* The log is all that tells why a server in the background failed. */
+	unnamed_remove(owner, !served && inherited);
+	return served;
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(int signal)
+{
+	interrupted = signal;
+}
+
+static bool hold_port(const struct client *client, struct err *err)
+{
+	for (; !interrupted; poll(NULL, 0, OWNER_CHECK_MS))
+		if (!owner_is_alive(client->dir))
+			return err_set(err, ERR_FAILED, "the sandbox '%s' has stopped",
+				       client->name);
+
+	AUTO(cJSON_Delete) cJSON *closed =
+		client_request(client, "DELETE", "/esq/v1/port", NULL, err);
+
+	return closed != NULL;
+}
+
+static bool refuse_options_for_new_vm(const struct args *args, struct err *err)
+{
+	const struct opt *option = vm_option_given(args);
+
+	if (!option)
+		return true;
+	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
+		option->name, args->operands[0]);
+	return err_hint(err, "to mount a directory of that name, write ./%s", args->operands[0]);
+}
+
+/* The sandbox's own process opens the port. This one only stands for it. */
+static bool serve_named(const struct args *args, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(args->operands[0], err);
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	bool detached = args_flag(args, "detach");
+	int port;
+
+	if (!client || !refuse_options_for_new_vm(args, err) || !read_port(args, &port, err) ||
+	    !ensure_running(client, err))
+		return false;
+	for (const int *each = (const int[]){ SIGINT, SIGTERM, SIGHUP, 0 }; !detached && *each;
+	     each++)
+		signal(*each, on_signal);
+	json_add_int(body, "port", port);
+
+	AUTO(cJSON_Delete) cJSON *line = client_request(client, "POST", "/esq/v1/port", body, err);
+
+	if (!line)
+		return false;
+	warn_of_missing_bash(json_string(json_get(line, "shell")));
+	print_json(line);
+	return detached || hold_port(client, err);
+}
+
 static int serve_run(const struct args *args, struct err *err)
 {
-	AUTO(owner_release) struct owner *owner = owner_inherit();
-	bool in_background = owner != NULL;
-	struct serve_options options;
+	AUTO(owner_release) struct owner *inherited = owner_inherit();
+	struct ownership ownership = { 0 };
 
 	if (args_flag(args, "prepare-image"))
 		return status_of(image_prepare_for_serve(args, err));
-	if (!read_options(&options, args, err))
-		return -1;
-	if (args_flag(args, "write-setup"))
-		return status_of(write_setup(args, options.port, err));
-	if (!owner && !(owner = unnamed_claim(err)))
-		return -1;
-	if (args_flag(args, "detach") && !in_background)
-		return status_of(detach(owner, args, err));
+	if (args->operand_count == 1 && named_exists(args->operands[0]))
+		return status_of(serve_named(args, err));
 
-	bool served = serve(owner, &options, err);
+	bool served = serve_new_vm(inherited, args, &ownership, err);
 
-	/* The log is all that tells why a server in the background failed. */
-	if (served || !in_background)
-		remove_tree(owner->dir, &(struct err){ 0 });
+	save_options_release(&ownership.save);
 	return status_of(served);
 }
 
 const struct command cmd_serve = {
 	.name = "serve",
-	.operands = "[[NAME=]PATH...]",
+	.operands = "[NAME | [MOUNT=]PATH...]",
 	.max_operands = ANY_NUMBER,
 	.complete = COMPLETE_DIRECTORY,
 	.summary = "Serve a VM to coding agents and scripts over HTTP",
-	.description = "Starts a VM and speaks the External Sandbox protocol on 127.0.0.1. Once it "
-		       "is ready,\n"
-		       "one line of JSON on stdout gives its address. `esq exec` in the same "
-		       "directory runs\n"
-		       "in it. Ctrl-C or `esq stop` ends it and discards the VM. Each PATH is\n"
-		       "mounted as by --mount-rw.",
+	.description =
+		"Starts a VM and speaks the External Sandbox protocol on 127.0.0.1. Once it is\n"
+		"ready, one line of JSON on stdout gives its address. `esq exec` in the same\n"
+		"directory runs in it. Ctrl-C or `esq stop` ends it and discards the VM. Each\n"
+		"PATH is mounted as by --mount-rw.\n"
+		"\n"
+		"Given the NAME of a sandbox, it serves that one, and Ctrl-C only closes the port.",
 	.options =
 		(const struct opt[]){
 			{ "port", 0, "N",
 			  "Listen on this port, or any free one for 0 (default 8688)" },
 			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
 			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
-			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
-			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
 			{ "write-setup", 0, "DIR",
 			  "Only write a starter policy and the agents' settings",
 			  COMPLETE_DIRECTORY },
 			{ 0 },
 		},
-	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, NULL },
+	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, &save_option_group,
+						     NULL },
 	.run = serve_run,
 };

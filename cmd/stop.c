@@ -1,6 +1,7 @@
 #include "cmd/command.h"
 #include "serve/client.h"
 #include "serve/unnamed.h"
+#include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
 
@@ -14,8 +15,24 @@ static bool listens_on(const struct client *client, uint64_t port)
 	return url && has_suffix(url, suffix);
 }
 
+/* A server that fails at its end, as in writing its --save, leaves its log behind. */
+static bool stop_client(const struct client *client, bool force, struct err *err)
+{
+	AUTO(free) char *path = path_join(client->dir, OWNER_LOG);
+	AUTO(buf_release) struct buf log = { 0 };
+
+	if (!client_stop(client, force, err))
+		return false;
+	if (force)
+		unnamed_sweep();
+	if (client->name || !read_file(path, 4 * MIB, &log, &(struct err){ 0 }))
+		return true;
+	err_set(err, ERR_FAILED, "the server failed as it stopped");
+	return err_detail(err, buf_str(&log), log.len);
+}
+
 /* Port 0 stands for any. */
-static bool stop_servers(uint64_t port, struct err *err)
+static bool stop_servers(uint64_t port, bool force, struct err *err)
 {
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 	bool found = false;
@@ -27,7 +44,7 @@ static bool stop_servers(uint64_t port, struct err *err)
 
 		if (port && !listens_on(client, port))
 			continue;
-		if (!client_stop(client, err))
+		if (!stop_client(client, force, err))
 			return false;
 		found = true;
 	}
@@ -37,18 +54,19 @@ static bool stop_servers(uint64_t port, struct err *err)
 	return true;
 }
 
-static bool stop_one(const char *name, struct err *err)
+static bool stop_one(const char *name, bool force, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_require(name, err);
+	AUTO(client_free) struct client *client = client_locate(name, err);
 	AUTO(strlist_release) struct strlist others = { 0 };
 
 	if (!client) {
-		err->hint[0] = '\0'; /* which would be to start one */
+		if (!name)
+			err->hint[0] = '\0'; /* which would be to start one */
 		return false;
 	}
-	if (!client_stop(client, err))
+	if (!stop_client(client, force, err))
 		return false;
-	if (!name && unnamed_list(&others, &(struct err){ 0 }) && others.count)
+	if (!client->name && unnamed_list(&others, &(struct err){ 0 }) && others.count)
 		report_note(
 			"%zu more from this directory still running; end all with: esq stop --all",
 			others.count);
@@ -59,6 +77,7 @@ static int stop_run(const struct args *args, struct err *err)
 {
 	const char *name = args_operand(args, 0);
 	bool all = args_flag(args, "all");
+	bool force = args_flag(args, "force");
 	uint64_t port = 0;
 
 	if (!args_uint(args, "port", 1, UINT16_MAX, &port, err))
@@ -66,7 +85,7 @@ static int stop_run(const struct args *args, struct err *err)
 	if ((name != NULL) + all + (port != 0) > 1)
 		return status_of(
 			err_set(err, ERR_USAGE, "give only one of NAME, --port and --all"));
-	return status_of(all || port ? stop_servers(port, err) : stop_one(name, err));
+	return status_of(all || port ? stop_servers(port, force, err) : stop_one(name, force, err));
 }
 
 const struct command cmd_stop = {
@@ -75,6 +94,7 @@ const struct command cmd_stop = {
 	.max_operands = 1,
 	.summary = "Stop a running sandbox",
 	.description =
+		"A named sandbox keeps its disk and checkpoints; its programs get SIGTERM first.\n"
 		"Without NAME, stops the `esq serve` that was started first in this directory.\n"
 		"Returns once its VM has ended and its port is free.",
 	.options =
@@ -82,6 +102,8 @@ const struct command cmd_stop = {
 			{ "port", 0, "N", "Stop this directory's server on that port" },
 			{ "all", 'a', NULL,
 			  "Stop all of this directory's servers, if there are any" },
+			{ "force", 'f', NULL,
+			  "Pull the plug: what the guest has not synced is lost" },
 			{ 0 },
 		},
 	.run = stop_run,

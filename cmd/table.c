@@ -7,7 +7,18 @@
 	ROW(cmd_connect) \
 	ROW(cmd_serve) \
 	ROW(cmd_mcp) \
+	ROW(cmd_create) \
+	ROW(cmd_start) \
 	ROW(cmd_stop) \
+	ROW(cmd_rm) \
+	ROW(cmd_recreate) \
+	ROW(cmd_ls) \
+	ROW(cmd_inspect) \
+	ROW(cmd_logs) \
+	ROW(cmd_save) \
+	ROW(cmd_checkpoint) \
+	ROW(cmd_revert) \
+	ROW(cmd_fork) \
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \
 	ROW(cmd_network) \

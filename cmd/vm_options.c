@@ -10,6 +10,7 @@
 
 const struct opt_group store_option_group = {
 	.title = "Cache and downloads",
+	.makes_vm = true,
 	.options =
 		(const struct opt[]){
 			{ "cache-dir", 0, "DIR", "Keep downloads and warm snapshots here",
@@ -24,6 +25,7 @@ const struct opt_group store_option_group = {
 
 const struct opt_group machine_option_group = {
 	.title = "Machine",
+	.makes_vm = true,
 	.options =
 		(const struct opt[]){
 			{ "cpus", 0, "N", "Virtual CPUs (default 2)" },
@@ -38,6 +40,7 @@ const struct opt_group machine_option_group = {
 
 const struct opt_group image_option_group = {
 	.title = "Image",
+	.makes_vm = true,
 	.options =
 		(const struct opt[]){
 			{ "image", 0, "IMAGE", "An image or a save to start from (default alpine)",
@@ -112,11 +115,8 @@ bool vm_options_from_args(struct vm_options *options, const struct args *args, s
 
 const struct opt *vm_option_given(const struct args *args)
 {
-	static const struct opt_group *const groups[] = { VM_OPTION_GROUPS };
-
 	for (size_t i = 0; i < args->given_count; i++)
-		for (size_t group = 0; group < ARRAY_SIZE(groups); group++)
-			if (args->given[i].group == groups[group])
-				return args->given[i].opt;
+		if (args->given[i].group && args->given[i].group->makes_vm)
+			return args->given[i].opt;
 	return NULL;
 }

@@ -5,10 +5,10 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --debug --help'
-		offer=(-W 'exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --debug --help'
 		offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
@@ -16,15 +16,59 @@ _esq_command() {
 		offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --max-processes --codex-pty --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --debug --help'
 		offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
 		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
+	'esq create')
+		path='esq create'
+		options='--json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
+		offer=(-W '') ;;
+	'esq start')
+		path='esq start'
+		options='--from --json --debug --help'
+		offer=(-W '') ;;
 	'esq stop')
 		path='esq stop'
-		options='--port --all --debug --help'
+		options='--port --all --force --debug --help'
+		offer=(-W '') ;;
+	'esq rm' | 'esq remove')
+		path='esq rm'
+		options='--force --debug --help'
+		offer=(-W '') ;;
+	'esq recreate')
+		path='esq recreate'
+		options='--force --json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
+		offer=(-W '') ;;
+	'esq ls' | 'esq list')
+		path='esq ls'
+		options='--all --running --json --debug --help'
+		offer=(-W '') ;;
+	'esq inspect')
+		path='esq inspect'
+		options='--json --debug --help'
+		offer=(-W '') ;;
+	'esq logs')
+		path='esq logs'
+		options='--follow --json --debug --help'
+		offer=(-W '') ;;
+	'esq save')
+		path='esq save'
+		options='--compress --json --debug --help'
+		offer=(-d) ;;
+	'esq checkpoint')
+		path='esq checkpoint'
+		options='--list --delete --json --debug --help'
+		offer=(-W '') ;;
+	'esq revert')
+		path='esq revert'
+		options='--disk-only --json --debug --help'
+		offer=(-W '') ;;
+	'esq fork')
+		path='esq fork'
+		options='--from --count --json --debug --help'
 		offer=(-W '') ;;
 	'esq image')
 		path='esq image'
@@ -129,7 +173,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--debug --help'
-		offer=(-W 'exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help') ;;
+		offer=(-W 'exec connect serve mcp create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -165,6 +209,7 @@ _esq_value() {
 	'esq exec --cache-dir') offer=(-d) ;;
 	'esq exec --index-url') offer=(-W '') ;;
 	'esq exec --wheel-dir') offer=(-d) ;;
+	'esq exec --save' | 'esq exec -o') offer=(-d) ;;
 	'esq connect --extension') offer=(-f) ;;
 	'esq connect --image') offer=(-d) ;;
 	'esq connect --packages') offer=(-W '') ;;
@@ -193,7 +238,6 @@ _esq_value() {
 	'esq connect --index-url') offer=(-W '') ;;
 	'esq connect --wheel-dir') offer=(-d) ;;
 	'esq serve --port') offer=(-W '') ;;
-	'esq serve --max-processes') offer=(-W '') ;;
 	'esq serve --write-setup') offer=(-d) ;;
 	'esq serve --image') offer=(-d) ;;
 	'esq serve --packages') offer=(-W '') ;;
@@ -221,6 +265,8 @@ _esq_value() {
 	'esq serve --cache-dir') offer=(-d) ;;
 	'esq serve --index-url') offer=(-W '') ;;
 	'esq serve --wheel-dir') offer=(-d) ;;
+	'esq serve --max-processes') offer=(-W '') ;;
+	'esq serve --save' | 'esq serve -o') offer=(-d) ;;
 	'esq mcp --image') offer=(-d) ;;
 	'esq mcp --packages') offer=(-W '') ;;
 	'esq mcp --run') offer=(-f) ;;
@@ -247,7 +293,65 @@ _esq_value() {
 	'esq mcp --cache-dir') offer=(-d) ;;
 	'esq mcp --index-url') offer=(-W '') ;;
 	'esq mcp --wheel-dir') offer=(-d) ;;
+	'esq create --image') offer=(-d) ;;
+	'esq create --packages') offer=(-W '') ;;
+	'esq create --run') offer=(-f) ;;
+	'esq create --mirror') offer=(-W '') ;;
+	'esq create --mirror-key') offer=(-f) ;;
+	'esq create --base-version') offer=(-W '') ;;
+	'esq create --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq create --proxy-config') offer=(-f) ;;
+	'esq create --upstream-proxy') offer=(-W '') ;;
+	'esq create --upstream-ca') offer=(-f) ;;
+	'esq create --network') offer=(-W 'none mounts-only full') ;;
+	'esq create --publish' | 'esq create -p') offer=(-W '') ;;
+	'esq create --guest-port' | 'esq create -g') offer=(-W '') ;;
+	'esq create --cpus') offer=(-W '') ;;
+	'esq create --memory') offer=(-W '') ;;
+	'esq create --disk-size') offer=(-W '') ;;
+	'esq create --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq create --boot-timeout') offer=(-W '') ;;
+	'esq create --mount-rw') offer=(-d) ;;
+	'esq create --mount-ro') offer=(-d) ;;
+	'esq create --mount' | 'esq create -v') offer=(-d) ;;
+	'esq create --hide') offer=(-W '') ;;
+	'esq create --guest-only') offer=(-W '') ;;
+	'esq create --cache-dir') offer=(-d) ;;
+	'esq create --index-url') offer=(-W '') ;;
+	'esq create --wheel-dir') offer=(-d) ;;
+	'esq create --max-processes') offer=(-W '') ;;
+	'esq start --from') offer=(-W '') ;;
 	'esq stop --port') offer=(-W '') ;;
+	'esq recreate --image') offer=(-d) ;;
+	'esq recreate --packages') offer=(-W '') ;;
+	'esq recreate --run') offer=(-f) ;;
+	'esq recreate --mirror') offer=(-W '') ;;
+	'esq recreate --mirror-key') offer=(-f) ;;
+	'esq recreate --base-version') offer=(-W '') ;;
+	'esq recreate --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq recreate --proxy-config') offer=(-f) ;;
+	'esq recreate --upstream-proxy') offer=(-W '') ;;
+	'esq recreate --upstream-ca') offer=(-f) ;;
+	'esq recreate --network') offer=(-W 'none mounts-only full') ;;
+	'esq recreate --publish' | 'esq recreate -p') offer=(-W '') ;;
+	'esq recreate --guest-port' | 'esq recreate -g') offer=(-W '') ;;
+	'esq recreate --cpus') offer=(-W '') ;;
+	'esq recreate --memory') offer=(-W '') ;;
+	'esq recreate --disk-size') offer=(-W '') ;;
+	'esq recreate --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq recreate --boot-timeout') offer=(-W '') ;;
+	'esq recreate --mount-rw') offer=(-d) ;;
+	'esq recreate --mount-ro') offer=(-d) ;;
+	'esq recreate --mount' | 'esq recreate -v') offer=(-d) ;;
+	'esq recreate --hide') offer=(-W '') ;;
+	'esq recreate --guest-only') offer=(-W '') ;;
+	'esq recreate --cache-dir') offer=(-d) ;;
+	'esq recreate --index-url') offer=(-W '') ;;
+	'esq recreate --wheel-dir') offer=(-d) ;;
+	'esq recreate --max-processes') offer=(-W '') ;;
+	'esq checkpoint --delete' | 'esq checkpoint -d') offer=(-W '') ;;
+	'esq fork --from') offer=(-W '') ;;
+	'esq fork --count' | 'esq fork -n') offer=(-W '') ;;
 	'esq image prepare --allow') offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq image prepare --upstream-proxy') offer=(-W '') ;;
 	'esq image prepare --upstream-ca') offer=(-f) ;;

@@ -9,7 +9,18 @@ _esq() {
 		'connect:Launch a coding agent with its commands running in a VM'
 		'serve:Serve a VM to coding agents and scripts over HTTP'
 		'mcp:Serve a VM to a Model Context Protocol client on stdio'
+		'create:Make a named sandbox that keeps its disk, and start it'
+		'start:Start a stopped sandbox'
 		'stop:Stop a running sandbox'
+		'rm:Remove sandboxes, with their disks and checkpoints'
+		'recreate:Remove a sandbox and make it afresh'
+		'ls:List the named sandboxes'
+		'inspect:Show a sandbox'\''s options, state and control socket'
+		'logs:Show a sandbox'\''s events, failures and guest console'
+		'save:Write a sandbox'\''s disk as a save, which --image and Quicksand load'
+		'checkpoint:Capture a sandbox'\''s memory, processes and disk, to come back to'
+		'revert:Return a sandbox to a checkpoint'
+		'fork:Clone a running sandbox, with its processes'
 		'image:Prepare, list, import and remove images and saves'
 		'doctor:Check that this machine can run VMs'
 		'network:Watch and change a sandbox'\''s network and ports'
@@ -31,7 +42,18 @@ _esq() {
 	connect) _esq_connect ;;
 	serve) _esq_serve ;;
 	mcp) _esq_mcp ;;
+	create) _esq_create ;;
+	start) _esq_start ;;
 	stop) _esq_stop ;;
+	rm | remove) _esq_rm ;;
+	recreate) _esq_recreate ;;
+	ls | list) _esq_ls ;;
+	inspect) _esq_inspect ;;
+	logs) _esq_logs ;;
+	save) _esq_save ;;
+	checkpoint) _esq_checkpoint ;;
+	revert) _esq_revert ;;
+	fork) _esq_fork ;;
 	image) _esq_image ;;
 	doctor) _esq_doctor ;;
 	network) _esq_network ;;
@@ -53,6 +75,7 @@ _esq_exec() {
 		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
 		'*--timeout=[Kill the command after this long]:SECONDS: ' \
 		{-n,--no-stdin}'[Leave stdin unread]' \
+		{-d,--detach}'[Leave it running, with no input or output]' \
 		'--fresh[Use a new VM even if one is running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
@@ -82,6 +105,8 @@ _esq_exec() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
+		'--compress[Make that save small, which takes longer]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -132,8 +157,6 @@ _esq_serve() {
 		'*--port=[Listen on this port, or any free one for 0 (default 8688)]:N: ' \
 		{-d,--detach}'[Run in the background; return once it is ready]' \
 		'--prepare-image[Only prepare the image, and exit]' \
-		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
-		'--codex-pty[Let Codex start commands in terminals]' \
 		'*--write-setup=[Only write a starter policy and the agents'\'' settings]:DIR:_files -/' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
@@ -163,6 +186,10 @@ _esq_serve() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'--codex-pty[Let Codex start commands in terminals]' \
+		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
+		'--compress[Make that save small, which takes longer]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -204,10 +231,169 @@ _esq_mcp() {
 		'*:argument: '
 }
 
+_esq_create() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'--codex-pty[Let Codex start commands in terminals]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_start() {
+	_arguments -s -S \
+		'*--from=[Go on from this checkpoint, as `esq revert` does]:TAG: ' \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
 _esq_stop() {
 	_arguments -s -S \
 		'*--port=[Stop this directory'\''s server on that port]:N: ' \
 		{-a,--all}'[Stop all of this directory'\''s servers, if there are any]' \
+		{-f,--force}'[Pull the plug\: what the guest has not synced is lost]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_rm() {
+	_arguments -s -S \
+		{-f,--force}'[Do not ask first]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_recreate() {
+	_arguments -s -S \
+		{-f,--force}'[Do not ask first]' \
+		'--json[Print the result as JSON]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'--codex-pty[Let Codex start commands in terminals]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_ls() {
+	_arguments -s -S \
+		{-a,--all}'[The stopped ones too]' \
+		'--running[Only the running ones, which is the default]' \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_inspect() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_logs() {
+	_arguments -s -S \
+		{-f,--follow}'[Go on until the sandbox stops]' \
+		'--json[Print each line as a JSON object]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_save() {
+	_arguments -s -S \
+		'--compress[Make it small, which takes longer]' \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
+_esq_checkpoint() {
+	_arguments -s -S \
+		{-l,--list}'[Show the tree of checkpoints]' \
+		'*'{-d+,--delete=}'[Remove that checkpoint; repeatable]:TAG: ' \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_revert() {
+	_arguments -s -S \
+		'--disk-only[Boot from its disk, for when its memory cannot load]' \
+		'--json[Print the result as JSON]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_fork() {
+	_arguments -s -S \
+		'*--from=[Clone this checkpoint, not the present]:TAG: ' \
+		'*'{-n+,--count=}'[Make N clones, named NEW-1 to NEW-N]:N: ' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -480,7 +666,7 @@ _esq_mount() {
 		{-r,--read-only}'[Refuse the guest'\''s writes]' \
 		'--preserve-paths[Show the mount at its host path too]' \
 		{-l,--list}'[List the mounts of the sandbox NAME]' \
-		'--json[Print the sandbox'\''s mounts as JSON]' \
+		'--json[Print the result as JSON]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -490,7 +676,7 @@ _esq_mount() {
 
 _esq_unmount() {
 	_arguments -s -S \
-		'--json[Print the sandbox'\''s mounts as JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -523,7 +709,7 @@ _esq_help() {
 	_arguments -s -S \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp stop image doctor network user mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

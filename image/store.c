@@ -46,6 +46,18 @@ static char *user_dir(const char *xdg_variable, const char *below_home, struct e
 	return path_absolute(path, err);
 }
 
+static char *state_dir(struct err *err)
+{
+	return user_dir("XDG_STATE_HOME", ".local/state", err);
+}
+
+char *store_state_path(const char *name, struct err *err)
+{
+	AUTO(free) char *state = state_dir(err);
+
+	return state ? path_join(state, name) : NULL;
+}
+
 static bool find_paths(struct store *store, const struct store_options *options, struct err *err)
 {
 	const char *cache = given_or_env(options->cache_dir, "ESQ_CACHE_DIR");
@@ -55,7 +67,7 @@ static bool find_paths(struct store *store, const struct store_options *options,
 		cache ? path_absolute(cache, err) : user_dir("XDG_CACHE_HOME", ".cache", err);
 	if (!store->cache)
 		return false;
-	store->state = user_dir("XDG_STATE_HOME", ".local/state", err);
+	store->state = state_dir(err);
 	if (!store->state)
 		return false;
 	store->wheel_dir = wheels ? path_absolute(wheels, err) : NULL;

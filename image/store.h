@@ -72,4 +72,7 @@ uint64_t store_sweep(const char *dir);
 /* Reads a JSON object of ours whose "version" is from 1 to newest. The caller frees it. */
 cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err);
 
+/* A path in the state folder, for the caller to free. */
+char *store_state_path(const char *name, struct err *err);
+
 #endif

@@ -4,13 +4,12 @@
 #include <sys/socket.h>
 
 #include "serve/errors.h"
-#include "serve/unnamed.h"
+#include "serve/owner.h"
 #include "util/clock.h"
 #include "util/text.h"
 
 #define READ_SIZE (16 * KIB)
 #define MAX_REPLY (256 * MIB)
-#define STOP_WAIT_MS 60000
 
 struct client *client_new(const char *owner_dir)
 {
@@ -32,36 +31,6 @@ void client_free(struct client *client)
 	if (client)
 		free(client->dir);
 	free(client);
-}
-
-bool client_find(const char *name, struct client **client, struct err *err)
-{
-	AUTO(strlist_release) struct strlist dirs = { 0 };
-	const char *from_environment = getenv("ESQ_SANDBOX");
-
-	*client = NULL;
-	if (!name && from_environment && *from_environment)
-		name = from_environment;
-	if (name) {
-		err_set(err, ERR_NOT_FOUND, "there is no sandbox named '%s'", name);
-		return name == from_environment ? err_hint(err, "unset ESQ_SANDBOX") : false;
-	}
-	if (!unnamed_list(&dirs, err))
-		return false;
-	if (dirs.count)
-		*client = client_new(dirs.items[0]);
-	return true;
-}
-
-struct client *client_require(const char *name, struct err *err)
-{
-	struct client *client;
-
-	if (client_find(name, &client, err) && !client) {
-		err_set(err, ERR_NOT_FOUND, "no sandbox is running in this directory");
-		err_hint(err, "start one: esq serve --detach");
-	}
-	return client;
 }
 
 static int client_connect(const struct client *client, struct err *err)
@@ -191,20 +160,21 @@ struct websocket *client_websocket(const struct client *client, const char *path
 	return NULL;
 }
 
-bool client_stop(const struct client *client, struct err *err)
+bool client_stop(const struct client *client, bool force, struct err *err)
 {
 	struct err failure = { 0 };
-	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(client, "POST", "/esq/v1/stop", NULL, &failure);
+	AUTO(cJSON_Delete) cJSON *reply = client_request(
+		client, "POST", force ? "/esq/v1/stop?force=1" : "/esq/v1/stop", NULL, &failure);
 
 	/* With no reply it may be ending already. */
-	if (owner_wait_for_end(client->dir, now_ms() + (reply ? STOP_WAIT_MS : 2000)))
+	if (owner_wait_for_end(client->dir, now_ms() + (reply ? CLIENT_STOP_WAIT_MS : 2000)))
 		return true;
 	if (!reply) {
 		*err = failure;
 		return false;
 	}
-	err_set(err, ERR_TIMEOUT, "the sandbox is still running after %d s", STOP_WAIT_MS / 1000);
+	err_set(err, ERR_TIMEOUT, "the sandbox is still running after %d s",
+		CLIENT_STOP_WAIT_MS / 1000);
 	return err_hint(err, "end it with: kill -9 %.0f",
 			cJSON_GetNumberValue(json_get(reply, "pid")));
 }

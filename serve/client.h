@@ -12,17 +12,25 @@
 
 struct client {
 	char *dir; /* the owner's (serve/owner.h); NULL if it is reached through a port */
+	const char *name; /* NULL unless it is a named sandbox */
 	struct loopback address;
 };
 
 /*
  * Finds the sandbox that a command means: name (which may be NULL), else ESQ_SANDBOX, else the
- * oldest `esq serve` running in this directory. True with *client NULL if it means none.
+ * oldest `esq serve` running in this directory. True with *client NULL if it means none. A
+ * stopped one is ERR_CONFLICT.
  */
 bool client_find(const char *name, struct client **client, struct err *err);
 
 /* The same for a command that cannot do without one. */
 struct client *client_require(const char *name, struct err *err);
+
+/* The same, but a stopped one will do. */
+struct client *client_locate(const char *name, struct err *err);
+
+/* name, or else the one that stands for it by default; NULL if there is none. */
+const char *client_default_name(const char *name);
 
 struct client *client_new(const char *owner_dir);
 
@@ -47,7 +55,9 @@ struct websocket *client_websocket(const struct client *client, const char *path
 struct process *client_spawn(const struct client *client, const struct process_spec *spec,
 			     struct err *err);
 
-/* Blocks until the owner has ended. */
-bool client_stop(const struct client *client, struct err *err);
+#define CLIENT_STOP_WAIT_MS 600000
+
+/* Blocks until the owner has ended. force skips the shutdown of the guest. */
+bool client_stop(const struct client *client, bool force, struct err *err);
 
 #endif

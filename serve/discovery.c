@@ -3,6 +3,7 @@
 #include "serve/routes.h"
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/text.h"
 #include "vm/mounts/mounts.h"
 
 static void describe_mounts(struct sandbox *sandbox, cJSON *object)
@@ -21,13 +22,15 @@ void describe_network(struct sandbox *sandbox, cJSON *object)
 		json_add_string(object, "proxyTransport", lost ? "disconnected" : "connected");
 }
 
-void describe_sandbox(struct sandbox *sandbox, cJSON *object)
+static void describe_sandbox(struct sandbox *sandbox, cJSON *object)
 {
 	const struct sandbox_info *info = sandbox_info(sandbox);
 
 	json_add_string(object, "status", "ready");
 	json_add_string(object, "backend", "quicksand");
 	json_add_string(object, "server", "esq " ESQ_VERSION);
+	if (info->name)
+		json_add_string(object, "name", info->name);
 	json_add_string(object, "architecture", info->image->arch->name);
 	json_add_string(object, "image", info->image->label);
 	json_add_string(object, "accelerator", info->accelerator);
@@ -36,6 +39,38 @@ void describe_sandbox(struct sandbox *sandbox, cJSON *object)
 	json_add_int(object, "activeCommands", sandbox_active_processes(sandbox));
 	describe_mounts(sandbox, object);
 	describe_network(sandbox, object);
+}
+
+cJSON *describe_server(struct server *server, struct sandbox *sandbox)
+{
+	cJSON *line = cJSON_CreateObject();
+
+	if (server_port(server))
+		json_add_string(line, "event", "listening");
+	server_describe(server, line);
+	describe_sandbox(sandbox, line);
+	if (json_get(line, "url") && network_proxy(sandbox_info(sandbox)->network)) {
+		AUTO(free) char *url = xasprintf("%s/proxy", json_string(json_get(line, "url")));
+
+		json_add_string(line, "proxyManagementUrl", url);
+	}
+	return line;
+}
+
+cJSON *describe_save(const char *path)
+{
+	cJSON *save = cJSON_CreateObject();
+
+	json_add_string(save, "path", path);
+	json_add_int(save, "bytes", (int64_t)tree_size(path));
+	return save;
+}
+
+bool mount_writes_to_host(const cJSON *mount)
+{
+	const char *mode = json_string(json_get(mount, "mode"));
+
+	return mode && streq(mode, "rw");
 }
 
 bool route_health(struct request *request, struct err *err)

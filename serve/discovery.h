@@ -2,11 +2,16 @@
 #ifndef ESQ_SERVE_DISCOVERY_H
 #define ESQ_SERVE_DISCOVERY_H
 
-#include "util/json.h"
-#include "vm/sandbox.h"
+#include "serve/server.h"
 
-/* Adds the fields of /health, which the `listening` line has too. */
-void describe_sandbox(struct sandbox *sandbox, cJSON *object);
+/* What /health and /esq/v1/status say, as one object. With a port, it is the `listening` line. */
+cJSON *describe_server(struct server *server, struct sandbox *sandbox);
+
+/* {"path", "bytes"}. */
+cJSON *describe_save(const char *path);
+
+/* For an item of /mounts: whether the guest's writes reach the host's folder. */
+bool mount_writes_to_host(const cJSON *mount);
 
 /* Those of them that are about the network. */
 void describe_network(struct sandbox *sandbox, cJSON *object);

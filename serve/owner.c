@@ -30,7 +30,7 @@ static struct owner *owner_new(const char *dir, int lock, int starter)
 	*owner = (struct owner){
 		.dir = xstrdup(dir),
 		.socket = path_join(dir, "socket"),
-		.log = path_join(dir, "log"),
+		.log = path_join(dir, OWNER_LOG),
 		.lock = lock,
 		.starter = starter,
 	};
@@ -39,7 +39,7 @@ static struct owner *owner_new(const char *dir, int lock, int starter)
 
 bool owner_is_alive(const char *dir)
 {
-	AUTO(free) char *path = path_join(dir, "lock");
+	AUTO(free) char *path = path_join(dir, OWNER_LOCK);
 	AUTO(close) int lock = open(path, O_RDONLY | O_CLOEXEC);
 
 	return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
@@ -47,7 +47,7 @@ bool owner_is_alive(const char *dir)
 
 struct owner *owner_claim(const char *dir, struct err *err)
 {
-	AUTO(free) char *path = path_join(dir, "lock");
+	AUTO(free) char *path = path_join(dir, OWNER_LOCK);
 
 	if (!make_dirs(dir, err))
 		return NULL;
@@ -65,6 +65,13 @@ struct owner *owner_claim(const char *dir, struct err *err)
 		}
 		poll(NULL, 0, RETRY_MS);
 	}
+}
+
+int owner_guard(const char *folder, struct err *err)
+{
+	AUTO(free) char *path = xasprintf("%s.lock", folder);
+
+	return make_dirs(folder, err) ? lock_file(path, LOCK_EX, err) : -1;
 }
 
 void owner_release(struct owner *owner)

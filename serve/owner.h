@@ -7,6 +7,9 @@
 
 #include "util/json.h"
 
+#define OWNER_LOG "log"
+#define OWNER_LOCK "lock"
+
 struct owner {
 	char *dir;
 	char *socket;
@@ -17,6 +20,12 @@ struct owner {
 
 /* Makes the directory if need be and takes its lock. ERR_CONFLICT if it has a living owner. */
 struct owner *owner_claim(const char *dir, struct err *err);
+
+/*
+ * Makes a folder of owners' directories, and returns a descriptor to hold while one is made or
+ * swept there; or it could be swept between its making and its locking.
+ */
+int owner_guard(const char *folder, struct err *err);
 
 /* Lets go of the lock and leaves the files. Accepts NULL. */
 void owner_release(struct owner *owner);

@@ -175,6 +175,22 @@ bool server_open_port(struct server *server, int socket, struct err *err)
 	return opened;
 }
 
+uint16_t server_port(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	uint16_t port = server->tcp ? server->port : 0;
+	pthread_mutex_unlock(&server->lock);
+	return port;
+}
+
+void server_close_port(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	struct listener *tcp = server->closing ? NULL : take_ptr(&server->tcp);
+	pthread_mutex_unlock(&server->lock);
+	listener_stop(tcp);
+}
+
 void server_describe(struct server *server, cJSON *object)
 {
 	pthread_mutex_lock(&server->lock);

@@ -27,6 +27,12 @@ int server_reserve_port(uint16_t port, struct err *err);
 /* Opens the reserved port and takes the socket. A second port is ERR_CONFLICT. */
 bool server_open_port(struct server *server, int socket, struct err *err);
 
+/* The open port, or 0. */
+uint16_t server_port(struct server *server);
+
+/* Ends its connections too. */
+void server_close_port(struct server *server);
+
 /* Adds pid, socket, ready and, if a port is open, url and pageUrl, which holds the page key. */
 void server_describe(struct server *server, cJSON *object);
 

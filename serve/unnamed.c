@@ -1,7 +1,6 @@
 #include "serve/unnamed.h"
 
 #include <inttypes.h>
-#include <sys/file.h>
 
 #include "image/store.h"
 #include "util/files.h"
@@ -9,11 +8,7 @@
 
 static char *servers_dir(struct err *err)
 {
-	AUTO(store_close) struct store store = { 0 };
-
-	if (!store_open(&store, &(struct store_options){ 0 }, err))
-		return NULL;
-	return path_join(store.state, "servers");
+	return store_state_path("servers", err);
 }
 
 /* How the names of this directory's owners start. Kept short, for other programs' socket paths. */
@@ -27,13 +22,7 @@ static char *name_prefix(void)
 static struct owner *claim_next(const char *prefix, struct err *err)
 {
 	AUTO(free) char *root = servers_dir(err);
-
-	if (!root || !make_dirs(root, err))
-		return NULL;
-
-	/* Or a directory could be swept between its making and its locking. */
-	AUTO(free) char *guard_path = xasprintf("%s.lock", root);
-	AUTO(close) int guard = lock_file(guard_path, LOCK_EX, err);
+	AUTO(close) int guard = root ? owner_guard(root, err) : -1;
 	AUTO(strlist_release) struct strlist names = { 0 };
 	uint64_t last = 0;
 
@@ -89,4 +78,43 @@ bool unnamed_list(struct strlist *dirs, struct err *err)
 			strlist_add(dirs, dir);
 	}
 	return true;
+}
+
+static bool was_killed(const char *dir)
+{
+	AUTO(free) char *lock = path_join(dir, OWNER_LOCK);
+
+	return path_exists(lock) && !owner_is_alive(dir);
+}
+
+void unnamed_sweep(void)
+{
+	struct err ignored;
+	AUTO(free) char *root = servers_dir(&ignored);
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+
+	if (!root || !store_list(root, &dirs, &ignored) || !dirs.count)
+		return;
+
+	AUTO(close) int guard = owner_guard(root, &ignored);
+
+	for (size_t i = 0; guard >= 0 && i < dirs.count; i++)
+		if (was_killed(dirs.items[i]))
+			remove_tree(dirs.items[i], &ignored);
+}
+
+void unnamed_remove(const struct owner *owner, bool keep_log)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	AUTO(free) char *lock = path_join(owner->dir, OWNER_LOCK);
+	struct err ignored;
+
+	/* The lock goes last, since whoever waits for our end then looks at what is left. */
+	list_dir_paths(owner->dir, "", &paths, &ignored);
+	for (size_t i = 0; i < paths.count; i++)
+		if (!streq(paths.items[i], lock) &&
+		    !(keep_log && streq(paths.items[i], owner->log)))
+			remove_tree(paths.items[i], &ignored);
+	unlink(lock);
+	rmdir(owner->dir);
 }

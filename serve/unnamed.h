@@ -17,4 +17,10 @@ struct owner *unnamed_claim_private(struct err *err);
 /* The directories of the living owners that were started in the current one, oldest first. */
 bool unnamed_list(struct strlist *dirs, struct err *err);
 
+/* Removes what killed owners left. */
+void unnamed_sweep(void);
+
+/* An owner's last act. A log that is kept stays until the next unnamed_claim. */
+void unnamed_remove(const struct owner *owner, bool keep_log);
+
 #endif

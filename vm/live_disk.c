@@ -1,13 +1,17 @@
 #include "vm/live_disk.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
 
 #include "image/layers.h"
 #include "image/qcow2.h"
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 
 #define OWN_LAYERS_LIMIT 16
+#define EARLIER_QEMU_WAIT_MS 15000
 
 bool live_disk_open_image(struct live_disk *disk, const struct image *image, struct err *err)
 {
@@ -26,13 +30,30 @@ bool live_disk_share_image(struct live_disk *disk, const struct live_disk *other
 	return true;
 }
 
+/* QEMU shares the lock, so it also shows that of a killed owner to have ended. */
+static bool lock_for_writing(int fd)
+{
+	int64_t deadline = now_ms() + EARLIER_QEMU_WAIT_MS;
+
+	while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK || !ms_until(deadline))
+			return false;
+		poll(NULL, 0, 5);
+	}
+	return true;
+}
+
 static int open_layer(const char *path, bool writable, struct err *err)
 {
-	int fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+	AUTO(close) int fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
 
-	if (fd < 0)
+	if (fd >= 0 && (!writable || lock_for_writing(fd)))
+		return take_fd(&fd);
+	if (errno == EWOULDBLOCK)
+		err_set(err, ERR_CONFLICT, "another process is writing %s", path);
+	else
 		err_sys(err, errno, "cannot open %s", path);
-	return fd;
+	return -1;
 }
 
 bool live_disk_add_dir(struct live_disk *disk, const char *dir, struct err *err)

@@ -44,6 +44,15 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 	return sandbox;
 }
 
+bool sandbox_check_options(const struct vm_options *options, struct err *err)
+{
+	AUTO(mounts_free) struct mounts *mounts = mounts_create(&options->mounts, err);
+	AUTO(network_destroy) struct network *network =
+		mounts ? network_create(&options->network, err) : NULL;
+
+	return network != NULL;
+}
+
 static bool find_parts(struct sandbox *sandbox, struct err *err)
 {
 	struct vm_options *options = &sandbox->options;
@@ -80,6 +89,7 @@ static void describe(struct sandbox *sandbox)
 
 	sandbox->default_cwd = xstrdup(first_mount ? first_mount : DEFAULT_CWD);
 	sandbox->info = (struct sandbox_info){
+		.name = sandbox->options.name,
 		.store = &sandbox->store,
 		.image = sandbox->image,
 		.network = sandbox->network,

@@ -10,6 +10,7 @@ struct sandbox;
 
 /* Fixed for the sandbox's life. */
 struct sandbox_info {
+	const char *name; /* NULL unless it is a named sandbox */
 	const struct store *store;
 	const struct image *image;
 	struct network *network;
@@ -18,6 +19,9 @@ struct sandbox_info {
 	const char *default_cwd;
 	const struct strlist *env; /* what every command gets */
 };
+
+/* Finds what is wrong with the mounts or the network, with no VM. */
+bool sandbox_check_options(const struct vm_options *options, struct err *err);
 
 /* Blocks until the guest takes commands. Downloads and boots only what is not cached. */
 struct sandbox *sandbox_start(const struct vm_options *options, struct err *err);

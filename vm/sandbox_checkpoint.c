@@ -99,6 +99,10 @@ static bool take(struct sandbox *sandbox, const char *tag, struct err *err)
 	if (!dir || !disk_read_position(home, &taking.parent, err))
 		return false;
 
+	/* So that the disk alone has every file, should the memory ever fail to load. */
+	if (!sandbox_task(sandbox, STRINGS("sync"), NULL, 0, NULL, &failure))
+		report_warning("before the checkpoint '%s': %s", tag, failure.message);
+
 	AUTO(close) int hold = store_ensure(dir, build_checkpoint, &taking, err);
 
 	free(taking.parent);

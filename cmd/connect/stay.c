@@ -163,7 +163,7 @@ static bool start_sandbox(struct stay *stay, const struct agent *agent, const st
 		return false;
 	if (visit(stay, client, err) && take_presence(stay, true, keep, err))
 		return true;
-	client_stop(client, &(struct err){ 0 });
+	client_stop(client, false, &(struct err){ 0 });
 	return false;
 }
 
@@ -237,7 +237,7 @@ static void stop_if_last(struct stay *stay)
 
 	/* The file is unlinked by --keep, and when the sandbox is stopped by other means. */
 	if (fstat(presence, &info) == 0 && info.st_nlink &&
-	    flock(presence, LOCK_EX | LOCK_NB) == 0 && !client_stop(stay->client, &err))
+	    flock(presence, LOCK_EX | LOCK_NB) == 0 && !client_stop(stay->client, false, &err))
 		report_warning("%s", err.message);
 }
 

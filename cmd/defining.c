@@ -1,0 +1,66 @@
+#include "cmd/defining.h"
+
+#include <time.h>
+
+#include "serve/codex/connection.h"
+#include "util/text.h"
+
+#define MAX_PROCESSES_LIMIT 256
+
+const struct opt_group server_option_group = {
+	.title = "Server",
+	.makes_vm = true,
+	.options =
+		(const struct opt[]){
+			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
+			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
+			{ 0 },
+		},
+};
+
+static const struct command stored_options = {
+	.name = "esq create",
+	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, NULL },
+};
+
+static bool is_kept(const struct given_opt *given)
+{
+	for (const struct opt_group *const *group = stored_options.groups; *group; group++)
+		if (given->group == *group)
+			return true;
+	return false;
+}
+
+bool definition_from_args(struct definition *definition, const struct args *args, struct err *err)
+{
+	definition->created_at = time(NULL);
+	definition->directory = getcwd(NULL, 0);
+	if (!definition->directory)
+		return err_sys(err, errno, "cannot find the current directory");
+	for (size_t i = 0; i < args->given_count; i++)
+		if (is_kept(&args->given[i]))
+			strlist_add_owned(&definition->options, given_opt_word(&args->given[i]));
+	return true;
+}
+
+bool server_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
+{
+	if (!vm_options_from_args(options, args, err))
+		return false;
+
+	uint64_t max_processes = options->max_processes;
+
+	if (!args_uint(args, "max-processes", 1, MAX_PROCESSES_LIMIT, &max_processes, err))
+		return false;
+	options->max_processes = (unsigned)max_processes;
+	if (args_flag(args, "codex-pty"))
+		codex_allow_terminals();
+	return true;
+}
+
+bool definition_to_options(const struct definition *definition, struct args *args,
+			   struct vm_options *options, struct err *err)
+{
+	return args_parse(args, &stored_options, strlist_vector(&definition->options), err) &&
+	       server_options_from_args(options, args, err);
+}

@@ -1,0 +1,24 @@
+/* From a command line to a sandbox's definition, and back to the options of its VM. */
+#ifndef ESQ_CMD_DEFINING_H
+#define ESQ_CMD_DEFINING_H
+
+#include "cmd/vm_options.h"
+#include "serve/definition.h"
+
+/* --max-processes, --codex-pty. */
+extern const struct opt_group server_option_group;
+
+/* The groups whose options a definition keeps. */
+#define DEFINING_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group
+
+/* A definition of now and here, with each of those options that was given. */
+bool definition_from_args(struct definition *definition, const struct args *args, struct err *err);
+
+/* The options borrow from args, which borrows from the definition. Release args in any case. */
+bool definition_to_options(const struct definition *definition, struct args *args,
+			   struct vm_options *options, struct err *err);
+
+/* Reads both VM_OPTION_GROUPS and server_option_group. */
+bool server_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
+
+#endif

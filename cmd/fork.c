@@ -1,0 +1,82 @@
+#include "serve/fork.h"
+
+#include <stdio.h>
+
+#include "cmd/output.h"
+#include "cmd/sandboxes.h"
+#include "serve/named.h"
+#include "util/report.h"
+
+static bool make_names(struct strlist *names, const struct args *args, struct err *err)
+{
+	uint64_t count = 0;
+
+	if (!args_uint(args, "count", 1, FORKS_MAX, &count, err))
+		return false;
+	if (!count)
+		strlist_add(names, last_operand(args));
+	for (unsigned number = 1; number <= count; number++)
+		strlist_printf(names, "%s-%u", last_operand(args), number);
+	return named_check_name(names->items[names->count - 1], err);
+}
+
+static cJSON *make_forks(const struct client *client, const struct strlist *names, const char *tag,
+			 struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = NULL;
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+
+	if (!claim_if_stopped(client, &owner, err))
+		return NULL;
+	if (owner && tag)
+		return fork_sandbox(
+			&(struct fork_order){ owner->dir, client->name, NULL, tag, names }, err);
+	if (owner) {
+		err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", client->name);
+		err_hint(err, "start it first, or fork a checkpoint with --from TAG");
+		return NULL;
+	}
+	json_add_strings(body, "names", strlist_vector(names));
+	if (tag)
+		json_add_string(body, "from", tag);
+	return client_request(client, "POST", "/esq/v1/fork", body, err);
+}
+
+static int fork_run(const struct args *args, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+	AUTO(client_free) struct client *client =
+		make_names(&names, args, err) ? client_locate(leading_name(args), err) : NULL;
+	AUTO(cJSON_Delete) cJSON *made =
+		client ? make_forks(client, &names, args_value(args, "from"), err) : NULL;
+	const cJSON *warning;
+
+	if (!made)
+		return -1;
+	cJSON_ArrayForEach(warning, json_get(made, "warnings"))
+		report_warning("%s", json_string(warning));
+	if (args_flag(args, "json"))
+		print_json(made);
+	for (size_t i = 0; !args_flag(args, "json") && i < names.count; i++)
+		puts(names.items[i]);
+	return 0;
+}
+
+const struct command cmd_fork = {
+	.name = "fork",
+	.operands = "[NAME] NEW",
+	.min_operands = 1,
+	.max_operands = 2,
+	.summary = "Clone a running sandbox, with its processes",
+	.description =
+		"Each clone is a named sandbox, with its own host name and randomness, and\n"
+		"outlives its parent. Clones share the memory and disk that none has changed.",
+	.options =
+		(const struct opt[]){
+			{ "from", 0, "TAG", "Clone this checkpoint, not the present" },
+			{ "count", 'n', "N", "Make N clones, named NEW-1 to NEW-N" },
+			JSON_OPTION,
+			{ 0 },
+		},
+	.run = fork_run,
+};

@@ -1,0 +1,179 @@
+/* esq ls and esq inspect. */
+#include "cmd/output.h"
+#include "cmd/sandboxes.h"
+#include "image/pin.h"
+#include "serve/named.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+
+/* Reads only files, so that a sandbox that is busy or damaged holds nothing up. */
+static cJSON *describe_files(const char *dir, const char *name)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(free) char *pin = pinned_image_dir(dir);
+	AUTO(free) char *disk = disk_dir(dir);
+	struct err problem = { 0 };
+	AUTO(image_close) struct image *image = name ? pin_open(pin, &problem) : NULL;
+	cJSON *row = cJSON_CreateObject();
+
+	definition_read(&definition, dir, &problem);
+	json_add_string(row, "name", name);
+	json_add_string(row, "status", owner_is_alive(dir) ? "running" : "stopped");
+	json_add_string(row, "project", definition.directory);
+	json_add_string(row, "image", image ? image->label : NULL);
+	json_add_string(row, "createdAt", format_time(definition.created_at).text);
+	json_add_string(row, "forkedFrom", definition.forked_from);
+	json_add_strings(row, "options", strlist_vector(&definition.options));
+	json_add_int(row, "diskBytes", (int64_t)tree_size(disk));
+	json_add_string(row, "path", dir);
+	if (problem.kind)
+		json_add_string(row, "problem", problem.message);
+	return row;
+}
+
+static void print_rows(const cJSON *rows)
+{
+	const char *const *keys =
+		STRINGS("name", "status", "image", "diskBytes", "createdAt", "project");
+	AUTO(strlist_release) struct strlist cells = { 0 };
+	const cJSON *row;
+
+	strlist_add_all(&cells, STRINGS("NAME", "STATUS", "IMAGE", "DISK", "CREATED", "PROJECT"));
+
+	size_t columns = cells.count;
+
+	cJSON_ArrayForEach(row, rows) {
+		for (size_t i = 0; i < columns; i++)
+			strlist_add_owned(&cells, field_text(json_get(row, keys[i])));
+		if (json_get(row, "problem"))
+			report_warning("%s", json_string(json_get(row, "problem")));
+	}
+	print_table(&cells, columns);
+}
+
+static int ls_run(const struct args *args, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	AUTO(cJSON_Delete) cJSON *rows = cJSON_CreateArray();
+	bool all = args_flag(args, "all") && !args_flag(args, "running");
+	size_t left_out = 0;
+
+	if (!named_list(&dirs, err))
+		return -1;
+	for (size_t i = 0; i < dirs.count; i++) {
+		if (all || owner_is_alive(dirs.items[i]))
+			json_add(rows, NULL,
+				 describe_files(dirs.items[i], path_name(dirs.items[i])));
+		else
+			left_out++;
+	}
+	if (args_flag(args, "json")) {
+		print_json(rows);
+		return 0;
+	}
+	if (rows->child)
+		print_rows(rows);
+	if (!dirs.count)
+		report_note("there are no sandboxes yet; `esq create NAME` makes one");
+	else if (left_out && !args_flag(args, "running"))
+		report_note("%zu stopped; `esq ls -a` shows all", left_out);
+	return 0;
+}
+
+const struct command cmd_ls = {
+	.name = "ls",
+	.alias = "list",
+	.summary = "List the named sandboxes",
+	.options =
+		(const struct opt[]){
+			{ "all", 'a', NULL, "The stopped ones too" },
+			{ "running", 0, NULL, "Only the running ones, which is the default" },
+			JSON_OPTION,
+			{ 0 },
+		},
+	.run = ls_run,
+};
+
+/* Its status stays "running", where /health says "ready". */
+static void add_answer(cJSON *details, const struct client *client, const char *path)
+{
+	AUTO(cJSON_Delete) cJSON *answer =
+		client_request(client, "GET", path, NULL, &(struct err){ 0 });
+	const cJSON *field;
+
+	cJSON_ArrayForEach(field, answer) {
+		if (cJSON_IsNull(json_get(details, field->string)))
+			cJSON_DeleteItemFromObjectCaseSensitive(details, field->string);
+		if (!json_get(details, field->string))
+			json_add(details, field->string, cJSON_Duplicate(field, true));
+	}
+}
+
+static void add_cell(struct strlist *cells, const char *label, char *text)
+{
+	if (!streq(text, "-"))
+		strlist_add_all(cells, STRINGS(label, text));
+	free(text);
+}
+
+static void print_details(const cJSON *details)
+{
+	static const char *const fields[][2] = {
+		{ "Name", "name" },         { "Status", "status" },
+		{ "Image", "image" },       { "Project", "project" },
+		{ "Created", "createdAt" }, { "Forked from", "forkedFrom" },
+		{ "Disk", "diskBytes" },    { "Accelerator", "accelerator" },
+		{ "Address", "url" },       { "Socket", "socket" },
+		{ "Path", "path" },         { "At checkpoint", "current" },
+		{ "Problem", "problem" },
+	};
+	AUTO(strlist_release) struct strlist cells = { 0 };
+	const cJSON *item;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		add_cell(&cells, fields[i][0], field_text(json_get(details, fields[i][1])));
+	add_cell(&cells, "Checkpoints",
+		 xasprintf("%d", cJSON_GetArraySize(json_get(details, "checkpoints"))));
+	cJSON_ArrayForEach(item, json_get(details, "options"))
+		add_cell(&cells, "Option", field_text(item));
+	cJSON_ArrayForEach(item, json_get(details, "mounts"))
+		add_cell(&cells, "Mount",
+			 xasprintf("%s at %s (%s)", json_string(json_get(item, "hostPath")),
+				   json_string(json_get(item, "guestPath")),
+				   json_string(json_get(item, "mode"))));
+	print_table(&cells, 2);
+}
+
+static int inspect_run(const struct args *args, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(args_operand(args, 0), err);
+	AUTO(cJSON_Delete) cJSON *history = client ? checkpoint_list(client->dir, err) : NULL;
+
+	if (!history)
+		return -1;
+
+	AUTO(cJSON_Delete) cJSON *details = describe_files(client->dir, client->name);
+
+	for (const char *const *key = STRINGS("checkpoints", "current"); *key; key++)
+		json_add(details, *key, cJSON_DetachItemFromObjectCaseSensitive(history, *key));
+	if (owner_is_alive(client->dir))
+		add_answer(details, client, "/esq/v1/status");
+	if (cJSON_IsTrue(json_get(details, "ready")))
+		add_answer(details, client, "/health");
+	if (args_flag(args, "json"))
+		print_json(details);
+	else
+		print_details(details);
+	return 0;
+}
+
+const struct command cmd_inspect = {
+	.name = "inspect",
+	.operands = "[NAME]",
+	.max_operands = 1,
+	.summary = "Show a sandbox's options, state and control socket",
+	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
+	.run = inspect_run,
+};

@@ -1,0 +1,25 @@
+/* Being a sandbox's owner: starting its VM, serving it, and ending it. */
+#ifndef ESQ_CMD_OWNING_H
+#define ESQ_CMD_OWNING_H
+
+#include "cmd/save_options.h"
+#include "serve/owner.h"
+
+#define NO_PORT (-1)
+
+struct ownership {
+	struct vm_options vm;
+	int port; /* to open and announce on stdout, or NO_PORT */
+	struct save_options save;
+};
+
+/* From here on, SIGINT, SIGTERM and SIGHUP end the serving, or during a start the program. */
+void owning_catch_signals(void);
+
+/* Starts the VM in the owner's directory, and serves it until a signal (true) or a failure. */
+bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err);
+
+/* The protocol promises bash. */
+void warn_of_missing_bash(const char *shell);
+
+#endif

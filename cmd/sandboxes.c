@@ -1,0 +1,109 @@
+#include "cmd/sandboxes.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cmd/output.h"
+#include "serve/named.h"
+#include "util/clock.h"
+
+/* Another command may start or stop the sandbox between our look and our act. */
+#define MAX_RACES 5
+
+const char *leading_name(const struct args *args)
+{
+	return args->operand_count > 1 ? args->operands[0] : NULL;
+}
+
+const char *last_operand(const struct args *args)
+{
+	return args->operands[args->operand_count - 1];
+}
+
+struct client *locate_named(const char *name, struct err *err)
+{
+	name = client_default_name(name);
+	if (name)
+		return client_locate(name, err);
+	err_set(err, ERR_USAGE, "no sandbox was named");
+	err_hint(err, "give its NAME, or set ESQ_SANDBOX; `esq ls -a` lists them");
+	return NULL;
+}
+
+bool claim_if_stopped(const struct client *client, struct owner **owner, struct err *err)
+{
+	*owner = client->name ? named_claim_stopped(client->dir, err) : NULL;
+	return *owner || !client->name || err->kind == ERR_CONFLICT;
+}
+
+bool start_claimed(const struct owner *owner, const char *checkpoint, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *announcement = named_start(owner, checkpoint, STDERR_FILENO, err);
+
+	return announcement != NULL;
+}
+
+bool ensure_running(const struct client *client, struct err *err)
+{
+	for (int races = 0; races < MAX_RACES; races++) {
+		AUTO(owner_release) struct owner *owner = NULL;
+
+		if (!claim_if_stopped(client, &owner, err))
+			return false;
+		if (owner)
+			return start_claimed(owner, NULL, err);
+
+		AUTO(cJSON_Delete) cJSON *health =
+			client_request(client, "GET", "/health", NULL, err);
+
+		if (health)
+			return true;
+		if (!owner_wait_for_end(client->dir, now_ms() + CLIENT_STOP_WAIT_MS))
+			break;
+	}
+	return false;
+}
+
+struct owner *stop_and_claim(const struct client *client, bool force, struct err *err)
+{
+	struct owner *owner = NULL;
+
+	for (int races = 0; races < MAX_RACES; races++)
+		if (!claim_if_stopped(client, &owner, err) || owner ||
+		    !client_stop(client, force, err))
+			break;
+	return owner;
+}
+
+bool confirm_removal(const struct args *args, const char *name, struct err *err)
+{
+	char answer[16];
+
+	if (args_flag(args, "force"))
+		return true;
+	if (!isatty(STDIN_FILENO)) {
+		err_set(err, ERR_USAGE,
+			"removing '%s' needs a yes, and there is no terminal to ask on", name);
+		return err_hint(err, "add --force");
+	}
+	fprintf(stderr, "Remove the sandbox '%s', with its disk and checkpoints? [y/N] ", name);
+	if (!fgets(answer, sizeof(answer), stdin))
+		answer[0] = '\0';
+	answer[strcspn(answer, " \r\n")] = '\0';
+	return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0 ||
+	       err_set(err, ERR_USAGE, "'%s' is left as it was", name);
+}
+
+void print_running(const struct args *args, const char *name)
+{
+	AUTO(cJSON_Delete) cJSON *result = cJSON_CreateObject();
+	cJSON *vm = json_add_object(result, "vm");
+
+	json_add_string(vm, "name", name);
+	json_add_string(vm, "status", "running");
+	if (args_flag(args, "json"))
+		print_json(result);
+	else
+		puts(name);
+}

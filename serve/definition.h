@@ -1,0 +1,28 @@
+/* How a sandbox was asked for, as kept in its directory: all that a start or a fork needs. */
+#ifndef ESQ_SERVE_DEFINITION_H
+#define ESQ_SERVE_DEFINITION_H
+
+#include "util/json.h"
+
+/* Zero is an empty one. */
+struct definition {
+	char *directory; /* where it was made, and where the options' relative paths start */
+	struct strlist options; /* each as --NAME or --NAME=VALUE */
+	char *forked_from; /* or NULL */
+	int64_t created_at;
+};
+
+bool definition_exists(const char *home);
+bool definition_read(struct definition *definition, const char *home, struct err *err);
+bool definition_write(const struct definition *definition, const char *home, struct err *err);
+
+/* After this the sandbox no longer exists, whatever else its directory has. */
+bool definition_remove(const char *home, struct err *err);
+
+/* Takes out every use of the option that word, --NAME or --NAME=VALUE, is a use of. */
+void definition_drop_option(struct definition *definition, const char *word);
+
+void definition_release(struct definition *definition);
+#define auto_definition_release definition_release
+
+#endif
