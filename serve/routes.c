@@ -18,6 +18,9 @@ static const struct route routes[] = {
 
 	{ "/page/xterm", "POST", ACCESS_PAGE_KEY, 0, route_xterm_fetch },
 	{ "/page/process", "GET", ACCESS_PAGE_KEY, 0, route_process },
+	{ "/page/checkpoints", "GET", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_checkpoint_list },
+	{ "/page/checkpoints", "POST", ACCESS_PAGE_KEY, 0, route_checkpoint_take },
+	{ "/page/revert", "POST", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_revert },
 	{ "/page/allow", "POST", ACCESS_PAGE_KEY, 0, route_network_allow },
 	{ "/esq/v1/network", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_status },
 	{ "/esq/v1/network/ports", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_publish },

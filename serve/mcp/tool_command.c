@@ -60,12 +60,20 @@ static bool run_command(struct tool_call *call, struct err *err)
 		return false;
 	json_bytes(json_get(call->arguments, "stdin"), &input);
 
+	bool background = cJSON_IsTrue(json_get(call->arguments, "background"));
+
+	if (background && (input.len || tool_count_argument(call, "timeout_seconds", 0)))
+		return err_set(err, ERR_INVALID, "background excludes stdin and timeout_seconds");
+
+	int64_t seconds =
+		background ? 0 : tool_count_argument(call, "timeout_seconds", DEFAULT_SECONDS);
 	const struct process_spec spec = {
 		.argv = STRINGS(shell, "-c", tool_name_argument(call, "command")),
 		.cwd = cwd,
 		.pipe_stdin = input.len > 0,
 		.merge_stderr = true,
-		.timeout_ms = tool_count_argument(call, "timeout_seconds", DEFAULT_SECONDS) * 1000,
+		.timeout_ms = seconds * 1000,
+		.detach = background,
 	};
 	struct excerpt excerpt = { 0 };
 	const struct run_io io = {
@@ -78,7 +86,9 @@ static bool run_command(struct tool_call *call, struct err *err)
 	struct process_result result;
 	bool ended = process_run(client_spawn(call->client, &spec, err), &io, &result, err);
 
-	if (ended)
+	if (ended && background)
+		tool_say(call, "[started in the background]");
+	else if (ended)
 		report_outcome(call, &excerpt, &result);
 	buf_release(&excerpt.head);
 	buf_release(&excerpt.tail);
@@ -91,7 +101,8 @@ const struct tool tool_run_command = {
 	.description =
 		"Runs a shell command in the VM and returns its output, stdout and stderr "
 		"together, and its exit status. Each call has a new shell and no terminal: files "
-		"stay, while variables, `cd` and background jobs do not. Of long output only the "
+		"stay, while variables, `cd` and jobs started with & do not. Of long output only "
+		"the "
 		"start and the end are returned.",
 	.arguments =
 		(const struct tool_argument[]){
@@ -101,6 +112,10 @@ const struct tool tool_run_command = {
 			{ "stdin", ARGUMENT_TEXT, false, "The command's input (default: none)" },
 			{ "timeout_seconds", ARGUMENT_COUNT, false,
 			  "When to kill the command (default: 120)", MAX_SECONDS },
+			{ "background", ARGUMENT_SWITCH, false,
+			  "Return at once and leave it running, as for a server. Its output is "
+			  "lost "
+			  "unless it goes to a file" },
 			{ 0 },
 		},
 	.destructive = true,

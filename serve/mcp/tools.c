@@ -8,7 +8,10 @@
 	ROW(tool_read_file) \
 	ROW(tool_write_file) \
 	ROW(tool_edit_file) \
-	ROW(tool_list_directory)
+	ROW(tool_list_directory) \
+	ROW(tool_checkpoint) \
+	ROW(tool_revert) \
+	ROW(tool_list_checkpoints)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct tool name;

@@ -23,6 +23,9 @@ TOOLS = [
     "write_file",
     "edit_file",
     "list_directory",
+    "checkpoint",
+    "revert",
+    "list_checkpoints",
 ]
 
 
@@ -154,6 +157,25 @@ def test_reading_long_odd_and_binary_files(session, server):
     assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", b"\x89PNG\r\n\0")
 
 
+def test_a_revert_brings_back_files_and_a_background_command(session, server):
+    session.call("write_file", path="/root/state", content="before")
+    session.call("run_command", command="exec sleep 4242", background=True)
+    session.call("checkpoint", tag="safe")
+    assert "safe" in session.call("checkpoint", tag="safe", fails=True)
+    session.call("run_command", command="rm /root/state; kill $(pidof sleep)")
+    in_flight = session.start("run_command", command="sleep 1000")
+    server.wait_for_commands(1)
+
+    assert "unsafe" in session.call("revert", tag="unsafe", fails=True)
+    session.call("revert", tag="safe")
+    assert in_flight.result().is_error and "revert" in in_flight.result().content[0].text
+    assert session.call("read_file", path="/root/state") == "before"
+    assert server.runs("sleep 4242")
+    listing = json.loads(session.call("list_checkpoints"))
+    assert [checkpoint["tag"] for checkpoint in listing["checkpoints"]] == ["safe"]
+    assert listing["current"] == "safe"
+
+
 def test_a_cancelled_call_is_killed_and_not_answered(server):
     process = server.esq.start("mcp", stdin=subprocess.PIPE)
     send_command(process, "slow", "sleep 1000")
@@ -179,6 +201,9 @@ def test_with_no_server_it_has_a_vm_of_its_own_until_the_client_leaves(esq):
     with connect(esq, "--image", "alpine", "--mount-rw", "project=.") as session:
         session.call("write_file", path="made.txt", content="in the guest")
         assert (esq.cwd / "made.txt").read_text() == "in the guest"
+        session.call("checkpoint", tag="made")
+        session.call("revert", tag="made")
+        assert session.call("read_file", path="made.txt") == "in the guest"
         assert "no sandbox is running" in esq.run("stop", check=False).stderr
     wait_until(lambda: not list(esq.state.glob("esq/servers/*")), "the VM to be discarded")
 

@@ -16,6 +16,9 @@ KEYED_ROUTES = [
     ("POST", "/page/xterm"),
     ("GET", "/page/process"),
     ("POST", "/page/allow"),
+    ("GET", "/page/checkpoints"),
+    ("POST", "/page/checkpoints"),
+    ("POST", "/page/revert"),
 ]
 
 
@@ -197,10 +200,47 @@ def test_vi_runs_in_the_shell_which_follows_the_window(terminal, server):
     server.wait_for_commands(1)
 
 
+def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
+    def take(tag):
+        terminal.get_by_label("Checkpoint name").fill(tag)
+        button(terminal, "Checkpoint").click()
+
+    def revert(tag, answer="Revert"):
+        button(terminal, f"Revert to {tag}").click()
+        button(terminal.get_by_role("dialog"), answer).click()
+
+    current = terminal.locator(".checkpoint[aria-current] b")
+    run(terminal, "uname -sr; head -n 3 /etc/os-release")
+    take("fresh")
+    expect(current).to_have_text("fresh")
+    run(terminal, "seq 1000 | sha256sum | tee result.txt")
+    take("results")
+    expect(current).to_have_text("results")
+    take("results")
+    expect(terminal.locator("#checkpoint-notice")).to_contain_text("results")
+    run(terminal, "rm -r result.txt /etc; cat result.txt", "exit 1")
+    take("broken")
+    expect(current).to_have_text("broken")
+
+    screen = open_shell(terminal)
+    revert("fresh", "Keep working")
+    revert("results")
+    expect(current).to_have_text("results")
+    expect(screen).to_contain_text("press Enter for a new shell")
+    terminal.get_by_role("tab", name="Commands").click()
+    assert run(terminal, "cat result.txt; ls /etc/apk").startswith("67d4ff71")
+    take("")
+    expect(current).to_have_text("step-4")
+    expect(terminal.locator("#tree > .checkpoint b")).to_have_text(["fresh", "results", "step-4"])
+    expect(terminal.locator("#tree > .branch b")).to_have_text(["broken"])
+    screenshot(terminal, "terminal")
+
+
 def test_without_the_key_only_the_plain_terminal_works(page, server):
     page.goto(server.url)
     page.get_by_role("tab", name="Shell").click()
     expect(page.locator("#view-notice")).to_contain_text("open the pageUrl")
+    expect(button(page, "Checkpoint")).to_be_disabled()
     assert run(page, "echo plain") == "plain\n"
 
 
