@@ -228,7 +228,8 @@ def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
     expect(current).to_have_text("results")
     expect(screen).to_contain_text("press Enter for a new shell")
     terminal.get_by_role("tab", name="Commands").click()
-    assert run(terminal, "cat result.txt; ls /etc/apk").startswith("67d4ff71")
+    assert run(terminal, "cat result.txt /etc/alpine-release").startswith("67d4ff71")
+    expect(terminal.locator(".note")).to_have_text(["Reverted to results"])
     take("")
     expect(current).to_have_text("step-4")
     expect(terminal.locator("#tree > .checkpoint b")).to_have_text(["fresh", "results", "step-4"])
@@ -254,6 +255,7 @@ def test_a_wrong_xterm_is_refused_and_the_page_says_why(page, serve, tmp_path):
 
     asked = []
     for name in ("wheels", "snapshots"):
+        (TEST_CACHE / "cache" / name).mkdir(parents=True, exist_ok=True)
         (tmp_path / name).symlink_to(TEST_CACHE / "cache" / name)
     with http.server.HTTPServer(("127.0.0.1", 0), Registry) as registry:
         threading.Thread(target=registry.serve_forever, daemon=True).start()

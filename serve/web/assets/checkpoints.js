@@ -1,8 +1,11 @@
 // The tree of checkpoints, with a button to take one and one to return to each.
 import { api, byId, element, formatTime, notify, onSubmit, poll } from "./page.js";
+import { addNote } from "./transcript.js";
 
 /** @typedef {{ tag: string, parent: string | null, createdAt: string, bytes: number }} Checkpoint */
 /** @typedef {{ checkpoints: Checkpoint[], current: string | null }} Listing */
+
+const REVERT = "/page/revert";
 
 const tree = byId("tree", HTMLElement);
 const tagBox = byId("tag", HTMLInputElement);
@@ -89,7 +92,8 @@ async function change(path, tag) {
   notify(notice, null);
   try {
     await api("POST", path, { tag });
-    tagBox.value = "";
+    if (path === REVERT) addNote(`Reverted to ${tag}`);
+    else tagBox.value = "";
   } catch (error) {
     notify(notice, error);
   }
@@ -101,7 +105,7 @@ async function change(path, tag) {
 function confirmRevert(tag) {
   byId("confirm-title", HTMLElement).textContent = `Revert to ${tag}?`;
   dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue && change("/page/revert", tag);
+  dialog.onclose = () => dialog.returnValue && change(REVERT, tag);
   dialog.showModal();
 }
 

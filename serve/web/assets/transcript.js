@@ -18,6 +18,18 @@ function following(change) {
   if (atEnd) log.scrollTop = log.scrollHeight;
 }
 
+/** @param {HTMLElement} entry */
+function append(entry) {
+  log.append(entry);
+  if (log.childElementCount > MAX_ENTRIES) log.firstElementChild?.remove();
+  log.scrollTop = log.scrollHeight;
+}
+
+/** @param {string} text what happened to the VM between two commands */
+export function addNote(text) {
+  append(element("p", "note", text));
+}
+
 export class Entry {
   /** @type {{ stream: string, text: string }[]} */
   #pieces = [];
@@ -34,9 +46,7 @@ export class Entry {
   constructor(command, cwd) {
     const heading = element("header", "", element("code", "", command));
     heading.append(element("span", "cwd", cwd), this.#badge);
-    log.append(element("article", "", heading, this.#output));
-    if (log.childElementCount > MAX_ENTRIES) log.firstElementChild?.remove();
-    log.scrollTop = log.scrollHeight;
+    append(element("article", "", heading, this.#output));
   }
 
   /**
@@ -85,6 +95,7 @@ export class Entry {
 
 export function transcriptText() {
   const entries = [...log.children].map((entry) => {
+    if (entry.matches(".note")) return `# ${entry.textContent}\n`;
     const [command, output, outcome] = ["code", ".output", ".badge"].map(
       (part) => entry.querySelector(part)?.textContent ?? "",
     );
