@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "cmd/output.h"
-#include "image/store.h"
 #include "serve/errors.h"
+#include "serve/named.h"
+#include "serve/unnamed.h"
 #include "util/clock.h"
-#include "util/files.h"
 #include "util/report.h"
 #include "vm/ports/sockets.h"
 
@@ -231,22 +231,12 @@ static void take_auth_port_from(const char *owner_dir, uint16_t host_port)
 
 static void take_auth_port_from_others(uint16_t host_port)
 {
-	AUTO(store_close) struct store store = { 0 };
-	struct err ignored;
+	AUTO(strlist_release) struct strlist dirs = { 0 };
 
-	if (!store_open(&store, &(struct store_options){ 0 }, &ignored))
-		return;
-	for (const char *const *kind = STRINGS("sandboxes", "servers"); *kind; kind++) {
-		AUTO(free) char *root = path_join(store.state, *kind);
-		AUTO(strlist_release) struct strlist names = { 0 };
-
-		list_dir(root, &names, &ignored);
-		for (size_t i = 0; i < names.count; i++) {
-			AUTO(free) char *dir = path_join(root, names.items[i]);
-
-			take_auth_port_from(dir, host_port);
-		}
-	}
+	named_list(&dirs, &(struct err){ 0 });
+	unnamed_list_all(&dirs, &(struct err){ 0 });
+	for (size_t i = 0; i < dirs.count; i++)
+		take_auth_port_from(dirs.items[i], host_port);
 }
 
 cJSON *open_auth_port(const struct client *client, uint16_t host_port, uint16_t guest_port,
@@ -298,7 +288,7 @@ const struct command network_status_command = {
 	.options =
 		(const struct opt[]){
 			{ "host-port", 0, "N", "Report on this auth port (default 1455)" },
-			{ "json", 0, NULL, "Print JSON" },
+			JSON_OPTION,
 			{ 0 },
 		},
 	.run = status_run,
@@ -316,7 +306,7 @@ const struct command network_forward_command = {
 			{ "name", 0, "NAME", "The sandbox, in place of the first operand" },
 			{ "detach", 'd', NULL, "Return at once, and leave the ports open" },
 			{ "close", 0, NULL, "Close these ports of the host instead" },
-			{ "json", 0, NULL, "Print the ports as JSON" },
+			JSON_OPTION,
 			{ 0 },
 		},
 	.run = forward_run,
@@ -333,7 +323,7 @@ const struct command network_auth_port_command = {
 			{ "guest-port", 0, "N",
 			  "Connect to this port of the guest (default 1455)" },
 			{ "replace", 0, NULL, "Take the port from another sandbox that has it" },
-			{ "json", 0, NULL, "Print the port as JSON" },
+			JSON_OPTION,
 			{ 0 },
 		},
 	.run = auth_port_run,

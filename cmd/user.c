@@ -67,7 +67,7 @@ static int list_run(const struct args *args, struct err *err)
 }
 
 static const struct opt json_option[] = {
-	{ "json", 0, NULL, "Print JSON" },
+	JSON_OPTION,
 	{ 0 },
 };
 

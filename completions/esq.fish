@@ -506,7 +506,7 @@ complete -c esq -n '__esq_in esq network' -l debug -d 'Show QEMU\'s command, eac
 complete -c esq -n '__esq_in esq network' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq network status' -l host-port -r -f -d 'Report on this auth port (default 1455)'
-complete -c esq -n '__esq_in esq network status' -l json -d 'Print JSON'
+complete -c esq -n '__esq_in esq network status' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq network status' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network status' -l help -s h -d 'Show this help'
 
@@ -524,14 +524,14 @@ complete -c esq -n '__esq_in esq network allow' -l help -s h -d 'Show this help'
 complete -c esq -n '__esq_in esq network forward' -l name -r -f -d 'The sandbox, in place of the first operand'
 complete -c esq -n '__esq_in esq network forward' -l detach -s d -d 'Return at once, and leave the ports open'
 complete -c esq -n '__esq_in esq network forward' -l close -d 'Close these ports of the host instead'
-complete -c esq -n '__esq_in esq network forward' -l json -d 'Print the ports as JSON'
+complete -c esq -n '__esq_in esq network forward' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq network forward' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network forward' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq network auth-port' -l host-port -r -f -d 'Listen on this port of 127.0.0.1 (default 1455)'
 complete -c esq -n '__esq_in esq network auth-port' -l guest-port -r -f -d 'Connect to this port of the guest (default 1455)'
 complete -c esq -n '__esq_in esq network auth-port' -l replace -d 'Take the port from another sandbox that has it'
-complete -c esq -n '__esq_in esq network auth-port' -l json -d 'Print the port as JSON'
+complete -c esq -n '__esq_in esq network auth-port' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq network auth-port' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network auth-port' -l help -s h -d 'Show this help'
 
@@ -544,7 +544,7 @@ complete -c esq -n '__esq_in esq user' -a ls -d 'List the users that are not the
 complete -c esq -n '__esq_in esq user' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user' -l help -s h -d 'Show this help'
 
-complete -c esq -n '__esq_in esq user add' -l json -d 'Print JSON'
+complete -c esq -n '__esq_in esq user add' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq user add' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user add' -l help -s h -d 'Show this help'
 
@@ -552,7 +552,7 @@ complete -c esq -n '__esq_in esq user rm' -l keep-home -d 'Leave the home direct
 complete -c esq -n '__esq_in esq user rm' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user rm' -l help -s h -d 'Show this help'
 
-complete -c esq -n '__esq_in esq user ls' -l json -d 'Print JSON'
+complete -c esq -n '__esq_in esq user ls' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq user ls' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user ls' -l help -s h -d 'Show this help'
 

@@ -565,7 +565,7 @@ _esq_network() {
 _esq_network_status() {
 	_arguments -s -S \
 		'*--host-port=[Report on this auth port (default 1455)]:N: ' \
-		'--json[Print JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -594,7 +594,7 @@ _esq_network_forward() {
 		'*--name=[The sandbox, in place of the first operand]:NAME: ' \
 		{-d,--detach}'[Return at once, and leave the ports open]' \
 		'--close[Close these ports of the host instead]' \
-		'--json[Print the ports as JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -605,7 +605,7 @@ _esq_network_auth-port() {
 		'*--host-port=[Listen on this port of 127.0.0.1 (default 1455)]:N: ' \
 		'*--guest-port=[Connect to this port of the guest (default 1455)]:N: ' \
 		'--replace[Take the port from another sandbox that has it]' \
-		'--json[Print the port as JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -639,7 +639,7 @@ _esq_user() {
 
 _esq_user_add() {
 	_arguments -s -S \
-		'--json[Print JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -655,7 +655,7 @@ _esq_user_rm() {
 
 _esq_user_ls() {
 	_arguments -s -S \
-		'--json[Print JSON]' \
+		'--json[Print the result as JSON]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '

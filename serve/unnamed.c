@@ -80,6 +80,13 @@ bool unnamed_list(struct strlist *dirs, struct err *err)
 	return true;
 }
 
+bool unnamed_list_all(struct strlist *dirs, struct err *err)
+{
+	AUTO(free) char *root = servers_dir(err);
+
+	return root && store_list(root, dirs, err);
+}
+
 static bool was_killed(const char *dir)
 {
 	AUTO(free) char *lock = path_join(dir, OWNER_LOCK);

@@ -17,6 +17,9 @@ struct owner *unnamed_claim_private(struct err *err);
 /* The directories of the living owners that were started in the current one, oldest first. */
 bool unnamed_list(struct strlist *dirs, struct err *err);
 
+/* The same from every directory, the private and the dead ones too. */
+bool unnamed_list_all(struct strlist *dirs, struct err *err);
+
 /* Removes what killed owners left. */
 void unnamed_sweep(void);
 
