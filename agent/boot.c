@@ -49,8 +49,6 @@ static void load_modules(void)
 
 static void enter_root_disk(void)
 {
-	for (int tries = 0; tries < 5000 && access(ROOT_DISK, F_OK) < 0; tries++)
-		usleep(2000);
 	mkdir("/disk", 0755);
 
 	/* Access times would turn every read into a journal write. */
@@ -125,12 +123,18 @@ static void make_usual_directories(void)
 	mkdir("/home/agent", 0755);
 }
 
-void boot(void)
+void boot_devices(void)
+{
+	mount_or_die("devtmpfs", "/dev", MS_NOSUID, "mode=755");
+	load_modules();
+	for (int tries = 0; tries < 5000 && access(ROOT_DISK, F_OK) < 0; tries++)
+		usleep(2000);
+}
+
+void boot_from_disk(void)
 {
 	const struct rlimit open_files = { .rlim_cur = 65536, .rlim_max = 1048576 };
 
-	mount_or_die("devtmpfs", "/dev", MS_NOSUID, "mode=755");
-	load_modules();
 	enter_root_disk();
 	grow_root();
 	mount_kernel_file_systems();

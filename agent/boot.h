@@ -1,7 +1,10 @@
+/* From the initramfs to a system that can run commands. A failure ends the guest. */
 #ifndef ESQ_AGENT_BOOT_H
 #define ESQ_AGENT_BOOT_H
 
-/* Takes the guest from the initramfs to its own disk, ready for commands. */
-void boot(void);
+/* Loads the drivers, and keeps nothing of the disk's content: a snapshot may go on with another. */
+void boot_devices(void);
+
+void boot_from_disk(void);
 
 #endif

@@ -60,13 +60,22 @@ static void end_programs(int signal)
 		usleep(5000);
 }
 
-/* Only what is committed as free can be trimmed. Trimming just saves space, so it may fail. */
+/*
+ * Trims the ranges on stdin. Trimming the whole disk would have the host note zeros for all of it.
+ * Only what is committed as free can be trimmed, and it just saves space, so it may fail.
+ */
 static void trim(int root)
 {
-	struct fstrim_range everything = { .len = UINT64_MAX };
+	char line[64];
 
 	syncfs(root);
-	ioctl(root, FITRIM, &everything);
+	while (fgets(line, sizeof(line), stdin)) {
+		char *rest;
+		uint64_t start = strtoull(line, &rest, 10) * MIB;
+		struct fstrim_range range = { start, strtoull(rest, NULL, 10) * MIB };
+
+		ioctl(root, FITRIM, &range);
+	}
 }
 
 int trim_task(int argc, char **argv)

@@ -13,12 +13,25 @@
 #include "mux/protocol.h"
 #include "util/clock.h"
 
+static void finish_boot(void)
+{
+	static bool finished;
+
+	if (finished)
+		return;
+	finished = true;
+	boot_from_disk();
+	relay_start();
+}
+
 /* Whatever the last host had open died with it. */
 static void start_epoch(struct mux *mux, const struct record *hello)
 {
 	AUTO(buf_release) struct buf answer = { 0 };
 
 	identity_renew(hello);
+	if (!record_number(hello, TAG_LEAVE_DISK))
+		finish_boot();
 	commands_drop(mux);
 	sockets_drop(mux);
 	mux_reset(mux);
@@ -121,11 +134,8 @@ static _Noreturn void serve(int port, int children)
 
 int main(void)
 {
-	boot();
+	boot_devices();
 	signal(SIGPIPE, SIG_IGN);
-
-	/* Processes that belong in the warm snapshot start here. */
-	relay_start();
 
 	int children = watch_children();
 

@@ -9,6 +9,8 @@
 #define CLUSTER_BITS 16
 #define CLUSTER ((uint64_t)1 << CLUSTER_BITS)
 #define BYTES_PER_L1_ENTRY (CLUSTER / 8 * CLUSTER)
+#define ENTRIES_PER_TABLE (CLUSTER / 8)
+#define ENTRY_OFFSET UINT64_C(0x00fffffffffffe00)
 #define FEATURE_DATA_FILE 4
 #define EXTENSION_BACKING_FORMAT 0xe2792aca
 #define MAX_BACKING_NAME 1023
@@ -92,6 +94,35 @@ bool qcow2_name_backing(int fd, const char *name, struct err *err)
 		pwrite_all(fd, name, len, name_offset) &&
 		pwrite_all(fd, fields, sizeof(fields), AT_BACKING_OFFSET)) ||
 	       err_sys(err, errno, "cannot write a disk layer");
+}
+
+static bool read_table(int fd, uint64_t offset, uint64_t *table, size_t entries)
+{
+	offset &= ENTRY_OFFSET;
+	return offset && pread(fd, table, entries * 8, (off_t)offset) == (ssize_t)(entries * 8);
+}
+
+void qcow2_mark_data(int fd, bool *marks)
+{
+	uint8_t header[HEADER_LENGTH];
+	uint64_t l1[QCOW2_MAX_BYTES / BYTES_PER_L1_ENTRY];
+	AUTO(free) uint64_t *l2 = xmalloc(CLUSTER);
+
+	if (pread(fd, header, sizeof(header), 0) != sizeof(header) ||
+	    load_be32(header + AT_CLUSTER_BITS) != CLUSTER_BITS)
+		return;
+
+	size_t tables = MIN(load_be32(header + AT_L1_ENTRIES), ARRAY_SIZE(l1));
+
+	if (!read_table(fd, load_be64(header + AT_L1_TABLE), l1, tables))
+		return;
+	for (size_t table = 0; table < tables; table++) {
+		if (!read_table(fd, load_be64(&l1[table]), l2, ENTRIES_PER_TABLE))
+			continue;
+		for (size_t entry = 0; entry < ENTRIES_PER_TABLE; entry++)
+			if (load_be64(&l2[entry]) & ENTRY_OFFSET)
+				marks[(table * BYTES_PER_L1_ENTRY + entry * CLUSTER) / MIB] = true;
+	}
 }
 
 bool qcow2_is_empty(int fd)

@@ -1,4 +1,4 @@
-/* The header of a qcow2 disk layer. QEMU does all other reading and writing. */
+/* The header and tables of a qcow2 disk layer. QEMU reads and writes all of its data. */
 #ifndef ESQ_IMAGE_QCOW2_H
 #define ESQ_IMAGE_QCOW2_H
 
@@ -11,6 +11,12 @@ bool qcow2_create(int fd, uint64_t virtual_bytes, struct err *err);
 
 /* For other programs: names a qcow2 file as the backing of a layer that qcow2_create made. */
 bool qcow2_name_backing(int fd, const char *name, struct err *err);
+
+/*
+ * Sets marks[n] where the layer itself stores data in the n-th MiB of the disk, as far as it can
+ * tell. marks covers QCOW2_MAX_BYTES.
+ */
+void qcow2_mark_data(int fd, bool *marks);
 
 /* Whether nothing was written to a layer that qcow2_create made. */
 bool qcow2_is_empty(int fd);

@@ -69,6 +69,7 @@ enum tag {
 	TAG_GID = 24,
 	TAG_HOME = 25,
 	TAG_SHELL = 26,
+	TAG_LEAVE_DISK = 27, /* in a HELLO: stay in the initramfs until the next one */
 };
 
 enum spawn_flag {

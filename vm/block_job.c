@@ -4,6 +4,7 @@
 
 #define JOB_ID "copy"
 
+/* A job that mirrors is "ready" once it has caught up, and would then go on for ever. */
 static bool wait_for_job(struct qmp *qmp, struct err *err)
 {
 	for (;; qmp_wait_for_change(qmp)) {
@@ -14,13 +15,14 @@ static bool wait_for_job(struct qmp *qmp, struct err *err)
 
 		if (!jobs)
 			return false;
-		if (!status)
-			return err_set(err, ERR_FAILED, "QEMU lost the job");
-		if (!streq(status, "concluded"))
-			continue;
-		if (!qmp_call(qmp, "job-dismiss", qmp_argument("id", JOB_ID), err))
+		if (failure || !status)
+			return err_set(err, ERR_FAILED, "%s",
+				       failure ? failure : "QEMU lost the job");
+		if (streq(status, "ready") &&
+		    !qmp_call(qmp, "block-job-cancel", qmp_argument("device", JOB_ID), err))
 			return false;
-		return !failure || err_set(err, ERR_FAILED, "%s", failure);
+		if (streq(status, "concluded"))
+			return qmp_call(qmp, "job-dismiss", qmp_argument("id", JOB_ID), err);
 	}
 }
 
@@ -31,15 +33,13 @@ static bool run_job(struct qmp *qmp, const char *command, cJSON *arguments, stru
 	return qmp_call(qmp, command, arguments, err) && wait_for_job(qmp, err);
 }
 
-bool block_stream(struct qmp *qmp, const char *top, const char *base, struct err *err)
+/* Unlike block-stream, this takes no time for the parts of the disk that no layer has. */
+bool block_commit(struct qmp *qmp, const char *top, const char *base, struct err *err)
 {
 	cJSON *arguments = qmp_argument("device", top);
 
 	json_add_string(arguments, "base-node", base);
-
-	/* Or the header would name a descriptor of this process. */
-	json_add_string(arguments, "backing-file", "");
-	return run_job(qmp, "block-stream", arguments, err);
+	return run_job(qmp, "block-commit", arguments, err) && block_flush(qmp, base, err);
 }
 
 bool block_compress(struct qmp *qmp, const char *layer, const char *target, struct err *err)

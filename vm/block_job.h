@@ -4,8 +4,8 @@
 
 #include "vm/qmp.h"
 
-/* Copies into top whatever lies between it and base. */
-bool block_stream(struct qmp *qmp, const char *top, const char *base, struct err *err);
+/* Copies into base all that the layers above it hold, up to top, and flushes it. */
+bool block_commit(struct qmp *qmp, const char *top, const char *base, struct err *err);
 
 /* Copies what one layer itself holds to the empty target, compressed, and flushes that. */
 bool block_compress(struct qmp *qmp, const char *layer, const char *target, struct err *err);

@@ -228,7 +228,7 @@ static bool wait_for_guest(struct link *link, int64_t deadline, struct err *err)
 					   err_set(err, ERR_TIMEOUT, "the guest does not answer"));
 }
 
-bool link_hello(struct link *link, const char *host_name, int64_t deadline,
+bool link_hello(struct link *link, const char *host_name, bool leave_disk, int64_t deadline,
 		struct guest_facts *facts, struct err *err)
 {
 	AUTO(buf_release) struct buf hello = { 0 };
@@ -240,6 +240,7 @@ bool link_hello(struct link *link, const char *host_name, int64_t deadline,
 	record_add(&hello, TAG_ENTROPY, entropy, sizeof(entropy));
 	record_add_number(&hello, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
 	record_add_string(&hello, TAG_HOST_NAME, host_name);
+	record_add_number(&hello, TAG_LEAVE_DISK, leave_disk);
 	record_end(&hello, start);
 
 	monitor_enter(&link->monitor);

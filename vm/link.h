@@ -28,7 +28,7 @@ struct link *link_start(int port, const struct link_events *events, struct err *
 void link_free(struct link *link);
 
 /* Starts an epoch, in which the guest has fresh randomness and the right time. Blocks. */
-bool link_hello(struct link *link, const char *host_name, int64_t deadline,
+bool link_hello(struct link *link, const char *host_name, bool leave_disk, int64_t deadline,
 		struct guest_facts *facts, struct err *err);
 
 /*

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/file.h>
 
 #include "image/layers.h"
@@ -9,6 +10,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "vm/merge.h"
 
 #define OWN_LAYERS_LIMIT 16
 #define EARLIER_QEMU_WAIT_MS 15000
@@ -127,7 +129,47 @@ bool live_disk_freeze(struct live_disk *disk, struct machine *machine, uint64_t 
 	return true;
 }
 
-bool live_disk_shorten(struct live_disk *disk, struct machine *machine, struct err *err)
+/* The merged layer takes the name of the highest that it stands for. */
+static bool write_merged(const struct merge *merge, int merged, const char *unfinished,
+			 const char *path, struct err *err)
+{
+	AUTO(free) char *dir = path_parent(path);
+
+	if (merged >= 0 && !merge_into(merge, merged, err))
+		return false;
+	if (merged < 0 || !os_sync(merged) || rename(unfinished, path) < 0)
+		return err_sys(err, errno, "cannot write %s", path);
+	return sync_path(dir, err);
+}
+
+static bool merge_frozen(struct live_disk *disk, struct machine *machine,
+			 const struct qemu_install *qemu, size_t own_kept, struct err *err)
+{
+	size_t kept = disk->image_layers + own_kept, frozen = disk->files.count - 1;
+	const struct merge merge = { qemu, { disk->files.fds, frozen }, kept };
+	const char *path = disk->paths.items[disk->paths.count - 2];
+	AUTO(free) char *dir = path_parent(path);
+	AUTO(free) char *unfinished = path_join(dir, ".merged");
+	AUTO(close) int merged = open(unfinished, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	if (!write_merged(&merge, merged, unfinished, path, err)) {
+		unlink(unfinished);
+		return false;
+	}
+	if (!machine_replace_layers(machine, kept, merged, err))
+		return false;
+	fdlist_remove(&disk->files, kept, frozen - kept - 1);
+	close(disk->files.fds[kept]);
+	disk->files.fds[kept] = take_fd(&merged);
+	while (disk->paths.count > own_kept + 2) {
+		unlink(disk->paths.items[own_kept]);
+		strlist_remove(&disk->paths, own_kept);
+	}
+	return true;
+}
+
+bool live_disk_shorten(struct live_disk *disk, struct machine *machine,
+		       const struct qemu_install *qemu, struct err *err)
 {
 	size_t frozen = disk->paths.count - 1;
 	AUTO(free) uint64_t *sizes = xcalloc(frozen + 1, sizeof(*sizes));
@@ -137,22 +179,22 @@ bool live_disk_shorten(struct live_disk *disk, struct machine *machine, struct e
 
 	size_t kept = layers_to_keep(sizes, frozen, OWN_LAYERS_LIMIT);
 
-	if (kept == frozen)
-		return true;
-	if (!machine_absorb_layers(machine, disk->image_layers + kept, err))
-		return false;
+	return kept == frozen || merge_frozen(disk, machine, qemu, kept, err);
+}
 
-	/* Until the top layer is safely on the host's disk, the files must stay beneath it. */
-	bool synced = machine_flush_disk(machine, err) &&
-		      (os_sync(top_file(disk)) || err_sys(err, errno, "cannot sync the disk"));
+void live_disk_add_used_ranges(const struct live_disk *disk, struct buf *ranges)
+{
+	AUTO(free) bool *used = xcalloc(QCOW2_MAX_BYTES / MIB + 1, sizeof(*used));
 
-	fdlist_remove(&disk->files, disk->image_layers + kept, frozen - kept);
-	while (disk->paths.count > kept + 1) {
-		if (synced)
-			unlink(disk->paths.items[kept]);
-		strlist_remove(&disk->paths, kept);
+	for (size_t i = 1; i < disk->files.count; i++)
+		qcow2_mark_data(disk->files.fds[i], used);
+	for (size_t first = 0, end = 0; end <= QCOW2_MAX_BYTES / MIB; end++) {
+		if (used[end])
+			continue;
+		if (first < end)
+			buf_printf(ranges, "%zu %zu\n", first, end - first);
+		first = end + 1;
 	}
-	return synced;
 }
 
 void live_disk_release(struct live_disk *disk)

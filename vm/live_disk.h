@@ -33,7 +33,11 @@ bool live_disk_freeze(struct live_disk *disk, struct machine *machine, uint64_t 
 		      struct err *err);
 
 /* Merges upper layers once there are so many that a restore would slow down. */
-bool live_disk_shorten(struct live_disk *disk, struct machine *machine, struct err *err);
+bool live_disk_shorten(struct live_disk *disk, struct machine *machine,
+		       const struct qemu_install *qemu, struct err *err);
+
+/* Appends a line "START LENGTH", in MiB, for each part where a layer above the base has data. */
+void live_disk_add_used_ranges(const struct live_disk *disk, struct buf *ranges);
 
 void live_disk_release(struct live_disk *disk);
 #define auto_live_disk_release live_disk_release

@@ -34,10 +34,17 @@ static void add_memory(struct qemu_command *command, const struct machine_spec *
 static void add_disk(struct qemu_command *command, unsigned index, const char *prefix,
 		     const struct fdlist *layers, bool durable)
 {
-	AUTO(free) char *top = xasprintf("%s%zu", prefix, layers->count - 1);
+	AUTO(free) char *below = NULL;
 
-	qemu_command_add_layers(command, prefix, layers, durable);
-	qemu_args_add_disk(&command->args, index, top);
+	for (size_t i = 0; i < layers->count; i++) {
+		char *node = xasprintf("%s%zu", prefix, i);
+		const struct qemu_layer layer = { node, below, i + 1 == layers->count, durable };
+
+		qemu_command_add_layer(command, &layer, layers->fds[i]);
+		free(below);
+		below = node;
+	}
+	qemu_args_add_disk(&command->args, index, below);
 }
 
 struct disk_node *machine_add_disk_node(struct machine *machine)
@@ -83,7 +90,8 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 
 static bool greet(struct machine *machine, const struct machine_spec *spec, struct err *err)
 {
-	return link_hello(machine->link, spec->host_name, spec->deadline, &machine->facts, err);
+	return link_hello(machine->link, spec->host_name, spec->leave_disk, spec->deadline,
+			  &machine->facts, err);
 }
 
 static void add_file(struct qemu_command *command, const char *option, int fd)
@@ -122,7 +130,7 @@ static bool add_kernel(struct qemu_command *command, const struct hardware *hard
 }
 
 struct machine *machine_boot(const struct machine_spec *spec, const struct image *image, int memory,
-			     bool shared, struct err *err)
+			     struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
 
@@ -130,7 +138,7 @@ struct machine *machine_boot(const struct machine_spec *spec, const struct image
 		err_sys(err, errno, "cannot make the guest's memory");
 		return NULL;
 	}
-	add_memory(&command, spec, memory, shared);
+	add_memory(&command, spec, memory, true);
 	if (!add_kernel(&command, spec->hardware, image, err))
 		return NULL;
 
@@ -139,10 +147,6 @@ struct machine *machine_boot(const struct machine_spec *spec, const struct image
 	if (!machine || greet(machine, spec, err))
 		return take_ptr(&machine);
 	qemu_explain(machine->qemu, err);
-	err_wrap(err, "cannot boot %s", image->label);
-	if (err->kind == ERR_TIMEOUT)
-		err_hint(err,
-			 "allow more time with --boot-timeout, or watch the boot with --debug");
 	return NULL;
 }
 
@@ -201,21 +205,22 @@ static void send_state(int state, int *incoming)
 	close_fd(incoming);
 }
 
-struct machine *machine_restore(const struct machine_spec *spec, const char *dir, struct err *err)
+static struct machine *restore(const struct machine_spec *spec, const char *dir,
+			       const struct memory *memory, int shared_copy, struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
-	AUTO(memory_close) struct memory *memory = memory_open(dir, pages_of(spec), err);
+	int mapped = shared_copy < 0 ? memory->base : shared_copy;
 	AUTO(free) char *state_path = path_join(dir, SNAPSHOT_STATE);
 	AUTO(fdlist_close) struct fdlist state = { 0 };
 
-	if (!memory || !fdlist_open(&state, STRINGS(state_path), err))
+	if (!fdlist_open(&state, STRINGS(state_path), err))
 		return NULL;
 
 	AUTO(close) int incoming = qemu_command_add_socket(&command, "-incoming", "fd:");
 
-	add_memory(&command, spec, memory->base, false);
+	add_memory(&command, spec, mapped, shared_copy >= 0);
 
-	AUTO(machine_free) struct machine *machine = launch(spec, &command, memory->base, err);
+	AUTO(machine_free) struct machine *machine = launch(spec, &command, mapped, err);
 
 	if (!machine)
 		return NULL;
@@ -227,6 +232,27 @@ struct machine *machine_restore(const struct machine_spec *spec, const char *dir
 	}
 	qemu_explain(machine->qemu, err);
 	return NULL;
+}
+
+struct machine *machine_restore(const struct machine_spec *spec, const char *dir, struct err *err)
+{
+	AUTO(memory_close) struct memory *memory = memory_open(dir, pages_of(spec), err);
+
+	return memory ? restore(spec, dir, memory, -1, err) : NULL;
+}
+
+struct machine *machine_restore_into(const struct machine_spec *spec, const char *dir, int memory,
+				     struct err *err)
+{
+	AUTO(memory_close) struct memory *saved = memory_open(dir, pages_of(spec), err);
+
+	if (ftruncate(memory, 0) < 0) {
+		err_sys(err, errno, "cannot make the guest's memory");
+		return NULL;
+	}
+	if (!saved || !copy_sparse(saved->base, memory, saved->pages * MEMORY_PAGE, err))
+		return NULL;
+	return restore(spec, dir, saved, memory, err);
 }
 
 void machine_free(struct machine *machine)

@@ -14,6 +14,7 @@ struct machine_spec {
 	const struct hardware *hardware;
 	const struct fdlist *disk; /* qcow2 layers, lowest first; the last is written */
 	const struct fdlist *scratch_disk; /* a second disk, or NULL */
+	bool leave_disk; /* the guest is not to read it yet, and runs no commands until it has */
 	bool durable; /* the guest's syncs reach the host's disk */
 	const char *host_name;
 	const struct link_events *events;
@@ -45,13 +46,16 @@ struct machine {
 /* The kernel modules that a boot loads. Ends with NULL. */
 extern const char *const machine_modules[];
 
-/* Boots the image's kernel on the empty file `memory`. If shared, the guest's memory stays in it.
- */
+/* Boots the image's kernel. The guest's memory is the empty file `memory`, and stays in it. */
 struct machine *machine_boot(const struct machine_spec *spec, const struct image *image, int memory,
-			     bool shared, struct err *err);
+			     struct err *err);
 
 /* Goes on from the snapshot in a directory. Its memory is mapped privately and never written. */
 struct machine *machine_restore(const struct machine_spec *spec, const char *dir, struct err *err);
+
+/* The same for a snapshot with no page files, but on a copy in `memory`, where it stays. */
+struct machine *machine_restore_into(const struct machine_spec *spec, const char *dir, int memory,
+				     struct err *err);
 
 /* Parks the link, stops the CPUs and writes out QEMU's disk caches; and the reverse. */
 bool machine_pause(struct machine *machine, struct err *err);
@@ -70,8 +74,8 @@ bool machine_flush_disk(struct machine *machine, struct err *err);
 /* Flushes the top layer, which is then never written again, and puts this empty one over it. */
 bool machine_push_layer(struct machine *machine, int layer, struct err *err);
 
-/* Copies all but the lowest `kept` layers into the top one, and lets go of them. Blocks. */
-bool machine_absorb_layers(struct machine *machine, size_t kept, struct err *err);
+/* Puts merged in the place of the layers between the lowest `kept` and the top one. */
+bool machine_replace_layers(struct machine *machine, size_t kept, int merged, struct err *err);
 
 /* Ends QEMU at once. Accepts NULL. */
 void machine_free(struct machine *machine);

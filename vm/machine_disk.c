@@ -17,10 +17,14 @@ static void drop_node(struct qmp *qmp, const struct disk_node *node)
 	qmp_call(qmp, "remove-fd", arguments, &ignored);
 }
 
-static bool open_node(struct machine *machine, int layer, struct disk_node *node, struct err *err)
+/* With a backing it is frozen. Without, it is for blockdev-snapshot to put on top. */
+static bool open_node(struct machine *machine, int file, struct disk_node *node,
+		      const struct disk_node *backing, struct err *err)
 {
 	struct qmp *qmp = qemu_qmp(machine->qemu);
-	AUTO(cJSON_Delete) cJSON *added = qmp_query(qmp, "add-fd", NULL, layer, err);
+	AUTO(cJSON_Delete) cJSON *added = qmp_query(qmp, "add-fd", NULL, file, err);
+	const struct qemu_layer layer = { node->name, backing ? backing->name : NULL, !backing,
+					  machine->durable };
 	int64_t fd;
 
 	if (!added)
@@ -28,15 +32,14 @@ static bool open_node(struct machine *machine, int layer, struct disk_node *node
 	if (!json_int(json_get(added, "fd"), 0, INT32_MAX, &fd) ||
 	    !json_int(json_get(added, "fdset-id"), 0, INT32_MAX, &node->fd_set))
 		return err_set(err, ERR_FAILED, "QEMU did not take the new disk layer");
-	return qmp_call(qmp, "blockdev-add",
-			qemu_layer_options(node->name, NULL, (int)fd, true, machine->durable), err);
+	return qmp_call(qmp, "blockdev-add", qemu_layer_options(&layer, (int)fd), err);
 }
 
 bool machine_push_layer(struct machine *machine, int layer, struct err *err)
 {
 	struct disk_node *node = machine_add_disk_node(machine);
 
-	if (open_node(machine, layer, node, err)) {
+	if (open_node(machine, layer, node, NULL, err)) {
 		cJSON *arguments = qmp_argument("node", node[-1].name);
 
 		json_add_string(arguments, "overlay", node->name);
@@ -54,17 +57,32 @@ bool machine_flush_disk(struct machine *machine, struct err *err)
 			   err);
 }
 
-bool machine_absorb_layers(struct machine *machine, size_t kept, struct err *err)
+static bool set_backing(struct machine *machine, const struct disk_node *top,
+			const struct disk_node *backing, struct err *err)
+{
+	const struct qemu_layer layer = { top->name, backing->name, true, machine->durable };
+	cJSON *arguments = cJSON_CreateObject();
+
+	json_add(json_add_array(arguments, "options"), NULL, qemu_layer_options(&layer, -1));
+	return qmp_call(qemu_qmp(machine->qemu), "blockdev-reopen", arguments, err);
+}
+
+bool machine_replace_layers(struct machine *machine, size_t kept, int merged, struct err *err)
 {
 	struct qmp *qmp = qemu_qmp(machine->qemu);
+	struct disk_node node = *machine_add_disk_node(machine);
 	struct disk_node *nodes = machine->nodes;
-	size_t top = machine->node_count - 1;
+	size_t top = --machine->node_count - 1;
 
-	if (!block_stream(qmp, nodes[top].name, nodes[kept - 1].name, err))
+	if (!open_node(machine, merged, &node, &nodes[kept - 1], err) ||
+	    !set_backing(machine, &nodes[top], &node, err)) {
+		drop_node(qmp, &node);
 		return false;
+	}
 	for (size_t i = top; i-- > kept;)
 		drop_node(qmp, &nodes[i]);
-	nodes[kept] = nodes[top];
-	machine->node_count = kept + 1;
+	nodes[kept] = node;
+	nodes[kept + 1] = nodes[top];
+	machine->node_count = kept + 2;
 	return true;
 }

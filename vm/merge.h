@@ -1,15 +1,22 @@
-/* Merging the upper layers of a disk into one. */
+/* Merging the upper layers of a disk into one. Both calls block, and sync nothing. */
 #ifndef ESQ_VM_MERGE_H
 #define ESQ_VM_MERGE_H
 
 #include "image/qemu_install.h"
 #include "util/fdlist.h"
 
-/*
- * Creates at path a layer that, over the lowest of the layers alone, gives the same disk as all of
- * them. None may change meanwhile. Its header names backing_name. Blocks, and syncs nothing.
- */
-bool merge_layers(const struct qemu_install *qemu, const struct fdlist *layers,
-		  const char *backing_name, const char *path, bool compress, struct err *err);
+/* None of the layers may change meanwhile. */
+struct merge {
+	const struct qemu_install *qemu;
+	struct fdlist layers; /* borrowed */
+	size_t kept; /* from 1 to all but one */
+};
+
+/* Fills the empty file out with a layer that, over the kept ones, gives the same disk as all. */
+bool merge_into(const struct merge *merge, int out, struct err *err);
+
+/* The same in a new file, whose header names backing_name for other programs. */
+bool merge_to_path(const struct merge *merge, const char *path, const char *backing_name,
+		   bool compress, struct err *err);
 
 #endif

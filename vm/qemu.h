@@ -25,13 +25,18 @@ int qemu_command_add_socket(struct qemu_command *command, const char *option, co
 /* The same for a character device of that id. */
 int qemu_command_add_chardev(struct qemu_command *command, const char *id);
 
-/* Adds a stack of qcow2 layers, lowest first, as the block nodes PREFIX0, PREFIX1 and so on. */
-void qemu_command_add_layers(struct qemu_command *command, const char *prefix,
-			     const struct fdlist *layers, bool durable);
+/* A qcow2 file as a block node. Without durable, nothing syncs. */
+struct qemu_layer {
+	const char *node;
+	const char *backing_node; /* or NULL */
+	bool writable, durable;
+};
 
-/* The options of one such node. Only the top layer is writable. Without durable, nothing syncs. */
-cJSON *qemu_layer_options(const char *node, const char *backing_node, int qemu_fd, bool writable,
-			  bool durable);
+void qemu_command_add_layer(struct qemu_command *command, const struct qemu_layer *layer, int fd);
+
+/* The node's options, for a file that QEMU has under that number; -1 if the node is open already.
+ */
+cJSON *qemu_layer_options(const struct qemu_layer *layer, int qemu_fd);
 
 void qemu_command_release(struct qemu_command *command);
 #define auto_qemu_command_release qemu_command_release

@@ -41,44 +41,48 @@ int qemu_command_add_chardev(struct qemu_command *command, const char *id)
 	return qemu_command_add_socket(command, "-chardev", prefix);
 }
 
-cJSON *qemu_layer_options(const char *node, const char *backing_node, int qemu_fd, bool writable,
-			  bool durable)
+static void add_file_options(cJSON *options, const char *node, int qemu_fd)
 {
 	AUTO(free) char *path = xasprintf("/dev/fd/%d", qemu_fd);
-	cJSON *layer = cJSON_CreateObject();
-	cJSON *file = json_add_object(layer, "file");
+	cJSON *file = json_add_object(options, "file");
 
-	json_add_string(layer, "driver", "qcow2");
-	json_add_string(layer, "node-name", node);
-
-	/* Always stated, even as null, so that the name in the header is never followed. */
-	json_add_string(layer, "backing", backing_node);
-	json_add_bool(layer, "read-only", !writable);
-	if (writable) {
-		json_add_string(layer, "discard", "unmap");
-		json_add_bool(json_add_object(layer, "cache"), "no-flush", !durable);
-	}
 	json_add_string(file, "driver", "file");
+	json_add_string(file, "node-name", node);
 	json_add_string(file, "filename", path);
 	json_add_string(file, "locking", "off");
-	return layer;
 }
 
-void qemu_command_add_layers(struct qemu_command *command, const char *prefix,
-			     const struct fdlist *layers, bool durable)
+cJSON *qemu_layer_options(const struct qemu_layer *layer, int qemu_fd)
 {
-	for (size_t i = 0; i < layers->count; i++) {
-		AUTO(free) char *node = xasprintf("%s%zu", prefix, i);
-		AUTO(free) char *below = i ? xasprintf("%s%zu", prefix, i - 1) : NULL;
-		int fd = qemu_command_add_fd(command, layers->fds[i]);
-		AUTO(cJSON_Delete) cJSON *options =
-			qemu_layer_options(node, below, fd, i + 1 == layers->count, durable);
-		struct buf text = { 0 };
+	AUTO(free) char *file_node = xasprintf("%s-file", layer->node);
+	cJSON *options = cJSON_CreateObject();
 
-		json_print(&text, options);
-		strlist_add(&command->args, "-blockdev");
-		strlist_add_owned(&command->args, buf_detach(&text));
+	json_add_string(options, "driver", "qcow2");
+	json_add_string(options, "node-name", layer->node);
+	if (qemu_fd < 0)
+		json_add_string(options, "file", file_node);
+	else
+		add_file_options(options, file_node, qemu_fd);
+
+	/* Always stated, even as null, so that the name in the header is never followed. */
+	json_add_string(options, "backing", layer->backing_node);
+	json_add_bool(options, "read-only", !layer->writable);
+	if (layer->writable) {
+		json_add_string(options, "discard", "unmap");
+		json_add_bool(json_add_object(options, "cache"), "no-flush", !layer->durable);
 	}
+	return options;
+}
+
+void qemu_command_add_layer(struct qemu_command *command, const struct qemu_layer *layer, int fd)
+{
+	AUTO(cJSON_Delete) cJSON *options =
+		qemu_layer_options(layer, qemu_command_add_fd(command, fd));
+	struct buf text = { 0 };
+
+	json_print(&text, options);
+	strlist_add(&command->args, "-blockdev");
+	strlist_add_owned(&command->args, buf_detach(&text));
 }
 
 void qemu_command_release(struct qemu_command *command)

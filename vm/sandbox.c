@@ -5,6 +5,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "vm/ports/spec.h"
 #include "vm/prepare.h"
 
 #define DEFAULT_CWD "/workspace"
@@ -46,9 +47,17 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 
 bool sandbox_check_options(const struct vm_options *options, struct err *err)
 {
+	struct network_options unbound = options->network;
+	struct port_spec port;
+
+	/* The sandbox that this one is to replace may hold the ports. */
+	for (; unbound.published && *unbound.published; unbound.published++)
+		if (!port_spec_publish(*unbound.published, &port, err))
+			return false;
+
 	AUTO(mounts_free) struct mounts *mounts = mounts_create(&options->mounts, err);
 	AUTO(network_destroy) struct network *network =
-		mounts ? network_create(&options->network, err) : NULL;
+		mounts ? network_create(&unbound, err) : NULL;
 
 	return network != NULL;
 }

@@ -2,10 +2,10 @@
 #include <fcntl.h>
 
 #include "image/checkpoint.h"
+#include "image/qcow2.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
-#include "util/report.h"
 #include "util/text.h"
 #include "vm/sandbox_private.h"
 #include "vm/warm.h"
@@ -69,69 +69,78 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 	};
 }
 
-static bool boot_cold(struct sandbox *sandbox, const struct fdlist *scratch_disk, struct err *err)
-{
-	const struct vm_options *options = &sandbox->options;
-	struct machine_spec spec = sandbox_machine_spec(sandbox, options->boot_timeout_ms);
-	AUTO(close) int memory =
-		os_unnamed_file(options->home ? options->home : sandbox->store.cache);
-
-	if (memory < 0)
-		return err_sys(err, errno, "cannot make the guest's memory");
-	spec.scratch_disk = scratch_disk;
-	sandbox->machine = machine_boot(&spec, sandbox->image, memory, false, err);
-	return sandbox->machine != NULL;
-}
-
 static bool boot_with_scratch_disk(struct sandbox *sandbox, uint64_t disk_bytes, struct err *err)
 {
 	const char *path = sandbox->options.scratch_disk;
+	struct machine_spec spec = sandbox_machine_spec(sandbox, sandbox->options.boot_timeout_ms);
 	AUTO(fdlist_close) struct fdlist scratch = { 0 };
+	AUTO(close) int memory = os_memory_file();
 
+	if (memory < 0)
+		return err_sys(err, errno, "cannot make the guest's memory");
 	fdlist_add(&scratch, open(path, O_RDWR | O_CLOEXEC));
 	if (scratch.fds[0] < 0)
 		return err_sys(err, errno, "cannot open %s", path);
-	return make_disk(sandbox, (struct new_disk){ NULL, disk_bytes }, err) &&
-	       boot_cold(sandbox, &scratch, err);
+	spec.scratch_disk = &scratch;
+	if (!make_disk(sandbox, (struct new_disk){ NULL, disk_bytes }, err))
+		return false;
+	sandbox->machine = machine_boot(&spec, sandbox->image, memory, err);
+	return sandbox->machine || explain_failed_boot(sandbox->image, err);
 }
 
-static bool restore(struct sandbox *sandbox, const struct warm *warm, uint64_t disk_bytes,
-		    struct err *err)
-{
-	const struct machine_spec spec = sandbox_machine_spec(sandbox, RESTORE_TIMEOUT_MS);
+struct starting {
+	struct sandbox *sandbox;
+	struct warm_spec warm;
+};
 
-	if (!make_disk(sandbox, (struct new_disk){ warm->layer, disk_bytes }, err) ||
-	    !(sandbox->machine = machine_restore(&spec, warm->dir, err)))
+static bool restore(const char *dir, void *context, struct err *err)
+{
+	const struct starting *starting = context;
+	const struct warm_spec *warm = &starting->warm;
+	struct sandbox *sandbox = starting->sandbox;
+	const struct machine_spec spec = sandbox_machine_spec(
+		sandbox, warm->kernel_only ? warm->boot_timeout_ms : RESTORE_TIMEOUT_MS);
+	AUTO(free) char *layer = path_join(dir, WARM_LAYER);
+
+	sandbox_forget_failure(sandbox);
+	if (!warm->kernel_only &&
+	    !make_disk(sandbox, (struct new_disk){ layer, warm->disk_bytes }, err))
 		return false;
-	sandbox->warm_dir = xstrdup(warm->dir);
+	sandbox->machine = machine_restore(&spec, dir, err);
+	if (!sandbox->machine)
+		return err_wrap(err, "cannot start the VM");
+	sandbox->warm_dir = xstrdup(dir);
 	return true;
 }
 
-static bool start_warm(struct sandbox *sandbox, uint64_t disk_bytes, struct err *err)
+static bool start_warm(struct sandbox *sandbox, uint64_t disk_bytes, bool kernel_only,
+		       struct err *err)
 {
-	const struct warm_spec spec = {
-		.store = &sandbox->store,
-		.qemu = sandbox->qemu,
-		.image = sandbox->image,
-		.hardware = &sandbox->hardware,
-		.disk_bytes = disk_bytes,
-		.boot_timeout_ms = sandbox->options.boot_timeout_ms,
+	struct starting starting = {
+		sandbox,
+		{
+			.store = &sandbox->store,
+			.qemu = sandbox->qemu,
+			.image = sandbox->image,
+			.hardware = &sandbox->hardware,
+			.disk_bytes = disk_bytes,
+			.boot_timeout_ms = sandbox->options.boot_timeout_ms,
+			.kernel_only = kernel_only,
+		},
 	};
 
-	for (bool rebuilt = false;; rebuilt = true) {
-		AUTO(warm_close) struct warm *warm = warm_open(&spec, err);
+	return warm_use(&starting.warm, restore, &starting, err);
+}
 
-		if (!warm)
-			return false;
-		if (restore(sandbox, warm, disk_bytes, err))
-			return true;
-		if (rebuilt || warm->just_built || err->sys_errno == ENOSPC)
-			return err_wrap(err, "cannot start the VM");
-		report_debug("the warm snapshot did not load: %s", err->message);
-		sandbox_forget_failure(sandbox);
-		if (!warm_discard(warm, err))
-			return false;
-	}
+static bool boot_kept_disk(struct sandbox *sandbox, const char *dir, struct err *err)
+{
+	struct live_disk *disk = &sandbox->disk;
+	uint64_t bytes;
+
+	return live_disk_open_image(disk, sandbox->image, err) &&
+	       live_disk_add_dir(disk, dir, err) &&
+	       qcow2_inspect(disk->files.fds[disk->files.count - 1], &bytes, err) &&
+	       (start_warm(sandbox, bytes, true, err) || explain_failed_boot(sandbox->image, err));
 }
 
 bool sandbox_boot(struct sandbox *sandbox, struct err *err)
@@ -144,12 +153,10 @@ bool sandbox_boot(struct sandbox *sandbox, struct err *err)
 		return live_disk_open_image(&sandbox->disk, sandbox->image, err) &&
 		       sandbox_load_checkpoint(sandbox, options->checkpoint, err);
 	if (kept_disk && path_exists(kept_disk))
-		return live_disk_open_image(&sandbox->disk, sandbox->image, err) &&
-		       live_disk_add_dir(&sandbox->disk, kept_disk, err) &&
-		       boot_cold(sandbox, NULL, err);
+		return boot_kept_disk(sandbox, kept_disk, err);
 	if (!choose_disk_size(sandbox, &disk_bytes, err))
 		return false;
 	if (options->scratch_disk)
 		return boot_with_scratch_disk(sandbox, disk_bytes, err);
-	return start_warm(sandbox, disk_bytes, err);
+	return start_warm(sandbox, disk_bytes, false, err);
 }

@@ -114,7 +114,7 @@ static bool take(struct sandbox *sandbox, const char *tag, struct err *err)
 
 	/* The checkpoint stands, whatever becomes of these. */
 	if (!disk_write_position(home, tag, &failure) ||
-	    !live_disk_shorten(&sandbox->disk, sandbox->machine, &failure))
+	    !live_disk_shorten(&sandbox->disk, sandbox->machine, sandbox->qemu, &failure))
 		report_warning("after the checkpoint '%s': %s", tag, failure.message);
 	report_event("took the checkpoint '%s'", tag);
 	return true;

@@ -8,8 +8,6 @@
 #include "vm/merge.h"
 #include "vm/sandbox_private.h"
 
-#define SHUTDOWN_TIMEOUT_MS 45000
-
 struct saving {
 	const struct qemu_install *qemu;
 	const struct image *image;
@@ -21,8 +19,8 @@ static bool write_layer(const char *path, void *context, struct err *err)
 {
 	const struct saving *saving = context;
 
-	return merge_layers(saving->qemu, &saving->layers, saving->image->layers.items[0], path,
-			    saving->compress, err);
+	return merge_to_path(&(struct merge){ saving->qemu, saving->layers, 1 }, path,
+			     saving->image->layers.items[0], saving->compress, err);
 }
 
 static bool write_save(struct saving saving, const char *target, bool last_use, struct err *err)
@@ -37,14 +35,23 @@ static struct saving saving_of(const struct sandbox *sandbox, bool compress)
 	return (struct saving){ sandbox->qemu, sandbox->image, sandbox->disk.files, compress };
 }
 
+/* Runs a task that trims, and flushes what it leaves. */
+static bool run_trimming(struct sandbox *sandbox, const char *task, struct err *err)
+{
+	struct process_spec spec = task_spec(STRINGS(task), true);
+	AUTO(buf_release) struct buf ranges = { 0 };
+
+	if (!machine_flush_disk(sandbox->machine, err))
+		return false;
+	live_disk_add_used_ranges(&sandbox->disk, &ranges);
+	spec.pipe_stdin = ranges.len > 0;
+	return task_run(sandbox_spawn(sandbox, &spec, err), ranges.data, ranges.len, NULL, err) &&
+	       machine_flush_disk(sandbox->machine, err);
+}
+
 bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
 {
-	struct process_spec task = task_spec(STRINGS("shutdown"), false);
-
-	task.timeout_ms = SHUTDOWN_TIMEOUT_MS;
-	return (task_run(sandbox_spawn(sandbox, &task, err), NULL, 0, NULL, err) &&
-		machine_pause(sandbox->machine, err) &&
-		machine_flush_disk(sandbox->machine, err)) ||
+	return (run_trimming(sandbox, "shutdown", err) && machine_pause(sandbox->machine, err)) ||
 	       err_wrap(err, "cannot shut the guest down");
 }
 
@@ -76,8 +83,7 @@ static bool save_running(struct sandbox *sandbox, const char *target, bool compr
 	/* The VM has its layers open, but a fork would look for them by name. */
 	if (replaces_own_image && !pin_create(sandbox->image, pin, err))
 		return false;
-	if (!sandbox_task(sandbox, STRINGS("trim"), NULL, 0, NULL, err) ||
-	    !machine_flush_disk(sandbox->machine, err) ||
+	if (!run_trimming(sandbox, "trim", err) ||
 	    !live_disk_freeze(&sandbox->disk, sandbox->machine, &(uint64_t){ 0 }, err))
 		return err_wrap(err, "cannot save to %s", target);
 
@@ -87,7 +93,7 @@ static bool save_running(struct sandbox *sandbox, const char *target, bool compr
 	saving.layers.count--;
 	if (!write_save(saving, target, replaces_own_image, err))
 		return false;
-	if (!live_disk_shorten(&sandbox->disk, sandbox->machine, &failure))
+	if (!live_disk_shorten(&sandbox->disk, sandbox->machine, sandbox->qemu, &failure))
 		report_warning("after the save: %s", failure.message);
 	report_event("saved to %s", target);
 	return true;

@@ -15,18 +15,41 @@
 #include "vm/run.h"
 
 #define WARM_FORMAT 1
-#define WARM_LAYER "disk.qcow2"
+#define MAX_KERNEL_FILE (512 * MIB)
 
 struct build {
 	const struct warm_spec *spec;
 	bool done;
 };
 
-static struct short_text make_key(const struct warm_spec *spec)
+struct booting {
+	struct machine_spec machine;
+	const struct warm_spec *spec;
+	const char *staging;
+	int memory;
+};
+
+/* By content, since imported images, saves and pins all have copies of one kernel. */
+static bool add_file_digest(struct strlist *parts, const char *path, struct err *err)
+{
+	AUTO(buf_release) struct buf content = { 0 };
+
+	if (!read_file(path, MAX_KERNEL_FILE, &content, err))
+		return false;
+	strlist_add(parts, short_digest(content.data, content.len).text);
+	return true;
+}
+
+static char *find_dir(const struct warm_spec *spec, struct err *err)
 {
 	AUTO(strlist_release) struct strlist parts = { 0 };
 
-	strlist_printf(&parts, "%d %s %s %s %llu", WARM_FORMAT, spec->image->id, spec->qemu->id,
+	if (!spec->kernel_only)
+		strlist_add(&parts, spec->image->id);
+	else if (!add_file_digest(&parts, spec->image->kernel, err) ||
+		 !add_file_digest(&parts, spec->image->initrd, err))
+		return NULL;
+	strlist_printf(&parts, "%d %s %s %llu", WARM_FORMAT, spec->qemu->id,
 		       short_digest(agent_blob, agent_blob_size).text,
 		       (unsigned long long)spec->disk_bytes);
 	qemu_args_add_hardware(&parts, spec->hardware);
@@ -34,13 +57,13 @@ static struct short_text make_key(const struct warm_spec *spec)
 	strlist_add_owned(&parts, qemu_args_kernel_line(spec->hardware));
 	strlist_add_all(&parts, machine_modules);
 
-	/* Even an emulated guest keeps time by the host's cycle counter, at the rate it measured.
-	 */
+	/* Even an emulated guest keeps time by the host's cycle counter, at the rate it saw. */
 	strlist_add_owned(&parts, os_cpu_identity());
 
 	AUTO(free) char *text = strlist_join(&parts, "\n");
 
-	return short_digest(text, strlen(text));
+	return xasprintf("%s/snapshots/%s", spec->store->cache,
+			 short_digest(text, strlen(text)).text);
 }
 
 /* What is in the guest's page cache now costs no disk read after each restore. */
@@ -74,28 +97,57 @@ static void raise_nic(struct machine *machine)
 		 &ignored);
 }
 
-static bool boot_and_pause(const struct warm_spec *spec, const struct fdlist *disk, int memory,
-			   const char *staging, struct err *err)
+bool explain_failed_boot(const struct image *image, struct err *err)
 {
-	const struct machine_spec machine_spec = {
-		.qemu = spec->qemu,
-		.hardware = spec->hardware,
-		.disk = disk,
-		.deadline = now_ms() + spec->boot_timeout_ms,
-	};
-	int64_t began = now_ms();
+	err_wrap(err, "cannot boot %s", image->label);
+	return err->kind == ERR_TIMEOUT &&
+	       err_hint(err, "allow more time with --boot-timeout, or watch the boot with --debug");
+}
+
+static bool pause_and_save(struct machine *machine, const char *staging, struct err *err)
+{
+	return (machine_pause(machine, err) && machine_save_devices(machine, staging, err)) ||
+	       qemu_explain(machine->qemu, err);
+}
+
+static bool boot_kernel(struct booting *booting, struct err *err)
+{
+	booting->machine.leave_disk = true;
+	booting->machine.deadline = now_ms() + booting->spec->boot_timeout_ms;
+
 	AUTO(machine_free) struct machine *machine =
-		machine_boot(&machine_spec, spec->image, memory, true, err);
+		machine_boot(&booting->machine, booting->spec->image, booting->memory, err);
+
+	return machine && pause_and_save(machine, booting->staging, err);
+}
+
+static bool boot_image(const char *kernel_dir, void *context, struct err *err)
+{
+	struct booting *booting = context;
+
+	booting->machine.deadline = now_ms() + booting->spec->boot_timeout_ms;
+
+	AUTO(machine_free) struct machine *machine =
+		machine_restore_into(&booting->machine, kernel_dir, booting->memory, err);
 
 	if (!machine)
 		return false;
-	report_debug("booted in %d ms", (int)(now_ms() - began));
-	if (spec->hardware->nic)
+	if (booting->spec->hardware->nic)
 		raise_nic(machine);
-	if (warm_up(machine, err) && machine_pause(machine, err) &&
-	    machine_save_devices(machine, staging, err))
-		return true;
-	return qemu_explain(machine->qemu, err);
+	if (!warm_up(machine, err))
+		return qemu_explain(machine->qemu, err);
+	return pause_and_save(machine, booting->staging, err);
+}
+
+static bool boot(struct booting *booting, struct err *err)
+{
+	struct warm_spec kernel = *booting->spec;
+
+	if (kernel.kernel_only)
+		return boot_kernel(booting, err);
+	kernel.kernel_only = true;
+	return warm_use(&kernel, boot_image, booting, err) ||
+	       explain_failed_boot(kernel.image, err);
 }
 
 static bool write_files(const struct warm_spec *spec, const char *staging, int memory,
@@ -126,46 +178,43 @@ static bool build_snapshot(const char *staging, void *context, struct err *err)
 
 	if (memory < 0)
 		return err_sys(err, errno, "cannot make the guest's memory");
-	report_debug("no warm snapshot yet: booting %s", spec->image->label);
-	if (!fdlist_open(&disk, strlist_vector(&spec->image->layers), err))
+	report_debug("no warm snapshot yet: booting %s%s",
+		     spec->kernel_only ? "the kernel of " : "", spec->image->label);
+	if (!spec->kernel_only && !fdlist_open(&disk, strlist_vector(&spec->image->layers), err))
 		return false;
 
 	int layer = create_file(layer_path, err);
+	struct booting booting = { { spec->qemu, spec->hardware, &disk }, spec, staging, memory };
 
 	fdlist_add(&disk, layer);
 	build->done = layer >= 0 && qcow2_create(layer, spec->disk_bytes, err) &&
-		      boot_and_pause(spec, &disk, memory, staging, err) &&
-		      write_files(spec, staging, memory, err);
+		      boot(&booting, err) && write_files(spec, staging, memory, err);
 	return build->done;
 }
 
-struct warm *warm_open(const struct warm_spec *spec, struct err *err)
+bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *context,
+	      struct err *err)
 {
-	AUTO(warm_close) struct warm *warm = xcalloc(1, sizeof(*warm));
-	struct build build = { .spec = spec };
+	AUTO(free) char *dir = find_dir(spec, err);
 
-	warm->dir = xasprintf("%s/snapshots/%s", spec->store->cache, make_key(spec).text);
-	warm->hold = store_ensure(warm->dir, build_snapshot, &build, err);
-	if (warm->hold < 0)
-		return NULL;
-	warm->just_built = build.done;
-	if (warm->just_built)
-		reclaim_old_snapshots(spec->store);
-	warm->layer = path_join(warm->dir, WARM_LAYER);
-	return take_ptr(&warm);
-}
+	for (bool discarded = false; dir; discarded = true) {
+		struct build build = { .spec = spec };
+		AUTO(close) int hold = store_ensure(dir, build_snapshot, &build, err);
 
-bool warm_discard(const struct warm *warm, struct err *err)
-{
-	return store_remove(warm->dir, true, err);
-}
+		if (hold < 0)
+			return false;
+		if (build.done)
+			reclaim_old_snapshots(spec->store);
+		if (restore(dir, context, err))
+			return true;
 
-void warm_close(struct warm *warm)
-{
-	if (!warm)
-		return;
-	close_fd(&warm->hold);
-	free(warm->dir);
-	free(warm->layer);
-	free(warm);
+		/* Neither a full disk nor a boot that takes too long is the snapshot's fault. */
+		if (discarded || build.done || err->sys_errno == ENOSPC ||
+		    (spec->kernel_only && err->kind == ERR_TIMEOUT))
+			return false;
+		report_debug("the warm snapshot did not load: %s", err->message);
+		if (!store_remove(dir, true, err))
+			return false;
+	}
+	return false;
 }

@@ -1,4 +1,7 @@
-/* The cache of freshly booted VMs, from which a start takes no boot. */
+/*
+ * The cache of freshly booted VMs, from which a start takes no boot. A snapshot of an image is made
+ * from one of its kernel, which has not yet read the disk and so can go on with any.
+ */
 #ifndef ESQ_VM_WARM_H
 #define ESQ_VM_WARM_H
 
@@ -12,22 +15,20 @@ struct warm_spec {
 	const struct hardware *hardware;
 	uint64_t disk_bytes;
 	int64_t boot_timeout_ms;
+	bool kernel_only;
 };
 
-struct warm {
-	char *dir;
-	char *layer; /* the qcow2 layer that the boot wrote over the image */
-	bool just_built;
-	int hold;
-};
+/* In an image's snapshot: the qcow2 layer that the boot wrote over the image. */
+#define WARM_LAYER "disk.qcow2"
 
-/* Finds the snapshot, or boots the image to make it. */
-struct warm *warm_open(const struct warm_spec *spec, struct err *err);
+/* Restores a machine from the snapshot in dir. */
+typedef bool warm_restore_fn(const char *dir, void *context, struct err *err);
 
-/* Removes a snapshot that did not load, so that the next warm_open makes it anew. */
-bool warm_discard(const struct warm *warm, struct err *err);
+/* Finds the snapshot or makes it, and calls restore. One that fails to load is made anew, once. */
+bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *context,
+	      struct err *err);
 
-void warm_close(struct warm *warm);
-DEFINE_AUTO(warm_close, struct warm *)
+/* Adds to an error that the image did not boot, and what may help. Returns false. */
+bool explain_failed_boot(const struct image *image, struct err *err);
 
 #endif
