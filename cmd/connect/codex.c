@@ -2,8 +2,6 @@
  * Codex takes the address of an exec-server from a variable. Its own sandbox is turned off for
  * that, so each way in which it could ignore the variable is closed here.
  */
-#include <sys/stat.h>
-
 #include "cmd/connect/agents.h"
 #include "util/child.h"
 #include "util/files.h"
@@ -49,11 +47,7 @@ static bool link_entry(const char *home, const char *mirror, const char *name, s
 {
 	AUTO(free) char *original = path_join(home, name);
 	AUTO(free) char *link = path_join(mirror, name);
-	struct stat info;
 
-	/* Codex saves some files by a rename, which leaves a copy that would then go stale. */
-	if (lstat(link, &info) == 0 && S_ISREG(info.st_mode) && !strstr(name, ".sqlite"))
-		unlink(link);
 	return symlink(original, link) == 0 || errno == EEXIST ||
 	       err_sys(err, errno, "cannot create %s", link);
 }

@@ -160,17 +160,23 @@ void reply_write_status(struct websocket *ws, const cJSON *request_id, const cha
 	rpc_reply(ws, request_id, result);
 }
 
+static bool takes_input(const struct codex_job *job)
+{
+	return job->process && job->stdin_open;
+}
+
 static void feed_input(struct codex_job *job)
 {
 	while (job->writes) {
 		struct buf *data = &job->writes->data;
+		bool open = takes_input(job);
 
-		if (job->stdin_open && data->len)
+		if (open && data->len)
 			buf_consume(data, process_write(job->process, data->data, data->len));
-		if (job->stdin_open && data->len)
+		if (open && data->len)
 			return;
 		reply_write_status(job->ws, job->writes->request_id,
-				   job->stdin_open ? "accepted" : "stdinClosed");
+				   open ? "accepted" : "stdinClosed");
 		drop_write(job);
 	}
 }
@@ -208,7 +214,7 @@ bool codex_job_write(struct codex_job *job, const cJSON *request_id, struct para
 	AUTO(buf_release) struct buf data = { 0 };
 	struct remembered_write hashes;
 
-	if (job->start_id || !job->stdin_open) {
+	if (job->start_id || !takes_input(job)) {
 		reply_write_status(job->ws, request_id, job->start_id ? "starting" : "stdinClosed");
 		return true;
 	}
@@ -295,7 +301,6 @@ static void report_end(struct codex_job *job, const struct process_event *event)
 		else
 			report_exit(job, EXIT_BACKEND_FAILED);
 	}
-	job->stdin_open = false;
 	buf_release(&job->write_ids);
 	process_free(take_ptr(&job->process));
 }

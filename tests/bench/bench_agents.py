@@ -2,28 +2,32 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 
 from harness import MACHINE, Bench, Row, Samples, seconds
-from serving import Server, start_server
+from serving import HANDSHAKE, Server, start_server
 
 PAIRS = 300
 
 
 def direct_call(server: Server) -> Callable[[], float]:
-    """Its clock stops at the result, which leaves out the closing handshake."""
+    """Prepared bytes on a bare socket, since a library's own time would flatter the prefix."""
+    handshake = server.encode("GET", "/exec/ws", headers=HANDSHAKE)
+    start = json.dumps(
+        {"type": "start", "command": "true", "cwd": str(server.esq.cwd), "stdin": False}
+    ).ljust(126)
+    frame = b"\x81\xfe" + len(start).to_bytes(2, "big") + bytes(4) + start.encode()
 
-    def call() -> float:
-        start = time.perf_counter()
-        with server.websocket("/exec/ws", compression=None) as ws:
-            ws.send('{"type": "start", "command": "true", "stdin": false}')
-            while (event := json.loads(ws.recv()))["type"] != "exit":
-                pass
-            assert event["exitCode"] == 0
-            return time.perf_counter() - start
+    def call() -> None:
+        with server.connect() as connection:
+            for request, awaited in (handshake, b"\r\n\r\n"), (frame, b'"exitCode":0'):
+                connection.sendall(request)
+                received = b""
+                while awaited not in received:
+                    received += (more := connection.recv(4096))
+                    assert more, received
 
-    return call
+    return lambda: seconds(call)
 
 
 def prefix_call(env: Mapping[str, str]) -> Callable[[], float]:

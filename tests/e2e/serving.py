@@ -18,6 +18,12 @@ from support import Esq, Word, wait_until
 
 PATIENCE = 120
 NO_BODY = object()
+HANDSHAKE = {
+    "Connection": "keep-alive, Upgrade",
+    "Upgrade": "WebSocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
+}
 
 
 @dataclass

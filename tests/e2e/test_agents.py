@@ -1,12 +1,19 @@
 """The real Codex and Claude Code, launched by `esq connect` and driven by a scripted model."""
 
+import fcntl
 import json
+import os
+import pty
+import select
 import socket
 import subprocess
+import termios
+import time
 
 import pytest
 
 from agents import Model, agent_environment
+from serving import PATIENCE
 
 RELEASES = ["pinned", pytest.param("newest", marks=pytest.mark.slow)]
 # The guest has no such file, so a command that prints this ran there.
@@ -155,6 +162,54 @@ def test_claude_runs_commands_and_its_cd_carries_over(esq, debian, project, rele
         assert json.loads((owner / ".claude/settings.json").read_text()) == content
     assert {path.name for path in project.iterdir()} == {".claude", "hook", "sub"}
     assert esq.run("stop", check=False).returncode == 1
+
+
+def converse_in_a_terminal(esq, words, env, model):
+    """Until the model has its results; then Ctrl-C, which is the agent's to act on."""
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (40, 120))
+    agent = esq.start(
+        *words,
+        env={**env, "TERM": "xterm"},
+        **dict.fromkeys(["stdin", "stdout", "stderr"], theirs),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    screen = b""
+    deadline = time.monotonic() + PATIENCE
+    while agent.poll() is None and time.monotonic() < deadline:
+        if select.select([ours], [], [], 0.1)[0]:
+            screen += (more := os.read(ours, 65_536))
+            os.write(ours, b"\33[1;1R" * more.count(b"\33[6n"))
+        elif model.results:
+            os.write(ours, b"\3")
+    os.close(ours)
+    os.close(theirs)
+    assert model.results and agent.poll() is not None, screen[-3000:]
+    assert "in the guest" in model.results[0]
+    assert esq.run("stop", check=False).returncode == 1
+
+
+@pytest.mark.slow
+def test_codex_in_a_terminal(esq, project):
+    with Model([exec_command(where(esq))]) as model:
+        trust = f'projects."{project}".trust_level = "trusted"\n'
+        codex_home(esq, model, {"config.toml": trust + codex_config(model)})
+        words = ("connect", "codex", "--image", "alpine", "--", "go")
+        converse_in_a_terminal(esq, words, agent_environment("codex", "pinned"), model)
+
+
+@pytest.mark.slow
+def test_claude_in_a_terminal(esq, debian, project):
+    past = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["the-login"]},
+        "projects": {str(project): {"hasTrustDialogAccepted": True}},
+    }
+    (esq.home / ".claude.json").write_text(json.dumps(past))
+    with Model([{"command": where(esq)}]) as model:
+        words = ("connect", "claude", "--image", debian(esq), "--", *CLAUDE_PRINT[1:])
+        converse_in_a_terminal(esq, words, claude_environment(model, "pinned"), model)
 
 
 @pytest.mark.slow

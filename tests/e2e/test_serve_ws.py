@@ -11,16 +11,10 @@ from contextlib import suppress
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from serving import PATIENCE, read_reply
+from serving import HANDSHAKE, PATIENCE, read_reply
 from support import wait_until
 
 CHUNK = 32_768
-HANDSHAKE = {
-    "Connection": "keep-alive, Upgrade",
-    "Upgrade": "WebSocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
-}
 
 
 @pytest.fixture(scope="module")

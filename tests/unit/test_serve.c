@@ -54,7 +54,7 @@ TEST(a_browser_passes_only_with_its_own_origin_and_the_whole_token)
 	assert_false(admits(&good, ACCESS_PROGRAMS, &tokens));
 	for (int round = 0; round < ROUNDS; round++) {
 		struct headers headers = good;
-		size_t which = random_below(good.count);
+		size_t which = (size_t)round % good.count;
 		AUTO(free) char *value = mutated(good.items[which].value);
 
 		headers.items[which].value = value;
