@@ -195,7 +195,8 @@ def test_codex_in_a_terminal(esq, project):
     with Model([exec_command(where(esq))]) as model:
         trust = f'projects."{project}".trust_level = "trusted"\n'
         codex_home(esq, model, {"config.toml": trust + codex_config(model)})
-        words = ("connect", "codex", "--image", "alpine", "--", "go")
+        # With a model that it knows, it would first offer a newer one.
+        words = ("connect", "codex", "--image", "alpine", "--", "-m", "my-model", "go")
         converse_in_a_terminal(esq, words, agent_environment("codex", "pinned"), model)
 
 
