@@ -112,11 +112,6 @@ static bool plan_launch(struct launch *launch, const struct agent *agent, const 
 {
 	const struct target target = { stay->project, stay->status, stay->health };
 
-	if (agent->needs_port && !json_string(json_get(stay->status, "url"))) {
-		err_set(err, ERR_CONFLICT, "%s needs a TCP port, and the sandbox has none open",
-			agent->name);
-		return err_hint(err, "open one: esq serve NAME");
-	}
 	strlist_add(&launch->argv, agent->name);
 	strlist_add_all(&launch->argv, args->rest);
 	return agent->configure(launch, &target, args, err);

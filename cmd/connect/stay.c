@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "cmd/sandboxes.h"
 #include "cmd/vm_options.h"
 #include "serve/path_map.h"
 #include "serve/unnamed.h"
@@ -12,7 +13,7 @@
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 
-/* In the directory of an owner that is to end with its last stay. */
+/* In the directory of an owner that is to end, or close its port, with its last stay. */
 #define PRESENCE_FILE "agents.lock"
 
 static void forget_sandbox(struct stay *stay)
@@ -178,11 +179,35 @@ static bool find_unnamed(struct stay *stay, const struct strlist *dirs)
 	return false;
 }
 
+static bool open_port(struct stay *stay, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+
+	json_add_int(body, "port", 0);
+	cJSON_Delete(stay->status);
+	stay->status = client_request(stay->client, "POST", "/esq/v1/port", body, err);
+	return stay->status != NULL;
+}
+
+static bool join_named(struct stay *stay, const char *name, const struct agent *agent, bool keep,
+		       struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(name, err);
+
+	if (!client || !ensure_running(client, err) || !visit(stay, take_ptr(&client), err))
+		return false;
+	if (!agent->needs_port)
+		return true;
+
+	bool closed = !json_get(stay->status, "url");
+
+	return (!closed || open_port(stay, err)) && take_presence(stay, closed, keep, err);
+}
+
 static bool arrive(struct stay *stay, const struct agent *agent, const struct args *args, bool keep,
 		   struct err *err)
 {
 	AUTO(strlist_release) struct strlist unnamed = { 0 };
-	AUTO(client_free) struct client *meant = NULL;
 	const struct opt *vm_option = vm_option_given(args);
 	const char *name = args_operand(args, 1);
 
@@ -193,10 +218,10 @@ static bool arrive(struct stay *stay, const struct agent *agent, const struct ar
 	}
 	if (vm_option)
 		return start_sandbox(stay, agent, args, keep, err);
-	if (!client_find(name, &meant, err) || !unnamed_list(&unnamed, err))
+	if (client_default_name(name))
+		return join_named(stay, name, agent, keep, err);
+	if (!unnamed_list(&unnamed, err))
 		return false;
-	if (meant && !strlist_contains(&unnamed, meant->dir))
-		return visit(stay, take_ptr(&meant), err);
 	if (find_unnamed(stay, &unnamed))
 		return take_presence(stay, false, keep, err);
 	return start_sandbox(stay, agent, args, keep, err);
@@ -228,23 +253,41 @@ struct stay *stay_begin(const struct agent *agent, const struct args *args, bool
 	return gate >= 0 && arrive(stay, agent, args, keep, err) ? take_ptr(&stay) : NULL;
 }
 
-static void stop_if_last(struct stay *stay)
+static bool close_port(const struct client *client, struct err *err)
 {
-	struct err err = { 0 };
-	AUTO(close) int gate = lock_file(stay->gate, LOCK_EX, &err);
+	AUTO(free) char *presence = path_join(client->dir, PRESENCE_FILE);
+
+	unlink(presence);
+	if (!owner_is_alive(client->dir))
+		return true;
+
+	AUTO(cJSON_Delete) cJSON *status = client_request(client, "DELETE", "/esq/v1/port", NULL, err);
+
+	return status != NULL;
+}
+
+static bool depart(struct stay *stay, struct err *err)
+{
+	AUTO(close) int gate = lock_file(stay->gate, LOCK_EX, err);
 	AUTO(close) int presence = take_fd(&stay->presence);
 	struct stat info;
 
-	/* The file is unlinked by --keep, and when the sandbox is stopped by other means. */
-	if (fstat(presence, &info) == 0 && info.st_nlink &&
-	    flock(presence, LOCK_EX | LOCK_NB) == 0 && !client_stop(stay->client, false, &err))
-		report_warning("%s", err.message);
+	if (gate < 0)
+		return false;
+
+	/* The file is unlinked by --keep, and when a server is stopped by other means. */
+	if (fstat(presence, &info) < 0 || !info.st_nlink || flock(presence, LOCK_EX | LOCK_NB) < 0)
+		return true;
+	return stay->client->name ? close_port(stay->client, err)
+				  : client_stop(stay->client, false, err);
 }
 
 void stay_end(struct stay *stay)
 {
-	if (stay->presence >= 0)
-		stop_if_last(stay);
+	struct err err;
+
+	if (stay->presence >= 0 && !depart(stay, &err))
+		report_warning("%s", err.message);
 	forget_sandbox(stay);
 	free(stay->gate);
 	free(stay->project);

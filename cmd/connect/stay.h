@@ -1,6 +1,6 @@
 /*
  * An agent's stay in a sandbox that has the project at its own path. A sandbox that was started for
- * a stay ends with the last one.
+ * a stay ends with the last one, and so does a port that was opened for one.
  */
 #ifndef ESQ_CMD_CONNECT_STAY_H
 #define ESQ_CMD_CONNECT_STAY_H
@@ -13,7 +13,7 @@ struct stay {
 	struct client *client;
 	cJSON *status, *health;
 	char *gate; /* a lock that keeps the project's arrivals and departures apart */
-	int presence; /* a shared lock, if the sandbox ends with its last stay; else -1 */
+	int presence; /* a shared lock, if something ends with the last stay; else -1 */
 };
 
 /* Finds or starts a sandbox. With keep, one that it starts or joins is left running. */

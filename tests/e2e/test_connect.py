@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -97,6 +98,24 @@ def test_a_server_of_the_users_own_is_reused_if_it_has_the_project(esq, serve):
         *("--sandbox-url", server.url, "--sandbox-cwd", str(esq.cwd), "-p", "a b"),
     ]
     assert len(servers(esq)) == 2
+
+
+def test_a_named_sandbox_is_started_and_has_a_port_only_while_one_is_needed(esq, install, tmp_path):
+    install("pi", 'curl -sS --noproxy "*" "$6/health"; echo "$6"')
+    esq.run("create", "box", *ALPINE, "--mount-rw", ".", "--preserve-paths")
+    try:
+        esq.run("stop", "box")
+        assert esq.run("connect", "claude", "box", "--", "hostname").stdout == "box\n"
+        env = {"ESQ_SANDBOX": "box", "ESQ_PI_EXTENSION": tmp_path}
+        health, url = esq.run("connect", "pi", env=env).stdout.splitlines()
+        assert json.loads(health)["status"] == "ready"
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
+        elsewhere = esq.run("connect", "claude", "box", cwd=tmp_path, check=False)
+        assert elsewhere.returncode == 1 and str(tmp_path) in elsewhere.stderr
+        esq.run("exec", "box", "--", "true")
+    finally:
+        esq.run("rm", "--force", "box")
 
 
 def test_refusals_name_the_cause_and_leave_no_sandbox(esq, install):
