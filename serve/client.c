@@ -117,10 +117,14 @@ cJSON *client_request(const struct client *client, const char *method, const cha
 		return NULL;
 	if (body)
 		json_print(&text, body);
-	buf_printf(&request,
-		   "%s %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
-		   "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-		   method, path, text.len, buf_str(&text));
+	buf_printf(&request, "%s %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n", method,
+		   path);
+
+	/* Some servers refuse a GET that declares a body, even an empty one. */
+	if (!streq(method, "GET"))
+		buf_printf(&request, "Content-Type: application/json\r\nContent-Length: %zu\r\n",
+			   text.len);
+	buf_printf(&request, "\r\n%s", buf_str(&text));
 
 	unsigned status = exchange_heads(socket, &request, &reply, err);
 

@@ -261,7 +261,8 @@ static bool close_port(const struct client *client, struct err *err)
 	if (!owner_is_alive(client->dir))
 		return true;
 
-	AUTO(cJSON_Delete) cJSON *status = client_request(client, "DELETE", "/esq/v1/port", NULL, err);
+	AUTO(cJSON_Delete) cJSON *status =
+		client_request(client, "DELETE", "/esq/v1/port", NULL, err);
 
 	return status != NULL;
 }
