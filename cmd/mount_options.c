@@ -13,6 +13,9 @@ const struct opt_group mount_option_group = {
 			  "Share a directory, at /mnt/NAME or GUEST; repeatable",
 			  COMPLETE_DIRECTORY },
 			{ "mount-ro", 0, MOUNT, "The same, read-only", COMPLETE_DIRECTORY },
+			{ "mount-cow", 0, MOUNT, "The same, but changes wait for esq apply",
+			  COMPLETE_DIRECTORY },
+			{ "cow-owner", 0, "UID", "Let this guest user write to --mount-cow too" },
 			{ "mount", 'v', MOUNT, "The same as --mount-rw", COMPLETE_DIRECTORY },
 			{ "preserve-paths", 0, NULL, "Show each mount at its host path too" },
 			{ 0 },
@@ -31,14 +34,14 @@ const struct opt_group mount_pattern_option_group = {
 		},
 };
 
-bool mount_options_add(struct mount_options *options, const char *text, bool read_only,
+bool mount_options_add(struct mount_options *options, const char *text, enum mount_mode mode,
 		       struct err *err)
 {
 	if (options->count == MOUNTS_MAX) {
 		err_set(err, ERR_INVALID, "a sandbox takes %d mounts at most", MOUNTS_MAX);
 		return err_hint(err, "mount a directory that holds several of them");
 	}
-	options->requests[options->count++] = (struct mount_request){ text, read_only };
+	options->requests[options->count++] = (struct mount_request){ text, mode };
 	return true;
 }
 
@@ -55,6 +58,25 @@ static bool add_pattern(const char **patterns, const struct given_opt *given, st
 	return true;
 }
 
+static bool set_cow_owner(struct mount_options *options, const char *text, struct err *err)
+{
+	uint64_t uid;
+
+	if (!parse_uint(text, 0, INT32_MAX, &uid)) {
+		err_set(err, ERR_USAGE, "--cow-owner takes a user's number, not '%s'", text);
+		return err_hint(err, "a guest's first user is 1000");
+	}
+	options->cow_owner = (uint32_t)uid;
+	return true;
+}
+
+static enum mount_mode mode_of(const char *option)
+{
+	if (streq(option, "mount-cow"))
+		return MOUNT_COPY_ON_WRITE;
+	return streq(option, "mount-ro") ? MOUNT_READ_ONLY : MOUNT_READ_WRITE;
+}
+
 static bool take_option(struct mount_options *options, const struct given_opt *given,
 			struct err *err)
 {
@@ -65,8 +87,10 @@ static bool take_option(struct mount_options *options, const struct given_opt *g
 				   err);
 	if (given->group != &mount_option_group)
 		return true;
+	if (streq(name, "cow-owner"))
+		return set_cow_owner(options, given->value, err);
 	if (given->value)
-		return mount_options_add(options, given->value, streq(name, "mount-ro"), err);
+		return mount_options_add(options, given->value, mode_of(name), err);
 	options->preserve_paths = true;
 	return true;
 }

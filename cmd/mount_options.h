@@ -15,7 +15,7 @@ extern const struct opt_group mount_pattern_option_group;
 bool mount_options_from_args(struct mount_options *options, const struct args *args,
 			     struct err *err);
 
-bool mount_options_add(struct mount_options *options, const char *text, bool read_only,
+bool mount_options_add(struct mount_options *options, const char *text, enum mount_mode mode,
 		       struct err *err);
 
 /* Adds a path to a request for an owner. JSON cannot carry one that is not UTF-8. */

@@ -29,7 +29,8 @@ static bool read_ownership(struct ownership *ownership, const struct args *args,
 		return false;
 	ownership->vm.default_packages = true;
 	for (size_t i = 0; i < args->operand_count; i++)
-		if (!mount_options_add(&ownership->vm.mounts, args->operands[i], false, err))
+		if (!mount_options_add(&ownership->vm.mounts, args->operands[i], MOUNT_READ_WRITE,
+				       err))
 			return false;
 	return read_port(args, &ownership->port, err) &&
 	       save_options_from_args(&ownership->save, args, err);

@@ -8,23 +8,23 @@ _esq_command() {
 		offer=(-W 'exec connect serve mcp create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --debug --help'
 		offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --debug --help'
 		offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
+		options='--json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
 		offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -40,7 +40,7 @@ _esq_command() {
 		offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
+		options='--force --json --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --debug --help'
 		offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -203,6 +203,8 @@ _esq_value() {
 	'esq exec --boot-timeout') offer=(-W '') ;;
 	'esq exec --mount-rw') offer=(-d) ;;
 	'esq exec --mount-ro') offer=(-d) ;;
+	'esq exec --mount-cow') offer=(-d) ;;
+	'esq exec --cow-owner') offer=(-W '') ;;
 	'esq exec --mount' | 'esq exec -v') offer=(-d) ;;
 	'esq exec --hide') offer=(-W '') ;;
 	'esq exec --guest-only') offer=(-W '') ;;
@@ -231,6 +233,8 @@ _esq_value() {
 	'esq connect --boot-timeout') offer=(-W '') ;;
 	'esq connect --mount-rw') offer=(-d) ;;
 	'esq connect --mount-ro') offer=(-d) ;;
+	'esq connect --mount-cow') offer=(-d) ;;
+	'esq connect --cow-owner') offer=(-W '') ;;
 	'esq connect --mount' | 'esq connect -v') offer=(-d) ;;
 	'esq connect --hide') offer=(-W '') ;;
 	'esq connect --guest-only') offer=(-W '') ;;
@@ -259,6 +263,8 @@ _esq_value() {
 	'esq serve --boot-timeout') offer=(-W '') ;;
 	'esq serve --mount-rw') offer=(-d) ;;
 	'esq serve --mount-ro') offer=(-d) ;;
+	'esq serve --mount-cow') offer=(-d) ;;
+	'esq serve --cow-owner') offer=(-W '') ;;
 	'esq serve --mount' | 'esq serve -v') offer=(-d) ;;
 	'esq serve --hide') offer=(-W '') ;;
 	'esq serve --guest-only') offer=(-W '') ;;
@@ -287,6 +293,8 @@ _esq_value() {
 	'esq mcp --boot-timeout') offer=(-W '') ;;
 	'esq mcp --mount-rw') offer=(-d) ;;
 	'esq mcp --mount-ro') offer=(-d) ;;
+	'esq mcp --mount-cow') offer=(-d) ;;
+	'esq mcp --cow-owner') offer=(-W '') ;;
 	'esq mcp --mount' | 'esq mcp -v') offer=(-d) ;;
 	'esq mcp --hide') offer=(-W '') ;;
 	'esq mcp --guest-only') offer=(-W '') ;;
@@ -313,6 +321,8 @@ _esq_value() {
 	'esq create --boot-timeout') offer=(-W '') ;;
 	'esq create --mount-rw') offer=(-d) ;;
 	'esq create --mount-ro') offer=(-d) ;;
+	'esq create --mount-cow') offer=(-d) ;;
+	'esq create --cow-owner') offer=(-W '') ;;
 	'esq create --mount' | 'esq create -v') offer=(-d) ;;
 	'esq create --hide') offer=(-W '') ;;
 	'esq create --guest-only') offer=(-W '') ;;
@@ -342,6 +352,8 @@ _esq_value() {
 	'esq recreate --boot-timeout') offer=(-W '') ;;
 	'esq recreate --mount-rw') offer=(-d) ;;
 	'esq recreate --mount-ro') offer=(-d) ;;
+	'esq recreate --mount-cow') offer=(-d) ;;
+	'esq recreate --cow-owner') offer=(-W '') ;;
 	'esq recreate --mount' | 'esq recreate -v') offer=(-d) ;;
 	'esq recreate --hide') offer=(-W '') ;;
 	'esq recreate --guest-only') offer=(-W '') ;;

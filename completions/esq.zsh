@@ -98,6 +98,8 @@ _esq_exec() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
@@ -140,6 +142,8 @@ _esq_connect() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
@@ -179,6 +183,8 @@ _esq_serve() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
@@ -219,6 +225,8 @@ _esq_mcp() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
@@ -255,6 +263,8 @@ _esq_create() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
@@ -321,6 +331,8 @@ _esq_recreate() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \

@@ -40,7 +40,7 @@ enum files_order_type {
 	FILES_DROP_CONTENT, /* the same, and its pages */
 	FILES_DROP_LISTING, /* of node, and its attributes */
 	FILES_RAISE_EVENT, /* text: a path in the hub, whose watchers get a modify event */
-	FILES_SYNC,
+	FILES_SYNC, /* value: 0, or the host's clock, in ns, before which all is dropped */
 	FILES_PARK, /* send nothing after this acknowledgement */
 	FILES_GROW, /* node is at least value bytes long */
 
@@ -49,6 +49,7 @@ enum files_order_type {
 	FILES_FLUSH, /* write back the pages of shared mappings */
 	FILES_REMAKE_GUEST_ONLY, /* those that the disk has from before; texts: share id, name */
 	FILES_BIND_GUEST_ONLY, /* texts: the share's name, a path in it, the share's targets */
+	FILES_MOUNT_COW, /* value: the host's clock; texts: share id, target, key (mux/cow.h) */
 
 	FILES_QUIET =
 		FILES_LANE_PORT << 8 | 1, /* acknowledged though parked: all before it is read */

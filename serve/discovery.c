@@ -70,7 +70,7 @@ bool mount_writes_to_host(const cJSON *mount)
 {
 	const char *mode = json_string(json_get(mount, "mode"));
 
-	return mode && streq(mode, "rw");
+	return mode && streq(mode, "rw") && !cJSON_IsTrue(json_get(mount, "copyOnWrite"));
 }
 
 bool route_health(struct request *request, struct err *err)

@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "agent/cow/overlays.h"
 #include "agent/relay/hub.h"
 
 /* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
@@ -46,6 +47,16 @@ static char *mount_share(const char *id, const char *target, bool read_only)
 	    (read_only && mount(NULL, target, NULL, flags | MS_RDONLY, NULL) < 0))
 		return failure("mount at", target);
 	return NULL;
+}
+
+static char *mount_cow_share(const char *id, const char *target, const char *key, uint64_t time)
+{
+	AUTO(free) char *source = in_hub(id);
+
+	if (!make_path(target) && errno != EEXIST)
+		return failure("make", target);
+	return overlay_mount(source, key, target, time) ? NULL
+							: failure("mount an overlay at", target);
 }
 
 static void unmount_share(const char *target, bool remove_mount_point)
@@ -144,6 +155,8 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 {
 	char *const *text = texts->items;
 
+	if (order->type >= FILES_DROP_NAME && order->type <= FILES_DROP_LISTING)
+		overlays_before_drop();
 	switch (order->type) {
 	case FILES_DROP_NAME:
 		hub_drop_name(order->node, text[0]);
@@ -165,6 +178,8 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 		return NULL;
 	case FILES_MOUNT:
 		return mount_share(text[0], text[1], order->value);
+	case FILES_MOUNT_COW:
+		return mount_cow_share(text[0], text[1], text[2], order->value);
 	case FILES_UNMOUNT:
 		unmount_share(text[0], order->value);
 		return NULL;
@@ -183,6 +198,7 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 		return NULL;
 	case FILES_SYNC:
 	case FILES_PARK:
+		overlays_after_drops(order->value);
 		return NULL;
 	default:
 		return xstrdup("this guest was started by an older esq, which cannot do that");

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "agent/cow/overlays.h"
 #include "agent/fatal.h"
 #include "agent/port.h"
 #include "agent/relay/hub.h"
@@ -143,6 +144,8 @@ static void *run_lane(void *context)
 			else
 				carry_out(&order, orders.data);
 		}
+		if (lane == &lanes[FILES_LANE_CACHE])
+			overlays_after_drops(0);
 	}
 	return NULL;
 }

@@ -37,15 +37,21 @@ uint64_t fill_attr(const struct request *request, struct attr *attr, const struc
 		.block_size = BLOCK_SIZE,
 	};
 
+	/* An overlay checks rights by these, and asks as root for everyone. */
+	if (node->share->spec.cow_owner) {
+		attr->uid = attr->gid = node->share->spec.cow_owner;
+		return CACHE_FOR_GOOD;
+	}
+
 	/*
 	 * git's index records each file's owner, and the host's git and the guest's share it. But
 	 * programs want to own their directories, and most run as root.
 	 */
-	if (!node_is_dir(node)) {
+	if (!node_is_dir(node) && !git_checks_owner(node, dir)) {
 		attr->uid = st->uid;
 		attr->gid = st->gid;
 	}
-	if (!git_checks_owner(node, dir))
+	if (node->share->spec.copy_on_write || !git_checks_owner(node, dir))
 		return CACHE_FOR_GOOD;
 
 	/* Those belong to whoever asks, so no answer may be kept for the next one. */

@@ -176,10 +176,12 @@ void fs_release_replies(struct fs *fs)
 
 void fs_catch_up(struct fs *fs)
 {
+	uint64_t began = (uint64_t)clock_ns(CLOCK_REALTIME);
+
 	fs_read_changes(fs);
 	sweep_polled(fs, true);
 	if (fs->unsynced_orders)
-		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
+		fs_order_awaited(fs, FILES_SYNC, began, NULL);
 }
 
 int64_t fs_tick(struct fs *fs)

@@ -116,9 +116,12 @@ struct mounts *mounts_create(const struct mount_options *options, struct err *er
 		AUTO(mount_spec_release) struct mount_spec spec = { 0 };
 
 		if (!mount_words_parse(&words, request->text, err) ||
-		    !mount_spec_resolve(&spec, &words, request->read_only, options->preserve_paths,
-					err) ||
-		    !require_hidden_in_all(fs, &spec, &fs->globs, err) ||
+		    !mount_spec_resolve(&spec, &words, request->mode != MOUNT_READ_WRITE,
+					options->preserve_paths, err))
+			return NULL;
+		spec.copy_on_write = request->mode == MOUNT_COPY_ON_WRITE;
+		spec.cow_owner = spec.copy_on_write ? options->cow_owner : 0;
+		if (!require_hidden_in_all(fs, &spec, &fs->globs, err) ||
 		    !fs_add_share(fs, &spec, err))
 			return NULL;
 	}
@@ -134,6 +137,18 @@ struct target {
 static int by_path(const void *a, const void *b)
 {
 	return strcmp(((const struct target *)a)->path, ((const struct target *)b)->path);
+}
+
+static void order_mount(struct fs *fs, const struct share *share, const char *target)
+{
+	AUTO(free) char *key = share->spec.copy_on_write ? mount_spec_cow_key(&share->spec) : NULL;
+
+	if (key)
+		fs_order_awaited(fs, FILES_MOUNT_COW, (uint64_t)clock_ns(CLOCK_REALTIME),
+				 STRINGS(share->id, target, key));
+	else
+		fs_order_awaited(fs, FILES_MOUNT, share->spec.read_only,
+				 STRINGS(share->id, target));
 }
 
 /* In the order of their paths, so that none covers one below it. */
@@ -152,8 +167,7 @@ static void order_mounts(struct fs *fs, struct share *const *shares, size_t shar
 	if (targets)
 		qsort(targets, count, sizeof(*targets), by_path);
 	for (size_t i = 0; i < count; i++)
-		fs_order_awaited(fs, FILES_MOUNT, targets[i].share->spec.read_only,
-				 STRINGS(targets[i].share->id, targets[i].path));
+		order_mount(fs, targets[i].share, targets[i].path);
 	for (size_t i = 0; i < share_count && fs->globs.patterns[GLOB_GUEST_ONLY].count; i++)
 		fs_order_awaited(fs, FILES_REMAKE_GUEST_ONLY, 0,
 				 STRINGS(shares[i]->id, shares[i]->spec.name));
@@ -208,7 +222,10 @@ void mounts_describe(struct mounts *mounts, cJSON *array)
 		json_add_string(mount, "name", spec->name);
 		json_add_string(mount, "hostPath", spec->host_path);
 		json_add_string(mount, "guestPath", spec->targets.items[0]);
-		json_add_string(mount, "mode", spec->read_only ? "ro" : "rw");
+		json_add_string(mount, "mode",
+				spec->read_only && !spec->copy_on_write ? "ro" : "rw");
+		if (spec->copy_on_write)
+			json_add_bool(mount, "copyOnWrite", true);
 		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
 	}
 }
@@ -313,6 +330,10 @@ bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 	if (!share) {
 		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
 		return err_hint(err, "list the mounts with: esq mount");
+	}
+	if (share->spec.copy_on_write) {
+		err_set(err, ERR_CONFLICT, "cannot unmount '%s': it is copy-on-write", which);
+		return err_hint(err, "it lasts until the sandbox stops, so that no change is lost");
 	}
 	if (!require_none_below(held->port.fs, &share->spec, err))
 		return false;

@@ -7,15 +7,22 @@
 #define MOUNTS_MAX 64
 #define MOUNT_PATTERNS_MAX 128
 
+enum mount_mode {
+	MOUNT_READ_WRITE,
+	MOUNT_READ_ONLY,
+	MOUNT_COPY_ON_WRITE,
+};
+
 struct mount_request {
 	const char *text; /* [NAME=]PATH[:GUEST] */
-	bool read_only;
+	enum mount_mode mode;
 };
 
 struct mount_options {
 	struct mount_request requests[MOUNTS_MAX];
 	size_t count;
 	bool preserve_paths;
+	uint32_t cow_owner; /* the guest's user who owns all in copy-on-write mounts, unless 0 */
 	const char *hide[MOUNT_PATTERNS_MAX + 1]; /* both end with NULL */
 	const char *guest_only[MOUNT_PATTERNS_MAX + 1];
 };

@@ -205,6 +205,13 @@ bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *oth
 	return true;
 }
 
+/* With the folder in it, so that a save never lays one project's changes over another. */
+char *mount_spec_cow_key(const struct mount_spec *spec)
+{
+	return xasprintf("%s-%s", spec->name,
+			 short_digest(spec->host_path, strlen(spec->host_path)).text);
+}
+
 void mount_spec_release(struct mount_spec *spec)
 {
 	free(spec->name);

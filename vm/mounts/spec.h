@@ -14,7 +14,9 @@ struct mount_spec {
 	char *name;
 	char *host_path; /* absolute, with no symlink in it */
 	struct strlist targets; /* the guest path, then the preserved paths */
-	bool read_only;
+	bool read_only; /* for the host; also true if the guest writes to a copy */
+	bool copy_on_write;
+	uint32_t cow_owner;
 };
 
 /* The parts of [NAME=]PATH[:GUEST]. Zero is empty. */
@@ -35,6 +37,9 @@ bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words
 /* ERR_CONFLICT unless the two can be mounted side by side. */
 bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *other,
 		     struct err *err);
+
+/* Names a copy-on-write mount's changes on the guest's disk. The caller frees it. */
+char *mount_spec_cow_key(const struct mount_spec *spec);
 
 /* Whether path is dir or lies below it. Both are absolute and tidy. */
 bool path_is_within(const char *path, const char *dir);

@@ -3,7 +3,7 @@
  * its count and its items:
  *
  *   "esq-mounts\n", version, last node, last token, guest-only patterns, hide patterns, devices,
- *   shares (root node, read-only, name, host path, targets),
+ *   shares (root node, mount_mode + cow_owner, name, host path, targets),
  *   nodes (id, root node of its share, lookups, flags, identity, stamp),
  *   names (directory, node, text)
  */
@@ -83,7 +83,9 @@ static void put_node(const struct fs *fs, struct buf *out, const struct node *no
 static void put_share(struct buf *out, const struct share *share)
 {
 	put_number(out, share->root->id);
-	put_number(out, share->spec.read_only);
+	put_number(out, share->spec.copy_on_write
+				? MOUNT_COPY_ON_WRITE + (uint64_t)share->spec.cow_owner
+				: share->spec.read_only);
 	put_text(out, share->spec.name);
 	put_text(out, share->spec.host_path);
 	put_texts(out, &share->spec.targets);
@@ -171,8 +173,11 @@ static void get_share(struct reader *in, struct fs *fs)
 {
 	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
 	uint64_t root_id = get_number(in, fs->last_node);
+	uint64_t mode = get_number(in, UINT32_MAX);
 
-	spec.read_only = get_number(in, 1);
+	spec.read_only = mode != MOUNT_READ_WRITE;
+	spec.copy_on_write = mode >= MOUNT_COPY_ON_WRITE;
+	spec.cow_owner = spec.copy_on_write ? (uint32_t)(mode - MOUNT_COPY_ON_WRITE) : 0;
 	spec.name = get_text(in, MOUNT_NAME_MAX);
 	spec.host_path = get_text(in, PATH_MAX);
 	get_texts(in, &spec.targets);

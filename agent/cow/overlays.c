@@ -1,0 +1,125 @@
+#include "agent/cow/overlays.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "agent/cow/shadows.h"
+
+static atomic_bool any_mounted;
+static bool dropping;
+
+static void note_shadows(const char *key)
+{
+	AUTO(layers_close) struct layers layers = LAYERS_INIT;
+
+	if (!layers_open(&layers, key))
+		return;
+	layers_lock(&layers);
+	shadows_update(&layers, NULL);
+}
+
+static void set_seen_at(const char *key, uint64_t host_time)
+{
+	AUTO(free) char *path = xasprintf(COW_RUN_DIR "/%s/" COW_TARGETS, key);
+	const struct timespec time = { (time_t)(host_time / 1000000000U),
+				       (long)(host_time % 1000000000U) };
+
+	utimensat(AT_FDCWD, path, (struct timespec[]){ time, time }, 0);
+}
+
+static int make_dir_in(int parent, const char *name, mode_t mode)
+{
+	mkdirat(parent, name, mode);
+	return open_dir_in(parent, name);
+}
+
+/* The top of an overlay has the owner and mode of the upper directory. */
+static bool make_upper(int store, const char *lower)
+{
+	struct stat st;
+
+	return stat(lower, &st) == 0 && fchownat(store, "upper", st.st_uid, st.st_gid, 0) == 0 &&
+	       fchmodat(store, "upper", st.st_mode & 07777, 0) == 0;
+}
+
+static bool mount_view(const char *lower, const char *key, const char *view)
+{
+	mkdir("/var", 0755);
+	mkdir("/var/lib", 0755);
+	mkdir("/var/lib/esq", 0755);
+
+	AUTO(close) int stores = make_dir_in(AT_FDCWD, COW_STORE_DIR, 0700);
+	AUTO(close) int runs = make_dir_in(AT_FDCWD, COW_RUN_DIR, 0700);
+	AUTO(close) int store = make_dir_in(stores, key, 0700);
+	AUTO(close) int run = make_dir_in(runs, key, 0700);
+	AUTO(free)
+	char *options = xasprintf("lowerdir=%s,upperdir=" COW_STORE_DIR "/%s/upper,"
+				  "workdir=" COW_STORE_DIR "/%s/work,"
+				  "redirect_dir=on,metacopy=off,index=off,xino=off",
+				  lower, key, key);
+	bool is_new = mkdirat(store, "upper", 0755) == 0;
+
+	mkdirat(store, "work", 0700);
+	if (!make_upper(store, lower) || symlinkat(lower, run, COW_LOWER) < 0 ||
+	    mkdir(view, 0700) < 0 ||
+	    mount("esq", view, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME, options) < 0)
+		return false;
+	if (!is_new)
+		note_shadows(key);
+	any_mounted = true;
+	return true;
+}
+
+bool overlay_mount(const char *lower, const char *key, const char *target, uint64_t host_time)
+{
+	AUTO(free) char *view = xasprintf(COW_RUN_DIR "/%s/" COW_VIEW, key);
+	AUTO(free) char *targets = xasprintf(COW_RUN_DIR "/%s/" COW_TARGETS, key);
+
+	if (access(targets, F_OK) < 0 && !mount_view(lower, key, view))
+		return false;
+
+	AUTO(close) int fd = open(targets, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+	if (write(fd, target, strlen(target) + 1) < 0)
+		return false;
+	set_seen_at(key, host_time);
+	return mount(view, target, NULL, MS_BIND, NULL) == 0;
+}
+
+static void list_keys(struct strlist *keys)
+{
+	AUTO(close) int runs = open_dir_in(AT_FDCWD, COW_RUN_DIR);
+
+	list_in(runs, "", keys);
+}
+
+/* Until the drop, the kernel still remembers what the host had. */
+void overlays_before_drop(void)
+{
+	AUTO(strlist_release) struct strlist keys = { 0 };
+
+	if (!any_mounted || dropping)
+		return;
+	dropping = true;
+	list_keys(&keys);
+	for (size_t i = 0; i < keys.count; i++)
+		note_shadows(keys.items[i]);
+}
+
+void overlays_after_drops(uint64_t host_time)
+{
+	AUTO(strlist_release) struct strlist keys = { 0 };
+
+	if (!any_mounted || (!dropping && !host_time))
+		return;
+	list_keys(&keys);
+	for (size_t i = 0; i < keys.count; i++) {
+		if (dropping)
+			layers_refresh(keys.items[i]);
+		if (host_time)
+			set_seen_at(keys.items[i], host_time);
+	}
+	dropping = false;
+}
