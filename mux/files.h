@@ -53,10 +53,12 @@ enum files_order_type {
 
 	FILES_QUIET =
 		FILES_LANE_PORT << 8 | 1, /* acknowledged though parked: all before it is read */
-	FILES_RESUME, /* value: the last token; a FILES_PARK up to it that still waits is void */
+	FILES_RESUME, /* value: the last token, up to which a FILES_PARK that still waits is void */
+	FILES_NEW_HOST, /* the mailbox is closed; comes before the FILES_RESUME after a restore */
 
 	FILES_LIST_AHEAD = FILES_LANE_HINT << 8 | 1, /* text: a directory in the hub to read */
 	FILES_TRIM, /* forget the nodes that are not in use */
+	FILES_MAKE_OFFER, /* send a struct files_offer, if there is a mailbox */
 };
 
 /* Starts like a FUSE reply. Texts follow, each ending in NUL. */
@@ -80,6 +82,37 @@ struct files_ack {
 	uint32_t lane;
 	uint32_t version; /* the relay's FILES_VERSION */
 	uint64_t unused[2];
+};
+
+/*
+ * Under emulation the port costs a millisecond a request, and carries 4 KiB an interrupt. So a host
+ * that can reach the guest's memory may open the mailbox. Requests may then come through it, one at
+ * a time, each side polling for a moment. Orders, acknowledgements and late replies stay on the
+ * port.
+ */
+#define FILES_PAGE (4 * KIB)
+#define FILES_MAILBOX_MARK UINT64_C(0x786f626c69616d71)
+
+struct files_flags {
+	uint64_t mark;
+	uint32_t asked; /* the relay counts its requests here; the rest is the host's */
+	uint32_t answered;
+	uint32_t open;
+	uint32_t listening; /* if not, the relay follows a request with an ack for token 0 */
+};
+
+struct files_mailbox {
+	struct files_flags flags;
+	_Alignas(FILES_PAGE) char request[FILES_MESSAGE_MAX];
+	char reply[FILES_MESSAGE_MAX]; /* of length 0 if there is none, or none yet */
+};
+
+#define FILES_MAILBOX_PAGES (sizeof(struct files_mailbox) / FILES_PAGE)
+#define FILES_OFFER 0x10001
+
+struct files_offer {
+	struct files_ack header; /* only len and opcode */
+	uint64_t frames[FILES_MAILBOX_PAGES]; /* the guest's physical page numbers */
 };
 
 #endif

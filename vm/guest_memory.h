@@ -25,4 +25,13 @@ memory_source_fn guest_memory_read;
 bool guest_memory_write(const struct guest_memory *memory, size_t page, size_t count,
 			const char *data, struct err *err);
 
+enum guest_copy {
+	COPY_FROM_GUEST,
+	COPY_TO_GUEST
+};
+
+/* Copies len bytes, 2 MiB at most, from `at` on in an area that consists of the listed pages. */
+bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, const size_t *pages,
+		       size_t at, void *data, size_t len);
+
 #endif

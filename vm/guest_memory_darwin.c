@@ -31,3 +31,10 @@ bool guest_memory_write(const struct guest_memory *memory, size_t page, size_t c
 	(void)memory, (void)page, (void)count, (void)data;
 	return refuse(err);
 }
+
+bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, const size_t *pages,
+		       size_t at, void *data, size_t len)
+{
+	(void)memory, (void)way, (void)pages, (void)at, (void)data, (void)len;
+	return false;
+}

@@ -101,3 +101,22 @@ bool guest_memory_write(const struct guest_memory *memory, size_t page, size_t c
 	return process_vm_writev(memory->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)ours.iov_len ||
 	       err_sys(err, errno, "cannot write the guest's memory");
 }
+
+bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, const size_t *pages,
+		       size_t at, void *data, size_t len)
+{
+	const struct iovec ours = { data, len };
+	struct iovec theirs[2 * MIB / MEMORY_PAGE + 1];
+	size_t count = 0;
+
+	for (size_t end = at + len; at < end && count < ARRAY_SIZE(theirs); count++) {
+		char *page = place_in_qemu(memory, pages[at / MEMORY_PAGE], 1).iov_base;
+		size_t offset = at % MEMORY_PAGE;
+
+		theirs[count] =
+			(struct iovec){ page + offset, MIN(MEMORY_PAGE - offset, end - at) };
+		at += theirs[count].iov_len;
+	}
+	return (way == COPY_TO_GUEST ? process_vm_writev : process_vm_readv)(
+		       memory->pid, &ours, 1, theirs, count, 0) == (ssize_t)len;
+}

@@ -119,6 +119,7 @@ static void describe(struct sandbox *sandbox)
 /* What is in no warm snapshot is set up here. A checkpoint has brought its mounts. */
 static bool attach(struct sandbox *sandbox, struct err *err)
 {
+	sandbox_speed_up_mounts(sandbox);
 	return link_check(sandbox->machine->link, err) &&
 	       network_attach(sandbox->network, sandbox, err) &&
 	       (sandbox->options.checkpoint ||

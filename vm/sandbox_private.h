@@ -65,6 +65,9 @@ void sandbox_await_undertaker(struct sandbox *sandbox);
 /* In a checkpoint's directory: the file server's state. */
 #define CHECKPOINT_MOUNTS "mounts"
 
+/* sandbox_mounts.c: call for each new machine. */
+void sandbox_speed_up_mounts(struct sandbox *sandbox);
+
 /* sandbox_listen.c */
 void sandbox_accept(uint16_t guest_port, int socket, void *sandbox);
 void sandbox_drop_listeners(struct sandbox *sandbox);

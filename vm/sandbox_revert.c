@@ -168,6 +168,7 @@ static bool revert(struct sandbox *sandbox, const char *tag, struct err *err)
 	}
 	sandbox_drop_listeners(sandbox);
 	report_event("reverted to the checkpoint '%s'", tag);
+	sandbox_speed_up_mounts(sandbox);
 	return network_attach(sandbox->network, sandbox, err);
 }
 

@@ -36,6 +36,14 @@ static bool make_path(const char *path)
 	return (make_path(parent) || errno == EEXIST) && mkdir(path, 0755) == 0;
 }
 
+void orders_warm_up(void)
+{
+	const char *path = "/mnt/.esq";
+
+	if (mkdir(path, 0755) == 0)
+		rmdir(path);
+}
+
 static char *mount_share(const char *id, const char *target, bool read_only)
 {
 	const unsigned long flags = MS_BIND | MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOATIME;

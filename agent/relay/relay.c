@@ -6,16 +6,17 @@
 
 #include <linux/fuse.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "agent/cow/overlays.h"
 #include "agent/fatal.h"
 #include "agent/port.h"
 #include "agent/relay/hub.h"
+#include "agent/relay/mailbox.h"
 #include "agent/relay/orders.h"
 #include "mux/protocol.h"
 #include "util/buf.h"
@@ -33,8 +34,10 @@ struct lane {
 
 static struct lane lanes[FILES_LANES];
 static int port, device;
+static struct files_mailbox *mailbox;
+static struct buf offer;
 
-/* Whoever holds the gate may write to the port. */
+/* Whoever holds the gate may write to the port or use the mailbox. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t resumed = PTHREAD_COND_INITIALIZER;
 static bool parked;
@@ -53,12 +56,17 @@ static void write_port(const void *data, size_t len)
 	}
 }
 
-/* park_token is that of the FILES_PARK which the message acknowledges, or 0. */
-static void send_up(const void *message, size_t len, uint64_t park_token)
+static void enter_gate(void)
 {
 	pthread_mutex_lock(&gate);
 	while (parked)
 		pthread_cond_wait(&resumed, &gate);
+}
+
+/* park_token is that of the FILES_PARK which the message acknowledges, or 0. */
+static void send_up(const void *message, size_t len, uint64_t park_token)
+{
+	enter_gate();
 	write_port(message, len);
 	parked = park_token > resumed_after;
 	pthread_mutex_unlock(&gate);
@@ -141,6 +149,8 @@ static void *run_lane(void *context)
 			 * it. */
 			if (order.type == FILES_RAISE_EVENT && lane != &lanes[FILES_LANE_HINT])
 				enqueue(FILES_LANE_HINT, orders.data, order.len);
+			else if (order.type == FILES_MAKE_OFFER)
+				send_up(offer.data, offer.len, 0);
 			else
 				carry_out(&order, orders.data);
 		}
@@ -156,6 +166,8 @@ static void take_port_order(const struct files_order *order)
 	struct files_ack ack = ack_for(order, 0);
 
 	pthread_mutex_lock(&gate);
+	if (order->type == FILES_NEW_HOST)
+		mailbox->flags.open = false;
 	if (order->type == FILES_RESUME) {
 		parked = false;
 		resumed_after = order->value;
@@ -182,21 +194,17 @@ static void take_message(const struct fuse_out_header *header, const char *messa
 		enqueue(FILES_LANE_OF(order.type), message, order.len);
 }
 
-/* Sets the calling thread up to carry messages, and returns its buffer. */
-static char *become_carrier(void)
+static void become_carrier(void)
 {
-	const size_t size = FILES_MESSAGE_MAX + PORT_READ_MAX;
-	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	cpu_set_t last = { 0 };
 
-	if (buffer == MAP_FAILED)
-		fatal("cannot start the relay");
-
-	/* Otherwise each command's start would make these pages fault again. */
-	madvise(buffer, size, MADV_DONTFORK);
+	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches each turn.
+	 */
+	CPU_SET(sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
+	sched_setaffinity(0, sizeof(last), &last);
 
 	/* Short of memory, this thread must not wait for pages that only it can write back. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-	return buffer;
 }
 
 /* Returns how many bytes were whole messages. */
@@ -220,8 +228,9 @@ static size_t take_messages(const char *buffer, size_t len)
 
 static void *carry_replies(void *unused)
 {
-	char *buffer = become_carrier();
+	char *buffer = xmalloc(FILES_MESSAGE_MAX + PORT_READ_MAX);
 
+	become_carrier();
 	for (size_t len = 0;;) {
 		ssize_t got = read(port, buffer + len, PORT_READ_MAX);
 
@@ -255,10 +264,42 @@ static bool answer_here(const struct fuse_in_header *request)
 	return true;
 }
 
+static void ring_bell(void)
+{
+	const struct files_ack bell = { .len = sizeof(bell), .opcode = FILES_ACK };
+
+	write_port(&bell, sizeof(bell));
+}
+
+static size_t bytes_moved(const struct fuse_in_header *request)
+{
+	const struct fuse_read_in *read = (const void *)(request + 1);
+
+	return request->opcode == FUSE_READ ? read->size : request->len;
+}
+
+static void pass_on(const struct fuse_in_header *request)
+{
+	const struct fuse_out_header *reply = (const void *)mailbox->reply;
+
+	enter_gate();
+
+	bool by_mailbox = mailbox_is_quicker(mailbox, bytes_moved(request));
+
+	if (by_mailbox)
+		mailbox_ask(mailbox, ring_bell);
+	else
+		write_port(request, request->len);
+	pthread_mutex_unlock(&gate);
+	if (by_mailbox && reply->len)
+		(void)!write(device, reply, reply->len);
+}
+
 static void *carry_requests(void *unused)
 {
-	struct fuse_in_header *request = (void *)become_carrier();
+	struct fuse_in_header *request = (void *)mailbox->request;
 
+	become_carrier();
 	for (;;) {
 		ssize_t len = read(device, request, FILES_MESSAGE_MAX);
 
@@ -270,7 +311,7 @@ static void *carry_requests(void *unused)
 		for (size_t i = 0; i < FILES_LANES; i++)
 			if (request->pid && request->pid == lanes[i].thread_id)
 				request->pid = FILES_RELAY_PID;
-		send_up(request, (size_t)len, 0);
+		pass_on(request);
 	}
 }
 
@@ -289,6 +330,8 @@ void relay_start(void)
 
 	port = port_open(PORT_FILES, 0);
 	device = hub_connect();
+	mailbox = mailbox_new(&offer);
+	orders_warm_up();
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	for (size_t i = 0; i < FILES_LANES; i++) {

@@ -53,6 +53,7 @@ void fs_free(struct fs *fs)
 	buf_release(&fs->out);
 	buf_release(&fs->reply);
 	buf_release(&fs->held_replies);
+	free(fs->offer);
 	free(fs);
 }
 

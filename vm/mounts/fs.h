@@ -77,6 +77,9 @@ struct fs {
 	struct buf reply;
 	struct buf held_replies; /* until guest-only directories are bound */
 
+	uint64_t requests;
+	struct files_offer *offer; /* the guest's first, or NULL */
+
 	uint64_t last_token;
 	uint64_t awaited[FILES_LANES], acknowledged[FILES_LANES];
 	size_t unsynced_orders; /* since the last FILES_SYNC */
@@ -105,6 +108,9 @@ void fs_remove_share(struct fs *fs, struct share *share);
  * reached. False if the stream is broken.
  */
 bool fs_receive(struct fs *fs, struct buf *in);
+
+/* Serves one whole message, whose length has been checked. Its reply, if any now, goes to `to`. */
+void fs_serve_one(struct fs *fs, const char *message, struct buf *to);
 
 /* Orders dropped what the watches have reported. */
 void fs_read_changes(struct fs *fs);

@@ -195,6 +195,13 @@ bool mounts_attach(struct mounts *mounts, int port, struct err *err)
 	       (!fs->share_count || await_mount_lane(&held->port, err));
 }
 
+void mounts_use_memory(struct mounts *mounts, pid_t qemu, int memory_file, size_t pages)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+
+	mailbox_allow(&held->port.mailbox, qemu, memory_file, pages);
+}
+
 static bool catch_up(struct files_port *port, struct err *err)
 {
 	fs_catch_up(port->fs);
@@ -396,6 +403,7 @@ struct mounts *mounts_restore(const struct buf *state, int port, struct err *err
 {
 	AUTO(fs_free) struct fs *fs = fs_new();
 
+	fs_order(fs, FILES_NEW_HOST, 0, 0, NULL);
 	fs_order(fs, FILES_RESUME, 0, 0, NULL);
 	if (!fs_load(fs, state->data, state->len, err))
 		return NULL;

@@ -16,6 +16,9 @@ struct mounts *mounts_create(const struct mount_options *options, struct err *er
 /* Mounts everything in a guest that has no mounts yet. Keeps its own copy of port. Blocks. */
 bool mounts_attach(struct mounts *mounts, int port, struct err *err);
 
+/* Lets requests come through the guest's memory (vm/guest_memory.h) where that works. Call once. */
+void mounts_use_memory(struct mounts *mounts, pid_t qemu, int memory_file, size_t pages);
+
 /* Call when no other call is in progress; those end once QEMU has. Accepts NULL. */
 void mounts_free(struct mounts *mounts);
 DEFINE_AUTO(mounts_free, struct mounts *)

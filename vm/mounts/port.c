@@ -7,7 +7,6 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
-#include "util/report.h"
 
 #define READ_SIZE (256 * KIB)
 #define PROGRESS_TIMEOUT_MS 60000
@@ -47,15 +46,16 @@ static void receive_input(struct files_port *port)
 
 static void serve_input(struct files_port *port)
 {
-	if (fs_receive(port->fs, &port->in))
-		return;
-	report_warning("the guest sent a broken file request, so its mounts have stopped");
-	port->closed = true;
+	if (!fs_receive(port->fs, &port->in) || !mailbox_serve(&port->mailbox, port->fs))
+		port->closed = true;
+	if (!port->quiet)
+		mailbox_ask_for(&port->mailbox, port->fs);
 }
 
 static void wait_for_work(struct files_port *port, int64_t deadline, struct pollfd *fds)
 {
 	const struct fs *fs = port->fs;
+	bool listening = mailbox_is_listening(&port->mailbox);
 	bool has_room = port->in.len < FILES_MESSAGE_MAX;
 
 	fds[SLOT_SOCKET] = (struct pollfd){ port->socket,
@@ -63,7 +63,7 @@ static void wait_for_work(struct files_port *port, int64_t deadline, struct poll
 	fds[SLOT_WATCHER] = (struct pollfd){ port->quiet ? -1 : fs->watcher, POLLIN };
 	fds[SLOT_WAKE] = (struct pollfd){ port->wake[0], POLLIN };
 	monitor_leave(&port->monitor);
-	poll(fds, SLOTS, ms_until(deadline));
+	poll(fds, SLOTS, listening ? 0 : ms_until(deadline));
 	monitor_enter(&port->monitor);
 }
 
@@ -79,7 +79,9 @@ static void *carry(void *context)
 		char wakes[64];
 
 		send_output(port);
-		wait_for_work(port, was_held_back && !port->fs->out.len ? 0 : deadline, fds);
+		wait_for_work(port,
+			      was_held_back && port->fs->out.len < FS_BACKLOG_MAX ? 0 : deadline,
+			      fds);
 		if (fds[SLOT_WAKE].revents)
 			(void)!read(port->wake[0], wakes, sizeof(wakes));
 		if (fds[SLOT_WATCHER].revents && !port->quiet)
@@ -87,7 +89,8 @@ static void *carry(void *context)
 		if (fds[SLOT_SOCKET].revents & ~POLLOUT)
 			receive_input(port);
 		serve_input(port);
-		monitor_notify(&port->monitor);
+		if (fds[SLOT_SOCKET].revents || was_held_back)
+			monitor_notify(&port->monitor);
 	}
 	monitor_notify(&port->monitor);
 	monitor_leave(&port->monitor);
@@ -128,6 +131,7 @@ void files_port_release(struct files_port *port)
 	close_fd(&port->wake[0]);
 	close_fd(&port->wake[1]);
 	buf_release(&port->in);
+	mailbox_release(&port->mailbox);
 	fs_free(port->fs);
 	monitor_destroy(&port->monitor);
 }

@@ -3,7 +3,7 @@
 #define ESQ_VM_MOUNTS_PORT_H
 
 #include "util/thread.h"
-#include "vm/mounts/fs.h"
+#include "vm/mounts/mailbox.h"
 
 /* The monitor guards the server and all fields. */
 struct files_port {
@@ -13,8 +13,9 @@ struct files_port {
 	int wake[2];
 	pthread_t thread;
 	struct buf in;
+	struct mailbox mailbox;
 	bool closed; /* the guest is gone, or broke the protocol */
-	bool quiet; /* nothing is served or noticed, so nothing more is sent */
+	bool quiet; /* the server does nothing of its own accord */
 };
 
 /* Takes fs. */

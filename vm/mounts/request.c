@@ -159,10 +159,11 @@ static int serve(struct request *request)
 	return error;
 }
 
-static void answer(struct request *request)
+static void answer(struct request *request, struct buf *to)
 {
 	struct fs *fs = request->fs;
 
+	fs->requests++;
 	buf_truncate(request->reply, 0);
 
 	int error = serve(request);
@@ -172,7 +173,6 @@ static void answer(struct request *request)
 		.error = -host_errno_for_guest(error),
 		.unique = request->header.unique,
 	};
-	struct buf *to = &fs->out;
 
 	if (request->hold_reply && fs->held_replies.len < HELD_BYTES_MAX) {
 		to = &fs->held_replies;
@@ -211,13 +211,26 @@ static void take_ack(struct request *request)
 		fs_release_replies(fs);
 }
 
-static void take_message(struct request *request)
+static void take_offer(struct request *request)
+{
+	struct files_offer offer = { 0 };
+
+	if (request->fs->offer || !take(request, offer.frames, sizeof(offer.frames)))
+		return;
+	request->fs->offer = xmalloc(sizeof(offer));
+	*request->fs->offer = offer;
+}
+
+static void take_message(struct request *request, struct buf *to)
 {
 	struct forget_one one = { .node = request->header.node };
 
 	switch (request->header.opcode) {
 	case FILES_ACK:
 		take_ack(request);
+		break;
+	case FILES_OFFER:
+		take_offer(request);
 		break;
 	case OP_FORGET:
 		if (take(request, &one.count, sizeof(one.count)))
@@ -232,25 +245,32 @@ static void take_message(struct request *request)
 	default:
 		/* A reply to request 0 would read as an order. */
 		if (request->header.unique)
-			answer(request);
+			answer(request, to);
 	}
+}
+
+void fs_serve_one(struct fs *fs, const char *message, struct buf *to)
+{
+	struct request request = { .fs = fs, .reply = &fs->reply };
+
+	memcpy(&request.header, message, sizeof(request.header));
+	request.rest = message + sizeof(request.header);
+	request.rest_len = request.header.len - sizeof(request.header);
+	take_message(&request, to);
 }
 
 bool fs_receive(struct fs *fs, struct buf *in)
 {
 	while (in->len >= sizeof(struct in_header) && fs->out.len < FS_BACKLOG_MAX) {
-		struct request request = { .fs = fs, .reply = &fs->reply };
+		uint32_t len;
 
-		memcpy(&request.header, in->data, sizeof(request.header));
-		if (request.header.len < sizeof(request.header) ||
-		    request.header.len > FILES_MESSAGE_MAX)
+		memcpy(&len, in->data, sizeof(len));
+		if (len < sizeof(struct in_header) || len > FILES_MESSAGE_MAX)
 			return false;
-		if (in->len < request.header.len)
+		if (in->len < len)
 			break;
-		request.rest = in->data + sizeof(request.header);
-		request.rest_len = request.header.len - sizeof(request.header);
-		take_message(&request);
-		buf_consume(in, request.header.len);
+		fs_serve_one(fs, in->data, &fs->out);
+		buf_consume(in, len);
 	}
 	return true;
 }
