@@ -237,6 +237,20 @@ def test_many_large_transfers_at_once(server, plain):
     assert server.sh("wc -c </tmp/data0").strip() == str(len(data))
 
 
+def test_a_revert_and_a_fork_keep_the_proxy_and_its_ca(server, origin):
+    # A copy from before the checkpoint, like the one that a running program has loaded.
+    server.sh("cp /run/external-sandbox-proxy/ca.pem /tmp/old-ca.pem")
+    fetch = f"{STATUS} --cacert /tmp/old-ca.pem -H 'X-Key: fake' {origin.url}"
+    server.esq.run("checkpoint", "trusting")
+    server.esq.run("revert", "trusting")
+    assert server.sh(fetch) == "200"
+    server.esq.run("fork", "twin", "--from", "trusting", env={"REAL_KEY": SECRET})
+    try:
+        assert server.esq.run("exec", "twin", "--", "sh", "-c", fetch).stdout == "200"
+    finally:
+        server.esq.run("rm", "--force", "twin")
+
+
 def test_exec_takes_allow_and_explains_a_refusal(esq, plain):
     script = f"curl -sf {plain.url}/a && curl -s https://other.test"
     result = esq.run(
@@ -260,6 +274,8 @@ def test_network_full_has_a_route_and_dns(serve, plain):
     assert server.health()["network"] is True
     # 10.0.2.2 is QEMU's name for the host's loopback.
     assert server.sh(f"{STATUS} http://10.0.2.2:{plain.port}/") == "200"
+    server.esq.run("checkpoint", "online")
+    server.esq.run("revert", "online")
     assert server.sh("getent hosts pypi.org")
 
 

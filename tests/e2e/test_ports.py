@@ -135,19 +135,33 @@ def test_one_taken_port_opens_none(server, service, mode):
     assert before["authPort"]["state"] == "busy/untracked"
 
 
-def test_the_auth_port_moves_only_from_another_sandbox(server, service, module_serve, tmp_path):
+def test_ports_stay_open_across_a_revert(server, published):
+    forward = server.esq.start("network", "forward", "--json", f"0:{SHOUT}")
+    held = json.loads(forward.stdout.readline())["ports"][0]["hostPort"]
+    server.esq.run("checkpoint", "listening")
+    server.esq.run("revert", "listening")
+    assert ask(published[SHOUT]) == ask(held) == b"HELLO"
+    assert server.sh("printf hello | busybox nc 127.0.0.1 80") == "HELLO"
+    forward.terminate()
+    wait_until(lambda: is_closed(held), "the port to close")
+
+
+def test_the_auth_port_moves_only_from_another_sandbox(server, service, request):
     port = free_port()
 
-    def auth_port(host_port, *words, **options):
+    def auth_port(host_port, *words):
         ports = ["--host-port", host_port, "--guest-port", SHOUT]
-        return server.esq.run("network", "auth-port", *ports, *words, check=False, **options)
+        return server.esq.run("network", "auth-port", *ports, *words, check=False)
 
-    other = module_serve(cwd=tmp_path)
-    assert auth_port(port, cwd=tmp_path).returncode == 0
+    server.esq.run("create", "other", "--image", "alpine")
+    request.addfinalizer(lambda: server.esq.run("rm", "--force", "other"))
+    assert auth_port(port, "other").returncode == 0
     assert "--replace" in auth_port(port).stderr
     assert auth_port(port, "--replace").returncode == auth_port(port).returncode == 0
-    assert other.control("GET", "/esq/v1/network").json()["ports"] == []
-    other.stop()
+    assert report(server, "status", "other", "--host-port", port)["ports"] == []
+    assert auth_port(port, "other", "--replace").returncode == 0
+    server.esq.run("network", "close-auth-port", "other")
+    assert auth_port(port).returncode == 0
     assert "no sandbox's auth port" in auth_port(service.port, "--replace").stderr
     assert report(server, "status")["authPort"] == {"hostPort": port, "state": "active"}
     assert ask(port) == b"HELLO"
