@@ -130,7 +130,7 @@ bool json_bytes(const cJSON *value, struct buf *out)
 
 	if (!text)
 		return false;
-	for (const char *nul; (nul = strstr(text, JSON_NUL)); text = nul + strlen(JSON_NUL)) {
+	for (const char *nul; (nul = strchr(text, JSON_NUL[0])); text = nul + strlen(JSON_NUL)) {
 		buf_add(out, text, (size_t)(nul - text));
 		buf_add_byte(out, '\0');
 	}
