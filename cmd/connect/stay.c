@@ -92,13 +92,9 @@ static bool serve_command(struct strlist *argv, const struct agent *agent, const
 	strlist_add_all(argv, STRINGS("esq", "serve", "--detach", "--port=0"));
 	if (!add_project_mount(argv, args, project, err))
 		return false;
-	for (size_t i = 0; i < args->given_count; i++) {
-		const struct given_opt *given = &args->given[i];
-
-		if (given->group)
-			strlist_printf(argv, "--%s%s%s", given->opt->name, given->value ? "=" : "",
-				       given->value ? given->value : "");
-	}
+	for (size_t i = 0; i < args->given_count; i++)
+		if (args->given[i].group)
+			strlist_add_owned(argv, given_opt_word(&args->given[i]));
 	return !agent->shares_temp_dir || add_temp_mount(argv, project, err);
 }
 

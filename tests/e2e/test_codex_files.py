@@ -1,10 +1,12 @@
 """/codex: the fs/ methods, and the control route that shares them."""
 
 import base64
+import os
 import random
 from contextlib import closing
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from codex_client import Codex, encode, uri
 
@@ -154,6 +156,12 @@ def test_metadata_and_canonical_paths(server, codex):
     assert codex.call("fs/canonicalize", path=uri("/t/ld/sub")) == {"path": "file:///t/d/sub"}
     for method in ("fs/getMetadata", "fs/canonicalize"):
         assert codex.refusal(method, path=uri("/t/broken")) == MISSING
+
+
+def test_times_have_milliseconds(server, codex):
+    (server.esq.cwd / "rw/timed").touch()
+    os.utime(server.esq.cwd / "rw/timed", ns=(0, 1_234_567_890))
+    assert codex.call("fs/getMetadata", path=uri("/mnt/rw/timed"))["modifiedAtMs"] == 1234
 
 
 def test_a_handle_keeps_the_content_that_it_opened(codex):
@@ -351,3 +359,15 @@ def test_the_control_route_takes_plain_paths(server, codex):
     assert call("readFile", path="/t/none").status == 404
     assert call("readFile", path="relative").status == 400
     assert call("open", path="/t/f").status == 404
+
+
+def test_a_connection_outlives_a_checkpoint_and_ends_with_a_revert(server, codex):
+    write(codex, "/t/f", b"before")
+    server.esq.run("checkpoint", "mark")
+    write(codex, "/t/f", b"after")
+    server.esq.run("revert", "mark")
+    with pytest.raises(ConnectionClosed) as closed:
+        codex.receive()
+    assert closed.value.rcvd.code == 1001
+    with closing(Codex(server)) as again:
+        assert read(again, "/t/f") == b"before"

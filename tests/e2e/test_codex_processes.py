@@ -227,6 +227,12 @@ def test_the_environment_is_built_step_by_step(codex):
     }
 
 
+def test_the_limits_on_variables_apply_to_each_source(codex):
+    first, second = ({f"{letter}{n}": "" for n in range(128)} for letter in "AB")
+    policy = {"inherit": "none", "exclude": [], "includeOnly": [], "set": first}
+    assert len(codex.run(argv=["/usr/bin/env"], env=second, envPolicy=policy).split()) == 256
+
+
 def test_writes(codex):
     def write(process, name, data=b"x"):
         return codex.call("process/write", processId=process, writeId=name, chunk=encode(data))

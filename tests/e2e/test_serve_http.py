@@ -358,6 +358,12 @@ def test_a_background_child_does_not_outlive_its_command(server):
     wait_until(lambda: not server.runs("sleep 7002"), "the child to die")
 
 
+def test_a_child_that_escapes_the_group_does_not_hold_up_the_result(server):
+    escape = "setsid sh -c 'echo $$ > /tmp/escaped; exec sleep 7007' &"
+    assert server.sh(f"{escape} until [ -s /tmp/escaped ]; do :; done; echo done") == "done\n"
+    server.sh("kill $(cat /tmp/escaped)")
+
+
 def test_a_missing_cwd_is_500_and_named(server):
     reply = server.request("POST", "/exec", {"command": "true", "cwd": "/no/such"})
     assert_refused(reply, 500)
