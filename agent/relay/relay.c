@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "agent/cow/overlays.h"
 #include "agent/fatal.h"
@@ -133,11 +134,18 @@ static struct buf take_orders(struct lane *lane)
 	return orders;
 }
 
+/* Programs wait for the calling thread, and a listing that is made ahead has to beat them. */
+static void come_first(void)
+{
+	setpriority(PRIO_PROCESS, (id_t)gettid(), -20);
+}
+
 static void *run_lane(void *context)
 {
 	struct lane *lane = context;
 
 	lane->thread_id = (unsigned)gettid();
+	come_first();
 	for (;;) {
 		AUTO(buf_release) struct buf orders = take_orders(lane);
 		struct files_order order;
@@ -197,6 +205,8 @@ static void take_message(const struct fuse_out_header *header, const char *messa
 static void become_carrier(void)
 {
 	cpu_set_t last = { 0 };
+
+	come_first();
 
 	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches each turn.
 	 */

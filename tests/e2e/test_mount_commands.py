@@ -184,3 +184,30 @@ def test_a_guest_with_memory_above_4_gib_uses_its_mailbox(esq):
     if "cannot read the guest's memory" in log or os.uname().machine != "x86_64":
         pytest.skip("this host gives no way into QEMU's memory")
     assert "file requests now come through the guest's memory" in log
+
+
+@pytest.mark.slow
+def test_a_busy_mount_survives_checkpoints_and_a_revert_sees_the_hosts_changes(esq, serve):
+    (esq.cwd / "data").write_bytes(random.Random(3).randbytes(200_000))
+    for name in ("changed", "removed"):
+        (esq.cwd / name).write_text("old")
+    server = serve(".")
+    look = "ls | grep -v copy; cat changed"
+    assert server.sh(f"cat removed; ! cat added; {look}") == "oldchanged\ndata\nremoved\nold"
+    # Each turn makes requests of many kinds, and a torn one would end the loop.
+    busy = "while dd if=data of=copy bs=1M && cmp data copy; do echo >>/tmp/turns; done"
+    esq.run("exec", "--detach", "--", "sh", "-c", busy)
+
+    def wait_for_a_turn():
+        server.sh("rm -f /tmp/turns; until [ -e /tmp/turns ]; do sleep 0.05; done", timeoutMs=60_000)
+
+    for tag in ("one", "two"):
+        wait_for_a_turn()
+        esq.run("checkpoint", tag)
+    wait_for_a_turn()
+    (esq.cwd / "changed").write_text("new")
+    (esq.cwd / "removed").rename(esq.cwd / "added")
+    for tag in ("one", "two"):
+        esq.run("revert", tag)
+        assert server.sh(look) == "added\nchanged\ndata\nnew"
+        server.sh("for i in $(seq 20); do dd if=data of=copy2 bs=1M && cmp data copy2 || exit; done")

@@ -1,6 +1,7 @@
 """What programs find in a mount. esq runs as an ordinary user here, with one Debian VM."""
 
 import json
+import mmap
 import os
 import random
 import shlex
@@ -223,6 +224,15 @@ def test_the_next_command_sees_each_kind_of_host_change(place):
     assert place.sh(look) == ""
 
 
+def test_a_hosts_writes_through_a_mapping_are_seen_once_it_is_closed(place):
+    (place.host / "file").write_text("old")
+    with open(place.host / "file", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        mapping[:] = b"mid"
+        assert place.sh("cat file") == "mid"
+        mapping[:] = b"new"
+    assert place.sh("cat file") == "new"
+
+
 def test_a_program_that_the_host_overwrites_runs_as_the_new_one(place):
     place.sh("cp /bin/true small; cp /bin/bash large; cp small program")
     words = ("exec", "-C", place.guest, "--", "./program", "-c", "echo ran")
@@ -241,9 +251,8 @@ def test_a_write_through_a_link_outside_the_mount_is_seen(place, tmp_path):
 
 def test_a_host_edit_raises_a_modify_event(place):
     (place.host / "source").write_text("old")
-    # As Node and most other watchers do, it reads the directory first.
     watcher = place.start_python("""
-import ctypes, os, struct
+import ctypes, os
 libc = ctypes.CDLL(None)
 open("source").read()
 events = libc.inotify_init()
@@ -252,8 +261,8 @@ print("watching")
 while True:
     data = os.read(events, 32)
     name = data[16:].rstrip(b"\\0").decode()
-    if name and open(name).read() != "old":
-        print(name, open(name).read()) if os.path.getsize(name) else None
+    if name and (text := open(name).read()) not in ("", "old"):
+        print(name, text)
 """)
     assert watcher.stdout.readline() == "watching\n"
     (place.host / "source").write_text("new")

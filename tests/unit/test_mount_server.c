@@ -6,6 +6,7 @@
 #include "tests/unit/mount_arena.h"
 #include "util/os.h"
 #include "util/thread.h"
+#include "vm/mounts/reach.h"
 
 static struct arena_reply ask_named(struct fs *fs, uint32_t opcode, uint64_t node, const void *in,
 				    size_t size, const char *const *names)
@@ -271,6 +272,25 @@ TEST(a_message_of_impossible_length_breaks_the_stream)
 	}
 }
 
+TEST(the_guests_own_changes_drop_nothing_from_its_caches)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	uint64_t root = top(fs, 0);
+	const struct io_in write = { .size = 2 };
+	const struct rename_in here = { root };
+
+	for (uint32_t mode = 0644; mode <= 0755; mode += 0111) {
+		const struct create_in create = { .mode = mode };
+		uint64_t file = node_in(ASK(fs, OP_CREATE, root, create, STRINGS("new")));
+
+		assert_int_equal(ASK(fs, OP_WRITE, file, write, STRINGS("x")).error, 0);
+		assert_int_equal(ASK(fs, OP_RENAME2, root, here, STRINGS("new", "file")).error, 0);
+		files_close_writers(fs);
+		fs_catch_up(fs);
+		assert_int_equal(fs->last_token, 0);
+	}
+}
+
 struct known {
 	uint64_t root, dir, changed, removed, kept;
 };
@@ -388,6 +408,7 @@ int main(void)
 		test_in_temp_dir(a_directory_moved_out_of_the_share_is_out_of_reach),
 		test_in_temp_dir(nodes_and_descriptors_are_bounded),
 		cmocka_unit_test(a_message_of_impossible_length_breaks_the_stream),
+		test_in_temp_dir(the_guests_own_changes_drop_nothing_from_its_caches),
 		test_in_temp_dir(changes_are_found_with_no_watch_left),
 		test_in_temp_dir(changes_are_found_after_the_event_queue_overflows),
 		test_in_temp_dir(a_saved_state_finds_what_changed_meanwhile),

@@ -4,6 +4,7 @@
 
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/mounts/listing.h"
 #include "vm/mounts/request.h"
 
 #define BLOCK_SIZE 4096
@@ -96,7 +97,10 @@ int serve_getattr(struct request *request)
 	AUTO(place_close) struct place place = PLACE_INIT;
 	int error = find_or_imagine(&place, request);
 
-	return error ? error : reply_attr(request, &place);
+	if (error)
+		return error;
+	listing_count_getattr(request->fs, &place.dir, request->node);
+	return reply_attr(request, &place);
 }
 
 static int set_size(struct request *request)

@@ -263,6 +263,18 @@ static bool is_own(const struct fs *fs, const struct node *dir, enum host_change
 	return name && name->node->id == own->node;
 }
 
+/* A write through a mapping raises no event, and only the first to a page changes the stamp. */
+static void note_closed_writer(struct fs *fs, const struct node *dir, const char *text)
+{
+	const struct name *name = name_find(fs, dir, text);
+
+	if (!name || node_is_dir(name->node))
+		return;
+	if (!name->node->closed_writer)
+		drop_cached(fs, name->node);
+	name->node->closed_writer = false;
+}
+
 static void follow_change(struct fs *fs, struct node *node, enum host_change change,
 			  const char *name)
 {
@@ -273,6 +285,8 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 		poll_dir(fs, node);
 		return;
 	}
+	if (change == CHANGED_MAYBE)
+		note_closed_writer(fs, node, name);
 	if (is_own(fs, node, change, name))
 		return;
 	if (dir_open(&dir, fs, node)) {

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "util/files.h"
+#include "vm/mounts/listing.h"
 #include "vm/mounts/request.h"
 
 static bool is_range(uint64_t offset, uint64_t length)
@@ -21,6 +22,7 @@ int serve_read(struct request *request)
 
 	if (error)
 		return error;
+	listing_count_read(request->node);
 
 	/* A short reply tells the kernel that the file ends there. */
 	while (request->reply->len < in->size) {

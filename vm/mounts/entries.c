@@ -61,6 +61,7 @@ int fill_entry(const struct request *request, struct entry_out *entry, const str
 	AUTO(close) int fd = node_is_dir(node) ? open_subdirectory(dir, name, node, &st) : -1;
 
 	notice_stat(fs, node, &st);
+	node->was_read = false;
 	*entry = (struct entry_out){ .node = node->id, .entry_valid_s = CACHE_FOR_GOOD };
 	entry->attr_valid_s = fill_attr(request, &entry->attr, node, &st, fd);
 	return 0;
@@ -150,9 +151,12 @@ static int create_in_share(struct request *request, mode_t mode)
 	if ((st.mode & GUEST_MODE_BITS) != mode)
 		fchmod(fd, mode);
 	error = reply_new_entry(request, &dir, &node);
-	if (!error && node_is(request->fs, node, &st) && !(mode & S_IXUSR))
-		file_adopt(request->fs, node, take_fd(&fd), true);
-	return error;
+	if (error || !node_is(request->fs, node, &st))
+		return error;
+	file_adopt(request->fs, node, take_fd(&fd), true);
+	if (mode & S_IXUSR)
+		file_close(request->fs, node);
+	return 0;
 }
 
 int serve_create(struct request *request)

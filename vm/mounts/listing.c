@@ -9,7 +9,8 @@
 #include "util/text.h"
 #include "vm/mounts/request.h"
 
-#define LOOKUPS_BEFORE_LISTING 3
+#define LOOKUPS_BEFORE_LISTING 2
+#define READS_BEFORE_LISTING 6
 #define LIST_AHEAD_DIR_SIZE_MAX (32 * KIB)
 
 enum {
@@ -214,22 +215,42 @@ int serve_readdirplus(struct request *request)
 	if (error)
 		return error;
 	dir.node->lone_lookups = UINT8_MAX;
+	dir.node->files_read = 0;
 	if (!add_records(request, &dir, listing))
 		keep_listing(request->fs, take_ptr(&listing));
 	return 0;
 }
 
+static void list_ahead(struct fs *fs, const struct dir *dir, bool anew)
+{
+	AUTO(free) char *path = node_path(dir->node);
+	AUTO(free) char *in_hub = path ? xasprintf("%s%s", dir->node->share->id, path) : NULL;
+
+	if (in_hub && strlen(in_hub) < PATH_MAX && dir->st.size <= LIST_AHEAD_DIR_SIZE_MAX)
+		fs_order(fs, FILES_LIST_AHEAD, anew ? dir->node->id : 0, 0, STRINGS(in_hub));
+}
+
 void listing_count_lookup(struct fs *fs, const struct dir *dir)
 {
-	struct node *node = dir->node;
+	if (dir->node->lone_lookups < UINT8_MAX && ++dir->node->lone_lookups == LOOKUPS_BEFORE_LISTING)
+		list_ahead(fs, dir, false);
+}
 
-	if (node->lone_lookups == UINT8_MAX || ++node->lone_lookups != LOOKUPS_BEFORE_LISTING ||
-	    dir->st.size > LIST_AHEAD_DIR_SIZE_MAX)
-		return;
+void listing_count_read(struct node *file)
+{
+	struct node *dir = node_parent(file);
 
-	AUTO(free) char *path = node_path(node);
-	AUTO(free) char *in_hub = path ? xasprintf("%s%s", node->share->id, path) : NULL;
+	if (dir && !file->was_read && dir->files_read < UINT8_MAX)
+		dir->files_read++;
+	file->was_read = true;
+}
 
-	if (in_hub && strlen(in_hub) < PATH_MAX)
-		fs_order(fs, FILES_LIST_AHEAD, 0, 0, STRINGS(in_hub));
+void listing_count_getattr(struct fs *fs, const struct dir *dir, struct node *file)
+{
+	if (file->was_read && dir->node && dir->node->files_read &&
+	    --dir->node->files_read >= READS_BEFORE_LISTING) {
+		dir->node->files_read = 0;
+		list_ahead(fs, dir, true);
+	}
+	file->was_read = false;
 }

@@ -10,4 +10,8 @@ void listing_drop(struct fs *fs, const struct node *dir);
  */
 void listing_count_lookup(struct fs *fs, const struct dir *dir);
 
+/* After reading a file the guest asks for its attributes again. A listing gives all at once. */
+void listing_count_read(struct node *file);
+void listing_count_getattr(struct fs *fs, const struct dir *dir, struct node *file);
+
 #endif

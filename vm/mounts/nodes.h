@@ -34,7 +34,10 @@ struct node {
 	int watch; /* -1 for none */
 	int fd; /* a regular file's, or -1 */
 	uint8_t lone_lookups; /* of a directory: names asked for one by one since it was listed */
+	uint8_t files_read; /* of a directory: about how many of its files have was_read set */
+	bool was_read : 1; /* since the guest last got its attributes */
 	bool fd_writes : 1;
+	bool closed_writer : 1; /* and the event for that is still to come */
 	bool fd_is_last_hold : 1; /* the node is among the removed files, not the cached ones */
 	bool removed : 1; /* by the guest */
 	bool guest_only : 1; /* a mount point that the host does not have */

@@ -166,6 +166,7 @@ void file_close(struct fs *fs, struct node *node)
 		return;
 	leave_list(fs, node);
 	close_fd(&node->fd);
+	node->closed_writer |= node->fd_writes;
 }
 
 void file_adopt(struct fs *fs, struct node *node, int fd, bool writes)
