@@ -75,9 +75,9 @@ static bool make_project_temp_dir(const struct target *target, struct err *err)
 	AUTO(free) char *ignore = path_join(dir, ".gitignore");
 	struct stat info;
 
-	if (!mode || !streq(mode, "rw")) {
+	if (!mode || !streq(mode, "rw") || cJSON_IsTrue(json_get(mount, "copyOnWrite"))) {
 		err_set(err, ERR_CONFLICT,
-			"the sandbox has no directory that it can write for Claude");
+			"Claude Code needs a host directory that the sandbox can write");
 		return err_hint(err, "stop it, and let `esq connect claude` start one");
 	}
 	if (lstat(dir, &info) == 0 && !S_ISDIR(info.st_mode)) {
