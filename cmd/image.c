@@ -38,5 +38,6 @@ const struct command cmd_image = {
 	.subcommands =
 		(const struct command *const[]){ &cmd_image_prepare, &cmd_image_ls,
 						 &cmd_image_inspect, &cmd_image_rm, &cmd_image_gc,
-						 &cmd_image_import, &cmd_image_export, NULL },
+						 &cmd_image_import, &cmd_image_export,
+						 &cmd_image_build_debian, NULL },
 };

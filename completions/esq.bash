@@ -73,7 +73,7 @@ _esq_command() {
 	'esq image')
 		path='esq image'
 		options='--debug --help'
-		offer=(-W 'prepare ls inspect rm gc import export') ;;
+		offer=(-W 'prepare ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
 		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
@@ -102,6 +102,10 @@ _esq_command() {
 		path='esq image export'
 		options='--base-version --json --cache-dir --index-url --wheel-dir --debug --help'
 		offer=(-f) ;;
+	'esq image build-debian' | 'esq image build')
+		path='esq image build-debian'
+		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --debug --help'
+		offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
 		options='--accel --json --cache-dir --index-url --wheel-dir --debug --help'
@@ -407,6 +411,19 @@ _esq_value() {
 	'esq image export --cache-dir') offer=(-d) ;;
 	'esq image export --index-url') offer=(-W '') ;;
 	'esq image export --wheel-dir') offer=(-d) ;;
+	'esq image build-debian --name') offer=(-W '') ;;
+	'esq image build-debian --packages') offer=(-W '') ;;
+	'esq image build-debian --mirror') offer=(-W '') ;;
+	'esq image build-debian --upstream-proxy') offer=(-W '') ;;
+	'esq image build-debian --upstream-ca') offer=(-f) ;;
+	'esq image build-debian --cpus') offer=(-W '') ;;
+	'esq image build-debian --memory') offer=(-W '') ;;
+	'esq image build-debian --disk-size') offer=(-W '') ;;
+	'esq image build-debian --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image build-debian --boot-timeout') offer=(-W '') ;;
+	'esq image build-debian --cache-dir') offer=(-d) ;;
+	'esq image build-debian --index-url') offer=(-W '') ;;
+	'esq image build-debian --wheel-dir') offer=(-d) ;;
 	'esq doctor --accel') offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq doctor --cache-dir') offer=(-d) ;;
 	'esq doctor --index-url') offer=(-W '') ;;

@@ -422,6 +422,7 @@ _esq_image() {
 		'gc:Free what the cache no longer needs'
 		'import:Add a container image, a root file system or an export'
 		'export:Write an image or a save as one file, for another machine'
+		'build-debian:Build a Debian 13 image from Debian'\''s mirror'
 	)
 	_arguments -s -C \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -435,6 +436,7 @@ _esq_image() {
 	gc) _esq_image_gc ;;
 	import) _esq_image_import ;;
 	export) _esq_image_export ;;
+	build-debian | build) _esq_image_build-debian ;;
 	esac
 }
 
@@ -536,6 +538,28 @@ _esq_image_export() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files'
+}
+
+_esq_image_build-debian() {
+	_arguments -s -S \
+		'*--name=[Call it this, not debian or debian-docker]:NAME: ' \
+		'--with-docker[Add Docker, which `agent` runs rootless]' \
+		'*--packages=[Install these in place of the usual tools]:LIST: ' \
+		'*--mirror=[Use this mirror, not deb.debian.org]:URL: ' \
+		{-f,--force}'[Replace an image of that name]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'--json[Print the result as JSON]' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
 }
 
 _esq_doctor() {

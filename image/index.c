@@ -175,7 +175,8 @@ char *index_find_file(const char *index_url, const char *package, const char *fi
 	AUTO(free) char *final_url = NULL;
 	AUTO(buf_release) struct buf page = { 0 };
 
-	if (!download_page(&(struct download){ url, .accept = PAGE_TYPES }, MAX_PAGE, &page, &final_url, err))
+	if (!download_page(&(struct download){ url, .accept = PAGE_TYPES }, MAX_PAGE, &page,
+			   &final_url, err))
 		return NULL;
 
 	AUTO(free) char *link = index_page_link(buf_str(&page), page.len, file);

@@ -13,7 +13,7 @@
 #define DEFAULT_MIRROR "https://deb.debian.org/debian"
 #define ROOM_BYTES (4 * (uint64_t)GIB)
 #define TOOLS "curl,git,less,nodejs,npm,openssh-client,procps,python3-venv,python3-pip,ripgrep"
-#define ALWAYS "ca-certificates sudo"
+#define ALWAYS "ca-certificates mount passwd sudo tzdata"
 #define DOCKER "docker.io docker-cli iproute2 kmod procps rootlesskit slirp4netns uidmap"
 
 /* $1 is the script to run inside. What apt downloads stays on the helper's disk. */

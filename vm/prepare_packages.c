@@ -20,7 +20,8 @@ struct package_manager {
 
 static const struct package_manager apk = {
 	.name = "apk",
-	.survey = "[ \"$(apk info --no-network -e \"$@\" 2>/dev/null | wc -l)\" -lt $# ] || echo complete\n"
+	.survey = "[ \"$(apk info --no-network -e \"$@\" 2>/dev/null | wc -l)\" -lt $# ] || echo "
+		  "complete\n"
 		  "cat /etc/apk/repositories /etc/apk/repositories.d/*.list 2>/dev/null | "
 		  "sed 's/#.*//'" URLS,
 	.set_mirror = "branch=v$(cut -d. -f1,2 /etc/alpine-release)\n"

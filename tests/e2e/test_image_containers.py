@@ -163,3 +163,37 @@ def test_a_smolvm_disk_over_another_file_is_refused(esq, smolvm):
     create = ["qemu-img", "create", "-q", "-f", "qcow2", "-u", "-b", "private", "-F", "raw"]
     subprocess.run([*create, smolvm / "root.qcow2", "1G"], check=True)
     assert "lies over another file" in import_error(esq, "sbx")
+
+
+def test_build_debian_checks_the_mirrors_hashes(esq, tmp_path):
+    index = f"main/binary-{CPU}/Packages.xz"
+    (tmp_path / "dists/trixie" / index).parent.mkdir(parents=True)
+    (tmp_path / "dists/trixie" / index).write_text("12345")
+    (tmp_path / "dists/trixie/InRelease").write_text(f"A: b\nSHA256:\n {'0' * 64} 5 {index}\n")
+    with FileServer(tmp_path) as mirror:
+        error = refusal(esq, "image", "build-debian", "--mirror", mirror.url)
+    assert "Packages.xz has the wrong SHA-256" in error
+    assert leftovers(esq.state) == []
+
+
+@pytest.fixture
+def built_debian(esq):
+    esq.run("image", "build-debian", "--with-docker", "--packages", "git")
+    return "debian-docker"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(7200)
+@pytest.mark.skipif(
+    not os.environ.get("ESQ_TEST_LONG"), reason="it takes over ten minutes: set ESQ_TEST_LONG=1"
+)
+def test_the_agent_user_runs_rootless_docker_in_a_built_debian(esq, built_debian, layout):
+    skopeo(f"oci:{layout}", f"docker-archive:{esq.cwd}/app.tar:app:1")
+    script = """
+        git --version && sudo dpkg --audit
+        docker load -q && docker run --rm app:1 cat /t/replaced && docker info | grep -o rootless
+    """
+    with open(esq.cwd / "app.tar") as tar:
+        args = ("exec", "--image", built_debian, "-u", "agent", "--", "sh", "-ec", script)
+        lines = esq.run(*args, stdin=tar).stdout.splitlines()
+    assert lines[1:3] == ["Loaded image: app:1", "2rootless"]

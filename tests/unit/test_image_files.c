@@ -149,7 +149,7 @@ TEST(a_zboot_kernel_is_unwrapped_within_its_bounds)
 	char file[70] = "MZ\0\0zimg\x40\0\0\0\x05";
 	struct err err = { 0 };
 
-	strcpy(file + 64, "linux");
+	memcpy(file + 64, "linux", sizeof("linux"));
 	assert_true(write_file_atomic("k", file, sizeof(file), 0644, &err));
 	assert_true(kernel_unwrap("k", &err));
 	assert_holds("k", "linux");
