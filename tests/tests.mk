@@ -35,7 +35,13 @@ TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 $(TOOLS): %: %.o $(BUILD)/libesq.a
 	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-test-programs: all $(UNIT_PROGRAMS) $(TOOLS)
+PRELOADS := $(patsubst tests/%.c,build/%.so,$(wildcard tests/preload/*.c))
+
+build/preload/%.so: tests/preload/%.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -O2 -shared -fPIC -o $@ $< -ldl
+
+test-programs: all $(UNIT_PROGRAMS) $(TOOLS) $(PRELOADS)
 
 test-unit: $(UNIT_PROGRAMS)
 	@failed=; for program in $^; do \
@@ -43,7 +49,7 @@ test-unit: $(UNIT_PROGRAMS)
 	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 E2E ?= tests/e2e
-test-e2e: $(BUILD)/esq $(TOOLS)
+test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS)
 	ESQ_TEST_BINARY=$(BUILD)/esq $(PYTHON) -m pytest $(E2E)
 
 PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile

@@ -163,6 +163,7 @@ static bool write_files(const struct warm_spec *spec, const char *staging, int m
 		return false;
 	json_add_int(description, "version", WARM_FORMAT);
 	json_add_string(description, "image", spec->image->id);
+	json_add_bool(description, "kernelOnly", spec->kernel_only);
 	return json_write_file(path, description, err);
 }
 

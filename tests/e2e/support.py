@@ -94,6 +94,8 @@ class Esq:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+        for sandbox in Path(self.env["XDG_STATE_HOME"]).glob("esq/sandboxes/*/sandbox.json"):
+            self.run("stop", sandbox.parent.name, check=False, cwd="/")
 
     def _defaults(self, options: dict[str, Any]) -> dict[str, Any]:
         return {"cwd": self.cwd, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}

@@ -8,6 +8,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	static bool marks[QCOW2_MAX_BYTES / MIB];
 	AUTO(close) int fd = os_memory_file();
 	AUTO(free) char *path = xasprintf("/dev/fd/%d", fd);
 	struct fs_uuid uuid;
@@ -17,5 +18,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	assert(write_all(fd, data, size));
 	assert(!qcow2_inspect(fd, &bytes, &err) || bytes <= QCOW2_MAX_BYTES);
 	fs_uuid_read(path, &uuid);
+	qcow2_mark_data(fd, marks);
 	return 0;
 }

@@ -1,0 +1,162 @@
+"""Checkpoints, reverts, saves and forks."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from harness import MACHINE, MIB, Bench, Row, Samples, memory_mib, process_tree, seconds
+from peer import Quicksand
+from sandboxes import Box
+
+MARKER = "/run/marker"
+# Repeating one random MiB is quick, and neither tool looks for pages that are alike.
+FILL = (
+    "mkdir -p /fill && mount -t tmpfs -o size=600m none /fill && "
+    "dd if=/dev/urandom of=/run/part bs=1M count=1 && "
+    "cat $(yes /run/part | head -n 500) >/fill/data"
+)
+NUMBERS = itertools.count()
+
+
+class Subject:
+    """One VM of either tool, through the calls that both have."""
+
+    def __init__(
+        self,
+        sh: Callable[[str], str],
+        checkpoint: Callable[[str], object],
+        revert: Callable[[str], object],
+    ) -> None:
+        self.sh, self._checkpoint, self._revert = sh, checkpoint, revert
+        self.last = ""
+
+    def checkpoint(self) -> float:
+        """After a small change, which is not timed."""
+        self.last = f"c{next(NUMBERS)}"
+        self.sh(f"echo {self.last} >{MARKER}; echo {self.last} >/root/file")
+        return seconds(lambda: self._checkpoint(self.last))
+
+    def revert(self, tag: str = "") -> float:
+        def revert_and_run() -> None:
+            self._revert(tag or self.last)
+            assert self.sh(f"cat {MARKER}").strip() == (tag or self.last), "it did not revert"
+
+        self.sh(f"echo changed >{MARKER}")
+        return seconds(revert_and_run)
+
+
+def new_box(bench: Bench) -> tuple[Box, Subject]:
+    box = Box.create(bench.esq, f"box{next(NUMBERS)}", *MACHINE)
+    subject = Subject(
+        box.sh, lambda tag: box.do("checkpoint", tag), lambda tag: box.do("revert", tag)
+    )
+    return box, subject
+
+
+def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
+    peer = Subject(vm.execute, vm.checkpoint, vm.revert)
+    box, ours = new_box(bench)
+    for subject in (ours, peer):
+        subject.checkpoint()
+    idle = bench.interleave(7, ours.revert, peer.revert)
+    yield Row("Revert, then one command, idle", "s", *idle, times_better=1)
+
+    def first_of_a_new_vm() -> float:
+        nonlocal box, ours
+        box.do("rm", "--force")
+        box, ours = new_box(bench)
+        box.sh(FILL)
+        return ours.checkpoint()
+
+    # Each of Quicksand's checkpoints writes all memory, so any of them is as good as a first.
+    vm.execute(FILL)
+    first = bench.interleave(3, first_of_a_new_vm, peer.checkpoint)
+    yield Row("First checkpoint, 500 MiB in use", "s", *first, times_better=2)
+    following = bench.interleave(3, ours.checkpoint, peer.checkpoint)
+    yield Row("The next, after a small change", "s", *following, times_better=8)
+    sizes = [row["bytes"] / MIB for row in box.report("checkpoint", "--list")["checkpoints"]]
+    yield Row("What that one stores", "MiB", Samples(sizes[1:]), under=20)
+    full = bench.interleave(5, ours.revert, peer.revert)
+    yield Row("Revert, then one command, 500 MiB in use", "s", *full, times_better=1.5)
+    box.do("rm", "--force")
+
+
+def save_and_start(bench: Bench, vm: Quicksand) -> Row:
+    box, _ = new_box(bench)
+
+    def esq(name: str) -> str:
+        box.do("save", name)
+        words = ("exec", "--image", name, *MACHINE, "--", "cat", "/root/file")
+        return str(bench.esq.run(*words).stdout)
+
+    def timed_esq() -> float:
+        name = f"save{next(NUMBERS)}"
+        box.sh(f"echo {name} >/root/file")
+        outputs = []
+        took = seconds(lambda: outputs.append(esq(name)))
+        assert outputs == [f"{name}\n"]
+        return took
+
+    def timed_quicksand() -> float:
+        name = f"save{next(NUMBERS)}"
+        vm.execute(f"echo {name} >/root/file")
+        saves, outputs = [], []
+        took = seconds(lambda: saves.append(vm.save(name)))
+        with Quicksand(bench, saves[0]) as loaded:
+            took += seconds(loaded.start)
+            took += seconds(lambda: outputs.append(loaded.execute("cat /root/file")))
+        assert outputs == [f"{name}\n"]
+        return took
+
+    times = bench.interleave(3, timed_esq, timed_quicksand)
+    box.do("rm", "--force")
+    return Row("Save, then start from it and run one command", "s", *times, times_better=3)
+
+
+def forks(bench: Bench) -> Iterator[Row]:
+    box, subject = new_box(bench)
+    subject.checkpoint()
+    twins: list[Box] = []
+
+    def fork_and_run() -> None:
+        twins.append(Box(bench.esq, f"twin{len(twins)}"))
+        box.do("fork", twins[-1].name, "--from", subject.last)
+        assert twins[-1].sh(f"cat {MARKER}").strip() == subject.last
+
+    def start_and_run() -> None:
+        words = ("exec", "--image", "alpine", *MACHINE, "--", "sh", "-ec", "cat /etc/hosts")
+        bench.esq.run(*words)
+
+    ours, warm = bench.interleave(20, lambda: seconds(fork_and_run), lambda: seconds(start_and_run))
+    yield Row("A further fork, then one command", "s", ours, warm, "warm start", times_worse=2)
+    private = [sum(memory_mib(pid, "RssAnon") for pid in process_tree(twin.pid)) for twin in twins]
+    yield Row(
+        "Private memory of the largest of 20 idle forks", "MiB", Samples([max(private)]), under=64
+    )
+    bench.esq.run("rm", "--force", box.name, *(twin.name for twin in twins))
+
+
+def long_history(bench: Bench) -> Iterator[Row]:
+    _, old = new_box(bench)
+    for _ in range(5 if bench.quick else 199):
+        old.checkpoint()
+    young: list[tuple[Box, Subject]] = []
+
+    def first_checkpoint() -> float:
+        young.append(new_box(bench))
+        return young[-1][1].checkpoint()
+
+    late, first = bench.interleave(9, old.checkpoint, first_checkpoint)
+    yield Row("The 200th checkpoint", "s", late, first, "the first", times_worse=2)
+    late, first = bench.interleave(9, old.revert, young[-1][1].revert)
+    yield Row("A revert to it, then one command", "s", late, first, "the first", times_worse=2)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    with Quicksand(bench) as vm:
+        vm.start(tries=3)
+        # Before any checkpoint, since Quicksand does not save a VM that has one.
+        saving = save_and_start(bench, vm)
+        yield from with_memory_in_use(bench, vm)
+    yield saving
+    yield from forks(bench)
+    yield from long_history(bench)

@@ -1,0 +1,276 @@
+"""Checkpoints, reverts and forks."""
+
+import json
+import random
+import re
+import subprocess
+
+import pytest
+
+from images import refusal, use_own_cache
+from sandboxes import Box, kill_and_wait, qemu_wrapper
+from support import wait_until
+
+# Counts each line that it is fed, in memory, and notes the count in a file that it keeps open.
+COUNTER = (
+    "exec 3>>counts 4<>/run/feed; count=0; "
+    "while read -r _ <&4; do count=$((count + 1)); echo $(hostname) $count >&3; "
+    "echo $count $(cat marker) >/run/answer; done"
+)
+
+
+def start_counter(box):
+    box.sh("mkfifo /run/feed /run/answer")
+    box.do("exec", "-d", "--", "sh", "-c", COUNTER)
+
+
+def count(box):
+    return box.sh("echo >/run/feed; cat /run/answer").split()
+
+
+def test_a_process_in_a_mount_goes_on_after_a_revert_and_in_a_fork(esq):
+    (esq.cwd / "marker").write_text("old")
+    box = Box.create(esq, "box", "--mount-rw", f"project={esq.cwd}")
+    start_counter(box)
+    assert [count(box), count(box)] == [["1", "old"], ["2", "old"]]
+    box.do("checkpoint", "two")
+    assert count(box) == ["3", "old"]
+    (esq.cwd / "marker").write_text("new")
+
+    for _ in range(2):
+        assert f"files in {esq.cwd} are the host's" in box.do("revert", "two").stderr
+        assert count(box) == ["3", "new"]
+
+    assert str(esq.cwd) in box.do("fork", "now").stderr
+    box.do("fork", "then", "--from", "two")
+    assert box.tags() == ["two"]
+    box.do("rm", "--force")
+    assert [count(Box(esq, "now")), count(Box(esq, "then"))] == [["4", "new"], ["3", "new"]]
+    lines = ["box 1", "box 2", "box 3", "box 3", "box 3", "now 4", "then 3"]
+    assert (esq.cwd / "counts").read_text().splitlines() == lines
+
+
+def test_commands_run_through_a_checkpoint_and_end_at_a_revert(esq):
+    box = Box.create(esq, "box", "--mount-rw", f"project={esq.cwd}")
+    data = random.Random(2).randbytes(1 << 20)
+    (esq.cwd / "data").write_bytes(data)
+    script = "until [ -e /run/stop ]; do cp data copy; cat copy; done"
+    with (esq.home / "out").open("wb") as out:
+        busy = esq.start("exec", "box", "--", "sh", "-c", script, stdout=out)
+    wait_until(lambda: (esq.home / "out").stat().st_size, "output")
+    for tag in "abc":
+        box.do("checkpoint", tag)
+    box.sh("touch /run/stop")
+    assert busy.wait() == 0
+    output = (esq.home / "out").read_bytes()
+    assert output == data * (len(output) >> 20)
+
+    waiting = esq.start(
+        "exec", "box", "--", "sh", "-c", "echo ready; read -r _", stdin=subprocess.PIPE
+    )
+    assert waiting.stdout.readline() == "ready\n"
+    assert "no checkpoint 'd'" in refusal(esq, "revert", "box", "d")
+    assert waiting.poll() is None
+    box.do("revert", "b")
+    assert waiting.wait(120) == 125
+    assert "reverted to the checkpoint 'b'" in waiting.stderr.read()
+
+    # The loop that was running then has no client now.
+    wait_until(lambda: "/run/stop" not in box.do("exec", "--", "ps").stdout, "the loop's end")
+    assert box.do("exec", "--", "cat", "data", text=False).stdout == data
+
+
+def test_the_tree_and_deleting_from_it(esq):
+    def parents():
+        listing = box.report("checkpoint", "--list")
+        return {row["tag"]: row["parent"] for row in listing["checkpoints"]}, listing["current"]
+
+    box = Box.create(esq, "box")
+    box.do("checkpoint", "root")
+    box.do("checkpoint", "middle")
+    box.sh("dd if=/dev/urandom of=/root/big bs=1M count=40")
+    assert box.report("checkpoint", "big")["bytes"] > 80 << 20
+    box.sh("echo small >/root/small")
+    assert box.report("checkpoint", "small")["bytes"] < 20 << 20
+    box.do("revert", "middle")
+    box.do("checkpoint", "other")
+    tree = {"root": None, "middle": "root", "big": "middle", "small": "big", "other": "middle"}
+    assert parents() == (tree, "other")
+    drawn = re.findall(r"(?m)^ *[a-z]+(?: \*)?", box.do("checkpoint", "--list").stdout)
+    assert drawn == ["root", "middle", "  big", "  small", "other *"]
+    assert "already" in refusal(esq, "checkpoint", "box", "big")
+
+    box.do("checkpoint", "--delete", "big", "--delete", "middle", "--delete", "other")
+    assert parents() == ({"root": None, "small": "root"}, "root")
+    box.sh("echo kept >/run/file")
+    box.do("checkpoint", "after")
+    box.do("revert", "small")
+    assert box.sh("cat /root/small; wc -c </root/big") == f"small\n{40 << 20}\n"
+    box.do("revert", "after")
+    assert box.sh("cat /run/file; ls /root") == "kept\n"
+
+    box.do("stop")
+    before = box.mib_on_disk()
+    box.do("checkpoint", "--delete", "small")
+    assert before - box.mib_on_disk() > 80
+
+
+@pytest.mark.parametrize("steps", [40, pytest.param(250, marks=pytest.mark.slow)])
+def test_random_histories_agree_with_a_model(esq, steps):
+    """Long enough for layers and page files to be merged, with memory and disk told apart."""
+    box = Box.create(esq, "box")
+    rng = random.Random(steps)
+    lines, history = "", {}
+    for step in range(steps):
+        lines += f"{step}\n"
+        box.sh(f"echo {step} | tee -a /run/memory >>/root/disk")
+        box.do("checkpoint", f"c{step}")
+        history[f"c{step}"] = lines
+        if step > 20 and rng.random() < 0.25:
+            doomed = rng.choice(list(history))
+            box.do("checkpoint", "--delete", doomed)
+            del history[doomed]
+        if step > 20 and rng.random() < 0.25:
+            tag, lines = rng.choice(list(history.items()))
+            box.do("revert", tag)
+            read = "sync; echo 3 >/proc/sys/vm/drop_caches; cat /run/memory /root/disk"
+            assert box.sh(read) == lines * 2
+    for checkpoint in box.home.glob("checkpoints/*"):
+        assert len(list(checkpoint.iterdir())) < 40
+    box.do("stop")
+    box.do("start")
+    assert box.sh("cat /root/disk") == lines
+
+
+def test_checkpoints_outlive_a_stop_and_a_crash(esq):
+    box = Box.create(esq, "box")
+    box.sh("echo first >/run/file")
+    box.do("checkpoint", "first")
+    box.do("stop")
+    assert "--from" in refusal(esq, "fork", "box", "twin")
+    box.do("fork", "twin", "--from", "first")
+    box.do("start")
+    box.sh("echo second >/run/file")
+    box.do("checkpoint", "second")
+    kill_and_wait(box.pid)
+    for tag in ("first", "second"):
+        box.do("revert", tag)
+        assert box.sh("cat /run/file") == f"{tag}\n"
+    assert Box(esq, "twin").sh("cat /run/file") == "first\n"
+
+
+def test_memory_that_cannot_load_loses_nothing_and_offers_the_disk(esq):
+    box = Box.create(esq, "box")
+    box.sh("echo unsynced >/root/file")
+    box.do("checkpoint", "old")
+    box.sh("echo later >>/root/file; echo running >/run/file")
+    path = box.home / "checkpoints/old/checkpoint.json"
+    record = json.loads(path.read_text())
+    args = record["machine"]["args"]
+    args[args.index("-machine") + 1] = "a-machine-of-a-later-qemu"
+    record["machine"]["qemuVersion"] = 9901
+    path.write_text(json.dumps(record))
+
+    said = refusal(esq, "revert", "box", "old")
+    assert "QEMU 99.1" in said and "esq revert --disk-only box old" in said
+    assert box.sh("cat /root/file /run/file") == "unsynced\nlater\nrunning\n"
+    box.do("revert", "--disk-only", "old")
+    assert box.sh("cat /root/file") == "unsynced\n"
+
+    next(path.parent.glob("layer-*")).unlink()
+    assert "is missing" in refusal(esq, "revert", "box", "old")
+
+
+def test_checkpoints_without_access_to_qemus_memory(esq, tmp_path):
+    use_own_cache(esq)
+    # It does not exec, so the process that esq knows is not the one with the memory.
+    esq.env["ESQ_QEMU"] = str(qemu_wrapper(esq, tmp_path / "qemu", '"$qemu" "$@"'))
+    box = Box.create(esq, "box", "--memory", 256)
+    for tag in ("one", "two"):
+        box.sh(f"echo {tag} | tee /run/file >/root/file")
+        box.do("checkpoint", tag)
+    assert (box.home / "checkpoints/one/state").stat().st_size > 20 << 20
+    for tag in ("one", "two"):
+        box.do("revert", tag)
+        assert box.sh("cat /run/file /root/file") == f"{tag}\n" * 2
+    box.do("stop")
+
+
+def test_forks_differ_in_name_and_randomness(esq):
+    box = Box.create(esq, "box")
+    Box.create(esq, "taken-2")
+    assert "'taken-2' already" in refusal(esq, "fork", "box", "taken", "--count", 3)
+    assert box.do("fork", "twin", "--count", 3).stdout.split() == ["twin-1", "twin-2", "twin-3"]
+    names = ["box", "taken-2", "twin-1", "twin-2", "twin-3"]
+    assert sorted(path.name for path in box.home.parent.iterdir()) == names
+
+    script = "hostname; head -c 16 /dev/urandom | md5sum; ls /root; touch /root/$(hostname)"
+    outputs = [Box(esq, name).sh(script).splitlines() for name in names]
+    assert [lines[0] for lines in outputs] == names
+    assert len({random_bytes for _, random_bytes in outputs}) == len(names)
+
+    twin = Box(esq, "twin-1")
+    assert twin.report("inspect")["forkedFrom"] == "box"
+    twin.do("stop")
+    twin.do("start")
+    assert twin.sh("ls /root") == "twin-1\n"
+
+
+def test_a_plain_server_has_it_all_over_http(esq, serve):
+    server = serve("--allow", "https://example.test")
+    authority = server.sh("echo one >/run/file; md5sum <$SSL_CERT_FILE")
+    assert server.control("POST", "/esq/v1/checkpoints", {"tag": "one"}).json()["tag"] == "one"
+    server.sh("rm /run/file")
+    with server.websocket("/exec/ws") as client:
+        client.send(json.dumps({"type": "start", "command": "sleep 600"}))
+        client.recv()
+        assert server.control("POST", "/esq/v1/revert", {"tag": "one"}).status == 200
+        assert "reverted" in json.loads(client.recv())["error"]
+    denied = "curl -s -o /dev/null -w '%{http_code}' http://denied.test/"
+    assert server.sh(f"cat /run/file; {denied}") == "one\n403"
+
+    forks = server.control("POST", "/esq/v1/fork", {"names": ["twin"], "from": "one"}).json()
+    assert [fork["name"] for fork in forks["forks"]] == ["twin"]
+    saved = server.control("POST", "/esq/v1/save", {"path": str(esq.cwd / "save")}).json()
+    assert saved["bytes"] > 0 and (esq.cwd / "save/manifest.json").exists()
+    assert server.control("DELETE", "/esq/v1/checkpoints/one").json()["checkpoints"] == []
+
+    for method, path, body, status in [
+        ("POST", "checkpoints", {"tag": "../up"}, 400),
+        ("POST", "checkpoints", {"tag": 1}, 400),
+        ("POST", "checkpoints", {"tag": "a", "more": 1}, 400),
+        ("DELETE", "checkpoints/one", {}, 404),
+        ("POST", "revert", {"tag": "one"}, 404),
+        ("POST", "save", {"path": "relative"}, 400),
+        ("POST", "fork", {"names": []}, 400),
+        ("POST", "fork", {"names": ["twin"]}, 409),
+        ("POST", "fork", {"names": ["new"], "from": "one"}, 404),
+    ]:
+        assert server.control(method, f"/esq/v1/{path}", body).status == status, (path, body)
+        assert server.request(method, f"/esq/v1/{path}", body).status == 404
+
+    server.stop()
+    twin = Box(esq, "twin")
+    assert twin.sh(f"md5sum <$SSL_CERT_FILE; cat /run/file; {denied}") == f"{authority}one\n403"
+
+
+@pytest.mark.slow
+def test_a_later_esq_with_another_agent_and_cpu_loads_it_all(esq):
+    box = Box.create(esq, "box")
+    box.sh("echo old | tee /run/file >/root/file")
+    box.do("checkpoint", "old")
+    box.do("stop")
+    program = esq.binary.read_bytes()
+    for old, new in [(b"esq agent: %s", b"esq agent; %s"), (b"-la57,-smap", b"-la57,-smep")]:
+        assert old in program
+        program = program.replace(old, new)
+    esq.binary = esq.home / "later-esq"
+    esq.binary.write_bytes(program)
+    esq.binary.chmod(0o755)
+
+    box.do("start")
+    assert box.sh("cat /root/file; grep -c smap /proc/cpuinfo") == "old\n2\n"
+    box.do("revert", "old")
+    box.do("checkpoint", "new")
+    box.do("fork", "twin", "--from", "new")
+    assert Box(esq, "twin").sh("cat /run/file /root/file") == "old\nold\n"
