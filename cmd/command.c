@@ -6,6 +6,11 @@ const struct opt_group common_option_group = {
 	.title = "Common options",
 	.options =
 		(const struct opt[]){
+			{ "config", 0, "FILE",
+			  "Also read these settings, over the user's and the project's",
+			  COMPLETE_FILE },
+			{ "trust-config", 0, NULL,
+			  "Approve all that the project's config asks for" },
 			{ "debug", 0, NULL,
 			  "Show QEMU's command, each phase's time and the guest console" },
 			{ "help", 'h', NULL, "Show this help" },

@@ -1,82 +1,180 @@
-/* esq create and esq recreate. */
+/* esq run, create, recreate and shell. */
 #include <sodium.h>
 
-#include "cmd/defining.h"
+#include "cmd/attach.h"
+#include "cmd/config.h"
+#include "cmd/furnish.h"
+#include "cmd/making.h"
 #include "cmd/sandboxes.h"
-#include "image/pin.h"
 #include "serve/named.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/history.h"
-#include "vm/prepare.h"
 
-/* Finds each fault that can be found without a VM, and then the image, preparing it if need be. */
-static struct image *check_and_prepare(const struct definition *definition, struct err *err)
+enum verb {
+	VERB_RUN,
+	VERB_CREATE,
+	VERB_RECREATE,
+};
+
+/* Leaves *name NULL if nothing names a sandbox. */
+static bool choose_name(const struct args *args, const char **name, struct err *err)
 {
-	AUTO(args_release) struct args args = { 0 };
-	AUTO(store_close) struct store store = { 0 };
-	struct vm_options options;
+	const char *from_environment = getenv("ESQ_SANDBOX");
 
-	if (!definition_to_options(definition, &args, &options, err) ||
-	    !sandbox_check_options(&options, err) || !store_open(&store, &options.store, err))
-		return NULL;
-	return prepare_choose(&store, &options, err);
+	*name = args->operand_count ? args->operands[0] : args_value(args, "name");
+	if (!*name && from_environment && *from_environment)
+		*name = from_environment;
+	if (!*name && !config_name(name, err))
+		return false;
+	if (!*name)
+		*name = client_default_name(NULL);
+	return !*name || named_check_name(*name, err);
 }
 
-static bool create(const char *name, const struct definition *definition, const struct image *image,
-		   struct err *err)
+/* Where the config describes the sandbox, a key that was taken out of it must not linger. */
+static bool recreate(struct order *order, const struct args *typed, struct err *err)
 {
-	AUTO(owner_release) struct owner *owner = named_claim_new(name, err);
-	AUTO(free) char *pin = owner ? pinned_image_dir(owner->dir) : NULL;
+	AUTO(client_free) struct client *old = client_locate(order->name, err);
+	const char *configured;
 
-	if (!owner)
+	if (!old || !config_name(&configured, err))
 		return false;
-	if (pin_create(image, pin, err) && definition_write(definition, owner->dir, err) &&
-	    start_claimed(owner, NULL, err))
+
+	bool is_described =
+		configured && streq(configured, order->name) && !sandbox_is_foreign(order->name);
+
+	return (is_described || order_inherit(order, old, err)) &&
+	       confirm_removal(typed, order->name, err) && order_make(order, old, err);
+}
+
+static bool start_existing(const struct order *order, bool attaches, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(order->name, err);
+
+	return client && order_refresh(order, client, err) &&
+	       (attaches || ensure_running(client, err));
+}
+
+/* A sandbox made with none of sbx's options leaves no file behind. */
+static bool uses_sbx_options(const struct order *order, const struct args *typed)
+{
+	for (size_t i = 0; i < typed->given_count; i++)
+		if (typed->given[i].group == &project_option_group ||
+		    typed->given[i].group == &attachment_option_group)
+			return true;
+	return order->settings.preset;
+}
+
+static bool write_config(const struct order *order, const struct args *typed, bool is_new,
+			 struct err *err)
+{
+	const struct preset *preset = order->settings.preset;
+	bool asked = args_flag(typed, "write-config");
+
+	if (!args_switch(typed, "write-config", "no-write-config",
+			 is_new && uses_sbx_options(order, typed)) ||
+	    config_write(typed, order->name, preset ? preset->name : NULL, asked, err))
 		return true;
-	named_remove(owner, &(struct err){ 0 });
-	return false;
+	if (!asked)
+		report_warning("%s", err->message);
+	return !asked;
 }
 
-static bool start_existing(const char *name, const struct definition *wanted, struct err *err)
+static bool furnish_if_asked(const struct order *order, const struct client *client,
+			     struct err *err)
 {
-	AUTO(client_free) struct client *client = client_locate(name, err);
-	AUTO(definition_release) struct definition existing = { 0 };
+	struct sandbox_settings settings = order->settings;
 
-	if (!client || !definition_read(&existing, client->dir, err))
-		return false;
-	for (size_t i = 0; i < wanted->options.count; i++)
-		if (!strlist_contains(&existing.options, wanted->options.items[i]))
-			report_warning(
-				"'%s' exists, so %s has no effect; `esq recreate` applies it", name,
-				wanted->options.items[i]);
-	return ensure_running(client, err);
+	if (!settings.user && !settings.copy_credentials)
+		return true;
+	if (!settings.user)
+		settings.user = definition_value(&order->definition, "--run-user");
+	if (!settings.user)
+		settings.user = "root";
+	return furnish(client, &settings, order->args, err);
 }
 
-static bool create_or_start(const char *name, const struct definition *definition, struct err *err)
+static int finish(const struct order *order, bool attaches, struct err *err)
 {
-	if (named_exists(name))
-		return start_existing(name, definition, err);
+	AUTO(client_free) struct client *client = client_locate(order->name, err);
 
-	AUTO(image_close) struct image *image = check_and_prepare(definition, err);
+	if (client && attaches)
+		return attach(client, PROGRAM_AGENT, order->args, err);
+	if (!client || !furnish_if_asked(order, client, err))
+		return -1;
+	print_running(order->args, order->name);
+	return 0;
+}
 
-	return image && create(name, definition, image, err);
+static int carry_out(enum verb verb, const struct args *typed, struct err *err)
+{
+	bool attaches = args_switch(typed, "attach", "no-attach", verb == VERB_RUN);
+	AUTO(order_release) struct order order = { .needs_agent = attaches || verb == VERB_RUN };
+	AUTO(free) char *name = NULL;
+
+	if (attaches && args_flag(typed, "json"))
+		return status_of(err_set(err, ERR_USAGE, "--json needs --no-attach"));
+	if (!choose_name(typed, &order.name, err) ||
+	    (!order.name && verb == VERB_RECREATE && !refuse_no_name(err)))
+		return -1;
+	if (!order.name && verb == VERB_RUN)
+		order.name = directory_sandbox_name();
+	order.name = name = order.name ? xstrdup(order.name)
+				       : xasprintf("box-%06x", randombytes_uniform(1U << 24));
+
+	bool exists = named_exists(name), replaces = exists && verb == VERB_RECREATE;
+
+	if (!order_read(&order, typed, err))
+		return -1;
+
+	bool ready = replaces ? recreate(&order, typed, err)
+		     : exists ? start_existing(&order, attaches, err)
+			      : order_make(&order, NULL, err);
+
+	if (!ready || !write_config(&order, typed, !exists, err))
+		return -1;
+	return finish(&order, attaches, err);
+}
+
+static int run_run(const struct args *args, struct err *err)
+{
+	return carry_out(VERB_RUN, args, err);
 }
 
 static int create_run(const struct args *args, struct err *err)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
-	AUTO(free) char *made_up = xasprintf("box-%06x", randombytes_uniform(1U << 24));
-	const char *name = client_default_name(args_operand(args, 0));
-
-	if (!name)
-		name = made_up;
-	if (!named_check_name(name, err) || !definition_from_args(&definition, args, err) ||
-	    !create_or_start(name, &definition, err))
-		return -1;
-	print_running(args, name);
-	return 0;
+	return carry_out(VERB_CREATE, args, err);
 }
+
+static int recreate_run(const struct args *args, struct err *err)
+{
+	return carry_out(VERB_RECREATE, args, err);
+}
+
+static const struct opt_group *const making_groups[] = { &outcome_option_group,
+							 SANDBOX_OPTION_GROUPS, NULL };
+
+#define SBX_MOUNTS \
+	"Here --mount PATH[:GUEST] is as in sbx: PATH appears at its own path, and writes\n" \
+	"stay in the VM unless --project-path or --writable-mounts is given."
+
+const struct command cmd_run = {
+	.name = "run",
+	.operands = "[NAME] [-- ARG...]",
+	.max_operands = 1,
+	.takes_rest = true,
+	.summary = "Run a coding agent inside a VM",
+	.description =
+		"Creates the sandbox if it is missing, starts it if it is stopped, and runs its\n"
+		"agent (by default pi) with the ARGs. The agent reaches its vendor and the "
+		"package\n"
+		"registries, and sees only a placeholder for your API key. The exit status is the\n"
+		"agent's.\n"
+		"  esq run --agent codex --project-path .\n"
+		"\n" SBX_MOUNTS,
+	.groups = making_groups,
+	.run = run_run,
+};
 
 const struct command cmd_create = {
 	.name = "create",
@@ -85,78 +183,53 @@ const struct command cmd_create = {
 	.summary = "Make a named sandbox that keeps its disk, and start it",
 	.description =
 		"It runs in the background until `esq stop`. Without NAME it gets a made-up one,\n"
-		"which is printed. If the sandbox exists, it is only started.",
-	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
-	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, NULL },
+		"which is printed. If the sandbox exists, it is only started.\n"
+		"\n" SBX_MOUNTS,
+	.groups = making_groups,
 	.run = create_run,
 };
-
-/* Options that are given take the place of the old ones of that name. */
-static bool keep_old_options(struct definition *definition, const struct client *client,
-			     struct err *err)
-{
-	AUTO(definition_release) struct definition old = { 0 };
-
-	if (!definition_read(&old, client->dir, err))
-		return err_hint(err, "remove it with `esq rm %s`, then create it", client->name);
-	if (!definition->options.count && chdir(old.directory) == 0) {
-		free(definition->directory);
-		definition->directory = xstrdup(old.directory);
-	}
-	if (old.options.count && !streq(old.directory, definition->directory)) {
-		err_set(err, ERR_CONFLICT, "the options of '%s' were given in %s", client->name,
-			old.directory);
-		return err_hint(err, "run this there, or use `esq rm` and `esq create`");
-	}
-	for (size_t i = 0; i < definition->options.count; i++)
-		definition_drop_option(&old, definition->options.items[i]);
-	strlist_add_all(&old.options, strlist_vector(&definition->options));
-	strlist_release(&definition->options);
-	strlist_add_all(&definition->options, strlist_vector(&old.options));
-	return true;
-}
-
-static bool recreate(const struct args *args, const char *name, struct definition *definition,
-		     struct err *err)
-{
-	AUTO(client_free) struct client *client = locate_named(name, err);
-
-	if (!client || !keep_old_options(definition, client, err) ||
-	    !confirm_removal(args, name, err))
-		return false;
-
-	/* Before the old one goes, so that a mistake loses nothing. */
-	AUTO(image_close) struct image *image = check_and_prepare(definition, err);
-	AUTO(owner_release) struct owner *old = image ? stop_and_claim(client, true, err) : NULL;
-
-	return old && named_remove(old, err) && create(name, definition, image, err);
-}
-
-static int recreate_run(const struct args *args, struct err *err)
-{
-	AUTO(definition_release) struct definition definition = { 0 };
-	const char *name = client_default_name(args_operand(args, 0));
-
-	if (!definition_from_args(&definition, args, err))
-		return -1;
-	if (name && !named_exists(name)
-		    ? !named_check_name(name, err) || !create_or_start(name, &definition, err)
-		    : !recreate(args, name, &definition, err))
-		return -1;
-	print_running(args, name);
-	return 0;
-}
 
 const struct command cmd_recreate = {
 	.name = "recreate",
 	.operands = "[NAME]",
 	.max_operands = 1,
 	.summary = "Remove a sandbox and make it afresh",
-	.description = "It keeps its options, but for those that are given again. Its disk and\n"
-		       "checkpoints are lost.",
-	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
-					 JSON_OPTION,
-					 { 0 } },
-	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, NULL },
+	.description =
+		"Its disk and checkpoints are lost. If the config names it, it takes the config's\n"
+		"options; otherwise it keeps its own, but for those that are given again.",
+	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" }, { 0 } },
+	.groups = making_groups,
 	.run = recreate_run,
+};
+
+static int shell_run(const struct args *args, struct err *err)
+{
+	AUTO(order_release) struct order order = { 0 };
+	AUTO(client_free) struct client *client =
+		choose_name(args, &order.name, err) ? client_locate(order.name, err) : NULL;
+
+	if (!client)
+		return status_of(!order.name && err->kind == ERR_NOT_FOUND && refuse_no_name(err));
+	if (!client->name)
+		return attach(client, PROGRAM_SHELL, args, err);
+	order.name = client->name;
+	if (!order_read(&order, args, err) || !order_refresh(&order, client, err))
+		return -1;
+	return attach(client, PROGRAM_SHELL, order.args, err);
+}
+
+const struct command cmd_shell = {
+	.name = "shell",
+	.operands = "[NAME] [-- ARG...]",
+	.max_operands = 1,
+	.takes_rest = true,
+	.summary = "Open a shell in a sandbox",
+	.description = "Starts the sandbox if it is stopped, and runs bash, or else sh, with the "
+		       "ARGs. The\n"
+		       "shell has the user, variables and git settings that an agent would.\n"
+		       "\n" SBX_MOUNTS,
+	.groups =
+		(const struct opt_group *const[]){ &project_option_group, &attachment_option_group,
+						   &mount_option_group, NULL },
+	.run = shell_run,
 };

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "cmd/presets.h"
 #include "serve/codex/connection.h"
 #include "util/text.h"
 
@@ -20,6 +21,10 @@ const struct opt_group server_option_group = {
 
 static const struct command stored_options = {
 	.name = "esq create",
+	.options = (const struct opt[]){ { "agent", 0, "AGENT" },
+					 { "run-user", 0, "USER" },
+					 { "launch", 0, "COMMAND" },
+					 { 0 } },
 	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, NULL },
 };
 
@@ -58,9 +63,19 @@ bool server_options_from_args(struct vm_options *options, const struct args *arg
 	return true;
 }
 
+/* Any --network takes the place of what the agent would be allowed. */
+static bool add_agent_needs(struct vm_options *options, const struct args *args, struct err *err)
+{
+	const char *agent = args_flag(args, "network") ? NULL : args_value(args, "agent");
+	const struct preset *preset = agent ? preset_find(agent, err) : NULL;
+
+	options->network.agent_needs = preset ? preset->network : NULL;
+	return preset || !agent;
+}
+
 bool definition_to_options(const struct definition *definition, struct args *args,
 			   struct vm_options *options, struct err *err)
 {
 	return args_parse(args, &stored_options, strlist_vector(&definition->options), err) &&
-	       server_options_from_args(options, args, err);
+	       server_options_from_args(options, args, err) && add_agent_needs(options, args, err);
 }

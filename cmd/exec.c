@@ -1,37 +1,12 @@
+#include "cmd/config.h"
 #include "cmd/relay.h"
 #include "cmd/save_options.h"
 #include "cmd/target.h"
+#include "cmd/variables.h"
 #include "cmd/vm_options.h"
 #include "serve/client.h"
 #include "serve/unnamed.h"
-#include "util/text.h"
 #include "vm/sandbox.h"
-
-static bool add_variable(struct strlist *env, const char *text, struct err *err)
-{
-	size_t name_len = strcspn(text, "=");
-
-	if (!is_variable_name(text, name_len)) {
-		err_set(err, ERR_INVALID, "'%.*s' is not a variable's name", (int)name_len, text);
-		return err_hint(err, "write -e NAME=VALUE, or -e NAME to pass on its value here");
-	}
-	if (text[name_len])
-		strlist_add(env, text);
-	else if (getenv(text))
-		strlist_printf(env, "%s=%s", text, getenv(text));
-	return true;
-}
-
-static bool read_env(struct strlist *env, const struct args *args, struct err *err)
-{
-	if (args_flag(args, "tty"))
-		strlist_printf(env, "TERM=%s", getenv("TERM") ? getenv("TERM") : "xterm");
-	for (size_t i = 0; i < args->given_count; i++)
-		if (streq(args->given[i].opt->name, "env") &&
-		    !add_variable(env, args->given[i].value, err))
-			return false;
-	return true;
-}
 
 static bool read_spec(struct process_spec *spec, struct strlist *env, const struct args *args,
 		      struct err *err)
@@ -42,7 +17,9 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 				args->operand_count && !args->rest ? args->operands[0]
 								   : "uname -a");
 	}
-	if (!read_env(env, args, err))
+	if (args_flag(args, "tty"))
+		add_terminal_type(env);
+	if (!add_variables(env, args_values(args, "env"), err))
 		return false;
 	*spec = (struct process_spec){
 		.argv = args->rest,
@@ -68,7 +45,9 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 		err_set(err, ERR_USAGE, "--detach needs a sandbox that stays");
 		return status_of(err_hint(err, "make one first: esq create NAME"));
 	}
-	if (!vm_options_from_args(&options, args, err) || !save_options_from_args(&save, args, err))
+	args = with_config(args, err);
+	if (!args || !vm_options_from_args(&options, args, err) ||
+	    !save_options_from_args(&save, args, err))
 		return -1;
 	unnamed_sweep();
 

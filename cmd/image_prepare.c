@@ -1,5 +1,6 @@
 #include "cmd/image.h"
 
+#include "cmd/config.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
 #include "vm/prepare.h"
@@ -10,7 +11,8 @@ bool image_prepare_for_serve(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
 
-	if (!image_options_from_args(&options, args, err) ||
+	args = with_config(args, err);
+	if (!args || !image_options_from_args(&options, args, err) ||
 	    !store_open(&store, &options.store, err))
 		return false;
 	options.default_packages = true;
@@ -34,7 +36,9 @@ static int prepare_run(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
 
-	if (!vm_options_from_args(&options, args, err) || !store_open(&store, &options.store, err))
+	args = with_config(args, err);
+	if (!args || !vm_options_from_args(&options, args, err) ||
+	    !store_open(&store, &options.store, err))
 		return -1;
 
 	AUTO(image_close) struct image *image = prepare_for_directory(&store, &options, err);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "cmd/config.h"
 #include "cmd/help.h"
 #include "cmd/output.h"
 #include "cmd/shell_prefix.h"
@@ -49,6 +50,7 @@ static int run_command_line(const char *const *words)
 	bool parsed = args_parse(&args, &esq_command, words, &err);
 
 	output_init(args_flag(&args, "debug"));
+	config_init(&args);
 
 	int status = parsed ? dispatch(&args, &err) : -1;
 

@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "cmd/config.h"
 #include "cmd/owning.h"
 #include "cmd/target.h"
 #include "cmd/vm_options.h"
@@ -50,7 +51,8 @@ static bool serve_new_vm(const struct args *args, struct err *err)
 {
 	struct vm_options options;
 
-	if (!vm_options_from_args(&options, args, err))
+	args = with_config(args, err);
+	if (!args || !vm_options_from_args(&options, args, err))
 		return false;
 	options.default_packages = true;
 

@@ -21,13 +21,18 @@ const char *last_operand(const struct args *args)
 	return args->operands[args->operand_count - 1];
 }
 
+bool refuse_no_name(struct err *err)
+{
+	err_set(err, ERR_USAGE, "no sandbox was named");
+	return err_hint(err, "give its NAME, or set ESQ_SANDBOX; `esq ls -a` lists them");
+}
+
 struct client *locate_named(const char *name, struct err *err)
 {
 	name = client_default_name(name);
 	if (name)
 		return client_locate(name, err);
-	err_set(err, ERR_USAGE, "no sandbox was named");
-	err_hint(err, "give its NAME, or set ESQ_SANDBOX; `esq ls -a` lists them");
+	refuse_no_name(err);
 	return NULL;
 }
 
@@ -76,10 +81,19 @@ struct owner *stop_and_claim(const struct client *client, bool force, struct err
 	return owner;
 }
 
-bool confirm_removal(const struct args *args, const char *name, struct err *err)
+bool user_agrees(const char *question)
 {
 	char answer[16];
 
+	fprintf(stderr, "%s [y/N] ", question);
+	if (!fgets(answer, sizeof(answer), stdin))
+		return false;
+	answer[strcspn(answer, " \r\n")] = '\0';
+	return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
+bool confirm_removal(const struct args *args, const char *name, struct err *err)
+{
 	if (args_flag(args, "force"))
 		return true;
 	if (!isatty(STDIN_FILENO)) {
@@ -87,12 +101,11 @@ bool confirm_removal(const struct args *args, const char *name, struct err *err)
 			"removing '%s' needs a yes, and there is no terminal to ask on", name);
 		return err_hint(err, "add --force");
 	}
-	fprintf(stderr, "Remove the sandbox '%s', with its disk and checkpoints? [y/N] ", name);
-	if (!fgets(answer, sizeof(answer), stdin))
-		answer[0] = '\0';
-	answer[strcspn(answer, " \r\n")] = '\0';
-	return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0 ||
-	       err_set(err, ERR_USAGE, "'%s' is left as it was", name);
+
+	AUTO(free) char *question =
+		xasprintf("Remove the sandbox '%s', with its disk and checkpoints?", name);
+
+	return user_agrees(question) || err_set(err, ERR_USAGE, "'%s' is left as it was", name);
 }
 
 void print_running(const struct args *args, const char *name)

@@ -10,6 +10,8 @@
 const char *leading_name(const struct args *args);
 const char *last_operand(const struct args *args);
 
+bool refuse_no_name(struct err *err);
+
 /* Like client_locate, but an `esq serve` will not do. */
 struct client *locate_named(const char *name, struct err *err);
 
@@ -24,6 +26,9 @@ bool ensure_running(const struct client *client, struct err *err);
 
 /* Stops it if need be, at once if force is set, and takes its lock. */
 struct owner *stop_and_claim(const struct client *client, bool force, struct err *err);
+
+/* Puts a question on the terminal. Anything but y or yes is a no. */
+bool user_agrees(const char *question);
 
 /* Asks on the terminal, unless --force was given. A no is ERR_USAGE. */
 bool confirm_removal(const struct args *args, const char *name, struct err *err);

@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "cmd/config.h"
 #include "cmd/connect/setup.h"
 #include "cmd/defining.h"
 #include "cmd/image.h"
@@ -74,7 +75,9 @@ static void keep_definition(const struct owner *owner, const struct args *args)
 static bool serve_new_vm(struct owner *inherited, const struct args *args,
 			 struct ownership *ownership, struct err *err)
 {
-	if (!read_ownership(ownership, args, err))
+	/* The one who detached has put the settings among the arguments. */
+	args = inherited ? args : with_config(args, err);
+	if (!args || !read_ownership(ownership, args, err))
 		return false;
 	if (args_flag(args, "write-setup"))
 		return write_setup(args, (uint16_t)ownership->port, err);

@@ -7,6 +7,8 @@
 	ROW(cmd_connect) \
 	ROW(cmd_serve) \
 	ROW(cmd_mcp) \
+	ROW(cmd_run) \
+	ROW(cmd_shell) \
 	ROW(cmd_create) \
 	ROW(cmd_start) \
 	ROW(cmd_stop) \

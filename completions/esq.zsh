@@ -9,6 +9,8 @@ _esq() {
 		'connect:Launch a coding agent with its commands running in a VM'
 		'serve:Serve a VM to coding agents and scripts over HTTP'
 		'mcp:Serve a VM to a Model Context Protocol client on stdio'
+		'run:Run a coding agent inside a VM'
+		'shell:Open a shell in a sandbox'
 		'create:Make a named sandbox that keeps its disk, and start it'
 		'start:Start a stopped sandbox'
 		'stop:Stop a running sandbox'
@@ -34,6 +36,8 @@ _esq() {
 	)
 	_arguments -s -C \
 		{-V,--version}'[Show esq'\''s version]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'1:command:{_describe command children}' '*::argument:->child' && return
@@ -42,6 +46,8 @@ _esq() {
 	connect) _esq_connect ;;
 	serve) _esq_serve ;;
 	mcp) _esq_mcp ;;
+	run) _esq_run ;;
+	shell) _esq_shell ;;
 	create) _esq_create ;;
 	start) _esq_start ;;
 	stop) _esq_stop ;;
@@ -100,7 +106,7 @@ _esq_exec() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -109,6 +115,8 @@ _esq_exec() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
 		'--compress[Make that save small, which takes longer]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -144,13 +152,15 @@ _esq_connect() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:(claude codex pi)'
@@ -185,7 +195,7 @@ _esq_serve() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -196,6 +206,8 @@ _esq_serve() {
 		'--codex-pty[Let Codex start commands in terminals]' \
 		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
 		'--compress[Make that save small, which takes longer]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -227,21 +239,46 @@ _esq_mcp() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
 }
 
-_esq_create() {
+_esq_run() {
 	_arguments -s -S \
+		'--attach[Start the agent (default for run)]' \
+		'--no-attach[Only leave the sandbox running]' \
+		'--write-config[Add the name and these options to the project'\''s config]' \
+		'--no-write-config[Write no .esq.toml]' \
 		'--json[Print the result as JSON]' \
+		'*--agent=[Install pi, claude or codex, and let it reach its API]:AGENT:(pi claude codex)' \
+		'*--os=[Without --image, start from debian, ubuntu or alpine]:OS:(debian ubuntu alpine)' \
+		'*--install-timeout=[Give up on the install after this long]:SECONDS: ' \
+		'*--name=[The sandbox, in place of the operand]:NAME: ' \
+		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
+		'--writable-mounts[Let writes to each --mount reach the host]' \
+		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
+		'--root[Run as root, whatever the config says]' \
+		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'--git-config[Pass on git'\''s name, email and habits (default)]' \
+		'--no-git-config[Do not]' \
+		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
+		'--no-copy-host-credentials[Do not (default)]' \
+		'--auth-port[Carry a browser'\''s sign-in to the agent (default)]' \
+		'--no-auth-port[Do not]' \
+		'*--auth-host-port=[That port here (default 1455)]:N: ' \
+		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
+		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--keep-running[Leave it running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
@@ -265,7 +302,7 @@ _esq_create() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -274,6 +311,103 @@ _esq_create() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_shell() {
+	_arguments -s -S \
+		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
+		'--writable-mounts[Let writes to each --mount reach the host]' \
+		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
+		'--root[Run as root, whatever the config says]' \
+		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'--git-config[Pass on git'\''s name, email and habits (default)]' \
+		'--no-git-config[Do not]' \
+		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
+		'--no-copy-host-credentials[Do not (default)]' \
+		'--auth-port[Carry a browser'\''s sign-in to the agent (default)]' \
+		'--no-auth-port[Do not]' \
+		'*--auth-host-port=[That port here (default 1455)]:N: ' \
+		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
+		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--keep-running[Leave it running]' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_create() {
+	_arguments -s -S \
+		'--attach[Start the agent (default for run)]' \
+		'--no-attach[Only leave the sandbox running]' \
+		'--write-config[Add the name and these options to the project'\''s config]' \
+		'--no-write-config[Write no .esq.toml]' \
+		'--json[Print the result as JSON]' \
+		'*--agent=[Install pi, claude or codex, and let it reach its API]:AGENT:(pi claude codex)' \
+		'*--os=[Without --image, start from debian, ubuntu or alpine]:OS:(debian ubuntu alpine)' \
+		'*--install-timeout=[Give up on the install after this long]:SECONDS: ' \
+		'*--name=[The sandbox, in place of the operand]:NAME: ' \
+		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
+		'--writable-mounts[Let writes to each --mount reach the host]' \
+		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
+		'--root[Run as root, whatever the config says]' \
+		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'--git-config[Pass on git'\''s name, email and habits (default)]' \
+		'--no-git-config[Do not]' \
+		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
+		'--no-copy-host-credentials[Do not (default)]' \
+		'--auth-port[Carry a browser'\''s sign-in to the agent (default)]' \
+		'--no-auth-port[Do not]' \
+		'*--auth-host-port=[That port here (default 1455)]:N: ' \
+		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
+		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--keep-running[Leave it running]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
+		'--proxy[Run the proxy even with nothing allowed yet]' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
+		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
+		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
+		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -283,6 +417,8 @@ _esq_start() {
 	_arguments -s -S \
 		'*--from=[Go on from this checkpoint, as `esq revert` does]:TAG: ' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -293,6 +429,8 @@ _esq_stop() {
 		'*--port=[Stop this directory'\''s server on that port]:N: ' \
 		{-a,--all}'[Stop all of this directory'\''s servers, if there are any]' \
 		{-f,--force}'[Pull the plug\: what the guest has not synced is lost]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -301,6 +439,8 @@ _esq_stop() {
 _esq_rm() {
 	_arguments -s -S \
 		{-f,--force}'[Do not ask first]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -309,7 +449,30 @@ _esq_rm() {
 _esq_recreate() {
 	_arguments -s -S \
 		{-f,--force}'[Do not ask first]' \
+		'--attach[Start the agent (default for run)]' \
+		'--no-attach[Only leave the sandbox running]' \
+		'--write-config[Add the name and these options to the project'\''s config]' \
+		'--no-write-config[Write no .esq.toml]' \
 		'--json[Print the result as JSON]' \
+		'*--agent=[Install pi, claude or codex, and let it reach its API]:AGENT:(pi claude codex)' \
+		'*--os=[Without --image, start from debian, ubuntu or alpine]:OS:(debian ubuntu alpine)' \
+		'*--install-timeout=[Give up on the install after this long]:SECONDS: ' \
+		'*--name=[The sandbox, in place of the operand]:NAME: ' \
+		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
+		'--writable-mounts[Let writes to each --mount reach the host]' \
+		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
+		'--root[Run as root, whatever the config says]' \
+		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'--git-config[Pass on git'\''s name, email and habits (default)]' \
+		'--no-git-config[Do not]' \
+		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
+		'--no-copy-host-credentials[Do not (default)]' \
+		'--auth-port[Carry a browser'\''s sign-in to the agent (default)]' \
+		'--no-auth-port[Do not]' \
+		'*--auth-host-port=[That port here (default 1455)]:N: ' \
+		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
+		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--keep-running[Leave it running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
@@ -333,7 +496,7 @@ _esq_recreate() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[The same as --mount-rw]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -342,6 +505,8 @@ _esq_recreate() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -352,6 +517,8 @@ _esq_ls() {
 		{-a,--all}'[The stopped ones too]' \
 		'--running[Only the running ones, which is the default]' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -359,6 +526,8 @@ _esq_ls() {
 _esq_inspect() {
 	_arguments -s -S \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -368,6 +537,8 @@ _esq_logs() {
 	_arguments -s -S \
 		{-f,--follow}'[Go on until the sandbox stops]' \
 		'--json[Print each line as a JSON object]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -377,6 +548,8 @@ _esq_save() {
 	_arguments -s -S \
 		'--compress[Make it small, which takes longer]' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -387,6 +560,8 @@ _esq_checkpoint() {
 		{-l,--list}'[Show the tree of checkpoints]' \
 		'*'{-d+,--delete=}'[Remove that checkpoint; repeatable]:TAG: ' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -396,6 +571,8 @@ _esq_revert() {
 	_arguments -s -S \
 		'--disk-only[Boot from its disk, for when its memory cannot load]' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -406,6 +583,8 @@ _esq_fork() {
 		'*--from=[Clone this checkpoint, not the present]:TAG: ' \
 		'*'{-n+,--count=}'[Make N clones, named NEW-1 to NEW-N]:N: ' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -425,6 +604,8 @@ _esq_image() {
 		'build-debian:Build a Debian 13 image from Debian'\''s mirror'
 	)
 	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'1:command:{_describe command children}' '*::argument:->child' && return
@@ -460,6 +641,8 @@ _esq_image_prepare() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -470,6 +653,8 @@ _esq_image_ls() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -480,6 +665,8 @@ _esq_image_inspect() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -492,6 +679,8 @@ _esq_image_rm() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -506,6 +695,8 @@ _esq_image_gc() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -523,6 +714,8 @@ _esq_image_import() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files'
@@ -535,6 +728,8 @@ _esq_image_export() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files'
@@ -558,6 +753,8 @@ _esq_image_build-debian() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -569,6 +766,8 @@ _esq_doctor() {
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]'
 }
@@ -585,6 +784,8 @@ _esq_network() {
 		'close-auth-port:Close a sandbox'\''s auth port, if it has one'
 	)
 	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'1:command:{_describe command children}' '*::argument:->child' && return
@@ -602,6 +803,8 @@ _esq_network_status() {
 	_arguments -s -S \
 		'*--host-port=[Report on this auth port (default 1455)]:N: ' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -612,6 +815,8 @@ _esq_network_log() {
 		{-f,--follow}'[Go on showing requests until the sandbox stops]' \
 		'--denied[Show only those that were refused or failed]' \
 		'--json[Print each as a line of JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -620,6 +825,8 @@ _esq_network_log() {
 _esq_network_allow() {
 	_arguments -s -S \
 		'--json[Print the new policy as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:(npm pypi apk apt cargo go github anthropic openai)'
@@ -631,6 +838,8 @@ _esq_network_forward() {
 		{-d,--detach}'[Return at once, and leave the ports open]' \
 		'--close[Close these ports of the host instead]' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -642,6 +851,8 @@ _esq_network_auth-port() {
 		'*--guest-port=[Connect to this port of the guest (default 1455)]:N: ' \
 		'--replace[Take the port from another sandbox that has it]' \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -649,6 +860,8 @@ _esq_network_auth-port() {
 
 _esq_network_close-auth-port() {
 	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -663,6 +876,8 @@ _esq_user() {
 		'ls:List the users that are not the system'\''s'
 	)
 	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'1:command:{_describe command children}' '*::argument:->child' && return
@@ -676,6 +891,8 @@ _esq_user() {
 _esq_user_add() {
 	_arguments -s -S \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -684,6 +901,8 @@ _esq_user_add() {
 _esq_user_rm() {
 	_arguments -s -S \
 		'--keep-home[Leave the home directory]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -692,6 +911,8 @@ _esq_user_rm() {
 _esq_user_ls() {
 	_arguments -s -S \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -705,6 +926,8 @@ _esq_mount() {
 		'--json[Print the result as JSON]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -713,6 +936,8 @@ _esq_mount() {
 _esq_unmount() {
 	_arguments -s -S \
 		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files -/'
@@ -721,6 +946,8 @@ _esq_unmount() {
 _esq_cp() {
 	_arguments -s -S \
 		'--json[Print how much was copied as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:_files'
@@ -729,6 +956,8 @@ _esq_cp() {
 _esq_shell-prefix() {
 	_arguments -s -S \
 		'--no-stdin[Leave stdin unread]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument: '
@@ -736,6 +965,8 @@ _esq_shell-prefix() {
 
 _esq_completion() {
 	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:(bash zsh fish)'
@@ -743,9 +974,11 @@ _esq_completion() {
 
 _esq_help() {
 	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

@@ -28,6 +28,8 @@ struct recipe {
 	struct buf key;
 	struct buf script;
 	struct strlist allow;
+	const char *script_action; /* what the script does, for errors; NULL for that of --run */
+	int64_t script_timeout_ms; /* 0 for the default */
 };
 
 /* Checks the options and reads their files. If any is given, bash and python3 join the packages. */

@@ -18,8 +18,8 @@ struct client {
 
 /*
  * Finds the sandbox that a command means: name (which may be NULL), else ESQ_SANDBOX, else the
- * oldest `esq serve` running in this directory. True with *client NULL if it means none. A
- * stopped one is ERR_CONFLICT.
+ * config's, else the oldest `esq serve` running in this directory. True with *client NULL if it
+ * means none. A stopped one is ERR_CONFLICT.
  */
 bool client_find(const char *name, struct client **client, struct err *err);
 
@@ -31,6 +31,9 @@ struct client *client_locate(const char *name, struct err *err);
 
 /* name, or else the one that stands for it by default; NULL if there is none. */
 const char *client_default_name(const char *name);
+
+/* Sets what it asks after ESQ_SANDBOX. The source may return NULL. */
+void client_set_name_source(const char *(*source)(void));
 
 struct client *client_new(const char *owner_dir);
 

@@ -4,11 +4,20 @@
 #include "serve/unnamed.h"
 #include "util/files.h"
 
+static const char *(*name_source)(void);
+
+void client_set_name_source(const char *(*source)(void))
+{
+	name_source = source;
+}
+
 const char *client_default_name(const char *name)
 {
 	const char *from_environment = getenv("ESQ_SANDBOX");
 
-	return !name && from_environment && *from_environment ? from_environment : name;
+	if (!name && from_environment && *from_environment)
+		return from_environment;
+	return !name && name_source ? name_source() : name;
 }
 
 static bool find_named(const char *name, struct client **client, struct err *err)

@@ -68,6 +68,17 @@ void definition_drop_option(struct definition *definition, const char *word)
 			strlist_remove(options, i);
 }
 
+const char *definition_value(const struct definition *definition, const char *option)
+{
+	for (size_t i = definition->options.count; i-- > 0;) {
+		const char *rest = skip_prefix(definition->options.items[i], option);
+
+		if (rest && *rest == '=')
+			return rest + 1;
+	}
+	return NULL;
+}
+
 void definition_release(struct definition *definition)
 {
 	free(definition->directory);

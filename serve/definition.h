@@ -22,6 +22,9 @@ bool definition_remove(const char *home, struct err *err);
 /* Takes out every use of the option that word, --NAME or --NAME=VALUE, is a use of. */
 void definition_drop_option(struct definition *definition, const char *word);
 
+/* The last value of the option, which is given as --NAME; NULL if it has none. */
+const char *definition_value(const struct definition *definition, const char *option);
+
 void definition_release(struct definition *definition);
 #define auto_definition_release definition_release
 

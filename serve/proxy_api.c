@@ -75,3 +75,29 @@ bool route_network_allow(struct request *request, struct err *err)
 		return err_set(err, ERR_INVALID, "name at least one origin or preset");
 	return proxy_allow(proxy, origins, err) && reply_json(request, describe_policy(proxy));
 }
+
+bool route_network_keys(struct request *request, struct err *err)
+{
+	struct proxy *proxy = request_proxy(request, err);
+	AUTO(cJSON_Delete) cJSON *body = proxy ? request_json(request, err) : NULL;
+	AUTO(cJSON_Delete) cJSON *credential = cJSON_CreateObject();
+	const char *name = json_string(json_get(body, "name"));
+	const char *url = json_string(json_get(body, "url"));
+	const char *secret = json_string(json_get(body, "secret"));
+
+	if (!body)
+		return false;
+	if (!name || !url || !secret)
+		return err_set(err, ERR_INVALID, "name, url and secret must be strings");
+
+	/* Apart from any variable that the policy's own rules name. */
+	AUTO(free) char *variable = xasprintf("ESQ_LENT_%s", name);
+
+	json_add_string(credential, "secretEnv", variable);
+	for (const char *const *key = STRINGS("header", "prefix", "placeholder"); *key; key++)
+		json_add_string(credential, *key, json_string(json_get(body, *key)));
+	json_add_bool(credential, "optional", true);
+	json_add_bool(credential, "loopbackHttp", true);
+	return proxy_add_credential(proxy, url, credential, secret, err) &&
+	       reply_json(request, describe_policy(proxy));
+}

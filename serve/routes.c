@@ -49,6 +49,7 @@ static const struct route routes[] = {
 	{ "/esq/v1/fs/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_files, 12 * MIB },
 	{ "/esq/v1/network/log", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_log },
 	{ "/esq/v1/network/allow", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_allow },
+	{ "/esq/v1/network/keys", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_keys },
 	{ "/esq/v1/mount", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_mount },
 	{ "/esq/v1/unmount", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_unmount },
 	{ "/esq/v1/copy", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_copy },

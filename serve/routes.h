@@ -38,7 +38,8 @@ route_fn route_codex; /* codex/connection.c */
 route_fn route_files; /* files.c */
 route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
 route_fn route_process; /* process_session.c */
-route_fn route_proxy_api, route_network_log, route_network_allow; /* proxy_api.c */
+route_fn route_proxy_api, route_network_log, route_network_allow,
+	route_network_keys; /* proxy_api.c */
 route_fn route_terminal_page, route_proxy_page, route_web_file; /* pages.c */
 route_fn route_xterm_file, route_xterm_fetch; /* pages.c */
 

@@ -150,7 +150,7 @@ bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script
 	const struct process_spec spec = {
 		.argv = strlist_vector(&argv),
 		.env = STRINGS(path, "DEBIAN_FRONTEND=noninteractive"),
-		.timeout_ms = SCRIPT_TIMEOUT_MS,
+		.timeout_ms = job->timeout_ms ? job->timeout_ms : SCRIPT_TIMEOUT_MS,
 	};
 
 	return job_start(job, sandbox, spec, err) &&

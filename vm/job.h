@@ -7,6 +7,7 @@
 struct job {
 	struct process *process;
 	const char *action; /* completes "cannot ..." */
+	int64_t timeout_ms; /* for job_run_script; 0 for an hour */
 	bool show; /* report each line of output */
 	struct buf output; /* the end of stdout and stderr together */
 	size_t unshown; /* how many of its last bytes are not yet a whole line */

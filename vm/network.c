@@ -95,6 +95,8 @@ static struct policy *make_policy(const struct network_options *options, struct 
 	for (const char *const *words = options->allow; words && *words; words++)
 		if (!allow_add(document, *words, err))
 			return NULL;
+	if (options->agent_needs && !allow_add(document, options->agent_needs, err))
+		return NULL;
 	for (const char *const *url = options->mirrors; url && *url; url++)
 		if (!allow_add_mirror(document, *url, err))
 			return NULL;
@@ -124,7 +126,7 @@ static struct proxy *make_proxy(const struct network_options *options, struct er
 struct network *network_create(const struct network_options *options, struct err *err)
 {
 	AUTO(network_destroy) struct network *network = xcalloc(1, sizeof(*network));
-	bool wants_proxy = options->proxy || options->policy_file ||
+	bool wants_proxy = options->proxy || options->policy_file || options->agent_needs ||
 			   (options->allow && *options->allow) ||
 			   (options->mirrors && *options->mirrors);
 

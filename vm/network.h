@@ -19,6 +19,7 @@ struct network_options {
 		*allow; /* origins and preset names; an item may hold several, with commas */
 	const char *const
 		*mirrors; /* URLs whose origins take GET and HEAD, at any unicast address */
+	const char *agent_needs; /* as an item of allow: what the sandbox's agent must reach */
 	const char *upstream_proxy; /* a URL or "env"; NULL reads ESQ_UPSTREAM_PROXY */
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */

@@ -89,7 +89,11 @@ static bool survey(const struct build *build, const struct vm_options *options,
 static bool install(struct sandbox *sandbox, const struct packages *packages,
 		    const struct recipe *recipe, struct err *err)
 {
-	AUTO(job_release) struct job job = { .action = "run the --run script", .show = true };
+	AUTO(job_release) struct job job = {
+		.action = recipe->script_action ? recipe->script_action : "run the --run script",
+		.timeout_ms = recipe->script_timeout_ms,
+		.show = true,
+	};
 	struct err refusal = { 0 };
 
 	bool installed = packages_install(packages, sandbox, recipe, err);

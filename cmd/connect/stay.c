@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "cmd/config.h"
 #include "cmd/sandboxes.h"
 #include "cmd/vm_options.h"
 #include "serve/path_map.h"
@@ -151,7 +152,9 @@ static bool start_sandbox(struct stay *stay, const struct agent *agent, const st
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 
-	if (!serve_command(&argv, agent, args, stay->project, err))
+	/* The server has no terminal on which to ask for approval. */
+	args = with_config(args, err);
+	if (!args || !serve_command(&argv, agent, args, stay->project, err))
 		return false;
 
 	struct client *client = start_server(&argv, err);

@@ -113,6 +113,8 @@ static bool check_credential(struct exchange *exchange)
 
 	const char *value = http_field(&exchange->request, credential->header);
 
+	if (credential->optional && !(value && streq(value, credential->placeholder)))
+		return true;
 	if (!value || !streq(value, credential->placeholder) ||
 	    http_lists(&exchange->request, "connection", credential->header))
 		return deny(exchange, "a request to %s must carry its placeholder in the %s header",

@@ -252,3 +252,26 @@ bool allow_add_mirror(cJSON *document, const char *url, struct err *err)
 	add_preset_rule(document, &wish, &(struct preset_rule){ .methods = reads });
 	return true;
 }
+
+bool allow_add_credential(cJSON *document, const char *url, const cJSON *credential,
+			  struct err *err)
+{
+	const cJSON *variable = json_get(credential, "secretEnv");
+	struct wish wish = { .websocket = true };
+	bool is_new;
+	cJSON *rule;
+
+	if (!origin_from_url(url, &wish.origin))
+		return err_set(err, ERR_INVALID,
+			       "it is no http or https URL with a lower-case host");
+	cJSON_ArrayForEach(rule, json_get(document, "allow"))
+		if (cJSON_Compare(json_get(json_get(rule, "credential"), "secretEnv"), variable,
+				  true))
+			cJSON_DeleteItemFromObjectCaseSensitive(rule, "credential");
+	add_preset_rule(document, &wish, &(struct preset_rule){ 0 });
+	rule = rule_for(document, &wish.origin, &is_new);
+	if (json_get(rule, "credential"))
+		return err_set(err, ERR_CONFLICT, "%s has a credential already", wish.origin.text);
+	json_add(rule, "credential", cJSON_Duplicate(credential, true));
+	return true;
+}

@@ -16,4 +16,11 @@ bool allow_add(cJSON *document, const char *words, struct err *err);
 /* Allows GET and HEAD to the URL's origin, unless it has a rule. */
 bool allow_add_mirror(cJSON *document, const char *url, struct err *err);
 
+/*
+ * Moves a credential to the URL's origin, which is allowed unless it has a rule. ERR_CONFLICT if
+ * that rule has a credential with another secretEnv.
+ */
+bool allow_add_credential(cJSON *document, const char *url, const cJSON *credential,
+			  struct err *err);
+
 #endif

@@ -48,7 +48,8 @@ void exchange_request_fields(struct exchange *exchange, struct strlist *lines)
 	for (size_t i = 0; i < exchange->request.field_count; i++) {
 		const struct http_field *field = &exchange->request.fields[i];
 
-		if (credential->header && strcasecmp(field->name, credential->header) == 0) {
+		if (exchange->own_secret.count &&
+		    strcasecmp(field->name, credential->header) == 0) {
 			strlist_printf(lines, "%s: %s%s", field->name, credential->prefix,
 				       exchange->own_secret.items[0]);
 			exchange->credential_injected = true;

@@ -20,6 +20,7 @@ struct credential {
 	const char *placeholder;
 	const char *prefix;
 	const char *secret_env, *secret_file; /* exactly one is set */
+	bool optional; /* a request without the placeholder passes as it is */
 };
 
 struct rule {

@@ -180,8 +180,10 @@ static bool read_secret_source(cJSON *object, const char *dir, struct credential
 static bool read_credential(cJSON *object, const char *dir, struct credential *out, struct err *err)
 {
 	if (!check_keys(object,
-			STRINGS("header", "placeholder", "prefix", "secretEnv", "secretFile"),
+			STRINGS("header", "placeholder", "prefix", "secretEnv", "secretFile",
+				"optional", "loopbackHttp"),
 			err) ||
+	    !read_flag(object, "optional", &out->optional, err) ||
 	    !read_header_name(object, out, err))
 		return false;
 	if (!json_get(object, "prefix"))
@@ -242,6 +244,13 @@ static bool read_addresses(const cJSON *object, struct address_rule *out, struct
 	return true;
 }
 
+static bool is_loopback_http(const struct origin *origin)
+{
+	return origin->scheme == SCHEME_HTTP &&
+	       (streq(origin->host, "localhost") || streq(origin->host, "127.0.0.1") ||
+		streq(origin->host, "::1"));
+}
+
 static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct err *err)
 {
 	if (!check_keys(object,
@@ -266,10 +275,14 @@ static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct 
 		return invalid(err, "subdomains needs a name, not an address");
 
 	cJSON *credential = json_get(object, "credential");
+	bool loopback_http;
 
 	if (!credential)
 		return true;
-	if (rule->origin.scheme != SCHEME_HTTPS)
+	if (!read_flag(credential, "loopbackHttp", &loopback_http, err))
+		return err_wrap(err, "credential");
+	if (rule->origin.scheme != SCHEME_HTTPS &&
+	    !(loopback_http && is_loopback_http(&rule->origin)))
 		return invalid(err, "a credential needs an https origin");
 	return read_credential(credential, dir, &rule->credential, err) ||
 	       err_wrap(err, "credential");

@@ -251,13 +251,8 @@ bool proxy_replace_policy(struct proxy *proxy, const cJSON *document, bool trust
 	return replaced;
 }
 
-static bool widen(struct proxy *proxy, const char *words, struct err *err)
+static bool widen(struct proxy *proxy, const cJSON *document, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *document = cJSON_Duplicate(proxy->policy->document, true);
-
-	if (!allow_add(document, words, err))
-		return false;
-
 	AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, err);
 
 	if (!policy)
@@ -271,7 +266,20 @@ static bool widen(struct proxy *proxy, const char *words, struct err *err)
 bool proxy_allow(struct proxy *proxy, const char *words, struct err *err)
 {
 	pthread_mutex_lock(&proxy->edit_lock);
-	bool allowed = widen(proxy, words, err);
+	AUTO(cJSON_Delete) cJSON *document = cJSON_Duplicate(proxy->policy->document, true);
+	bool allowed = allow_add(document, words, err) && widen(proxy, document, err);
 	pthread_mutex_unlock(&proxy->edit_lock);
 	return allowed;
+}
+
+bool proxy_add_credential(struct proxy *proxy, const char *url, const cJSON *credential,
+			  const char *secret, struct err *err)
+{
+	pthread_mutex_lock(&proxy->edit_lock);
+	AUTO(cJSON_Delete) cJSON *document = cJSON_Duplicate(proxy->policy->document, true);
+	bool added = allow_add_credential(document, url, credential, err) &&
+		     secret_provide(json_string(json_get(credential, "secretEnv")), secret, err) &&
+		     widen(proxy, document, err);
+	pthread_mutex_unlock(&proxy->edit_lock);
+	return added;
 }

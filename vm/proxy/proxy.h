@@ -52,4 +52,8 @@ bool proxy_replace_policy(struct proxy *proxy, const cJSON *document, bool trust
 /* Adds origins and presets (vm/proxy/allow.h) for a trusted client. Connections stay open. */
 bool proxy_allow(struct proxy *proxy, const char *words, struct err *err);
 
+/* The same for a credential with a secretEnv, whose secret is then kept in memory only. */
+bool proxy_add_credential(struct proxy *proxy, const char *url, const cJSON *credential,
+			  const char *secret, struct err *err);
+
 #endif

@@ -8,6 +8,10 @@
 #define REMEMBERED_LIMIT (2 * POLICY_RULE_LIMIT)
 #define BLANKS " \t\n"
 
+/* NAME=VALUE. setenv is not safe among threads, and children would inherit it. */
+static struct strlist provided;
+static pthread_mutex_t provided_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static bool add_secret(const char *secret, const char *source, struct strlist *out, struct err *err)
 {
 	if (!secret || !secret[strspn(secret, BLANKS)]) {
@@ -49,8 +53,26 @@ bool secret_read(const struct credential *credential, struct strlist *out, struc
 {
 	if (credential->secret_file)
 		return read_secret_file(credential->secret_file, out, err);
-	return add_secret(getenv(credential->secret_env), "the variable that secretEnv names", out,
-			  err);
+
+	pthread_mutex_lock(&provided_lock);
+	const char *given = strlist_get_env(&provided, credential->secret_env);
+	bool added = add_secret(given ? given : getenv(credential->secret_env),
+				"the variable that secretEnv names", out, err);
+	pthread_mutex_unlock(&provided_lock);
+	return added;
+}
+
+bool secret_provide(const char *name, const char *secret, struct err *err)
+{
+	AUTO(secrets_release) struct strlist copies = { 0 };
+
+	if (!add_secret(secret, "the key", &copies, err))
+		return false;
+	strlist_printf(&copies, "%s=%s", name, secret);
+	pthread_mutex_lock(&provided_lock);
+	strlist_put_env(&provided, copies.items[1]);
+	pthread_mutex_unlock(&provided_lock);
+	return true;
 }
 
 /* Moves the secret to the end of the list, so that the one longest out of use is dropped first. */

@@ -1,0 +1,210 @@
+#include "cmd/config_trust.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "cmd/sandbox_options.h"
+#include "cmd/sandboxes.h"
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/mounts/spec.h"
+
+#define APPROVALS "approvals"
+#define FORMAT 1
+#define PLAIN_NAME "abcdefghijklmnopqrstuvwxyz0123456789-"
+
+/* An option that is not named in this file needs approval, so a new one is safe by default. */
+static const char *const harmless_options[] = {
+	"name",         "agent",           "packages",  "cpus",          "memory",
+	"disk-size",    "boot-timeout",    "hide",      "guest-only",    "preserve-paths",
+	"cow-owner",    "writable-mounts", "run-user",  "git-config",    "auth-port",
+	"stop-on-exit", "install-timeout", "codex-pty", "max-processes", "base-version",
+};
+
+static const char *const harmless_values[][2] = {
+	{ "network", "none" },        { "network", "mounts-only" },
+	{ "proxy", "false" },         { "copy-host-credentials", "false" },
+	{ "auth-host-port", "1455" }, { "auth-guest-port", "1455" },
+};
+
+/* The real place that a value names on the host, or NULL. The caller frees it. */
+static char *place_of(const struct opt *opt, const char *value)
+{
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+
+	if (!is_mount_option(opt->name))
+		return opt->complete || streq(opt->name, "os") ? realpath(value, NULL) : NULL;
+	return mount_words_parse(&words, value, &(struct err){ 0 }) ? realpath(words.path, NULL)
+								    : NULL;
+}
+
+static size_t count_mounts(const struct config_file *file)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < file->count; i++)
+		if (is_mount_option(file->settings[i].opt->name))
+			count += file->settings[i].values.count;
+	return count;
+}
+
+static bool is_harmless(const struct config_file *file, const struct opt *opt, const char *value)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(harmless_options); i++)
+		if (streq(opt->name, harmless_options[i]))
+			return true;
+	for (size_t i = 0; i < ARRAY_SIZE(harmless_values); i++)
+		if (streq(opt->name, harmless_values[i][0]) && streq(value, harmless_values[i][1]))
+			return true;
+
+	AUTO(free) char *project = getcwd(NULL, 0);
+	AUTO(free) char *place = place_of(opt, value);
+	bool inside = project && place && path_is_within(place, project);
+
+	/* Through a second mount, the guest could swap a subfolder for a link to anywhere. */
+	if (is_mount_option(opt->name))
+		return inside && (streq(place, project) || count_mounts(file) == 1);
+	if (streq(opt->name, "image") || streq(opt->name, "os"))
+		return !place && !value[strspn(value, PLAIN_NAME)];
+	return streq(opt->name, "run") && inside;
+}
+
+bool setting_needs_approval(const struct config_file *file, const struct setting *setting)
+{
+	for (size_t i = 0; i < setting->values.count; i++)
+		if (!is_harmless(file, setting->opt, setting->values.items[i]))
+			return true;
+	return false;
+}
+
+static void add_request(struct buf *lines, const struct setting *setting, const char *value)
+{
+	AUTO(free) char *place = place_of(setting->opt, value);
+
+	buf_printf(lines, "  %s = ", setting->source->key);
+	text_add_one_line(lines, value);
+	if (place && !streq(place, value)) {
+		buf_add_str(lines, "  (");
+		text_add_one_line(lines, place);
+		buf_add_byte(lines, ')');
+	}
+	buf_add_byte(lines, '\n');
+}
+
+/* A line for each value that needs approval. */
+static char *list_requests(const struct config_file *file)
+{
+	struct buf lines = { 0 };
+
+	for (const struct setting *each = file->settings;
+	     file->count && each < file->settings + file->count; each++)
+		for (size_t i = 0; i < each->values.count; i++)
+			if (!is_harmless(file, each->opt, each->values.items[i]))
+				add_request(&lines, each, each->values.items[i]);
+	return buf_detach(&lines);
+}
+
+/* Covers where its links lead, and the policy that it names, which a guest could edit as well. */
+static struct short_text fingerprint(const struct config_file *file)
+{
+	const struct setting *policy = config_file_find(file, "proxy-config");
+	AUTO(free) char *requests = list_requests(file);
+	AUTO(buf_release) struct buf all = { 0 };
+	struct stat st;
+
+	buf_add(&all, buf_str(&file->text), file->text.len + 1);
+	buf_add(&all, requests, strlen(requests) + 1);
+	if (policy && stat(policy->values.items[0], &st) == 0 && S_ISREG(st.st_mode))
+		read_file(policy->values.items[0], MIB, &all, &(struct err){ 0 });
+	return short_digest(all.data, all.len);
+}
+
+static char *record_name(const char *path)
+{
+	return xasprintf("%s.json", short_digest(path, strlen(path)).text);
+}
+
+bool config_is_approved(const struct config_file *file)
+{
+	struct err ignored;
+	AUTO(free) char *requests = list_requests(file);
+
+	if (!*requests)
+		return true;
+
+	AUTO(free) char *path = path_absolute(file->path, &ignored);
+	AUTO(free) char *folder = store_state_path(APPROVALS, &ignored);
+	AUTO(free) char *name = path && folder ? record_name(path) : NULL;
+	AUTO(cJSON_Delete) cJSON *record =
+		name ? store_read_record(folder, name, FORMAT, &ignored) : NULL;
+	const char *approved = json_string(json_get(record, "fingerprint"));
+
+	return approved && streq(approved, fingerprint(file).text);
+}
+
+static bool record_approval(const struct config_file *file, const char *approved, struct err *err)
+{
+	AUTO(free) char *path = path_absolute(file->path, err);
+	AUTO(free) char *folder = path ? store_state_path(APPROVALS, err) : NULL;
+
+	if (!folder)
+		return false;
+
+	AUTO(free) char *name = record_name(path);
+	AUTO(free) char *record_path = path_join(folder, name);
+	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
+
+	json_add_int(record, "version", FORMAT);
+	json_add_string(record, "file", path);
+	json_add_string(record, "fingerprint", approved);
+	return make_dirs(folder, err) && json_write_file(record_path, record, err);
+}
+
+bool config_approve(const struct config_file *file, struct err *err)
+{
+	return config_is_approved(file) || record_approval(file, fingerprint(file).text, err);
+}
+
+bool config_seek_approval(const struct config_file *file, bool granted, struct err *err)
+{
+	if (granted || config_is_approved(file))
+		return !granted || config_approve(file, err);
+
+	AUTO(free) char *requests = list_requests(file);
+	const struct short_text shown = fingerprint(file);
+
+	if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO)) {
+		err_set(err, ERR_USAGE,
+			"%s asks for more than this folder, and there is no terminal to approve it "
+			"on",
+			file->path);
+		err_hint(err, "read the file, then add --trust-config");
+		return err_detail(err, requests, strlen(requests));
+	}
+	fprintf(stderr, "%s is new or has changed, and asks for more than this folder:\n%s",
+		file->path, requests);
+	if (!user_agrees("Allow this?"))
+		return err_set(err, ERR_USAGE, "%s was not approved", file->path);
+	if (!streq(shown.text, fingerprint(file).text))
+		return err_set(err, ERR_USAGE, "what %s names changed while you were asked",
+			       file->path);
+	return record_approval(file, shown.text, err);
+}
+
+bool config_stale_approvals(struct strlist *paths, struct err *err)
+{
+	AUTO(free) char *folder = store_state_path(APPROVALS, err);
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	if (!folder || !list_dir(folder, &names, err))
+		return false;
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO(cJSON_Delete) cJSON *record =
+			store_read_record(folder, names.items[i], FORMAT, &(struct err){ 0 });
+		const char *file = json_string(json_get(record, "file"));
+
+		if (file && !path_exists(file))
+			strlist_add_owned(paths, path_join(folder, names.items[i]));
+	}
+	return true;
+}

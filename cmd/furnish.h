@@ -1,0 +1,18 @@
+/* Making a running guest ready for a person: their user, time, git settings and logins. */
+#ifndef ESQ_CMD_FURNISH_H
+#define ESQ_CMD_FURNISH_H
+
+#include "cmd/sandbox_options.h"
+#include "serve/client.h"
+
+/* The settings must name a user. */
+bool furnish(const struct client *client, const struct sandbox_settings *settings,
+	     const struct args *args, struct err *err);
+
+/* Adds the user if missing, and gives their id. */
+bool furnish_user(const struct client *client, const char *user, uint64_t *uid, struct err *err);
+
+/* Logs Codex in with the key's placeholder, unless it has a login. */
+bool furnish_codex_login(const struct client *client, const char *user, struct err *err);
+
+#endif

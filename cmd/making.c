@@ -1,0 +1,265 @@
+#include "cmd/making.h"
+
+#include <inttypes.h>
+
+#include "cmd/config.h"
+#include "cmd/furnish.h"
+#include "cmd/sandboxes.h"
+#include "image/pin.h"
+#include "image/smolvm.h"
+#include "serve/named.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+
+#define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
+#define FIRST_UID 1000
+
+bool order_read(struct order *order, const struct args *args, struct err *err)
+{
+	if (sandbox_is_foreign(order->name))
+		config_ignore_project();
+	order->args = with_config(args, err);
+	if (!order->args || !sandbox_settings_from_args(&order->settings, order->args, err) ||
+	    !sandbox_definition(&order->definition, order->args, err))
+		return false;
+
+	const char *os = args_value(order->args, "os");
+
+	if (os && !args_flag(order->args, "image"))
+		strlist_printf(&order->definition.options, "--image=%s",
+			       streq(os, "ubuntu") ? UBUNTU_IMAGE : os);
+	return true;
+}
+
+void order_release(struct order *order)
+{
+	definition_release(&order->definition);
+}
+
+static void add_default(struct definition *definition, const char *option, const char *value)
+{
+	if (value && !definition_value(definition, option))
+		strlist_printf(&definition->options, "%s=%s", option, value);
+}
+
+/* One of sbx's image folders has its agent already, and says how to run it. */
+static bool heed_manifest(struct definition *definition, bool *is_sbx_image, struct err *err)
+{
+	const char *image = definition_value(definition, "--image");
+	AUTO(free) char *path = image ? path_join(image, SMOLVM_MANIFEST) : NULL;
+
+	*is_sbx_image = path && path_exists(path);
+	if (!*is_sbx_image)
+		return true;
+
+	AUTO(cJSON_Delete) cJSON *manifest = json_read_file(path, MIB, err);
+	const cJSON *sbx = json_get(manifest, "sbx");
+	const char *agent = json_string(json_get(sbx, "agent"));
+	const char *chosen = definition_value(definition, "--agent");
+
+	if (agent && chosen && !streq(agent, chosen))
+		return err_set(err, ERR_USAGE, "%s is an image for %s, not for %s", image, agent,
+			       chosen);
+	add_default(definition, "--agent", agent);
+	add_default(definition, "--run-user", json_string(json_get(sbx, "run_user")));
+	definition_drop_option(definition, "--launch");
+	add_default(definition, "--launch", json_string(json_get(sbx, "launch_command")));
+	return manifest;
+}
+
+static bool check_definition(const struct definition *definition, struct args *args,
+			     struct vm_options *options, struct err *err)
+{
+	return definition_to_options(definition, args, options, err) &&
+	       sandbox_check_options(options, err);
+}
+
+/* Finds each fault that can be found without a VM, and then the image, preparing it if need be. */
+static struct image *check_and_prepare(struct order *order, bool replaces, struct err *err)
+{
+	struct definition *definition = &order->definition;
+	AUTO(definition_release) struct definition checked = { 0 };
+	AUTO(args_release) struct args args = { 0 };
+	AUTO(store_close) struct store store = { 0 };
+	struct vm_options options;
+	bool is_sbx_image;
+
+	if (!heed_manifest(definition, &is_sbx_image, err))
+		return NULL;
+	add_default(definition, "--agent", order->needs_agent ? DEFAULT_AGENT : NULL);
+
+	const char *agent = definition_value(definition, "--agent");
+
+	if (agent && !(order->settings.preset = preset_find(agent, err)))
+		return NULL;
+	add_default(definition, "--memory", agent ? AGENT_MEMORY : NULL);
+
+	/* The sandbox that is to go may hold those very ports. */
+	strlist_add_all(&checked.options, strlist_vector(&definition->options));
+	if (replaces)
+		definition_drop_option(&checked, "--publish");
+	if (!check_definition(&checked, &args, &options, err) ||
+	    !store_open(&store, &options.store, err))
+		return NULL;
+	return preset_image(&store, &options, is_sbx_image ? NULL : order->settings.preset,
+			    order->settings.install_timeout_ms, err);
+}
+
+static bool create(const char *name, const struct definition *definition, const struct image *image,
+		   struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = named_claim_new(name, err);
+	AUTO(free) char *pin = owner ? pinned_image_dir(owner->dir) : NULL;
+
+	if (!owner)
+		return false;
+	if (pin_create(image, pin, err) && definition_write(definition, owner->dir, err) &&
+	    start_claimed(owner, NULL, err))
+		return true;
+	named_remove(owner, &(struct err){ 0 });
+	return false;
+}
+
+static void set_cow_owner(struct definition *definition, uint64_t uid)
+{
+	definition_drop_option(definition, "--cow-owner");
+	strlist_printf(&definition->options, "--cow-owner=%" PRIu64, uid);
+}
+
+/* A copy-on-write mount takes its owner at the start, and only the guest knows the user's id. */
+static bool correct_cow_owner(struct order *order, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(order->name, err);
+	const char *user = definition_value(&order->definition, "--run-user");
+	uint64_t uid;
+
+	if (!client || !furnish_user(client, user, &uid, err))
+		return false;
+	if (uid == FIRST_UID)
+		return true;
+
+	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
+
+	set_cow_owner(&order->definition, uid);
+	return owner && definition_write(&order->definition, owner->dir, err) &&
+	       start_claimed(owner, NULL, err);
+}
+
+static bool remove_old(const struct client *old, struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = stop_and_claim(old, true, err);
+
+	return owner && named_remove(owner, err);
+}
+
+bool order_make(struct order *order, const struct client *old, struct err *err)
+{
+	struct definition *definition = &order->definition;
+	AUTO(image_close) struct image *image = check_and_prepare(order, old != NULL, err);
+	bool guesses_owner = definition_value(definition, "--run-user") &&
+			     definition_value(definition, "--mount-cow") &&
+			     !args_flag(order->args, "cow-owner");
+
+	if (guesses_owner)
+		set_cow_owner(definition, FIRST_UID);
+	return image && (!old || remove_old(old, err)) &&
+	       create(order->name, definition, image, err) &&
+	       (!guesses_owner || correct_cow_owner(order, err));
+}
+
+/* The words take the place of the old ones of their names. A project stays the first mount. */
+static void lay_over(struct definition *old, const struct strlist *words, bool new_mounts)
+{
+	struct strlist all = { 0 };
+
+	for (size_t i = 0; i < words->count; i++)
+		definition_drop_option(old, words->items[i]);
+	if (new_mounts) {
+		definition_drop_option(old, "--mount-rw");
+		definition_drop_option(old, "--mount-cow");
+	}
+	strlist_add_all(&all, strlist_vector(new_mounts ? words : &old->options));
+	strlist_add_all(&all, strlist_vector(new_mounts ? &old->options : words));
+	strlist_release(&old->options);
+	old->options = all;
+}
+
+bool order_inherit(struct order *order, const struct client *client, struct err *err)
+{
+	struct definition *definition = &order->definition;
+	AUTO(definition_release) struct definition old = { 0 };
+	bool adds_nothing = true;
+
+	if (!definition_read(&old, client->dir, err))
+		return err_hint(err, "remove it with `esq rm %s`, then create it", client->name);
+	for (size_t i = 0; i < definition->options.count; i++)
+		adds_nothing &= strlist_contains(&old.options, definition->options.items[i]);
+	if (adds_nothing && chdir(old.directory) == 0) {
+		free(definition->directory);
+		definition->directory = xstrdup(old.directory);
+	}
+	if (old.options.count && !streq(old.directory, definition->directory)) {
+		err_set(err, ERR_CONFLICT, "the options of '%s' were given in %s", client->name,
+			old.directory);
+		return err_hint(err, "run this there, or use `esq rm` and `esq create`");
+	}
+	lay_over(&old, &definition->options, has_sbx_mounts(order->args));
+	strlist_release(&definition->options);
+	strlist_add_all(&definition->options, strlist_vector(&old.options));
+	return true;
+}
+
+static bool is_refreshed(const struct order *order, const char *word)
+{
+	return skip_prefix(word, "--publish=") ||
+	       (has_sbx_mounts(order->args) && skip_prefix(word, "--mount-"));
+}
+
+static bool rewrite(struct definition *existing, const struct order *order, const char *dir,
+		    struct err *err)
+{
+	const struct strlist *wanted = &order->definition.options;
+	AUTO(strlist_release) struct strlist words = { 0 };
+	AUTO(args_release) struct args args = { 0 };
+	struct vm_options options;
+
+	for (size_t i = 0; i < wanted->count; i++)
+		if (is_refreshed(order, wanted->items[i]))
+			strlist_add(&words, wanted->items[i]);
+	if (!words.count)
+		return true;
+	lay_over(existing, &words, has_sbx_mounts(order->args));
+	return check_definition(existing, &args, &options, err) &&
+	       definition_write(existing, dir, err);
+}
+
+bool order_refresh(const struct order *order, const struct client *client, struct err *err)
+{
+	const struct strlist *wanted = &order->definition.options;
+	AUTO(definition_release) struct definition existing = { 0 };
+	AUTO(owner_release) struct owner *owner = NULL;
+
+	if (!claim_if_stopped(client, &owner, err) || !definition_read(&existing, client->dir, err))
+		return false;
+
+	bool is_here = streq(existing.directory, order->definition.directory);
+
+	if (owner && is_here && !rewrite(&existing, order, client->dir, err))
+		return false;
+	for (size_t i = 0; i < wanted->count; i++) {
+		const char *word = wanted->items[i];
+
+		if (strlist_contains(&existing.options, word) || skip_prefix(word, "--run-user="))
+			continue;
+		if (is_here && is_refreshed(order, word))
+			report_warning("'%s' is running, so %s has no effect; stop it first",
+				       client->name, word);
+		else
+			report_warning(
+				"'%s' exists, so %s has no effect; `esq recreate` applies it",
+				client->name, word);
+	}
+	return true;
+}
