@@ -56,7 +56,8 @@ enum files_order_type {
 	FILES_RESUME, /* value: the last token, up to which a FILES_PARK that still waits is void */
 	FILES_NEW_HOST, /* the mailbox is closed; comes before the FILES_RESUME after a restore */
 
-	FILES_LIST_AHEAD = FILES_LANE_HINT << 8 | 1, /* text: a directory in the hub; node: if to read anew */
+	FILES_LIST_AHEAD = FILES_LANE_HINT << 8 |
+			   1, /* text: a directory in the hub; node: the same directory */
 	FILES_TRIM, /* forget the nodes that are not in use */
 	FILES_MAKE_OFFER, /* send a struct files_offer, if there is a mailbox */
 };

@@ -199,8 +199,7 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 	case FILES_BIND_GUEST_ONLY:
 		return bind_guest_only(text[0], text[1], text + 2);
 	case FILES_LIST_AHEAD:
-		if (order->node)
-			hub_drop_content(order->node, 0);
+		hub_drop_content(order->node, 0);
 		list_ahead(text[0]);
 		return NULL;
 	case FILES_TRIM:

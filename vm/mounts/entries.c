@@ -81,9 +81,9 @@ int serve_lookup(struct request *request)
 	if (error)
 		dir.node->told_absent = true;
 	else if (!entry.entry_valid_s)
-		request->hold_reply = request->header.pid != FILES_RELAY_PID;
-	else
-		listing_count_lookup(request->fs, &dir);
+		request->awaited = AWAIT_MOUNTS;
+	else if (listing_count_lookup(request->fs, &dir))
+		request->awaited = dir.node->id;
 	buf_add(request->reply, &entry, sizeof(entry));
 	return 0;
 }
@@ -207,7 +207,14 @@ int serve_mkdir(struct request *request)
 	if (mkdirat(dir.fd, request->names[0], mode) < 0)
 		return errno;
 	restore_mode(&dir, request->names[0], mode);
-	return reply_new_entry(request, &dir, NULL);
+
+	struct node *node = NULL;
+
+	/* The guest knows of all that it will put there. */
+	error = reply_new_entry(request, &dir, &node);
+	if (node)
+		node->lone_lookups = LISTED;
+	return error;
 }
 
 int serve_symlink(struct request *request)

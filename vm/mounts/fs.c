@@ -8,6 +8,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "vm/mounts/abi.h"
+#include "vm/mounts/held.h"
 #include "vm/mounts/share.h"
 
 #define NODES_MAX 1000000
@@ -168,13 +169,6 @@ void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
 	append_order(fs, order, texts);
 }
 
-void fs_release_replies(struct fs *fs)
-{
-	buf_add(&fs->out, buf_str(&fs->held_replies), fs->held_replies.len);
-	buf_release(&fs->held_replies);
-	fs->release_at = NO_DEADLINE;
-}
-
 void fs_catch_up(struct fs *fs)
 {
 	uint64_t began = (uint64_t)clock_ns(CLOCK_REALTIME);
@@ -196,6 +190,6 @@ int64_t fs_tick(struct fs *fs)
 	if (now >= fs->events_at)
 		send_events(fs);
 	if (now >= fs->release_at)
-		fs_release_replies(fs);
+		release_replies(fs, AWAIT_NOTHING);
 	return MIN(MIN(fs->close_at, fs->sweep_at), MIN(fs->events_at, fs->release_at));
 }

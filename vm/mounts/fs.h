@@ -75,7 +75,7 @@ struct fs {
 	struct strlist events; /* paths whose watchers in the guest are still to be told */
 
 	struct buf reply;
-	struct buf held_replies; /* until guest-only directories are bound */
+	struct buf held_replies;
 
 	uint64_t requests;
 	struct files_offer *offer; /* the guest's first, or NULL */
@@ -133,9 +133,6 @@ static inline bool fs_awaits(const struct fs *fs, enum files_lane lane)
 {
 	return fs->acknowledged[lane] < fs->awaited[lane];
 }
-
-/* Sends the held replies, whether or not what they waited for is done. */
-void fs_release_replies(struct fs *fs);
 
 /* Appends the shares, the patterns and all that the guest knows of, in a versioned form. */
 void fs_save(const struct fs *fs, struct buf *state);

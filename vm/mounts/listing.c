@@ -164,9 +164,19 @@ static size_t add_dots(struct request *request)
 static bool describe(const struct request *request, const struct dir *dir, const struct item *item,
 		     struct listed_out *record)
 {
+	const struct name *asked =
+		dir->node->awaits_listing ? name_find(dir->fs, dir->node, item->name) : NULL;
+
+	/* Given a node, the kernel would stop here until the held lookup of this name is done. */
+	record->next_offset = item->offset;
+	if (asked) {
+		record->ino = node_ino(asked->node);
+		record->type = asked->node->identity.type >> 12;
+		return true;
+	}
+
 	int error = fill_entry(request, &record->entry, dir, item->name);
 
-	record->next_offset = item->offset;
 	record->ino = error ? item->offset : record->entry.attr.ino;
 	record->type = (record->entry.attr.mode & S_IFMT) >> 12;
 	return error != ENOENT;
@@ -214,26 +224,34 @@ int serve_readdirplus(struct request *request)
 	}
 	if (error)
 		return error;
-	dir.node->lone_lookups = UINT8_MAX;
+	dir.node->lone_lookups = LISTED;
 	dir.node->files_read = 0;
 	if (!add_records(request, &dir, listing))
 		keep_listing(request->fs, take_ptr(&listing));
+	if (dir.node->awaits_listing)
+		release_replies(request->fs, dir.node->id);
+	dir.node->awaits_listing = false;
 	return 0;
 }
 
-static void list_ahead(struct fs *fs, const struct dir *dir, bool anew)
+static bool list_ahead(struct fs *fs, const struct dir *dir)
 {
 	AUTO(free) char *path = node_path(dir->node);
 	AUTO(free) char *in_hub = path ? xasprintf("%s%s", dir->node->share->id, path) : NULL;
 
-	if (in_hub && strlen(in_hub) < PATH_MAX && dir->st.size <= LIST_AHEAD_DIR_SIZE_MAX)
-		fs_order(fs, FILES_LIST_AHEAD, anew ? dir->node->id : 0, 0, STRINGS(in_hub));
+	if (!in_hub || strlen(in_hub) >= PATH_MAX || dir->st.size > LIST_AHEAD_DIR_SIZE_MAX)
+		return false;
+	fs_order(fs, FILES_LIST_AHEAD, dir->node->id, 0, STRINGS(in_hub));
+	return true;
 }
 
-void listing_count_lookup(struct fs *fs, const struct dir *dir)
+bool listing_count_lookup(struct fs *fs, const struct dir *dir)
 {
-	if (dir->node->lone_lookups < UINT8_MAX && ++dir->node->lone_lookups == LOOKUPS_BEFORE_LISTING)
-		list_ahead(fs, dir, false);
+	struct node *node = dir->node;
+
+	if (node->lone_lookups != LISTED && ++node->lone_lookups == LOOKUPS_BEFORE_LISTING)
+		node->awaits_listing = list_ahead(fs, dir);
+	return node->awaits_listing;
 }
 
 void listing_count_read(struct node *file)
@@ -250,7 +268,7 @@ void listing_count_getattr(struct fs *fs, const struct dir *dir, struct node *fi
 	if (file->was_read && dir->node && dir->node->files_read &&
 	    --dir->node->files_read >= READS_BEFORE_LISTING) {
 		dir->node->files_read = 0;
-		list_ahead(fs, dir, true);
+		list_ahead(fs, dir);
 	}
 	file->was_read = false;
 }

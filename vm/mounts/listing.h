@@ -6,9 +6,14 @@
 
 void listing_drop(struct fs *fs, const struct node *dir);
 
-/* Once the guest asks for name after name in a directory, has the relay read all of them at once.
+/* A directory's lone_lookups, once there is no point in counting them. */
+#define LISTED UINT8_MAX
+
+/*
+ * Once the guest asks for name after name in a directory, has the relay read all of them at once.
+ * Returns whether the reply should wait for that, or else the asker would outrun it.
  */
-void listing_count_lookup(struct fs *fs, const struct dir *dir);
+bool listing_count_lookup(struct fs *fs, const struct dir *dir);
 
 /* After reading a file the guest asks for its attributes again. A listing gives all at once. */
 void listing_count_read(struct node *file);

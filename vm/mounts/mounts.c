@@ -4,6 +4,7 @@
 #include "util/text.h"
 #include "vm/mounts/abi.h"
 #include "vm/mounts/changes.h"
+#include "vm/mounts/held.h"
 #include "vm/mounts/port.h"
 
 struct mounts {
@@ -361,7 +362,7 @@ static bool park(struct files_port *port, struct err *err)
 		return false;
 
 	/* Every request has been read by now, and what it led to must not stay behind with us. */
-	fs_release_replies(fs);
+	release_all_replies(fs);
 	send_events(fs);
 	files_close_writers(fs);
 	fs_order_awaited(fs, FILES_QUIET, 0, NULL);

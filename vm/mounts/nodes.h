@@ -43,6 +43,7 @@ struct node {
 	bool guest_only : 1; /* a mount point that the host does not have */
 	bool stamp_is_fresh : 1; /* so fresh that another change might leave it the same */
 	bool told_absent : 1; /* the guest may remember that some name is not in this directory */
+	bool awaits_listing : 1; /* by the relay, and lookups in it are held until then */
 	bool polled : 1;
 	bool unchecked : 1; /* a change in this directory could not be followed up */
 };

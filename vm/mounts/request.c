@@ -3,11 +3,7 @@
 
 #include <limits.h>
 
-#include "util/clock.h"
 #include "util/text.h"
-
-#define HOLD_REPLIES_MS 2000
-#define HELD_BYTES_MAX MIB
 
 struct operation {
 	handler_fn *serve;
@@ -173,13 +169,13 @@ static void answer(struct request *request, struct buf *to)
 		.error = -host_errno_for_guest(error),
 		.unique = request->header.unique,
 	};
+	AUTO(buf_release) struct buf held = { 0 };
+	bool holds = request->awaited && request->header.pid != FILES_RELAY_PID;
 
-	if (request->hold_reply && fs->held_replies.len < HELD_BYTES_MAX) {
-		to = &fs->held_replies;
-		fs->release_at = MIN(fs->release_at, now_ms() + HOLD_REPLIES_MS);
-	}
-	buf_add(to, &header, sizeof(header));
-	buf_add(to, buf_str(request->reply), len);
+	buf_add(holds ? &held : to, &header, sizeof(header));
+	buf_add(holds ? &held : to, buf_str(request->reply), len);
+	if (holds && !hold_reply(fs, request->awaited, &held))
+		buf_add(to, held.data, held.len);
 }
 
 static void forget(struct fs *fs, struct forget_one one)
@@ -208,7 +204,7 @@ static void take_ack(struct request *request)
 		fs->failure[len] = '\0';
 	}
 	if (!fs_awaits(fs, FILES_LANE_MOUNT))
-		fs_release_replies(fs);
+		release_replies(fs, AWAIT_MOUNTS);
 }
 
 static void take_offer(struct request *request)

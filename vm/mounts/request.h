@@ -4,6 +4,7 @@
 
 #include "vm/mounts/abi.h"
 #include "vm/mounts/changes.h"
+#include "vm/mounts/held.h"
 
 /* Ten years, in seconds. */
 #define CACHE_FOR_GOOD (10 * 365 * 86400)
@@ -29,7 +30,7 @@ struct request {
 	const char *rest; /* what follows those */
 	size_t rest_len;
 	struct buf *reply;
-	bool hold_reply;
+	uint64_t awaited; /* before the reply is sent */
 };
 
 typedef int handler_fn(struct request *request);

@@ -1,0 +1,63 @@
+#include "vm/mounts/held.h"
+
+#include <string.h>
+
+#include "util/clock.h"
+#include "vm/mounts/nodes.h"
+
+#define MOUNT_PATIENCE_MS 10000
+#define LISTING_PATIENCE_MS 250
+#define HELD_BYTES_MAX (64 * KIB)
+
+/* In the server's held_replies, each is followed by its reply. */
+struct held {
+	uint64_t awaited;
+	int64_t deadline;
+	size_t len;
+};
+
+bool hold_reply(struct fs *fs, uint64_t awaited, const struct buf *reply)
+{
+	int64_t patience = awaited == AWAIT_MOUNTS ? MOUNT_PATIENCE_MS : LISTING_PATIENCE_MS;
+	const struct held held = { awaited, now_ms() + patience, reply->len };
+
+	if (fs->held_replies.len > HELD_BYTES_MAX)
+		return false;
+	buf_add(&fs->held_replies, &held, sizeof(held));
+	buf_add(&fs->held_replies, reply->data, reply->len);
+	fs->release_at = MIN(fs->release_at, held.deadline);
+	return true;
+}
+
+static void release(struct fs *fs, uint64_t awaited, int64_t due)
+{
+	AUTO(buf_release) struct buf all = fs->held_replies;
+	struct held held;
+
+	fs->held_replies = (struct buf){ 0 };
+	fs->release_at = NO_DEADLINE;
+	for (; all.len; buf_consume(&all, sizeof(held) + held.len)) {
+		memcpy(&held, all.data, sizeof(held));
+		if (held.awaited != awaited && held.deadline > due) {
+			buf_add(&fs->held_replies, all.data, sizeof(held) + held.len);
+			fs->release_at = MIN(fs->release_at, held.deadline);
+			continue;
+		}
+
+		struct node *dir = node_by_id(fs, held.awaited);
+
+		if (dir)
+			dir->awaits_listing = false;
+		buf_add(&fs->out, all.data + sizeof(held), held.len);
+	}
+}
+
+void release_replies(struct fs *fs, uint64_t awaited)
+{
+	release(fs, awaited, now_ms());
+}
+
+void release_all_replies(struct fs *fs)
+{
+	release(fs, AWAIT_NOTHING, NO_DEADLINE);
+}
