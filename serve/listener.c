@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "serve/routes.h"
@@ -24,11 +25,22 @@ struct listener {
 	bool is_unix;
 	struct MHD_Daemon *daemon;
 	atomic_uint exchanges;
+
+	/* libmicrohttpd ends every connection at a stop, but for the upgraded ones. */
+	pthread_mutex_t lock;
+	struct open_session *sessions;
+	bool stopping;
+};
+
+struct open_session {
+	struct open_session *next;
+	int socket;
 };
 
 /* A request, and how far reading it has got. */
 struct exchange {
 	struct request request;
+	struct listener *listener;
 	struct strlist values; /* the headers' values, trimmed */
 	const struct route *route; /* NULL if the reply is a refusal */
 	bool started;
@@ -43,6 +55,7 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	struct listener *listener = context;
 	struct exchange *exchange = xcalloc(1, sizeof(*exchange));
 
+	exchange->listener = listener;
 	exchange->request.server = listener->server;
 	exchange->request.on_unix_socket = listener->is_unix;
 	exchange->request.socket =
@@ -130,24 +143,57 @@ static bool read_head(struct exchange *exchange, struct MHD_Connection *connecti
 	return headers_check_syntax(&request->headers, err);
 }
 
+static void add_session(struct listener *listener, struct open_session *session)
+{
+	pthread_mutex_lock(&listener->lock);
+	session->next = listener->sessions;
+	listener->sessions = session;
+	if (listener->stopping)
+		shutdown(session->socket, SHUT_RDWR);
+	pthread_mutex_unlock(&listener->lock);
+}
+
+static void remove_session(struct listener *listener, const struct open_session *session)
+{
+	struct open_session **place = &listener->sessions;
+
+	pthread_mutex_lock(&listener->lock);
+	while (*place != session)
+		place = &(*place)->next;
+	*place = session->next;
+	pthread_mutex_unlock(&listener->lock);
+}
+
+static void cut_sessions(struct listener *listener)
+{
+	pthread_mutex_lock(&listener->lock);
+	listener->stopping = true;
+	for (const struct open_session *each = listener->sessions; each; each = each->next)
+		shutdown(each->socket, SHUT_RDWR);
+	pthread_mutex_unlock(&listener->lock);
+}
+
 static void run_session(void *context, struct MHD_Connection *connection, void *state,
 			const char *early, size_t early_len, MHD_socket socket,
 			struct MHD_UpgradeResponseHandle *handle)
 {
+	const struct exchange *exchange = state;
 	struct request *request = context;
+	struct open_session session = { .socket = socket };
 	struct websocket *ws = websocket_new(socket, WEBSOCKET_SERVER, request->reply.max_message,
 					     early, early_len);
 
 	(void)connection;
-	(void)state;
 	if (!request->on_unix_socket)
 		setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	add_session(exchange->listener, &session);
 
 	enum close_code code = request->reply.session(request, ws);
 
 	server_release(request->server, &request->lease);
 	websocket_finish(ws, code, server_closing_fd(request->server));
 	websocket_free(ws);
+	remove_session(exchange->listener, &session);
 	MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
@@ -279,6 +325,7 @@ struct listener *listener_start(struct server *server, int socket, bool is_unix,
 
 	AUTO(free) struct listener *listener = xcalloc(1, sizeof(*listener));
 
+	pthread_mutex_init(&listener->lock, NULL);
 	listener->server = server;
 	listener->is_unix = is_unix;
 	listener->daemon = start_daemon(listener, socket);
@@ -295,6 +342,8 @@ void listener_stop(struct listener *listener)
 		return;
 	for (int64_t end = now_ms() + LAST_REPLIES_MS; listener->exchanges && now_ms() < end;)
 		poll(NULL, 0, 1);
+	cut_sessions(listener);
 	MHD_stop_daemon(listener->daemon);
+	pthread_mutex_destroy(&listener->lock);
 	free(listener);
 }

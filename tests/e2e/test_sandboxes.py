@@ -145,7 +145,7 @@ def test_serving_a_sandbox_and_reaching_it_by_name(esq):
     assert server.sh("cat /root/file /mnt/here/file") == "copied\ncopied\n"
 
     with server.websocket("/exec/ws") as client:
-        client.send(json.dumps({"type": "start", "command": "sleep 600"}))
+        client.send(json.dumps({"type": "start", "command": "sleep 600", "timeoutMs": 300_000}))
         client.recv()
         process.send_signal(signal.SIGTERM)
         assert process.wait(120) == 0
