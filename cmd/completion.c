@@ -58,7 +58,12 @@ static int completion_run(const struct args *args, struct err *err)
 {
 	const char *shell = args_operand(args, 0);
 
-	if (streq(shell, "bash")) {
+	if (args_flag(args, "names")) {
+		print_names(args_value(args, "names"), args->rest ? args->rest : STRINGS(NULL));
+	} else if (!shell) {
+		err_set(err, ERR_USAGE, "too few arguments");
+		return status_of(err_hint(err, "usage: esq completion bash|zsh|fish"));
+	} else if (streq(shell, "bash")) {
 		print_script(print_bash_completion);
 	} else if (streq(shell, "zsh")) {
 		print_script(print_zsh_completion);
@@ -74,7 +79,7 @@ static int completion_run(const struct args *args, struct err *err)
 const struct command cmd_completion = {
 	.name = "completion",
 	.operands = "bash|zsh|fish",
-	.min_operands = 1,
+	.takes_rest = true,
 	.max_operands = 1,
 	.choices = "bash zsh fish",
 	.summary = "Print a shell's completion script",
@@ -83,5 +88,11 @@ const struct command cmd_completion = {
 		       "  eval \"$(esq completion bash)\"\n"
 		       "  eval \"$(esq completion zsh)\"     # after compinit\n"
 		       "  esq completion fish | source",
+	.options =
+		(const struct opt[]){
+			{ "names", 0, "KIND",
+			  "For the scripts: list the names that fit after the words behind --" },
+			{ 0 },
+		},
 	.run = completion_run,
 };

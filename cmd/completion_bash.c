@@ -6,6 +6,7 @@
 static const char driver[] =
 	"_esq() {\n"
 	"\tlocal typed=${COMP_WORDS[COMP_CWORD]} path=esq option='' options offer word i\n"
+	"\tlocal names words=()\n"
 	"\tCOMPREPLY=()\n"
 	"\tfor ((i = 1; i < COMP_CWORD; i++)); do\n"
 	"\t\tword=${COMP_WORDS[i]}\n"
@@ -17,6 +18,7 @@ static const char driver[] =
 	"\t\t\toption=$word\n"
 	"\t\telse\n"
 	"\t\t\t_esq_command \"$path $word\"\n"
+	"\t\t\twords+=(\"$word\")\n"
 	"\t\tfi\n"
 	"\tdone\n"
 	"\t_esq_command \"$path\"\n"
@@ -24,9 +26,12 @@ static const char driver[] =
 	"\t\t_esq_value \"$path $option\"\n"
 	"\t\ttyped=${typed#=}\n"
 	"\telif [[ $typed == -* ]]; then\n"
-	"\t\toffer=(-W \"$options\")\n"
+	"\t\toffer=(-W \"$options\") names=\n"
 	"\tfi\n"
-	"\t[[ ${offer[0]} == -W ]] || compopt -o filenames 2>/dev/null\n"
+	"\t[[ $names ]] && while IFS= read -r word; do\n"
+	"\t\t[[ $word == \"$typed\"* ]] && COMPREPLY+=(\"$word\")\n"
+	"\tdone < <(" ASK_FOR_NAMES " \"$names\" -- \"${words[@]}\" 2>/dev/null)\n"
+	"\t[[ ${offer[0]} == -W && ! $names ]] || compopt -o filenames 2>/dev/null\n"
 	"\twhile IFS= read -r word; do\n"
 	"\t\tCOMPREPLY+=(\"$word\")\n"
 	"\tdone < <(compgen \"${offer[@]}\" -- \"$typed\")\n"
@@ -34,9 +39,10 @@ static const char driver[] =
 	"\n"
 	"complete -F _esq esq\n";
 
-/* Ends a case with the arguments for compgen. */
-static void print_offer(enum completion complete, const char *words)
+/* Ends a case with the kind of names to ask for, if any, and the arguments for compgen. */
+static void print_offer(enum completion complete, const char *words, const char *names)
 {
+	printf("names='%s' ", names);
 	if (complete == COMPLETE_FILE)
 		puts("offer=(-f) ;;");
 	else if (complete == COMPLETE_DIRECTORY)
@@ -54,7 +60,8 @@ static void print_command_case(const struct completion_node *node)
 	for (size_t i = 0; i < node->option_count; i++)
 		printf("%s--%s", i ? " " : "", node->options[i].opt->name);
 	printf("'\n\t\t");
-	print_offer(node->command->complete, node->words);
+	print_offer(node->command->complete, node->words,
+		    completes_names(node->command->operands) ? OPERAND_PLACEHOLDER : "");
 }
 
 static void print_value_cases(const struct completion_node *node)
@@ -68,7 +75,8 @@ static void print_value_cases(const struct completion_node *node)
 		if (opt->letter)
 			printf(" | '%s -%c'", node->path, opt->letter);
 		printf(") ");
-		print_offer(opt->complete, opt->choices);
+		print_offer(opt->complete, opt->choices,
+			    option_completes_names(opt) ? opt->value : "");
 	}
 }
 

@@ -27,6 +27,16 @@ static void print_offer(enum completion complete, const char *words)
 		printf(" -f");
 }
 
+static void print_names_rule(const struct completion_node *node, const struct opt *opt)
+{
+	print_start(node);
+	if (opt)
+		printf(" -l %s -r", opt->name);
+	if (opt && opt->letter)
+		printf(" -s %c", opt->letter);
+	printf(" -f -a '(__esq_names %s)'\n", opt ? opt->value : OPERAND_PLACEHOLDER);
+}
+
 static void print_rules(const struct completion_node *node)
 {
 	const struct command *command = node->command;
@@ -41,6 +51,8 @@ static void print_rules(const struct completion_node *node)
 		print_offer(command->complete, node->words);
 		putchar('\n');
 	}
+	if (completes_names(command->operands))
+		print_names_rule(node, NULL);
 	for (size_t i = 0; i < node->option_count; i++) {
 		const struct opt *opt = node->options[i].opt;
 
@@ -53,12 +65,17 @@ static void print_rules(const struct completion_node *node)
 			print_offer(opt->complete, opt->choices);
 		}
 		print_description(opt->help);
+		if (opt->value && option_completes_names(opt))
+			print_names_rule(node, opt);
 	}
 }
 
 void print_fish_completion(const struct completion_node *nodes)
 {
 	puts("# Made by `esq completion fish`.\n\n"
+	     "function __esq_names\n"
+	     "\t" ASK_FOR_NAMES " $argv -- (commandline -opc)[2..-1] 2>/dev/null\n"
+	     "end\n\n"
 	     "function __esq_in\n"
 	     "\tset -l path esq\n"
 	     "\tfor word in (commandline -opc)[2..-1]\n"

@@ -22,21 +22,42 @@ static void print_function_name(const char *path)
 		putchar(*path == ' ' ? '_' : *path);
 }
 
-static void print_action(const char *placeholder, enum completion complete, const char *words)
+/* Runs the rest of its arguments too. $2 is the command's path, which $words no longer has. */
+static const char names_function[] =
+	"_esq_names() {\n"
+	"\tlocal -a names=(${(f)\"$(" ASK_FOR_NAMES " $1 -- \\\n"
+	"\t\t${=2#esq} \"${(@Q)words[2,CURRENT-1]}\" 2>/dev/null)\"})\n"
+	"\tlocal failed=1\n"
+	"\tcompadd -a names && failed=0\n"
+	"\t(( $# > 2 )) && \"${@[3,-1]}\" && failed=0\n"
+	"\treturn failed\n"
+	"}\n";
+
+/* names is the kind to ask esq for, or NULL. */
+static void print_action(const struct completion_node *node, const char *placeholder,
+			 enum completion complete, const char *words, const char *names)
 {
+	const char *files = complete == COMPLETE_FILE        ? "_files"
+			    : complete == COMPLETE_DIRECTORY ? "_files -/"
+							     : NULL;
+
 	putchar(':');
 	print_escaped(placeholder, ":\\");
-	if (complete == COMPLETE_FILE)
-		printf(":_files");
-	else if (complete == COMPLETE_DIRECTORY)
-		printf(":_files -/");
+	if (names)
+		printf(":{_esq_names %s \"%s\" %s%s}", names, node->path,
+		       files   ? files
+		       : words ? "compadd "
+			       : "",
+		       !files && words ? words : "");
+	else if (files)
+		printf(":%s", files);
 	else if (words)
 		printf(":(%s)", words);
 	else
 		printf(": ");
 }
 
-static void print_option(const struct opt *opt)
+static void print_option(const struct completion_node *node, const struct opt *opt)
 {
 	/* The star lets an option repeat. */
 	const char *repeats = opt->value ? "*" : "", *equals = opt->value ? "=" : "";
@@ -49,7 +70,8 @@ static void print_option(const struct opt *opt)
 	print_escaped(opt->help, "[]:\\");
 	putchar(']');
 	if (opt->value)
-		print_action(opt->value, opt->complete, opt->choices);
+		print_action(node, opt->value, opt->complete, opt->choices,
+			     option_completes_names(opt) ? opt->value : NULL);
 	putchar('\'');
 }
 
@@ -91,12 +113,13 @@ static void print_function(const struct completion_node *node)
 		print_children(command);
 	printf("\t_arguments -s %s", command->subcommands ? "-C" : "-S");
 	for (size_t i = 0; i < node->option_count; i++)
-		print_option(node->options[i].opt);
+		print_option(node, node->options[i].opt);
 	if (command->subcommands) {
 		print_dispatch(node);
 	} else if (command->max_operands || command->takes_rest) {
 		printf(" \\\n\t\t'*");
-		print_action("argument", command->complete, node->words);
+		print_action(node, "argument", command->complete, node->words,
+			     completes_names(command->operands) ? OPERAND_PLACEHOLDER : NULL);
 		putchar('\'');
 	}
 	puts("\n}\n");
@@ -105,6 +128,7 @@ static void print_function(const struct completion_node *node)
 void print_zsh_completion(const struct completion_node *nodes)
 {
 	puts("#compdef esq\n# Made by `esq completion zsh`.\n");
+	puts(names_function);
 	for (const struct completion_node *node = nodes; node->command; node++)
 		print_function(node);
 	puts("# Loaded from fpath on the first Tab, or else read at start-up.");

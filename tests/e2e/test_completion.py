@@ -37,12 +37,33 @@ LINES = {
     "image prep": "image prepare",
     "image ls --js": "image ls --json",
     "exec -- ls --he": "exec -- ls --he",
+    "run --agent cod": "run --agent codex",
+    "shell orc": "shell orchard",
+    "rm orchard --force orc": "rm orchard --force orchard",
+    "stop orchard orc": "stop orchard orc",
+    "connect cod": "connect codex",
+    "connect codex orc": "connect codex orchard",
+    "revert orchard rip": "revert orchard ripe",
+    "revert rip": "revert rip",
+    "fork orchard new --from rip": "fork orchard new --from ripe",
+    "exec --image harv": "exec --image harvest",
+    "exec --image=harv": "exec --image=harvest",
+    "exec --image some": "exec --image some folder",
+    "image rm harv": "image rm harvest",
+    "image rm orc": "image rm orc",
 }
 
 
 @pytest.fixture(scope="module")
 def folder(module_esq):
-    """Holds fresh scripts, and a file and a folder to complete."""
+    """Holds fresh scripts, and a file, a folder, a sandbox, its checkpoint and a save to complete."""
+    module_esq.env["PATH"] = f"{module_esq.binary.parent}:{module_esq.env['PATH']}"
+    module_esq.run("create", "orchard")
+    try:
+        module_esq.run("checkpoint", "orchard", "ripe")
+        module_esq.run("save", "orchard", "harvest")
+    finally:
+        module_esq.run("stop", "--force", "orchard")
     for shell in SHELLS:
         (module_esq.cwd / f"esq.{shell}").write_text(module_esq.run("completion", shell).stdout)
     shutil.copy(module_esq.cwd / "esq.zsh", module_esq.cwd / "_esq")
@@ -75,7 +96,7 @@ def test_the_committed_script_is_current(folder, shell):
 
 
 @pytest.mark.parametrize("shell", START)
-def test_tab_completes(esq, folder, shell):
+def test_tab_completes(module_esq, folder, shell):
     command, load = START[shell]
     terminal, child_end = pty.openpty()
     process = subprocess.Popen(
@@ -84,7 +105,7 @@ def test_tab_completes(esq, folder, shell):
         stdout=child_end,
         stderr=child_end,
         cwd=folder,
-        env=esq.environment({"TERM": "xterm", "COLUMNS": "500"}),
+        env=module_esq.environment({"TERM": "xterm", "COLUMNS": "500"}),
     )
     try:
         type_line(terminal, f"{load}; {STAND_IN}")
@@ -98,8 +119,8 @@ def test_tab_completes(esq, folder, shell):
         os.close(child_end)
 
 
-def test_fish_completes(esq, folder):
-    offers = fish_offers(esq, folder, LINES)
+def test_fish_completes(module_esq, folder):
+    offers = fish_offers(module_esq, folder, LINES)
     for (typed, expected), words in zip(LINES.items(), offers, strict=True):
         start, _, last = typed.rpartition(" ")
         lines = [f"{start} {word.rstrip('/')}".strip() for word in words if word.startswith(last)]
