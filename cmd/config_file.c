@@ -9,7 +9,7 @@
 #include "vm/ports/spec.h"
 #include "vm/proxy/allow.h"
 
-static const struct command keyed_options = {
+const struct command keyed_options = {
 	.name = "esq",
 	.groups = (const struct opt_group *const[]){ SANDBOX_OPTION_GROUPS, NULL },
 };

@@ -9,6 +9,9 @@
 #define PROJECT_CONFIG ".esq.toml"
 #define CONFIG_MAX_BYTES (256 * KIB)
 
+/* A command that takes every option that has a key. */
+extern const struct command keyed_options;
+
 struct setting {
 	const struct toml *source;
 	const struct opt *opt;

@@ -1,3 +1,5 @@
+#include "cmd/doctor.h"
+
 #include <stdio.h>
 #include <sys/statvfs.h>
 
@@ -14,16 +16,8 @@
 /* The downloads, what they unpack to, and a warm snapshot. */
 #define COMFORTABLE_SPACE GIB
 
-struct doctor {
-	const struct arch *arch;
-	struct store store;
-	struct qemu_install *qemu; /* NULL if there is none yet */
-	cJSON *checks;
-	bool failed;
-};
-
-static void add_check(struct doctor *doctor, const char *name, const char *status,
-		      const char *detail, const char *hint)
+void doctor_note(struct doctor *doctor, const char *name, const char *status, const char *detail,
+		 const char *hint)
 {
 	cJSON *check = json_add_object(doctor->checks, NULL);
 
@@ -40,13 +34,13 @@ PRINTF(3, 4) static void pass(struct doctor *doctor, const char *name, const cha
 	va_start(args, format);
 	AUTO(free) char *detail = xvasprintf(format, args);
 	va_end(args);
-	add_check(doctor, name, "ok", detail, NULL);
+	doctor_note(doctor, name, "ok", detail, NULL);
 }
 
-static void fail(struct doctor *doctor, const char *name, const struct err *err)
+void doctor_fail(struct doctor *doctor, const char *name, const struct err *err)
 {
 	doctor->failed = true;
-	add_check(doctor, name, "failed", err->message, err->hint);
+	doctor_note(doctor, name, "failed", err->message, err->hint);
 }
 
 static void check_libraries(struct doctor *doctor)
@@ -57,7 +51,7 @@ static void check_libraries(struct doctor *doctor)
 	    lazy_load(LAZY_MICROHTTPD, &err) && lazy_load(LAZY_SSL, &err))
 		pass(doctor, "libraries", "libcurl, libarchive, libmicrohttpd and OpenSSL load");
 	else
-		fail(doctor, "libraries", &err);
+		doctor_fail(doctor, "libraries", &err);
 }
 
 /* The caller frees it. */
@@ -84,7 +78,7 @@ static void check_directory(struct doctor *doctor, const char *name, const char 
 	if (probe < 0 || fstatvfs(probe, &disk) < 0) {
 		err_sys(&err, errno, "cannot write in %s", existing);
 		err_hint(&err, "set %s to a directory of your own", variable);
-		fail(doctor, name, &err);
+		doctor_fail(doctor, name, &err);
 		return;
 	}
 
@@ -92,10 +86,10 @@ static void check_directory(struct doctor *doctor, const char *name, const char 
 	AUTO(free) char *detail = xasprintf("%s, %s free", path, format_size(space).text);
 
 	if (space < COMFORTABLE_SPACE)
-		add_check(doctor, name, "warning", detail,
-			  "free some space, or run `esq image gc`");
+		doctor_note(doctor, name, "warning", detail,
+			    "free some space, or run `esq image gc`");
 	else
-		add_check(doctor, name, "ok", detail, NULL);
+		doctor_note(doctor, name, "ok", detail, NULL);
 }
 
 static void check_qemu(struct doctor *doctor)
@@ -115,7 +109,7 @@ static void check_qemu(struct doctor *doctor)
 		pass(doctor, "qemu", "%d.%d from %s: %s", doctor->qemu->version / 100,
 		     doctor->qemu->version % 100, doctor->qemu->source, doctor->qemu->program);
 	else
-		fail(doctor, "qemu", &err);
+		doctor_fail(doctor, "qemu", &err);
 }
 
 static void check_accelerator(struct doctor *doctor, enum accel accel)
@@ -126,7 +120,7 @@ static void check_accelerator(struct doctor *doctor, enum accel accel)
 
 	if (!accel_choose(&accel, doctor->arch, doctor->qemu ? doctor->qemu : &unknown_qemu, &why,
 			  &err)) {
-		fail(doctor, "accelerator", &err);
+		doctor_fail(doctor, "accelerator", &err);
 		return;
 	}
 
@@ -136,8 +130,8 @@ static void check_accelerator(struct doctor *doctor, enum accel accel)
 	if (why) {
 		AUTO(free) char *detail = xasprintf("%s, since %s", name, why);
 
-		add_check(doctor, "accelerator", "warning", detail,
-			  "esq works, but an emulated guest is slower and less well isolated");
+		doctor_note(doctor, "accelerator", "warning", detail,
+			    "esq works, but an emulated guest is slower and less well isolated");
 	} else {
 		pass(doctor, "accelerator", "%s", name);
 	}
@@ -158,7 +152,7 @@ static void check_image(struct doctor *doctor)
 	if (image)
 		pass(doctor, "image", "alpine is in the cache");
 	else
-		fail(doctor, "image", &err);
+		doctor_fail(doctor, "image", &err);
 }
 
 static void print_checks(const cJSON *checks)
@@ -197,7 +191,7 @@ static void describe_qemu(cJSON *report, const struct qemu_install *qemu)
 static int doctor_run(const struct args *args, struct err *err)
 {
 	const struct store_options store_options = store_options_from_args(args);
-	struct doctor doctor = { .arch = arch_host() };
+	struct doctor doctor = { .arch = arch_host(), .fix = args_flag(args, "fix") };
 	enum accel accel;
 
 	if (!accel_parse(args_value(args, "accel"), &accel, err) ||
@@ -215,6 +209,8 @@ static int doctor_run(const struct args *args, struct err *err)
 	check_qemu(&doctor);
 	check_accelerator(&doctor, accel);
 	check_image(&doctor);
+	doctor_check_config(&doctor);
+	doctor_check_sandboxes(&doctor);
 	describe_qemu(report, doctor.qemu);
 	json_add_bool(report, "ok", !doctor.failed);
 	if (args_flag(args, "json"))
@@ -228,7 +224,7 @@ static int doctor_run(const struct args *args, struct err *err)
 
 const struct command cmd_doctor = {
 	.name = "doctor",
-	.summary = "Check that this machine can run VMs",
+	.summary = "Check this machine, the config and the sandboxes",
 	.description = "Downloads nothing and starts no VM. Exits with 1 if a check fails. Opens "
 		       "/dev/kvm only where a start with the same --accel would.",
 	.options =
@@ -236,6 +232,7 @@ const struct command cmd_doctor = {
 			{ "accel", 0, "NAME",
 			  "The accelerator to check (default: ESQ_ACCEL, else auto)",
 			  .choices = ACCEL_NAMES },
+			{ "fix", 0, NULL, "Repair damaged records, and remove leftovers" },
 			{ "json", 0, NULL, "Print the checks as JSON" },
 			{ 0 },
 		},

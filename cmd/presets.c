@@ -1,6 +1,5 @@
 #include "cmd/presets.h"
 
-#include "util/files.h"
 #include "util/text.h"
 #include "vm/import.h"
 #include "vm/prepare.h"
@@ -9,6 +8,9 @@
 #define PACKAGES "ca-certificates,git,nodejs,npm,ripgrep"
 #define CLAUDE_FILES CLAUDE_SETTINGS, CLAUDE_LOGIN
 #define CODEX_FILES CODEX_LOGIN, ".codex/config.toml"
+
+/* No sandbox can have a smaller disk than its image, and this is the size that sbx gives. */
+#define DISK_MIB 8192
 
 static const struct api_key anthropic_key = {
 	"ANTHROPIC_API_KEY",  "sk-ant-api03-esq-placeholder", "x-api-key", "",
@@ -97,15 +99,18 @@ static struct image *install(const struct store *store, const struct vm_options 
 					       options->recipe.mirror_key };
 	AUTO(free) char *action = xasprintf("install %s", preset->package);
 	AUTO(recipe_release) struct recipe recipe = { 0 };
+	AUTO(image_close) struct image *from = import_open(store, options, options->image, err);
+	struct vm_options builder = *options;
 
-	if (!recipe_from_options(&recipe, options->image, &wanted, err))
+	if (!from || !recipe_from_options(&recipe, options->image, &wanted, err))
 		return NULL;
+	builder.disk_mib = MAX(DISK_MIB, (from->disk_bytes + MIB - 1) / MIB);
 	buf_printf(&recipe.script, "program=%s package=%s node=%s\n%s", preset->name,
 		   preset->package, preset->node, install_script);
 	strlist_add(&recipe.allow, "npm");
 	recipe.script_action = action;
 	recipe.script_timeout_ms = timeout_ms;
-	return prepare_recipe(store, options, &recipe, err);
+	return prepare_recipe(store, &builder, &recipe, err);
 }
 
 struct image *preset_image(const struct store *store, const struct vm_options *given,

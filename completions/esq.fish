@@ -1,5 +1,9 @@
 # Made by `esq completion fish`.
 
+function __esq_names
+	command esq completion --names $argv -- (commandline -opc)[2..-1] 2>/dev/null
+end
+
 function __esq_in
 	set -l path esq
 	for word in (commandline -opc)[2..-1]
@@ -122,7 +126,7 @@ complete -c esq -n '__esq_in esq' -a checkpoint -d 'Capture a sandbox\'s memory,
 complete -c esq -n '__esq_in esq' -a revert -d 'Return a sandbox to a checkpoint'
 complete -c esq -n '__esq_in esq' -a fork -d 'Clone a running sandbox, with its processes'
 complete -c esq -n '__esq_in esq' -a image -d 'Prepare, list, import and remove images and saves'
-complete -c esq -n '__esq_in esq' -a doctor -d 'Check that this machine can run VMs'
+complete -c esq -n '__esq_in esq' -a doctor -d 'Check this machine, the config and the sandboxes'
 complete -c esq -n '__esq_in esq' -a network -d 'Watch and change a sandbox\'s network and ports'
 complete -c esq -n '__esq_in esq' -a user -d 'Add, remove and list a sandbox\'s users'
 complete -c esq -n '__esq_in esq' -a mount -d 'Share a host directory with a running sandbox'
@@ -137,6 +141,7 @@ complete -c esq -n '__esq_in esq' -l trust-config -d 'Approve all that the proje
 complete -c esq -n '__esq_in esq' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq exec' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq exec' -l tty -s t -d 'Give the command a terminal'
 complete -c esq -n '__esq_in esq exec' -l env -s e -r -f -d 'Set a variable, or pass on its value here'
 complete -c esq -n '__esq_in esq exec' -l user -s u -r -f -d 'Run as this user, not as root'
@@ -146,6 +151,7 @@ complete -c esq -n '__esq_in esq exec' -l no-stdin -s n -d 'Leave stdin unread'
 complete -c esq -n '__esq_in esq exec' -l detach -s d -d 'Leave it running, with no input or output'
 complete -c esq -n '__esq_in esq exec' -l fresh -d 'Use a new VM even if one is running'
 complete -c esq -n '__esq_in esq exec' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq exec' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq exec' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq exec' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq exec' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -183,12 +189,14 @@ complete -c esq -n '__esq_in esq exec' -l debug -d 'Show QEMU\'s command, each p
 complete -c esq -n '__esq_in esq exec' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq connect' -f -a 'claude codex pi'
+complete -c esq -n '__esq_in esq connect' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq connect' -l print -d 'Show the settings instead, and leave the sandbox running'
 complete -c esq -n '__esq_in esq connect' -l json -d 'The same, as JSON'
 complete -c esq -n '__esq_in esq connect' -l keep -d 'Leave the sandbox running afterwards'
 complete -c esq -n '__esq_in esq connect' -l codex-pty -d 'Let Codex start commands in terminals'
 complete -c esq -n '__esq_in esq connect' -l extension -r -F -d 'Pi\'s sandbox extension (default ESQ_PI_EXTENSION)'
 complete -c esq -n '__esq_in esq connect' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq connect' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq connect' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq connect' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq connect' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -224,11 +232,13 @@ complete -c esq -n '__esq_in esq connect' -l debug -d 'Show QEMU\'s command, eac
 complete -c esq -n '__esq_in esq connect' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq serve' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq serve' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq serve' -l port -r -f -d 'Listen on this port, or any free one for 0 (default 8688)'
 complete -c esq -n '__esq_in esq serve' -l detach -s d -d 'Run in the background; return once it is ready'
 complete -c esq -n '__esq_in esq serve' -l prepare-image -d 'Only prepare the image, and exit'
 complete -c esq -n '__esq_in esq serve' -l write-setup -r -f -a '(__fish_complete_directories)' -d 'Only write a starter policy and the agents\' settings'
 complete -c esq -n '__esq_in esq serve' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq serve' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq serve' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq serve' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq serve' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -267,8 +277,10 @@ complete -c esq -n '__esq_in esq serve' -l trust-config -d 'Approve all that the
 complete -c esq -n '__esq_in esq serve' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq serve' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq mcp' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq mcp' -l fresh -d 'Use a new VM even if one is running'
 complete -c esq -n '__esq_in esq mcp' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq mcp' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq mcp' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq mcp' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq mcp' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -303,6 +315,7 @@ complete -c esq -n '__esq_in esq mcp' -l trust-config -d 'Approve all that the p
 complete -c esq -n '__esq_in esq mcp' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq mcp' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq run' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq run' -l attach -d 'Start the agent (default for run)'
 complete -c esq -n '__esq_in esq run' -l no-attach -d 'Only leave the sandbox running'
 complete -c esq -n '__esq_in esq run' -l write-config -d 'Add the name and these options to the project\'s config'
@@ -328,6 +341,7 @@ complete -c esq -n '__esq_in esq run' -l auth-guest-port -r -f -d 'That port in 
 complete -c esq -n '__esq_in esq run' -l stop-on-exit -d 'The last to leave stops the sandbox (default)'
 complete -c esq -n '__esq_in esq run' -l keep-running -d 'Leave it running'
 complete -c esq -n '__esq_in esq run' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq run' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq run' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq run' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq run' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -364,6 +378,7 @@ complete -c esq -n '__esq_in esq run' -l trust-config -d 'Approve all that the p
 complete -c esq -n '__esq_in esq run' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq run' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq shell' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq shell' -l project-path -r -f -a '(__fish_complete_directories)' -d 'Share it at its own path and start there; makes each --mount writable'
 complete -c esq -n '__esq_in esq shell' -l writable-mounts -d 'Let writes to each --mount reach the host'
 complete -c esq -n '__esq_in esq shell' -l run-user -r -f -d 'Run as this user, who is added if missing'
@@ -390,6 +405,7 @@ complete -c esq -n '__esq_in esq shell' -l trust-config -d 'Approve all that the
 complete -c esq -n '__esq_in esq shell' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq shell' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq create' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq create' -l attach -d 'Start the agent (default for run)'
 complete -c esq -n '__esq_in esq create' -l no-attach -d 'Only leave the sandbox running'
 complete -c esq -n '__esq_in esq create' -l write-config -d 'Add the name and these options to the project\'s config'
@@ -415,6 +431,7 @@ complete -c esq -n '__esq_in esq create' -l auth-guest-port -r -f -d 'That port 
 complete -c esq -n '__esq_in esq create' -l stop-on-exit -d 'The last to leave stops the sandbox (default)'
 complete -c esq -n '__esq_in esq create' -l keep-running -d 'Leave it running'
 complete -c esq -n '__esq_in esq create' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq create' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq create' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq create' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq create' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -451,13 +468,16 @@ complete -c esq -n '__esq_in esq create' -l trust-config -d 'Approve all that th
 complete -c esq -n '__esq_in esq create' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq create' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq start' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq start' -l from -r -f -d 'Go on from this checkpoint, as `esq revert` does'
+complete -c esq -n '__esq_in esq start' -l from -r -f -a '(__esq_names TAG)'
 complete -c esq -n '__esq_in esq start' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq start' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq start' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq start' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq start' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq stop' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq stop' -l port -r -f -d 'Stop this directory\'s server on that port'
 complete -c esq -n '__esq_in esq stop' -l all -s a -d 'Stop all of this directory\'s servers, if there are any'
 complete -c esq -n '__esq_in esq stop' -l force -s f -d 'Pull the plug: what the guest has not synced is lost'
@@ -466,12 +486,14 @@ complete -c esq -n '__esq_in esq stop' -l trust-config -d 'Approve all that the 
 complete -c esq -n '__esq_in esq stop' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq stop' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq rm' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq rm' -l force -s f -d 'Do not ask first'
 complete -c esq -n '__esq_in esq rm' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq rm' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq rm' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq rm' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq recreate' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq recreate' -l force -s f -d 'Do not ask first'
 complete -c esq -n '__esq_in esq recreate' -l attach -d 'Start the agent (default for run)'
 complete -c esq -n '__esq_in esq recreate' -l no-attach -d 'Only leave the sandbox running'
@@ -498,6 +520,7 @@ complete -c esq -n '__esq_in esq recreate' -l auth-guest-port -r -f -d 'That por
 complete -c esq -n '__esq_in esq recreate' -l stop-on-exit -d 'The last to leave stops the sandbox (default)'
 complete -c esq -n '__esq_in esq recreate' -l keep-running -d 'Leave it running'
 complete -c esq -n '__esq_in esq recreate' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq recreate' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq recreate' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq recreate' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq recreate' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -542,12 +565,14 @@ complete -c esq -n '__esq_in esq ls' -l trust-config -d 'Approve all that the pr
 complete -c esq -n '__esq_in esq ls' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq ls' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq inspect' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq inspect' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq inspect' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq inspect' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq inspect' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq inspect' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq logs' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq logs' -l follow -s f -d 'Go on until the sandbox stops'
 complete -c esq -n '__esq_in esq logs' -l json -d 'Print each line as a JSON object'
 complete -c esq -n '__esq_in esq logs' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
@@ -556,6 +581,7 @@ complete -c esq -n '__esq_in esq logs' -l debug -d 'Show QEMU\'s command, each p
 complete -c esq -n '__esq_in esq logs' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq save' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq save' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq save' -l compress -d 'Make it small, which takes longer'
 complete -c esq -n '__esq_in esq save' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq save' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
@@ -563,14 +589,17 @@ complete -c esq -n '__esq_in esq save' -l trust-config -d 'Approve all that the 
 complete -c esq -n '__esq_in esq save' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq save' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq checkpoint' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq checkpoint' -l list -s l -d 'Show the tree of checkpoints'
 complete -c esq -n '__esq_in esq checkpoint' -l delete -s d -r -f -d 'Remove that checkpoint; repeatable'
+complete -c esq -n '__esq_in esq checkpoint' -l delete -r -s d -f -a '(__esq_names TAG)'
 complete -c esq -n '__esq_in esq checkpoint' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq checkpoint' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq checkpoint' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq checkpoint' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq checkpoint' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq revert' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq revert' -l disk-only -d 'Boot from its disk, for when its memory cannot load'
 complete -c esq -n '__esq_in esq revert' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq revert' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
@@ -578,7 +607,9 @@ complete -c esq -n '__esq_in esq revert' -l trust-config -d 'Approve all that th
 complete -c esq -n '__esq_in esq revert' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq revert' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq fork' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq fork' -l from -r -f -d 'Clone this checkpoint, not the present'
+complete -c esq -n '__esq_in esq fork' -l from -r -f -a '(__esq_names TAG)'
 complete -c esq -n '__esq_in esq fork' -l count -s n -r -f -d 'Make N clones, named NEW-1 to NEW-N'
 complete -c esq -n '__esq_in esq fork' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq fork' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
@@ -604,6 +635,7 @@ complete -c esq -n '__esq_in esq image prepare' -l upstream-proxy -r -f -d 'Go o
 complete -c esq -n '__esq_in esq image prepare' -l upstream-ca -r -F -d 'Also trust this CA when checking servers'
 complete -c esq -n '__esq_in esq image prepare' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq image prepare' -l image -r -f -a '(__fish_complete_directories)' -d 'An image or a save to start from (default alpine)'
+complete -c esq -n '__esq_in esq image prepare' -l image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq image prepare' -l packages -r -f -d 'Install these first, once, such as git,nodejs'
 complete -c esq -n '__esq_in esq image prepare' -l run -r -F -d 'Then run this script, once'
 complete -c esq -n '__esq_in esq image prepare' -l mirror -r -f -d 'Take the packages from this apk or apt mirror'
@@ -632,6 +664,7 @@ complete -c esq -n '__esq_in esq image ls' -l debug -d 'Show QEMU\'s command, ea
 complete -c esq -n '__esq_in esq image ls' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq image inspect' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq image inspect' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq image inspect' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq image inspect' -l cache-dir -r -f -a '(__fish_complete_directories)' -d 'Keep downloads and warm snapshots here'
 complete -c esq -n '__esq_in esq image inspect' -l index-url -r -f -d 'Download from this package index, not from PyPI'
@@ -642,6 +675,7 @@ complete -c esq -n '__esq_in esq image inspect' -l debug -d 'Show QEMU\'s comman
 complete -c esq -n '__esq_in esq image inspect' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq image rm' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq image rm' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq image rm' -l force -s f -d 'Also one that a VM runs from or a save lies over'
 complete -c esq -n '__esq_in esq image rm' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq image rm' -l cache-dir -r -f -a '(__fish_complete_directories)' -d 'Keep downloads and warm snapshots here'
@@ -682,6 +716,7 @@ complete -c esq -n '__esq_in esq image import' -l debug -d 'Show QEMU\'s command
 complete -c esq -n '__esq_in esq image import' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq image export' -F
+complete -c esq -n '__esq_in esq image export' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq image export' -l base-version -r -f -d 'As for `esq exec`'
 complete -c esq -n '__esq_in esq image export' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq image export' -l cache-dir -r -f -a '(__fish_complete_directories)' -d 'Keep downloads and warm snapshots here'
@@ -714,6 +749,7 @@ complete -c esq -n '__esq_in esq image build-debian' -l debug -d 'Show QEMU\'s c
 complete -c esq -n '__esq_in esq image build-debian' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq doctor' -l accel -r -f -a 'auto kvm hvf tcg tcg-single tcg-multi' -d 'The accelerator to check (default: ESQ_ACCEL, else auto)'
+complete -c esq -n '__esq_in esq doctor' -l fix -d 'Repair damaged records, and remove leftovers'
 complete -c esq -n '__esq_in esq doctor' -l json -d 'Print the checks as JSON'
 complete -c esq -n '__esq_in esq doctor' -l cache-dir -r -f -a '(__fish_complete_directories)' -d 'Keep downloads and warm snapshots here'
 complete -c esq -n '__esq_in esq doctor' -l index-url -r -f -d 'Download from this package index, not from PyPI'
@@ -734,6 +770,7 @@ complete -c esq -n '__esq_in esq network' -l trust-config -d 'Approve all that t
 complete -c esq -n '__esq_in esq network' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq network status' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network status' -l host-port -r -f -d 'Report on this auth port (default 1455)'
 complete -c esq -n '__esq_in esq network status' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq network status' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
@@ -741,6 +778,7 @@ complete -c esq -n '__esq_in esq network status' -l trust-config -d 'Approve all
 complete -c esq -n '__esq_in esq network status' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network status' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq network log' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network log' -l follow -s f -d 'Go on showing requests until the sandbox stops'
 complete -c esq -n '__esq_in esq network log' -l denied -d 'Show only those that were refused or failed'
 complete -c esq -n '__esq_in esq network log' -l json -d 'Print each as a line of JSON'
@@ -750,12 +788,14 @@ complete -c esq -n '__esq_in esq network log' -l debug -d 'Show QEMU\'s command,
 complete -c esq -n '__esq_in esq network log' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq network allow' -f -a 'npm pypi apk apt cargo go github anthropic openai'
+complete -c esq -n '__esq_in esq network allow' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network allow' -l json -d 'Print the new policy as JSON'
 complete -c esq -n '__esq_in esq network allow' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq network allow' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq network allow' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network allow' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq network forward' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network forward' -l name -r -f -d 'The sandbox, in place of the first operand'
 complete -c esq -n '__esq_in esq network forward' -l detach -s d -d 'Return at once, and leave the ports open'
 complete -c esq -n '__esq_in esq network forward' -l close -d 'Close these ports of the host instead'
@@ -765,6 +805,7 @@ complete -c esq -n '__esq_in esq network forward' -l trust-config -d 'Approve al
 complete -c esq -n '__esq_in esq network forward' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network forward' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq network auth-port' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network auth-port' -l host-port -r -f -d 'Listen on this port of 127.0.0.1 (default 1455)'
 complete -c esq -n '__esq_in esq network auth-port' -l guest-port -r -f -d 'Connect to this port of the guest (default 1455)'
 complete -c esq -n '__esq_in esq network auth-port' -l replace -d 'Take the port from another sandbox that has it'
@@ -774,6 +815,7 @@ complete -c esq -n '__esq_in esq network auth-port' -l trust-config -d 'Approve 
 complete -c esq -n '__esq_in esq network auth-port' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq network auth-port' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq network close-auth-port' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq network close-auth-port' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq network close-auth-port' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq network close-auth-port' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
@@ -787,18 +829,21 @@ complete -c esq -n '__esq_in esq user' -l trust-config -d 'Approve all that the 
 complete -c esq -n '__esq_in esq user' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq user add' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq user add' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq user add' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq user add' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq user add' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user add' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq user rm' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq user rm' -l keep-home -d 'Leave the home directory'
 complete -c esq -n '__esq_in esq user rm' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq user rm' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq user rm' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'
 complete -c esq -n '__esq_in esq user rm' -l help -s h -d 'Show this help'
 
+complete -c esq -n '__esq_in esq user ls' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq user ls' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq user ls' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq user ls' -l trust-config -d 'Approve all that the project\'s config asks for'
@@ -806,6 +851,7 @@ complete -c esq -n '__esq_in esq user ls' -l debug -d 'Show QEMU\'s command, eac
 complete -c esq -n '__esq_in esq user ls' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq mount' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq mount' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq mount' -l read-only -s r -d 'Refuse the guest\'s writes'
 complete -c esq -n '__esq_in esq mount' -l preserve-paths -d 'Show the mount at its host path too'
 complete -c esq -n '__esq_in esq mount' -l list -s l -d 'List the mounts of the sandbox NAME'
@@ -818,6 +864,7 @@ complete -c esq -n '__esq_in esq mount' -l debug -d 'Show QEMU\'s command, each 
 complete -c esq -n '__esq_in esq mount' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq unmount' -f -a '(__fish_complete_directories)'
+complete -c esq -n '__esq_in esq unmount' -f -a '(__esq_names operand)'
 complete -c esq -n '__esq_in esq unmount' -l json -d 'Print the result as JSON'
 complete -c esq -n '__esq_in esq unmount' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq unmount' -l trust-config -d 'Approve all that the project\'s config asks for'
@@ -838,6 +885,7 @@ complete -c esq -n '__esq_in esq shell-prefix' -l debug -d 'Show QEMU\'s command
 complete -c esq -n '__esq_in esq shell-prefix' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq completion' -f -a 'bash zsh fish'
+complete -c esq -n '__esq_in esq completion' -l names -r -f -d 'For the scripts: list the names that fit after the words behind --'
 complete -c esq -n '__esq_in esq completion' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq completion' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq completion' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'

@@ -1,6 +1,15 @@
 #compdef esq
 # Made by `esq completion zsh`.
 
+_esq_names() {
+	local -a names=(${(f)"$(command esq completion --names $1 -- \
+		${=2#esq} "${(@Q)words[2,CURRENT-1]}" 2>/dev/null)"})
+	local failed=1
+	compadd -a names && failed=0
+	(( $# > 2 )) && "${@[3,-1]}" && failed=0
+	return failed
+}
+
 _esq() {
 	local curcontext=$curcontext line state state_descr
 	local -A opt_args
@@ -24,7 +33,7 @@ _esq() {
 		'revert:Return a sandbox to a checkpoint'
 		'fork:Clone a running sandbox, with its processes'
 		'image:Prepare, list, import and remove images and saves'
-		'doctor:Check that this machine can run VMs'
+		'doctor:Check this machine, the config and the sandboxes'
 		'network:Watch and change a sandbox'\''s network and ports'
 		'user:Add, remove and list a sandbox'\''s users'
 		'mount:Share a host directory with a running sandbox'
@@ -83,7 +92,7 @@ _esq_exec() {
 		{-n,--no-stdin}'[Leave stdin unread]' \
 		{-d,--detach}'[Leave it running, with no input or output]' \
 		'--fresh[Use a new VM even if one is running]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq exec" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -119,7 +128,7 @@ _esq_exec() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq exec" }'
 }
 
 _esq_connect() {
@@ -129,7 +138,7 @@ _esq_connect() {
 		'--keep[Leave the sandbox running afterwards]' \
 		'--codex-pty[Let Codex start commands in terminals]' \
 		'*--extension=[Pi'\''s sandbox extension (default ESQ_PI_EXTENSION)]:PATH:_files' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq connect" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -163,7 +172,7 @@ _esq_connect() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(claude codex pi)'
+		'*:argument:{_esq_names operand "esq connect" compadd claude codex pi}'
 }
 
 _esq_serve() {
@@ -172,7 +181,7 @@ _esq_serve() {
 		{-d,--detach}'[Run in the background; return once it is ready]' \
 		'--prepare-image[Only prepare the image, and exit]' \
 		'*--write-setup=[Only write a starter policy and the agents'\'' settings]:DIR:_files -/' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq serve" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -210,13 +219,13 @@ _esq_serve() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq serve" _files -/}'
 }
 
 _esq_mcp() {
 	_arguments -s -S \
 		'--fresh[Use a new VM even if one is running]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq mcp" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -250,7 +259,7 @@ _esq_mcp() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq mcp" }'
 }
 
 _esq_run() {
@@ -279,7 +288,7 @@ _esq_run() {
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
 		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
 		'--keep-running[Leave it running]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq run" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -315,7 +324,7 @@ _esq_run() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq run" }'
 }
 
 _esq_shell() {
@@ -345,7 +354,7 @@ _esq_shell() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq shell" }'
 }
 
 _esq_create() {
@@ -374,7 +383,7 @@ _esq_create() {
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
 		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
 		'--keep-running[Leave it running]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq create" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -410,18 +419,18 @@ _esq_create() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq create" }'
 }
 
 _esq_start() {
 	_arguments -s -S \
-		'*--from=[Go on from this checkpoint, as `esq revert` does]:TAG: ' \
+		'*--from=[Go on from this checkpoint, as `esq revert` does]:TAG:{_esq_names TAG "esq start" }' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq start" }'
 }
 
 _esq_stop() {
@@ -433,7 +442,7 @@ _esq_stop() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq stop" }'
 }
 
 _esq_rm() {
@@ -443,7 +452,7 @@ _esq_rm() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq rm" }'
 }
 
 _esq_recreate() {
@@ -473,7 +482,7 @@ _esq_recreate() {
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
 		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
 		'--keep-running[Leave it running]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq recreate" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -509,7 +518,7 @@ _esq_recreate() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq recreate" }'
 }
 
 _esq_ls() {
@@ -530,7 +539,7 @@ _esq_inspect() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq inspect" }'
 }
 
 _esq_logs() {
@@ -541,7 +550,7 @@ _esq_logs() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq logs" }'
 }
 
 _esq_save() {
@@ -552,19 +561,19 @@ _esq_save() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq save" _files -/}'
 }
 
 _esq_checkpoint() {
 	_arguments -s -S \
 		{-l,--list}'[Show the tree of checkpoints]' \
-		'*'{-d+,--delete=}'[Remove that checkpoint; repeatable]:TAG: ' \
+		'*'{-d+,--delete=}'[Remove that checkpoint; repeatable]:TAG:{_esq_names TAG "esq checkpoint" }' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq checkpoint" }'
 }
 
 _esq_revert() {
@@ -575,19 +584,19 @@ _esq_revert() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq revert" }'
 }
 
 _esq_fork() {
 	_arguments -s -S \
-		'*--from=[Clone this checkpoint, not the present]:TAG: ' \
+		'*--from=[Clone this checkpoint, not the present]:TAG:{_esq_names TAG "esq fork" }' \
 		'*'{-n+,--count=}'[Make N clones, named NEW-1 to NEW-N]:N: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq fork" }'
 }
 
 _esq_image() {
@@ -627,7 +636,7 @@ _esq_image_prepare() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
-		'*--image=[An image or a save to start from (default alpine)]:IMAGE:_files -/' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq image prepare" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
@@ -669,7 +678,7 @@ _esq_image_inspect() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq image inspect" _files -/}'
 }
 
 _esq_image_rm() {
@@ -683,7 +692,7 @@ _esq_image_rm() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq image rm" _files -/}'
 }
 
 _esq_image_gc() {
@@ -732,7 +741,7 @@ _esq_image_export() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files'
+		'*:argument:{_esq_names operand "esq image export" _files}'
 }
 
 _esq_image_build-debian() {
@@ -762,6 +771,7 @@ _esq_image_build-debian() {
 _esq_doctor() {
 	_arguments -s -S \
 		'*--accel=[The accelerator to check (default\: ESQ_ACCEL, else auto)]:NAME:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'--fix[Repair damaged records, and remove leftovers]' \
 		'--json[Print the checks as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -807,7 +817,7 @@ _esq_network_status() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq network status" }'
 }
 
 _esq_network_log() {
@@ -819,7 +829,7 @@ _esq_network_log() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq network log" }'
 }
 
 _esq_network_allow() {
@@ -829,7 +839,7 @@ _esq_network_allow() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(npm pypi apk apt cargo go github anthropic openai)'
+		'*:argument:{_esq_names operand "esq network allow" compadd npm pypi apk apt cargo go github anthropic openai}'
 }
 
 _esq_network_forward() {
@@ -842,7 +852,7 @@ _esq_network_forward() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq network forward" }'
 }
 
 _esq_network_auth-port() {
@@ -855,7 +865,7 @@ _esq_network_auth-port() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq network auth-port" }'
 }
 
 _esq_network_close-auth-port() {
@@ -864,7 +874,7 @@ _esq_network_close-auth-port() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq network close-auth-port" }'
 }
 
 _esq_user() {
@@ -895,7 +905,7 @@ _esq_user_add() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq user add" }'
 }
 
 _esq_user_rm() {
@@ -905,7 +915,7 @@ _esq_user_rm() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq user rm" }'
 }
 
 _esq_user_ls() {
@@ -915,7 +925,7 @@ _esq_user_ls() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument: '
+		'*:argument:{_esq_names operand "esq user ls" }'
 }
 
 _esq_mount() {
@@ -930,7 +940,7 @@ _esq_mount() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq mount" _files -/}'
 }
 
 _esq_unmount() {
@@ -940,7 +950,7 @@ _esq_unmount() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:_files -/'
+		'*:argument:{_esq_names operand "esq unmount" _files -/}'
 }
 
 _esq_cp() {
@@ -965,6 +975,7 @@ _esq_shell-prefix() {
 
 _esq_completion() {
 	_arguments -s -S \
+		'*--names=[For the scripts\: list the names that fit after the words behind --]:KIND: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \

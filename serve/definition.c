@@ -4,19 +4,17 @@
 #include "util/files.h"
 #include "util/text.h"
 
-#define FILE_NAME "sandbox.json"
-#define FORMAT 1
-
 bool definition_exists(const char *home)
 {
-	AUTO(free) char *path = path_join(home, FILE_NAME);
+	AUTO(free) char *path = path_join(home, DEFINITION_FILE);
 
 	return path_exists(path);
 }
 
 bool definition_read(struct definition *definition, const char *home, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *record = store_read_record(home, FILE_NAME, FORMAT, err);
+	AUTO(cJSON_Delete) cJSON *record =
+		store_read_record(home, DEFINITION_FILE, DEFINITION_FORMAT, err);
 
 	if (!record)
 		return false;
@@ -26,7 +24,7 @@ bool definition_read(struct definition *definition, const char *home, struct err
 	    json_strings(json_get(record, "options"), &definition->options) &&
 	    json_int(json_get(record, "createdAt"), 0, JSON_MAX_INT, &definition->created_at))
 		return true;
-	return err_set(err, ERR_INVALID, "%s/" FILE_NAME " is damaged", home);
+	return err_set(err, ERR_INVALID, "%s/" DEFINITION_FILE " is damaged", home);
 }
 
 static bool check_text(const char *text, struct err *err)
@@ -37,11 +35,11 @@ static bool check_text(const char *text, struct err *err)
 
 bool definition_write(const struct definition *definition, const char *home, struct err *err)
 {
-	AUTO(free) char *path = path_join(home, FILE_NAME);
+	AUTO(free) char *path = path_join(home, DEFINITION_FILE);
 	AUTO(free) char *options = strlist_join(&definition->options, " ");
 	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
 
-	json_add_int(record, "version", FORMAT);
+	json_add_int(record, "version", DEFINITION_FORMAT);
 	json_add_int(record, "createdAt", definition->created_at);
 	json_add_string(record, "directory", definition->directory);
 	json_add_strings(record, "options", strlist_vector(&definition->options));
@@ -52,7 +50,7 @@ bool definition_write(const struct definition *definition, const char *home, str
 
 bool definition_remove(const char *home, struct err *err)
 {
-	AUTO(free) char *path = path_join(home, FILE_NAME);
+	AUTO(free) char *path = path_join(home, DEFINITION_FILE);
 
 	return remove_tree(path, err) && sync_path(home, err);
 }

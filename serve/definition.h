@@ -4,6 +4,9 @@
 
 #include "util/json.h"
 
+#define DEFINITION_FILE "sandbox.json"
+#define DEFINITION_FORMAT 1
+
 /* Zero is an empty one. */
 struct definition {
 	char *directory; /* where it was made, and where the options' relative paths start */

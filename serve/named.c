@@ -71,16 +71,31 @@ char *named_find(const char *name, struct err *err)
 	return NULL;
 }
 
-static void sweep(const char *root)
+static size_t sweep(const char *root, bool remove)
 {
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 	struct err ignored;
+	size_t count = 0;
 
 	store_list(root, &dirs, &ignored);
-	for (size_t i = 0; i < dirs.count; i++)
-		if (!definition_exists(dirs.items[i]) && !owner_is_alive(dirs.items[i]) &&
-		    !definition_exists(dirs.items[i])) /* which its owner may just have written */
+	for (size_t i = 0; i < dirs.count; i++) {
+		if (definition_exists(dirs.items[i]) || owner_is_alive(dirs.items[i]) ||
+		    definition_exists(dirs.items[i])) /* which its owner may just have written */
+			continue;
+		count++;
+		if (remove)
 			remove_tree(dirs.items[i], &ignored);
+	}
+	return count;
+}
+
+size_t named_leftovers(bool remove)
+{
+	struct err ignored;
+	AUTO(free) char *root = store_state_path("sandboxes", &ignored);
+	AUTO(close) int guard = root && path_exists(root) ? owner_guard(root, &ignored) : -1;
+
+	return guard < 0 ? 0 : sweep(root, remove);
 }
 
 struct owner *named_claim_new(const char *name, struct err *err)
@@ -91,7 +106,7 @@ struct owner *named_claim_new(const char *name, struct err *err)
 
 	if (guard < 0)
 		return NULL;
-	sweep(root);
+	sweep(root, true);
 	if (!path_exists(dir))
 		return owner_claim(dir, err);
 	err_set(err, ERR_CONFLICT, "there is a sandbox named '%s' already", name);

@@ -22,6 +22,9 @@ bool named_list(struct strlist *dirs, struct err *err);
  */
 struct owner *named_claim_new(const char *name, struct err *err);
 
+/* How many such directories there are. With remove, they go. */
+size_t named_leftovers(bool remove);
+
 /* ERR_CONFLICT while it runs. */
 struct owner *named_claim_stopped(const char *dir, struct err *err);
 

@@ -18,7 +18,7 @@ def test_a_first_run_passes_and_downloads_nothing(esq, tmp_path):
     cache = tmp_path / "new" / "cache"
     status, checks = doctor(esq, "--cache-dir", cache, "--index-url", "http://127.0.0.1:1/")
     assert status == 0
-    assert list(checks) == ["host", "libraries", "cache", "state", "qemu", "accelerator", "image"]
+    assert " ".join(checks) == "host libraries cache state qemu accelerator image config sandboxes"
     assert checks["cache"]["detail"].startswith(f"{cache}, ")
     assert checks["accelerator"]["detail"].startswith("tcg")
     assert checks["image"]["detail"] == "alpine will be downloaded on first use"
@@ -60,3 +60,44 @@ def test_under_tcg_the_hardware_is_not_even_looked_at(esq, tmp_path):
     subprocess.run(command, env=env, check=True, capture_output=True)
     assert "libcurl" in trace.read_text()
     assert "/dev/kvm" not in trace.read_text()
+
+
+def findings(esq, *args):
+    checks = json.loads(esq.run("doctor", "--json", *args, check=False).stdout)["checks"]
+    ours = [check for check in checks if check["name"] in ("config", "sandboxes")]
+    return [f"{check['status']}: {check['detail']}" for check in ours if check["status"] != "ok"]
+
+
+def test_it_compares_the_config_with_its_sandbox_and_repairs_records(esq, tmp_path):
+    config = esq.cwd / ".esq.toml"
+    (esq.cwd / "data").mkdir()
+    config.write_text('name = "box"\nmount_ro = "data"\nenv = "LANG"\n')
+    esq.run("create", "--trust-config")
+    try:
+        esq.run("exec", "--", "sh", "-c", "echo kept >/file")
+    finally:
+        esq.run("stop")
+    assert findings(esq) == []
+
+    config.write_text('name = "box"\nmemory = "1G"\ncpus = 3\ndisk_size = 2\nenv = "TZ"\n')
+    (esq.cwd / "data").rmdir()
+    cpus, disk, too_small, unapproved, mount = findings(esq)
+    assert cpus == "warning: 'box' was not made with cpus 3" and "disk-size 2" in disk
+    assert "disk_size is below" in too_small and "not approved" in unapproved
+    assert mount.startswith(f"warning: 'box': cannot mount {esq.cwd}/data")
+
+    config.write_text("\ncpus = 0")
+    assert findings(esq)[0].startswith("failed: .esq.toml:2: cpus: ")
+
+    config.unlink()
+    sandboxes = esq.state / "esq/sandboxes"
+    (sandboxes / "half-made").mkdir()
+    (sandboxes / "box/sandbox.json").write_text('{"version": 2}')
+    assert findings(esq, "--fix")[1].startswith("failed: ")
+    assert not (sandboxes / "half-made").exists() and not list(esq.state.glob("esq/approvals/*"))
+
+    (sandboxes / "box/sandbox.json").write_text('{"vers')
+    assert doctor(esq)[0] == 1
+    assert findings(esq, "--fix")[0].startswith("fixed: 'box' keeps its disk")
+    assert findings(esq) == []
+    assert esq.run("shell", "box", "--", "-c", "cat /file").stdout == "kept\n"
