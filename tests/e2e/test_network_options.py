@@ -68,6 +68,9 @@ def test_a_secret_file_is_found_beside_its_policy(esq):
         (["--network", "full", "--proxy"], "go round the proxy"),
         (["--network", "mounts-only", "--allow", "npm"], NO_IMAGE),
         (["--proxy", "--upstream-proxy", "ftp://me:real-secret@a"], "upstream proxy"),
+        (["--proxy", "--upstream-proxy", "http://me:real-secret#1@a"], "%23"),
+        (["--proxy", "--upstream-proxy", "me:1@real-secret@a:80"], "%40"),
+        (["--proxy", "--upstream-proxy", "http://me:real-secret%23@a:80/"], NO_IMAGE),
         (["--proxy", "--upstream-ca", "/dev/null"], "holds no certificate"),
     ],
 )

@@ -604,6 +604,14 @@ def test_a_company_proxy_is_used_only_when_asked_for(start, company, secure, pla
         assert secure.requests[-1].headers["Authorization"] == f"Bearer {SECRET}"
 
 
+def test_the_guest_never_learns_the_company_proxys_password(start, plain):
+    mistyped = {"ESQ_UPSTREAM_PROXY": "http://me:hunter2@127.0.0.1:port"}
+    proxy = start({"origin": plain.url}, env=mistyped | {"no_proxy": "", "NO_PROXY": ""})
+    reply = fetch(proxy, plain)
+    assert reply.status == 502 and b"URL is malformed" in reply.body
+    assert "hunter2" not in f"{reply.body} {proxy.events()}"
+
+
 def test_a_tunnel_carries_any_bytes_and_a_half_close(start, stack):
     server = stack.enter_context(Listener(shout_back))
     proxy = start({"tunnel": f"origin.test:{server.port}", **LOOPBACK})

@@ -23,6 +23,25 @@ static bool is_proxy_url(const char *url)
 	return rest && *rest && is_printable_ascii(rest) && !strchr(rest, ' ');
 }
 
+static bool check_proxy_url(const char *url, struct err *err)
+{
+	if (!url)
+		return true;
+	if (!is_proxy_url(url)) {
+		err_set(err, ERR_INVALID, "the upstream proxy is not an http, https or socks5 URL");
+		return err_hint(err, "write it like http://proxy.example.org:8080");
+	}
+
+	const char *login = strstr(url, "://") ? strstr(url, "://") + strlen("://") : url;
+	const char *login_end = strrchr(login, '@');
+
+	/* Otherwise a part of the password would be taken for the host. */
+	if (!login_end || strpbrk(login, "/?#@") == login_end)
+		return true;
+	err_set(err, ERR_INVALID, "the upstream proxy's user or password holds /, ?, # or @");
+	return err_hint(err, "write them as %%2F, %%3F, %%23 and %%40");
+}
+
 bool company_proxy_read(const char *setting, struct company_proxy *out, struct err *err)
 {
 	*out = (struct company_proxy){ setting, setting,
@@ -35,12 +54,7 @@ bool company_proxy_read(const char *setting, struct company_proxy *out, struct e
 		out->for_others =
 			first_set(STRINGS("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"));
 	}
-	if ((out->for_http && !is_proxy_url(out->for_http)) ||
-	    (out->for_others && !is_proxy_url(out->for_others))) {
-		err_set(err, ERR_INVALID, "the upstream proxy is not an http, https or socks5 URL");
-		return err_hint(err, "write it like http://proxy.example.org:8080");
-	}
-	return true;
+	return check_proxy_url(out->for_http, err) && check_proxy_url(out->for_others, err);
 }
 
 static bool is_bypassed(const char *list, const char *host)
