@@ -397,6 +397,12 @@ def test_secrets_are_redacted_from_every_origin(start, secure, plain):
     assert (event["method"], event["path"]) == ("M" * 32, ("/[REDACTED]/" + "x" * 3000)[:2048])
 
 
+def test_a_secret_pasted_with_spaces_is_redacted_without_them(start, secure):
+    secure.handlers["/"] = lambda request: request.answer(f"<{SECRET}>".encode())
+    proxy = start(secure.rule(credential=CREDENTIAL), env={"REAL_KEY": f" {SECRET} "})
+    assert fetch(proxy, secure, "/", PLACEHOLDER).body == b"<[REDACTED]>"
+
+
 def test_compression_passes_when_there_is_no_secret(start, plain):
     plain.handlers["/"] = lambda request: request.answer(b"opaque", "Content-Encoding: br")
     reply = fetch(start(plain.rule()), plain, "/", "Accept-Encoding: br")

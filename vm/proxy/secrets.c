@@ -75,6 +75,14 @@ bool secret_provide(const char *name, const char *secret, struct err *err)
 	return true;
 }
 
+/* A server drops the spaces around a header's value, and would repeat the secret without them. */
+static const char *trim_spaces(char *secret)
+{
+	for (size_t len = strlen(secret); len && secret[len - 1] == ' '; len--)
+		secret[len - 1] = '\0';
+	return secret + strspn(secret, " ");
+}
+
 /* Moves the secret to the end of the list, so that the one longest out of use is dropped first. */
 static void remember(struct strlist *seen, const char *secret)
 {
@@ -99,7 +107,7 @@ void secrets_collect(struct policy *policy, struct strlist *out)
 
 	pthread_mutex_lock(&policy->secrets_lock);
 	for (size_t i = 0; i < current.count; i++)
-		remember(&policy->secrets_seen, current.items[i]);
+		remember(&policy->secrets_seen, trim_spaces(current.items[i]));
 	strlist_add_all(out, strlist_vector(&policy->secrets_seen));
 	pthread_mutex_unlock(&policy->secrets_lock);
 }
