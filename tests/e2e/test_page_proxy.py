@@ -72,6 +72,16 @@ def test_a_denied_origin_shows_at_once_and_one_click_allows_it(page, server, ori
     expect(newest).to_be_hidden()
 
 
+def test_a_click_cannot_lift_the_limits_of_a_rule_for_subdomains(page, server):
+    rule = {"origin": "http://narrow.test", "subdomains": True, "methods": ["HEAD"]}
+    server.control("PUT", "/proxy/api", {"allow": [rule]})
+    for host in ("a.narrow.test", "anarrow.test"):
+        assert status_of(server, f"http://{host}/") == "403"
+    open_page(page, server.listening["pageUrl"])
+    expect(page.get_by_role("button", name="Allow http://anarrow.test")).to_be_visible()
+    expect(page.get_by_role("button", name="Allow http://a.narrow.test")).to_be_hidden()
+
+
 def test_errors_are_shown_at_their_line_and_change_nothing(page, server, origin):
     box = open_page(page, server.listening["pageUrl"])
     notice, refused = page.locator("#policy-notice"), page.locator(".refused")

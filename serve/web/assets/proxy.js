@@ -26,7 +26,8 @@ import { editedText, showError, showPolicy } from "./policy-editor.js";
  * @property {boolean} credentialInjected
  * @property {string} [cause]
  */
-/** @typedef {{ allow: { origin?: string }[] }} Policy */
+/** @typedef {{ origin?: string, subdomains?: boolean }} Rule */
+/** @typedef {{ allow: Rule[] }} Policy */
 
 const MAX_ROWS = 500;
 const TONES = { allowed: "good", denied: "bad", error: "warning" };
@@ -67,6 +68,17 @@ function row(event) {
 }
 
 /**
+ * @param {Rule} rule
+ * @param {string} origin
+ */
+function covers(rule, origin) {
+  if (rule.origin === origin) return true;
+  if (!rule.origin || !rule.subdomains) return false;
+  const [scheme, authority] = rule.origin.split("//");
+  return origin.startsWith(`${scheme}//`) && origin.endsWith(`.${authority}`);
+}
+
+/**
  * @param {{ policy: Policy, events?: ProxyEvent[] }} reply
  * @param {string} [appliedText]
  */
@@ -80,8 +92,9 @@ function show({ policy, events = [] }, appliedText) {
   while (rows.childElementCount > MAX_ROWS) rows.lastElementChild?.remove();
 
   // One click adds a rule. It never widens one that somebody chose to keep narrow.
-  const listed = new Set(policy.allow.map(({ origin }) => origin));
-  for (const button of rows.querySelectorAll("button")) button.hidden = listed.has(button.value);
+  for (const button of rows.querySelectorAll("button")) {
+    button.hidden = policy.allow.some((rule) => covers(rule, button.value));
+  }
   showPolicy(policy, appliedText);
 }
 
