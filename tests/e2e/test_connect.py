@@ -81,6 +81,12 @@ def test_print_shows_settings_that_work_and_keeps_the_sandbox(esq):
     assert len(servers(esq)) == 1
 
 
+def test_a_project_may_have_an_odd_path(esq):
+    esq.cwd = esq.cwd / "notes 12:30, a=é"
+    esq.cwd.mkdir()
+    assert esq.run("connect", "claude", *ALPINE, "--", "pwd").stdout == f"{esq.cwd}\n"
+
+
 def test_keep_and_a_mount_of_the_users_own(esq):
     esq.run("connect", "claude", *ALPINE, "--keep", "--mount-ro", ".", "--", "! touch file")
     assert esq.run("exec", "--", "ls", "-d", esq.cwd).stdout == f"{esq.cwd}\n"

@@ -53,9 +53,11 @@ bool mount_words_parse(struct mount_words *words, const char *text, struct err *
 	}
 
 	AUTO(free) char *path = xstrdup(rest);
-	char *colon = strrchr(path, ':');
+	char *colon = NULL;
 
-	if (colon && colon[1] == '/' && !names_directory(path)) {
+	for (char *at = path; (at = strstr(at, ":/")); at++)
+		colon = at;
+	if (colon && !names_directory(path)) {
 		words->guest = xstrdup(colon + 1);
 		*colon = '\0';
 	}
