@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "vm/mounts/mounts.h"
 #include "vm/ports/ports.h"
 #include "vm/proxy/allow.h"
 #include "vm/proxy/ca.h"
@@ -21,6 +22,7 @@
 
 struct network {
 	bool nic;
+	char *policy_file; /* absolute, or NULL */
 	struct proxy *proxy;
 	struct ports *ports;
 };
@@ -133,6 +135,9 @@ struct network *network_create(const struct network_options *options, struct err
 	network->nic = options->nic;
 	if (wants_proxy && !(network->proxy = make_proxy(options, err)))
 		return NULL;
+	if (options->policy_file &&
+	    !(network->policy_file = path_absolute(options->policy_file, err)))
+		return NULL;
 	if (!(network->ports = ports_create(options->published, options->guest_ports, err)))
 		return NULL;
 	if (wants_proxy && options->nic)
@@ -141,12 +146,36 @@ struct network *network_create(const struct network_options *options, struct err
 	return take_ptr(&network);
 }
 
+bool network_check_mounts(const struct network *network, struct mounts *mounts, struct err *err)
+{
+	if (!network->policy_file)
+		return true;
+
+	AUTO(policy_release) struct policy *policy = proxy_policy(network->proxy);
+
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		const char *file = policy->rules[i].credential.secret_file;
+
+		if (!file || mounts_exposure(mounts, file) == EXPOSED_NOT)
+			continue;
+		err_set(err, ERR_CONFLICT, "a mount would give the guest the secret file %s", file);
+		return err_hint(err, "move it out of the shared folder, or add --hide %s",
+				path_name(file));
+	}
+	if (mounts_exposure(mounts, network->policy_file) == EXPOSED_TO_WRITE)
+		report_warning("the guest can edit %s, which the next start obeys; move it out of "
+			       "the shared folder, or add --hide %s",
+			       network->policy_file, path_name(network->policy_file));
+	return true;
+}
+
 void network_destroy(struct network *network)
 {
 	if (!network)
 		return;
 	ports_free(network->ports);
 	proxy_free(network->proxy);
+	free(network->policy_file);
 	free(network);
 }
 

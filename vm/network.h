@@ -5,6 +5,7 @@
 #include "util/err.h"
 #include "util/strlist.h"
 
+struct mounts;
 struct network;
 struct ports;
 struct proxy;
@@ -28,6 +29,9 @@ struct network_options {
 
 /* Validates the options and reads the policy, before any VM starts. */
 struct network *network_create(const struct network_options *options, struct err *err);
+
+/* Refuses a secret file that a mount shows, and warns of a policy file that the guest can edit. */
+bool network_check_mounts(const struct network *network, struct mounts *mounts, struct err *err);
 
 /* Call once the guest's listeners are dropped, and before its machine ends. Accepts NULL. */
 void network_destroy(struct network *network);

@@ -59,7 +59,7 @@ bool sandbox_check_options(const struct vm_options *options, struct err *err)
 	AUTO(network_destroy) struct network *network =
 		mounts ? network_create(&unbound, err) : NULL;
 
-	return network != NULL;
+	return network && network_check_mounts(network, mounts, err);
 }
 
 static bool find_parts(struct sandbox *sandbox, struct err *err)
@@ -70,7 +70,8 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 		return err_sys(err, errno, "cannot start the sandbox");
 	if (!options->checkpoint && !(sandbox->mounts = mounts_create(&options->mounts, err)))
 		return false;
-	if (!(sandbox->network = network_create(&options->network, err)))
+	if (!(sandbox->network = network_create(&options->network, err)) ||
+	    (sandbox->mounts && !network_check_mounts(sandbox->network, sandbox->mounts, err)))
 		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
 	    !(sandbox->image = prepare_choose(&sandbox->store, options, err)) ||

@@ -57,6 +57,39 @@ def test_a_secret_file_is_found_beside_its_policy(esq):
 
 
 @pytest.mark.parametrize(
+    ("file", "options", "refused"),
+    [
+        ("keys/key.txt", ["--mount-ro", "."], True),
+        ("keys/key.txt", ["--mount-cow", "keys"], True),
+        ("keys/key.txt", ["--mount-rw", ".", "--hide", "key.txt"], False),
+        ("keys/key.txt", ["--mount-rw", ".", "--hide", "keys"], False),
+        ("keys/key.txt", ["--mount-rw", "key"], False),
+        ("key/link", ["--mount-ro", "keys"], True),
+        ("key/link", ["--mount-rw", "key"], True),
+        ("key/link", ["--mount-ro", "key"], False),
+    ],
+)
+def test_a_secret_file_may_not_lie_in_a_mount(esq, file, options, refused):
+    for folder in ("key", "keys"):
+        (esq.cwd / folder).mkdir()
+    (esq.cwd / "keys/key.txt").write_text("real-secret\n")
+    (esq.cwd / "key/link").symlink_to("../keys/key.txt")
+    credential = {"header": "a", "placeholder": "b", "secretFile": file}
+    rule = {"origin": "https://a.test", "credential": credential}
+    (esq.cwd / "policy.json").write_text(json.dumps({"allow": [rule]}))
+    error = complaint(esq, "--proxy-config", "policy.json", *options)
+    assert ("give the guest the secret file" if refused else NO_IMAGE) in error
+
+
+def test_a_policy_that_the_guest_can_edit_draws_a_warning(esq):
+    (esq.cwd / "policy.json").write_text('{"allow": []}')
+    policy = ("--proxy-config", "policy.json")
+    assert "the guest can edit" in complaint(esq, *policy, "--mount-rw", ".")
+    for safe in (["--mount-ro", "."], ["--mount-rw", ".", "--hide", "policy.json"]):
+        assert "can edit" not in complaint(esq, *policy, *safe)
+
+
+@pytest.mark.parametrize(
     ("options", "cause"),
     [
         (["--proxy-config", "missing.json"], "missing.json"),

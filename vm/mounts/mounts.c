@@ -1,6 +1,7 @@
 #include "vm/mounts/mounts.h"
 
 #include "util/clock.h"
+#include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/abi.h"
 #include "vm/mounts/changes.h"
@@ -236,6 +237,43 @@ void mounts_describe(struct mounts *mounts, cJSON *array)
 			json_add_bool(mount, "copyOnWrite", true);
 		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
 	}
+}
+
+static bool share_shows(const struct fs *fs, const struct mount_spec *spec, const char *path)
+{
+	if (!path || !path_is_within(path, spec->host_path))
+		return false;
+
+	AUTO(free) char *below = xstrdup(path + strlen(spec->host_path));
+	struct glob_state state = fs->globs.top;
+	char *rest = below;
+
+	for (const char *name; (name = strsep(&rest, "/"));)
+		if (*name && globs_step(&fs->globs, &state, name, &state) != GLOB_NONE)
+			return false;
+	return true;
+}
+
+enum exposure mounts_exposure(struct mounts *mounts, const char *path)
+{
+	AUTO(free) char *dir = path_parent(path);
+	AUTO(free) char *real_dir = realpath(dir, NULL);
+	AUTO(free) char *entry = real_dir ? path_join(real_dir, path_name(path)) : NULL;
+	AUTO(free) char *file = realpath(path, NULL);
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+	enum exposure exposure = EXPOSED_NOT;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct mount_spec *spec = &fs->shares[i]->spec;
+		bool shown = share_shows(fs, spec, file);
+
+		if (!spec->read_only && (shown || share_shows(fs, spec, entry)))
+			return EXPOSED_TO_WRITE;
+		if (shown)
+			exposure = EXPOSED_TO_READ;
+	}
+	return exposure;
 }
 
 /* The host stops serving first, so that it does not depend on the guest's good will. */

@@ -32,6 +32,15 @@ bool mounts_sync(struct mounts *mounts, struct err *err);
 /* Adds an object for each mount to the array, as GET /mounts shows them. */
 void mounts_describe(struct mounts *mounts, cJSON *array);
 
+enum exposure {
+	EXPOSED_NOT,
+	EXPOSED_TO_READ,
+	EXPOSED_TO_WRITE, /* also if the path is a link that the guest can point elsewhere */
+};
+
+/* What the guest can do to the host's file at that absolute path. */
+enum exposure mounts_exposure(struct mounts *mounts, const char *path);
+
 /* Mounts in the running guest, and takes the spec over. The patterns apply to every mount. */
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
 		const char *const *guest_only, struct err *err);

@@ -296,8 +296,9 @@ static bool explain(const struct upstream *upstream, struct exchange *exchange, 
 
 	/* The guest is told, and libcurl's own words may quote the URL with its password. */
 	if (code == CURLE_COULDNT_RESOLVE_PROXY) {
-		exchange_fail_because(exchange, FAILURE_UPSTREAM,
-				      "the upstream proxy's URL is malformed, or its name is unknown");
+		exchange_fail_because(
+			exchange, FAILURE_UPSTREAM,
+			"the upstream proxy's URL is malformed, or its name is unknown");
 		return err_hint(&exchange->why, "check --upstream-proxy or ESQ_UPSTREAM_PROXY");
 	}
 	if (code == CURLE_PEER_FAILED_VERIFICATION && *upstream->trust.issuer) {
