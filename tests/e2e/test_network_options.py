@@ -95,6 +95,8 @@ def test_a_policy_that_the_guest_can_edit_draws_a_warning(esq):
         (["--proxy-config", "missing.json"], "missing.json"),
         (["--allow", "npm,githb"], "did you mean 'github'"),
         (["--allow", "tcp://a.test"], "not an origin"),
+        (["--allow", "a.test,tcp://a.test:443"], "a tunnel or an https rule"),
+        (["--allow", "bücher.test"], "xn--"),
         (["--allow", "https://me:real-secret@a.test"], "a URL with a user"),
         (["--network", "some"], "none or full"),
         (["--network", "none", "--allow", "npm"], "contradicts"),

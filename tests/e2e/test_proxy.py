@@ -549,6 +549,7 @@ def test_a_client_that_distrusts_the_ca_is_logged(start, secure):
             proxy.tunnel(secure.authority), server_hostname="origin.test"
         )
     assert "SSL_CERT_FILE" in wait_until(proxy.events, "its event")[0]["cause"]
+    assert last_event(proxy) == (400, "error", "client_tls_failed")
 
 
 def test_an_unknown_issuer_is_named(start, secure):

@@ -4,6 +4,8 @@
 
 #include "vm/proxy/secrets.h"
 
+#define HOST_FORM "an address or a lower-case name with no underscore or final dot"
+
 #define deny(exchange, ...) exchange_fail_because(exchange, FAILURE_DENIED, __VA_ARGS__)
 
 static bool deny_origin(struct exchange *exchange)
@@ -43,7 +45,7 @@ bool admit_connect(struct exchange *exchange)
 		return exchange_fail(exchange, FAILURE_CONNECT_BODY);
 	if (!origin_from_authority(SCHEME_TCP, target, strlen(target), &tunnel) ||
 	    !origin_from_authority(SCHEME_HTTPS, target, strlen(target), &exchange->origin))
-		return deny(exchange, "CONNECT needs a host in lower case and a port");
+		return deny(exchange, "CONNECT needs a port and " HOST_FORM);
 	exchange->rule = policy_find(exchange->policy, &tunnel);
 	if (exchange->rule) {
 		exchange->origin = tunnel;
@@ -64,7 +66,7 @@ static bool read_target(struct exchange *exchange, const struct origin *connecte
 	if (connected && target[0] == '/')
 		exchange->origin = *connected;
 	else if (!(target = origin_from_url(target, &exchange->origin)))
-		return deny(exchange, "the request needs a whole URL, with its host in lower case");
+		return deny(exchange, "the request needs a whole URL with no user, and " HOST_FORM);
 	exchange->target = xasprintf("%s%s", target[0] == '/' ? "" : "/", target);
 	if (!is_request_target(exchange->target))
 		return deny(exchange, "a URL must be ASCII, with no backslash, # or leading //");

@@ -217,6 +217,8 @@ static bool add_word(cJSON *document, const char *word, struct err *err)
 	if (!read_wish(word, &wish)) {
 		err_set(err, ERR_INVALID, "cannot allow '%s': it is not an origin",
 			strchr(word, '@') ? "a URL with a user" : word);
+		if (!is_printable_ascii(word))
+			return err_hint(err, "write such a name in its xn-- form");
 		return err_hint(err, "write example.org, '*.example.org', http://localhost:8080, "
 				     "wss://example.org or tcp://example.org:22");
 	}

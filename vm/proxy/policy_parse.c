@@ -295,6 +295,20 @@ static bool same_target(const struct origin *a, const struct origin *b)
 	       streq(a->host, b->host);
 }
 
+static bool check_unique(const struct rule *rules, size_t index, struct err *err)
+{
+	for (size_t i = 0; i < index; i++) {
+		if (!same_target(&rules[i].origin, &rules[index].origin))
+			continue;
+		invalid(err, "allow[%zu] repeats the origin of allow[%zu]", index, i);
+		if (rules[i].origin.scheme == rules[index].origin.scheme)
+			return err_hint(err, "join the two rules");
+		return err_hint(err,
+				"one host and port can have a tunnel or an https rule, not both");
+	}
+	return true;
+}
+
 static bool read_rules(struct policy *policy, const char *dir, struct err *err)
 {
 	cJSON *list = json_get(policy->document, "allow");
@@ -312,10 +326,8 @@ static bool read_rules(struct policy *policy, const char *dir, struct err *err)
 
 		if (!read_rule(item, dir, &policy->rules[index], err))
 			return err_wrap(err, "allow[%zu]", index);
-		for (size_t i = 0; i < index; i++)
-			if (same_target(&policy->rules[i].origin, &policy->rules[index].origin))
-				return invalid(err, "allow[%zu] repeats the origin of allow[%zu]",
-					       index, i);
+		if (!check_unique(policy->rules, index, err))
+			return false;
 	}
 	return true;
 }
