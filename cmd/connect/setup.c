@@ -158,6 +158,8 @@ bool write_setup(const struct args *args, uint16_t port, struct err *err)
 	AUTO(strlist_release) struct strlist paths = { 0 };
 	struct buf texts[FILE_COUNT] = { { 0 } };
 
+	if (!*args_value(args, "write-setup"))
+		return err_set(err, ERR_USAGE, "--write-setup needs a directory's name");
 	if (!port) {
 		err_set(err, ERR_INVALID, "the settings need a port that is known beforehand");
 		return err_hint(err, "give --port a number other than 0");

@@ -197,3 +197,8 @@ def test_anything_in_the_way_is_refused_before_anything_is_written(esq, obstacle
     result = write_setup(esq, check=False)
     assert result.returncode == 1 and str(setup / name) in result.stderr
     assert os.listdir(setup) == [name] and os.listdir(esq.cwd) == [setup.name]
+
+
+def test_an_empty_name_is_not_the_current_directory(esq):
+    assert esq.run("serve", "--write-setup", "", check=False).returncode == 2
+    assert list(esq.cwd.iterdir()) == []
