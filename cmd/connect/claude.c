@@ -1,10 +1,13 @@
 /* Claude Code runs each shell command through a prefix program, which is esq. */
 #include "cmd/connect/agents.h"
 #include "cmd/shell_prefix.h"
+#include "serve/discovery.h"
 #include "serve/path_map.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/report.h"
 #include "util/text.h"
+#include "vm/mounts/spec.h"
 
 #define PROJECT_TEMP_DIR ".esq-tmp"
 
@@ -87,6 +90,34 @@ static bool make_project_temp_dir(const struct target *target, struct err *err)
 	return make_dirs(dir, err) && write_file_atomic(ignore, "*\n", 2, 0644, err);
 }
 
+static bool guest_can_write(const cJSON *mounts, const char *path)
+{
+	AUTO(free) char *real = realpath(path, NULL);
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, mounts) {
+		const char *dir = json_string(json_get(mount, "hostPath"));
+
+		if (real && dir && mount_writes_to_host(mount) && path_is_within(real, dir))
+			return true;
+	}
+	return false;
+}
+
+/* The prefix runs on the host, so a guest that replaced it would be out at the next command. */
+static void warn_of_shared_prefix(const cJSON *mounts, const char *link)
+{
+	AUTO(free) char *dir = path_parent(link);
+
+	if (guest_can_write(mounts, link))
+		report_warning("esq's own program is in a folder that the guest can write, and "
+			       "Claude Code runs it on the host; use a copy from elsewhere");
+	if (guest_can_write(mounts, dir))
+		report_warning("the guest can write %s, from which Claude Code runs a program on "
+			       "the host; set XDG_STATE_HOME to a folder that is not shared",
+			       dir);
+}
+
 static bool configure(struct launch *launch, const struct target *target, const struct args *args,
 		      struct err *err)
 {
@@ -100,6 +131,9 @@ static bool configure(struct launch *launch, const struct target *target, const 
 	(void)args;
 	if (!settings || (!temp_dir && !make_project_temp_dir(target, err)))
 		return false;
+	warn_of_shared_prefix(
+		json_get(target->health, "mounts"),
+		json_string(json_get(json_get(settings, "env"), "CLAUDE_CODE_SHELL_PREFIX")));
 	cJSON_ArrayForEach(variable, json_get(settings, "env"))
 		strlist_printf(&launch->env, "%s=%s", variable->string, json_string(variable));
 

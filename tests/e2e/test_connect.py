@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from serving import PATIENCE
-from support import wait_until
+from support import BINARY, wait_until
 
 ALPINE = ("--image", "alpine")
 # Like Claude Code, it runs each argument after its own through the prefix.
@@ -85,6 +86,17 @@ def test_a_project_may_have_an_odd_path(esq):
     esq.cwd = esq.cwd / "notes 12:30, a=é"
     esq.cwd.mkdir()
     assert esq.run("connect", "claude", *ALPINE, "--", "pwd").stdout == f"{esq.cwd}\n"
+
+
+def test_a_prefix_that_the_guest_could_replace_draws_a_warning(esq):
+    assert "on the host" not in esq.run("connect", "claude", *ALPINE, "--keep").stderr
+    inside = shutil.copy(BINARY, esq.cwd)
+    result = subprocess.run(
+        [inside, "connect", "claude"], env=esq.env, cwd=esq.cwd, capture_output=True, check=True
+    )
+    assert b"esq's own program is in a folder that the guest can write" in result.stderr
+    result = esq.run("connect", "claude", *ALPINE, "--mount-rw", esq.state)
+    assert "set XDG_STATE_HOME" in result.stderr
 
 
 def test_keep_and_a_mount_of_the_users_own(esq):
