@@ -65,6 +65,14 @@ def test_a_crash_keeps_what_was_synced(esq, victim):
     assert box.sh("cat /root/file") == "synced\n"
 
 
+def test_a_file_system_that_has_met_errors_still_starts(esq):
+    box = Box.create(esq, "box")
+    box.sh("echo kept >/root/file; sync; echo test >/sys/fs/ext4/vda/trigger_fs_error")
+    box.do("stop")
+    box.do("start")
+    assert box.sh("cat /root/file /sys/fs/ext4/vda/errors_count") == "kept\n1\n"
+
+
 def test_a_sandbox_outlives_its_terminal(esq):
     ours, theirs = pty.openpty()
     script = ["setsid", "--ctty", "--wait", "sh", "-c", '"$@" && kill -HUP 0', "sh"]
