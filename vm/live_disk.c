@@ -182,6 +182,11 @@ bool live_disk_shorten(struct live_disk *disk, struct machine *machine,
 	return kept == frozen || merge_frozen(disk, machine, qemu, kept, err);
 }
 
+bool live_disk_is_overgrown(const struct live_disk *disk)
+{
+	return disk->paths.count > OWN_LAYERS_LIMIT + OWN_LAYERS_LIMIT / 2;
+}
+
 void live_disk_add_used_ranges(const struct live_disk *disk, struct buf *ranges)
 {
 	AUTO(free) bool *used = xcalloc(QCOW2_MAX_BYTES / MIB + 1, sizeof(*used));

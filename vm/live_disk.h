@@ -36,6 +36,9 @@ bool live_disk_freeze(struct live_disk *disk, struct machine *machine, uint64_t 
 bool live_disk_shorten(struct live_disk *disk, struct machine *machine,
 		       const struct qemu_install *qemu, struct err *err);
 
+/* Whether it is well past that point, as after a run of checkpoints that were each reverted to. */
+bool live_disk_is_overgrown(const struct live_disk *disk);
+
 /* Appends a line "START LENGTH", in MiB, for each part where a layer above the base has data. */
 void live_disk_add_used_ranges(const struct live_disk *disk, struct buf *ranges);
 

@@ -103,6 +103,11 @@ static bool take(struct sandbox *sandbox, const char *tag, struct err *err)
 	if (!sandbox_task(sandbox, STRINGS("sync"), NULL, 0, NULL, &failure))
 		report_warning("before the checkpoint '%s': %s", tag, failure.message);
 
+	/* A revert brings back the layers as they were before the merge below. */
+	if (live_disk_is_overgrown(&sandbox->disk) &&
+	    !live_disk_shorten(&sandbox->disk, sandbox->machine, sandbox->qemu, &failure))
+		report_warning("before the checkpoint '%s': %s", tag, failure.message);
+
 	AUTO(close) int hold = store_ensure(dir, build_checkpoint, &taking, err);
 
 	free(taking.parent);

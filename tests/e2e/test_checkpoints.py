@@ -142,6 +142,18 @@ def test_random_histories_agree_with_a_model(esq, steps):
     assert box.sh("cat /root/disk") == lines
 
 
+@pytest.mark.slow
+def test_reverting_to_each_new_checkpoint_leaves_few_layers(esq):
+    box = Box.create(esq, "box")
+    for step in range(30):
+        box.sh(f"echo {step} >>/root/disk")
+        box.do("checkpoint", f"c{step}")
+        box.do("revert", f"c{step}")
+        assert len(list(box.home.glob(f"checkpoints/c{step}/layer-*"))) <= 24
+    read = "echo 3 >/proc/sys/vm/drop_caches; cat /root/disk"
+    assert box.sh(read).split() == [str(step) for step in range(30)]
+
+
 def test_checkpoints_outlive_a_stop_and_a_crash(esq):
     box = Box.create(esq, "box")
     box.sh("echo first >/run/file")
