@@ -38,8 +38,18 @@ struct client *locate_named(const char *name, struct err *err)
 
 bool claim_if_stopped(const struct client *client, struct owner **owner, struct err *err)
 {
-	*owner = client->name ? named_claim_stopped(client->dir, err) : NULL;
-	return *owner || !client->name || err->kind == ERR_CONFLICT;
+	*owner = NULL;
+	while (client->name && !(*owner = named_claim_stopped(client->dir, err))) {
+		if (err->kind != ERR_CONFLICT)
+			return false;
+
+		/* The lock's holder may be only another command, or an owner that is ending. */
+		AUTO(close) int socket = owner_connect(client->dir, err);
+
+		if (socket >= 0 || err->kind != ERR_NOT_FOUND)
+			return socket >= 0;
+	}
+	return true;
 }
 
 bool start_claimed(const struct owner *owner, const char *checkpoint, struct err *err)

@@ -107,8 +107,14 @@ int owner_connect(const char *dir, struct err *err)
 
 		if (socket >= 0)
 			return socket;
-		if ((errno != ENOENT && errno != ECONNREFUSED) || now_ms() > deadline) {
+		if (errno != ENOENT && errno != ECONNREFUSED) {
 			err_sys(err, errno, "cannot connect to %s", path);
+			return -1;
+		}
+		if (now_ms() > deadline) {
+			err_set(err, ERR_TIMEOUT,
+				"the sandbox is stopping, or another command is using its files");
+			err_hint(err, "try again when that is done");
 			return -1;
 		}
 		if (!owner_is_alive(dir)) {

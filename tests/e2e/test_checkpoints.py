@@ -160,7 +160,8 @@ def test_checkpoints_outlive_a_stop_and_a_crash(esq):
     box.do("checkpoint", "first")
     box.do("stop")
     assert "--from" in refusal(esq, "fork", "box", "twin")
-    box.do("fork", "twin", "--from", "first")
+    forks = [esq.start("fork", "box", name, "--from", "first") for name in ("twin", "other")]
+    assert [fork.communicate()[0] for fork in forks] == ["twin\n", "other\n"]
     box.do("start")
     box.sh("echo second >/run/file")
     box.do("checkpoint", "second")
