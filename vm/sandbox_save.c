@@ -1,4 +1,6 @@
 /* Closing a sandbox's disk, and writing it out as a save. */
+#include <sodium.h>
+
 #include "image/pin.h"
 #include "image/save.h"
 #include "util/files.h"
@@ -65,8 +67,18 @@ bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
 bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compress,
 			 struct err *err)
 {
-	return sandbox_shut_down(sandbox, err) &&
-	       write_save(saving_of(sandbox, compress), target, true, err);
+	if (!sandbox_shut_down(sandbox, err))
+		return false;
+	if (write_save(saving_of(sandbox, compress), target, true, err))
+		return true;
+
+	/* The disk ends with this VM, so there is no trying again. */
+	AUTO(free) char *spare = xasprintf("%s-%08x", target, randombytes_random());
+
+	if (err->kind == ERR_CONFLICT &&
+	    write_save(saving_of(sandbox, compress), spare, false, &(struct err){ 0 }))
+		err_hint(err, "the disk is saved to %s instead", spare);
+	return false;
 }
 
 char *pinned_image_dir(const char *home)

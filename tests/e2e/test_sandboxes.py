@@ -194,6 +194,16 @@ def test_saving_at_the_end_over_the_save_that_it_came_from(esq, serve):
     assert file_in(esq, "work", "/root/file") == "exec\nrunning\nend\n"
 
 
+def test_work_is_kept_beside_a_save_that_another_vm_runs_from(esq, serve):
+    esq.run("exec", "--image", "alpine", "-o", "work", "--", "touch", "/root/file")
+    serve("--image", "work")
+    command = ("exec", "--image", "work", "-o", "work", "--", "sh", "-c", "echo new >/root/file")
+    said = refusal(esq, *command, status=125)
+    (spare,) = esq.cwd.glob(".quicksand/sandboxes/work-*")
+    assert "in use" in said and str(spare) in said
+    assert file_in(esq, spare, "/root/file") == "new\n"
+
+
 def test_a_place_that_is_no_save_is_refused_before_any_work(esq):
     (esq.cwd / "precious").mkdir()
     (esq.cwd / "precious/file").touch()
