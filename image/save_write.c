@@ -5,23 +5,38 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "image/recipe.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/text.h"
 
 #define ESQ_KEY_VERSION 1
 
+static bool is_part_of_save(const char *name)
+{
+	return streq(name, SAVE_MANIFEST) || streq(name, SAVE_LAYERS) ||
+	       streq(name, RECIPE_IDENTITY) || streq(name, ".DS_Store") || skip_prefix(name, "._");
+}
+
 /* Replacing deletes the whole folder, and many things have a manifest.json. */
 static bool check_replaceable(const char *dir, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 
-	if (!path_exists(dir) || (list_dir(dir, &names, &(struct err){ 0 }) &&
-				  (!names.count || (strlist_contains(&names, SAVE_MANIFEST) &&
-						    strlist_contains(&names, SAVE_LAYERS)))))
+	if (list_dir(dir, &names, err) && !names.count)
 		return true;
-	err_set(err, ERR_CONFLICT, "cannot save to %s: it exists and is not a save", dir);
-	return err_hint(err, "choose another name");
+	if (!strlist_contains(&names, SAVE_MANIFEST) || !strlist_contains(&names, SAVE_LAYERS)) {
+		err_set(err, ERR_CONFLICT, "cannot save to %s: it exists and is not a save", dir);
+		return err_hint(err, "choose another name");
+	}
+	for (size_t i = 0; i < names.count; i++) {
+		if (!is_part_of_save(names.items[i])) {
+			err_set(err, ERR_CONFLICT, "cannot save to %s: that would delete its %s",
+				dir, names.items[i]);
+			return err_hint(err, "move that out, or choose another name");
+		}
+	}
+	return true;
 }
 
 static bool check_writable(const char *target, struct err *err)

@@ -209,6 +209,10 @@ def test_a_place_that_is_no_save_is_refused_before_any_work(esq):
     (esq.cwd / "precious/file").touch()
     said = refusal(esq, "exec", "--save", "./precious", "--", "echo", "ran", status=125)
     assert "precious" in said and os.listdir(esq.cwd / "precious") == ["file"]
+    (esq.cwd / "precious/manifest.json").touch()
+    (esq.cwd / "precious/overlays").mkdir()
+    said = refusal(esq, "exec", "--save", "./precious", "--", "echo", "ran", status=125)
+    assert "would delete its file" in said and (esq.cwd / "precious/file").exists()
 
 
 def test_a_sandbox_needs_neither_the_cache_nor_its_save(esq):
