@@ -7,7 +7,7 @@
 
 static bool take(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_require(leading_name(args), err);
+	AUTO(client_free) struct client *client = find_leading(client_require, args, err);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
 
 	json_add_string(body, "tag", last_operand(args));

@@ -11,9 +11,17 @@
 /* Another command may start or stop the sandbox between our look and our act. */
 #define MAX_RACES 5
 
-const char *leading_name(const struct args *args)
+struct client *find_leading(struct client *(*find)(const char *name, struct err *err),
+			    const struct args *args, struct err *err)
 {
-	return args->operand_count > 1 ? args->operands[0] : NULL;
+	const char *first = args->operands[0];
+	struct client *client = find(args->operand_count > 1 ? first : NULL, err);
+
+	if (!client && args->operand_count == 1 && named_exists(first)) {
+		err_set(err, ERR_USAGE, "a word is missing after the sandbox's name '%s'", first);
+		err_hint(err, "see `esq help %s`", args->command->name);
+	}
+	return client;
 }
 
 const char *last_operand(const struct args *args)

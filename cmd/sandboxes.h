@@ -6,8 +6,9 @@
 #include "serve/client.h"
 #include "serve/owner.h"
 
-/* Of [NAME] OPERAND: NAME, or NULL if there is just one operand. */
-const char *leading_name(const struct args *args);
+/* Of [NAME] OPERAND: the sandbox, by client_locate or client_require; and the operand. */
+struct client *find_leading(struct client *(*find)(const char *name, struct err *err),
+			    const struct args *args, struct err *err);
 const char *last_operand(const struct args *args);
 
 bool refuse_no_name(struct err *err);

@@ -98,11 +98,12 @@ char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
 		return NULL;
 	if (path_exists(dir)) {
 		err_set(err, ERR_CONFLICT, "there is a checkpoint '%s' already", tag);
-		err_hint(err, "choose another tag, or first: esq checkpoint --delete %s", tag);
+		err_hint(err, "choose another tag, or first: esq checkpoint [NAME] --delete %s",
+			 tag);
 	} else if (dirs.count >= CHECKPOINTS_MAX) {
 		err_set(err, ERR_CONFLICT, "a sandbox keeps %d checkpoints at most",
 			CHECKPOINTS_MAX);
-		err_hint(err, "remove some: esq checkpoint --delete TAG");
+		err_hint(err, "remove some: esq checkpoint [NAME] --delete TAG");
 	} else {
 		return take_ptr(&dir);
 	}
@@ -168,7 +169,7 @@ static char *find_dir(const char *home, const char *tag, struct err *err)
 	if (!dir || path_exists(dir))
 		return take_ptr(&dir);
 	err_set(err, ERR_NOT_FOUND, "there is no checkpoint '%s'", tag);
-	err_hint(err, "see which there are: esq checkpoint --list");
+	err_hint(err, "see which there are: esq checkpoint [NAME] --list");
 	return NULL;
 }
 
