@@ -76,6 +76,7 @@ static bool lend_key(struct attachment *attachment, const struct api_key *key, s
 	const char *url = getenv(key->url_variable);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
 	AUTO(free) char *placeholder = xasprintf("%s=%s", key->variable, key->placeholder);
+	AUTO(free) char *field = xasprintf("%s%s", key->prefix, key->placeholder);
 
 	if (!secret || !*secret)
 		return true;
@@ -83,7 +84,7 @@ static bool lend_key(struct attachment *attachment, const struct api_key *key, s
 	json_add_string(body, "url", url && *url ? url : key->url);
 	json_add_string(body, "header", key->header);
 	json_add_string(body, "prefix", key->prefix);
-	json_add_string(body, "placeholder", key->placeholder);
+	json_add_string(body, "placeholder", field);
 	json_add_string(body, "secret", secret);
 
 	AUTO(cJSON_Delete) cJSON *reply =

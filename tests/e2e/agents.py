@@ -106,6 +106,10 @@ class Model(ThreadingHTTPServer):
 class ModelHandler(BaseHTTPRequestHandler):
     server: Model
 
+    def do_GET(self) -> None:
+        """Codex tries a WebSocket first, and takes this status to mean plain HTTP."""
+        self.send_error(426)
+
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         answers = {

@@ -1,0 +1,226 @@
+"""Config files: their order, their errors, the approval of a project's, and writing one."""
+
+import tomllib
+from contextlib import closing
+
+import pytest
+
+from help_pages import option_rows
+from images import refusal
+from running import remove_all
+from sandboxes import Box
+from terminal import Terminal
+
+# Fails as soon as the config has been accepted, so that no VM is needed.
+NO_IMAGE = "there is no image named 'absent'"
+CREATE = ("create", "box", "--image", "absent")
+
+
+@pytest.fixture(autouse=True)
+def remove_sandboxes(esq):
+    yield
+    remove_all(esq)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def options(esq, name):
+    return set(Box(esq, name).report("inspect")["options"])
+
+
+def accepts(esq, *args):
+    result = esq.run(*CREATE, *args, check=False)
+    assert NO_IMAGE in result.stderr or "--trust-config" in result.stderr, result.stderr
+    assert result.returncode == (1 if NO_IMAGE in result.stderr else 2)
+    return result.returncode == 1
+
+
+def test_each_layer_replaces_the_keys_of_those_below(esq, tmp_path):
+    write(
+        esq.home / ".config/esq/config.toml",
+        'max_processes = 1\nboot_timeout = 901\ncpus = 9\nallow = ["npm"]\nhide = "user"\n'
+        "codex-pty = true\nguest_only = ['a', 'b']",
+    )
+    write(esq.home / ".config/sbx/config.toml", "ignored")
+    write(esq.cwd / ".sbx.toml", "ignored")
+    write(
+        esq.cwd / ".esq.toml",
+        '[esq]\nname = "box"\nboot_timeout = 902.5\nmax_processes = 2\ncpus = 8\nallow = []\n'
+        'hide = ["project"]\ncodex_pty = false',
+    )
+    named = write(tmp_path / "named.toml", "[sbx]\nmax_processes = 3\ncpus = 7")
+    esq.run("--config", named, "create", "--cpus", 2, "--guest-only", "c")
+    assert options(esq, "box") == {
+        *("--boot-timeout=902.5", "--max-processes=3", "--cpus=2", "--guest-only=c"),
+        *("--hide=user", "--hide=project"),
+    }
+    assert esq.run("exec", "--", "hostname").stdout == "box\n"
+    assert "no file" in refusal(esq, "--config", tmp_path / "absent", "create", status=2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_sbx_files_as_windows_saves_them(esq, encoding):
+    folder = esq.home / "Données, été"
+    folder.mkdir()
+    write(esq.home / ".config/sbx/config.toml", '[sbx]\nbackend = "qemu"\nmax_processes = 5')
+    text = '# Réglages\r\n[sbx]\r\nname = "box"\r\nmount = "~/Données, été:/data"\r\n'
+    (esq.cwd / ".sbx.toml").write_bytes(text.encode(encoding))
+    assert esq.run("create", "--trust-config").stdout == "box\n"
+    assert options(esq, "box") == {"--max-processes=5", f"--mount-cow=data={folder}:/data"}
+
+
+def test_a_throwaway_vm_takes_the_vm_keys_but_not_sbx_s(esq):
+    write(esq.cwd / "data/file", "shared")
+    write(esq.cwd / ".sbx.toml", '[sbx]\nname = "later"\nmount = ["/opt"]\nport_forwards = [1]')
+    assert esq.run("exec", "--", "ls", "/mnt").stdout == ""
+    write(esq.cwd / ".esq.toml", 'mount_ro = "data"')
+    assert esq.run("exec", "--", "cat", "file").stdout == "shared"
+    write(esq.cwd / ".esq.toml", 'allow = "npm"')
+    for command in (("exec", "--", "true"), ("serve", "--detach"), ("mcp",)):
+        assert "--trust-config" in esq.run(*command, check=False).stderr
+
+
+def test_every_vm_option_has_a_key(esq):
+    page = esq.run("exec", "--help").stdout.partition("\nImage:\n")[2]
+    names = [name for _, name in option_rows(page.partition("\nCache and downloads:\n")[0])]
+    assert {"--image", "--allow", "--memory", "--mount-cow", "--hide"} < set(names)
+    for name in [*names, "--cache-dir"]:
+        key = name[2:].replace("-", "_")
+        write(esq.cwd / ".esq.toml", f"{key} = {{}}")
+        assert f".esq.toml:1: {key}: it takes" in refusal(esq, "create", status=2)
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("memory = 2G", "memory: a value must be quoted text"),
+        ('memory = "lots"', "memory: --memory takes a size"),
+        ("cpus = [1, 2]", "cpus: it takes one value"),
+        ('stop_on_exit = "no"', "stop_on_exit: it takes true or false"),
+        ('agent = "clod"', "agent: there is no agent called 'clod'"),
+        ('name = "My Box"', "name: 'My Box' cannot name a sandbox"),
+        ('env = ["A-B"]', "env: 'A-B' is not a variable's name"),
+        ('run_user = "a b"', "run_user: 'a b' cannot name a user"),
+        ('mount = ["absent"]', "mount: cannot mount"),
+        ('port_forwards = ["80:0"]', "port_forwards: "),
+        ('allow = ["nmp"]', "allow: cannot allow 'nmp'"),
+        ('proxy_config = "absent"', "proxy_config: cannot read absent"),
+        ('backend = "firecracker"', 'backend: the only one is "qemu"'),
+        ("disk-size = 2", "disk-size: it was already set on line 2"),
+    ],
+)
+def test_an_error_names_the_file_line_and_key(esq, line, message):
+    write(esq.cwd / ".sbx.toml", f"[sbx]\ndisk_size = 9000\n{line}\n")
+    assert f"esq: .sbx.toml:3: {message}" in refusal(esq, "create", status=2)
+
+
+def test_an_unknown_key_warns_and_suggests_the_nearest(esq):
+    write(esq.cwd / ".esq.toml", "memroy = 1\nzzz = 2\n[sxb]\n")
+    assert refusal(esq, *CREATE).splitlines()[:4] == [
+        "esq: warning: .esq.toml:1: unknown key 'memroy'; did you mean 'memory'?",
+        "esq: warning: .esq.toml:2: unknown key 'zzz'",
+        "esq: warning: .esq.toml:3: unknown key 'sxb'; did you mean 'sbx'?",
+        f"esq: {NO_IMAGE}",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text, harmless",
+    [
+        ('project_path = "."\nmemory = 512\ncopy_host_credentials = false\nenv = []', True),
+        ('mount = ["sub"]\nauth_host_port = 1455\nnetwork = "none"', True),
+        ('project_path = "."\nmount = ["sub:/data"]', False),
+        ('project_path = ".."', False),
+        ('mount = ["link"]', False),
+        ('mount_ro = "~"', False),
+        ('env = ["HOME"]', False),
+        ("copy_host_credentials = true", False),
+        ('allow = "example.test"', False),
+        ('network = "full"', False),
+        ('port_forwards = ["0:80"]', False),
+        ("guest_port = 5432", False),
+        ("auth_host_port = 8080", False),
+        ('cache_dir = "sub"', False),
+        ('accel = "tcg"', False),
+        ('run = "link/script"', False),
+        ('os = "example.test/image"', False),
+    ],
+)
+def test_only_the_project_folder_needs_no_approval(esq, text, harmless):
+    (esq.cwd / "sub").mkdir()
+    (esq.cwd / "link").symlink_to(write(esq.home / "script", "true").parent)
+    write(esq.cwd / ".sbx.toml", f"[sbx]\n{text}\n")
+    assert accepts(esq) == harmless
+
+
+def test_an_approval_lasts_until_the_file_or_what_it_names_changes(esq):
+    text = 'mount = "link"\nproxy_config = "policy.json"\n'
+    config = write(esq.cwd / ".esq.toml", text)
+    policy = write(esq.cwd / "policy.json", '{"allow": []}')
+    link = esq.cwd / "link"
+    link.symlink_to(esq.home)
+    assert f"mount = link  ({esq.home})" in refusal(esq, *CREATE, status=2)
+    assert accepts(esq, "--config", config)
+
+    def repoint():
+        link.unlink()
+        link.symlink_to(esq.state)
+
+    for change in (
+        lambda: None,
+        lambda: config.write_text(text + 'env = "HOME"'),
+        lambda: policy.write_text('{"allow": [{"origin": "https://example.test"}]}'),
+        repoint,
+    ):
+        change()
+        assert not accepts(esq)
+        assert accepts(esq, "--trust-config") and accepts(esq)
+
+
+def test_the_question_on_a_terminal(esq):
+    write(esq.cwd / ".esq.toml", 'env = "A=\\u001b[2K"')
+    for answer, status in (("\n", 2), ("y\n", 1)):
+        with closing(Terminal(esq, *CREATE)) as terminal:
+            question = terminal.expect("[y/N]")
+            assert "env = A=" in question and "\x1b[2K" not in question
+            terminal.type(answer)
+            assert terminal.status() == status
+    assert accepts(esq)
+
+
+def test_a_project_cannot_name_another_project_s_sandbox(esq):
+    box = Box.create(esq, "box")
+    esq.cwd = write(esq.home / "clone/.esq.toml", 'name = "box"\nenv = "HOME"').parent
+    for command in (("run",), ("shell",), ("recreate", "--force"), ("rm", "--force")):
+        assert "was made in another directory" in refusal(esq, *command, status=2)
+    assert box.do("shell", "--", "-c", "echo $HOME").stdout == "/root\n"
+
+
+def test_writing_the_config(esq):
+    config = esq.cwd / ".esq.toml"
+    box = Box.create(esq, "box")
+    assert not config.exists()
+    box.do("rm", "--force")
+
+    flags = ("--project-path", ".", "-e", "A", "-e", "SECRET=1", "-e", "B", "--accel", "tcg")
+    box.do("create", *flags, "--max-processes", 7, "--hide", 'a"b')
+    assert tomllib.loads(config.read_text())["esq"] == {
+        **{"name": "box", "project_path": ".", "env": ["A", "B"]},
+        **{"max_processes": 7, "hide": ['a"b']},
+    }
+    assert esq.run("create").stderr == ""
+
+    config.unlink()
+    theirs = esq.cwd / ".sbx.toml"
+    theirs.write_bytes(b'\xef\xbb\xbf# mine\r\n[sbx]\r\nenv = "A" # too\r\n')
+    box.do("create", "--write-config", "-e", "B", "--max-processes", 7)
+    added = b'name = "box"\r\nmax_processes = 7\r\n'
+    assert theirs.read_bytes() == b'\xef\xbb\xbf# mine\r\n[sbx]\r\n%senv = "A" # too\r\n' % added
+    assert "--trust-config" in refusal(esq, "create", status=2)
+
+    esq.run("recreate", "--force", "--trust-config")
+    assert options(esq, "box") == {"--max-processes=7"}

@@ -1,0 +1,219 @@
+"""esq run and esq shell, with a script in the agent's place. test_presets.py has the real ones."""
+
+import json
+import socket
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from images import refusal, report
+from origins import Authority, Origin
+from running import KEY, dead_end, holds, isolate, remove_all
+from sandboxes import Box
+from support import wait_until
+from terminal import Terminal
+
+# An image that has the program already gets no install.
+STAND_IN = """cat >/usr/local/bin/claude <<'END'
+#!/bin/sh
+exec bash "$@"
+END
+chmod +x /usr/local/bin/claude
+"""
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with dead_end() as address:
+        yield address
+
+
+@pytest.fixture(autouse=True)
+def isolated(esq, proxy):
+    isolate(esq, proxy)
+    yield
+    remove_all(esq)
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture(scope="module")
+def agent(module_esq, debian, proxy, authority):
+    """A running sandbox of Debian, made by `esq run`."""
+    esq = module_esq
+    isolate(esq, proxy)
+    esq.env["ESQ_UPSTREAM_CA"] = str(authority.file)
+    (esq.home / "stand-in.sh").write_text(STAND_IN)
+    image = report(esq, "prepare", "--image", debian(esq), "--run", esq.home / "stand-in.sh")
+    (esq.cwd / ".sbx.toml").write_text(
+        '[sbx]\nagent = "claude"\nproject_path = "."\nrun_user = "dev"\nmemory = 1024\n'
+        "stop_on_exit = false\nauth_port = false\n"
+    )
+    made = json.loads(esq.run("run", "--image", image["path"], "--no-attach", "--json").stdout)
+    assert made["vm"]["status"] == "running"
+    yield Box(esq, made["vm"]["name"])
+    remove_all(esq)
+
+
+def shell(esq, script, *args, command="shell", **options):
+    return esq.run(command, *args, "--", "-ec", script, **options).stdout
+
+
+def status(box):
+    return box.report("inspect")["status"]
+
+
+def test_the_agent_runs_in_the_project_on_a_terminal(agent):
+    with closing(Terminal(agent.esq, "run")) as terminal:
+        terminal.type("echo $(id -un) $PWD $TERM $(stty size) ${PATH%%:*} >made; exit 7\n")
+        assert terminal.status() == 7
+    made = (agent.esq.cwd / "made").read_text()
+    assert made == f"dev {agent.esq.cwd} xterm 40 120 /home/dev/.local/bin\n"
+    assert shell(agent.esq, "id -un", "--root") == "root\n"
+    assert len(json.loads(agent.esq.run("ls", "--json").stdout)) == 1
+
+
+def test_a_commit_has_the_host_s_author_and_nothing_else_of_git_s_passes(agent):
+    esq = agent.esq
+    (esq.home / ".gitconfig").write_text(
+        '[user]\nname = "Zoë \\"Z\\" O\'Neil; \\\\"\nemail = home@example.test\n'
+        "[init]\ndefaultBranch = trunk\n[credential]\nhelper = store\n[alias]\nx = !id\n"
+    )
+    git = {"cwd": esq.cwd, "env": esq.env, "text": True}
+    subprocess.check_output("git init -q && git config user.email w@example.test", shell=True, **git)
+    script = "git commit -qm one --allow-empty; cd; git config --global pull.ff only; git config -l"
+    with closing(Terminal(esq, "shell")) as terminal:
+        terminal.type(f"({script}) >settings; exit\n")
+        assert terminal.status() == 0
+    author = subprocess.check_output(["git", "log", "--format=%an <%ae>"], **git)
+    assert author == 'Zoë "Z" O\'Neil <w@example.test>\n'
+    keys = {line.partition("=")[0] for line in (esq.cwd / "settings").read_text().splitlines()}
+    assert keys == {"safe.directory", "user.name", "user.email", "init.defaultbranch", "pull.ff"}
+    left = shell(esq, "cd; git config -l", "--no-git-config")
+    assert left == "safe.directory=*\npull.ff=only\n"
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_key_stays_on_the_host(agent, authority, scheme):
+    script = """echo $ANTHROPIC_API_KEY ${OPENAI_API_KEY-none}
+        for key in $ANTHROPIC_API_KEY own-login; do
+            curl -sS -H "X-Api-Key: $key" $ANTHROPIC_BASE_URL/v1; echo
+        done"""
+    with Origin(authority if scheme == "https" else None, "localhost") as model:
+        key = f"{KEY}-{scheme}"
+        env = {"ANTHROPIC_API_KEY": key, "OPENAI_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
+        shown = shell(agent.esq, script, "-e", "ANTHROPIC_API_KEY", command="run", env=env)
+    assert [request.headers["x-api-key"] for request in model.requests] == [key, "own-login"]
+    assert shown.startswith("sk-ant-api03-esq-placeholder none\n") and "[REDACTED]" in shown
+    assert KEY not in shown and not holds(agent, KEY)
+
+
+def test_a_key_is_not_sent_over_plain_http_to_another_machine(agent):
+    env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "http://gateway.test"}
+    assert "needs an https origin" in refusal(agent.esq, "run", "--", "-c", "true", env=env)
+
+
+def test_the_network_is_the_vendor_and_the_registries(agent):
+    policy = json.loads(agent.esq.run("network", "allow", "npm", "--json").stdout)["policy"]
+    origins = {rule["origin"] for rule in policy["allow"]}
+    assert {"https://api.anthropic.com", "https://claude.ai", "https://pypi.org"} < origins
+    assert not origins & {"https://api.openai.com", "https://github.com"}
+    script = "ls /sys/class/net; curl -s -o /dev/null -w '%{http_code}' http://other.test"
+    assert shell(agent.esq, script) == "lo\n403"
+
+
+def test_logins_are_copied_only_if_asked_and_never_over_the_guest_s(agent):
+    esq = agent.esq
+    for folder in (".claude", ".ssh"):
+        (esq.home / folder).mkdir()
+        (esq.home / folder / ".credentials.json").write_text("from the host")
+    (esq.home / ".claude.json").write_text('{"userID": "u", "projects": {"/private": {}}}')
+    assert shell(esq, "ls -A ~ | grep -c claude || :") == "0\n"
+    script = "cd; test ! -e .ssh; f=.claude/.credentials.json; stat -c %a $f; cat $f; echo new >$f"
+    assert shell(esq, script, "--copy-host-credentials") == "600\nfrom the host"
+    assert shell(esq, script, "--copy-host-credentials") == "600\nnew\n"
+    assert json.loads(shell(esq, "cat ~/.claude.json")) == {"userID": "u"}
+
+
+def test_the_auth_port_reaches_the_guest_and_a_busy_one_only_warns(agent):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        flags = ("run", "--auth-port", "--auth-host-port", port, "--")
+        assert "cannot finish a sign-in" in agent.esq.run(*flags, "-c", "true").stderr
+    listen = "$s = IO::Socket::INET->new(LocalAddr => '127.0.0.1:1455', Listen => 1); $| = 1;"
+    server = f"{listen} print qq(ready\\n); print {{ $s->accept }} 'signed in'"
+    process = agent.esq.start(*flags, "-c", 'perl -MIO::Socket::INET -e "$0"', server)
+    assert process.stdout.readline() == "ready\n"
+    assert agent.esq.run(*flags, "-c", "true").stderr == ""
+    with socket.create_connection(("127.0.0.1", port), 120) as browser:
+        assert browser.makefile().read() == "signed in"
+    assert process.wait(120) == 0
+
+
+def test_variables_pass_by_name_and_never_reach_the_disk(esq):
+    box = Box.create(esq, "box", "-e", "LISTED", "-e", "UNSET")
+    env = {"LISTED": "forwarded-value", "OTHER": "x", "TZ": "Asia/Tokyo"}
+    script = "echo $LISTED ${UNSET-a} ${OTHER-b} $(date +%z); echo written-value >file"
+    assert shell(esq, script, env=env) == "forwarded-value a b +0900\n"
+    assert status(box) == "stopped"
+    assert holds(box, "written-value") and not holds(box, "forwarded-value")
+
+
+def test_the_last_to_leave_stops_the_sandbox(esq):
+    box = Box.create(esq, "box")
+
+    def attach(*flags):
+        script = "echo in; read line"
+        process = esq.start("shell", "box", *flags, "--", "-c", script, stdin=subprocess.PIPE)
+        assert process.stdout.readline() == "in\n"
+        return process
+
+    first, killed, keeper = attach(), attach(), attach("--keep-running")
+    killed.kill()
+    killed.wait()
+    for process in (first, keeper):
+        process.communicate("\n")
+        assert status(box) == "running"
+
+    with closing(Terminal(esq, "shell", "box", "--", "-c", "echo in; read line")) as terminal:
+        terminal.expect("in")
+    wait_until(lambda: status(box) == "stopped", "a closed terminal to stop the sandbox")
+
+
+def test_mounts_mean_what_they_do_in_sbx_and_are_refreshed_at_a_start(esq):
+    one, two = esq.home / "one/src", esq.home / "two/src"
+    for folder in (one, two):
+        folder.mkdir(parents=True)
+    flags = ("--mount", one, "--mount", f"{two}:/srv/src", "--run-user", "dev")
+    box = Box.create(esq, "box", *flags, "--no-write-config")
+    script = "touch a /srv/src/b; pwd; ls . /srv/src | grep -cx '[ab]'"
+    assert shell(esq, script, "box", "--keep-running") == f"{one}\n2\n"
+    assert not [*one.iterdir(), *two.iterdir()]
+
+    flags = ("--project-path", ".", "--mount", two)
+    assert "'box' is running" in box.do("shell", *flags, "--", "-c", "true").stderr
+    assert shell(esq, f"touch c {two}/d; pwd", "box", *flags) == f"{esq.cwd}\n"
+    assert (esq.cwd / "c").exists() and (two / "d").exists()
+
+
+def test_an_image_of_sbx_s_says_how_to_run_its_agent(esq):
+    folder = esq.cwd / "image"
+    folder.mkdir()
+    (folder / "smolvm-image.json").write_text('{"rootfs": "disk", "sbx": {"agent": "pi"}}')
+    error = refusal(esq, "run", "--image", "./image", "--agent", "codex", status=2)
+    assert "is an image for pi, not for codex" in error
+
+
+def test_refusals(esq):
+    assert "no sandbox named" in refusal(esq, "shell", "absent")
+    assert "no sandbox was named" in refusal(esq, "shell", status=2)
+    assert "--no-attach" in refusal(esq, "run", "--json", status=2)
+    assert "choose pi, claude or codex" in refusal(esq, "run", "--agent", "x", status=2)
+    Box.create(esq, "box")
+    assert "made with no agent" in refusal(esq, "run", "box", status=2)
+    flags = ("--agent", "pi", "--no-auth-port")
+    assert "has no pi" in refusal(esq, "run", "box", *flags, status=127)
