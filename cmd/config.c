@@ -190,10 +190,20 @@ static bool add_settings(const struct config_file *file, const struct args *args
 	return true;
 }
 
+static bool meets_other_mounts(const struct args *args)
+{
+	const struct config_file *source = deciding_file("mount");
+
+	if (args_flag(args, "project-path") || args_flag(args, "writable-mounts"))
+		return false;
+	return args_flag(args, "mount") || (source && source != &config.files[LAYER_PROJECT]);
+}
+
 static const struct args *merge(const struct args *args, bool *asks_more, struct err *err)
 {
 	if (!load(err))
 		return NULL;
+	config.files[LAYER_PROJECT].meets_other_mounts = meets_other_mounts(args);
 	args_release(&config.merged);
 	strlist_release(&config.words);
 	for (size_t layer = 0; layer < LAYER_COUNT; layer++)

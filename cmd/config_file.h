@@ -27,6 +27,7 @@ struct config_file {
 	struct setting *settings;
 	size_t count;
 	struct strlist warnings;
+	bool meets_other_mounts; /* a --mount from elsewhere, which this file could make writable */
 };
 
 /* Reads the first of the paths that exists, if any does. Release the file after a failure too. */

@@ -8,8 +8,10 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
+#include "vm/proxy/policy.h"
 
 #define APPROVALS "approvals"
+#define POLICIES "policies"
 #define FORMAT 1
 #define PLAIN_NAME "abcdefghijklmnopqrstuvwxyz0123456789-"
 
@@ -50,6 +52,9 @@ static size_t count_mounts(const struct config_file *file)
 
 static bool is_harmless(const struct config_file *file, const struct opt *opt, const char *value)
 {
+	if (file->meets_other_mounts &&
+	    (streq(opt->name, "project-path") || streq(opt->name, "writable-mounts")))
+		return streq(value, "false") && !opt->value;
 	for (size_t i = 0; i < ARRAY_SIZE(harmless_options); i++)
 		if (streq(opt->name, harmless_options[i]))
 			return true;
@@ -88,6 +93,8 @@ static void add_request(struct buf *lines, const struct setting *setting, const 
 		text_add_one_line(lines, place);
 		buf_add_byte(lines, ')');
 	}
+	if (streq(setting->opt->name, "project-path"))
+		buf_add_str(lines, ", which makes every mount writable");
 	buf_add_byte(lines, '\n');
 }
 
@@ -96,11 +103,13 @@ static char *list_requests(const struct config_file *file)
 {
 	struct buf lines = { 0 };
 
-	for (const struct setting *each = file->settings;
-	     file->count && each < file->settings + file->count; each++)
-		for (size_t i = 0; i < each->values.count; i++)
-			if (!is_harmless(file, each->opt, each->values.items[i]))
-				add_request(&lines, each, each->values.items[i]);
+	for (size_t each = 0; each < file->count; each++) {
+		const struct setting *setting = &file->settings[each];
+
+		for (size_t i = 0; i < setting->values.count; i++)
+			if (!is_harmless(file, setting->opt, setting->values.items[i]))
+				add_request(&lines, setting, setting->values.items[i]);
+	}
 	return buf_detach(&lines);
 }
 
@@ -108,20 +117,22 @@ static char *list_requests(const struct config_file *file)
 static struct short_text fingerprint(const struct config_file *file)
 {
 	const struct setting *policy = config_file_find(file, "proxy-config");
-	AUTO(free) char *requests = list_requests(file);
 	AUTO(buf_release) struct buf all = { 0 };
 	struct stat st;
 
 	buf_add(&all, buf_str(&file->text), file->text.len + 1);
-	buf_add(&all, requests, strlen(requests) + 1);
+	for (size_t each = 0; each < file->count; each++)
+		for (size_t i = 0; i < file->settings[each].values.count; i++)
+			add_request(&all, &file->settings[each],
+				    file->settings[each].values.items[i]);
 	if (policy && stat(policy->values.items[0], &st) == 0 && S_ISREG(st.st_mode))
 		read_file(policy->values.items[0], MIB, &all, &(struct err){ 0 });
 	return short_digest(all.data, all.len);
 }
 
-static char *record_name(const char *path)
+static char *record_name(const char *subject)
 {
-	return xasprintf("%s.json", short_digest(path, strlen(path)).text);
+	return xasprintf("%s.json", short_digest(subject, strlen(subject)).text);
 }
 
 bool config_is_approved(const struct config_file *file)
@@ -162,13 +173,15 @@ static bool record_approval(const struct config_file *file, const char *approved
 
 bool config_approve(const struct config_file *file, struct err *err)
 {
-	return config_is_approved(file) || record_approval(file, fingerprint(file).text, err);
+	return record_approval(file, fingerprint(file).text, err);
 }
 
 bool config_seek_approval(const struct config_file *file, bool granted, struct err *err)
 {
-	if (granted || config_is_approved(file))
-		return !granted || config_approve(file, err);
+	if (config_is_approved(file))
+		return true;
+	if (granted)
+		return config_approve(file, err);
 
 	AUTO(free) char *requests = list_requests(file);
 	const struct short_text shown = fingerprint(file);
@@ -189,6 +202,33 @@ bool config_seek_approval(const struct config_file *file, bool granted, struct e
 		return err_set(err, ERR_USAGE, "what %s names changed while you were asked",
 			       file->path);
 	return record_approval(file, shown.text, err);
+}
+
+char *config_copy_policy(const char *path, struct err *err)
+{
+	AUTO(free) char *absolute = path_absolute(path, err);
+	AUTO(free) char *folder = absolute ? store_state_path(POLICIES, err) : NULL;
+	AUTO(free) char *dir = folder ? path_parent(absolute) : NULL;
+	AUTO(cJSON_Delete) cJSON *document =
+		dir ? json_read_file(absolute, POLICY_SIZE_LIMIT, err) : NULL;
+	AUTO(policy_release) struct policy *policy =
+		document ? policy_parse(document, dir, err) : NULL;
+	AUTO(buf_release) struct buf text = { 0 };
+
+	if (!policy) {
+		if (document)
+			err_wrap(err, "%s", path);
+		return NULL;
+	}
+	json_print(&text, policy->document);
+
+	AUTO(free) char *name = record_name(text.data);
+	AUTO(free) char *copy = path_join(folder, name);
+
+	if (path_exists(copy) ||
+	    (make_dirs(folder, err) && write_file_atomic(copy, text.data, text.len, 0600, err)))
+		return take_ptr(&copy);
+	return NULL;
 }
 
 bool config_stale_approvals(struct strlist *paths, struct err *err)

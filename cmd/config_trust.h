@@ -18,6 +18,9 @@ bool config_approve(const struct config_file *file, struct err *err);
 /* Asks on the terminal unless the file is approved or granted is set. A no is ERR_USAGE. */
 bool config_seek_approval(const struct config_file *file, bool granted, struct err *err);
 
+/* Copies a proxy policy to where no guest can edit it. Returns the path, which the caller frees. */
+char *config_copy_policy(const char *path, struct err *err);
+
 /* Adds the paths of the approvals whose project file is gone. */
 bool config_stale_approvals(struct strlist *paths, struct err *err);
 

@@ -62,8 +62,9 @@ static void list_missing(struct strlist *lines, const struct config_file *file,
 		strlist_printf(lines, "name = \"%s\"", name);
 	if (agent && !config_file_find(file, "agent"))
 		strlist_printf(lines, "agent = \"%s\"", agent);
-	for (const struct given_opt *given = args->given;
-	     args->given_count && given < args->given + args->given_count; given++) {
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+
 		if (!belongs_in_file(given) || config_file_find(file, given->opt->name))
 			continue;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cmd/config.h"
+#include "cmd/config_trust.h"
 #include "cmd/furnish.h"
 #include "cmd/sandboxes.h"
 #include "image/pin.h"
@@ -12,9 +13,29 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/history.h"
+#include "vm/mounts/spec.h"
 
 #define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
 #define FIRST_UID 1000
+
+/* Each start reads the policy again, so one in the project would be the guest's to widen. */
+static bool shield_policy(struct order *order, const struct args *typed, struct err *err)
+{
+	const char *path = args_value(order->args, "proxy-config");
+	AUTO(free) char *absolute = path ? path_absolute(path, err) : NULL;
+
+	if (!absolute || !path_is_within(absolute, order->definition.directory) ||
+	    (args_flag(typed, "proxy-config") && !has_sbx_mounts(order->args)))
+		return absolute || !path;
+
+	AUTO(free) char *copy = config_copy_policy(path, err);
+
+	if (!copy)
+		return false;
+	definition_drop_option(&order->definition, "--proxy-config");
+	strlist_printf(&order->definition.options, "--proxy-config=%s", copy);
+	return true;
+}
 
 bool order_read(struct order *order, const struct args *args, struct err *err)
 {
@@ -30,7 +51,7 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 	if (os && !args_flag(order->args, "image"))
 		strlist_printf(&order->definition.options, "--image=%s",
 			       streq(os, "ubuntu") ? UBUNTU_IMAGE : os);
-	return true;
+	return shield_policy(order, args, err);
 }
 
 void order_release(struct order *order)
@@ -50,6 +71,7 @@ static bool heed_manifest(struct definition *definition, bool *is_sbx_image, str
 	const char *image = definition_value(definition, "--image");
 	AUTO(free) char *path = image ? path_join(image, SMOLVM_MANIFEST) : NULL;
 
+	definition_drop_option(definition, "--launch");
 	*is_sbx_image = path && path_exists(path);
 	if (!*is_sbx_image)
 		return true;
@@ -64,7 +86,6 @@ static bool heed_manifest(struct definition *definition, bool *is_sbx_image, str
 			       chosen);
 	add_default(definition, "--agent", agent);
 	add_default(definition, "--run-user", json_string(json_get(sbx, "run_user")));
-	definition_drop_option(definition, "--launch");
 	add_default(definition, "--launch", json_string(json_get(sbx, "launch_command")));
 	return manifest;
 }
@@ -213,7 +234,7 @@ bool order_inherit(struct order *order, const struct client *client, struct err 
 
 static bool is_refreshed(const struct order *order, const char *word)
 {
-	return skip_prefix(word, "--publish=") ||
+	return skip_prefix(word, "--publish=") || skip_prefix(word, "--proxy-config=") ||
 	       (has_sbx_mounts(order->args) && skip_prefix(word, "--mount-"));
 }
 

@@ -25,7 +25,8 @@ bool order_make(struct order *order, const struct client *old, struct err *err);
 /* Lays the order's options over those that old was made with. */
 bool order_inherit(struct order *order, const struct client *old, struct err *err);
 
-/* Gives a stopped sandbox the order's mounts and ports, and warns of what it cannot take. */
+/* Gives a stopped sandbox the order's mounts, ports and policy, and warns of what it cannot take.
+ */
 bool order_refresh(const struct order *order, const struct client *client, struct err *err);
 
 #endif

@@ -108,6 +108,7 @@ static struct image *install(const struct store *store, const struct vm_options 
 	buf_printf(&recipe.script, "program=%s package=%s node=%s\n%s", preset->name,
 		   preset->package, preset->node, install_script);
 	strlist_add(&recipe.allow, "npm");
+	strlist_add_all(&recipe.allow, options->network.allow);
 	recipe.script_action = action;
 	recipe.script_timeout_ms = timeout_ms;
 	return prepare_recipe(store, &builder, &recipe, err);

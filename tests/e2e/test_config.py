@@ -181,6 +181,26 @@ def test_an_approval_lasts_until_the_file_or_what_it_names_changes(esq):
         assert accepts(esq, "--trust-config") and accepts(esq)
 
 
+@pytest.mark.parametrize("text", ['project_path = "."', "writable_mounts = true"])
+def test_a_project_cannot_make_the_user_s_mounts_writable_unasked(esq, text):
+    write(esq.cwd / ".esq.toml", text)
+    assert accepts(esq) and not accepts(esq, "--mount", esq.home)
+    assert accepts(esq, "--mount", esq.home, "--writable-mounts")
+    write(esq.home / ".config/esq/config.toml", 'mount = "~"')
+    assert not accepts(esq)
+
+
+def test_a_guest_s_edit_of_the_policy_waits_for_approval(esq):
+    write(esq.cwd / ".esq.toml", 'name = "box"\nproject_path = "."\nproxy_config = "policy.json"')
+    write(esq.cwd / "policy.json", '{"allow": [], "guestEnv": {"WHOSE": "mine"}}')
+    esq.run("create", "--trust-config")
+    show = ("--", "-c", "echo $WHOSE; sed -i s/mine/theirs/ policy.json")
+    assert [esq.run("shell", *show).stdout for _ in range(2)] == ["mine\n"] * 2
+    assert "--trust-config" in refusal(esq, "create", status=2)
+    esq.run("create", "--trust-config")
+    assert esq.run("shell", *show).stdout == "theirs\n"
+
+
 def test_the_question_on_a_terminal(esq):
     write(esq.cwd / ".esq.toml", 'env = "A=\\u001b[2K"')
     for answer, status in (("\n", 2), ("y\n", 1)):

@@ -38,12 +38,14 @@ def test_codex_finishes_a_turn_and_never_has_the_key(esq, install):
     quiet = ("-c", "analytics.enabled=false", "-c", "features.plugins=false", "-m", "gpt-5.5")
     with Model([call]) as model:
         env = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{model.url}/v1"}
+        env["ANTHROPIC_API_KEY"] = KEY
         words = ("run", "--no-auth-port", "--keep-running", "--", *quiet, *turn, "go")
         with closing(Terminal(esq, *words, env=env)) as terminal:
             terminal.expect("done")
             assert terminal.status() == 0
     assert {headers["authorization"] for headers, _ in model.requests} == {f"Bearer {KEY}"}
     assert "sk-esq-placeholder" in model.results[0] and KEY not in model.results[0]
+    assert "ANTHROPIC" not in model.results[0]
     assert (esq.cwd / "made").read_text() == "hello\n"
 
     # A checkpoint puts the guest's memory beside its disk.

@@ -1,25 +1,28 @@
 """esq run and esq shell, with a script in the agent's place. test_presets.py has the real ones."""
 
 import json
+import shutil
 import socket
 import subprocess
 from contextlib import closing
 
 import pytest
 
-from images import refusal, report
+from file_server import FileServer
+from images import refusal, report, use_own_cache
 from origins import Authority, Origin
+from rootfs_archives import archive, busybox, symlink
 from running import KEY, dead_end, holds, isolate, remove_all
 from sandboxes import Box
 from support import wait_until
 from terminal import Terminal
 
 # An image that has the program already gets no install.
-STAND_IN = """cat >/usr/local/bin/claude <<'END'
+STAND_IN = """cat >/usr/local/bin/pi <<'END'
 #!/bin/sh
 exec bash "$@"
 END
-chmod +x /usr/local/bin/claude
+chmod +x /usr/local/bin/pi
 """
 
 
@@ -50,7 +53,7 @@ def agent(module_esq, debian, proxy, authority):
     (esq.home / "stand-in.sh").write_text(STAND_IN)
     image = report(esq, "prepare", "--image", debian(esq), "--run", esq.home / "stand-in.sh")
     (esq.cwd / ".sbx.toml").write_text(
-        '[sbx]\nagent = "claude"\nproject_path = "."\nrun_user = "dev"\nmemory = 1024\n'
+        '[sbx]\nproject_path = "."\nrun_user = "dev"\nmemory = 1024\n'
         "stop_on_exit = false\nauth_port = false\n"
     )
     made = json.loads(esq.run("run", "--image", image["path"], "--no-attach", "--json").stdout)
@@ -97,19 +100,22 @@ def test_a_commit_has_the_host_s_author_and_nothing_else_of_git_s_passes(agent):
     assert left == "safe.directory=*\npull.ff=only\n"
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_the_key_stays_on_the_host(agent, authority, scheme):
-    script = """echo $ANTHROPIC_API_KEY ${OPENAI_API_KEY-none}
+def test_the_keys_stay_on_the_host(agent, authority):
+    script = """echo $ANTHROPIC_API_KEY $OPENAI_API_KEY
+        curl -sS -H "Authorization: Bearer $OPENAI_API_KEY" $OPENAI_BASE_URL/v1
         for key in $ANTHROPIC_API_KEY own-login; do
-            curl -sS -H "X-Api-Key: $key" $ANTHROPIC_BASE_URL/v1; echo
+            curl -sS -H "X-Api-Key: $key" $ANTHROPIC_BASE_URL/v1
         done"""
-    with Origin(authority if scheme == "https" else None, "localhost") as model:
-        key = f"{KEY}-{scheme}"
-        env = {"ANTHROPIC_API_KEY": key, "OPENAI_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
-        shown = shell(agent.esq, script, "-e", "ANTHROPIC_API_KEY", command="run", env=env)
-    assert [request.headers["x-api-key"] for request in model.requests] == [key, "own-login"]
-    assert shown.startswith("sk-ant-api03-esq-placeholder none\n") and "[REDACTED]" in shown
-    assert KEY not in shown and not holds(agent, KEY)
+    with Origin(authority, "localhost") as anthropic, Origin(None, "localhost") as openai:
+        env = {"ANTHROPIC_BASE_URL": anthropic.url, "OPENAI_BASE_URL": openai.url}
+        for key in (f"{KEY}-old", KEY):
+            env.update(ANTHROPIC_API_KEY=f"{key}-a", OPENAI_API_KEY=f"{key}-o")
+            shown = shell(agent.esq, script, "-e", "ANTHROPIC_API_KEY", command="run", env=env)
+            sent = [request.headers["x-api-key"] for request in anthropic.requests[-2:]]
+            assert sent == [f"{key}-a", "own-login"]
+            assert openai.requests[-1].headers["authorization"] == f"Bearer {key}-o"
+    assert shown.startswith("sk-ant-api03-esq-placeholder sk-esq-placeholder\n")
+    assert "[REDACTED]" in shown and KEY not in shown and not holds(agent, KEY)
 
 
 def test_a_key_is_not_sent_over_plain_http_to_another_machine(agent):
@@ -121,7 +127,7 @@ def test_the_network_is_the_vendor_and_the_registries(agent):
     policy = json.loads(agent.esq.run("network", "allow", "npm", "--json").stdout)["policy"]
     origins = {rule["origin"] for rule in policy["allow"]}
     assert {"https://api.anthropic.com", "https://claude.ai", "https://pypi.org"} < origins
-    assert not origins & {"https://api.openai.com", "https://github.com"}
+    assert "https://github.com" not in origins
     script = "ls /sys/class/net; curl -s -o /dev/null -w '%{http_code}' http://other.test"
     assert shell(agent.esq, script) == "lo\n403"
 
@@ -200,12 +206,51 @@ def test_mounts_mean_what_they_do_in_sbx_and_are_refreshed_at_a_start(esq):
     assert (esq.cwd / "c").exists() and (two / "d").exists()
 
 
-def test_an_image_of_sbx_s_says_how_to_run_its_agent(esq):
+def test_an_image_of_sbx_s_is_for_one_agent(esq):
     folder = esq.cwd / "image"
     folder.mkdir()
     (folder / "smolvm-image.json").write_text('{"rootfs": "disk", "sbx": {"agent": "pi"}}')
     error = refusal(esq, "run", "--image", "./image", "--agent", "codex", status=2)
     assert "is an image for pi, not for codex" in error
+
+
+@pytest.mark.slow
+def test_an_image_of_sbx_s_says_how_to_run_its_agent(esq, tmp_path):
+    use_own_cache(esq, warm=True)
+    tools = [symlink(f"bin/{tool}", "busybox") for tool in ("id", "date", "mkdir", "mv", "rm")]
+    subprocess.run(["tar", "-C", tmp_path, "-x"], input=archive(*busybox(esq), *tools), check=True)
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    (tmp_path / "etc/group").write_text("root:x:0:\n")
+    folder = esq.home / "image"
+    folder.mkdir()
+    mke2fs = shutil.which("mke2fs", path="/usr/sbin:/sbin")
+    subprocess.run([mke2fs, "-qt", "ext4", "-d", tmp_path, folder / "disk", "64M"], check=True)
+    sbx = {"agent": "codex", "launch_command": "echo $(id -un) $OPENAI_API_KEY", "run_user": "dev"}
+    (folder / "smolvm-image.json").write_text(json.dumps({"rootfs": "disk", "sbx": sbx}))
+    (esq.cwd / ".sbx.toml").write_text('[sbx]\nimage = "~/image"\nauth_port = false\n')
+    words, env = ("--trust-config", "--", "a b"), {"OPENAI_API_KEY": KEY}
+    assert esq.run("run", *words, env=env).stdout == "dev sk-esq-placeholder a b\n"
+
+    # The card is there, but nothing is sent through it.
+    full = ("recreate", "--force", "--attach", "--network", "full", "-e", "OPENAI_API_KEY")
+    assert esq.run(*full, env=env).stdout == f"dev {KEY}\n"
+
+
+def test_debian_is_built_if_it_is_missing(esq, tmp_path):
+    with FileServer(tmp_path) as empty:
+        error = refusal(esq, "run", "--mirror", empty.url)
+    assert f"cannot build Debian from {empty.url}" in error
+    assert not list(esq.cwd.iterdir())
+
+
+@pytest.mark.slow
+def test_an_install_has_a_time_limit(esq, debian):
+    # With a mirror of its own it is another image than the one that the cache may hold.
+    flags = ("--image", debian(esq), "--install-timeout", "0.01", "--mirror", "http://mirror.test")
+    assert "cannot install @openai/codex: it took too long" in refusal(
+        esq, "create", "--agent", "codex", *flags
+    )
 
 
 def test_refusals(esq):
