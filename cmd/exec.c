@@ -80,9 +80,9 @@ const struct command cmd_exec = {
 	.passes_status = true,
 	.summary = "Run a command in a VM",
 	.description =
-		"Runs in the sandbox NAME, else in ESQ_SANDBOX, else in the `esq serve` of this\n"
-		"directory. Failing those, or given --fresh or any option that describes a VM, it\n"
-		"runs in a new VM that is thrown away afterwards.\n"
+		"Runs in the sandbox NAME, else in ESQ_SANDBOX or the one that the config names,\n"
+		"else in the `esq serve` of this directory. Failing those, or given --fresh or any\n"
+		"option that describes a VM, it runs in a new VM that is thrown away afterwards.\n"
 		"\n"
 		"The exit status is the command's own, or 128 + its signal. 124 is a timeout,\n"
 		"125 a failure of esq, 126 a program that cannot run and 127 a missing one.",

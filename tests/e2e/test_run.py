@@ -87,7 +87,9 @@ def test_a_commit_has_the_host_s_author_and_nothing_else_of_git_s_passes(agent):
         "[init]\ndefaultBranch = trunk\n[credential]\nhelper = store\n[alias]\nx = !id\n"
     )
     git = {"cwd": esq.cwd, "env": esq.env, "text": True}
-    subprocess.check_output("git init -q && git config user.email w@example.test", shell=True, **git)
+    subprocess.check_output(
+        "git init -q && git config user.email w@example.test", shell=True, **git
+    )
     script = "git commit -qm one --allow-empty; cd; git config --global pull.ff only; git config -l"
     with closing(Terminal(esq, "shell")) as terminal:
         terminal.type(f"({script}) >settings; exit\n")

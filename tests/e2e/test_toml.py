@@ -39,7 +39,9 @@ def value(dice, depth=0):
 
 def document(dice):
     forms = ["{k} = {v}", "\t{k}={v} # é", "{k} = {v}", "[{k}]", "[[ {k} ]]", "# {k}", ""]
-    lines = [dice.choice(forms).format(k=key(dice), v=value(dice)) for _ in range(dice.randrange(7))]
+    lines = [
+        dice.choice(forms).format(k=key(dice), v=value(dice)) for _ in range(dice.randrange(7))
+    ]
     text = dice.choice(["\n", "\r\n"]).join(lines)
     for _ in range(dice.choice([0, 0, 1, 2])):
         at = dice.randrange(len(text) + 1)
@@ -69,7 +71,9 @@ def comparable(item):
 def untag(table):
     match table:
         case {"": [str(kind), str(text)]}:
-            return {"string": str, "integer": int, "float": float, "boolean": json.loads}[kind](text)
+            return {"string": str, "integer": int, "float": float, "boolean": json.loads}[kind](
+                text
+            )
     return table
 
 
