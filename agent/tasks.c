@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/copy_tasks.h"
+#include "agent/cow/tasks.h"
 #include "agent/disk_tasks.h"
 #include "agent/files/task.h"
 #include "agent/network_tasks.h"
@@ -15,6 +16,10 @@ static const struct {
 	task_fn *run;
 } tasks[] = {
 	/* clang-format off */
+	{ "cow-discard", cow_discard_task },
+	{ "cow-list", cow_list_task },
+	{ "cow-read", cow_read_task },
+	{ "cow-settle", cow_settle_task },
 	{ "files", files_task },
 	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },

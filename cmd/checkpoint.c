@@ -1,6 +1,7 @@
 #include "image/checkpoint.h"
 #include "cmd/checkpoint_tree.h"
 #include "cmd/output.h"
+#include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -22,6 +23,7 @@ static bool take(const struct args *args, struct err *err)
 		print_json(taken);
 	else
 		report_note("took the checkpoint '%s' (%s)", last_operand(args), size);
+	note_changes_held_by(client, "checkpoint");
 	return true;
 }
 

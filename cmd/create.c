@@ -5,6 +5,7 @@
 #include "cmd/config.h"
 #include "cmd/furnish.h"
 #include "cmd/making.h"
+#include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
 #include "util/report.h"
@@ -44,7 +45,8 @@ static bool recreate(struct order *order, const struct args *typed, struct err *
 		configured && streq(configured, order->name) && !sandbox_is_foreign(order->name);
 
 	return (is_described || order_inherit(order, old, err)) &&
-	       confirm_removal(typed, order->name, err) && order_make(order, old, err);
+	       confirm_removal(typed, order->name, err) && keep_before_removal(typed, old, err) &&
+	       order_make(order, old, err);
 }
 
 static bool start_existing(const struct order *order, bool attaches, struct err *err)
@@ -197,7 +199,9 @@ const struct command cmd_recreate = {
 	.description =
 		"Its disk and checkpoints are lost. If the config names it, it takes the config's\n"
 		"options; otherwise it keeps its own, but for those that are given again.",
-	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" }, { 0 } },
+	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
+					 DISCARD_OPTION,
+					 { 0 } },
 	.groups = making_groups,
 	.run = recreate_run,
 };

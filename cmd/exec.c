@@ -1,12 +1,13 @@
 #include "cmd/config.h"
 #include "cmd/relay.h"
+#include "cmd/reviewing.h"
 #include "cmd/save_options.h"
 #include "cmd/target.h"
 #include "cmd/variables.h"
 #include "cmd/vm_options.h"
 #include "serve/client.h"
 #include "serve/unnamed.h"
-#include "vm/sandbox.h"
+#include "vm/review/review.h"
 
 static bool read_spec(struct process_spec *spec, struct strlist *env, const struct args *args,
 		      struct err *err)
@@ -49,6 +50,8 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 	if (!args || !vm_options_from_args(&options, args, err) ||
 	    !save_options_from_args(&save, args, err))
 		return -1;
+	if (args_flag(args, "diff") && !require_cow_mount(&options.mounts, err))
+		return -1;
 	unnamed_sweep();
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
@@ -56,7 +59,13 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 
 	if (status > 0)
 		report_last_refusal(sandbox_info(sandbox)->network);
-	return status < 0 || save_at_end(sandbox, &save, err) ? status : -1;
+	if (status < 0)
+		return -1;
+
+	bool shown = (args_flag(args, "diff") ? print_patch_of_sandbox
+					      : review_keep_at_end)(sandbox, err);
+
+	return save_at_end(sandbox, &save, err) && shown ? status : -1;
 }
 
 static int exec_run(const struct args *args, struct err *err)
@@ -69,7 +78,11 @@ static int exec_run(const struct args *args, struct err *err)
 		return -1;
 	if (!client)
 		return run_in_new_vm(args, &spec, err);
-	return relay_run(client_spawn(client, &spec, err), &spec, err);
+
+	int status = relay_run(client_spawn(client, &spec, err), &spec, err);
+
+	return status < 0 || !args_flag(args, "diff") || print_patch_of_client(client, err) ? status
+											    : -1;
 }
 
 const struct command cmd_exec = {
@@ -81,7 +94,8 @@ const struct command cmd_exec = {
 	.summary = "Run a command in a VM",
 	.description =
 		"Runs in the sandbox NAME, else in ESQ_SANDBOX or the one that the config names,\n"
-		"else in the `esq serve` of this directory. Failing those, or given --fresh or any\n"
+		"else in the `esq serve` of this directory. Failing those, or given --fresh or "
+		"any\n"
 		"option that describes a VM, it runs in a new VM that is thrown away afterwards.\n"
 		"\n"
 		"The exit status is the command's own, or 128 + its signal. 124 is a timeout,\n"
@@ -95,6 +109,7 @@ const struct command cmd_exec = {
 			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
 			{ "no-stdin", 'n', NULL, "Leave stdin unread" },
 			{ "detach", 'd', NULL, "Leave it running, with no input or output" },
+			{ "diff", 0, NULL, "Then print the changes in --mount-cow as a patch" },
 			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
 			{ 0 },
 		},

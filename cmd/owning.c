@@ -9,6 +9,7 @@
 #include "serve/server.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/review/review.h"
 
 static _Atomic(struct server *) running_server;
 static atomic_bool stopping;
@@ -99,7 +100,10 @@ static bool wind_up(struct sandbox *sandbox, const struct ownership *ownership, 
 	if (ownership->vm.name && !sandbox_shut_down(sandbox, &failure))
 		report_warning("%s; what it had not synced is lost", failure.message);
 	report_event("stopped");
-	return save_at_end(sandbox, &ownership->save, err);
+
+	bool kept = ownership->vm.name || review_keep_at_end(sandbox, err);
+
+	return save_at_end(sandbox, &ownership->save, err) && kept;
 }
 
 bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err)

@@ -1,3 +1,4 @@
+#include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
 #include "util/report.h"
@@ -11,7 +12,8 @@ static bool remove_one(const struct args *args, const char *name, struct err *er
 
 	AUTO(client_free) struct client *client = locate_named(name, err);
 
-	if (!client || !confirm_removal(args, client->name, err))
+	if (!client || !confirm_removal(args, client->name, err) ||
+	    !keep_before_removal(args, client, err))
 		return false;
 
 	AUTO(owner_release) struct owner *owner = stop_and_claim(client, true, err);
@@ -36,6 +38,8 @@ const struct command cmd_rm = {
 	.max_operands = ANY_NUMBER,
 	.summary = "Remove sandboxes, with their disks and checkpoints",
 	.description = "Their forks and saves stay. A sandbox that is missing counts as removed.",
-	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" }, { 0 } },
+	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
+					 DISCARD_OPTION,
+					 { 0 } },
 	.run = rm_run,
 };

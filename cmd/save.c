@@ -2,6 +2,7 @@
 
 #include "cmd/defining.h"
 #include "cmd/output.h"
+#include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "image/save.h"
 #include "serve/discovery.h"
@@ -48,6 +49,7 @@ static int save_run(const struct args *args, struct err *err)
 		print_json(saved);
 	else
 		puts(target);
+	note_changes_held_by(client, "save");
 	return 0;
 }
 

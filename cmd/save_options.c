@@ -1,8 +1,10 @@
 #include "cmd/save_options.h"
 
+#include "cmd/reviewing.h"
 #include "image/save.h"
 #include "util/report.h"
 #include "vm/history.h"
+#include "vm/review/review.h"
 
 const struct opt_group save_option_group = {
 	.title = "At the end",
@@ -40,5 +42,7 @@ bool save_at_end(struct sandbox *sandbox, const struct save_options *options, st
 	if (!sandbox_save_at_end(sandbox, options->target, options->compress, err))
 		return false;
 	report_note("saved to %s", options->target);
+	if (review_has_mounts(sandbox))
+		report_note(COW_HELD_NOTE, "save");
 	return true;
 }

@@ -4,6 +4,7 @@
 #include "cmd/relay.h"
 #include "serve/client_exec.h"
 #include "serve/exec_request.h"
+#include "serve/mcp/mcp.h"
 #include "serve/path_map.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -139,6 +140,12 @@ static int shell_prefix_run(const struct args *args, struct err *err)
 
 	if (!client || !read_spec(&spec, client, args, err))
 		return -1;
+	if (client->dir && has_suffix(args_operand(args, 0), SHELL_PREFIX_MCP_WORD)) {
+		AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+
+		mcp_run(mcp, -1);
+		return 0;
+	}
 
 	AUTO(cJSON_Delete) cJSON *facts =
 		client_request(client, "GET", client->dir ? "/health" : "/mounts", NULL, err);

@@ -1,5 +1,4 @@
-#include "cmd/command.h"
-#include "serve/client.h"
+#include "cmd/reviewing.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -21,7 +20,7 @@ static bool stop_client(const struct client *client, bool force, struct err *err
 	AUTO(free) char *path = path_join(client->dir, OWNER_LOG);
 	AUTO(buf_release) struct buf log = { 0 };
 
-	if (!client_stop(client, force, err))
+	if (!keep_before_stop(client, force, err) || !client_stop(client, force, err))
 		return false;
 	if (force)
 		unnamed_sweep();

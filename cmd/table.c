@@ -21,6 +21,9 @@
 	ROW(cmd_checkpoint) \
 	ROW(cmd_revert) \
 	ROW(cmd_fork) \
+	ROW(cmd_diff) \
+	ROW(cmd_apply) \
+	ROW(cmd_discard) \
 	ROW(cmd_image) \
 	ROW(cmd_doctor) \
 	ROW(cmd_network) \

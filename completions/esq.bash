@@ -5,10 +5,10 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
@@ -44,11 +44,11 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq rm' | 'esq remove')
 		path='esq rm'
-		options='--force --config --trust-config --debug --help'
+		options='--force --discard --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -77,6 +77,18 @@ _esq_command() {
 	'esq fork')
 		path='esq fork'
 		options='--from --count --json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq diff')
+		path='esq diff'
+		options='--stat --name-status --mount --json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq apply')
+		path='esq apply'
+		options='--force --held --commits --mount --json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq discard')
+		path='esq discard'
+		options='--mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq image')
 		path='esq image'
@@ -185,7 +197,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -461,6 +473,12 @@ _esq_value() {
 	'esq fork --from') names='TAG' offer=(-W '') ;;
 	'esq fork --count' | 'esq fork -n') names='' offer=(-W '') ;;
 	'esq fork --config') names='' offer=(-f) ;;
+	'esq diff --mount') names='' offer=(-W '') ;;
+	'esq diff --config') names='' offer=(-f) ;;
+	'esq apply --mount') names='' offer=(-W '') ;;
+	'esq apply --config') names='' offer=(-f) ;;
+	'esq discard --mount') names='' offer=(-W '') ;;
+	'esq discard --config') names='' offer=(-f) ;;
 	'esq image --config') names='' offer=(-f) ;;
 	'esq image prepare --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq image prepare --upstream-proxy') names='' offer=(-W '') ;;

@@ -32,6 +32,9 @@ _esq() {
 		'checkpoint:Capture a sandbox'\''s memory, processes and disk, to come back to'
 		'revert:Return a sandbox to a checkpoint'
 		'fork:Clone a running sandbox, with its processes'
+		'diff:Show what the guest has changed in a --mount-cow folder'
+		'apply:Write the guest'\''s changes in a --mount-cow folder to the host'
+		'discard:Drop the guest'\''s changes in a --mount-cow folder'
 		'image:Prepare, list, import and remove images and saves'
 		'doctor:Check this machine, the config and the sandboxes'
 		'network:Watch and change a sandbox'\''s network and ports'
@@ -69,6 +72,9 @@ _esq() {
 	checkpoint) _esq_checkpoint ;;
 	revert) _esq_revert ;;
 	fork) _esq_fork ;;
+	diff) _esq_diff ;;
+	apply) _esq_apply ;;
+	discard) _esq_discard ;;
 	image) _esq_image ;;
 	doctor) _esq_doctor ;;
 	network) _esq_network ;;
@@ -91,6 +97,7 @@ _esq_exec() {
 		'*--timeout=[Kill the command after this long]:SECONDS: ' \
 		{-n,--no-stdin}'[Leave stdin unread]' \
 		{-d,--detach}'[Leave it running, with no input or output]' \
+		'--diff[Then print the changes in --mount-cow as a patch]' \
 		'--fresh[Use a new VM even if one is running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq exec" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
@@ -448,6 +455,7 @@ _esq_stop() {
 _esq_rm() {
 	_arguments -s -S \
 		{-f,--force}'[Do not ask first]' \
+		'--discard[Keep no patch of the unapplied changes in --mount-cow]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -458,6 +466,7 @@ _esq_rm() {
 _esq_recreate() {
 	_arguments -s -S \
 		{-f,--force}'[Do not ask first]' \
+		'--discard[Keep no patch of the unapplied changes in --mount-cow]' \
 		'--attach[Start the agent (default for run)]' \
 		'--no-attach[Only leave the sandbox running]' \
 		'--write-config[Add the name and these options to the project'\''s config]' \
@@ -597,6 +606,44 @@ _esq_fork() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:{_esq_names operand "esq fork" }'
+}
+
+_esq_diff() {
+	_arguments -s -S \
+		'--stat[Count the changed lines of each file]' \
+		'--name-status[Only name the files, after A, D, M or T]' \
+		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq diff" }'
+}
+
+_esq_apply() {
+	_arguments -s -S \
+		{-f,--force}'[Write over the host'\''s own changes]' \
+		'--held[Write the files that can run code too]' \
+		'--commits[Instead, fetch the guest'\''s commits as esq/NAME/BRANCH]' \
+		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq apply" }'
+}
+
+_esq_discard() {
+	_arguments -s -S \
+		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq discard" }'
 }
 
 _esq_image() {
@@ -989,7 +1036,7 @@ _esq_help() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork image doctor network user mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

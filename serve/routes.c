@@ -21,6 +21,7 @@ static const struct route routes[] = {
 	{ "/page/checkpoints", "GET", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_checkpoint_list },
 	{ "/page/checkpoints", "POST", ACCESS_PAGE_KEY, 0, route_checkpoint_take },
 	{ "/page/revert", "POST", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_revert },
+	{ "/page/diff", "POST", ACCESS_PAGE_KEY, 0, route_page_diff },
 	{ "/page/allow", "POST", ACCESS_PAGE_KEY, 0, route_network_allow },
 	{ "/esq/v1/network", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_status },
 	{ "/esq/v1/network/ports", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_publish },
@@ -53,6 +54,11 @@ static const struct route routes[] = {
 	{ "/esq/v1/mount", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_mount },
 	{ "/esq/v1/unmount", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_unmount },
 	{ "/esq/v1/copy", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_copy },
+	{ "/esq/v1/diff", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_diff },
+	{ "/esq/v1/apply", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_apply },
+	{ "/esq/v1/discard", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_discard },
+	{ "/esq/v1/commits", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_commits },
+	{ "/esq/v1/keep", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_keep },
 };
 
 static bool has_path(const struct route *route, const struct request *request)

@@ -37,6 +37,8 @@ route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, 
 route_fn route_codex; /* codex/connection.c */
 route_fn route_files; /* files.c */
 route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
+route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
+	route_keep; /* review_routes.c */
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow,
 	route_network_keys; /* proxy_api.c */

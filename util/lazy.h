@@ -14,6 +14,7 @@ enum lazy_library {
 	LAZY_MICROHTTPD,
 	LAZY_CRYPTO,
 	LAZY_SSL, /* also loads LAZY_CRYPTO */
+	LAZY_Z,
 };
 
 /* Any thread may call this, any number of times. */

@@ -13,7 +13,6 @@
 
 #define XATTR_OPAQUE "trusted.overlay.opaque"
 #define XATTR_REDIRECT "trusted.overlay.redirect"
-#define XATTR_ORIGIN "trusted.overlay.origin"
 
 struct layers {
 	int store, run;

@@ -147,7 +147,8 @@ static void note(struct walk *walk, const char *path, const struct stat *st)
 
 	if (old) {
 		shadow.since = old->since;
-		shadow.existed = old->existed && strcmp(old->path, path) == 0;
+		shadow.existed =
+			strcmp(old->path, path) == 0 ? old->existed : host_has_file(layers, path);
 	} else {
 		uint64_t changed = changed_at(layers->upper, path, st);
 

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "cmd/config.h"
+#include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "cmd/vm_options.h"
 #include "serve/path_map.h"
@@ -279,7 +280,8 @@ static bool depart(struct stay *stay, struct err *err)
 	if (fstat(presence, &info) < 0 || !info.st_nlink || flock(presence, LOCK_EX | LOCK_NB) < 0)
 		return true;
 	return stay->client->name ? close_port(stay->client, err)
-				  : client_stop(stay->client, false, err);
+				  : keep_before_stop(stay->client, false, err) &&
+					    client_stop(stay->client, false, err);
 }
 
 void stay_end(struct stay *stay)

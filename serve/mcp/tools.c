@@ -9,6 +9,7 @@
 	ROW(tool_write_file) \
 	ROW(tool_edit_file) \
 	ROW(tool_list_directory) \
+	ROW(tool_diff) \
 	ROW(tool_checkpoint) \
 	ROW(tool_revert) \
 	ROW(tool_list_checkpoints)

@@ -1,4 +1,5 @@
 // The page at /: views of one sandbox, with its checkpoints beside them.
+import { openChanges, setMounts } from "./assets/changes.js";
 import { startCheckpoints } from "./assets/checkpoints.js";
 import { openCommands } from "./assets/commands.js";
 import { byId, notify, watchHealth } from "./assets/page.js";
@@ -9,7 +10,7 @@ import { openShell } from "./assets/shell.js";
  * the commands, which need neither the key nor a download.
  * @type {Record<string, () => void | Promise<void>>}
  */
-const views = { commands: openCommands, shell: openShell };
+const views = { commands: openCommands, shell: openShell, diff: openChanges };
 
 const notice = byId("view-notice", HTMLElement);
 const tabs = document.querySelectorAll("[role=tab]");
@@ -34,7 +35,9 @@ async function show(name) {
 for (const tab of tabs) {
   tab.addEventListener("click", () => show(tab.getAttribute("aria-controls") ?? ""));
 }
+byId("refresh", HTMLElement).addEventListener("click", () => show("diff"));
 watchHealth((health) => {
+  setMounts(health.mounts);
   byId("proxy-link", HTMLElement).hidden = !health.proxyEnabled;
   byId("cwd", HTMLInputElement).placeholder = health.defaultCwd;
 });

@@ -85,8 +85,10 @@ class Model(ThreadingHTTPServer):
         block: Json = {"type": "text", "text": ""}
         delta = {"type": "text_delta", "text": "done"}
         if call:
-            block = {"type": "tool_use", "id": f"t{len(results)}", "name": "Bash", "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(call)}
+            arguments = dict(call)
+            name = arguments.pop("tool", "Bash")
+            block = {"type": "tool_use", "id": f"t{len(results)}", "name": name, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"m{len(self.requests)}", "type": "message", "role": "assistant"}
         stop = {"stop_reason": "tool_use" if call else "end_turn"}

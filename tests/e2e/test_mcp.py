@@ -23,6 +23,7 @@ TOOLS = [
     "write_file",
     "edit_file",
     "list_directory",
+    "diff",
     "checkpoint",
     "revert",
     "list_checkpoints",

@@ -19,6 +19,7 @@ KEYED_ROUTES = [
     ("GET", "/page/checkpoints"),
     ("POST", "/page/checkpoints"),
     ("POST", "/page/revert"),
+    ("POST", "/page/diff"),
 ]
 
 

@@ -360,6 +360,22 @@ static struct share *find_share(const struct fs *fs, const char *which)
 	return NULL;
 }
 
+int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
+		struct globs *globs, struct err *err)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct share *share = find_share(held->port.fs, name);
+	AUTO(close) int fd = share ? host_open_dir(share->root_fd, ".") : -1;
+
+	if (fd < 0) {
+		err_set(err, ERR_NOT_FOUND, "the folder of the mount '%s' is gone", name);
+		return -1;
+	}
+	spec->name = xstrdup(share->spec.name);
+	spec->host_path = xstrdup(share->spec.host_path);
+	return globs_add_all(globs, &held->port.fs->globs, err) ? take_fd(&fd) : -1;
+}
+
 static bool flush(struct files_port *port, struct err *err)
 {
 	if (!port->fs->share_count)

@@ -6,6 +6,7 @@
 #define ESQ_VM_MOUNTS_MOUNTS_H
 
 #include "util/json.h"
+#include "vm/mounts/globs.h"
 #include "vm/mounts/spec.h"
 
 struct mounts;
@@ -40,6 +41,13 @@ enum exposure {
 
 /* What the guest can do to the host's file at that absolute path. */
 enum exposure mounts_exposure(struct mounts *mounts, const char *path);
+
+/*
+ * For work on a mount's folder from outside: returns a new descriptor of it, or -1, and fills in
+ * the spec's name and host path, and the patterns.
+ */
+int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
+		struct globs *globs, struct err *err);
 
 /* Mounts in the running guest, and takes the spec over. The patterns apply to every mount. */
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,

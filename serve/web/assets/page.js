@@ -8,6 +8,7 @@
  * @property {string} shell
  * @property {string} defaultCwd
  * @property {boolean} proxyEnabled
+ * @property {{ name: string, copyOnWrite?: boolean }[]} mounts
  */
 
 const KEY_ITEM = "esq-page-key";

@@ -1,0 +1,239 @@
+#include "agent/cow/tasks.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/cow/shadows.h"
+#include "agent/cow/upper.h"
+#include "util/bytes.h"
+
+#define CHUNK (128 * KIB)
+
+struct request {
+	struct layers layers;
+	struct strlist paths;
+	uint64_t *stamps; /* one for each path */
+	struct buf out;
+};
+
+static void auto_request_release(struct request *request)
+{
+	layers_close(&request->layers);
+	strlist_release(&request->paths);
+	free(request->stamps);
+	buf_release(&request->out);
+}
+
+static int fail(const char *action, const char *path)
+{
+	fprintf(stderr, "the guest cannot %s %s: %s\n", action, path, strerror(errno));
+	return 1;
+}
+
+static bool begin(struct request *request, int argc, char **argv)
+{
+	AUTO(buf_release) struct buf input = { 0 };
+	struct record record;
+
+	read_to_end(STDIN_FILENO, &input);
+	request->stamps = xcalloc(input.len / RECORD_HEADER_SIZE + 1, sizeof(*request->stamps));
+	for (; record_parse(buf_str(&input), input.len, COW_RECORD_MAX, &record) == PARSE_OK;
+	     buf_consume(&input, RECORD_HEADER_SIZE + record.size)) {
+		char *path = record_string(&record, COW_TAG_PATH);
+
+		request->stamps[request->paths.count] = record_number(&record, COW_TAG_STAMP);
+		strlist_add_owned(&request->paths, path ? path : xstrdup(""));
+	}
+	return (argc > 1 && layers_open(&request->layers, argv[1])) ||
+	       !fail("open", "the mount's changes");
+}
+
+static void flush_if(struct buf *out, size_t at_least)
+{
+	while (out->len && out->len >= at_least) {
+		ssize_t written = write(STDOUT_FILENO, out->data, out->len);
+
+		if (written < 0)
+			_exit(1);
+		buf_consume(out, (size_t)written);
+	}
+}
+
+static uint64_t stamp_of(const struct stat *st)
+{
+	return is_whiteout(st) || S_ISDIR(st->st_mode) ? 0 : time_ns(st->st_ctim);
+}
+
+static void add_entry(struct buf *out, const char *path, const struct stat *st, bool opaque)
+{
+	size_t start = record_begin(out, COW_ENTRY);
+
+	record_add_string(out, COW_TAG_PATH, path);
+	if (st) {
+		record_add_number(out, COW_TAG_MODE, is_whiteout(st) ? 0 : st->st_mode);
+		record_add_number(out, COW_TAG_SIZE, (uint64_t)st->st_size);
+		record_add_number(out, COW_TAG_STAMP, stamp_of(st));
+	}
+	if (opaque)
+		record_add_number(out, COW_TAG_OPAQUE, 1);
+	record_end(out, start);
+	flush_if(out, CHUNK);
+}
+
+static bool list_tree(const struct layers *layers, const char *dir, struct buf *out)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	struct stat st;
+
+	if (!list_in(layers->upper, dir, &paths))
+		return errno == ENOENT || !fail("list", dir);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *path = paths.items[i];
+
+		if (!stat_in(layers->upper, path, &st)) {
+			if (errno != ENOENT)
+				return !fail("examine", path);
+		} else if (!S_ISDIR(st.st_mode)) {
+			add_entry(out, path, &st, false);
+		} else if (!upper_detach_renamed(layers, path)) {
+			return !fail("copy the renamed directory", path);
+		} else {
+			add_entry(out, path, &st, has_xattr(layers->upper, path, XATTR_OPAQUE));
+			if (!list_tree(layers, path, out))
+				return false;
+		}
+	}
+	return true;
+}
+
+int cow_list_task(int argc, char **argv)
+{
+	AUTO(request_release) struct request request = { LAYERS_INIT };
+
+	if (!begin(&request, argc, argv) || !list_tree(&request.layers, "", &request.out))
+		return 1;
+	layers_lock(&request.layers);
+
+	/* A full disk must not keep the user from the changes. */
+	shadows_update(&request.layers, &request.out);
+	layers_close(&request.layers);
+	flush_if(&request.out, 0);
+	return 0;
+}
+
+static void add_size(struct buf *out, uint64_t size)
+{
+	store_be64(buf_reserve(out, sizeof(size)), size);
+	buf_commit(out, sizeof(size));
+}
+
+/* A file that shrinks meanwhile is padded. Its new stamp keeps it among the changes. */
+static bool add_file(struct buf *out, int fd, uint64_t size)
+{
+	add_size(out, size);
+	while (size) {
+		size_t wanted = MIN(size, CHUNK);
+		char *room = buf_reserve(out, wanted);
+		ssize_t len = read(fd, room, wanted);
+
+		if (len < 0)
+			return false;
+		if (!len)
+			memset(room, 0, wanted);
+		buf_commit(out, len ? (size_t)len : wanted);
+		size -= len ? (size_t)len : wanted;
+		flush_if(out, CHUNK);
+	}
+	return true;
+}
+
+static bool add_content(struct buf *out, int upper, const char *path)
+{
+	AUTO(close) int fd = openat(upper, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	char target[PATH_MAX];
+	struct stat st;
+
+	if (fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode))
+		return add_file(out, fd, (uint64_t)st.st_size);
+
+	ssize_t len = readlinkat(upper, path, target, sizeof(target));
+
+	add_size(out, len < 0 ? COW_GONE : (uint64_t)len);
+	buf_add(out, target, len < 0 ? 0 : (size_t)len);
+	return true;
+}
+
+int cow_read_task(int argc, char **argv)
+{
+	AUTO(request_release) struct request request = { LAYERS_INIT };
+
+	if (!begin(&request, argc, argv))
+		return 1;
+	for (size_t i = 0; i < request.paths.count; i++)
+		if (!add_content(&request.out, request.layers.upper, request.paths.items[i]))
+			return fail("read", request.paths.items[i]);
+	flush_if(&request.out, 0);
+	return 0;
+}
+
+/* All are judged before any goes, since removing one hard link restamps the others. */
+static void sort_out(const struct request *request, struct strlist *files, struct strlist *same)
+{
+	const struct layers *layers = &request->layers;
+	struct stat st, host;
+
+	for (size_t i = 0; i < request->paths.count; i++) {
+		const char *path = request->paths.items[i];
+
+		if (!stat_in(layers->upper, path, &st))
+			continue;
+		if (!S_ISDIR(st.st_mode))
+			strlist_add(files, path);
+		if (stamp_of(&st) == request->stamps[i] &&
+		    is_whiteout(&st) != stat_in(layers->lower, path, &host))
+			strlist_add(same, path);
+	}
+}
+
+int cow_settle_task(int argc, char **argv)
+{
+	AUTO(request_release) struct request request = { LAYERS_INIT };
+	AUTO(upper_end) struct upper upper = { &request.layers };
+	AUTO(strlist_release) struct strlist files = { 0 };
+	AUTO(strlist_release) struct strlist same = { 0 };
+
+	if (argc < 3 || !begin(&request, argc, argv))
+		return 1;
+	sort_out(&request, &files, &same);
+	upper_begin(&upper);
+	layers_lock(&request.layers);
+	shadows_restart(&request.layers, &files, strtoull(argv[2], NULL, 10));
+	for (size_t i = same.count; i--;)
+		upper_reveal(&upper, same.items[i]);
+	layers_refresh(argv[1]);
+	shadows_update(&request.layers, NULL);
+	return 0;
+}
+
+int cow_discard_task(int argc, char **argv)
+{
+	AUTO(request_release) struct request request = { LAYERS_INIT };
+	AUTO(upper_end) struct upper upper = { &request.layers };
+	AUTO(strlist_release) struct strlist kept = { 0 };
+
+	if (!begin(&request, argc, argv))
+		return 1;
+	upper_begin(&upper);
+	layers_lock(&request.layers);
+	for (size_t i = 0; i < request.paths.count; i++)
+		upper_discard(&upper, request.paths.items[i], &kept);
+	layers_refresh(argv[1]);
+	shadows_update(&request.layers, NULL);
+	layers_close(&request.layers);
+	for (size_t i = 0; i < kept.count; i++)
+		add_entry(&request.out, kept.items[i], NULL, false);
+	flush_if(&request.out, 0);
+	return 0;
+}

@@ -1,0 +1,71 @@
+/* How the guest's view differs from the host's folder. This part needs no VM. */
+#ifndef ESQ_VM_REVIEW_CHANGES_H
+#define ESQ_VM_REVIEW_CHANGES_H
+
+#include "vm/review/folder.h"
+#include "vm/review/holds.h"
+#include "vm/review/inventory.h"
+
+struct change {
+	char *path;
+	uint32_t old_mode, new_mode; /* 0 where there is nothing */
+	uint64_t old_size, old_ctime;
+	const char *data; /* the new content or link target, once it is fetched; borrowed */
+	uint64_t size;
+	uint64_t stamp; /* the guest's */
+	enum hold hold;
+	bool conflict; /* the host has changed the file since the guest last saw it */
+	bool agreed; /* both sides have the same, from the start or by an apply */
+	bool vanished; /* the guest has removed it since it was listed */
+};
+
+/* Zero is empty. */
+struct changes {
+	struct change *items; /* in tree order */
+	size_t count, capacity;
+};
+
+/*
+ * Finds what may differ at or below the paths, which start at the top; none means all. Git's data
+ * counts as HOLD_RUNS_CODE where a path leads into its git directory.
+ */
+bool changes_find(struct changes *changes, struct folder *folder, const struct inventory *inventory,
+		  const struct strlist *paths, struct err *err);
+
+/* Fetch the data of these, hand it over as cow-read wrote it, and then compare. */
+bool change_needs_data(const struct change *change);
+bool changes_take_data(struct changes *changes, const char *data, size_t len, struct err *err);
+bool changes_compare(struct changes *changes, struct folder *folder, struct err *err);
+
+void changes_release(struct changes *changes);
+#define auto_changes_release changes_release
+
+static inline bool change_is_pending(const struct change *change)
+{
+	return !change->agreed && !change->vanished;
+}
+
+/* A regular file or a symlink. */
+static inline bool has_content(uint32_t mode)
+{
+	return S_ISREG(mode) || S_ISLNK(mode);
+}
+
+/* A, D, M or T, as git has them. */
+char change_letter(const struct change *change);
+
+struct apply_options {
+	bool force; /* write over conflicts */
+	bool held; /* write what may run code too */
+};
+
+bool change_is_held(const struct change *change, const struct apply_options *options);
+
+/*
+ * Writes the changes that are not held, and marks each as agreed. A conflict among them is
+ * ERR_CONFLICT, and nothing is written.
+ */
+bool changes_apply(struct changes *changes, struct folder *folder,
+		   const struct apply_options *options, struct err *err);
+
+#endif

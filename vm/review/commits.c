@@ -1,0 +1,111 @@
+/* The guest's commits reach the host as a bundle, which is data only, and never as files of .git.
+ */
+#include "util/child.h"
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/review/session.h"
+
+#define BUNDLE_HEADER_MAX (4 * MIB)
+
+/* $1 has the guest's view and the host's folder. */
+static const char bundle_script[] =
+	"set -e; git() { command git -c 'safe.directory=*' \"$@\"; }\n"
+	"known=$(git --git-dir=\"$1/" COW_LOWER "/.git\" for-each-ref --format='^%(objectname)'"
+	" 2>/dev/null) || :\n"
+	"export GIT_DIR=\"$1/" COW_VIEW "/.git\"\n"
+	"new=$(echo \"$known\" | git rev-list -1 --ignore-missing --branches HEAD --stdin)\n"
+	"[ -z \"$new\" ] ||\n"
+	"echo \"$known\" | git bundle create - --ignore-missing --branches HEAD --stdin\n";
+
+bool review_write_bundle(const struct review *review, int fd, struct err *err)
+{
+	AUTO(free) char *dir = path_join(COW_RUN_DIR, review->folder.key);
+	const char *const argv[] = { "/bin/sh", "-c", bundle_script, "sh", dir, NULL };
+
+	return review_run_into(review, (struct process_spec){ .argv = argv, .cwd = "/" }, NULL, fd,
+			       err) ||
+	       err_wrap(err, "cannot bundle the guest's commits");
+}
+
+/* Older versions of git check no object that they fetch from a bundle, so that is done first. */
+static bool check_objects(const char *repository, int bundle, struct err *err)
+{
+	AUTO(free) char *header = xmalloc(BUNDLE_HEADER_MAX);
+	ssize_t len = pread(bundle, header, BUNDLE_HEADER_MAX, 0);
+	const char *end = len > 0 ? memmem(header, (size_t)len, "\n\n", 2) : NULL;
+	const int fds[] = { bundle, -1, -1 };
+	const struct child_spec spec = {
+		.argv = STRINGS("git", "-C", repository, "index-pack", "--strict", "--fix-thin",
+				"--stdin"),
+		.fds = fds,
+		.fd_count = ARRAY_SIZE(fds),
+	};
+
+	if (end)
+		lseek(bundle, end + 2 - header, SEEK_SET);
+
+	pid_t pid = end ? child_start(&spec, err) : 0;
+
+	if (pid < 0)
+		return false;
+	if (end && child_wait(pid) == 0)
+		return true;
+	err_set(err, ERR_FAILED, "git refuses the guest's commits as malformed or unsafe");
+	return err_hint(err, "`git fsck --strict` in the guest says why");
+}
+
+static bool fetch(const char *repository, const char *bundle, const char *refs, cJSON *fetched,
+		  struct err *err)
+{
+	AUTO(free) char *branches = xasprintf("+refs/heads/*:%s/*", refs);
+	AUTO(free) char *head = xasprintf("+HEAD*:%s/HEAD*", refs);
+	AUTO(buf_release) struct buf names = { 0 };
+	char *rest = NULL;
+
+	if (!child_run(STRINGS("git", "-C", repository, "fetch", "--quiet", "--no-tags",
+			       "--no-prune", "--no-recurse-submodules", bundle, branches, head),
+		       NULL, NULL, err) ||
+	    !child_run(STRINGS("git", "-C", repository, "for-each-ref",
+			       "--format=%(refname:lstrip=2)", refs),
+		       NULL, &names, err))
+		return false;
+	for (char *name = names.len ? strtok_r(names.data, "\n", &rest) : NULL; name;
+	     name = strtok_r(NULL, "\n", &rest))
+		json_add_string(fetched, NULL, name);
+	return true;
+}
+
+static bool require_repository(struct review *review, struct err *err)
+{
+	struct host_stat st;
+
+	if (!folder_stat(&review->folder, ".git", &st, err))
+		return false;
+	if (st.mode)
+		return true;
+	err_set(err, ERR_CONFLICT, "%s is not the top of a git repository",
+		review->folder.host_path);
+	return err_hint(err, "run `git init` there first");
+}
+
+cJSON *review_fetch_commits(struct sandbox *sandbox, const struct review_scope *scope,
+			    const char *remote, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+	AUTO(free) char *refs = xasprintf("refs/remotes/esq/%s", remote);
+	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
+
+	if (!review_open(&review, sandbox, scope, err) || !require_repository(&review, err) ||
+	    !draft_create(&bundle, sandbox, err) || !review_write_bundle(&review, bundle.fd, err))
+		return NULL;
+
+	AUTO(cJSON_Delete) cJSON *result = review_result(&review);
+	cJSON *fetched = json_add_array(result, "branches");
+	const char *repository = review.folder.host_path;
+
+	if (lseek(bundle.fd, 0, SEEK_END) > 0 &&
+	    (!check_objects(repository, bundle.fd, err) ||
+	     !fetch(repository, bundle.path, refs, fetched, err)))
+		return NULL;
+	return take_ptr(&result);
+}

@@ -1,0 +1,142 @@
+/* Unapplied work outlasts its sandbox, as a patch and a bundle in the state folder. */
+#include <sodium.h>
+#include <stdio.h>
+
+#include "image/sha256.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/review/session.h"
+
+#define KEPT_DIR "unapplied"
+
+bool draft_create(struct draft *draft, struct sandbox *sandbox, struct err *err)
+{
+	AUTO(free) char *dir = path_join(sandbox_info(sandbox)->store->state, KEPT_DIR);
+
+	draft->path = xasprintf("%s/.draft-%08x", dir, randombytes_random());
+	return make_dirs(dir, err) && (draft->fd = create_file(draft->path, err)) >= 0;
+}
+
+void draft_release(struct draft *draft)
+{
+	if (draft->fd >= 0)
+		unlink(draft->path);
+	close_fd(&draft->fd);
+	free(take_ptr(&draft->path));
+}
+
+/* Unless it is empty, gives the draft its name and adds that to the result under the suffix. */
+static bool publish(const struct draft *draft, const char *mount, const char *suffix, cJSON *result,
+		    struct err *err)
+{
+	AUTO(free) char *dir = path_parent(draft->path);
+	struct sha256 digest;
+
+	if (lseek(draft->fd, 0, SEEK_END) == 0)
+		return true;
+	if (!sha256_file(draft->path, &digest, err) || !sync_path(draft->path, err))
+		return false;
+
+	AUTO(free) char *path = xasprintf("%s/%s-%.12s.%s", dir, mount, digest.hex, suffix);
+
+	if (rename(draft->path, path) < 0)
+		return err_sys(err, errno, "cannot create %s", path);
+	json_add_string(result, suffix, path);
+	return sync_path(dir, err);
+}
+
+static bool keep_patch(struct review *review, cJSON *result, struct err *err)
+{
+	AUTO(draft_release) struct draft patch = DRAFT_INIT;
+
+	if (!draft_create(&patch, review->sandbox, err))
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *diff =
+		review_describe(review, &(struct patch_output){ PATCH_EXACT, patch.fd }, err);
+	cJSON *left_out = json_add_array(result, "leftOut");
+	const cJSON *change;
+
+	cJSON_ArrayForEach(change, json_get(diff, "changes"))
+		if (json_get(change, "notInPatch"))
+			json_add_string(left_out, NULL, json_string(json_get(change, "path")));
+	return diff && publish(&patch, review->folder.name, "patch", result, err);
+}
+
+static bool keep_commits(const struct review *review, cJSON *result, struct err *err)
+{
+	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
+
+	return !review_has_git_objects(review) ||
+	       (draft_create(&bundle, review->sandbox, err) &&
+		review_write_bundle(review, bundle.fd, err) &&
+		publish(&bundle, review->folder.name, "bundle", result, err));
+}
+
+static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+	struct err failure = { 0 };
+
+	if (!review_open(&review, sandbox, &(struct review_scope){ name }, err) ||
+	    !review_gather(&review, err))
+		return false;
+	if (!review.changes.count)
+		return true;
+
+	cJSON *result = json_add(array, NULL, review_result(&review));
+
+	if (!keep_commits(&review, result, &failure))
+		json_add_string(result, "warning", failure.message);
+	return keep_patch(&review, result, err);
+}
+
+cJSON *review_keep(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+	AUTO(cJSON_Delete) cJSON *kept = cJSON_CreateObject();
+	cJSON *array = json_add_array(kept, "kept");
+
+	review_mounts(sandbox, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		if (keep_mount(sandbox, names.items[i], array, err))
+			continue;
+		err_wrap(err, "cannot keep the unapplied changes in '%s'", names.items[i]);
+		return NULL;
+	}
+	return take_ptr(&kept);
+}
+
+void review_report_kept(const cJSON *kept)
+{
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, json_get(kept, "kept")) {
+		const char *folder = json_string(json_get(mount, "hostPath"));
+		const char *patch = json_string(json_get(mount, "patch"));
+		const char *bundle = json_string(json_get(mount, "bundle"));
+		const char *warning = json_string(json_get(mount, "warning"));
+		const cJSON *left_out = json_get(mount, "leftOut");
+
+		if (patch)
+			report_note("unapplied changes to %s are kept for `git apply` in %s",
+				    folder, patch);
+		if (bundle)
+			report_note("the guest's commits are kept for `git fetch` in %s", bundle);
+		if (warning)
+			report_warning("%s", warning);
+		if (cJSON_GetArraySize(left_out))
+			report_warning("not kept, since no patch can hold it: %s%s",
+				       json_string(left_out->child),
+				       left_out->child->next ? ", and more" : "");
+	}
+}
+
+bool review_keep_at_end(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *kept = review_keep(sandbox, err);
+
+	review_report_kept(kept);
+	return kept;
+}

@@ -1,0 +1,254 @@
+#include "vm/review/patch.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <sodium.h>
+#include <zlib.h>
+
+#include "util/lazy.h"
+#include "util/text.h"
+
+#define TEXT_MAX (16 * MIB)
+#define BINARY_MAX (512 * MIB)
+#define BINARY_LINE_BYTES 52
+#define SHA1_BYTES 20
+
+/* One side of a change. The mode is git's, and 0 if there is no file. */
+struct version {
+	uint32_t mode;
+	struct bytes content;
+};
+
+static bool needs_escape(unsigned char byte)
+{
+	return byte < ' ' || byte > '~' || byte == '"' || byte == '\\';
+}
+
+void patch_add_path(struct buf *out, const char *prefix, const char *path)
+{
+	bool quoted = false;
+
+	for (const char *at = path; *at; at++)
+		quoted |= needs_escape((unsigned char)*at);
+	buf_printf(out, "%s%s", quoted ? "\"" : "", prefix);
+	for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+		if (*at == '"' || *at == '\\')
+			buf_printf(out, "\\%c", *at);
+		else if (needs_escape(*at))
+			buf_printf(out, "\\%03o", *at);
+		else
+			buf_add_byte(out, *at);
+	}
+	buf_add_str(out, quoted ? "\"" : "");
+}
+
+static uint32_t git_mode(uint32_t mode)
+{
+	if (S_ISREG(mode))
+		return mode & S_IXUSR ? 0100755 : 0100644;
+	return S_ISLNK(mode) ? 0120000 : 0;
+}
+
+/* A carriage return counts unless it ends a line, since it lets text cover other text. */
+static bool has_controls(struct bytes text)
+{
+	const unsigned char *bytes = (const unsigned char *)text.data;
+
+	for (size_t i = 0; i < text.len; i++) {
+		unsigned char byte = bytes[i], next = i + 1 < text.len ? bytes[i + 1] : 0;
+
+		if (byte == '\r' ? next != '\n'
+				 : (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\f') ||
+					   byte == 0x7f)
+			return true;
+		if (byte == 0xc2 && next >= 0x80 && next <= 0x9f)
+			return true;
+	}
+	return false;
+}
+
+static bool is_binary(struct bytes content, enum patch_style style)
+{
+	if (content.len > TEXT_MAX)
+		return true;
+	return style == PATCH_EXACT ? has_controls(content)
+				    : content.len && memchr(content.data, '\0', content.len);
+}
+
+static void add_side_name(struct buf *out, const char *prefix, const char *path,
+			  const struct version *version)
+{
+	if (version->mode)
+		patch_add_path(out, prefix, path);
+	else
+		buf_add_str(out, "/dev/null");
+}
+
+static void add_header(struct buf *out, const char *path, const struct version *old,
+		       const struct version *new)
+{
+	buf_add_str(out, "diff --git ");
+	patch_add_path(out, "a/", path);
+	buf_add_byte(out, ' ');
+	patch_add_path(out, "b/", path);
+	if (!old->mode)
+		buf_printf(out, "\nnew file mode %o\n", new->mode);
+	else if (!new->mode)
+		buf_printf(out, "\ndeleted file mode %o\n", old->mode);
+	else if (old->mode != new->mode)
+		buf_printf(out, "\nold mode %o\nnew mode %o\n", old->mode, new->mode);
+	else
+		buf_add_byte(out, '\n');
+}
+
+static void add_text(struct buf *out, const char *path, const struct version *old,
+		     const struct version *new, enum patch_style style, struct patch_counts *counts)
+{
+	AUTO(buf_release) struct buf hunks = { 0 };
+	struct line_counts lines = lines_diff(&hunks, old->content, new->content);
+
+	/* A tab shows where a name with spaces ends. */
+	const char *end = strchr(path, ' ') ? "\t\n" : "\n";
+
+	buf_add_str(out, "--- ");
+	add_side_name(out, "a/", path, old);
+	buf_printf(out, "%s+++ ", old->mode ? end : "\n");
+	add_side_name(out, "b/", path, new);
+	buf_add_str(out, new->mode ? end : "\n");
+	(style == PATCH_EXACT ? buf_add : text_add_printable)(out, hunks.data, hunks.len);
+	counts->lines.added += lines.added;
+	counts->lines.removed += lines.removed;
+}
+
+static bool add_blob_id(struct buf *out, const struct version *version)
+{
+	AUTO(free) char *header = xasprintf("blob %zu", version->content.len);
+	unsigned char id[SHA1_BYTES] = { 0 };
+	char hex[2 * SHA1_BYTES + 1];
+	EVP_MD_CTX *hash = EVP_MD_CTX_new();
+	bool done = !version->mode ||
+		    (hash && EVP_DigestInit_ex(hash, EVP_sha1(), NULL) &&
+		     EVP_DigestUpdate(hash, header, strlen(header) + 1) &&
+		     EVP_DigestUpdate(hash, version->content.data, version->content.len) &&
+		     EVP_DigestFinal_ex(hash, id, NULL));
+
+	EVP_MD_CTX_free(hash);
+	buf_add_str(out, sodium_bin2hex(hex, sizeof(hex), id, sizeof(id)));
+	return done;
+}
+
+/* A letter for the length, and then five digits for each four bytes. */
+static void add_base85_line(struct buf *out, const unsigned char *bytes, size_t len)
+{
+	static const char digits[] =
+		"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+		"!#$%&()*+-;<=>?@^_`{|}~";
+
+	buf_add_byte(out, (unsigned char)digits[9 + len]);
+	for (size_t at = 0; at < len; at += 4) {
+		uint32_t value = 0;
+		char group[5];
+
+		for (size_t i = at; i < at + 4; i++)
+			value = value << 8 | (i < len ? bytes[i] : 0);
+		for (size_t i = sizeof(group); i--; value /= 85)
+			group[i] = digits[value % 85];
+		buf_add(out, group, sizeof(group));
+	}
+	buf_add_byte(out, '\n');
+}
+
+static bool add_literal(struct buf *out, struct bytes content)
+{
+	uLongf len = compressBound(content.len);
+	AUTO(free) unsigned char *packed = xmalloc(len);
+
+	if (compress2(packed, &len, (const Bytef *)content.data, content.len, Z_BEST_SPEED) != Z_OK)
+		return false;
+	buf_printf(out, "GIT binary patch\nliteral %zu\n", content.len);
+	for (size_t at = 0; at < len; at += BINARY_LINE_BYTES)
+		add_base85_line(out, packed + at, MIN(BINARY_LINE_BYTES, len - at));
+	buf_add_byte(out, '\n');
+	return true;
+}
+
+static bool add_binary(struct buf *out, const struct version *old, const struct version *new,
+		       struct err *err)
+{
+	if (!lazy_load(LAZY_CRYPTO, err) || !lazy_load(LAZY_Z, err))
+		return false;
+	buf_add_str(out, "index ");
+
+	bool hashed = add_blob_id(out, old);
+
+	buf_add_str(out, "..");
+	hashed &= add_blob_id(out, new);
+	buf_add_byte(out, '\n');
+	return (hashed && add_literal(out, new->content)) ||
+	       err_set(err, ERR_FAILED, "cannot encode a binary file for the patch");
+}
+
+static void name_binary(struct buf *out, const char *path, const struct version *old,
+			const struct version *new)
+{
+	buf_add_str(out, "Binary files ");
+	add_side_name(out, "a/", path, old);
+	buf_add_str(out, " and ");
+	add_side_name(out, "b/", path, new);
+	buf_add_str(out, " differ\n");
+}
+
+static bool add_part(struct buf *out, const char *path, const struct version *old,
+		     const struct version *new, enum patch_style style, struct patch_counts *counts,
+		     struct err *err)
+{
+	size_t len = old->content.len;
+	bool same = len == new->content.len &&
+		    (!len ||
+		     (old->content.data && memcmp(old->content.data, new->content.data, len) == 0));
+
+	if (same && old->mode == new->mode)
+		return true;
+	add_header(out, path, old, new);
+	if (same)
+		return true;
+	if (!is_binary(old->content, style) && !is_binary(new->content, style)) {
+		add_text(out, path, old, new, style, counts);
+		return true;
+	}
+	counts->binary = true;
+	if (style == PATCH_EXACT)
+		return add_binary(out, old, new, err);
+	name_binary(out, path, old, new);
+	return true;
+}
+
+bool patch_add(struct buf *out, struct folder *folder, const struct change *change,
+	       enum patch_style style, struct patch_counts *counts, struct err *err)
+{
+	const struct version none = { 0, { "" } };
+	struct version old = { git_mode(change->old_mode), { "" } };
+	struct version new = { git_mode(change->new_mode), { "" } };
+	AUTO(buf_release) struct buf content = { 0 };
+
+	if (new.mode)
+		new.content = (struct bytes){ change->data, change->size };
+	if (style == PATCH_EXACT &&
+	    MAX(old.mode ? change->old_size : 0, change->size) > BINARY_MAX) {
+		errno = EFBIG;
+		folder_fail(folder, "make a patch of", change->path, err);
+		return err_hint(err, "a patch takes files of up to %s; apply or discard this one",
+				format_size(BINARY_MAX).text);
+	}
+	if (old.mode && style == PATCH_READABLE && change->old_size > TEXT_MAX) {
+		old.content = (struct bytes){ NULL, change->old_size };
+	} else if (old.mode) {
+		if (!folder_read(folder, change->path, change->old_mode, &content, err))
+			return false;
+		old.content = (struct bytes){ buf_str(&content), content.len };
+	}
+	if (old.mode && new.mode && (old.mode ^ new.mode) & S_IFMT)
+		return add_part(out, change->path, &old, &none, style, counts, err) &&
+		       add_part(out, change->path, &none, &new, style, counts, err);
+	return add_part(out, change->path, &old, &new, style, counts, err);
+}

@@ -1,0 +1,212 @@
+/* Diff, apply and discard. */
+#include <inttypes.h>
+
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/review/session.h"
+
+#define IN_USE_NAMED_MAX 1000
+
+/* A directory's coming or going is news only if nothing in it tells the same. */
+static bool is_worth_listing(const struct changes *changes, size_t index)
+{
+	const struct change *change = &changes->items[index];
+
+	if (!change_is_pending(change) || change->hold == HOLD_GIT_DATA)
+		return false;
+	return has_content(change->old_mode) || has_content(change->new_mode) ||
+	       index + 1 == changes->count || !tree_holds(change->path, change[1].path);
+}
+
+static const char *type_name(const struct change *change)
+{
+	uint32_t mode = change->new_mode ? change->new_mode : change->old_mode;
+
+	if (has_content(mode))
+		return S_ISLNK(mode) ? "symlink" : "file";
+	return S_ISDIR(mode) ? "directory" : "special";
+}
+
+static cJSON *add_change(cJSON *array, const struct change *change)
+{
+	cJSON *object = json_add_object(array, NULL);
+
+	json_add_string(object, "path", change->path);
+	json_add_string(object, "status", (char[]){ change_letter(change), '\0' });
+	json_add_string(object, "type", type_name(change));
+	if (change->hold)
+		json_add_string(object, "held", hold_name(change->hold));
+	return object;
+}
+
+bool review_has_git_objects(const struct review *review)
+{
+	for (size_t i = 0; i < review->changes.count; i++)
+		if (S_ISREG(review->changes.items[i].new_mode) &&
+		    !review->changes.items[i].old_mode &&
+		    tree_holds(".git/objects", review->changes.items[i].path))
+			return true;
+	return false;
+}
+
+/* git apply refuses a patch with a path in .git, but people must be able to read those. */
+static bool goes_in_patch(const struct change *change, enum patch_style style)
+{
+	return change->hold <= HOLD_RUNS_CODE &&
+	       (style == PATCH_READABLE || !is_in_git_dir(change->path));
+}
+
+static bool describe_change(struct review *review, const struct change *change, cJSON *array,
+			    enum patch_style style, struct buf *patch, struct err *err)
+{
+	cJSON *object = add_change(array, change);
+	struct patch_counts counts = { 0 };
+	size_t start = patch->len;
+
+	if (goes_in_patch(change, style) &&
+	    !patch_add(patch, &review->folder, change, style, &counts, err))
+		return false;
+	json_add_int(object, "added", (int64_t)counts.lines.added);
+	json_add_int(object, "removed", (int64_t)counts.lines.removed);
+	if (counts.binary)
+		json_add_bool(object, "binary", true);
+	if (change->conflict)
+		json_add_bool(object, "conflict", true);
+	if (patch->len == start)
+		json_add_bool(object, "notInPatch", true);
+	return true;
+}
+
+cJSON *review_describe(struct review *review, const struct patch_output *output, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *result = review_result(review);
+	AUTO(buf_release) struct buf patch = { 0 };
+	cJSON *array = json_add_array(result, "changes");
+	bool truncated = false;
+
+	for (size_t i = 0; i < review->changes.count; i++) {
+		if (!is_worth_listing(&review->changes, i))
+			continue;
+		if (!describe_change(review, &review->changes.items[i], array, output->style,
+				     &patch, err))
+			return NULL;
+		if (output->fd >= 0 && !write_all(output->fd, patch.data, patch.len)) {
+			err_sys(err, errno, "cannot write the patch");
+			return NULL;
+		}
+		truncated |= output->fd < 0 && patch.len > output->max_bytes;
+		buf_truncate(&patch, output->fd < 0 ? MIN(patch.len, output->max_bytes) : 0);
+	}
+	json_add_bool(result, "gitObjects", review_has_git_objects(review));
+	if (output->fd < 0 && output->max_bytes) {
+		json_add_bytes(result, "patch", buf_str(&patch), patch.len);
+		json_add_bool(result, "truncated", truncated);
+	}
+	return take_ptr(&result);
+}
+
+cJSON *review_diff(struct sandbox *sandbox, const struct review_scope *scope,
+		   const struct patch_output *output, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+
+	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err))
+		return NULL;
+	return review_describe(&review, output, err);
+}
+
+/* The guest forgets its copies of what the host has too, so that later edits there show. */
+static bool settle(const struct review *review, struct err *err)
+{
+	AUTO(free) char *now = xasprintf("%" PRId64, clock_ns(CLOCK_REALTIME));
+	AUTO(buf_release) struct buf agreed = { 0 };
+
+	for (size_t i = 0; i < review->changes.count; i++)
+		if (review->changes.items[i].agreed)
+			listed_encode(&agreed, review->changes.items[i].path,
+				      review->changes.items[i].stamp);
+	return !agreed.len || review_task(review, "cow-settle", now, &agreed, NULL, err);
+}
+
+static cJSON *describe_apply(const struct review *review, const bool *listed, bool applied,
+			     const struct apply_options *options)
+{
+	cJSON *result = review_result(review);
+	cJSON *written = json_add_array(result, "written");
+	cJSON *held = json_add_array(result, "held");
+	cJSON *conflicts = json_add_array(result, "conflicts");
+
+	json_add_bool(result, "applied", applied);
+	json_add_bool(result, "gitObjects", review_has_git_objects(review));
+	for (size_t i = 0; i < review->changes.count; i++) {
+		const struct change *change = &review->changes.items[i];
+
+		if (!listed[i] || change->vanished)
+			continue;
+		if (change->agreed || change_is_held(change, options))
+			add_change(change->agreed ? written : held, change);
+		if (change->conflict && !change_is_held(change, options))
+			add_change(conflicts, change);
+	}
+	return result;
+}
+
+cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
+		    const struct apply_options *options, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+
+	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err))
+		return NULL;
+
+	AUTO(free) bool *listed = xcalloc(review.changes.count + 1, sizeof(*listed));
+
+	for (size_t i = 0; i < review.changes.count; i++)
+		listed[i] = is_worth_listing(&review.changes, i);
+
+	bool applied = changes_apply(&review.changes, &review.folder, options, err);
+
+	if (!applied && err->kind != ERR_CONFLICT) {
+		settle(&review, &(struct err){ 0 });
+		if (!*err->hint)
+			err_hint(err, "mend that, and run `esq apply` again for the rest");
+		return NULL;
+	}
+	if (applied && !settle(&review, err)) {
+		err_wrap(err, "the changes are applied, but the guest was not told");
+		return NULL;
+	}
+	return describe_apply(&review, listed, applied, options);
+}
+
+cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+	AUTO(buf_release) struct buf paths = { 0 };
+	AUTO(buf_release) struct buf kept = { 0 };
+	struct record record;
+
+	if (!review_open(&review, sandbox, scope, err))
+		return NULL;
+	if (!review.paths.count)
+		strlist_add(&review.paths, "");
+	for (size_t i = 0; i < review.paths.count; i++)
+		listed_encode(&paths, review.paths.items[i], 0);
+	if (!review_task(&review, "cow-discard", NULL, &paths, &kept, err))
+		return NULL;
+
+	cJSON *result = review_result(&review);
+	cJSON *in_use = json_add_array(result, "inUse");
+
+	for (size_t count = 0;
+	     count < IN_USE_NAMED_MAX &&
+	     record_parse(buf_str(&kept), kept.len, COW_RECORD_MAX, &record) == PARSE_OK;
+	     count++) {
+		AUTO(free) char *path = record_string(&record, COW_TAG_PATH);
+
+		json_add_string(in_use, NULL, path ? path : "");
+		buf_consume(&kept, RECORD_HEADER_SIZE + record.size);
+	}
+	return result;
+}

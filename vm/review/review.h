@@ -1,0 +1,49 @@
+/*
+ * The changes in a running sandbox's copy-on-write mounts. Any thread may call. Results are the
+ * JSON of docs/review.md, for the caller to free.
+ */
+#ifndef ESQ_VM_REVIEW_REVIEW_H
+#define ESQ_VM_REVIEW_REVIEW_H
+
+#include "vm/review/patch.h"
+#include "vm/sandbox.h"
+
+/* Every field may be NULL. */
+struct review_scope {
+	const char *mount; /* else the only one, else the one that holds cwd */
+	const char
+		*cwd; /* on the host. Paths start there if it is in the folder, else at the top */
+	const char *const *paths;
+};
+
+struct patch_output {
+	enum patch_style style;
+	int fd; /* -1 puts it in the result instead */
+	size_t max_bytes; /* in the result */
+};
+
+bool review_has_mounts(struct sandbox *sandbox);
+
+cJSON *review_diff(struct sandbox *sandbox, const struct review_scope *scope,
+		   const struct patch_output *output, struct err *err);
+
+/* After a conflict the result has "applied": false. */
+cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
+		    const struct apply_options *options, struct err *err);
+
+cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, struct err *err);
+
+/* Fetches the guest's new commits into the host's repository, as refs/remotes/esq/REMOTE/. */
+cJSON *review_fetch_commits(struct sandbox *sandbox, const struct review_scope *scope,
+			    const char *remote, struct err *err);
+
+/* Writes what is unapplied in each mount to the state folder. The same work gets the same name. */
+cJSON *review_keep(struct sandbox *sandbox, struct err *err);
+
+/* Tells the user what review_keep has returned. */
+void review_report_kept(const cJSON *kept);
+
+/* Both, for a sandbox whose disk is about to go. */
+bool review_keep_at_end(struct sandbox *sandbox, struct err *err);
+
+#endif

@@ -1,0 +1,271 @@
+#include "vm/review/session.h"
+
+#include <sys/mman.h>
+
+#include "util/files.h"
+#include "util/os.h"
+#include "util/text.h"
+#include "vm/mounts/mounts.h"
+
+#define GUEST_TIMEOUT_MS 1800000
+
+static cJSON *cow_mounts(struct sandbox *sandbox)
+{
+	cJSON *mounts = cJSON_CreateArray();
+
+	mounts_describe(sandbox_mounts(sandbox), mounts);
+	for (int i = cJSON_GetArraySize(mounts); i--;)
+		if (!json_get(cJSON_GetArrayItem(mounts, i), "copyOnWrite"))
+			cJSON_DeleteItemFromArray(mounts, i);
+	return mounts;
+}
+
+bool review_has_mounts(struct sandbox *sandbox)
+{
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+
+	return mounts->child;
+}
+
+void review_mounts(struct sandbox *sandbox, struct strlist *names)
+{
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, mounts)
+		strlist_add(names, json_string(json_get(mount, "name")));
+}
+
+static char *choose_mount(struct sandbox *sandbox, const struct review_scope *scope,
+			  struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+	AUTO(strlist_release) struct strlist names = { 0 };
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, mounts) {
+		const char *name = json_string(json_get(mount, "name"));
+		const char *host_path = json_string(json_get(mount, "hostPath"));
+
+		if (scope->mount ? streq(scope->mount, name)
+				 : cJSON_GetArraySize(mounts) == 1 ||
+					   (scope->cwd && path_is_within(scope->cwd, host_path)))
+			return xstrdup(name);
+		strlist_add(&names, name);
+	}
+
+	AUTO(free) char *known = strlist_join(&names, ", ");
+
+	if (!names.count) {
+		err_set(err, ERR_NOT_FOUND, "the sandbox has no copy-on-write mount");
+		err_hint(err, "start one with --mount-cow PATH");
+		return NULL;
+	}
+	err_set(err, ERR_INVALID,
+		scope->mount ? "the sandbox has no copy-on-write mount of that name"
+			     : "the sandbox has several copy-on-write mounts");
+	err_hint(err, "name the mount: %s", known);
+	return NULL;
+}
+
+static bool add_path(struct review *review, const char *cwd, const char *path, struct err *err)
+{
+	const char *top = review->folder.host_path;
+	AUTO(free) char *joined =
+		*path == '/' ? xstrdup(path)
+			     : path_join(cwd && path_is_within(cwd, top) ? cwd : top, path);
+	AUTO(free) char *tidy = path_collapse(joined);
+	const char *rest = tidy + strlen(top);
+
+	if (!*path || !path_is_within(tidy, top)) {
+		err_set(err, ERR_INVALID, "'%s' is not in %s", path, top);
+		return err_hint(err, "give paths as they are on the host");
+	}
+	strlist_add(&review->paths, rest + (*rest == '/'));
+	return true;
+}
+
+bool review_open(struct review *review, struct sandbox *sandbox, const struct review_scope *scope,
+		 struct err *err)
+{
+	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
+	struct folder *folder = &review->folder;
+
+	review->sandbox = sandbox;
+	if (!(folder->name = choose_mount(sandbox, scope, err)))
+		return false;
+	folder->root =
+		mounts_lend(sandbox_mounts(sandbox), folder->name, &spec, &folder->globs, err);
+	if (folder->root < 0)
+		return false;
+	folder->key = mount_spec_cow_key(&spec);
+	folder->host_path = take_ptr(&spec.host_path);
+	for (const char *const *path = scope->paths; path && *path; path++)
+		if (!add_path(review, scope->cwd, *path, err))
+			return false;
+	return true;
+}
+
+void review_close(struct review *review)
+{
+	if (review->contents)
+		munmap(review->contents, review->contents_len);
+	changes_release(&review->changes);
+	strlist_release(&review->paths);
+	folder_release(&review->folder);
+}
+
+cJSON *review_result(const struct review *review)
+{
+	cJSON *result = cJSON_CreateObject();
+
+	json_add_string(result, "mount", review->folder.name);
+	json_add_string(result, "hostPath", review->folder.host_path);
+	return result;
+}
+
+/* What comes from the guest, on its way to a buffer or a file. */
+struct intake {
+	struct buf *out, errors;
+	int fd;
+};
+
+static bool take_event(struct intake *intake, const struct process_event *event, struct err *err)
+{
+	if (event->type == PROCESS_FAILED) {
+		*err = *event->error;
+		return false;
+	}
+	if (event->type == PROCESS_STDERR && intake->errors.len < sizeof(err->detail))
+		buf_add(&intake->errors, event->data, event->len);
+	if (event->type == PROCESS_STDOUT && intake->out)
+		buf_add(intake->out, event->data, event->len);
+	return event->type != PROCESS_STDOUT || intake->fd < 0 ||
+	       write_all(intake->fd, event->data, event->len) ||
+	       err_sys(err, errno, "cannot store the guest's changes");
+}
+
+static bool too_much(struct err *err)
+{
+	err_set(err, ERR_FAILED, "the guest has changed more than esq can take at once");
+	return err_hint(err, "name some paths after --, or drop some with esq discard -- PATH");
+}
+
+static bool judge_exit(const struct process_result *result, const struct buf *errors,
+		       struct err *err)
+{
+	if (result->output_limit_exceeded)
+		return too_much(err);
+	if (result->timed_out)
+		return err_set(err, ERR_TIMEOUT, "the guest did not hand over its changes in time");
+	if (result->exit_code == 0)
+		return true;
+	err_set(err, ERR_FAILED, "the guest failed to handle its changes");
+	return err_detail(err, buf_str(errors), errors->len);
+}
+
+static bool run(struct sandbox *sandbox, struct process_spec spec, const struct buf *input,
+		struct intake *intake, struct err *err)
+{
+	size_t written = 0, len = input ? input->len : 0;
+	unsigned wants = WANT_OUTPUT | (len ? WANT_STDIN_ROOM : 0);
+	struct process_event event;
+
+	spec.timeout_ms = GUEST_TIMEOUT_MS;
+	spec.pipe_stdin = len > 0;
+
+	AUTO(process_free) struct process *process = sandbox_spawn(sandbox, &spec, err);
+
+	while (process) {
+		if (written < len && (written += process_write(process, input->data + written,
+							       len - written)) == len) {
+			process_end_stdin(process);
+			wants = WANT_OUTPUT;
+		}
+		while (process_next(process, wants, &event)) {
+			if (event.type == PROCESS_EXITED)
+				return judge_exit(&event.result, &intake->errors, err);
+			if (!take_event(intake, &event, err))
+				return false;
+		}
+		process_wait(process, wants, NULL, err);
+	}
+	return false;
+}
+
+bool review_run_into(const struct review *review, struct process_spec spec, const struct buf *input,
+		     int fd, struct err *err)
+{
+	struct intake intake = { .fd = fd };
+
+	spec.max_output = REVIEW_MAX_BYTES;
+
+	bool done = run(review->sandbox, spec, input, &intake, err);
+
+	buf_release(&intake.errors);
+	return done;
+}
+
+bool review_task(const struct review *review, const char *task, const char *extra,
+		 const struct buf *input, struct buf *output, struct err *err)
+{
+	const char *const argv[] = { task, review->folder.key, extra, NULL };
+	struct process_spec spec = task_spec(argv, false);
+	struct intake intake = { .out = output, .fd = -1 };
+
+	spec.max_output = INVENTORY_MAX_BYTES;
+
+	bool done = run(review->sandbox, spec, input, &intake, err);
+
+	buf_release(&intake.errors);
+	return done;
+}
+
+static bool fetch_contents(struct review *review, const struct buf *request, struct err *err)
+{
+	const char *const argv[] = { "cow-read", review->folder.key, NULL };
+	const char *cache = sandbox_info(review->sandbox)->store->cache;
+	AUTO(close) int fd = make_dirs(cache, err) ? os_unnamed_file(cache) : -1;
+
+	if (fd < 0)
+		return err_sys(err, errno, "cannot create a file in %s", cache);
+	if (!review_run_into(review, task_spec(argv, true), request, fd, err))
+		return false;
+	review->contents_len = (size_t)lseek(fd, 0, SEEK_END);
+
+	void *mapped = mmap(NULL, review->contents_len, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	review->contents = mapped == MAP_FAILED ? NULL : mapped;
+	return review->contents || err_sys(err, errno, "cannot read the guest's changes");
+}
+
+static bool fetch(struct review *review, struct err *err)
+{
+	AUTO(buf_release) struct buf request = { 0 };
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < review->changes.count; i++) {
+		const struct change *change = &review->changes.items[i];
+
+		if (!change_needs_data(change))
+			continue;
+		listed_encode(&request, change->path, 0);
+		total += MIN(change->size, REVIEW_MAX_BYTES);
+	}
+	if (total >= REVIEW_MAX_BYTES)
+		return too_much(err);
+	return !request.len ||
+	       (fetch_contents(review, &request, err) &&
+		changes_take_data(&review->changes, review->contents, review->contents_len, err));
+}
+
+bool review_gather(struct review *review, struct err *err)
+{
+	AUTO(inventory_release) struct inventory inventory = { 0 };
+	AUTO(buf_release) struct buf listed = { 0 };
+
+	return review_task(review, "cow-list", NULL, NULL, &listed, err) &&
+	       inventory_parse(&inventory, buf_str(&listed), listed.len, err) &&
+	       changes_find(&review->changes, &review->folder, &inventory, &review->paths, err) &&
+	       fetch(review, err) && changes_compare(&review->changes, &review->folder, err);
+}

@@ -1,0 +1,65 @@
+/* What the files that implement review.h share: one look at one mount. */
+#ifndef ESQ_VM_REVIEW_SESSION_H
+#define ESQ_VM_REVIEW_SESSION_H
+
+#include "vm/review/review.h"
+
+/* The most that one look takes from the guest. It waits in a file with no name. */
+#define REVIEW_MAX_BYTES ((uint64_t)8 * GIB)
+
+struct review {
+	struct sandbox *sandbox;
+	struct folder folder;
+	struct strlist paths; /* from the top */
+	struct changes changes;
+	void *contents; /* mapped; the changes' data points into it */
+	size_t contents_len;
+};
+
+#define REVIEW_INIT ((struct review){ .folder = FOLDER_INIT })
+
+/* A file in the state folder that is removed unless it is renamed. */
+struct draft {
+	char *path;
+	int fd;
+};
+
+#define DRAFT_INIT ((struct draft){ .fd = -1 })
+
+bool draft_create(struct draft *draft, struct sandbox *sandbox, struct err *err);
+void draft_release(struct draft *draft);
+#define auto_draft_release draft_release
+
+/* Finds the mount and the paths. Close it after a failure too. */
+bool review_open(struct review *review, struct sandbox *sandbox, const struct review_scope *scope,
+		 struct err *err);
+void review_close(struct review *review);
+#define auto_review_close review_close
+
+/* Fills in the changes. */
+bool review_gather(struct review *review, struct err *err);
+
+/* The names of the copy-on-write mounts. */
+void review_mounts(struct sandbox *sandbox, struct strlist *names);
+
+/* Runs a task of mux/cow.h. extra is a further argument, or NULL. */
+bool review_task(const struct review *review, const char *task, const char *extra,
+		 const struct buf *input, struct buf *output, struct err *err);
+
+/* An object that names the mount. */
+cJSON *review_result(const struct review *review);
+
+/* Like review_diff, once the changes are gathered. */
+cJSON *review_describe(struct review *review, const struct patch_output *output, struct err *err);
+
+/* Whether the guest has added to the objects of the repository at the top. */
+bool review_has_git_objects(const struct review *review);
+
+/* Writes the guest's new commits to an empty file as a git bundle; nothing if there are none. */
+bool review_write_bundle(const struct review *review, int fd, struct err *err);
+
+/* Runs a command or task with its stdout going to fd, up to REVIEW_MAX_BYTES. */
+bool review_run_into(const struct review *review, struct process_spec spec, const struct buf *input,
+		     int fd, struct err *err);
+
+#endif
