@@ -75,13 +75,18 @@ static void list_missing(struct strlist *lines, const struct config_file *file,
 	}
 }
 
+static const char *skip_bom(const char *text)
+{
+	return skip_prefix(text, BOM) ? text + strlen(BOM) : text;
+}
+
 /* Puts the lines below the table's header. The rest keeps its bytes, unless it was UTF-16. */
 static void insert_lines(struct buf *out, const struct config_file *file, const char *saved,
 			 const struct strlist *lines)
 {
 	const char *text = utf8_valid(saved, strlen(saved)) ? saved : buf_str(&file->text);
 	const char *line_end = strstr(text, "\r\n") ? "\r\n" : "\n";
-	const char *rest = skip_prefix(text, BOM) ? text + strlen(BOM) : text;
+	const char *rest = skip_bom(text);
 	unsigned header = config_file_table(file)->line;
 
 	for (unsigned line = 0; line < header; line++) {
@@ -118,18 +123,17 @@ static bool compose(struct buf *out, mode_t *mode, const struct config_file *fil
 }
 
 /* What the user typed needs no approval. The text is ours, whatever the file holds by now. */
-static bool approve_text(const char *path, const struct buf *written, struct err *err)
+static bool approve_text(const char *path, const char *written, struct err *err)
 {
 	AUTO(config_file_release) struct config_file file = { 0 };
 	AUTO(buf_release) struct buf expected = { 0 };
 
 	if (!config_file_read(&file, STRINGS(path), err))
 		return false;
-	for (const char *at = written->data + (skip_prefix(written->data, BOM) ? strlen(BOM) : 0);
-	     *at; at++)
+	for (const char *at = skip_bom(written); *at; at++)
 		if (*at != '\r')
 			buf_add(&expected, at, 1);
-	return !streq(buf_str(&file.text), expected.data) || config_approve(&file, err);
+	return !streq(buf_str(&file.text), buf_str(&expected)) || config_approve(&file, err);
 }
 
 bool config_write(const struct args *args, const char *name, const char *agent, bool extend,
@@ -153,5 +157,5 @@ bool config_write(const struct args *args, const char *name, const char *agent, 
 	    !write_file_atomic(path, text.data, text.len, mode, err))
 		return false;
 	report_note("wrote %s", path);
-	return !was_approved || approve_text(path, &text, err);
+	return !was_approved || approve_text(path, buf_str(&text), err);
 }

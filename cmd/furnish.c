@@ -11,9 +11,9 @@
 
 #define SCRIPT_TIMEOUT_MS 120000
 #define MAX_FILE (16 * MIB)
-#define GIT_KEYS \
-	"^(user\\.(name|email)|init\\.defaultbranch|pull\\.rebase|push\\.default|core\\.(" \
-	"autocrlf|eol))$"
+
+static const char git_keys[] = "^(user\\.(name|email)|init\\.defaultbranch|pull\\.rebase|"
+			       "push\\.default|core\\.(autocrlf|eol))$";
 
 /* $1 is the host's time, which the guest loses while the host sleeps. The input is its zone. */
 static const char set_time[] =
@@ -132,7 +132,7 @@ static bool furnish_git(const struct client *client, const struct sandbox_settin
 			     "[safe]\n\tdirectory = *\n");
 	if (settings->git_config)
 		child_run(
-			STRINGS("git", "-C", project, "config", "--null", "--get-regexp", GIT_KEYS),
+			STRINGS("git", "-C", project, "config", "--null", "--get-regexp", git_keys),
 			NULL, &entries, &(struct err){ 0 });
 	for (size_t at = 0; at < entries.len; at += strlen(entries.data + at) + 1)
 		add_git_entry(&config, entries.data + at);

@@ -35,7 +35,7 @@ const struct preset *preset_find(const char *name, struct err *err);
  * Like prepare_choose, with the preset installed unless it is NULL. Debian, which is a preset's
  * default image, is built on first use. A timeout of 0 is the default.
  */
-struct image *preset_image(const struct store *store, const struct vm_options *options,
+struct image *preset_image(const struct store *store, const struct vm_options *given,
 			   const struct preset *preset, int64_t timeout_ms, struct err *err);
 
 #endif

@@ -242,6 +242,13 @@ static bool check_characters(struct toml_scanner *scanner, const char *text, siz
 	return true;
 }
 
+static bool has_no_break_space(const char *text, unsigned line)
+{
+	for (; line > 1 && strchr(text, '\n'); line--)
+		text = strchr(text, '\n') + 1;
+	return memmem(text, strcspn(text, "\n"), "\xc2\xa0", 2);
+}
+
 struct toml *toml_parse(const char *text, size_t len, const char *name, struct err *err)
 {
 	AUTO(free) char *terminated = xstrndup(text, len);
@@ -251,6 +258,9 @@ struct toml *toml_parse(const char *text, size_t len, const char *name, struct e
 	root->type = TOML_TABLE;
 	if (check_characters(&scanner, text, len) && read_document(&scanner, root))
 		return take_ptr(&root);
+	if (has_no_break_space(terminated, scanner.line))
+		err_hint(err,
+			 "that line has a no-break space, as copied from a page: type it again");
 	err_wrap(err, "%s:%u", name, scanner.line);
 	return NULL;
 }

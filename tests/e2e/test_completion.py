@@ -56,7 +56,7 @@ LINES = {
 
 @pytest.fixture(scope="module")
 def folder(module_esq):
-    """Holds fresh scripts, and a file, a folder, a sandbox, its checkpoint and a save to complete."""
+    """Holds fresh scripts, and to complete: a file, a folder, a sandbox, a checkpoint, a save."""
     module_esq.env["PATH"] = f"{module_esq.binary.parent}:{module_esq.env['PATH']}"
     module_esq.run("create", "orchard")
     try:

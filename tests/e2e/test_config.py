@@ -1,9 +1,9 @@
 """Config files: their order, their errors, the approval of a project's, and writing one."""
 
-import tomllib
 from contextlib import closing
 
 import pytest
+import tomllib
 
 from help_pages import option_rows
 from images import refusal
@@ -118,6 +118,11 @@ def test_an_error_names_the_file_line_and_key(esq, line, message):
     assert f"esq: .sbx.toml:3: {message}" in refusal(esq, "create", status=2)
 
 
+def test_an_invisible_character_is_pointed_out(esq):
+    write(esq.cwd / ".esq.toml", "cpus = 2\nmemory =\u00a0512\n")
+    assert "no-break space" in refusal(esq, "create", status=2)
+
+
 def test_an_unknown_key_warns_and_suggests_the_nearest(esq):
     write(esq.cwd / ".esq.toml", "memroy = 1\nzzz = 2\n[sxb]\n")
     assert refusal(esq, *CREATE).splitlines()[:4] == [
@@ -229,8 +234,11 @@ def test_writing_the_config(esq):
     flags = ("--project-path", ".", "-e", "A", "-e", "SECRET=1", "-e", "B", "--accel", "tcg")
     box.do("create", *flags, "--max-processes", 7, "--hide", 'a"b')
     assert tomllib.loads(config.read_text())["esq"] == {
-        **{"name": "box", "project_path": ".", "env": ["A", "B"]},
-        **{"max_processes": 7, "hide": ['a"b']},
+        "name": "box",
+        "project_path": ".",
+        "env": ["A", "B"],
+        "max_processes": 7,
+        "hide": ['a"b'],
     }
     assert esq.run("create").stderr == ""
 

@@ -6,9 +6,9 @@ import os
 import random
 import re
 import subprocess
-import tomllib
 
 import pytest
+import tomllib
 
 from proxying import BUILD
 
