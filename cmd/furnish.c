@@ -30,7 +30,7 @@ static const char set_git_config[] = "mkdir -p .config/git\n"
 /* A login made in the guest is never replaced. $2 marks one that is only a placeholder. */
 static const char add_login[] = "umask 077\n"
 				"[ ! -e $1 ] || grep -q $2 $1 || exit 0\n"
-				"mkdir -p $(dirname $1)\n"
+				"case $1 in */*) mkdir -p ${1%/*} ;; esac\n"
 				"cat >$1\n";
 
 struct guest_script {
