@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "agent/fatal.h"
 
@@ -110,6 +111,26 @@ static void fill_hosts_file(void)
 
 	if (fd >= 0 && lseek(fd, 0, SEEK_END) == 0)
 		dprintf(fd, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
+}
+
+void boot_list_host_name(void)
+{
+	static struct utsname listed;
+	static char hosts[16 * KIB];
+	struct utsname now;
+
+	if (uname(&now) < 0 || strcmp(now.nodename, listed.nodename) == 0)
+		return;
+	listed = now;
+
+	AUTO(free) char *line = xasprintf("127.0.1.1\t%s\n", now.nodename);
+	AUTO(close) int fd =
+		open("/etc/hosts", O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	off_t size = lseek(fd, 0, SEEK_END);
+	ssize_t len = pread(fd, hosts, sizeof(hosts), MAX(size - (off_t)sizeof(hosts), 0));
+
+	if (len > 0 && !memmem(hosts, (size_t)len, line, strlen(line)))
+		dprintf(fd, "%s%s", hosts[len - 1] == '\n' ? "" : "\n", line);
 }
 
 static void make_usual_directories(void)

@@ -7,4 +7,7 @@ void boot_devices(void);
 
 void boot_from_disk(void);
 
+/* Puts a new host name in /etc/hosts: sudo, Java and many servers look their own name up. */
+void boot_list_host_name(void);
+
 #endif

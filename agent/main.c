@@ -30,8 +30,10 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 	AUTO(buf_release) struct buf answer = { 0 };
 
 	identity_renew(hello);
-	if (!record_number(hello, TAG_LEAVE_DISK))
+	if (!record_number(hello, TAG_LEAVE_DISK)) {
 		finish_boot();
+		boot_list_host_name();
+	}
 	commands_drop(mux);
 	sockets_drop(mux);
 	mux_reset(mux);

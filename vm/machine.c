@@ -13,6 +13,7 @@
 #include "vm/qemu_args.h"
 
 #define LAYER_PREFIX "layer"
+#define DEFAULT_HOST_NAME "esq"
 
 /* From this version, QEMU can map a file privately without opening it for writing. */
 #define FIRST_QEMU_WITH_READ_ONLY_RAM 802
@@ -90,8 +91,10 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 
 static bool greet(struct machine *machine, const struct machine_spec *spec, struct err *err)
 {
-	return link_hello(machine->link, spec->host_name, spec->leave_disk, spec->deadline,
-			  &machine->facts, err);
+	const char *name = spec->host_name ? spec->host_name : DEFAULT_HOST_NAME;
+
+	return link_hello(machine->link, name, spec->leave_disk, spec->deadline, &machine->facts,
+			  err);
 }
 
 static void add_file(struct qemu_command *command, const char *option, int fd)

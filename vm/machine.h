@@ -16,7 +16,7 @@ struct machine_spec {
 	const struct fdlist *scratch_disk; /* a second disk, or NULL */
 	bool leave_disk; /* the guest is not to read it yet, and runs no commands until it has */
 	bool durable; /* the guest's syncs reach the host's disk */
-	const char *host_name;
+	const char *host_name; /* NULL for the default */
 	const struct link_events *events;
 	int64_t deadline; /* for the guest's first answer */
 };

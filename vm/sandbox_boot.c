@@ -11,7 +11,6 @@
 #include "vm/warm.h"
 
 #define DEFAULT_DISK_BYTES ((uint64_t)32 * GIB)
-#define DEFAULT_HOST_NAME "esq"
 
 static bool choose_disk_size(const struct sandbox *sandbox, uint64_t *bytes, struct err *err)
 {
@@ -63,7 +62,7 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 		.hardware = &sandbox->hardware,
 		.disk = &sandbox->disk.files,
 		.durable = name != NULL,
-		.host_name = name ? name : DEFAULT_HOST_NAME,
+		.host_name = name,
 		.events = &sandbox->events,
 		.deadline = now_ms() + timeout_ms,
 	};

@@ -228,7 +228,9 @@ def test_forks_differ_in_name_and_randomness(esq):
     assert twin.report("inspect")["forkedFrom"] == "box"
     twin.do("stop")
     twin.do("start")
-    assert twin.sh("ls /root") == "twin-1\n"
+    assert twin.sh("ls /root; grep -c twin-1 /etc/hosts") == "twin-1\n1\n"
+    for name in ("box", "twin-1", "twin-2", "--fresh"):
+        assert esq.run("exec", name, "--", "hostname", "-i").stdout == "127.0.1.1\n"
 
 
 def test_a_plain_server_has_it_all_over_http(esq, serve):
