@@ -1,8 +1,12 @@
+#include <sys/stat.h>
+
 #include "cmd/reviewing.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
+
+#define MAX_LOG (4 * MIB)
 
 static bool listens_on(const struct client *client, uint64_t port)
 {
@@ -14,17 +18,38 @@ static bool listens_on(const struct client *client, uint64_t port)
 	return url && has_suffix(url, suffix);
 }
 
+/* Such as that the guest could not close its disk. */
+static void repeat_warnings(const char *log, size_t from)
+{
+	static const char tag[] = "Z warning: ";
+	AUTO(buf_release) struct buf text = { 0 };
+
+	if (!read_file(log, from + MAX_LOG, &text, &(struct err){ 0 }) || text.len <= from)
+		return;
+	for (const char *line = text.data + from; *line; line += strspn(line, "\n")) {
+		const char *warning = skip_prefix(line + strcspn(line, "Z\n"), tag);
+
+		if (warning)
+			report_warning("%.*s", (int)strcspn(warning, "\n"), warning);
+		line += strcspn(line, "\n");
+	}
+}
+
 /* A server that fails at its end, as in writing its --save, leaves its log behind. */
 static bool stop_client(const struct client *client, bool force, struct err *err)
 {
 	AUTO(free) char *path = path_join(client->dir, OWNER_LOG);
 	AUTO(buf_release) struct buf log = { 0 };
+	struct stat before = { 0 };
 
+	stat(path, &before);
 	if (!keep_before_stop(client, force, err) || !client_stop(client, force, err))
 		return false;
 	if (force)
 		unnamed_sweep();
-	if (client->name || !read_file(path, 4 * MIB, &log, &(struct err){ 0 }))
+	if (client->name)
+		repeat_warnings(path, (size_t)before.st_size);
+	if (client->name || !read_file(path, MAX_LOG, &log, &(struct err){ 0 }))
 		return true;
 	err_set(err, ERR_FAILED, "the server failed as it stopped");
 	return err_detail(err, buf_str(&log), log.len);

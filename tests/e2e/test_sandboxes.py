@@ -73,6 +73,13 @@ def test_a_file_system_that_has_met_errors_still_starts(esq):
     assert box.sh("cat /root/file /sys/fs/ext4/vda/errors_count") == "kept\n1\n"
 
 
+def test_a_stop_that_cannot_close_the_disk_says_so(esq):
+    box = Box.create(esq, "box")
+    box.sh("mount -o remount,errors=remount-ro /; echo test >/sys/fs/ext4/vda/trigger_fs_error")
+    assert "cannot freeze the disk" in box.do("stop").stderr
+    assert box.do("stop").stderr == ""
+
+
 def test_a_sandbox_outlives_its_terminal(esq):
     ours, theirs = pty.openpty()
     script = ["setsid", "--ctty", "--wait", "sh", "-c", '"$@" && kill -HUP 0', "sh"]
