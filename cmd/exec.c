@@ -1,3 +1,5 @@
+#include <sys/statvfs.h>
+
 #include "cmd/config.h"
 #include "cmd/relay.h"
 #include "cmd/reviewing.h"
@@ -7,6 +9,7 @@
 #include "cmd/vm_options.h"
 #include "serve/client.h"
 #include "serve/unnamed.h"
+#include "util/report.h"
 #include "vm/review/review.h"
 
 static bool read_spec(struct process_spec *spec, struct strlist *env, const struct args *args,
@@ -37,6 +40,16 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 	return args_seconds(args, "timeout", &spec->timeout_ms, err);
 }
 
+/* The guest sees only I/O errors, and for writes that it had cached not even those. */
+static void warn_of_full_host_disk(const char *dir)
+{
+	struct statvfs fs;
+
+	if (statvfs(dir, &fs) == 0 && fs.f_blocks && (uint64_t)fs.f_bavail * fs.f_frsize < MIB)
+		report_warning("the host's disk is full at %s, so the guest's writes may be lost",
+			       dir);
+}
+
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
 {
 	AUTO(save_options_release) struct save_options save = { 0 };
@@ -57,6 +70,8 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
 	int status = sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
 
+	if (sandbox)
+		warn_of_full_host_disk(sandbox_info(sandbox)->store->cache);
 	if (status > 0)
 		report_last_refusal(sandbox_info(sandbox)->network);
 	if (status < 0)
@@ -81,6 +96,7 @@ static int exec_run(const struct args *args, struct err *err)
 
 	int status = relay_run(client_spawn(client, &spec, err), &spec, err);
 
+	warn_of_full_host_disk(client->dir);
 	return status < 0 || !args_flag(args, "diff") || print_patch_of_client(client, err) ? status
 											    : -1;
 }

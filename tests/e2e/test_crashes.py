@@ -163,6 +163,18 @@ def test_damage_at_one_step(esq, place, operation, damage, step):
     assert try_steps(esq, place, operation, damage, [step]) == [step]
 
 
+def test_a_host_disk_that_fills_under_the_guest_is_named(esq, place):
+    box = Box.create(esq, "box")
+    box.sh("echo synced >/root/file; sync")
+    place.fill()
+    write = ("dd", "if=/dev/urandom", "of=/root/big", "bs=1M", "count=2", "conv=fsync")
+    assert "the host's disk is full" in box.do("exec", "--", *write, check=False).stderr
+    place.empty()
+    box.do("stop")
+    box.do("start")
+    assert box.sh("cat /root/file") == "synced\n"
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("damage", ["owner", "qemu", "disk"])
