@@ -1,6 +1,8 @@
 /* A sandbox's start and end. */
 #include "vm/sandbox_private.h"
 
+#include <sys/resource.h>
+
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -8,6 +10,7 @@
 #include "vm/ports/spec.h"
 #include "vm/prepare.h"
 
+#define WANTED_DESCRIPTORS 10240 /* the most that macOS grants */
 #define DEFAULT_CWD "/workspace"
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
 #define EMULATED_BOOT_TIMEOUT_MS 300000
@@ -127,11 +130,23 @@ static bool attach(struct sandbox *sandbox, struct err *err)
 		mounts_attach(sandbox->mounts, sandbox->machine->files_port, err));
 }
 
+/* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */
+static void allow_more_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= WANTED_DESCRIPTORS)
+		return;
+	limit.rlim_cur = MIN(limit.rlim_max, WANTED_DESCRIPTORS);
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 {
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_new(options);
 	int64_t began = now_ms();
 
+	allow_more_descriptors();
 	if (!find_parts(sandbox, err))
 		return NULL;
 	report_debug("found the image and QEMU after %d ms", (int)(now_ms() - began));

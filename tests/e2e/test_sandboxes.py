@@ -80,6 +80,15 @@ def test_a_stop_that_cannot_close_the_disk_says_so(esq):
     assert box.do("stop").stderr == ""
 
 
+def test_a_low_soft_limit_of_open_files_does_not_limit_commands(esq):
+    create = esq.argv("create", "box", "--image", "alpine")
+    script = 'ulimit -Sn 64; exec "$@"'
+    subprocess.run(["sh", "-ec", script, "sh", *create], env=esq.env, cwd=esq.cwd, check=True)
+    command = ("exec", "box", "--", "sh", "-c", "echo up; cat")
+    running = [esq.start(*command, stdin=subprocess.PIPE) for _ in range(12)]
+    assert [process.stdout.readline() for process in running] == ["up\n"] * 12
+
+
 def test_a_sandbox_outlives_its_terminal(esq):
     ours, theirs = pty.openpty()
     script = ["setsid", "--ctty", "--wait", "sh", "-c", '"$@" && kill -HUP 0', "sh"]
