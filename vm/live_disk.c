@@ -119,7 +119,8 @@ bool live_disk_freeze(struct live_disk *disk, struct machine *machine, uint64_t 
 	AUTO(close) int layer = path ? open_layer(path, true, err) : -1;
 
 	if (layer < 0 || !machine_push_layer(machine, layer, err)) {
-		if (path)
+		/* A QEMU that did not answer may yet write to it. */
+		if (path && err->kind != ERR_TIMEOUT)
 			unlink(path);
 		return false;
 	}
