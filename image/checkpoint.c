@@ -61,6 +61,14 @@ bool disk_write_position(const char *home, const char *tag, struct err *err)
 	return write_position(dir, tag, err);
 }
 
+void checkpoint_sweep(const char *home)
+{
+	AUTO(free) char *parent = path_join(home, "checkpoints");
+
+	store_sweep(home);
+	store_sweep(parent);
+}
+
 static bool is_tag(const char *tag)
 {
 	size_t len = 0;

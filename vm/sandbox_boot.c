@@ -148,6 +148,8 @@ bool sandbox_boot(struct sandbox *sandbox, struct err *err)
 	AUTO(free) char *kept_disk = options->home ? disk_dir(options->home) : NULL;
 	uint64_t disk_bytes;
 
+	if (options->name)
+		checkpoint_sweep(options->home);
 	if (options->checkpoint)
 		return live_disk_open_image(&sandbox->disk, sandbox->image, err) &&
 		       sandbox_load_checkpoint(sandbox, options->checkpoint, err);

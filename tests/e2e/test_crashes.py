@@ -115,6 +115,7 @@ class Trial:
             box.do("stop", "--force")
             check_layers(self.place)
         box.do("start", env=self.preload)
+        assert not leftovers(self.place.outside / "esq/sandboxes/box")
         allowed = {"synced\n"}
         if self.operation == "revert":
             allowed = {"earlier\n"} if succeeded else {"earlier\n", "synced\n"}
