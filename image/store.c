@@ -279,8 +279,11 @@ bool store_replace(const char *entry, store_build_fn *build, void *context, stru
 
 	if (lock < 0)
 		return false;
-	if (!os_exchange(claim.staging, entry))
-		return err_sys(err, errno, "cannot replace %s", entry);
+	if (!os_exchange(claim.staging, entry)) {
+		err_sys(err, errno, "cannot replace %s", entry);
+		return err->sys_errno == EINVAL &&
+		       err_hint(err, "its file system cannot swap two folders; use a local one");
+	}
 	return sync_path(claim.parent, err);
 }
 

@@ -75,7 +75,7 @@ bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compr
 	/* The disk ends with this VM, so there is no trying again. */
 	AUTO(free) char *spare = xasprintf("%s-%08x", target, randombytes_random());
 
-	if (err->kind == ERR_CONFLICT &&
+	if ((err->kind == ERR_CONFLICT || err->sys_errno == EINVAL) &&
 	    write_save(saving_of(sandbox, compress), spare, false, &(struct err){ 0 }))
 		err_hint(err, "the disk is saved to %s instead", spare);
 	return false;
