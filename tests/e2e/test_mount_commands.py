@@ -199,7 +199,9 @@ def test_a_busy_mount_survives_checkpoints_and_a_revert_sees_the_hosts_changes(e
     esq.run("exec", "--detach", "--", "sh", "-c", busy)
 
     def wait_for_a_turn():
-        server.sh("rm -f /tmp/turns; until [ -e /tmp/turns ]; do sleep 0.05; done", timeoutMs=60_000)
+        server.sh(
+            "rm -f /tmp/turns; until [ -e /tmp/turns ]; do sleep 0.05; done", timeoutMs=60_000
+        )
 
     for tag in ("one", "two"):
         wait_for_a_turn()
@@ -210,4 +212,6 @@ def test_a_busy_mount_survives_checkpoints_and_a_revert_sees_the_hosts_changes(e
     for tag in ("one", "two"):
         esq.run("revert", tag)
         assert server.sh(look) == "added\nchanged\ndata\nnew"
-        server.sh("for i in $(seq 20); do dd if=data of=copy2 bs=1M && cmp data copy2 || exit; done")
+        server.sh(
+            "for i in $(seq 20); do dd if=data of=copy2 bs=1M && cmp data copy2 || exit; done"
+        )

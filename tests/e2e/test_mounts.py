@@ -98,7 +98,8 @@ def test_git_agrees_on_both_sides(place):
 
 def test_git_trusts_a_repository_for_every_user(place):
     place.host_sh(
-        f"{GIT} init -q repo; cd repo; {GIT} commit -qm x --allow-empty; git worktree add -q ../tree"
+        f"{GIT} init -q repo; cd repo; {GIT} commit -qm x --allow-empty;"
+        "git worktree add -q ../tree"
     )
     other = "setpriv --reuid=4321 --regid=4321 --clear-groups"
     for user in ("", other, ""):
@@ -152,7 +153,8 @@ def test_modes_and_links_cross_both_ways(place):
     place.host_sh("echo host >theirs; chmod 640 theirs; ln -s /etc/passwd absolute")
     output = place.sh(
         "umask 0; echo guest >ours; mkdir dir; ln -s ../nowhere dangling; ln ours twin;"
-        "mkfifo fifo; stat -c %a theirs; readlink absolute; cmp absolute /etc/passwd; chmod 751 theirs"
+        "mkfifo fifo; stat -c %a theirs; readlink absolute; cmp absolute /etc/passwd;"
+        "chmod 751 theirs"
     )
     assert output == "640\n/etc/passwd\n"
     modes = [stat.filemode((place.host / name).stat().st_mode) for name in ("ours", "dir", "fifo")]
@@ -360,7 +362,9 @@ def compare_with_a_plain_directory(place, plain, rounds):
 
     chance = random.Random(SEED)
     for number in range(rounds):
-        operations = [file_operations.random_operation(chance) for _ in range(chance.randint(1, 12))]
+        operations = [
+            file_operations.random_operation(chance) for _ in range(chance.randint(1, 12))
+        ]
         expected = file_operations.apply(str(plain), operations)
         if chance.random() < 0.5:
             assert in_guest("apply", ".", operations) == expected, (number, operations)
@@ -406,7 +410,7 @@ def test_half_a_million_files_within_default_limits(esq):
     prefix = ["unshare", "-Ur"] if has_user_namespaces() else []
     run_through(esq, *prefix, "sh", "-ec", script + 'exec "$@"', "sh")
     server = start_server(esq, ".")
-    assert server.sh("find . -type f | wc -l") == "500000\n"
+    assert esq.run("exec", "--", "sh", "-c", "find . -type f | wc -l").stdout == "500000\n"
     changed = [f"{number // 100}/{number}/7" for number in range(0, 10_000, 500)]
     assert server.sh(f"cat {' '.join(changed)}") == ""
     for path in changed:

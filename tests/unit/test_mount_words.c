@@ -18,7 +18,7 @@ static void assert_mounts_at(const char *text, const char *name, const char *dir
 		    mount_spec_resolve(&spec, &words, false, false, &err));
 	assert_string_equal(spec.name, name);
 	assert_string_equal(path_name(spec.host_path), dir);
-	assert_string_equal(spec.targets.items[0], guest);
+	assert_string_equal(strlist_vector(&spec.targets)[0], guest);
 }
 
 TEST(names_and_guest_paths)
