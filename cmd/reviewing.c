@@ -97,10 +97,19 @@ static bool runs_with_cow(const struct client *client)
 	return false;
 }
 
+/* One that is still starting has no changes, and most routes would wait for it. */
+static bool is_ready(const struct client *client)
+{
+	AUTO(cJSON_Delete) cJSON *status =
+		client_request(client, "GET", "/esq/v1/status", NULL, &(struct err){ 0 });
+
+	return cJSON_IsTrue(json_get(status, "ready"));
+}
+
 /* An unnamed server's own words at its end may go to a log that nobody reads. */
 bool keep_before_stop(const struct client *client, bool force, struct err *err)
 {
-	if (client->name || !runs_with_cow(client))
+	if (client->name || !is_ready(client) || !runs_with_cow(client))
 		return true;
 	if (force)
 		report_warning("the unapplied changes in --mount-cow are given up");

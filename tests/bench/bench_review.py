@@ -1,4 +1,4 @@
-"""--mount-cow: writing against the guest's own disk, and a diff's time against the project's size."""
+"""--mount-cow: writing against the guest's own disk, and a diff in two sizes of project."""
 
 import io
 import tarfile

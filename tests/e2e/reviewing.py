@@ -1,4 +1,4 @@
-"""For tests of --mount-cow: trees on the host, and a sandbox whose folder each test starts afresh."""
+"""For tests of --mount-cow: trees on the host, and a sandbox to review."""
 
 import os
 import shutil

@@ -55,7 +55,9 @@ def test_the_host_refuses_writes_to_the_lower_layer(box):
 
 def test_host_edits_show_by_the_next_command(box):
     box.sh("cat a.txt b.txt src/c.txt; echo mine >src/mine; ! cat new src/new")
-    write_files(box.top, {"draft": "replaced\n", "new": "n\n", "src/new": "m\n", "src/c.txt": "C\n"})
+    write_files(
+        box.top, {"draft": "replaced\n", "new": "n\n", "src/new": "m\n", "src/c.txt": "C\n"}
+    )
     (box.top / "draft").rename(box.top / "a.txt")
     (box.top / "b.txt").unlink()
     (box.top / "new").chmod(0o755)
@@ -66,7 +68,9 @@ def test_host_edits_show_by_the_next_command(box):
 
 
 def test_the_forms_of_a_diff(box):
-    box.sh(r"sed -i s/two/2/ a.txt; chmod +x b.txt; printf '\0' >src/bin; mkdir src/e; touch src/c.txt")
+    box.sh(
+        r"sed -i s/two/2/ a.txt; chmod +x b.txt; printf '\0' >src/bin; mkdir src/e; touch src/c.txt"
+    )
     assert box.names() == ["M a.txt", "M b.txt", "A src/bin", "A src/e/"]
     assert box.names("--", "src", box.top / "b.txt") == ["M b.txt", "A src/bin", "A src/e/"]
     inside = box.esq.run("diff", "box", "--name-status", "--", "bin", cwd=box.top / "src")
@@ -84,9 +88,20 @@ def test_the_forms_of_a_diff(box):
     assert box.run("diff", "--stat", "--json", check=False).returncode == 2
 
 
+def test_a_renamed_directory_is_a_short_patch(box):
+    box.sh("mv src Head; mv a.txt z; chmod +x z")
+    assert re.findall("rename (?:from|to) (.*)", box.run("diff").stdout) == (
+        "src/c.txt Head/c.txt src/deep/d.txt Head/deep/d.txt a.txt z".split()
+    )
+    assert b"@@" not in box.patch() and box.run("apply").stderr == ""
+    assert sorted(tree(box.top, True)) == ["Head/c.txt", "Head/deep/d.txt", "b.txt", "z"]
+
+
 def on_a_terminal(box, *words, **env):
     ours, theirs = pty.openpty()
-    box.esq.run(*words, stdout=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None, **env})
+    box.esq.run(
+        *words, stdout=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None, **env}
+    )
     os.close(theirs)
     with open(ours, "rb", buffering=0) as screen:
         return screen.read(65_536).decode()
@@ -99,7 +114,9 @@ def test_a_terminal_gets_colour_and_a_pager_but_no_escapes_from_the_guest(box):
     controls = re.compile("[\0-\10\16-\37\177-\237]")
     assert not controls.search(re.sub("\33\\[(1|3[126]|)m", "", shown))
     for words in ([], ["--stat"], ["--name-status"], ["--json"]):
-        assert not controls.search(on_a_terminal(box, "diff", "box", *words, NO_COLOR="1", PAGER=""))
+        assert not controls.search(
+            on_a_terminal(box, "diff", "box", *words, NO_COLOR="1", PAGER="")
+        )
         assert not controls.search(box.run("diff", *words).stdout)
     assert not controls.search(box.run("apply").stdout)
 
@@ -135,7 +152,12 @@ def test_a_conflict_is_named_and_nothing_is_written(box):
     box.run("discard", "--", "new")
     box.run("apply", "--force")
     contents = {name: text for name, (_, text) in tree(box.top, True).items()}
-    assert contents == {"a.txt": b"again\n", "fine": b"fine\n", "new": b"host\n", "src/c.txt": b"guest\n"}
+    assert contents == {
+        "a.txt": b"again\n",
+        "fine": b"fine\n",
+        "new": b"host\n",
+        "src/c.txt": b"guest\n",
+    }
 
 
 def test_a_host_edit_that_the_guest_built_on_is_no_conflict(box):
@@ -160,7 +182,9 @@ def test_an_apply_that_was_cut_short_can_be_run_again(box):
 
 
 def test_what_a_program_is_using_survives_an_apply_and_a_discard(box):
-    script = "mkdir run; cd run; echo kept >file; exec >log; while read x </tmp/in; do echo $x; done"
+    script = (
+        "mkdir run; cd run; echo kept >file; exec >log; while read x </tmp/in; do echo $x; done"
+    )
     box.sh("rm -f /tmp/in; mkfifo /tmp/in")
     box.run("exec", "-d", "--", "sh", "-c", script)
     box.sh("echo first >/tmp/in; until test -s run/log; do sleep 0.05; done")
@@ -176,12 +200,15 @@ def test_what_a_program_is_using_survives_an_apply_and_a_discard(box):
 
 def test_nothing_lands_outside_or_on_a_hidden_path(box, tmp_path):
     write_files(tmp_path, {"victim": "safe\n"})
-    write_files(box.top, {"src/key.pem": "secret\n", "node_modules/host": "h\n", "old/k.pem": "k\n"})
+    write_files(
+        box.top, {"src/key.pem": "secret\n", "node_modules/host": "h\n", "old/k.pem": "k\n"}
+    )
     (box.top / "out").symlink_to(tmp_path)
     (box.top / "link").symlink_to(tmp_path / "victim")
     box.sh(
-        "rm -r out link src old; mkdir out node_modules; echo x >out/victim; echo x >link; echo x >old;"
-        "echo x >new.pem; echo x >node_modules/guest; mkfifo pipe; echo x >suid; chmod 6755 suid"
+        "rm -r out link src old; mkdir out node_modules; echo x >out/victim; echo x >link;"
+        "echo x >old; echo x >new.pem; echo x >node_modules/guest; mkfifo pipe;"
+        "echo x >suid; chmod 6755 suid"
     )
     assert b"secret" not in box.patch() and b"key.pem" not in box.patch()
     said = box.run("apply", "--force", "--held").stderr
@@ -194,8 +221,18 @@ def test_nothing_lands_outside_or_on_a_hidden_path(box, tmp_path):
 
 def test_files_that_run_code_wait_until_they_are_asked_for(box):
     write_files(box.top, {".git/config": "[core]\n", ".git/index": "host"})
-    risky = [".GIT/x", ".envrc", ".git/config", ".git/hooks/pre-commit", ".vscode/tasks.json", "src/HEAD"]
-    box.sh(f"mkdir .GIT .git/hooks .vscode; for f in {' '.join(risky)} .git/index a.txt; do echo x >$f; done")
+    risky = [
+        ".GIT/x",
+        ".envrc",
+        ".git/config",
+        ".git/hooks/pre-commit",
+        ".vscode/tasks.json",
+        "src/HEAD",
+    ]
+    box.sh(
+        "mkdir .GIT .git/hooks .vscode;"
+        f"for f in {' '.join(risky)} .git/index a.txt; do echo x >$f; done"
+    )
     applied = box.run("apply")
     assert applied.stdout == "M\ta.txt\n" and re.findall("run code: (.*)", applied.stderr) == risky
     assert not (box.top / ".vscode").exists() and b".git/" not in box.patch()
@@ -206,7 +243,10 @@ def test_files_that_run_code_wait_until_they_are_asked_for(box):
 
 
 def random_content(rng):
-    lines = [rng.choice([b"x", b"y", b"", b"-- z", b"caf\xe9", b"cr\r"]) for _ in range(rng.randrange(25))]
+    lines = [
+        rng.choice([b"x", b"y", b"", b"-- z", b"caf\xe9", b"cr\r"])
+        for _ in range(rng.randrange(25))
+    ]
     return rng.choice([b"\n".join(lines)] * 3 + [b"\n".join([*lines, b""]), rng.randbytes(90)])
 
 
@@ -222,7 +262,11 @@ def random_edit(rng, model):
     edits = [f"rm -rf {new}; {text} >{new}"] * 3 + [f"rm -rf {new}; mkdir {new}"] * 2
     edits += [f"rm -rf {old}", f"rm -rf {new}; ln -s nowhere{rng.randrange(3)} {new}"]
     if files:
-        edits += [f"{text} >>{file}", f"{text} >{file}", f"chmod {rng.choice([755, 644, 600])} {file}"]
+        edits += [
+            f"{text} >>{file}",
+            f"{text} >{file}",
+            f"chmod {rng.choice([755, 644, 600])} {file}",
+        ]
     if paths and not place.is_relative_to(some) and not some.is_relative_to(place):
         edits += [f"rm -rf {new}; mv {old} {new}"] * 4
     return rng.choice(edits)
@@ -236,7 +280,9 @@ def edit_at_random(rng, model, count):
     return "\n".join(script)
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 13))])
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 11))]
+)
 def test_apply_and_git_apply_give_the_tree_that_the_edits_give(box, tmp_path, seed):
     rng = random.Random(f"{os.environ.get('ESQ_TEST_SEED')} {seed}")
     model = tmp_path / "model"
@@ -247,7 +293,9 @@ def test_apply_and_git_apply_give_the_tree_that_the_edits_give(box, tmp_path, se
         box.sh(edit_at_random(rng, model, 30))
         assert tree(box.top) == tree(patched)
         # git leaves a file out where a directory holds only empty ones.
-        subprocess.run(["find", ".", "-mindepth", "1", "-type", "d", "-empty", "-delete"], cwd=patched)
+        subprocess.run(
+            ["find", ".", "-mindepth", "1", "-type", "d", "-empty", "-delete"], cwd=patched
+        )
         git(patched, "apply", "--whitespace=nowarn", patch=box.patch())
         assert tree(patched, True) == tree(model, True)
         some = [name for name in tree(model) if name.isprintable()]

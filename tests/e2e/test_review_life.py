@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -56,7 +57,9 @@ def test_a_stopped_sandbox_keeps_its_changes_and_rm_keeps_a_patch(esq, project):
 
 
 @pytest.mark.slow
-def test_recreate_keeps_a_patch_and_a_save_keeps_the_changes_for_that_folder(esq, project, tmp_path):
+def test_recreate_keeps_a_patch_and_a_save_keeps_the_changes_for_that_folder(
+    esq, project, tmp_path
+):
     esq.run("create", "box", *COW)
     box = Workspace(esq, "box")
     box.sh(EDIT)
@@ -68,6 +71,13 @@ def test_recreate_keeps_a_patch_and_a_save_keeps_the_changes_for_that_folder(esq
     said = box.run("recreate", "--force").stderr
     assert box.names() == []
     assert_patch_was_kept(project, said)
+
+
+def test_the_end_of_mcp_keeps_a_patch(esq, project):
+    server = esq.start("mcp", *COW, stdin=subprocess.PIPE)
+    test_mcp.send_command(server, 1, EDIT)
+    test_mcp.receive(server)
+    assert_patch_was_kept(project, server.communicate()[1])
 
 
 def test_three_forks_try_different_work(esq, project):
@@ -90,14 +100,26 @@ def test_three_forks_try_different_work(esq, project):
 
 def test_the_page_and_mcp_show_the_diff_and_the_end_of_serve_keeps_it(esq, project, serve, page):
     server = serve("--mount-cow", ".", "--cow-owner", 1000)
-    esq.run("exec", "-u", 1000, "-C", "/mnt/work", "--", "sh", "-ec", f"{EDIT}; echo '<b>x</b>' >sub/.envrc")
+    esq.run(
+        "exec",
+        "-u",
+        1000,
+        "-C",
+        "/mnt/work",
+        "--",
+        "sh",
+        "-ec",
+        f"{EDIT}; echo '<b>x</b>' >sub/.envrc",
+    )
     page.goto(server.listening["pageUrl"])
     page.get_by_role("tab", name="Changes").click()
     expect(page.locator("#diffs .added")).to_have_text(["+guest", "+<b>x</b>"])
     expect(page.locator("#diffs .badge")).to_have_text("can run code")
     screenshot(page, "changes")
     with test_mcp.connect(esq) as session:
-        assert re.fullmatch(r"M\ta.txt\n\ndiff .*\+guest\n", session.call("diff", path="a.txt"), re.S)
+        assert re.fullmatch(
+            r"M\ta.txt\n\ndiff .*\+guest\n", session.call("diff", path="a.txt"), re.S
+        )
     for route in ("diff", "apply", "discard", "commits", "keep"):
         assert server.request("POST", f"/esq/v1/{route}", {}).status == 404
     assert server.control("POST", "/esq/v1/apply", {"force": 1}).status == 400
@@ -152,7 +174,13 @@ def test_claude_edits_the_copy_with_our_tools(esq, debian, project, named):
     ]
     before = tree(project)
     with Model(calls) as model:
-        words = (*(("box",) if named else options), "--", *test_agents.CLAUDE_PRINT, "Write", "mcp__esq")
+        words = (
+            *(("box",) if named else options),
+            "--",
+            *test_agents.CLAUDE_PRINT,
+            "Write",
+            "mcp__esq",
+        )
         env = test_agents.claude_environment(model, "pinned")
         said = esq.run("connect", "claude", *words, env=env).stderr
     offered = {tool["name"] for tool in model.requests[-1][1]["tools"]}

@@ -12,7 +12,7 @@ static void check_paths(const struct inventory *inventory)
 		AUTO(free) char *tidy = path_collapse(path);
 
 		assert(streq(path, tidy) && skip_prefix(tidy, "/top/"));
-		hold_for_path(inventory->entries.items[i].path);
+		hold_for_path(inventory->entries.items[i].path, false);
 	}
 }
 

@@ -127,15 +127,16 @@ TEST(no_list_reaches_outside_or_what_is_hidden_or_held)
 
 TEST(holds_go_by_whole_names_in_any_case)
 {
-	assert_int_equal(hold_for_path("a/.Git/hooks/x"), HOLD_RUNS_CODE);
-	assert_int_equal(hold_for_path("a/.git"), HOLD_RUNS_CODE);
-	assert_int_equal(hold_for_path(".git/commondir"), HOLD_RUNS_CODE);
-	assert_int_equal(hold_for_path(".git/modules/m/config"), HOLD_RUNS_CODE);
-	assert_int_equal(hold_for_path(".git/refs/heads/config"), HOLD_GIT_DATA);
-	assert_int_equal(hold_for_path("a/.VSCode/tasks.json"), HOLD_RUNS_CODE);
-	assert_int_equal(hold_for_path(".gitignore"), HOLD_NONE);
-	assert_int_equal(hold_for_path("head/a.envrc"), HOLD_NONE);
-	assert_int_equal(hold_for_path("bin/head"), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path("a/.Git/hooks/x", false), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path("a/.git", false), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path(".git/commondir", false), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path(".git/modules/m/config", false), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path(".git/refs/heads/config", false), HOLD_GIT_DATA);
+	assert_int_equal(hold_for_path("a/.VSCode/tasks.json", false), HOLD_RUNS_CODE);
+	assert_int_equal(hold_for_path(".gitignore", false), HOLD_NONE);
+	assert_int_equal(hold_for_path("head/a.envrc", false), HOLD_NONE);
+	assert_int_equal(hold_for_path("src/Head", true), HOLD_NONE);
+	assert_int_equal(hold_for_path("bin/head", false), HOLD_RUNS_CODE);
 }
 
 /* Each line is one letter. */
@@ -160,7 +161,7 @@ static void apply_hunks(struct buf *out, const struct buf *old, const char *hunk
 		if (*line != '-')
 			buf_add(out, line + 1, 2);
 		if (*line != '+') {
-			assert_int_equal(line[1], old->data[at]);
+			assert_int_equal(line[1], buf_str(old)[at]);
 			at += 2;
 		}
 	}

@@ -68,9 +68,10 @@ static struct change *add(const struct search *search, const char *path,
 		.old_ctime = timespec_ns(old->ctime),
 		.size = entry && has_content(entry->mode) ? entry->size : 0,
 		.stamp = entry ? entry->stamp : 0,
-		.hold = hold_for_path(path),
+		.hold = hold_for_path(path,
+				      S_ISDIR(entry && entry->mode ? entry->mode : old->mode)),
 	};
-	if (change->hold == HOLD_GIT_DATA && top && is_in_git_dir(top))
+	if (change->hold == HOLD_GIT_DATA && (!top || is_in_git_dir(top)))
 		change->hold = HOLD_RUNS_CODE;
 	if (change->new_mode && !has_content(change->new_mode) && !S_ISDIR(change->new_mode))
 		change->hold = HOLD_SPECIAL;

@@ -13,6 +13,7 @@ struct change {
 	const char *data; /* the new content or link target, once it is fetched; borrowed */
 	uint64_t size;
 	uint64_t stamp; /* the guest's */
+	const struct change *twin; /* the other half of a rename, or NULL */
 	enum hold hold;
 	bool conflict; /* the host has changed the file since the guest last saw it */
 	bool agreed; /* both sides have the same, from the start or by an apply */
@@ -36,6 +37,8 @@ bool changes_find(struct changes *changes, struct folder *folder, const struct i
 bool change_needs_data(const struct change *change);
 bool changes_take_data(struct changes *changes, const char *data, size_t len, struct err *err);
 bool changes_compare(struct changes *changes, struct folder *folder, struct err *err);
+
+void changes_pair_renames(struct changes *changes, struct folder *folder);
 
 void changes_release(struct changes *changes);
 #define auto_changes_release changes_release

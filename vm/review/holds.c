@@ -57,7 +57,7 @@ bool is_in_git_dir(const char *path)
 	return after_git_dir(path);
 }
 
-enum hold hold_for_path(const char *path)
+enum hold hold_for_path(const char *path, bool is_dir)
 {
 	const char *inside = after_git_dir(path);
 
@@ -73,7 +73,8 @@ enum hold hold_for_path(const char *path)
 
 		/* With this file, git takes any directory for a repository and obeys its config. */
 		if (!name[len])
-			return strcasecmp(name, "HEAD") == 0 ? HOLD_RUNS_CODE : HOLD_NONE;
+			return !is_dir && strcasecmp(name, "HEAD") == 0 ? HOLD_RUNS_CODE
+									: HOLD_NONE;
 		name += len;
 	}
 }

@@ -16,7 +16,7 @@ enum hold {
 };
 
 /* Judges by the path alone, and ignores case as some file systems do. */
-enum hold hold_for_path(const char *path);
+enum hold hold_for_path(const char *path, bool is_dir);
 
 /* Whether any name in the path is .git, in which case no patch can hold it. */
 bool is_in_git_dir(const char *path);

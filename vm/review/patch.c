@@ -24,7 +24,7 @@ static bool needs_escape(unsigned char byte)
 	return byte < ' ' || byte > '~' || byte == '"' || byte == '\\';
 }
 
-void patch_add_path(struct buf *out, const char *prefix, const char *path)
+static void add_path(struct buf *out, const char *prefix, const char *path)
 {
 	bool quoted = false;
 
@@ -79,7 +79,7 @@ static void add_side_name(struct buf *out, const char *prefix, const char *path,
 			  const struct version *version)
 {
 	if (version->mode)
-		patch_add_path(out, prefix, path);
+		add_path(out, prefix, path);
 	else
 		buf_add_str(out, "/dev/null");
 }
@@ -88,9 +88,9 @@ static void add_header(struct buf *out, const char *path, const struct version *
 		       const struct version *new)
 {
 	buf_add_str(out, "diff --git ");
-	patch_add_path(out, "a/", path);
+	add_path(out, "a/", path);
 	buf_add_byte(out, ' ');
-	patch_add_path(out, "b/", path);
+	add_path(out, "b/", path);
 	if (!old->mode)
 		buf_printf(out, "\nnew file mode %o\n", new->mode);
 	else if (!new->mode)
@@ -99,6 +99,23 @@ static void add_header(struct buf *out, const char *path, const struct version *
 		buf_printf(out, "\nold mode %o\nnew mode %o\n", old->mode, new->mode);
 	else
 		buf_add_byte(out, '\n');
+}
+
+static void add_rename(struct buf *out, const struct change *from, const struct change *to)
+{
+	uint32_t old_mode = git_mode(from->old_mode), new_mode = git_mode(to->new_mode);
+
+	buf_add_str(out, "diff --git ");
+	add_path(out, "a/", from->path);
+	buf_add_byte(out, ' ');
+	add_path(out, "b/", to->path);
+	if (old_mode != new_mode)
+		buf_printf(out, "\nold mode %o\nnew mode %o", old_mode, new_mode);
+	buf_add_str(out, "\nsimilarity index 100%\nrename from ");
+	add_path(out, "", from->path);
+	buf_add_str(out, "\nrename to ");
+	add_path(out, "", to->path);
+	buf_add_byte(out, '\n');
 }
 
 static void add_text(struct buf *out, const char *path, const struct version *old,
@@ -231,6 +248,11 @@ bool patch_add(struct buf *out, struct folder *folder, const struct change *chan
 	struct version new = { git_mode(change->new_mode), { "" } };
 	AUTO(buf_release) struct buf content = { 0 };
 
+	if (change->twin) {
+		if (new.mode)
+			add_rename(out, change->twin, change);
+		return true;
+	}
 	if (new.mode)
 		new.content = (struct bytes){ change->data, change->size };
 	if (style == PATCH_EXACT &&

@@ -20,7 +20,4 @@ struct patch_counts {
 bool patch_add(struct buf *out, struct folder *folder, const struct change *change,
 	       enum patch_style style, struct patch_counts *counts, struct err *err);
 
-/* Appends the path, in C's quotes if git would use them. */
-void patch_add_path(struct buf *out, const char *prefix, const char *path);
-
 #endif

@@ -73,7 +73,9 @@ static bool describe_change(struct review *review, const struct change *change, 
 		json_add_bool(object, "binary", true);
 	if (change->conflict)
 		json_add_bool(object, "conflict", true);
-	if (patch->len == start)
+	if (change->twin && change->new_mode)
+		json_add_string(object, "renamedFrom", change->twin->path);
+	if (patch->len == start && !change->twin)
 		json_add_bool(object, "notInPatch", true);
 	return true;
 }
@@ -85,6 +87,7 @@ cJSON *review_describe(struct review *review, const struct patch_output *output,
 	cJSON *array = json_add_array(result, "changes");
 	bool truncated = false;
 
+	changes_pair_renames(&review->changes, &review->folder);
 	for (size_t i = 0; i < review->changes.count; i++) {
 		if (!is_worth_listing(&review->changes, i))
 			continue;
