@@ -22,7 +22,7 @@ struct proxy_config {
 	const char *upstream_proxy;
 	const char *upstream_ca;
 	resolver_fn *resolver;
-	int64_t connect_ms; /* for each of a lookup, a connection and a guest's TLS handshake */
+	int64_t connect_ms; /* for each of a lookup and a connection, with its TLS handshake */
 	int64_t idle_ms;
 };
 

@@ -65,7 +65,8 @@ static bool intercept(struct session *session, struct exchange *exchange)
 
 	if (!tls)
 		return exchange_fail(exchange, FAILURE_PROXY);
-	return wire_accept_tls(exchange->wire, tls, now_ms() + exchange->connect_ms) ||
+	/* An emulated guest that opens many connections at once is slow to shake hands on each. */
+	return wire_accept_tls(exchange->wire, tls, now_ms() + exchange->idle_ms) ||
 	       exchange_fail(exchange, errno == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_CLIENT_TLS);
 }
 
