@@ -87,7 +87,7 @@ static int exec_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist env = { 0 };
 	AUTO(client_free) struct client *client = NULL;
-	struct process_spec spec;
+	struct process_spec spec = { 0 };
 
 	if (!read_spec(&spec, &env, args, err) || !choose_sandbox(args, &client, err))
 		return -1;
