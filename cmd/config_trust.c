@@ -40,6 +40,14 @@ static char *place_of(const struct opt *opt, const char *value)
 								    : NULL;
 }
 
+/* With no link or .. in the path, which the guest could later send elsewhere. */
+static bool leads_straight_to(const char *mount, const char *place)
+{
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+
+	return mount_words_parse(&words, mount, &(struct err){ 0 }) && streq(words.path, place);
+}
+
 static size_t count_mounts(const struct config_file *file)
 {
 	size_t count = 0;
@@ -68,7 +76,8 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 
 	/* Through a second mount, the guest could swap a subfolder for a link to anywhere. */
 	if (is_mount_option(opt->name))
-		return inside && (streq(place, project) || count_mounts(file) == 1);
+		return inside && leads_straight_to(value, place) &&
+		       (streq(place, project) || count_mounts(file) == 1);
 	if (streq(opt->name, "image") || streq(opt->name, "os"))
 		return !place && !value[strspn(value, PLAIN_NAME)];
 	return streq(opt->name, "run") && inside;

@@ -4,7 +4,9 @@
 
 #include "cmd/presets.h"
 #include "serve/codex/connection.h"
+#include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/spec.h"
 
 #define MAX_PROCESSES_LIMIT 256
 
@@ -78,4 +80,39 @@ bool definition_to_options(const struct definition *definition, struct args *arg
 {
 	return args_parse(args, &stored_options, strlist_vector(&definition->options), err) &&
 	       server_options_from_args(options, args, err) && add_agent_needs(options, args, err);
+}
+
+/* A path that does not lead anywhere is left for the start to report. */
+static bool check_stays_in(const char *mount, const char *writable_mount, struct err *err)
+{
+	AUTO(mount_words_release) struct mount_words inner = { 0 };
+	AUTO(mount_words_release) struct mount_words outer = { 0 };
+
+	if (!mount_words_parse(&inner, mount, err) ||
+	    !mount_words_parse(&outer, writable_mount, err))
+		return false;
+
+	AUTO(free) char *path = path_collapse(inner.path);
+	AUTO(free) char *place = realpath(inner.path, NULL);
+	AUTO(free) char *shared_path = path_collapse(outer.path);
+	AUTO(free) char *shared = realpath(outer.path, NULL);
+
+	if (!place || !shared || path_is_within(place, shared) ||
+	    !(path_is_within(path, shared) || path_is_within(path, shared_path)))
+		return true;
+	err_set(err, ERR_INVALID,
+		"cannot mount %s: it leads to %s through a link that the guest can change", path,
+		place);
+	return err_hint(err, "remove the link, or mount that directory by its real path");
+}
+
+bool check_mount_links(const struct mount_options *mounts, struct err *err)
+{
+	const struct mount_request *all = mounts->requests;
+
+	for (size_t outer = 0; outer < mounts->count; outer++)
+		for (size_t i = 0; all[outer].mode == MOUNT_READ_WRITE && i < mounts->count; i++)
+			if (!check_stays_in(all[i].text, all[outer].text, err))
+				return false;
+	return true;
 }

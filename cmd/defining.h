@@ -21,4 +21,7 @@ bool definition_to_options(const struct definition *definition, struct args *arg
 /* Reads both VM_OPTION_GROUPS and server_option_group. */
 bool server_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
 
+/* Each start follows the paths anew, so none may leave a writable mount through a link. */
+bool check_mount_links(const struct mount_options *mounts, struct err *err);
+
 #endif

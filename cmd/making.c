@@ -94,7 +94,7 @@ static bool check_definition(const struct definition *definition, struct args *a
 			     struct vm_options *options, struct err *err)
 {
 	return definition_to_options(definition, args, options, err) &&
-	       sandbox_check_options(options, err);
+	       check_mount_links(&options->mounts, err) && sandbox_check_options(options, err);
 }
 
 /* Finds each fault that can be found without a VM, and then the image, preparing it if need be. */

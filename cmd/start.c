@@ -29,7 +29,8 @@ static bool be_the_owner(struct owner *owner, const char *checkpoint, struct err
 
 	if (!definition_read(&definition, owner->dir, err) ||
 	    !enter_directory(definition.directory, owner, err) ||
-	    !definition_to_options(&definition, &args, &ownership.vm, err)) {
+	    !definition_to_options(&definition, &args, &ownership.vm, err) ||
+	    !check_mount_links(&ownership.vm.mounts, err)) {
 		owner_announce(owner, NULL, err);
 		return false;
 	}

@@ -141,6 +141,9 @@ def test_an_unknown_key_warns_and_suggests_the_nearest(esq):
         ('project_path = "."\nmount = ["sub:/data"]', False),
         ('project_path = ".."', False),
         ('mount = ["link"]', False),
+        ('mount_rw = "here"', False),
+        ('mount_rw = "sub/.."', False),
+        ('mount_rw = ".:/app"', True),
         ('mount_ro = "~"', False),
         ('env = ["HOME"]', False),
         ("copy_host_credentials = true", False),
@@ -157,6 +160,9 @@ def test_an_unknown_key_warns_and_suggests_the_nearest(esq):
 )
 def test_only_the_project_folder_needs_no_approval(esq, text, harmless):
     (esq.cwd / "sub").mkdir()
+    (esq.cwd / "here").symlink_to(".")
+    (esq.cwd / ".:").mkdir()
+    (esq.cwd / ".:/app").symlink_to(esq.home)
     (esq.cwd / "link").symlink_to(write(esq.home / "script", "true").parent)
     write(esq.cwd / ".sbx.toml", f"[sbx]\n{text}\n")
     assert accepts(esq) == harmless
@@ -204,6 +210,15 @@ def test_a_guest_s_edit_of_the_policy_waits_for_approval(esq):
     assert "--trust-config" in refusal(esq, "create", status=2)
     esq.run("create", "--trust-config")
     assert esq.run("shell", *show).stdout == "theirs\n"
+
+
+def test_a_guest_cannot_swap_a_mounted_subfolder_for_a_link(esq):
+    write(esq.cwd / ".esq.toml", 'name = "box"\nmount = "sub:/data"')
+    (esq.cwd / "sub").mkdir()
+    esq.run("create", "--project-path", ".")
+    esq.run("exec", "--", "sh", "-c", f"mv sub old && ln -s '{esq.home}' sub")
+    esq.run("stop")
+    assert f"it leads to {esq.home} through a link" in refusal(esq, "start")
 
 
 def test_the_question_on_a_terminal(esq):

@@ -57,7 +57,11 @@ bool mount_words_parse(struct mount_words *words, const char *text, struct err *
 
 	for (char *at = path; (at = strstr(at, ":/")); at++)
 		colon = at;
-	if (colon && !names_directory(path)) {
+
+	AUTO(free) char *before = colon ? xstrndup(path, (size_t)(colon - path)) : NULL;
+
+	/* PATH:GUEST wins a tie, or a guest could give .:/app another meaning by making `.:`. */
+	if (colon && (!names_directory(path) || (*before && names_directory(before)))) {
 		words->guest = xstrdup(colon + 1);
 		*colon = '\0';
 	}
