@@ -204,6 +204,9 @@ static const struct args *merge(const struct args *args, bool *asks_more, struct
 	if (!load(err))
 		return NULL;
 	config.files[LAYER_PROJECT].meets_other_mounts = meets_other_mounts(args);
+	config.files[LAYER_PROJECT].meets_hiding =
+		args_flag(args, "hide") || config_file_find(&config.files[LAYER_USER], "hide") ||
+		config_file_find(&config.files[LAYER_NAMED], "hide");
 	args_release(&config.merged);
 	strlist_release(&config.words);
 	for (size_t layer = 0; layer < LAYER_COUNT; layer++)

@@ -28,6 +28,7 @@ struct config_file {
 	size_t count;
 	struct strlist warnings;
 	bool meets_other_mounts; /* a --mount from elsewhere, which this file could make writable */
+	bool meets_hiding; /* a --hide from elsewhere, which this file could reach behind */
 };
 
 /* Reads the first of the paths that exists, if any does. Release the file after a failure too. */

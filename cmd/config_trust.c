@@ -74,6 +74,10 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 	AUTO(free) char *place = place_of(opt, value);
 	bool inside = project && place && path_is_within(place, project);
 
+	/* Patterns apply below a mount's top, and not to a script. */
+	if (inside && file->meets_hiding && !streq(place, project))
+		return false;
+
 	/* Through a second mount, the guest could swap a subfolder for a link to anywhere. */
 	if (is_mount_option(opt->name))
 		return inside && leads_straight_to(value, place) &&

@@ -201,6 +201,17 @@ def test_a_project_cannot_make_the_user_s_mounts_writable_unasked(esq, text):
     assert not accepts(esq)
 
 
+@pytest.mark.parametrize("text", ['mount = "secrets"', 'run = "secrets/key"'])
+def test_a_project_cannot_reach_behind_what_the_user_hides_unasked(esq, text):
+    write(esq.cwd / "secrets/key", "true")
+    write(esq.cwd / ".esq.toml", text)
+    assert accepts(esq) and not accepts(esq, "--hide", "secrets")
+    write(esq.home / ".config/esq/config.toml", 'hide = "secrets"')
+    assert not accepts(esq)
+    write(esq.cwd / ".esq.toml", 'project_path = "."')
+    assert accepts(esq)
+
+
 def test_a_guest_s_edit_of_the_policy_waits_for_approval(esq):
     write(esq.cwd / ".esq.toml", 'name = "box"\nproject_path = "."\nproxy_config = "policy.json"')
     write(esq.cwd / "policy.json", '{"allow": [], "guestEnv": {"WHOSE": "mine"}}')
