@@ -2,10 +2,13 @@
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 
+#include "util/bytes.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/nodes.h"
 #include "vm/review/patch.h"
 
 static void add_entry(struct buf *list, const char *path, uint32_t mode, bool opaque)
@@ -125,6 +128,60 @@ TEST(no_list_reaches_outside_or_what_is_hidden_or_held)
 	assert_in_range(applied, 50, 149);
 }
 
+static uint64_t ctime_of(const char *path)
+{
+	struct host_stat st;
+
+	assert_true(host_stat(AT_FDCWD, path, &st));
+	return timespec_ns(st.ctime);
+}
+
+/* The guest removed lib at that time, or made its own. */
+static bool removal_conflicts(uint64_t since)
+{
+	struct listed lib = { .path = (char *)"lib", .stamp = since };
+	const struct inventory inventory = { { &lib, 1 }, { &lib, 1 } };
+	AUTO(folder_release) struct folder folder = FOLDER_INIT;
+	AUTO(changes_release) struct changes changes = { 0 };
+
+	folder.root = host_open_dir(AT_FDCWD, ".");
+	assert_true(changes_find(&changes, &folder, &inventory, &(struct strlist){ 0 },
+				 &(struct err){ 0 }));
+	assert_int_equal(changes.count, 3);
+	assert_string_equal(changes.items[2].path, "lib/deep/file");
+	return changes.items[2].conflict;
+}
+
+TEST(a_file_that_the_host_moved_in_with_its_directory_is_a_conflict)
+{
+	put("lib/deep/file");
+
+	uint64_t since = ctime_of("lib/deep/file");
+
+	while (ctime_of("lib") <= since)
+		assert_true(mkdir("lib/brief", 0700) == 0 && rmdir("lib/brief") == 0);
+	assert_false(removal_conflicts(since));
+	since = ctime_of("lib");
+	while (ctime_of("lib") <= since)
+		assert_true(rename("lib", "src") == 0 && rename("src", "lib") == 0);
+	assert_true(removal_conflicts(since));
+	assert_false(removal_conflicts(ctime_of("lib")));
+}
+
+TEST(a_link_longer_than_any_path_is_dropped)
+{
+	struct change link = { .new_mode = S_IFLNK };
+	char data[sizeof(uint64_t) + PATH_MAX];
+
+	memset(data, 'x', sizeof(data));
+	for (uint64_t size = PATH_MAX - 1; size <= PATH_MAX; size++) {
+		store_be64(data, size);
+		assert_true(changes_take_data(&(struct changes){ &link, 1 }, data, sizeof(data),
+					      &(struct err){ 0 }));
+		assert_int_equal(link.vanished, size == PATH_MAX);
+	}
+}
+
 TEST(holds_go_by_whole_names_in_any_case)
 {
 	assert_int_equal(hold_for_path("a/.Git/hooks/x", false), HOLD_RUNS_CODE);
@@ -210,6 +267,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_tidy_tree_is_accepted),
 		test_in_temp_dir(no_list_reaches_outside_or_what_is_hidden_or_held),
+		test_in_temp_dir(a_file_that_the_host_moved_in_with_its_directory_is_a_conflict),
+		cmocka_unit_test(a_link_longer_than_any_path_is_dropped),
 		cmocka_unit_test(holds_go_by_whole_names_in_any_case),
 		cmocka_unit_test(hunks_lead_to_the_new_text_by_the_fewest_edits),
 	};

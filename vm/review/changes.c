@@ -1,5 +1,7 @@
 #include "vm/review/changes.h"
 
+#include <limits.h>
+
 #include "util/bytes.h"
 #include "util/text.h"
 #include "vm/mounts/nodes.h"
@@ -43,7 +45,10 @@ static bool is_conflict(const struct search *search, const struct change *change
 		return false;
 	if (!change->old_mode)
 		return is_own && shadow->existed && !S_ISDIR(change->new_mode);
-	return change->old_ctime > shadow->stamp || (is_own && !shadow->existed);
+
+	/* A file keeps its ctime when it arrives with a directory. */
+	return change->old_ctime > shadow->stamp || (is_own && !shadow->existed) ||
+	       folder_moved_at(search->folder, change->path) > shadow->stamp;
 }
 
 static struct change *add(const struct search *search, const char *path,
@@ -178,7 +183,7 @@ bool change_needs_data(const struct change *change)
 
 static bool is_link_target(const char *data, uint64_t size)
 {
-	return size && !memchr(data, '\0', size);
+	return size && size < PATH_MAX && !memchr(data, '\0', size);
 }
 
 bool changes_take_data(struct changes *changes, const char *data, size_t len, struct err *err)

@@ -6,6 +6,7 @@
 
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/nodes.h"
 
 #define READ_SIZE (64 * KIB)
 
@@ -35,6 +36,16 @@ bool folder_fail(const struct folder *folder, const char *action, const char *pa
 	return err_sys(err, error, "cannot %s %s/%s", action, folder->host_path, buf_str(&shown));
 }
 
+/* A move sets a directory's ctime alone, while a name that comes or goes in it sets both times. */
+static uint64_t moved_at(int dir)
+{
+	struct host_stat st;
+
+	if (!host_stat(dir, ".", &st) || timespec_ns(st.ctime) == timespec_ns(st.mtime))
+		return 0;
+	return timespec_ns(st.ctime);
+}
+
 int folder_parent(struct folder *folder, const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -52,6 +63,7 @@ int folder_parent(struct folder *folder, const char *path)
 	AUTO(close) int fd = -1;
 	char *rest = NULL;
 
+	folder->last_moved = 0;
 	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
 		int next = host_open_dir(fd < 0 ? folder->root : fd, name);
 
@@ -59,10 +71,19 @@ int folder_parent(struct folder *folder, const char *path)
 			return -1;
 		close_fd(&fd);
 		fd = next;
+
+		uint64_t moved = moved_at(fd);
+
+		folder->last_moved = MAX(folder->last_moved, moved);
 	}
 	folder->last_dir = take_ptr(&dir);
 	folder->last_fd = take_fd(&fd);
 	return folder->last_fd;
+}
+
+uint64_t folder_moved_at(struct folder *folder, const char *path)
+{
+	return strchr(path, '/') && folder_parent(folder, path) >= 0 ? folder->last_moved : 0;
 }
 
 bool folder_stat(struct folder *folder, const char *path, struct host_stat *st, struct err *err)

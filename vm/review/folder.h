@@ -13,6 +13,7 @@ struct folder {
 	struct globs globs;
 	char *last_dir; /* the one that last_fd is open on, or NULL */
 	int last_fd;
+	uint64_t last_moved; /* folder_moved_at, for the names in last_dir */
 };
 
 #define FOLDER_INIT ((struct folder){ .root = -1, .last_fd = -1 })
@@ -22,6 +23,9 @@ void folder_release(struct folder *folder);
 
 /* The directory that holds the path, until the next call. -1 and errno if there is none. */
 int folder_parent(struct folder *folder, const char *path);
+
+/* When a directory above the path was last seen to be moved, in ns; or 0. */
+uint64_t folder_moved_at(struct folder *folder, const char *path);
 
 /* Call after removing a directory. */
 void folder_forget(struct folder *folder);
