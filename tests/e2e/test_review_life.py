@@ -43,6 +43,12 @@ def test_a_throwaway_exec_prints_or_keeps_its_changes(esq, project):
     assert "--mount-cow" in esq.run("exec", "--fresh", "--diff", "--", "true", check=False).stderr
 
 
+def test_the_loss_of_an_inner_repositorys_commits_is_told(esq, project):
+    write_files(project, {"sub/.git/objects/ab/old": "x"})
+    said = esq.run("exec", *COW, "--", "sh", "-c", "echo x >sub/.git/objects/ab/new").stderr
+    assert re.search("not kept.*: sub/.git/objects\n", said)
+
+
 def test_a_stopped_sandbox_keeps_its_changes_and_rm_keeps_a_patch(esq, project):
     esq.run("create", "box", *COW)
     box = Workspace(esq, "box")
@@ -135,6 +141,8 @@ def test_commits_come_over_as_objects_only(esq, debian, project):
     esq.run("create", "box", "--image", debian(esq), "--mount-cow", ".")
     box = Workspace(esq, "box")
     assert "no new commits" in box.run("apply", "--commits").stderr
+    box.sh(f"echo aside >>a.txt; {' '.join(GIT)} stash -q")
+    assert "no new commits" in box.run("apply", "--commits").stderr
     box.sh(f"{EDIT}; {' '.join(GIT)} commit -qam second; git config core.fsmonitor 'touch ran'")
     assert "--commits" in box.run("diff").stderr
     assert "esq/box/main" in box.run("apply", "--commits").stdout.split()
@@ -147,7 +155,8 @@ def test_commits_come_over_as_objects_only(esq, debian, project):
     assert "unsafe" in box.run("apply", "--commits", check=False).stderr
     assert "evil" not in git(project, "for-each-ref")
     bundle = kept(box.run("rm", "--force").stderr, "bundle")
-    assert "refs/heads/evil" in git(project, "bundle", "list-heads", bundle)
+    heads = git(project, "bundle", "list-heads", bundle)
+    assert "refs/heads/evil" in heads and "refs/stash" in heads
 
 
 def test_codex_edits_the_copy(esq, project):

@@ -13,9 +13,9 @@ static const char bundle_script[] =
 	"known=$(git --git-dir=\"$1/" COW_LOWER "/.git\" for-each-ref --format='^%(objectname)'"
 	" 2>/dev/null) || :\n"
 	"export GIT_DIR=\"$1/" COW_VIEW "/.git\"\n"
-	"new=$(echo \"$known\" | git rev-list -1 --ignore-missing --branches HEAD --stdin)\n"
-	"[ -z \"$new\" ] ||\n"
-	"echo \"$known\" | git bundle create - --ignore-missing --branches HEAD --stdin\n";
+	"set -- --ignore-missing --branches '--glob=refs/stas[h]' HEAD --stdin\n"
+	"new=$(echo \"$known\" | git rev-list -1 \"$@\")\n"
+	"[ -z \"$new\" ] || echo \"$known\" | git bundle create - \"$@\"\n";
 
 bool review_write_bundle(const struct review *review, int fd, struct err *err)
 {

@@ -46,6 +46,18 @@ static bool publish(const struct draft *draft, const char *mount, const char *su
 	return sync_path(dir, err);
 }
 
+/* Only the repository at the top gets a bundle, and no list shows the objects of the others. */
+static void name_inner_objects(const struct changes *changes, cJSON *left_out)
+{
+	for (size_t i = 0; i < changes->count; i++) {
+		const struct change *change = &changes->items[i];
+
+		if (S_ISDIR(change->new_mode) && change->hold == HOLD_GIT_DATA &&
+		    streq(path_name(change->path), "objects") && !tree_holds(".git", change->path))
+			json_add_string(left_out, NULL, change->path);
+	}
+}
+
 static bool keep_patch(struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft patch = DRAFT_INIT;
@@ -58,6 +70,7 @@ static bool keep_patch(struct review *review, cJSON *result, struct err *err)
 	cJSON *left_out = json_add_array(result, "leftOut");
 	const cJSON *change;
 
+	name_inner_objects(&review->changes, left_out);
 	cJSON_ArrayForEach(change, json_get(diff, "changes"))
 		if (json_get(change, "notInPatch"))
 			json_add_string(left_out, NULL, json_string(json_get(change, "path")));
