@@ -5,6 +5,7 @@
 
 #include "cmd/sandbox_options.h"
 #include "cmd/sandboxes.h"
+#include "image/save.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
@@ -29,13 +30,21 @@ static const char *const harmless_values[][2] = {
 	{ "auth-host-port", "1455" }, { "auth-guest-port", "1455" },
 };
 
+static bool names_image(const struct opt *opt)
+{
+	return streq(opt->name, "image") || streq(opt->name, "os");
+}
+
 /* The real place that a value names on the host, or NULL. The caller frees it. */
 static char *place_of(const struct opt *opt, const char *value)
 {
 	AUTO(mount_words_release) struct mount_words words = { 0 };
+	char *save = names_image(opt) ? save_find(value) : NULL;
 
+	if (save)
+		return save;
 	if (!is_mount_option(opt->name))
-		return opt->complete || streq(opt->name, "os") ? realpath(value, NULL) : NULL;
+		return opt->complete || names_image(opt) ? realpath(value, NULL) : NULL;
 	return mount_words_parse(&words, value, &(struct err){ 0 }) ? realpath(words.path, NULL)
 								    : NULL;
 }
@@ -82,7 +91,7 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 	if (is_mount_option(opt->name))
 		return inside && leads_straight_to(value, place) &&
 		       (streq(place, project) || count_mounts(file) == 1);
-	if (streq(opt->name, "image") || streq(opt->name, "os"))
+	if (names_image(opt))
 		return !place && !value[strspn(value, PLAIN_NAME)];
 	return streq(opt->name, "run") && inside;
 }

@@ -212,6 +212,13 @@ def test_a_project_cannot_reach_behind_what_the_user_hides_unasked(esq, text):
     assert accepts(esq)
 
 
+def test_a_project_cannot_start_from_the_user_s_save_unasked(esq):
+    write(esq.cwd / ".esq.toml", 'image = "work"')
+    assert "there is no image named 'work'" in refusal(esq, "create")
+    save = write(esq.home / ".quicksand/sandboxes/work/manifest.json", "{}").parent
+    assert f"image = work  ({save})" in refusal(esq, "create", status=2)
+
+
 def test_a_guest_s_edit_of_the_policy_waits_for_approval(esq):
     write(esq.cwd / ".esq.toml", 'name = "box"\nproject_path = "."\nproxy_config = "policy.json"')
     write(esq.cwd / "policy.json", '{"allow": [], "guestEnv": {"WHOSE": "mine"}}')
