@@ -50,6 +50,15 @@ static void warn_of_full_host_disk(const char *dir)
 			       dir);
 }
 
+/* The command may have done its work though esq failed, as when its output had no room. */
+static void keep_after_failure(struct sandbox *sandbox)
+{
+	struct err failure = { 0 };
+
+	if (!review_keep_at_end(sandbox, &failure))
+		report_warning("%s", failure.message);
+}
+
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
 {
 	AUTO(save_options_release) struct save_options save = { 0 };
@@ -74,6 +83,8 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 		warn_of_full_host_disk(sandbox_info(sandbox)->store->cache);
 	if (status > 0)
 		report_last_refusal(sandbox_info(sandbox)->network);
+	if (status < 0 && sandbox)
+		keep_after_failure(sandbox);
 	if (status < 0)
 		return -1;
 

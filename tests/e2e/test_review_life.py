@@ -43,6 +43,13 @@ def test_a_throwaway_exec_prints_or_keeps_its_changes(esq, project):
     assert "--mount-cow" in esq.run("exec", "--fresh", "--diff", "--", "true", check=False).stderr
 
 
+def test_an_exec_that_cannot_write_its_output_still_keeps_its_changes(esq, project):
+    with open("/dev/full", "w") as full:
+        failed = esq.run("exec", *COW, "--", "sh", "-c", f"{EDIT}; echo", stdout=full, check=False)
+    assert failed.returncode == 125
+    assert_patch_was_kept(project, failed.stderr)
+
+
 def test_the_loss_of_an_inner_repositorys_commits_is_told(esq, project):
     write_files(project, {"sub/.git/objects/ab/old": "x"})
     said = esq.run("exec", *COW, "--", "sh", "-c", "echo x >sub/.git/objects/ab/new").stderr
