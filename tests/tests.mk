@@ -52,7 +52,10 @@ E2E ?= tests/e2e
 test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS)
 	ESQ_TEST_BINARY=$(BUILD)/esq $(PYTHON) -m pytest $(E2E)
 
-PARALLEL_E2E := tests/e2e --numprocesses $(WORKERS) --dist loadfile
+IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
+PARALLEL_E2E := tests/e2e $(IN_PARALLEL)
+# The VMs take most of the time, so only the main job is tried on both builds.
+RELEASE_E2E := tests/e2e/test_exec.py tests/e2e/test_serve_ws.py $(IN_PARALLEL)
 
 # What the tests need, so that downloads overlap compiling.
 ready: ready-debian ready-programs
@@ -68,7 +71,7 @@ test:
 	@$(MAKE) --no-print-directory -j$$(($(JOBS) + 1)) ready
 	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=
 	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=address,undefined
-	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE= E2E='$(PARALLEL_E2E)'
+	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE= E2E='$(RELEASE_E2E)'
 	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE=address,undefined E2E='$(PARALLEL_E2E)'
 
 test-slow:

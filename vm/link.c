@@ -279,7 +279,7 @@ bool link_open(struct link *link, const struct buf *service, const struct buf *r
 	       int *sockets, size_t count, struct err *err)
 {
 	struct mux_stream *streams[MAX_STREAMS_PER_OPEN];
-	int ours[MAX_STREAMS_PER_OPEN];
+	int ours[MAX_STREAMS_PER_OPEN] = { -1, -1, -1 };
 
 	monitor_enter(&link->monitor);
 

@@ -69,7 +69,7 @@ void sandbox_await_undertaker(struct sandbox *sandbox);
 void sandbox_speed_up_mounts(struct sandbox *sandbox);
 
 /* sandbox_listen.c */
-void sandbox_accept(uint16_t guest_port, int socket, void *sandbox);
+void sandbox_accept(uint16_t guest_port, int socket, void *context);
 void sandbox_drop_listeners(struct sandbox *sandbox);
 
 #endif

@@ -209,7 +209,10 @@ def test_a_terminal_is_real_resizes_and_is_restored(box, words):
     )
     process = box.esq.start(
         *(*words, "-t", "--", "sh", "-c", script),
-        **{"stdin": theirs, "stdout": theirs, "stderr": theirs, "env": {"TERM": "vt100"}},
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        env={"TERM": "vt100"},
         start_new_session=True,
         preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
     )
