@@ -13,7 +13,7 @@ from quicksand import Sandbox
 
 async def main(image: str, command: str, save: str | None = None) -> None:
     # The default accelerator would probe /dev/kvm.
-    async with Sandbox(image=image, accel="tcg", cpus=2, memory="1G", boot_timeout=400) as sandbox:
+    async with Sandbox(image=image, accel="tcg", cpus=1, boot_timeout=300) as sandbox:
         result = await sandbox.execute(command, timeout=120)
         assert result.exit_code == 0, result.stderr
         if save:
