@@ -213,6 +213,30 @@ TEST(hidden_names_cannot_be_used_or_uncovered)
 	assert_int_equal(ask_named(fs, OP_UNLINK, root, NULL, 0, STRINGS(".env")).error, ENOENT);
 }
 
+TEST(a_move_under_a_guest_only_pattern_tells_mv_to_copy)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	const struct rename_in here = { top(fs, 0) };
+
+	assert_true(globs_add(&fs->globs, GLOB_GUEST_ONLY, "app/build", &(struct err){ 0 }));
+	assert_int_equal(ASK(fs, OP_RENAME2, top(fs, 0), here, STRINGS("dir", "app")).error, EXDEV);
+	assert_int_equal(ASK(fs, OP_RENAME2, top(fs, 0), here, STRINGS("dir", "lib")).error, 0);
+}
+
+TEST(a_new_directory_inherits_set_group_id_whatever_our_umask)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	const struct mkdir_in in = { 0775 };
+	mode_t before = umask(022);
+	struct stat st;
+
+	assert_int_equal(chmod("rw", 02775), 0);
+	assert_int_equal(ASK(fs, OP_MKDIR, top(fs, 0), in, STRINGS("new")).error, 0);
+	umask(before);
+	assert_int_equal(stat("rw/new", &st), 0);
+	assert_int_equal(st.st_mode & 07777, 02775);
+}
+
 TEST(a_write_takes_set_id_bits_away)
 {
 	AUTO(fs_free) struct fs *fs = arena_new();
@@ -404,6 +428,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		test_in_temp_dir(no_sequence_of_requests_escapes),
 		test_in_temp_dir(hidden_names_cannot_be_used_or_uncovered),
+		test_in_temp_dir(a_move_under_a_guest_only_pattern_tells_mv_to_copy),
+		test_in_temp_dir(a_new_directory_inherits_set_group_id_whatever_our_umask),
 		test_in_temp_dir(a_write_takes_set_id_bits_away),
 		test_in_temp_dir(a_directory_moved_out_of_the_share_is_out_of_reach),
 		test_in_temp_dir(nodes_and_descriptors_are_bounded),

@@ -129,7 +129,16 @@ static void restore_mode(const struct dir *dir, const char *name, mode_t mode)
 {
 	struct host_stat st;
 
-	if (host_stat(dir->fd, name, &st) && (st.mode & GUEST_MODE_BITS) != mode)
+	if (!host_stat(dir->fd, name, &st) || (st.mode & GUEST_MODE_BITS) == mode)
+		return;
+
+	/* A directory keeps the bit that it inherited. The descriptor makes sure that it is one. */
+	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+	AUTO(close) int fd = st.mode & S_ISGID ? openat(dir->fd, name, flags) : -1;
+
+	if (fd >= 0)
+		fchmod(fd, mode | S_ISGID);
+	else
 		fchmodat(dir->fd, name, mode, AT_SYMLINK_NOFOLLOW);
 }
 
@@ -367,7 +376,11 @@ static int check_move(const struct end *from, const struct end *to)
 		return EXDEV;
 
 	/* Moving a directory out from under a pattern would show what it hides. */
-	return memcmp(&before, &after, sizeof(before)) == 0 ? 0 : EPERM;
+	if (globs_differ(globs, GLOB_HIDE, &before, &after))
+		return EPERM;
+
+	/* mv then copies, which puts each directory on the disk where it belongs. */
+	return globs_differ(globs, GLOB_GUEST_ONLY, &before, &after) ? EXDEV : 0;
 }
 
 static int open_ends(const struct request *request, struct end *from, struct end *to)

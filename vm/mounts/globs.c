@@ -111,6 +111,15 @@ enum glob_kind globs_step(const struct globs *globs, const struct glob_state *di
 	return verdict;
 }
 
+bool globs_differ(const struct globs *globs, enum glob_kind kind, const struct glob_state *a,
+		  const struct glob_state *b)
+{
+	for (size_t i = 0; i < globs->count; i++)
+		if (globs->steps[i].kind == kind && has_reached(a, i) != has_reached(b, i))
+			return true;
+	return false;
+}
+
 void globs_release(struct globs *globs)
 {
 	for (size_t i = 0; i < globs->count; i++)

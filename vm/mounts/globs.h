@@ -46,6 +46,10 @@ bool globs_add_all(struct globs *globs, const struct globs *more, struct err *er
 enum glob_kind globs_step(const struct globs *globs, const struct glob_state *dir, const char *name,
 			  struct glob_state *next);
 
+/* Whether patterns of this kind could match otherwise below one directory than below the other. */
+bool globs_differ(const struct globs *globs, enum glob_kind kind, const struct glob_state *a,
+		  const struct glob_state *b);
+
 void globs_release(struct globs *globs);
 #define auto_globs_release globs_release
 
