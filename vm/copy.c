@@ -1,9 +1,13 @@
 #include "vm/copy.h"
 
+#include <limits.h>
+
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/mounts.h"
 
 #define COMPLAINT_MAX 900
+#define LINKS_MAX 40
 
 struct copy {
 	const struct copy_spec *spec;
@@ -136,9 +140,55 @@ static bool copy_out(struct copy *copy, struct sandbox *sandbox, struct tree_cou
 	       fail_with(copy->err, "", &copy->host_failure);
 }
 
+static bool check_links(struct mounts *mounts, const char *path, int *links_left, struct err *err);
+
+static bool check_link(struct mounts *mounts, const char *path, int *links_left, struct err *err)
+{
+	char target[PATH_MAX] = "";
+
+	if (readlink(path, target, sizeof(target) - 1) < 0)
+		return true;
+
+	AUTO(free) char *real = realpath(path, NULL);
+
+	if (!real || mounts_exposure(mounts, real) == EXPOSED_TO_WRITE)
+		return true;
+	if (mounts_exposure(mounts, path) == EXPOSED_TO_WRITE) {
+		err_set(err, ERR_INVALID, "cannot copy through %s: the guest can set that symlink",
+			path);
+		return err_hint(err, "look where it leads, and give that path if you mean it");
+	}
+	if (!(*links_left)--)
+		return err_sys(err, ELOOP, "cannot copy through %s", path);
+
+	AUTO(free) char *parent = path_parent(path);
+	AUTO(free) char *next = *target == '/' ? xstrdup(target) : path_join(parent, target);
+
+	return check_links(mounts, next, links_left, err);
+}
+
+/* A symlink in a writable mount must not take the copy to files that the guest cannot reach. */
+static bool check_links(struct mounts *mounts, const char *path, int *links_left, struct err *err)
+{
+	for (size_t len = 0; path[len];) {
+		len += 1 + strcspn(path + len + 1, "/");
+
+		AUTO(free) char *start = xstrndup(path, len);
+
+		if (!check_link(mounts, start, links_left, err))
+			return false;
+	}
+	return true;
+}
+
 bool sandbox_copy(struct sandbox *sandbox, const struct copy_spec *spec, struct tree_counts *counts,
 		  struct err *err)
 {
+	const char *on_host = spec->to_guest ? spec->source : spec->destination;
+
+	if (!check_links(sandbox_mounts(sandbox), on_host, &(int){ LINKS_MAX }, err))
+		return false;
+
 	struct copy copy = { .spec = spec, .err = err };
 	bool copied = (spec->to_guest ? copy_in : copy_out)(&copy, sandbox, counts);
 

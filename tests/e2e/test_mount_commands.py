@@ -158,6 +158,26 @@ def test_cp_names_its_target_as_cp_does(server, tmp_path):
     assert (server.esq.cwd / "first/copied").read_text() == "text"
 
 
+def test_cp_follows_no_symlink_of_the_guests_out_of_a_mount(server, tmp_path):
+    esq = server.esq
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/key").write_text("secret")
+    (tmp_path / "mine").symlink_to("private")
+    (tmp_path / "chain").symlink_to(esq.cwd / "first/out")
+    server.sh(f"ln -s '{tmp_path}/private' out; ln -s out/key key; mkdir sub; ln -s sub within")
+    for operands in (
+        (":/etc/hosts", "first/out"),
+        (":/etc/hosts", "first/out/key"),
+        (":/etc/hosts", tmp_path / "chain"),
+        ("first/key", ":/tmp"),
+    ):
+        assert "the guest can set that symlink" in refusal(esq, "cp", *operands)
+    assert os.listdir(tmp_path / "private") == ["key"]
+    esq.run("cp", tmp_path / "mine/key", ":/tmp/given")
+    esq.run("cp", ":/tmp/given", "first/within")
+    assert server.sh("cat sub/given; rm -r out key sub within") == "secret"
+
+
 def test_cp_says_what_is_wrong(server, tmp_path):
     esq = server.esq
     (tmp_path / "large").write_bytes(bytes(3_000_000))
