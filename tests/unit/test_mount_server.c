@@ -237,6 +237,21 @@ TEST(a_new_directory_inherits_set_group_id_whatever_our_umask)
 	assert_int_equal(st.st_mode & 07777, 02775);
 }
 
+TEST(a_device_of_the_hosts_keeps_its_mode)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	const struct setattr_in in = { SET_MODE, .mode = 0666 };
+
+	/* No driver has this number. */
+	if (mknod("rw/device", S_IFCHR | 0600, 0) < 0 &&
+	    mknod("rw/device", S_IFBLK | 0600, 0) < 0) {
+		print_message("this user cannot make a device here\n");
+		skip();
+	}
+	assert_int_equal(ASK(fs, OP_SETATTR, look_up(fs, top(fs, 0), "device"), in, NULL).error,
+			 EPERM);
+}
+
 TEST(a_write_takes_set_id_bits_away)
 {
 	AUTO(fs_free) struct fs *fs = arena_new();
@@ -430,6 +445,7 @@ int main(void)
 		test_in_temp_dir(hidden_names_cannot_be_used_or_uncovered),
 		test_in_temp_dir(a_move_under_a_guest_only_pattern_tells_mv_to_copy),
 		test_in_temp_dir(a_new_directory_inherits_set_group_id_whatever_our_umask),
+		test_in_temp_dir(a_device_of_the_hosts_keeps_its_mode),
 		test_in_temp_dir(a_write_takes_set_id_bits_away),
 		test_in_temp_dir(a_directory_moved_out_of_the_share_is_out_of_reach),
 		test_in_temp_dir(nodes_and_descriptors_are_bounded),

@@ -123,6 +123,9 @@ static int set_mode(const struct place *place, const struct node *node, mode_t w
 {
 	mode_t mode = wanted & GUEST_MODE_BITS;
 
+	/* That could open a disk of the host's to all its users. */
+	if (S_ISCHR(node->identity.type) || S_ISBLK(node->identity.type))
+		return EPERM;
 	if (!place->name)
 		return fchmod(node->fd, mode) < 0 ? errno : 0;
 
