@@ -42,7 +42,8 @@ enum files_order_type {
 	FILES_RAISE_EVENT, /* text: a path in the hub, whose watchers get a modify event */
 	FILES_SYNC, /* value: 0, or the host's clock, in ns, before which all is dropped */
 	FILES_PARK, /* send nothing after this acknowledgement */
-	FILES_GROW, /* node is at least value bytes long */
+	FILES_UNUSED,
+	FILES_REFRESH, /* text: a path in the hub, whose attributes are asked for now */
 
 	FILES_MOUNT = FILES_LANE_MOUNT << 8 | 1, /* value: read-only; texts: share id, target */
 	FILES_UNMOUNT, /* value: remove the mount point too; text: target */

@@ -131,10 +131,3 @@ void hub_drop_listing(uint64_t node, uint64_t dir)
 	wait_for_readers(node);
 	drop_inode(node, dir, 0);
 }
-
-void hub_grow(uint64_t node, uint64_t size)
-{
-	struct fuse_notify_store_out nothing = { .nodeid = node, .offset = size };
-
-	notify(FUSE_NOTIFY_STORE, &nothing, sizeof(nothing), NULL);
-}

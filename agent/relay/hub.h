@@ -16,6 +16,5 @@ void hub_drop_name(uint64_t dir, const char *name);
 void hub_drop_attributes(uint64_t node, uint64_t dir);
 void hub_drop_content(uint64_t node, uint64_t dir);
 void hub_drop_listing(uint64_t node, uint64_t dir);
-void hub_grow(uint64_t node, uint64_t size);
 
 #endif

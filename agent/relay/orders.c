@@ -142,6 +142,13 @@ static void raise_event(const char *path)
 	utimensat(AT_FDCWD, file, modified, AT_SYMLINK_NOFOLLOW);
 }
 
+static void refresh(const char *path)
+{
+	AUTO(free) char *file = in_hub(path);
+
+	lstat(file, &(struct stat){ 0 });
+}
+
 static void list_ahead(const char *path)
 {
 	AUTO(free) char *dir = in_hub(path);
@@ -178,8 +185,8 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 	case FILES_DROP_LISTING:
 		hub_drop_listing(order->node, order->value);
 		return NULL;
-	case FILES_GROW:
-		hub_grow(order->node, order->value);
+	case FILES_REFRESH:
+		refresh(text[0]);
 		return NULL;
 	case FILES_RAISE_EVENT:
 		raise_event(text[0]);

@@ -72,6 +72,17 @@ def test_a_bad_mount_is_refused(esq, options, message):
     assert message in refusal(esq, "exec", "--image", "alpine", *options, "--", "true", status=125)
 
 
+def test_sendfile_sees_files_that_the_host_has_grown(server):
+    """BusyBox's cat uses it, and the kernel then trusts the size that it has cached."""
+    files = [server.esq.cwd / f"first/grown{number}" for number in range(150)]
+    # Backwards, so that it meets the files whose modify events are still to come.
+    names = " ".join(sorted((file.name for file in files), reverse=True))
+    for text in ("", "x", "yy", "z"):
+        for file in files:
+            file.write_text(text)
+        assert server.sh(f"cat {names}") == text * len(files)
+
+
 def test_mount_and_unmount_while_running(server, tmp_path):
     (tmp_path / "file").write_text("shared")
     (tmp_path / "token.key").write_text("secret")

@@ -8,6 +8,7 @@
 #include "vm/mounts/request.h"
 
 #define BLOCK_SIZE 4096
+#define ANY_EXECUTE (S_IXUSR | S_IXGRP | S_IXOTH)
 
 /* git trusts a repository only if its user owns the work tree, the git directory and a .git file.
  */

@@ -75,6 +75,30 @@ void drop_cached(struct fs *fs, const struct node *node)
 	drop(fs, node_is_dir(node) ? FILES_DROP_LISTING : FILES_DROP_CONTENT, node);
 }
 
+void notice_growth(struct fs *fs, struct node *node)
+{
+	if (!node->has_grown)
+		buf_add(&fs->grown, &node->id, sizeof(node->id));
+	node->has_grown = true;
+	fs->events_at = MIN(fs->events_at, now_ms() + EVENT_DELAY_MS);
+}
+
+void refresh_grown(struct fs *fs)
+{
+	for (uint64_t id; fs->grown.len; buf_consume(&fs->grown, sizeof(id))) {
+		memcpy(&id, fs->grown.data, sizeof(id));
+
+		struct node *node = node_by_id(fs, id);
+		AUTO(free) char *path = node ? node_path(node) : NULL;
+		AUTO(free) char *in_hub = path ? xasprintf("%s%s", node->share->id, path) : NULL;
+
+		if (node)
+			node->has_grown = false;
+		if (in_hub && strlen(in_hub) < PATH_MAX)
+			fs_order(fs, FILES_REFRESH, 0, 0, STRINGS(in_hub));
+	}
+}
+
 static void drop_name(struct fs *fs, const struct node *dir, const char *text)
 {
 	fs_order(fs, FILES_DROP_NAME, dir->id, 0, STRINGS(text));
@@ -96,6 +120,7 @@ static void queue_event(struct fs *fs, const struct node *dir, const char *text)
 
 void send_events(struct fs *fs)
 {
+	refresh_grown(fs);
 	strlist_sort_unique(&fs->events);
 	for (size_t i = 0; i < fs->events.count; i++)
 		fs_order(fs, FILES_RAISE_EVENT, 0, 0, STRINGS(fs->events.items[i]));
@@ -110,10 +135,8 @@ void notice_stat(struct fs *fs, struct node *node, const struct host_stat *st)
 		return;
 	if (node_stamp_differs(node, st)) {
 		drop_cached(fs, node);
-
-		/* The kernel maps a program without asking for its size again. */
-		if (S_ISREG(st->mode) && st->mode & ANY_EXECUTE && st->size > node->stamp.size)
-			fs_order(fs, FILES_GROW, node->id, st->size, NULL);
+		if (st->size > node->stamp.size)
+			notice_growth(fs, node);
 		node_stamp(node, st);
 	}
 

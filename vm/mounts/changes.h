@@ -16,6 +16,10 @@ void poll_dir(struct fs *fs, struct node *dir);
 /* Orders dropped all that the guest has cached of the node itself. */
 void drop_cached(struct fs *fs, const struct node *node);
 
+/* exec, sendfile and splice go by a file's cached size, even once that has been dropped. */
+void notice_growth(struct fs *fs, struct node *node);
+void refresh_grown(struct fs *fs);
+
 /* Call with each stat of a file taken before changing it. A difference is the host's doing. */
 void notice_stat(struct fs *fs, struct node *node, const struct host_stat *st);
 

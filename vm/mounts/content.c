@@ -96,8 +96,10 @@ int serve_write(struct request *request)
 	if (!pwrite_all(request->node->fd, request->rest, in->size, (off_t)offset))
 		error = errno;
 	end_write(request, &st);
-	if (error || offset != in->offset || st.size != expected_size)
+	if (error || offset != in->offset || st.size != expected_size) {
 		drop_cached(request->fs, request->node);
+		notice_growth(request->fs, request->node);
+	}
 	buf_add(request->reply, out, sizeof(out));
 	return error;
 }

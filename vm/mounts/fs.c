@@ -51,6 +51,7 @@ void fs_free(struct fs *fs)
 	table_release(&fs->names);
 	globs_release(&fs->globs);
 	strlist_release(&fs->events);
+	buf_release(&fs->grown);
 	buf_release(&fs->out);
 	buf_release(&fs->reply);
 	buf_release(&fs->held_replies);
@@ -153,7 +154,7 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 	      const char *const *texts)
 {
 	append_order(fs, (struct files_order){ .type = type, .node = node, .value = value }, texts);
-	if (type >= FILES_DROP_NAME && type <= FILES_DROP_LISTING &&
+	if (FILES_LANE_OF(type) == FILES_LANE_CACHE && type != FILES_RAISE_EVENT &&
 	    ++fs->unsynced_orders == ORDERS_PER_SYNC)
 		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
 }
@@ -175,6 +176,7 @@ void fs_catch_up(struct fs *fs)
 
 	fs_read_changes(fs);
 	sweep_polled(fs, true);
+	refresh_grown(fs);
 	if (fs->unsynced_orders)
 		fs_order_awaited(fs, FILES_SYNC, began, NULL);
 }

@@ -72,6 +72,7 @@ struct fs {
 	bool changes_lost;
 	int64_t changes_read_ns; /* wall clock; watches have reported all that is older */
 	struct own_change own;
+	struct buf grown; /* ids of the files whose size the guest must ask for */
 	struct strlist events; /* paths whose watchers in the guest are still to be told */
 
 	struct buf reply;

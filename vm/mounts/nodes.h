@@ -36,6 +36,7 @@ struct node {
 	uint8_t lone_lookups; /* of a directory: names asked for one by one since it was listed */
 	uint8_t files_read; /* of a directory: about how many of its files have was_read set */
 	bool was_read : 1; /* since the guest last got its attributes */
+	bool has_grown : 1; /* it is among the server's grown files */
 	bool fd_writes : 1;
 	bool closed_writer : 1; /* and the event for that is still to come */
 	bool fd_is_last_hold : 1; /* the node is among the removed files, not the cached ones */

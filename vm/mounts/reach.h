@@ -9,7 +9,6 @@
 #include "vm/mounts/nodes.h"
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
-#define ANY_EXECUTE (S_IXUSR | S_IXGRP | S_IXOTH)
 
 /* The bits of a mode that the guest may set. */
 #define GUEST_MODE_BITS (S_ISVTX | ACCESSPERMS)
