@@ -97,10 +97,8 @@ def test_git_agrees_on_both_sides(place):
 
 
 def test_git_trusts_a_repository_for_every_user(place):
-    place.host_sh(
-        f"{GIT} init -q repo; cd repo; {GIT} commit -qm x --allow-empty;"
-        "git worktree add -q ../tree"
-    )
+    place.host_sh(f"{GIT} init -q repo; cd repo; {GIT} commit -qm x --allow-empty")
+    place.host_sh("git -C repo worktree add -q ../tree")
     other = "setpriv --reuid=4321 --regid=4321 --clear-groups"
     for user in ("", other, ""):
         output = place.sh(f"for dir in repo tree; do {user} git -C $dir log --format=%s; done")
