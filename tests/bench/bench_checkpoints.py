@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from harness import MACHINE, MIB, Bench, Row, Samples, memory_mib, process_tree, seconds
 from peer import Quicksand
@@ -57,8 +58,8 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     box, ours = new_box(bench)
     for subject in (ours, peer):
         subject.checkpoint()
-    idle = bench.interleave(7, ours.revert, peer.revert)
-    yield Row("Revert, then one command, idle", "s", *idle, times_better=1)
+    mine, theirs = bench.interleave(7, ours.revert, peer.revert)
+    yield Row("Revert, then one command, idle", "s", mine, theirs, times_better=1)
 
     def first_of_a_new_vm() -> float:
         nonlocal box, ours
@@ -69,14 +70,14 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
 
     # Each of Quicksand's checkpoints writes all memory, so any of them is as good as a first.
     vm.execute(FILL)
-    first = bench.interleave(3, first_of_a_new_vm, peer.checkpoint)
-    yield Row("First checkpoint, 500 MiB in use", "s", *first, times_better=2)
-    following = bench.interleave(3, ours.checkpoint, peer.checkpoint)
-    yield Row("The next, after a small change", "s", *following, times_better=8)
+    mine, theirs = bench.interleave(3, first_of_a_new_vm, peer.checkpoint)
+    yield Row("First checkpoint, 500 MiB in use", "s", mine, theirs, times_better=2)
+    mine, theirs = bench.interleave(3, ours.checkpoint, peer.checkpoint)
+    yield Row("The next, after a small change", "s", mine, theirs, times_better=8)
     sizes = [row["bytes"] / MIB for row in box.report("checkpoint", "--list")["checkpoints"]]
     yield Row("What that one stores", "MiB", Samples(sizes[1:]), under=20)
-    full = bench.interleave(5, ours.revert, peer.revert)
-    yield Row("Revert, then one command, 500 MiB in use", "s", *full, times_better=1.5)
+    mine, theirs = bench.interleave(5, ours.revert, peer.revert)
+    yield Row("Revert, then one command, 500 MiB in use", "s", mine, theirs, times_better=1.5)
     box.do("rm", "--force")
 
 
@@ -91,7 +92,7 @@ def save_and_start(bench: Bench, vm: Quicksand) -> Row:
     def timed_esq() -> float:
         name = f"save{next(NUMBERS)}"
         box.sh(f"echo {name} >/root/file")
-        outputs = []
+        outputs: list[str] = []
         took = seconds(lambda: outputs.append(esq(name)))
         assert outputs == [f"{name}\n"]
         return took
@@ -99,7 +100,8 @@ def save_and_start(bench: Bench, vm: Quicksand) -> Row:
     def timed_quicksand() -> float:
         name = f"save{next(NUMBERS)}"
         vm.execute(f"echo {name} >/root/file")
-        saves, outputs = [], []
+        saves: list[Path] = []
+        outputs: list[str] = []
         took = seconds(lambda: saves.append(vm.save(name)))
         with Quicksand(bench, saves[0]) as loaded:
             took += seconds(loaded.start)
@@ -107,9 +109,9 @@ def save_and_start(bench: Bench, vm: Quicksand) -> Row:
         assert outputs == [f"{name}\n"]
         return took
 
-    times = bench.interleave(3, timed_esq, timed_quicksand)
+    mine, theirs = bench.interleave(3, timed_esq, timed_quicksand)
     box.do("rm", "--force")
-    return Row("Save, then start from it and run one command", "s", *times, times_better=3)
+    return Row("Save, then start from it and run one command", "s", mine, theirs, times_better=3)
 
 
 def forks(bench: Bench) -> Iterator[Row]:

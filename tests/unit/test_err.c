@@ -48,7 +48,7 @@ static struct buf reported;
 
 static void record(enum report_level level, const char *text)
 {
-	buf_printf(&reported, "%d:%s;", level, text);
+	buf_printf(&reported, "%s:%s;", level == REPORT_WARNING ? "warning" : "other", text);
 }
 
 TEST(a_report_is_one_safe_line)
@@ -57,7 +57,7 @@ TEST(a_report_is_one_safe_line)
 	report_set_sink(&(struct report_sink){ .line = record });
 	report_debug("unwanted");
 	report_warning("a\n%s", "\033");
-	assert_string_equal(buf_str(&reported), "2:a\\n\\x1b;");
+	assert_string_equal(buf_str(&reported), "warning:a\\n\\x1b;");
 	buf_release(&reported);
 }
 
