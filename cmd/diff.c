@@ -89,8 +89,12 @@ static void show_patch(int fd, bool may_page)
 	FILE *patch = fdopen(fd, "r");
 
 	rewind(patch);
-	if (!is_empty && !(may_page && page_patch(patch)))
+	if (!is_empty && !(may_page && page_patch(patch))) {
+		/* esq diff has nothing left to clean up, so `| head` may end it quietly. */
+		if (may_page)
+			signal(SIGPIPE, SIG_DFL);
 		copy_patch(patch, stdout, wants_colour());
+	}
 	fclose(patch);
 	fflush(stdout);
 }
