@@ -238,6 +238,19 @@ static bool is_refreshed(const struct order *order, const char *word)
 	       (has_sbx_mounts(order->args) && skip_prefix(word, "--mount-"));
 }
 
+static void warn_of_dropped_copies(const struct definition *existing, const struct strlist *words)
+{
+	for (size_t i = 0; i < existing->options.count; i++) {
+		const char *word = existing->options.items[i];
+
+		if (skip_prefix(word, "--mount-cow=") && !strlist_contains(words, word))
+			report_warning(
+				"%s is left out now; its unapplied changes come back with it, "
+				"but until then `esq diff` and `esq rm` do not see them",
+				word);
+	}
+}
+
 static bool rewrite(struct definition *existing, const struct order *order, const char *dir,
 		    struct err *err)
 {
@@ -251,6 +264,8 @@ static bool rewrite(struct definition *existing, const struct order *order, cons
 			strlist_add(&words, wanted->items[i]);
 	if (!words.count)
 		return true;
+	if (has_sbx_mounts(order->args))
+		warn_of_dropped_copies(existing, &words);
 	lay_over(existing, &words, has_sbx_mounts(order->args));
 	return check_definition(existing, &args, &options, err) &&
 	       definition_write(existing, dir, err);

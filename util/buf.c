@@ -4,7 +4,7 @@
 
 static void move_to_front(struct buf *buf)
 {
-	if (!buf->consumed)
+	if (!buf->data || !buf->consumed)
 		return;
 	buf->data = memmove(buf->data - buf->consumed, buf->data, buf->len + 1);
 	buf->capacity += buf->consumed;

@@ -104,17 +104,19 @@ def test_keep_and_a_mount_of_the_users_own(esq):
     assert esq.run("exec", "--", "ls", "-d", esq.cwd).stdout == f"{esq.cwd}\n"
 
 
-@pytest.mark.parametrize("option", ["--mount-ro", "--mount-cow"])
-def test_claude_is_refused_a_server_whose_writes_never_reach_the_host(esq, serve, option):
-    serve(option, ".", "--preserve-paths")
+def test_claude_is_refused_a_server_that_it_cannot_write_to(esq, serve):
+    serve("--mount-ro", ".", "--preserve-paths")
     result = esq.run("connect", "claude", check=False)
     assert result.returncode == 1 and "can write" in result.stderr
     assert list(esq.cwd.iterdir()) == []
 
 
-def test_a_copy_on_write_project_takes_the_place_of_the_usual_mount(esq):
-    esq.run("connect", "claude", *ALPINE, "--mount-cow", ".", "--", "echo new > file")
+def test_a_copy_on_write_project_takes_the_place_of_the_usual_mount(esq, install):
+    install("claude", '"$CLAUDE_CODE_SHELL_PREFIX" "echo new > file" </dev/null')
+    said = esq.run("connect", "claude", *ALPINE, "--mount-cow", ".").stderr
     assert not (esq.cwd / "file").exists()
+    (patch,) = esq.state.glob("esq/unapplied/**/*.patch")
+    assert "+new" in patch.read_text() and patch.name in said
 
 
 def test_a_server_of_the_users_own_is_reused_if_it_has_the_project(esq, serve):

@@ -348,6 +348,8 @@ def test_large_bodies_pass_both_ways_in_flat_memory(start, plain, secure):
 
 def test_an_early_answer_to_an_upload_reaches_the_client(start, plain):
     def refuse(request):
+        # Once the proxy has nothing more to send.
+        request.rfile.read(2 * MIB)
         request.answer(b"too large", "Connection: close", status=413)
         request.rfile.read()
 

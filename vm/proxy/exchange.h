@@ -26,6 +26,7 @@ struct exchange {
 	bool credential_injected;
 	int status; /* 0 until a response has begun */
 	bool keep_alive;
+	bool awaits_body; /* the upload is paused until the guest sends more */
 	enum failure failure;
 	struct err why; /* may be empty; the guest is told */
 };

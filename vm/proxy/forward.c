@@ -59,13 +59,13 @@ static size_t on_upload(char *to, size_t one, size_t room, void *context)
 	struct buf *upload = &transfer->upload;
 
 	(void)one;
-	if (!upload->len &&
-	    (!exchange_flush(exchange) || !read_body(transfer, 1, exchange->idle_ms)))
+	if (!upload->len && !read_body(transfer, 1, 0))
 		return CURL_READFUNC_ABORT;
-	if (!upload->len && exchange->body.state != BODY_ENDED) {
-		exchange_fail(exchange, FAILURE_TIMEOUT);
-		return CURL_READFUNC_ABORT;
-	}
+
+	/* Waiting here would leave an answer unread that the server gave early. */
+	exchange->awaits_body = !upload->len && exchange->body.state != BODY_ENDED;
+	if (exchange->awaits_body)
+		return CURL_READFUNC_PAUSE;
 
 	size_t len = MIN(room, upload->len);
 

@@ -362,6 +362,8 @@ static bool run(struct upstream *upstream, struct exchange *exchange, const uint
 		}
 		if (!wait_for_server(upstream, exchange, quiet_since))
 			return false;
+		if (exchange->awaits_body)
+			curl_easy_pause(upstream->curl, CURLPAUSE_CONT);
 	}
 
 	const CURLMsg *message = curl_multi_info_read(upstream->multi, &running);
