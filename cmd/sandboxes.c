@@ -11,6 +11,9 @@
 /* Another command may start or stop the sandbox between our look and our act. */
 #define MAX_RACES 5
 
+/* A killed owner keeps its lock and its socket for a moment. */
+#define DYING_MS 2000
+
 struct client *find_leading(struct client *(*find)(const char *name, struct err *err),
 			    const struct args *args, struct err *err)
 {
@@ -52,10 +55,11 @@ bool claim_if_stopped(const struct client *client, struct owner **owner, struct 
 			return false;
 
 		/* The lock's holder may be only another command, or an owner that is ending. */
-		AUTO(close) int socket = owner_connect(client->dir, err);
+		AUTO(cJSON_Delete) cJSON *status =
+			client_request(client, "GET", "/esq/v1/status", NULL, err);
 
-		if (socket >= 0 || err->kind != ERR_NOT_FOUND)
-			return socket >= 0;
+		if (status || !owner_wait_for_end(client->dir, now_ms() + DYING_MS))
+			return status != NULL;
 	}
 	return true;
 }

@@ -20,10 +20,12 @@ def children(pid: int) -> list[int]:
 
 
 def is_running(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+    """The first thread may be a zombie while others still hold the process's files."""
+    with suppress(OSError):
+        tasks = Path(f"/proc/{pid}/task")
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+        return state != "Z" or len(list(tasks.iterdir())) > 1
+    return False
 
 
 def qemus_of(pid: int) -> list[int]:
