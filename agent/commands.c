@@ -13,6 +13,8 @@
 /* The most that a pipe can hold, unless root raises the limit. */
 #define MAX_LEFTOVER MIB
 
+#define BRIEF_MS 15
+
 #define BUSY_OUTPUT (256 * KIB)
 #define WIDE_PIPE (512 * KIB)
 
@@ -25,6 +27,7 @@ struct command {
 	int terminal, status;
 	size_t status_slot;
 	int64_t deadline;
+	int64_t brief_until; /* see commands_hold_news */
 	bool timed_out, detached, widened, reports_stdin_closed;
 };
 
@@ -87,6 +90,8 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	command->status = spawned.status;
 	command->detached = flags & SPAWN_DETACH;
 	command->reports_stdin_closed = spawned.in >= 0 && spawned.terminal < 0;
+	if (!(flags & (SPAWN_DETACH | SPAWN_TTY | SPAWN_TASK)))
+		command->brief_until = now_ms() + BRIEF_MS;
 	if (timeout_ms)
 		command->deadline = now_ms() + (int64_t)timeout_ms;
 	tunnel_init(&command->stdio, mux, command->stdio.stream, spawned.out, spawned.in);
@@ -215,6 +220,11 @@ void commands_run(struct mux *mux, const struct pollset *set)
 			run(command, mux, set);
 }
 
+bool commands_hold_news(void)
+{
+	return commands && commands->control && !commands->next && ms_until(commands->brief_until);
+}
+
 int64_t commands_watch(const struct mux *mux, struct pollset *set)
 {
 	int64_t deadline = NO_DEADLINE;
@@ -227,7 +237,10 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 			free(command);
 			continue;
 		}
-		command->status_slot = pollset_add(set, command->status, POLLIN);
+		if (ms_until(command->brief_until))
+			deadline = MIN(deadline, command->brief_until);
+		command->status_slot =
+			pollset_add(set, commands_hold_news() ? -1 : command->status, POLLIN);
 		tunnel_watch(&command->stdio, mux, set);
 		tunnel_watch(&command->errors, mux, set);
 		deadline = MIN(deadline, command->deadline);

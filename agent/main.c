@@ -100,6 +100,13 @@ static int watch_children(void)
 	return fd;
 }
 
+static bool should_write(struct mux *mux)
+{
+	size_t waiting = mux_flush(mux);
+
+	return waiting > (commands_hold_news() ? 4 * KIB : 0);
+}
+
 static _Noreturn void serve(int port, int children)
 {
 	struct pollset set = { 0 };
@@ -111,10 +118,10 @@ static _Noreturn void serve(int port, int children)
 
 		set.count = 0;
 
-		size_t port_slot =
-			pollset_add(&set, port, POLLIN | (mux_flush(&mux) ? POLLOUT : 0));
-		size_t children_slot = pollset_add(&set, children, POLLIN);
 		int64_t deadline = commands_watch(&mux, &set);
+		size_t port_slot =
+			pollset_add(&set, port, POLLIN | (should_write(&mux) ? POLLOUT : 0));
+		size_t children_slot = pollset_add(&set, children, POLLIN);
 
 		sockets_watch(&mux, &set);
 		if (poll(set.fds, set.count, ms_until(deadline)) < 0)
@@ -129,7 +136,7 @@ static _Noreturn void serve(int port, int children)
 			commands_reap(&mux);
 		commands_run(&mux, &set);
 		sockets_run(&mux, &set);
-		if (!mux_write_port(&mux, port))
+		if (should_write(&mux) && !mux_write_port(&mux, port))
 			fatal("cannot write to the host");
 	}
 }

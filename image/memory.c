@@ -6,6 +6,7 @@
 
 #include "util/bytes.h"
 #include "util/files.h"
+#include "util/os.h"
 
 #define PAGES_PREFIX "pages-"
 
@@ -19,6 +20,9 @@ enum {
 };
 
 #define SLOT_BITS 26
+
+/* The disk then works while we copy, and the sync at the end has little left to do. */
+#define WRITEBACK_PAGES (16 * MIB / MEMORY_PAGE)
 
 static off_t data_offset(size_t count)
 {
@@ -207,6 +211,8 @@ static bool write_selection(int fd, const char *path, off_t start,
 			return false;
 		if (!pwrite_sparse(fd, chunk, count * MEMORY_PAGE, offset))
 			return err_sys(err, errno, "cannot write %s", path);
+		if (written / WRITEBACK_PAGES != (written + count) / WRITEBACK_PAGES)
+			os_start_writeback(fd);
 		page += count;
 		written += count;
 	}

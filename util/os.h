@@ -52,6 +52,9 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 /* Like fsync, but on every system the data has then reached the disk itself. */
 bool os_sync(int fd);
 
+/* Has the disk start on what was written so far, without waiting, where the system can. */
+void os_start_writeback(int fd);
+
 /* Swaps two names on one file system in one step. */
 bool os_exchange(const char *a, const char *b);
 

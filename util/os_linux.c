@@ -110,6 +110,11 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 #endif
 }
 
+void os_start_writeback(int fd)
+{
+	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 bool os_sync(int fd)
 {
 	return fsync(fd) == 0;
