@@ -144,8 +144,6 @@ static void *swap_names(void *pace)
 {
 	char byte;
 
-	assert(symlink("../outside/dir", "rw/swap-dir") == 0);
-	assert(symlink("../outside/file", "rw/swap-file") == 0);
 	while (read(*(int *)pace, &byte, 1) > 0) {
 		for (int i = 0; i < 3; i++) {
 			os_exchange("rw/dir", "rw/swap-dir");
@@ -162,6 +160,8 @@ static void attack_one_arena(bool racing)
 	int pace[2];
 
 	assert_true(os_pipe(pace));
+	assert_int_equal(symlink("../outside/dir", "rw/swap-dir"), 0);
+	assert_int_equal(symlink("../outside/file", "rw/swap-file"), 0);
 
 	pthread_t swapper = thread_start(swap_names, &pace[0]);
 
