@@ -262,11 +262,12 @@ static bool make_socket_pairs(int *ours, int *theirs, size_t count, struct err *
 		int ends[2];
 
 		if (!os_socketpair(ends)) {
+			err_sys(err, errno, "cannot open a stream to the guest");
 			while (made--) {
 				close_fd(&ours[made]);
 				close_fd(&theirs[made]);
 			}
-			return err_sys(err, errno, "cannot open a stream to the guest");
+			return false;
 		}
 		ours[made] = ends[0];
 		theirs[made] = ends[1];
@@ -279,7 +280,7 @@ bool link_open(struct link *link, const struct buf *service, const struct buf *r
 	       int *sockets, size_t count, struct err *err)
 {
 	struct mux_stream *streams[MAX_STREAMS_PER_OPEN];
-	int ours[MAX_STREAMS_PER_OPEN] = { -1, -1, -1 };
+	int ours[MAX_STREAMS_PER_OPEN];
 
 	monitor_enter(&link->monitor);
 
