@@ -11,6 +11,7 @@
 #include "agent/relay/hub.h"
 
 /* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
+#define BIND_TRIES 500
 #define GUEST_ONLY_STORE "/var/lib/esq/guest-only"
 
 static char *failure(const char *action, const char *path)
@@ -116,6 +117,18 @@ static bool remember_guest_only(const char *name, const char *path)
 	return fclose(list) == 0;
 }
 
+/* The order can overtake the reply to the mkdir, and until then the kernel knows the name as
+ * absent. */
+static bool bind_once_made(const char *source, const char *mount_point)
+{
+	for (int tries = 1; mount(source, mount_point, NULL, MS_BIND, NULL) < 0; tries++) {
+		if (errno != ENOENT || tries == BIND_TRIES)
+			return false;
+		usleep(2000);
+	}
+	return true;
+}
+
 static char *bind_guest_only(const char *name, const char *path, char *const *targets)
 {
 	AUTO(free) char *source = xasprintf(GUEST_ONLY_STORE "/%s/dirs/%s", name, path);
@@ -127,7 +140,7 @@ static char *bind_guest_only(const char *name, const char *path, char *const *ta
 	for (; *targets; targets++) {
 		AUTO(free) char *mount_point = xasprintf("%s/%s", *targets, path);
 
-		if (mount(source, mount_point, NULL, MS_BIND, NULL) < 0)
+		if (!bind_once_made(source, mount_point))
 			return failure("mount at", mount_point);
 	}
 	return NULL;

@@ -347,6 +347,10 @@ def test_a_guest_only_directory_stays_on_the_guests_disk(place):
     assert place.host_sh("ls cache sub") == "cache:\nmore\ntheirs\n\nsub:\n"
 
 
+def test_a_guest_only_directory_can_be_entered_at_once(place):
+    place.sh("for i in $(seq 100); do mkdir -p $i/cache/a; done")
+
+
 def test_mounts_outlive_a_signal_to_every_process(place):
     assert place.sh("kill -9 -1 || true; echo alive >file; cat file") == "alive\n"
 
