@@ -1,38 +1,74 @@
 #!/bin/sh
-# Usage: debian-rootfs.sh base|tools DIR
+# Usage: debian-rootfs.sh base|tools|systemd|systemd-disk DIR
 # Makes sure that DIR has a Debian 13 root file system for the tests, and prints its path. This is
 # the only step of the tests that needs root, so it uses sudo when it has to build. DEBIAN_MIRROR
-# names another mirror.
+# names another mirror. systemd-disk is no root file system, but a kernel, an initrd and a disk.
 set -eu
 
 BASE_PACKAGES=python3,ca-certificates
 TOOL_PACKAGES='git ripgrep curl nodejs npm python3-pip python3-venv sqlite3 gcc libc6-dev make vim-tiny'
+SYSTEMD_PACKAGES='systemd systemd-sysv udev dbus kmod e2fsprogs initramfs-tools zstd'
 MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 
 variant=${1:-}
 case $variant in
-base | tools) dir=${2:?which folder?} ;;
+base | tools | systemd | systemd-disk) dir=${2:?which folder?} ;;
 *)
-	echo "usage: $0 base|tools DIR" >&2
+	echo "usage: $0 base|tools|systemd|systemd-disk DIR" >&2
 	exit 2
 	;;
 esac
-recipe=$(printf '%s\n' "$BASE_PACKAGES" "$TOOL_PACKAGES" "$MIRROR" | cksum | cut -d' ' -f1)
+packages=$TOOL_PACKAGES
+[ "${variant%-disk}" != systemd ] || packages=$SYSTEMD_PACKAGES
+recipe=$(printf '%s\n' "$BASE_PACKAGES" "$packages" "$MIRROR" | cksum | cut -d' ' -f1)
 tarball=$dir/debian-13-$variant-$recipe.tar.zst
 
 build_base() {
 	debootstrap --variant=minbase --include="$BASE_PACKAGES" trixie "$1" "$MIRROR"
 }
 
-# debootstrap cannot resolve the virtual packages that npm needs, so apt installs these.
-build_tools() {
+start_from_base() {
 	base=$(sh "$0" base "$dir")
 	tar -C "$1" --numeric-owner --xattrs --xattrs-include='*' -xf "$base"
 	cp -L /etc/resolv.conf /etc/hosts "$1/etc/"
 	chroot "$1" apt-get update
+}
+
+install_packages() {
 	# shellcheck disable=SC2086 # a list of words
 	DEBIAN_FRONTEND=noninteractive chroot "$1" apt-get install -y --no-install-recommends \
-		-o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=0 $TOOL_PACKAGES
+		-o Dpkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=0 $2
+}
+
+# debootstrap cannot resolve the virtual packages that npm needs, so apt installs these.
+build_tools() {
+	start_from_base "$1"
+	install_packages "$1" "$packages"
+}
+
+# With a kernel of its own. Like Ubuntu's, its initrd has what reaches the disk, and no overlay.
+build_systemd() {
+	start_from_base "$1"
+	mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"
+	printf 'MODULES=list\nCOMPRESS=zstd\nCOMPRESSLEVEL=1\nRESUME=none\n' \
+		>"$1/etc/initramfs-tools/conf.d/small"
+	printf '%s\n' virtio_pci virtio_mmio virtio_blk virtio_console ext4 \
+		>"$1/usr/share/initramfs-tools/modules.d/small"
+	install_packages "$1" "$packages linux-image-cloud-$(chroot "$1" dpkg --print-architecture)"
+	chroot "$1" useradd --create-home quicksand
+	echo '/dev/vda / ext4 defaults 0 0' >"$1/etc/fstab"
+}
+
+# As Quicksand makes its images: ext4 on the whole disk, and the files of /boot as they are.
+build_disk() {
+	system=$(sh "$0" systemd "$dir")
+	mkdir "$1/tree"
+	tar -C "$1/tree" --numeric-owner --xattrs --xattrs-include='*' -xf "$system"
+	cp "$1"/tree/boot/vmlinuz-* "$1/kernel"
+	cp "$1"/tree/boot/initrd.img-* "$1/initrd"
+	mke2fs -q -t ext4 -L rootfs -O ^metadata_csum,^64bit -d "$1/tree" "$1/disk" 1G
+	qemu-img convert -f raw -O qcow2 "$1/disk" "$1/disk.qcow2"
+	rm -rf "$1/tree" "$1/disk"
 }
 
 build() {
@@ -40,7 +76,7 @@ build() {
 	trap 'rm -rf --one-file-system "$root" "$tarball.$$"' EXIT
 	trap 'exit 1' HUP INT TERM
 	chmod 755 "$root"
-	"build_$variant" "$root"
+	"build_${variant#systemd-}" "$root"
 	rm -rf "$root"/var/cache/apt/archives/*.deb "$root"/var/cache/apt/*.bin \
 		"$root"/var/lib/apt/lists/* "$root"/usr/share/doc/* "$root"/usr/share/locale/* \
 		"$root/etc/resolv.conf" "$root/etc/hosts" "$root/etc/hostname"

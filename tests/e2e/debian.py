@@ -1,8 +1,12 @@
 """Debian 13 guests, since the tests cannot rely on Alpine's mirror. Each is built once."""
 
 import fcntl
+import hashlib
+import json
 import os
 import subprocess
+import tarfile
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -21,6 +25,29 @@ def debian_archive(variant: str) -> Path:
         return Path(subprocess.check_output(script, text=True).strip())
 
 
+def export_of_disk(archive: Path, folder: Path) -> Path:
+    """An export is how an image with a kernel of its own gets imported."""
+    subprocess.run(["tar", "-C", folder, "--no-same-owner", "-xf", archive], check=True)
+    manifest = {key: "debian" for key in ("id", "name", "label", "diskSha256")}
+    more = {"version": 1, "distribution": "13", "arch": os.uname().machine, "diskBytes": 1}
+    (folder / "image.json").write_text(json.dumps(manifest | more))
+    paths = {f"base/{path.name}": path for path in sorted(folder.iterdir())}
+    files = [
+        {
+            "path": name,
+            "size": path.stat().st_size,
+            "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+        }
+        for name, path in paths.items()
+    ]
+    index = folder / "esq-export.json"
+    index.write_text(json.dumps({"version": 1, "name": "debian", "files": files}))
+    with tarfile.open(folder / "export.tar", "w") as tar:
+        for name, path in {index.name: index, **paths}.items():
+            tar.add(path, name)
+    return folder / "export.tar"
+
+
 class Debian:
     """Call it with an Esq to give that user the image. It returns the name for --image."""
 
@@ -33,9 +60,12 @@ class Debian:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not self.entry.exists():
                 env = {**os.environ, "XDG_STATE_HOME": str(state)}
-                subprocess.run(
-                    [BINARY, "image", "import", archive, "--name", name], env=env, check=True
-                )
+                with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+                    if variant.endswith("-disk"):
+                        archive = export_of_disk(archive, Path(scratch))
+                    subprocess.run(
+                        [BINARY, "image", "import", archive, "--name", name], env=env, check=True
+                    )
 
     def __call__(self, esq: Esq) -> str:
         link = esq.state / "esq/images" / self.name
@@ -54,3 +84,9 @@ def debian() -> Debian:
 @pytest.fixture(scope="session")
 def debian_base() -> Debian:
     return Debian("base", "debian-base")
+
+
+@pytest.fixture(scope="session")
+def debian_systemd() -> Debian:
+    """The base with systemd, udev, dbus and a user quicksand, on Debian's own cloud kernel."""
+    return Debian("systemd-disk", "debian-systemd")
