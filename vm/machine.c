@@ -18,7 +18,9 @@
 /* From this version, QEMU can map a file privately without opening it for writing. */
 #define FIRST_QEMU_WITH_READ_ONLY_RAM 802
 
-const char *const machine_modules[] = { "virtio_blk", "ext4", "fuse", "overlay", NULL };
+const char *const machine_modules[] = {
+	"virtio_pci", "virtio_console", "virtio_blk", "ext4", "fuse", "overlay", NULL,
+};
 
 static void add_memory(struct qemu_command *command, const struct machine_spec *spec, int memory,
 		       bool shared)
