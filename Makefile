@@ -57,29 +57,53 @@ else
 LDLIBS += $(addprefix -l,$(LAZY_LIBS))
 endif
 
-# The guest's agent, always for Linux. Set AGENT_CC to cross-build it, or AGENT to use a built one.
+# The guest's agents, always for Linux: one for the host's CPU, and one for the other CPU if there
+# is a compiler for it. Set AGENT_CC and OTHER_AGENT_CC, or AGENT and OTHER_AGENT to use built ones.
+CPU := $(subst arm64,aarch64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
+OTHER_CPU := $(filter-out $(CPU),x86_64 aarch64)
+ifeq ($(origin AGENT_CC),undefined)
+AGENT_CC := $(or $(if $(filter darwin,$(OS)),$(shell sh agent/find-compiler.sh $(CPU))),musl-gcc)
+endif
+ifeq ($(origin OTHER_AGENT_CC),undefined)
+OTHER_AGENT_CC := $(shell sh agent/find-compiler.sh $(OTHER_CPU))
+endif
 AGENT ?= build/agent/esq-agent
-AGENT_CC ?= musl-gcc
+OTHER_AGENT ?= $(if $(OTHER_AGENT_CC),build/other-agent/esq-agent)
 AGENT_SRC := $(sort $(shell find agent mux -name '*.c')) util/mem.c util/buf.c util/strlist.c
 AGENT_OBJ := $(AGENT_SRC:%.c=build/agent/%.o)
+OTHER_AGENT_OBJ := $(AGENT_SRC:%.c=build/other-agent/%.o)
 AGENT_CPPFLAGS := $(LANGUAGE) -isystem build/agent/include
+AGENT_CFLAGS := -O2 -ffunction-sections -MMD -MP
+AGENT_LDFLAGS := -static -s -Wl,--gc-sections
 
 build/agent/esq-agent: $(AGENT_OBJ)
-	$(AGENT_CC) -static -s -Wl,--gc-sections -o $@ $^
+	$(AGENT_CC) $(AGENT_LDFLAGS) -o $@ $^
+
+build/other-agent/esq-agent: $(OTHER_AGENT_OBJ)
+	$(OTHER_AGENT_CC) $(AGENT_LDFLAGS) -o $@ $^
 
 build/agent/%.o: %.c | build/agent/include
 	@mkdir -p $(@D)
-	$(AGENT_CC) $(AGENT_CPPFLAGS) -O2 -ffunction-sections -MMD -MP -c -o $@ $<
+	$(AGENT_CC) $(AGENT_CPPFLAGS) $(AGENT_CFLAGS) -c -o $@ $<
 
-# musl-gcc sees no kernel headers, and must not see glibc's.
+build/other-agent/%.o: %.c | build/other-agent/include
+	@mkdir -p $(@D)
+	$(OTHER_AGENT_CC) $(LANGUAGE) -idirafter build/other-agent/include $(AGENT_CFLAGS) -c -o $@ $<
+
+# Debian's musl compilers see no kernel headers, and must not see glibc's.
+link_kernel_headers = mkdir -p $@ && for root in $(1); do for dir in linux asm-generic asm; do \
+	[ ! -d $$root/$$dir ] || ln -sfn $$root/$$dir $@/; done; done
+
 build/agent/include:
-	@mkdir -p $@
-	@for dir in /usr/include/linux /usr/include/asm-generic /usr/include/asm \
-		/usr/include/$$($(CC) -print-multiarch)/asm; do \
-		[ ! -d $$dir ] || ln -sfn $$dir $@/; done
+	@$(call link_kernel_headers,/usr/include /usr/include/$(CPU)-linux-gnu)
 
-$(BUILD)/vm/agent_blob.o: $(AGENT)
-$(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"'
+build/other-agent/include:
+	@$(call link_kernel_headers,/usr/include /usr/include/$(OTHER_CPU)-linux-gnu \
+		/usr/$(OTHER_CPU)-linux-gnu/include)
+
+$(BUILD)/vm/agent_blob.o: $(AGENT) $(OTHER_AGENT)
+$(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"' \
+	$(if $(OTHER_AGENT),-DOTHER_AGENT_PATH='"$(OTHER_AGENT)"')
 
 # The pages' files. Their directories are listed too, so that a removal is noticed.
 WEB_FILES = $(patsubst serve/web/%,%,$(sort $(shell find serve/web -type f -name '[a-z]*[a-z]')))
@@ -102,6 +126,6 @@ completions: esq
 clean:
 	rm -rf build esq
 
--include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d)
+-include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d) $(OTHER_AGENT_OBJ:.o=.d)
 
 include tests/tests.mk

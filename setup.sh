@@ -26,7 +26,8 @@ missing() {
 	aarch64) cpu=arm ;;
 	*) cpu=x86 ;;
 	esac
-	sed -n "s/@/$cpu/; s/^$1 //p" packages.txt | while read -r package command; do
+	script="s/@/$cpu/; s/ $(uname -m):/ /; /:/d; s/^$1 //p"
+	sed -n "$script" packages.txt | while read -r package command; do
 		if [ -n "$command" ] && command -v "$command" >/dev/null; then
 			continue
 		fi
@@ -77,7 +78,7 @@ case ${1:-} in
 	exec ./esq exec -- uname -a
 	;;
 test)
-	install_groups build test
+	install_groups build cross test
 	# Asks now for any password that debootstrap will need, not amid the compiler's output.
 	[ "$(id -u)" = 0 ] || [ -d "${ESQ_TEST_CACHE:-$HOME/.cache/esq-test}/debian" ] || sudo true
 	exec make test

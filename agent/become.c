@@ -1,17 +1,17 @@
 #include "agent/become.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/accounts.h"
+
 static const struct passwd *find_user(const char *who)
 {
-	const struct passwd *user = getpwnam(who);
+	const struct passwd *user = accounts_user_named(who);
 	size_t digits = strspn(who, "0123456789");
 
 	if (!user && digits && digits < 10 && !who[digits])
-		user = getpwuid((uid_t)strtoul(who, NULL, 10));
+		user = accounts_user_with_id((uid_t)strtoul(who, NULL, 10));
 	return user;
 }
 
@@ -38,8 +38,8 @@ bool become_user(const char *who, struct strlist *env, bool go_home)
 	const struct passwd *user = find_user(who);
 
 	errno = ENOENT;
-	if (!user || !give_stdio(user) || initgroups(user->pw_name, user->pw_gid) < 0 ||
-	    setgid(user->pw_gid) < 0 || setuid(user->pw_uid) < 0)
+	if (!user || !give_stdio(user) || !accounts_join_groups(user) || setgid(user->pw_gid) < 0 ||
+	    setuid(user->pw_uid) < 0)
 		return false;
 	set_default(env, "HOME", user->pw_dir);
 	set_default(env, "USER", user->pw_name);

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <grp.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "agent/accounts.h"
 #include "mux/protocol.h"
 #include "mux/record.h"
 
@@ -164,10 +163,10 @@ static unsigned next_id(void)
 {
 	unsigned id = FIRST_ID;
 
-	for (const struct passwd *user; (user = getpwent());)
+	for (const struct passwd *user; (user = accounts_next_user());)
 		if (is_ordinary(user->pw_uid))
 			id = MAX(id, user->pw_uid + 1);
-	for (const struct group *group; (group = getgrent());)
+	for (const struct group *group; (group = accounts_next_group());)
 		if (is_ordinary(group->gr_gid))
 			id = MAX(id, group->gr_gid + 1);
 	return id;
@@ -178,7 +177,7 @@ int user_add_task(int argc, char **argv)
 	const char *name = argv[argc - 1];
 
 	lock_accounts();
-	if (getpwnam(name) || getgrnam(name))
+	if (accounts_user_named(name) || accounts_has_group(name))
 		return refuse("the guest has a user or a group of that name");
 
 	unsigned id = next_id();
@@ -211,7 +210,7 @@ int user_remove_task(int argc, char **argv)
 
 	lock_accounts();
 
-	const struct passwd *user = getpwnam(name);
+	const struct passwd *user = accounts_user_named(name);
 
 	if (!user || !is_ordinary(user->pw_uid))
 		return refuse("the guest has no such user");
@@ -234,7 +233,7 @@ int user_list_task(int argc, char **argv)
 
 	(void)argc;
 	(void)argv;
-	for (const struct passwd *user; (user = getpwent());) {
+	for (const struct passwd *user; (user = accounts_next_user());) {
 		if (!is_ordinary(user->pw_uid))
 			continue;
 

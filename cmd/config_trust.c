@@ -22,6 +22,7 @@ static const char *const harmless_options[] = {
 	"disk-size",    "boot-timeout",    "hide",      "guest-only",    "preserve-paths",
 	"cow-owner",    "writable-mounts", "run-user",  "git-config",    "auth-port",
 	"stop-on-exit", "install-timeout", "codex-pty", "max-processes", "base-version",
+	"arch",
 };
 
 static const char *const harmless_values[][2] = {

@@ -93,6 +93,7 @@ const struct command cmd_image_export = {
 	.options =
 		(const struct opt[]){
 			{ "base-version", 0, "VERSION", "As for `esq exec`" },
+			ARCH_OPTION,
 			JSON_OPTION,
 			{ 0 },
 		},

@@ -129,7 +129,7 @@ const struct command cmd_image_inspect = {
 	.complete = COMPLETE_DIRECTORY,
 	.summary = "Show what an image or a save is made of",
 	.description = "--json also lists its files and every installed package.",
-	.options = (const struct opt[]){ JSON_OPTION, { 0 } },
+	.options = (const struct opt[]){ ARCH_OPTION, JSON_OPTION, { 0 } },
 	.groups = (const struct opt_group *const[]){ &store_option_group, NULL },
 	.run = inspect_run,
 };

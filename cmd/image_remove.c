@@ -77,6 +77,7 @@ const struct command cmd_image_rm = {
 	.options =
 		(const struct opt[]){
 			{ "force", 'f', NULL, "Also one that a VM runs from or a save lies over" },
+			ARCH_OPTION,
 			JSON_OPTION,
 			{ 0 },
 		},

@@ -79,7 +79,8 @@ const struct preset *preset_find(const char *name, struct err *err)
 static bool build_debian_if_missing(const struct store *store, const struct vm_options *options,
 				    struct err *err)
 {
-	AUTO(image_close) struct image *image = image_open(store, DEBIAN_IMAGE, err);
+	AUTO(free) char *name = image_name_for_arch(store, DEBIAN_IMAGE);
+	AUTO(image_close) struct image *image = image_open(store, name, err);
 	struct vm_options builder = *options;
 
 	if (image || err->kind != ERR_NOT_FOUND)

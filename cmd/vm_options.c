@@ -28,6 +28,8 @@ const struct opt_group machine_option_group = {
 	.makes_vm = true,
 	.options =
 		(const struct opt[]){
+			{ "arch", 0, "CPU", "The guest's CPU; one unlike the host's is emulated",
+			  .choices = ARCH_NAMES },
 			{ "cpus", 0, "N", "Virtual CPUs (default 2)" },
 			{ "memory", 0, "SIZE", "Memory, such as 2048 (MiB) or 2G (default 1G)" },
 			{ "disk-size", 0, "SIZE", "Size of the sparse disk (default 32G)" },
@@ -63,6 +65,7 @@ struct store_options store_options_from_args(const struct args *args)
 		.index_url = args_value(args, "index-url"),
 		.wheel_dir = args_value(args, "wheel-dir"),
 		.base_version = args_value(args, "base-version"),
+		.arch = args_value(args, "arch"),
 	};
 }
 

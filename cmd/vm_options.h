@@ -11,7 +11,13 @@
 extern const struct opt_group store_option_group;
 struct store_options store_options_from_args(const struct args *args);
 
-/* --cpus, --memory, --disk-size, --accel, --boot-timeout. */
+/* For a command that names an image and makes no VM. */
+/* clang-format off */
+#define ARCH_OPTION \
+	{ "arch", 0, "CPU", "Take the image for this CPU, not the host's", .choices = ARCH_NAMES }
+/* clang-format on */
+
+/* --arch, --cpus, --memory, --disk-size, --accel, --boot-timeout. */
 extern const struct opt_group machine_option_group;
 
 /* --image, --packages and what goes with them. */

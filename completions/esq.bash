@@ -8,23 +8,23 @@ _esq_command() {
 		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -32,7 +32,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -96,7 +96,7 @@ _esq_command() {
 		names='' offer=(-W 'prepare ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image ls' | 'esq image list')
 		path='esq image ls'
@@ -104,11 +104,11 @@ _esq_command() {
 		names='' offer=(-W '') ;;
 	'esq image inspect')
 		path='esq image inspect'
-		options='--json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq image rm' | 'esq image remove')
 		path='esq image rm'
-		options='--force --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--force --arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq image gc')
 		path='esq image gc'
@@ -116,15 +116,15 @@ _esq_command() {
 		names='' offer=(-W '') ;;
 	'esq image import')
 		path='esq image import'
-		options='--name --force --json --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --force --json --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-f) ;;
 	'esq image export')
 		path='esq image export'
-		options='--base-version --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--base-version --arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-f) ;;
 	'esq image build-debian' | 'esq image build')
 		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
@@ -221,6 +221,7 @@ _esq_value() {
 	'esq exec --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq exec --publish' | 'esq exec -p') names='' offer=(-W '') ;;
 	'esq exec --guest-port' | 'esq exec -g') names='' offer=(-W '') ;;
+	'esq exec --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq exec --cpus') names='' offer=(-W '') ;;
 	'esq exec --memory') names='' offer=(-W '') ;;
 	'esq exec --disk-size') names='' offer=(-W '') ;;
@@ -252,6 +253,7 @@ _esq_value() {
 	'esq connect --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq connect --publish' | 'esq connect -p') names='' offer=(-W '') ;;
 	'esq connect --guest-port' | 'esq connect -g') names='' offer=(-W '') ;;
+	'esq connect --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq connect --cpus') names='' offer=(-W '') ;;
 	'esq connect --memory') names='' offer=(-W '') ;;
 	'esq connect --disk-size') names='' offer=(-W '') ;;
@@ -283,6 +285,7 @@ _esq_value() {
 	'esq serve --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq serve --publish' | 'esq serve -p') names='' offer=(-W '') ;;
 	'esq serve --guest-port' | 'esq serve -g') names='' offer=(-W '') ;;
+	'esq serve --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq serve --cpus') names='' offer=(-W '') ;;
 	'esq serve --memory') names='' offer=(-W '') ;;
 	'esq serve --disk-size') names='' offer=(-W '') ;;
@@ -314,6 +317,7 @@ _esq_value() {
 	'esq mcp --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq mcp --publish' | 'esq mcp -p') names='' offer=(-W '') ;;
 	'esq mcp --guest-port' | 'esq mcp -g') names='' offer=(-W '') ;;
+	'esq mcp --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq mcp --cpus') names='' offer=(-W '') ;;
 	'esq mcp --memory') names='' offer=(-W '') ;;
 	'esq mcp --disk-size') names='' offer=(-W '') ;;
@@ -352,6 +356,7 @@ _esq_value() {
 	'esq run --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq run --publish' | 'esq run -p') names='' offer=(-W '') ;;
 	'esq run --guest-port' | 'esq run -g') names='' offer=(-W '') ;;
+	'esq run --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq run --cpus') names='' offer=(-W '') ;;
 	'esq run --memory') names='' offer=(-W '') ;;
 	'esq run --disk-size') names='' offer=(-W '') ;;
@@ -402,6 +407,7 @@ _esq_value() {
 	'esq create --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq create --publish' | 'esq create -p') names='' offer=(-W '') ;;
 	'esq create --guest-port' | 'esq create -g') names='' offer=(-W '') ;;
+	'esq create --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq create --cpus') names='' offer=(-W '') ;;
 	'esq create --memory') names='' offer=(-W '') ;;
 	'esq create --disk-size') names='' offer=(-W '') ;;
@@ -446,6 +452,7 @@ _esq_value() {
 	'esq recreate --network') names='' offer=(-W 'none mounts-only full') ;;
 	'esq recreate --publish' | 'esq recreate -p') names='' offer=(-W '') ;;
 	'esq recreate --guest-port' | 'esq recreate -g') names='' offer=(-W '') ;;
+	'esq recreate --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq recreate --cpus') names='' offer=(-W '') ;;
 	'esq recreate --memory') names='' offer=(-W '') ;;
 	'esq recreate --disk-size') names='' offer=(-W '') ;;
@@ -489,6 +496,7 @@ _esq_value() {
 	'esq image prepare --mirror') names='' offer=(-W '') ;;
 	'esq image prepare --mirror-key') names='' offer=(-f) ;;
 	'esq image prepare --base-version') names='' offer=(-W '') ;;
+	'esq image prepare --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image prepare --cpus') names='' offer=(-W '') ;;
 	'esq image prepare --memory') names='' offer=(-W '') ;;
 	'esq image prepare --disk-size') names='' offer=(-W '') ;;
@@ -502,10 +510,12 @@ _esq_value() {
 	'esq image ls --index-url') names='' offer=(-W '') ;;
 	'esq image ls --wheel-dir') names='' offer=(-d) ;;
 	'esq image ls --config') names='' offer=(-f) ;;
+	'esq image inspect --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image inspect --cache-dir') names='' offer=(-d) ;;
 	'esq image inspect --index-url') names='' offer=(-W '') ;;
 	'esq image inspect --wheel-dir') names='' offer=(-d) ;;
 	'esq image inspect --config') names='' offer=(-f) ;;
+	'esq image rm --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image rm --cache-dir') names='' offer=(-d) ;;
 	'esq image rm --index-url') names='' offer=(-W '') ;;
 	'esq image rm --wheel-dir') names='' offer=(-d) ;;
@@ -516,6 +526,7 @@ _esq_value() {
 	'esq image gc --wheel-dir') names='' offer=(-d) ;;
 	'esq image gc --config') names='' offer=(-f) ;;
 	'esq image import --name') names='' offer=(-W '') ;;
+	'esq image import --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image import --cpus') names='' offer=(-W '') ;;
 	'esq image import --memory') names='' offer=(-W '') ;;
 	'esq image import --disk-size') names='' offer=(-W '') ;;
@@ -526,6 +537,7 @@ _esq_value() {
 	'esq image import --wheel-dir') names='' offer=(-d) ;;
 	'esq image import --config') names='' offer=(-f) ;;
 	'esq image export --base-version') names='' offer=(-W '') ;;
+	'esq image export --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image export --cache-dir') names='' offer=(-d) ;;
 	'esq image export --index-url') names='' offer=(-W '') ;;
 	'esq image export --wheel-dir') names='' offer=(-d) ;;
@@ -535,6 +547,7 @@ _esq_value() {
 	'esq image build-debian --mirror') names='' offer=(-W '') ;;
 	'esq image build-debian --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image build-debian --upstream-ca') names='' offer=(-f) ;;
+	'esq image build-debian --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image build-debian --cpus') names='' offer=(-W '') ;;
 	'esq image build-debian --memory') names='' offer=(-W '') ;;
 	'esq image build-debian --disk-size') names='' offer=(-W '') ;;

@@ -113,6 +113,7 @@ _esq_exec() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -159,6 +160,7 @@ _esq_connect() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -202,6 +204,7 @@ _esq_serve() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -246,6 +249,7 @@ _esq_mcp() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -309,6 +313,7 @@ _esq_run() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -404,6 +409,7 @@ _esq_create() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -505,6 +511,7 @@ _esq_recreate() {
 		'*--network=[none, or full for a NIC that no policy limits]:MODE:(none mounts-only full)' \
 		'*'{-p+,--publish=}'[Reach a port of the guest from here]:[[ADDRESS\:]HOST\:]GUEST: ' \
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -689,6 +696,7 @@ _esq_image_prepare() {
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
 		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -717,6 +725,7 @@ _esq_image_ls() {
 
 _esq_image_inspect() {
 	_arguments -s -S \
+		'*--arch=[Take the image for this CPU, not the host'\''s]:CPU:(arm64 x86_64)' \
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -731,6 +740,7 @@ _esq_image_inspect() {
 _esq_image_rm() {
 	_arguments -s -S \
 		{-f,--force}'[Also one that a VM runs from or a save lies over]' \
+		'*--arch=[Take the image for this CPU, not the host'\''s]:CPU:(arm64 x86_64)' \
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -762,6 +772,7 @@ _esq_image_import() {
 		'*--name=[What --image will call it]:NAME: ' \
 		{-f,--force}'[Replace one of that name]' \
 		'--json[Print the result as JSON]' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
@@ -780,6 +791,7 @@ _esq_image_import() {
 _esq_image_export() {
 	_arguments -s -S \
 		'*--base-version=[As for `esq exec`]:VERSION: ' \
+		'*--arch=[Take the image for this CPU, not the host'\''s]:CPU:(arm64 x86_64)' \
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -801,6 +813,7 @@ _esq_image_build-debian() {
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \

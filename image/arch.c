@@ -6,6 +6,8 @@ static const struct arch x86_64 = {
 	.name = "x86_64",
 	.image_name = "amd64",
 	.save_name = "x86_64",
+	.qemu_package = "qemu-system-x86",
+	.cross_packages = "gcc-x86-64-linux-gnu libc6-dev-amd64-cross",
 	.machine = "pc-q35",
 
 	/* Each device left out shortens QEMU's start. */
@@ -30,6 +32,8 @@ static const struct arch aarch64 = {
 	.name = "aarch64",
 	.image_name = "arm64",
 	.save_name = "arm64",
+	.qemu_package = "qemu-system-arm",
+	.cross_packages = "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
 	.machine = "virt",
 	.machine_options = "gic-version=max",
 
@@ -47,6 +51,11 @@ const struct arch *arch_host(void)
 #else
 	return &x86_64;
 #endif
+}
+
+const struct arch *arch_other(const struct arch *arch)
+{
+	return arch == &x86_64 ? &aarch64 : &x86_64;
 }
 
 const struct arch *arch_find(const char *name)

@@ -6,6 +6,8 @@ struct arch {
 	const char *name; /* as uname and QEMU spell it: x86_64, aarch64 */
 	const char *image_name; /* as image files and Debian do: amd64, arm64 */
 	const char *save_name; /* as a Quicksand manifest does: x86_64, arm64 */
+	const char *qemu_package; /* Debian's */
+	const char *cross_packages; /* Debian's, to compile for it on the other CPU */
 	const char *machine; /* QEMU's machine type, before its version */
 	const char *machine_options;
 	const char *emulated_cpu;
@@ -15,7 +17,12 @@ struct arch {
 	const char *const *qemu_args; /* ends with NULL */
 };
 
+#define ARCH_NAMES "arm64 x86_64"
+
 const struct arch *arch_host(void);
+
+/* There are two. */
+const struct arch *arch_other(const struct arch *arch);
 
 /* By any of its names; NULL if unknown. */
 const struct arch *arch_find(const char *name);

@@ -98,11 +98,17 @@ char *base_entry(const struct store *store, const char *name, const struct arch 
 	return wheel_entry(store, &wheel);
 }
 
-static bool has_entry(const struct store *store, const char *name, const char *path)
+const struct arch *base_arch_of_entry(const struct store *store, const char *name, const char *path)
 {
-	AUTO(free) char *entry = base_entry(store, name, arch_host());
+	const struct arch *both[] = { arch_host(), arch_other(arch_host()) };
 
-	return entry && streq(entry, path);
+	for (size_t i = 0; i < ARRAY_SIZE(both); i++) {
+		AUTO(free) char *entry = base_entry(store, name, both[i]);
+
+		if (entry && streq(entry, path))
+			return both[i];
+	}
+	return NULL;
 }
 
 char *base_name_of_entry(const struct store *store, const char *path)
@@ -112,16 +118,16 @@ char *base_name_of_entry(const struct store *store, const char *path)
 
 		if (!rest || *rest != '-')
 			continue;
-		if (has_entry(store, builtins[i].name, path))
+		if (base_arch_of_entry(store, builtins[i].name, path))
 			return xstrdup(builtins[i].name);
 
 		AUTO(free) char *name = xasprintf("%s@%.*s", builtins[i].name,
 						  (int)strcspn(rest + 1, "-"), rest + 1);
 
-		if (has_entry(store, name, path))
+		if (base_arch_of_entry(store, name, path))
 			return take_ptr(&name);
 	}
-	return has_entry(store, path_name(path), path) ? xstrdup(path_name(path)) : NULL;
+	return base_arch_of_entry(store, path_name(path), path) ? xstrdup(path_name(path)) : NULL;
 }
 
 static bool is_build(const char *entry, const char *disk_sha256)

@@ -33,8 +33,12 @@ bool base_check_new_name(const char *name, struct err *err);
 /* The store entry of a base image, present or not; NULL if none can have that name. */
 char *base_entry(const struct store *store, const char *name, const struct arch *arch);
 
-/* The reverse, for the host's CPU; NULL if the path is no such entry. The caller frees both. */
+/* The reverse; NULL if the path is no such entry. The caller frees both. */
 char *base_name_of_entry(const struct store *store, const char *path);
+
+/* The CPU for which base_entry gives that path, or NULL. */
+const struct arch *base_arch_of_entry(const struct store *store, const char *name,
+				      const char *path);
 
 /* The name of the imported image that has this disk, or NULL. It tries `likely` first. */
 char *base_find_build(const struct store *store, const char *likely, const char *disk_sha256);

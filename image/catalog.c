@@ -184,6 +184,18 @@ static const struct catalog_item *not_found(const struct catalog *catalog, const
 	return NULL;
 }
 
+/* Quicksand's images have one name for both CPUs. */
+static bool is_passed_over(const struct catalog *catalog, const struct store *store,
+			   const struct catalog_item *item)
+{
+	if (!item->image || item->image->arch == store_arch(store))
+		return false;
+	for (size_t i = 0; i < catalog->count; i++)
+		if (&catalog->items[i] != item && streq(catalog->items[i].name, item->name))
+			return true;
+	return store->arch;
+}
+
 const struct catalog_item *catalog_find(struct catalog *catalog, const struct store *store,
 					const char *name, struct err *err)
 {
@@ -195,6 +207,8 @@ const struct catalog_item *catalog_find(struct catalog *catalog, const struct st
 	for (size_t i = 0; i < catalog->count; i++) {
 		const struct catalog_item *item = &catalog->items[i];
 
+		if (is_passed_over(catalog, store, item) && !streq(item->dir, name))
+			continue;
 		if (streq(item->name, name) || streq(item->dir, name))
 			return item;
 		if (item->image && streq(item->image->label, name)) {

@@ -11,6 +11,32 @@
 #include "util/files.h"
 #include "util/text.h"
 
+static bool check_arch(const struct store *store, const char *name, const struct arch *arch,
+		       struct err *err)
+{
+	if (!store->arch || store->arch == arch)
+		return true;
+	err_set(err, ERR_INVALID, "%s is for %s, and --arch asks for %s", name, arch->save_name,
+		store->arch->save_name);
+	return err_hint(err, "leave out --arch, or choose an image for %s", store->arch->save_name);
+}
+
+char *image_name_for_arch(const struct store *store, const char *name)
+{
+	if (store_arch(store) == arch_host())
+		return xstrdup(name);
+	return xasprintf("%s-%s", name, store->arch->image_name);
+}
+
+static struct image *open_base(const struct store *store, const char *name, struct err *err)
+{
+	AUTO(free) char *twin = image_name_for_arch(store, name);
+	AUTO(free) char *entry = base_entry(store, twin, store_arch(store));
+	bool has_twin = !base_is_builtin(name) && entry && path_exists(entry);
+
+	return base_open(store, has_twin ? twin : name, store_arch(store), err);
+}
+
 static struct image *open_save(const struct store *store, const char *dir, struct err *err)
 {
 	bool ours = recipe_owns_entry(store, dir);
@@ -18,14 +44,8 @@ static struct image *open_save(const struct store *store, const char *dir, struc
 	AUTO(close) int hold = ours ? store_ensure(dir, NULL, NULL, err) : store_hold(dir, err);
 	AUTO(save_free) struct save *save = hold < 0 ? NULL : save_read(dir, err);
 
-	if (!save)
+	if (!save || !check_arch(store, dir, save->arch, err))
 		return NULL;
-	if (save->arch != arch_host()) {
-		err_set(err, ERR_INVALID,
-			"cannot load the save %s: it is for %s, and this host is %s", dir,
-			save->arch->name, arch_host()->name);
-		return NULL;
-	}
 
 	AUTO(free) char *base = save_choose_base(save, store);
 	AUTO(image_close) struct image *image = base_open(store, base, save->arch, err);
@@ -62,15 +82,15 @@ static struct image *refuse_path(const char *path, struct err *err)
 	return NULL;
 }
 
-struct image *image_open(const struct store *store, const char *name, struct err *err)
+static struct image *find_image(const struct store *store, const char *name, struct err *err)
 {
 	if (!name)
-		return base_open(store, DEFAULT_IMAGE, arch_host(), err);
+		return base_open(store, DEFAULT_IMAGE, store_arch(store), err);
 
 	AUTO(free) char *base_name = base_name_of_entry(store, name);
 
 	if (base_name)
-		return base_open(store, base_name, arch_host(), err);
+		return base_open(store, base_name, base_arch_of_entry(store, base_name, name), err);
 	if (skip_prefix(name, store->state) && pin_exists(name))
 		return pin_open(name, err);
 
@@ -83,13 +103,20 @@ struct image *image_open(const struct store *store, const char *name, struct err
 	if (strchr(name, '/'))
 		return refuse_path(name, err);
 
-	struct image *image = base_open(store, name, arch_host(), err);
+	struct image *image = open_base(store, name, err);
 
 	if (!image && err->kind == ERR_NOT_FOUND && !base_is_builtin(name) && path_exists(name)) {
 		*err = (struct err){ 0 };
 		return refuse_path(name, err);
 	}
 	return image;
+}
+
+struct image *image_open(const struct store *store, const char *name, struct err *err)
+{
+	AUTO(image_close) struct image *image = find_image(store, name, err);
+
+	return image && check_arch(store, image->label, image->arch, err) ? take_ptr(&image) : NULL;
 }
 
 bool image_add_layer(struct image *image, const char *path, struct err *err)

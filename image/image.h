@@ -35,11 +35,17 @@ struct image {
 /*
  * Finds the image of that name or path (NULL for the default), downloading it on first use. For
  * one that is present this reads no large file and loads no library, since every warm start comes
- * through here.
+ * through here. One that is not for the CPU that the store asks for is refused.
  */
 struct image *image_open(const struct store *store, const char *name, struct err *err);
 void image_close(struct image *image);
 DEFINE_AUTO(image_close, struct image *)
+
+/*
+ * NAME, or NAME-ARCH if the store asks for a CPU that is not the host's. image_open prefers an
+ * imported image of that name, so one name can stand for an image on each CPU. The caller frees it.
+ */
+char *image_name_for_arch(const struct store *store, const char *name);
 
 /* Checks a qcow2 file and lays it on top. */
 bool image_add_layer(struct image *image, const char *path, struct err *err);

@@ -17,6 +17,13 @@ static bool runs_on(const cJSON *platform, const struct arch *arch)
 	       is_text(json_get(platform, "architecture"), arch->image_name);
 }
 
+static bool refuse_platform(const struct arch *arch, struct err *err)
+{
+	err_set(err, ERR_INVALID, "it has no image for linux/%s", arch->image_name);
+	return err_hint(err, "if it is for linux/%s, give --arch %s", arch_other(arch)->image_name,
+			arch_other(arch)->save_name);
+}
+
 static char *fetch(const struct oci_blobs *blobs, const cJSON *descriptor, bool is_manifest,
 		   int64_t max_bytes, struct err *err)
 {
@@ -59,7 +66,7 @@ static const cJSON *choose_manifest(const cJSON *manifests, const struct arch *a
 		unstated = item;
 	}
 	if (!unstated)
-		err_set(err, ERR_INVALID, "it has no image for linux/%s", arch->image_name);
+		refuse_platform(arch, err);
 	return unstated;
 }
 
@@ -70,8 +77,7 @@ bool oci_apply_config(const struct oci_image *image, const cJSON *config, struct
 	size_t bytes = 0;
 
 	if (!runs_on(config, image->arch))
-		return err_set(err, ERR_INVALID, "it has no image for linux/%s",
-			       image->arch->image_name);
+		return refuse_platform(image->arch, err);
 	cJSON_ArrayForEach(variable, variables) {
 		const char *text = json_string(variable);
 

@@ -217,15 +217,6 @@ static struct qemu_install *from_wheel(const struct store *store, const struct w
 	return NULL;
 }
 
-static const char *how_to_install(const struct arch *arch)
-{
-	if (streq(os_name, "macos"))
-		return "brew install qemu";
-	if (streq(arch->name, "x86_64"))
-		return "sudo apt install qemu-system-x86 qemu-utils";
-	return "sudo apt install qemu-system-arm qemu-utils";
-}
-
 static struct qemu_install *from_path(const struct store *store, const struct arch *arch,
 				      const char *name, struct err *err)
 {
@@ -234,7 +225,12 @@ static struct qemu_install *from_path(const struct store *store, const struct ar
 	if (!program) {
 		err_set(err, ERR_NOT_FOUND,
 			"cannot find %s on PATH, and Quicksand has no build that runs here", name);
-		err_hint(err, "install QEMU (%s), or set ESQ_QEMU", how_to_install(arch));
+		if (streq(os_name, "macos"))
+			err_hint(err, "install QEMU (brew install qemu), or set ESQ_QEMU");
+		else
+			err_hint(err,
+				 "install QEMU (sudo apt install %s qemu-utils), or set ESQ_QEMU",
+				 arch->qemu_package);
 		return NULL;
 	}
 
@@ -243,15 +239,36 @@ static struct qemu_install *from_path(const struct store *store, const struct ar
 	return identify(qemu, store, NULL, err) ? take_ptr(&qemu) : NULL;
 }
 
-struct qemu_install *qemu_install_find(const struct store *store, const struct arch *arch,
-				       struct err *err)
+/* One ESQ_QEMU serves both CPUs: the emulator of one stands for the other's beside it. */
+static char *chosen_program(const struct arch *arch, const char *name)
 {
 	const char *chosen = getenv("ESQ_QEMU");
 
-	if (chosen && *chosen)
+	if (!chosen || !*chosen)
+		return NULL;
+
+	const char *file = path_name(chosen);
+	const char *cpu = skip_prefix(file, "qemu-system-");
+
+	if (!cpu || !streq(cpu, arch_other(arch)->name))
+		return xstrdup(chosen);
+
+	AUTO(free) char *beside =
+		xasprintf("%.*s%s", (int)(strlen(chosen) - strlen(file)), chosen, name);
+	AUTO(free) char *path = path_absolute(beside, &(struct err){ 0 });
+
+	return strchr(beside, '/') && path && path_exists(path) ? take_ptr(&path) : NULL;
+}
+
+struct qemu_install *qemu_install_find(const struct store *store, const struct arch *arch,
+				       struct err *err)
+{
+	AUTO(free) char *name = xasprintf("qemu-system-%s", arch->name);
+	AUTO(free) char *chosen = chosen_program(arch, name);
+
+	if (chosen)
 		return from_variable(store, chosen, err);
 
-	AUTO(free) char *name = xasprintf("qemu-system-%s", arch->name);
 	const struct wheel *wheel = qemu_install_wheel(arch);
 
 	if (!wheel)

@@ -22,6 +22,7 @@ struct recipe_options {
 /* Zero is the default image as it comes. */
 struct recipe {
 	char *image; /* what it starts from; NULL for the default */
+	const struct arch *arch; /* the one that a directory remembers, or NULL */
 	struct strlist packages; /* sorted; empty if nothing is to be prepared */
 	char *mirror;
 	char *key_name;

@@ -47,6 +47,7 @@ bool recipe_remember(const struct store *store, const struct recipe *recipe, con
 	json_add_string(record, "directory", directory);
 	json_add_string(record, "entry", entry);
 	json_add_string(record, "image", recipe->image);
+	json_add_string(record, "arch", recipe->arch ? recipe->arch->name : NULL);
 	json_add_strings(record, "packages", strlist_vector(&recipe->packages));
 	json_add_string(record, "mirror", recipe->mirror);
 	json_add_string(record, "mirrorKeyName", recipe->key_name);
@@ -58,11 +59,13 @@ bool recipe_remember(const struct store *store, const struct recipe *recipe, con
 
 static bool read_record(const cJSON *record, struct recipe *recipe, char **entry)
 {
+	const char *arch = json_string(json_get(record, "arch"));
 	int64_t version;
 
 	if (!json_int(json_get(record, "version"), RECORD_VERSION, RECORD_VERSION, &version) ||
 	    !json_strings(json_get(record, "packages"), &recipe->packages) ||
-	    !json_strings(json_get(record, "allow"), &recipe->allow))
+	    !json_strings(json_get(record, "allow"), &recipe->allow) ||
+	    (arch && !(recipe->arch = arch_find(arch))))
 		return false;
 	recipe->image = json_dup_string(json_get(record, "image"));
 	recipe->mirror = json_dup_string(json_get(record, "mirror"));

@@ -74,13 +74,21 @@ static bool find_paths(struct store *store, const struct store_options *options,
 	return !wheels || store->wheel_dir;
 }
 
+static bool find_arch(struct store *store, const char *name, struct err *err)
+{
+	if (!name || (store->arch = arch_find(name)))
+		return true;
+	err_set(err, ERR_INVALID, "--arch names no CPU that esq can run: '%s'", name);
+	return err_hint(err, "choose one of: " ARCH_NAMES);
+}
+
 bool store_open(struct store *store, const struct store_options *options, struct err *err)
 {
 	const char *index = given_or_env(options->index_url, "PIP_INDEX_URL");
 
 	*store = (struct store){ .index_url = xstrdup(index ? index : DEFAULT_INDEX) };
 	store->base_version = options->base_version ? xstrdup(options->base_version) : NULL;
-	if (find_paths(store, options, err))
+	if (find_arch(store, options->arch, err) && find_paths(store, options, err))
 		return true;
 	store_close(store);
 	return false;

@@ -2,6 +2,7 @@
 #ifndef ESQ_IMAGE_STORE_H
 #define ESQ_IMAGE_STORE_H
 
+#include "image/arch.h"
 #include "util/json.h"
 #include "util/strlist.h"
 
@@ -11,6 +12,7 @@ struct store_options {
 	const char *index_url;
 	const char *wheel_dir;
 	const char *base_version; /* of Quicksand's image, unless a save names its own */
+	const char *arch;
 };
 
 struct store {
@@ -19,12 +21,19 @@ struct store {
 	char *index_url;
 	char *wheel_dir; /* NULL unless wheels come from a folder */
 	char *base_version; /* NULL for the pinned one */
+	const struct arch *arch; /* NULL unless the user asked for one */
 };
 
 /* Works out the paths. Creates nothing. */
 bool store_open(struct store *store, const struct store_options *options, struct err *err);
 void store_close(struct store *store);
 #define auto_store_close store_close
+
+/* The CPU to find or make an image for, where nothing else says which. */
+static inline const struct arch *store_arch(const struct store *store)
+{
+	return store->arch ? store->arch : arch_host();
+}
 
 /* Fills staging, an empty directory. */
 typedef bool store_build_fn(const char *staging, void *context, struct err *err);

@@ -75,11 +75,11 @@ static bool classify(struct source *source, const char *text, struct err *err)
 }
 
 /* Such as debian-13-1a2b3c4d. A file that changes gets a new image, since saves need the old. */
-static char *name_for(const struct source *source)
+static char *name_for(const struct store *store, const struct source *source)
 {
 	const struct oci_reference *reference = &source->reference;
 	AUTO(buf_release) struct buf key = { 0 };
-	struct buf name = { 0 };
+	AUTO(buf_release) struct buf name = { 0 };
 	struct stat st;
 
 	if (source->file && stat(source->file, &st) == 0)
@@ -99,7 +99,7 @@ static char *name_for(const struct source *source)
 		if (isalnum((unsigned char)*at) || name.len)
 			buf_add_byte(&name, isalnum((unsigned char)*at) || *at == '.' ? *at : '-');
 	buf_printf(&name, "%s%.8s", name.len ? "-" : "", short_digest(key.data, key.len).text);
-	return buf_detach(&name);
+	return image_name_for_arch(store, name.data);
 }
 
 /* The archive is read twice, so what comes from a pipe is kept in a file. */
@@ -143,8 +143,8 @@ static int open_archive(const struct store *store, const char *path, const char 
 static bool load_container(struct draft *draft, const struct source *source, struct rootfs *rootfs,
 			   struct err *err)
 {
-	const struct oci_image image = { arch_host(), draft->scratch, &rootfs->archives,
-					 &draft->env };
+	const struct oci_image image = { store_arch(draft->store), draft->scratch,
+					 &rootfs->archives, &draft->env };
 	bool loaded;
 
 	*rootfs = (struct rootfs){ .name = source->shown, .layered = true };
@@ -161,7 +161,7 @@ static bool load_container(struct draft *draft, const struct source *source, str
 static bool fill_from_smolvm(struct draft *draft, const struct source *source, struct err *err)
 {
 	AUTO(qemu_install_free) struct qemu_install *qemu =
-		qemu_install_find(draft->store, arch_host(), err);
+		qemu_install_find(draft->store, store_arch(draft->store), err);
 
 	return qemu && smolvm_convert(qemu, source->file, draft->disk, IMPORT_MODULES_ROOM, err) &&
 	       import_disk_adopt(draft, err);
@@ -194,7 +194,7 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 	if (!streq(text, "-") && !classify(&source, text, err))
 		return NULL;
 
-	AUTO(free) char *own_name = source.kind == SOURCE_NONE ? NULL : name_for(&source);
+	AUTO(free) char *own_name = source.kind == SOURCE_NONE ? NULL : name_for(store, &source);
 
 	if (source.kind <= SOURCE_ARCHIVE) {
 		source.kind = SOURCE_ARCHIVE;
@@ -225,8 +225,8 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 static char *import_once(const struct store *store, const struct vm_options *options,
 			 struct source *source, struct err *err)
 {
-	AUTO(free) char *name = name_for(source);
-	AUTO(free) char *entry = base_entry(store, name, arch_host());
+	AUTO(free) char *name = name_for(store, source);
+	AUTO(free) char *entry = base_entry(store, name, store_arch(store));
 	const struct draft_plan plan = { name, source->text, TAKEN_KEEP, fill, source };
 
 	if (path_exists(entry))

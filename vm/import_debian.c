@@ -128,8 +128,8 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 
 	if (!skip_prefix(debian->mirror, "https://"))
 		report_warning("nothing proves that an http mirror's base system is Debian's");
-	if (!debian_base_fetch(debian->mirror, arch_host(), draft->scratch, &rootfs, &debian->base,
-			       err))
+	if (!debian_base_fetch(debian->mirror, store_arch(draft->store), draft->scratch, &rootfs,
+			       &debian->base, err))
 		return err_wrap(err, "cannot build Debian from %s", debian->mirror);
 	return rootfs_survey(&rootfs, err) && import_disk_make(draft, &rootfs, &step, err);
 }
@@ -149,7 +149,8 @@ char *import_debian(const struct store *store, const struct vm_options *options,
 
 	struct debian debian = { request, recipe.mirror ? recipe.mirror : DEFAULT_MIRROR,
 				 .wanted = recipe.packages };
-	const char *usual_name = request->with_docker ? DEBIAN_DOCKER_IMAGE : DEBIAN_IMAGE;
+	AUTO(free) char *usual_name = image_name_for_arch(
+		store, request->with_docker ? DEBIAN_DOCKER_IMAGE : DEBIAN_IMAGE);
 	const char *name = request->name ? request->name : usual_name;
 	const struct draft_plan plan = { name, name,
 					 request->replace ? TAKEN_REPLACE : TAKEN_REFUSE, fill,

@@ -118,13 +118,14 @@ static bool add_kernel(struct qemu_command *command, const struct hardware *hard
 	if (initramfs < 0)
 		return err_sys(err, errno, "cannot make the initramfs");
 
+	const struct agent_blob *agent = agent_blob_for(image->arch);
 	AUTO(strlist_release) struct strlist modules = { 0 };
 
 	strlist_add_all(&modules, machine_modules);
 	if (hardware->nic)
 		strlist_add(&modules, "virtio_net");
-	if (!initramfs_write(initramfs, image, strlist_vector(&modules), agent_blob,
-			     agent_blob_size, err))
+	if (!initramfs_write(initramfs, image, strlist_vector(&modules), agent->data, agent->size,
+			     err))
 		return false;
 	lseek(initramfs, 0, SEEK_SET);
 	add_file(command, "-kernel", kernel);

@@ -70,7 +70,12 @@ static struct image *prepare_choice(const struct store *store, const struct vm_o
 				    const struct recipe *recipe, enum choice choice,
 				    struct err *err)
 {
-	struct image *image = prepare_recipe(store, options, recipe, err);
+	struct store borrowed = *store;
+
+	if (!borrowed.arch)
+		borrowed.arch = recipe->arch;
+
+	struct image *image = prepare_recipe(&borrowed, options, recipe, err);
 
 	if (!image && choice == CHOICE_RECALLED) {
 		err_wrap(err, "cannot use the image last prepared from this directory");
@@ -114,12 +119,15 @@ struct image *prepare_for_directory(const struct store *store, const struct vm_o
 		return NULL;
 	if (!recipe.image && store->base_version)
 		recipe.image = xasprintf(DEFAULT_IMAGE "@%s", store->base_version);
+	if (store->arch)
+		recipe.arch = store->arch;
 
 	AUTO(image_close) struct image *image =
 		prepare_choice(store, options, &recipe, choice, err);
 
 	if (!image || !take_snapshot(options, image, err) ||
-	    (choice != CHOICE_BARE && !recipe_remember(store, &recipe, image->dir, err)))
+	    ((choice != CHOICE_BARE || recipe.arch) &&
+	     !recipe_remember(store, &recipe, image->dir, err)))
 		return NULL;
 	return take_ptr(&image);
 }

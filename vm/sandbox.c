@@ -7,6 +7,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "vm/agent_blob.h"
 #include "vm/ports/spec.h"
 #include "vm/prepare.h"
 
@@ -77,7 +78,9 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 	    (sandbox->mounts && !network_check_mounts(sandbox->network, sandbox->mounts, err)))
 		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
+	    !agent_blob_check(store_arch(&sandbox->store), err) ||
 	    !(sandbox->image = prepare_choose(&sandbox->store, options, err)) ||
+	    !agent_blob_check(sandbox->image->arch, err) ||
 	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
 	    !accel_choose(&options->accel, sandbox->image->arch, sandbox->qemu, NULL, err))
 		return false;

@@ -42,6 +42,7 @@ static bool add_file_digest(struct strlist *parts, const char *path, struct err 
 
 static char *find_dir(const struct warm_spec *spec, struct err *err)
 {
+	const struct agent_blob *agent = agent_blob_for(spec->image->arch);
 	AUTO(strlist_release) struct strlist parts = { 0 };
 
 	if (!spec->kernel_only)
@@ -50,7 +51,7 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 		 !add_file_digest(&parts, spec->image->initrd, err))
 		return NULL;
 	strlist_printf(&parts, "%d %s %s %llu", WARM_FORMAT, spec->qemu->id,
-		       short_digest(agent_blob, agent_blob_size).text,
+		       short_digest(agent->data, agent->size).text,
 		       (unsigned long long)spec->disk_bytes);
 	qemu_args_add_hardware(&parts, spec->hardware);
 	qemu_args_add_disk(&parts, 0, "");

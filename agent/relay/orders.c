@@ -1,11 +1,11 @@
 #include "agent/relay/orders.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "agent/cow/overlays.h"
 #include "agent/relay/hub.h"
@@ -168,7 +168,7 @@ static void list_ahead(const char *path)
 	AUTO(close) int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	char entries[32 * KIB];
 
-	while (getdents(fd, (struct dirent *)entries, sizeof(entries)) > 0)
+	while (syscall(SYS_getdents64, fd, entries, sizeof(entries)) > 0)
 		continue;
 }
 
