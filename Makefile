@@ -1,5 +1,4 @@
 VERSION := 0.1.0
-PREFIX ?= /usr/local
 
 # SANITIZE=address,undefined (or thread) builds beside the plain build, as $(BUILD)/esq.
 comma := ,
@@ -25,7 +24,7 @@ CMD_SRC := $(call sources,cmd)
 LIB_OBJ := $(call objects,$(LIB_SRC))
 CMD_OBJ := $(call objects,$(CMD_SRC))
 
-.PHONY: all install completions clean FORCE
+.PHONY: all completions clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -110,16 +109,6 @@ WEB_FILES = $(patsubst serve/web/%,%,$(sort $(shell find serve/web -type f -name
 $(BUILD)/serve/web_files.o: $(shell find serve/web)
 $(BUILD)/serve/web_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
 
-install: esq
-	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install -m 755 esq '$(DESTDIR)$(PREFIX)/bin/esq'
-	$(call install_completion,esq.bash,bash-completion/completions,esq)
-	$(call install_completion,esq.zsh,zsh/site-functions,_esq)
-	$(call install_completion,esq.fish,fish/vendor_completions.d,esq.fish)
-
-install_completion = install -d '$(DESTDIR)$(PREFIX)/share/$(2)' && \
-	install -m 644 completions/$(1) '$(DESTDIR)$(PREFIX)/share/$(2)/$(3)'
-
 completions: esq
 	for shell in bash zsh fish; do ./esq completion $$shell >completions/esq.$$shell || exit; done
 
@@ -128,4 +117,5 @@ clean:
 
 -include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d) $(OTHER_AGENT_OBJ:.o=.d)
 
+include packaging/packaging.mk
 include tests/tests.mk

@@ -1,5 +1,6 @@
 #include "cmd/help.h"
 
+#include "cmd/man.h"
 #include "util/strlist.h"
 #include "util/text.h"
 
@@ -112,6 +113,8 @@ static int help_run(const struct args *args, struct err *err)
 	AUTO(strlist_release) struct strlist words = { 0 };
 	AUTO(args_release) struct args topic = { 0 };
 
+	if (args_flag(args, "man-pages"))
+		return status_of(write_man_pages(args_value(args, "man-pages"), err));
 	strlist_add_all(&words, STRINGS("--help", "--"));
 	strlist_add_all(&words, args->operands);
 	if (!args_parse(&topic, &esq_command, strlist_vector(&words), err))
@@ -126,5 +129,11 @@ const struct command cmd_help = {
 	.max_operands = ANY_NUMBER,
 	.complete = COMPLETE_COMMAND,
 	.summary = "Show help for esq or a command",
+	.options =
+		(const struct opt[]){
+			{ "man-pages", 0, "DIR", "Write a manual page for every command there",
+			  COMPLETE_DIRECTORY },
+			{ 0 },
+		},
 	.run = help_run,
 };

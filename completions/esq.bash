@@ -196,7 +196,7 @@ _esq_command() {
 		names='' offer=(-W 'bash zsh fish') ;;
 	'esq help')
 		path='esq help'
-		options='--config --trust-config --debug --help'
+		options='--man-pages --config --trust-config --debug --help'
 		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	esac
 }
@@ -585,6 +585,7 @@ _esq_value() {
 	'esq shell-prefix --config') names='' offer=(-f) ;;
 	'esq completion --names') names='' offer=(-W '') ;;
 	'esq completion --config') names='' offer=(-f) ;;
+	'esq help --man-pages') names='' offer=(-d) ;;
 	'esq help --config') names='' offer=(-f) ;;
 	*) return 1 ;;
 	esac

@@ -946,6 +946,7 @@ complete -c esq -n '__esq_in esq completion' -l debug -d 'Show QEMU\'s command, 
 complete -c esq -n '__esq_in esq completion' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq help' -f -a 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help'
+complete -c esq -n '__esq_in esq help' -l man-pages -r -f -a '(__fish_complete_directories)' -d 'Write a manual page for every command there'
 complete -c esq -n '__esq_in esq help' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq help' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq help' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'

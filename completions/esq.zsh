@@ -1045,6 +1045,7 @@ _esq_completion() {
 
 _esq_help() {
 	_arguments -s -S \
+		'*--man-pages=[Write a manual page for every command there]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
