@@ -2,13 +2,33 @@
 
 #include "util/text.h"
 
+#define Q35_SPLIT_FROM 0xb0000000
+#define Q35_LOW_RAM (2 * (uint64_t)GIB)
+#define Q35_HIGH_RAM_START (4 * (uint64_t)GIB)
+#define VIRT_RAM_START GIB
+
+/* A large machine leaves a gap for devices below 4 GiB. */
+static uint64_t q35_ram_offset(uint64_t address, uint64_t ram_bytes)
+{
+	bool is_high = ram_bytes >= Q35_SPLIT_FROM && address >= Q35_HIGH_RAM_START;
+
+	return is_high ? address - Q35_HIGH_RAM_START + Q35_LOW_RAM : address;
+}
+
+static uint64_t virt_ram_offset(uint64_t address, uint64_t ram_bytes)
+{
+	return address < VIRT_RAM_START ? ram_bytes : address - VIRT_RAM_START;
+}
+
 static const struct arch x86_64 = {
 	.name = "x86_64",
 	.image_name = "amd64",
 	.save_name = "x86_64",
 	.qemu_package = "qemu-system-x86",
 	.cross_packages = "gcc-x86-64-linux-gnu libc6-dev-amd64-cross",
+	.loaders = (const char *const[]){ "ld-linux-x86-64.so.2", "ld-musl-x86_64.so.1", NULL },
 	.machine = "pc-q35",
+	.ram_offset = q35_ram_offset,
 
 	/* Each device left out shortens QEMU's start. */
 	.machine_options = "smm=off,sata=off,smbus=off,usb=off,vmport=off,hpet=off",
@@ -34,7 +54,9 @@ static const struct arch aarch64 = {
 	.save_name = "arm64",
 	.qemu_package = "qemu-system-arm",
 	.cross_packages = "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+	.loaders = (const char *const[]){ "ld-linux-aarch64.so.1", "ld-musl-aarch64.so.1", NULL },
 	.machine = "virt",
+	.ram_offset = virt_ram_offset,
 	.machine_options = "gic-version=max",
 
 	/* Newer models bring pointer authentication and SVE, which are slow to emulate. */
@@ -43,6 +65,8 @@ static const struct arch aarch64 = {
 	.emulated_kernel_line = "",
 	.qemu_args = (const char *const[]){ NULL },
 };
+
+static const struct arch *const all[] = { &x86_64, &aarch64 };
 
 const struct arch *arch_host(void)
 {
@@ -60,10 +84,17 @@ const struct arch *arch_other(const struct arch *arch)
 
 const struct arch *arch_find(const char *name)
 {
-	static const struct arch *const all[] = { &x86_64, &aarch64 };
-
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (streq(name, all[i]->name) || streq(name, all[i]->image_name))
 			return all[i];
+	return NULL;
+}
+
+const struct arch *arch_of_loader(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		for (const char *const *loader = all[i]->loaders; *loader; loader++)
+			if (streq(name, *loader))
+				return all[i];
 	return NULL;
 }

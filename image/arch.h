@@ -2,12 +2,15 @@
 #ifndef ESQ_IMAGE_ARCH_H
 #define ESQ_IMAGE_ARCH_H
 
+#include <stdint.h>
+
 struct arch {
 	const char *name; /* as uname and QEMU spell it: x86_64, aarch64 */
 	const char *image_name; /* as image files and Debian do: amd64, arm64 */
 	const char *save_name; /* as a Quicksand manifest does: x86_64, arm64 */
 	const char *qemu_package; /* Debian's */
 	const char *cross_packages; /* Debian's, to compile for it on the other CPU */
+	const char *const *loaders; /* the file names of glibc's and musl's; ends with NULL */
 	const char *machine; /* QEMU's machine type, before its version */
 	const char *machine_options;
 	const char *emulated_cpu;
@@ -15,6 +18,10 @@ struct arch {
 	const char *emulated_kernel_line; /* more of it, for software emulation */
 	int first_safe_multi_tcg; /* the QEMU version from which each vCPU may have a thread */
 	const char *const *qemu_args; /* ends with NULL */
+
+	/* Where in its memory file, of that size, a machine keeps an address. May be past the end.
+	 */
+	uint64_t (*ram_offset)(uint64_t address, uint64_t ram_bytes);
 };
 
 #define ARCH_NAMES "arm64 x86_64"
@@ -26,5 +33,8 @@ const struct arch *arch_other(const struct arch *arch);
 
 /* By any of its names; NULL if unknown. */
 const struct arch *arch_find(const char *name);
+
+/* The CPU whose dynamic loader has that file name, or NULL. */
+const struct arch *arch_of_loader(const char *name);
 
 #endif

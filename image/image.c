@@ -11,8 +11,8 @@
 #include "util/files.h"
 #include "util/text.h"
 
-static bool check_arch(const struct store *store, const char *name, const struct arch *arch,
-		       struct err *err)
+bool image_check_arch(const struct store *store, const char *name, const struct arch *arch,
+		      struct err *err)
 {
 	if (!store->arch || store->arch == arch)
 		return true;
@@ -44,7 +44,7 @@ static struct image *open_save(const struct store *store, const char *dir, struc
 	AUTO(close) int hold = ours ? store_ensure(dir, NULL, NULL, err) : store_hold(dir, err);
 	AUTO(save_free) struct save *save = hold < 0 ? NULL : save_read(dir, err);
 
-	if (!save || !check_arch(store, dir, save->arch, err))
+	if (!save || !image_check_arch(store, dir, save->arch, err))
 		return NULL;
 
 	AUTO(free) char *base = save_choose_base(save, store);
@@ -116,7 +116,8 @@ struct image *image_open(const struct store *store, const char *name, struct err
 {
 	AUTO(image_close) struct image *image = find_image(store, name, err);
 
-	return image && check_arch(store, image->label, image->arch, err) ? take_ptr(&image) : NULL;
+	return image && image_check_arch(store, image->label, image->arch, err) ? take_ptr(&image)
+										: NULL;
 }
 
 bool image_add_layer(struct image *image, const char *path, struct err *err)

@@ -47,6 +47,10 @@ DEFINE_AUTO(image_close, struct image *)
  */
 char *image_name_for_arch(const struct store *store, const char *name);
 
+/* Fails if the store asks for another CPU than that of the thing so named. */
+bool image_check_arch(const struct store *store, const char *name, const struct arch *arch,
+		      struct err *err);
+
 /* Checks a qcow2 file and lays it on top. */
 bool image_add_layer(struct image *image, const char *path, struct err *err);
 

@@ -21,6 +21,7 @@ struct layout {
 	bool several_tops;
 	bool system_at_depth[2];
 	bool is_container_archive;
+	bool has_own_loader, has_other_loader;
 	uint64_t acls;
 	size_t whiteout_bytes;
 };
@@ -52,6 +53,27 @@ static bool starts_with_system_folder(const char *path)
 static const char *below_top(const char *path)
 {
 	return path + 1 + strcspn(path + 1, "/");
+}
+
+/* Not a cross compiler's, which lies deeper. */
+static bool is_in_library_folder(const char *path)
+{
+	const char *in_usr = skip_prefix(path, "/usr");
+
+	if (in_usr)
+		path = in_usr;
+	return skip_prefix(path, "/lib/ld-") || skip_prefix(path, "/lib64/ld-");
+}
+
+static void note_loader(struct layout *layout, const char *path)
+{
+	const struct arch *arch = arch_of_loader(path_name(path));
+
+	if (!arch || !(is_in_library_folder(path) ||
+		       (!layout->several_tops && is_in_library_folder(below_top(path)))))
+		return;
+	layout->has_own_loader |= arch == arch_host();
+	layout->has_other_loader |= arch != arch_host();
 }
 
 static void note_path(struct layout *layout, const char *path)
@@ -146,6 +168,7 @@ static bool survey_archive(struct rootfs *rootfs, struct layout *layout, size_t 
 		if (member.record.type == UNPACK_END)
 			return true;
 		note_path(layout, path);
+		note_loader(layout, path);
 		layout->acls += member.has_acl && !member.xattrs.len;
 		if (is_whiteout(rootfs, path) ? !note_whiteout(rootfs, layout, index, path, err)
 					      : !survey_member(rootfs, reader, &member, err))
@@ -167,6 +190,8 @@ bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 
 	if (!read)
 		return false;
+	if (layout.has_own_loader != layout.has_other_loader)
+		rootfs->arch = layout.has_own_loader ? arch_host() : arch_other(arch_host());
 	if (layout.acls)
 		report_warning("%s has ACLs in a text form, which esq leaves out; "
 			       "tar's --xattrs-include='*' keeps them",

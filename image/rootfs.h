@@ -2,6 +2,7 @@
 #ifndef ESQ_IMAGE_ROOTFS_H
 #define ESQ_IMAGE_ROOTFS_H
 
+#include "image/arch.h"
 #include "util/buf.h"
 #include "util/fdlist.h"
 #include "util/strlist.h"
@@ -15,6 +16,7 @@ struct rootfs {
 	bool holds_container; /* the one archive is a container image's, and no root file system */
 	char *top; /* the one folder that everything is in, or NULL */
 	char *distribution; /* VERSION_ID of os-release, or NULL */
+	const struct arch *arch; /* NULL unless it has dynamic loaders for just one */
 	struct strlist *whiteouts; /* of each archive */
 	uint64_t members;
 	uint64_t content_bytes;

@@ -89,12 +89,22 @@ static bool send_tree(struct sandbox *sandbox, const struct rootfs *rootfs, stru
 	return sent;
 }
 
+/* The image gets the helper's kernel. A container states its CPU, and that was checked. */
+static bool open_helper(struct draft *draft, const struct rootfs *rootfs, struct err *err)
+{
+	const struct arch *arch = rootfs && !rootfs->layered ? rootfs->arch : NULL;
+	struct store borrowed = *draft->store;
+
+	if (arch && !image_check_arch(draft->store, rootfs->name, arch, err))
+		return false;
+	if (arch)
+		borrowed.arch = arch;
+	return (draft->helper = image_open(&borrowed, NULL, err));
+}
+
 static struct sandbox *start_helper(struct draft *draft, const struct network_options *network,
 				    struct err *err)
 {
-	if (!(draft->helper = image_open(draft->store, NULL, err)))
-		return NULL;
-
 	struct vm_options options = job_vm_options(draft->options, draft->helper);
 
 	options.scratch_disk = draft->disk;
@@ -119,6 +129,8 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 	AUTO(free) char *inodes =
 		xasprintf("%" PRIu64, MAX(rootfs->members + SPARE_INODES, size / BYTES_PER_INODE));
 
+	if (!open_helper(draft, rootfs, err))
+		return false;
 	report_note("importing %" PRIu64 " files (%s)", rootfs->members,
 		    format_size(rootfs->content_bytes).text);
 	if (rootfs->distribution)
@@ -138,7 +150,8 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 
 bool import_disk_adopt(struct draft *draft, struct err *err)
 {
-	AUTO(sandbox_stop) struct sandbox *sandbox = start_helper(draft, NULL, err);
+	AUTO(sandbox_stop) struct sandbox *sandbox =
+		open_helper(draft, NULL, err) ? start_helper(draft, NULL, err) : NULL;
 
 	return sandbox &&
 	       run_script(sandbox, "mount the disk as ext4", open_file_system, NULL, err) &&

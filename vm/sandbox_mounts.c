@@ -12,8 +12,8 @@ void sandbox_speed_up_mounts(struct sandbox *sandbox)
 	const struct machine *machine = sandbox->machine;
 
 	if (accel_is_emulated(sandbox->hardware.accel))
-		mounts_use_memory(sandbox->mounts, qemu_pid(machine->qemu), machine->memory,
-				  machine->memory_pages);
+		mounts_use_memory(sandbox->mounts, sandbox->hardware.arch, qemu_pid(machine->qemu),
+				  machine->memory, machine->memory_pages);
 }
 
 bool sandbox_sync_mounts(struct sandbox *sandbox, struct err *err)

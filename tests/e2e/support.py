@@ -45,6 +45,9 @@ class Esq:
         for directory in (self.home, self.state, self.cwd):
             directory.mkdir()
         self.env = {**os.environ, "HOME": str(self.home), "XDG_STATE_HOME": str(self.state)}
+        if arch := os.environ.get("ESQ_TEST_ARCH"):
+            (self.home / ".config/esq").mkdir(parents=True)
+            (self.home / ".config/esq/config.toml").write_text(f'arch = "{arch}"\n')
         self._started: list[subprocess.Popen[Any]] = []
 
     def argv(self, *args: Word) -> list[str]:

@@ -23,17 +23,14 @@
 /* Most requests fit in this much. */
 #define FIRST_READ 512
 
-/* A q35 machine with this much memory keeps all beyond LOW_PAGES from 4 GiB on. */
-#define SPLIT_FROM_PAGES (0xb0000000 / FILES_PAGE)
-#define LOW_PAGES (2 * GIB / FILES_PAGE)
-#define FIRST_HIGH_FRAME (4 * GIB / FILES_PAGE)
-
 #define AT(member) offsetof(struct files_mailbox, member)
 
-void mailbox_allow(struct mailbox *mailbox, pid_t qemu, int memory_file, size_t memory_pages)
+void mailbox_allow(struct mailbox *mailbox, const struct arch *arch, pid_t qemu, int memory_file,
+		   size_t memory_pages)
 {
 	mailbox->memory = (struct guest_memory){ .pid = qemu, .pages = memory_pages };
 	mailbox->memory_file = fcntl(memory_file, F_DUPFD_CLOEXEC, 0);
+	mailbox->arch = arch;
 	mailbox->state = MAILBOX_ALLOWED;
 }
 
@@ -66,9 +63,10 @@ static bool take_frames(struct mailbox *mailbox, const uint64_t *frames)
 
 	mailbox->pages = xcalloc(FILES_MAILBOX_PAGES, sizeof(*mailbox->pages));
 	for (size_t i = 0; i < FILES_MAILBOX_PAGES; i++) {
-		bool is_high = total >= SPLIT_FROM_PAGES && frames[i] >= FIRST_HIGH_FRAME;
+		uint64_t offset =
+			mailbox->arch->ram_offset(frames[i] * FILES_PAGE, total * FILES_PAGE);
 
-		mailbox->pages[i] = is_high ? frames[i] - FIRST_HIGH_FRAME + LOW_PAGES : frames[i];
+		mailbox->pages[i] = offset / FILES_PAGE;
 		if (mailbox->pages[i] >= total)
 			return false;
 	}

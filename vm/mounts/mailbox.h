@@ -2,6 +2,7 @@
 #ifndef ESQ_VM_MOUNTS_MAILBOX_H
 #define ESQ_VM_MOUNTS_MAILBOX_H
 
+#include "image/arch.h"
 #include "vm/guest_memory.h"
 #include "vm/mounts/fs.h"
 
@@ -12,6 +13,7 @@ struct mailbox {
 		MAILBOX_ASKED_FOR,
 		MAILBOX_OPEN
 	} state;
+	const struct arch *arch;
 	struct guest_memory memory;
 	int memory_file; /* unless it is unused */
 	size_t *pages; /* of the guest's memory, one for each of the mailbox's */
@@ -24,7 +26,8 @@ struct mailbox {
 };
 
 /* Allows it to be used, once the guest has made enough requests for that to pay. */
-void mailbox_allow(struct mailbox *mailbox, pid_t qemu, int memory_file, size_t memory_pages);
+void mailbox_allow(struct mailbox *mailbox, const struct arch *arch, pid_t qemu, int memory_file,
+		   size_t memory_pages);
 
 /* Adds the order for that to the server's output when the time has come. */
 void mailbox_ask_for(struct mailbox *mailbox, struct fs *fs);

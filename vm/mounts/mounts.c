@@ -197,11 +197,12 @@ bool mounts_attach(struct mounts *mounts, int port, struct err *err)
 	       (!fs->share_count || await_mount_lane(&held->port, err));
 }
 
-void mounts_use_memory(struct mounts *mounts, pid_t qemu, int memory_file, size_t pages)
+void mounts_use_memory(struct mounts *mounts, const struct arch *arch, pid_t qemu, int memory_file,
+		       size_t pages)
 {
 	AUTO(leave) struct mounts *held = enter(mounts);
 
-	mailbox_allow(&held->port.mailbox, qemu, memory_file, pages);
+	mailbox_allow(&held->port.mailbox, arch, qemu, memory_file, pages);
 }
 
 static bool catch_up(struct files_port *port, struct err *err)

@@ -5,6 +5,7 @@
 #ifndef ESQ_VM_MOUNTS_MOUNTS_H
 #define ESQ_VM_MOUNTS_MOUNTS_H
 
+#include "image/arch.h"
 #include "util/json.h"
 #include "vm/mounts/globs.h"
 #include "vm/mounts/spec.h"
@@ -18,7 +19,8 @@ struct mounts *mounts_create(const struct mount_options *options, struct err *er
 bool mounts_attach(struct mounts *mounts, int port, struct err *err);
 
 /* Lets requests come through the guest's memory (vm/guest_memory.h) where that works. Call once. */
-void mounts_use_memory(struct mounts *mounts, pid_t qemu, int memory_file, size_t pages);
+void mounts_use_memory(struct mounts *mounts, const struct arch *arch, pid_t qemu, int memory_file,
+		       size_t pages);
 
 /* Call when no other call is in progress; those end once QEMU has. Accepts NULL. */
 void mounts_free(struct mounts *mounts);
