@@ -7,6 +7,7 @@
 #include "agent/disk_tasks.h"
 #include "agent/files/task.h"
 #include "agent/network_tasks.h"
+#include "agent/rehearse_task.h"
 #include "agent/unpack_task.h"
 #include "agent/users.h"
 #include "util/mem.h"
@@ -23,6 +24,7 @@ static const struct {
 	{ "files", files_task },
 	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },
+	{ "rehearse", rehearse_task },
 	{ "send-tree", send_tree_task },
 	{ "shutdown", shutdown_task },
 	{ "sync", sync_task },

@@ -88,14 +88,20 @@ static bool warm_up(struct machine *machine, struct err *err)
 	return task_run(guest_process_start(machine->link, &sync, NULL, err), NULL, 0, NULL, err);
 }
 
-/* The driver then loads once, not after each restore. A failure is reported after the restore. */
-static void raise_nic(struct machine *machine)
+/* For work that only makes each restore quicker. */
+static void try_task(struct machine *machine, const char *name)
 {
-	const struct process_spec task = task_spec(STRINGS("raise-nic"), false);
+	const struct process_spec task = task_spec(STRINGS(name), false);
 	struct err ignored;
 
 	task_run(guest_process_start(machine->link, &task, NULL, &ignored), NULL, 0, NULL,
 		 &ignored);
+}
+
+static bool translates_in_parallel(const struct hardware *hardware)
+{
+	return hardware->accel == ACCEL_TCG_MULTI && hardware->cpus > 1 &&
+	       sysconf(_SC_NPROCESSORS_ONLN) > 1;
 }
 
 bool explain_failed_boot(const struct image *image, struct err *err)
@@ -134,9 +140,11 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 	if (!machine)
 		return false;
 	if (booting->spec->hardware->nic)
-		raise_nic(machine);
+		try_task(machine, "raise-nic");
 	if (!warm_up(machine, err))
 		return qemu_explain(machine->qemu, err);
+	if (translates_in_parallel(booting->spec->hardware))
+		try_task(machine, "rehearse");
 	return pause_and_save(machine, booting->staging, err);
 }
 

@@ -244,3 +244,10 @@ def test_a_throwaway_vm_keeps_and_shares_nothing(esq):
     esq.run(*THROWAWAY, "--", "touch", "/workspace/left")
     result = esq.run(*THROWAWAY, "--", "sh", "-c", "ls -A /workspace /mnt; ls /sys/class/net")
     assert result.stdout.split() == ["/mnt:", "/workspace:", "lo"]
+
+
+def test_a_warm_start_on_several_threads_leaves_nothing_running(esq):
+    """The snapshot holds a process that rehearses a command. It must end by itself."""
+    programs = "for p in /proc/[0-9]*; do [ ! -e $p/exe ] || cat $p/comm; done 2>/dev/null"
+    box = Box.create(esq, "multi", "--accel", "tcg-multi")
+    wait_until(lambda: len(box.sh(programs).split()) == 2, "the agent and the shell to be alone")
