@@ -109,7 +109,7 @@ static void send_output(struct websocket *ws, const char *stream, const struct p
 	buf_printf(&text, "{\"type\":\"%s\",\"data\":\"", stream);
 	base64_encode(&text, event->data, event->len);
 	buf_add_str(&text, "\"}");
-	websocket_send(ws, false, text.data, text.len);
+	websocket_send_text(ws, text.data, text.len);
 }
 
 static cJSON *started_message(void)

@@ -23,12 +23,7 @@ static const char *const failure_names[] = {
 
 void wire_send_data(struct websocket *ws, enum wire_stream stream, const void *data, size_t len)
 {
-	AUTO(buf_release) struct buf frame = { 0 };
-
-	buf_reserve(&frame, 1 + len);
-	buf_add_byte(&frame, (unsigned char)stream);
-	buf_add(&frame, data, len);
-	websocket_send(ws, true, frame.data, frame.len);
+	websocket_send_tagged(ws, (uint8_t)stream, data, len);
 }
 
 void wire_give_credit(struct websocket *ws, enum wire_stream stream, size_t *owed, size_t len)

@@ -17,6 +17,8 @@
 
 struct websocket {
 	wslay_event_context_ptr wslay;
+	wslay_frame_context_ptr framer; /* for data, of which wslay would queue a copy */
+	bool masks;
 	int socket;
 	struct buf received; /* not yet given to wslay, which would read 4 KiB at a time */
 	struct buf inbox; /* whole messages, each after a struct inbox_entry */
@@ -90,6 +92,16 @@ static int make_mask(wslay_event_context_ptr wslay, uint8_t *mask, size_t len, v
 	return 0;
 }
 
+static ssize_t take_framed_bytes(const uint8_t *from, size_t len, int flags, void *context)
+{
+	return take_bytes(NULL, from, len, flags, context);
+}
+
+static int make_frame_mask(uint8_t *mask, size_t len, void *context)
+{
+	return make_mask(NULL, mask, len, context);
+}
+
 static void store_message(wslay_event_context_ptr wslay,
 			  const struct wslay_event_on_msg_recv_arg *message, void *context)
 {
@@ -113,15 +125,20 @@ struct websocket *websocket_new(int socket, enum websocket_role role, size_t max
 		.genmask_callback = make_mask,
 		.on_msg_recv_callback = store_message,
 	};
+	static const struct wslay_frame_callbacks frame_callbacks = {
+		.send_callback = take_framed_bytes,
+		.genmask_callback = make_frame_mask,
+	};
 	struct websocket *ws = xcalloc(1, sizeof(*ws));
 	int failed = role == WEBSOCKET_SERVER
 			     ? wslay_event_context_server_init(&ws->wslay, &callbacks, ws)
 			     : wslay_event_context_client_init(&ws->wslay, &callbacks, ws);
 
-	if (failed)
+	if (failed || wslay_frame_context_init(&ws->framer, &frame_callbacks, ws))
 		abort(); /* out of memory */
 	wslay_event_config_set_max_recv_msg_length(ws->wslay, max_message);
 	ws->socket = socket;
+	ws->masks = role == WEBSOCKET_CLIENT;
 	ws->max_unsent = role == WEBSOCKET_SERVER ? max_message + MIB : SIZE_MAX;
 	set_nonblocking(socket);
 	if (early_len)
@@ -134,6 +151,7 @@ void websocket_free(struct websocket *ws)
 	if (!ws)
 		return;
 	wslay_event_context_free(ws->wslay);
+	wslay_frame_context_free(ws->framer);
 	buf_release(&ws->received);
 	buf_release(&ws->inbox);
 	buf_release(&ws->unsent);
@@ -179,9 +197,30 @@ static void queue_frame(struct websocket *ws, uint8_t opcode, const void *data, 
 	ws->was_congested |= websocket_congested(ws);
 }
 
-void websocket_send(struct websocket *ws, bool binary, const void *data, size_t len)
+void websocket_send_text(struct websocket *ws, const void *data, size_t len)
 {
-	queue_frame(ws, binary ? WSLAY_BINARY_FRAME : WSLAY_TEXT_FRAME, data, len);
+	queue_frame(ws, WSLAY_TEXT_FRAME, data, len);
+}
+
+void websocket_send_tagged(struct websocket *ws, uint8_t tag, const void *data, size_t len)
+{
+	struct wslay_frame_iocb frame = {
+		.fin = 1,
+		.opcode = WSLAY_BINARY_FRAME,
+		.payload_length = 1 + len,
+		.mask = ws->masks,
+		.data = &tag,
+		.data_length = 1,
+	};
+
+	if (wslay_event_get_close_sent(ws->wslay))
+		return;
+	wslay_frame_send(ws->framer, &frame);
+	frame.data = data;
+	frame.data_length = len;
+	if (len)
+		wslay_frame_send(ws->framer, &frame);
+	ws->was_congested |= websocket_congested(ws);
 }
 
 void websocket_send_json(struct websocket *ws, const cJSON *value)
@@ -189,7 +228,7 @@ void websocket_send_json(struct websocket *ws, const cJSON *value)
 	AUTO(buf_release) struct buf text = { 0 };
 
 	json_print(&text, value);
-	websocket_send(ws, false, text.data, text.len);
+	websocket_send_text(ws, text.data, text.len);
 }
 
 void websocket_flush(struct websocket *ws)

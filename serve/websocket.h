@@ -37,8 +37,12 @@ bool websocket_next(struct websocket *ws, struct websocket_message *message);
 /* Whether the peer has left or broken the protocol. Earlier messages can still be taken. */
 bool websocket_ended(const struct websocket *ws);
 
-/* These queue without a limit: stop producing while websocket_congested. */
-void websocket_send(struct websocket *ws, bool binary, const void *data, size_t len);
+/*
+ * These queue without a limit: stop producing while websocket_congested. A tagged message is a
+ * binary one with that byte before the data.
+ */
+void websocket_send_text(struct websocket *ws, const void *data, size_t len);
+void websocket_send_tagged(struct websocket *ws, uint8_t tag, const void *data, size_t len);
 void websocket_send_json(struct websocket *ws, const cJSON *value);
 
 /* Sends what the socket takes now. */
