@@ -1,7 +1,9 @@
 """Checkpoints, reverts, saves and forks."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import MACHINE, MIB, Bench, Row, Samples, memory_mib, process_tree, seconds
@@ -53,6 +55,19 @@ def new_box(bench: Bench) -> tuple[Box, Subject]:
     return box, subject
 
 
+def write_and_sync(path: Path, mib: int) -> float:
+    def write() -> None:
+        with open(path, "wb", buffering=0) as file:
+            for _ in range(mib):
+                file.write(block)
+            os.fsync(file.fileno())
+
+    block = os.urandom(MIB)
+    took = seconds(write)
+    path.unlink()
+    return took
+
+
 def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     peer = Subject(vm.execute, vm.checkpoint, vm.revert)
     box, ours = new_box(bench)
@@ -70,8 +85,10 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
 
     # Each of Quicksand's checkpoints writes all memory, so any of them is as good as a first.
     vm.execute(FILL)
-    mine, theirs = bench.interleave(3, first_of_a_new_vm, peer.checkpoint)
+    plain_file = partial(write_and_sync, bench.scratch / "plain", 500)
+    mine, theirs, disk = bench.interleave(3, first_of_a_new_vm, peer.checkpoint, plain_file)
     yield Row("First checkpoint, 500 MiB in use", "s", mine, theirs, times_better=2)
+    yield Row("First checkpoint, 500 MiB in use", "s", mine, disk, "500 MiB written and synced")
     mine, theirs = bench.interleave(3, ours.checkpoint, peer.checkpoint)
     yield Row("The next, after a small change", "s", mine, theirs, times_better=8)
     sizes = [row["bytes"] / MIB for row in box.report("checkpoint", "--list")["checkpoints"]]

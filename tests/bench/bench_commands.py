@@ -86,11 +86,16 @@ def output_rates(bench: Bench, server: Server, vm: Quicksand) -> Iterator[Row]:
         assert len(outputs[0]) == TEXT_MIB * MIB
         return TEXT_MIB / took
 
+    def within_the_guest() -> float:
+        return TEXT_MIB / seconds(lambda: server.sh(f"cat {TEXT} | dd of=/dev/null bs=128k 2>&1"))
+
     server.sh(MAKE_TEXT)
     vm.execute(MAKE_TEXT)
-    ours, streamed, buffered = bench.interleave(3, typical(esq, 5), streaming, buffering)
+    runs = typical(esq, 5), streaming, buffering, typical(within_the_guest, 5)
+    ours, streamed, buffered, piped = bench.interleave(3, *runs)
     for theirs, name in ((streamed, "Quicksand, streaming"), (buffered, "Quicksand, buffering")):
         yield Row("`cat` of a large text file", "MiB/s", ours, theirs, name, times_better=50)
+    yield Row("`cat` of a large text file", "MiB/s", ours, piped, "a pipe within the guest")
 
 
 def output_memory(bench: Bench, server: Server) -> Row:

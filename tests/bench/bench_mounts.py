@@ -130,5 +130,5 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield measured[-1][1]
     add_repository(bench, server, share, many)
     for work in searches(many):
-        yield compare(bench, server, work, 1)
+        yield compare(bench, server, work, 1 if "`rg`" in work.measure else 3)
     yield from beside_9p(bench, server, share, measured)
