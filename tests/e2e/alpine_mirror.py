@@ -39,14 +39,15 @@ def segment(files: dict[str, bytes], last: bool) -> bytes:
 class AlpineMirror:
     """Fills root with the repository. key is the public key that signs it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, arch: str = ARCH) -> None:
+        self._arch = arch
         self.key = root / "tests@example.org.rsa.pub"
         self._private = root / "private.pem"
         subprocess.run(["openssl", "genrsa", "-out", self._private, "2048"], check=True)
         public = ["openssl", "rsa", "-in", str(self._private), "-pubout", "-out", str(self.key)]
         subprocess.run(public, check=True, capture_output=True)
         for part, names in (("main", list(PACKAGES)), ("community", [])):
-            folder = root / "alpine" / BRANCH / part / ARCH
+            folder = root / "alpine" / BRANCH / part / arch
             folder.mkdir(parents=True)
             index = io.StringIO()
             for name in names:
@@ -63,10 +64,10 @@ class AlpineMirror:
         path, script, needs = PACKAGES[name]
         files = {f"{parent}/": b"" for parent in reversed(Path(path).parents[:-1])}
         data = segment({**files, path: f"#!/bin/sh\n{script}\n".encode()}, last=True)
-        info = f"pkgname = {name}\npkgver = 1.0-r0\narch = {ARCH}\nsize = 100\n"
+        info = f"pkgname = {name}\npkgver = 1.0-r0\narch = {self._arch}\nsize = 100\n"
         info += f"depend = {needs}\n" if needs else ""
         info += f"datahash = {hashlib.sha256(data).hexdigest()}\n"
         control = segment({".PKGINFO": info.encode()}, last=False)
         size = (folder / f"{name}-1.0-r0.apk").write_bytes(self._signed(control) + data)
         checksum = base64.b64encode(hashlib.sha1(control).digest()).decode()
-        return f"C:Q1{checksum}\nP:{name}\nV:1.0-r0\nA:{ARCH}\nS:{size}\nI:100\nD:{needs}\n\n"
+        return f"C:Q1{checksum}\nP:{name}\nV:1.0-r0\nA:{self._arch}\nS:{size}\nI:100\nD:{needs}\n\n"

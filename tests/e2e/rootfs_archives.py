@@ -34,9 +34,10 @@ def archive(*members: Member) -> bytes:
     return out.getvalue()
 
 
-def busybox(esq: Esq, top: str = "") -> list[Member]:
+def busybox(esq: Esq, top: str = "", options: tuple[str, ...] = ()) -> list[Member]:
     script = "cd / && tar -c bin/busybox lib/ld-musl-* lib/libc.musl-*"
-    packed = esq.run("exec", "--image", "alpine", "--", "sh", "-c", script, text=False).stdout
+    words = ("exec", "--image", "alpine", *options, "--", "sh", "-c", script)
+    packed = esq.run(*words, text=False).stdout
     members = []
     with tarfile.open(fileobj=io.BytesIO(packed)) as tar:
         for info in tar:
