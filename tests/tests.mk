@@ -7,7 +7,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 # Parallel even if the caller gave no -j.
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: test test-slow test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench \
+.PHONY: test test-slow test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench \
 	ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
@@ -76,6 +76,10 @@ test:
 
 test-slow:
 	@$(MAKE) $(SUBMAKE) test-e2e E2E='$(PARALLEL_E2E) -m slow'
+
+test-qemu10:
+	@qemu=$$(tests/qemu-backports.sh) && ESQ_QEMU=$$qemu $(MAKE) $(SUBMAKE) test-e2e \
+		E2E='$(if $(filter file,$(origin E2E)),$(PARALLEL_E2E),$(E2E))'
 
 # Fuzzing. tests/fuzz/NAME.c starts from the lines of NAME.seeds and the words of NAME.dict.
 FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))

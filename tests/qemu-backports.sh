@@ -1,0 +1,46 @@
+#!/bin/sh
+# Usage: qemu-backports.sh
+# Unpacks the QEMU of Debian 12's backports into the test cache, once, and prints the program's
+# path. It needs no root and leaves the system's QEMU alone, but uses that one's libraries.
+# DEBIAN_MIRROR names another mirror.
+set -eu
+
+PACKAGES='qemu-system-x86 qemu-system-common qemu-system-data qemu-utils seabios'
+MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
+KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+
+dir=${ESQ_TEST_CACHE:-$HOME/.cache/esq-test}/qemu-backports
+
+private_apt() {
+	apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- \
+		-o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null \
+		-o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)" "$@"
+}
+
+unpack() {
+	mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
+	echo "deb [signed-by=$KEYRING] $MIRROR bookworm-backports main" >"$work/sources.list"
+	private_apt update
+	# shellcheck disable=SC2086 # a list of words
+	(cd "$work" && private_apt download $PACKAGES)
+	for package in "$work"/*.deb; do
+		dpkg-deb --extract "$package" "$work/root"
+	done
+
+	# The layout of Quicksand's wheel, in which esq points QEMU at its firmware and modules.
+	usr=$work/root/usr
+	mkdir "$usr/bin/lib" "$usr/bin/share"
+	mv "$usr"/lib/*/qemu "$usr/bin/lib/"
+	mv "$usr/share/qemu" "$usr/bin/share/"
+	cp --remove-destination "$usr"/share/seabios/*.bin "$usr/bin/share/qemu/"
+	mv -T "$usr/bin" "$dir"
+}
+
+if [ ! -d "$dir" ]; then
+	mkdir -p "${dir%/*}"
+	work=$(mktemp -d "$dir.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	trap 'exit 1' HUP INT TERM
+	unpack >&2
+fi
+echo "$dir/qemu-system-x86_64"
