@@ -12,6 +12,7 @@
 #include "util/os.h"
 #include "util/text.h"
 #include "vm/accel.h"
+#include "vm/confine.h"
 
 /* The downloads, what they unpack to, and a warm snapshot. */
 #define COMFORTABLE_SPACE GIB
@@ -137,6 +138,50 @@ static void check_accelerator(struct doctor *doctor, enum accel accel)
 	}
 }
 
+/* Adds what a QEMU that was taken over could do all the same. */
+static void list_gaps(struct strlist *gaps, const struct guards *guards, bool script)
+{
+	if (!guards->calls)
+		strlist_add(gaps, "without seccomp it can use the network and start processes");
+	if (!guards->files)
+		strlist_add(gaps, "without Landlock it can open all your files");
+	if (script)
+		strlist_add(gaps, "as a script it can read your files and start processes");
+	if ((script || !guards->calls) && !guards->signals)
+		strlist_add(gaps, "it can signal your processes");
+}
+
+static void check_confinement(struct doctor *doctor, cJSON *report)
+{
+	bool refused = confine_is_refused();
+	bool script = doctor->qemu && confine_is_script(doctor->qemu->program);
+	const struct guards guards = refused ? (struct guards){ 0 } : confine_guards();
+	cJSON *object = json_add_object(report, "confinement");
+	AUTO(strlist_release) struct strlist parts = { 0 };
+
+	json_add_bool(object, "seccomp", guards.calls);
+	json_add_int(object, "landlock", guards.files);
+	json_add_bool(object, "script", script);
+	if (refused) {
+		doctor_note(doctor, "confinement", "warning", "none, since ESQ_CONFINE is off",
+			    "unset it, unless your QEMU does not run confined");
+		return;
+	}
+	list_gaps(&parts, &guards, script);
+	if (!parts.count) {
+		pass(doctor, "confinement", "QEMU runs under seccomp and Landlock (version %d)",
+		     guards.files);
+		return;
+	}
+
+	AUTO(free) char *gaps = strlist_join(&parts, "; ");
+	AUTO(free) char *detail = xasprintf("QEMU is not fully confined: %s", gaps);
+
+	doctor_note(doctor, "confinement", "warning", detail,
+		    script ? "set ESQ_QEMU to the program itself"
+			   : "both guards need Linux 5.13 or later, with landlock among its LSMs");
+}
+
 static void check_image(struct doctor *doctor)
 {
 	AUTO(free) char *entry = base_entry(&doctor->store, "alpine", doctor->arch);
@@ -208,6 +253,7 @@ static int doctor_run(const struct args *args, struct err *err)
 	check_directory(&doctor, "state", doctor.store.state, "XDG_STATE_HOME");
 	check_qemu(&doctor);
 	check_accelerator(&doctor, accel);
+	check_confinement(&doctor, report);
 	check_image(&doctor);
 	doctor_check_config(&doctor);
 	doctor_check_sandboxes(&doctor);

@@ -117,8 +117,9 @@ bool live_disk_freeze(struct live_disk *disk, struct machine *machine, uint64_t 
 	/* Should we die now, an empty layer on top changes nothing. */
 	AUTO(free) char *path = layers_add_empty(dir, virtual_bytes, err);
 	AUTO(close) int layer = path ? open_layer(path, true, err) : -1;
+	AUTO(close) int reader = layer < 0 ? -1 : open_layer(path, false, err);
 
-	if (layer < 0 || !machine_push_layer(machine, layer, err)) {
+	if (reader < 0 || !machine_push_layer(machine, layer, reader, err)) {
 		/* A QEMU that did not answer may yet write to it. */
 		if (path && err->kind != ERR_TIMEOUT)
 			unlink(path);
@@ -157,7 +158,9 @@ static bool merge_frozen(struct live_disk *disk, struct machine *machine,
 		unlink(unfinished);
 		return false;
 	}
-	if (!machine_replace_layers(machine, kept, merged, err))
+	close_fd(&merged);
+	merged = open_layer(path, false, err);
+	if (merged < 0 || !machine_replace_layers(machine, kept, merged, err))
 		return false;
 	fdlist_remove(&disk->files, kept, frozen - kept - 1);
 	close(disk->files.fds[kept]);

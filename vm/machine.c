@@ -26,12 +26,15 @@ static void add_memory(struct qemu_command *command, const struct machine_spec *
 		       bool shared)
 {
 	bool read_only = !shared && spec->qemu->version >= FIRST_QEMU_WITH_READ_ONLY_RAM;
+	int number = qemu_command_add_fd(command, memory);
 
+	if (!read_only)
+		command->grants.rewritten_fd = number;
 	strlist_add(&command->args, "-object");
 	strlist_printf(&command->args,
 		       "memory-backend-file,id=ram,size=%uM,mem-path=/dev/fd/%d,share=%s%s",
-		       spec->hardware->memory_mib, qemu_command_add_fd(command, memory),
-		       shared ? "on" : "off", read_only ? ",readonly=on,rom=off" : "");
+		       spec->hardware->memory_mib, number, shared ? "on" : "off",
+		       read_only ? ",readonly=on,rom=off" : "");
 }
 
 static void add_disk(struct qemu_command *command, unsigned index, const char *prefix,
@@ -82,6 +85,8 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 	machine->state_file = os_memory_file();
 	machine->state_file_in_qemu = qemu_command_add_fd(command, machine->state_file);
 	qemu_args_add_hardware(&command->args, spec->hardware);
+	command->grants.flags = (spec->hardware->nic ? GRANT_NETWORK : 0) |
+				(spec->hardware->accel == ACCEL_KVM ? GRANT_KVM : 0);
 	add_disk(command, 0, LAYER_PREFIX, spec->disk, spec->durable);
 	if (spec->scratch_disk)
 		add_disk(command, 1, "scratch", spec->scratch_disk, false);

@@ -71,10 +71,13 @@ struct disk_node *machine_add_disk_node(struct machine *machine);
 /* A pause flushes too, but reports no failure. */
 bool machine_flush_disk(struct machine *machine, struct err *err);
 
-/* Flushes the top layer, which is then never written again, and puts this empty one over it. */
-bool machine_push_layer(struct machine *machine, int layer, struct err *err);
+/*
+ * Flushes the top layer, which is then never written again, and puts an empty one over it. That is
+ * open twice: to write it, and read-only for when it is frozen in its turn.
+ */
+bool machine_push_layer(struct machine *machine, int writer, int reader, struct err *err);
 
-/* Puts merged in the place of the layers between the lowest `kept` and the top one. */
+/* Puts merged, open read-only, in the place of the layers between the lowest `kept` and the top. */
 bool machine_replace_layers(struct machine *machine, size_t kept, int merged, struct err *err);
 
 /* Ends QEMU at once. Accepts NULL. */

@@ -17,29 +17,42 @@ static void drop_node(struct qmp *qmp, const struct disk_node *node)
 	qmp_call(qmp, "remove-fd", arguments, &ignored);
 }
 
+/* A confined QEMU can open no new file, but takes from a set the descriptor whose mode it needs. */
+static bool give_file(struct machine *machine, int file, struct disk_node *node, struct err *err)
+{
+	cJSON *arguments = cJSON_CreateObject();
+
+	if (node->fd_set >= 0)
+		json_add_int(arguments, "fdset-id", node->fd_set);
+
+	AUTO(cJSON_Delete) cJSON *added =
+		qmp_query(qemu_qmp(machine->qemu), "add-fd", arguments, file, err);
+
+	return added && (json_int(json_get(added, "fdset-id"), 0, INT32_MAX, &node->fd_set) ||
+			 err_set(err, ERR_FAILED, "QEMU did not take the new disk layer"));
+}
+
 /* With a backing it is frozen. Without, it is for blockdev-snapshot to put on top. */
 static bool open_node(struct machine *machine, int file, struct disk_node *node,
 		      const struct disk_node *backing, struct err *err)
 {
-	struct qmp *qmp = qemu_qmp(machine->qemu);
-	AUTO(cJSON_Delete) cJSON *added = qmp_query(qmp, "add-fd", NULL, file, err);
 	const struct qemu_layer layer = { node->name, backing ? backing->name : NULL, !backing,
 					  machine->durable };
-	int64_t fd;
 
-	if (!added)
+	if (!give_file(machine, file, node, err))
 		return false;
-	if (!json_int(json_get(added, "fd"), 0, INT32_MAX, &fd) ||
-	    !json_int(json_get(added, "fdset-id"), 0, INT32_MAX, &node->fd_set))
-		return err_set(err, ERR_FAILED, "QEMU did not take the new disk layer");
-	return qmp_call(qmp, "blockdev-add", qemu_layer_options(&layer, (int)fd), err);
+
+	AUTO(free) char *path = xasprintf("/dev/fdset/%lld", (long long)node->fd_set);
+
+	return qmp_call(qemu_qmp(machine->qemu), "blockdev-add", qemu_layer_options(&layer, path),
+			err);
 }
 
-bool machine_push_layer(struct machine *machine, int layer, struct err *err)
+bool machine_push_layer(struct machine *machine, int writer, int reader, struct err *err)
 {
 	struct disk_node *node = machine_add_disk_node(machine);
 
-	if (open_node(machine, layer, node, NULL, err)) {
+	if (give_file(machine, reader, node, err) && open_node(machine, writer, node, NULL, err)) {
 		cJSON *arguments = qmp_argument("node", node[-1].name);
 
 		json_add_string(arguments, "overlay", node->name);
@@ -63,7 +76,7 @@ static bool set_backing(struct machine *machine, const struct disk_node *top,
 	const struct qemu_layer layer = { top->name, backing->name, true, machine->durable };
 	cJSON *arguments = cJSON_CreateObject();
 
-	json_add(json_add_array(arguments, "options"), NULL, qemu_layer_options(&layer, -1));
+	json_add(json_add_array(arguments, "options"), NULL, qemu_layer_options(&layer, NULL));
 	return qmp_call(qemu_qmp(machine->qemu), "blockdev-reopen", arguments, err);
 }
 

@@ -7,6 +7,7 @@
 
 #include "util/child.h"
 #include "util/clock.h"
+#include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -135,6 +136,9 @@ static bool launch(struct qemu *qemu, const struct qemu_install *install,
 
 	strlist_add_all(&argv, STRINGS("esq", QEMU_LAUNCHER_ARG));
 	strlist_printf(&argv, "%d", (int)getpid());
+	strlist_printf(&argv, "%u",
+		       confine_is_refused() ? GRANT_EVERYTHING : command->grants.flags);
+	strlist_printf(&argv, "%d", command->grants.rewritten_fd);
 
 	size_t program_index = argv.count;
 
@@ -208,6 +212,12 @@ static const char *find_text(const struct tail *tail, const char *text)
 	return memmem(buf_str(&tail->text), tail->text.len, text, strlen(text));
 }
 
+static bool was_denied(const struct tail *messages)
+{
+	return find_text(messages, strerror(EACCES)) || find_text(messages, strerror(EPERM)) ||
+	       find_text(messages, strerror(ENOSYS)) || find_text(messages, "shared libraries");
+}
+
 static void explain_exit(const struct qemu *qemu, struct err *err)
 {
 	const char *panic = find_text(&qemu->console, "Kernel panic");
@@ -224,6 +234,9 @@ static void explain_exit(const struct qemu *qemu, struct err *err)
 			line);
 	} else if (qemu->messages.text.len) {
 		err_set(err, ERR_FAILED, "QEMU has ended");
+		if (was_denied(&qemu->messages) && !confine_is_refused())
+			err_hint(err,
+				 "esq confines QEMU; if this one needs more, set ESQ_CONFINE=off");
 	} else {
 		err_set(err, ERR_FAILED, "the guest shut down or rebooted");
 	}
@@ -268,16 +281,26 @@ void qemu_free(struct qemu *qemu)
 
 void qemu_launcher_main(char **argv, struct err *err)
 {
-	uint64_t owner;
+	uint64_t owner, flags, rewritten_fd;
 
 	os_die_with_parent();
 
 	/* An owner that died before that call sends no signal. */
-	if (!argv[0] || !argv[1] || !parse_uint(argv[0], 1, INT_MAX, &owner) ||
-	    getppid() != (pid_t)owner) {
+	if (!argv[0] || !argv[1] || !argv[2] || !argv[3] ||
+	    !parse_uint(argv[0], 1, INT_MAX, &owner) || !parse_uint(argv[1], 0, INT_MAX, &flags) ||
+	    !parse_uint(argv[2], 0, INT_MAX, &rewritten_fd) || getppid() != (pid_t)owner) {
 		err_set(err, ERR_FAILED, "cannot start QEMU: its owner has gone");
 		return;
 	}
-	execv(argv[1], argv + 1);
-	err_sys(err, errno, "cannot run %s", argv[1]);
+
+	const struct grants grants = { (unsigned)flags, (int)rewritten_fd };
+	AUTO(free) char *program = path_absolute(argv[3], err);
+
+	if (!program || !confine_self(program, &grants, err))
+		return;
+
+	/* QEMU looks for firmware in the current directory first, and that may be a project's. */
+	if (chdir("/") == 0)
+		execv(program, argv + 3);
+	err_sys(err, errno, "cannot run %s", program);
 }

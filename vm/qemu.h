@@ -1,9 +1,10 @@
-/* One QEMU process. It gets descriptors, not paths, and dies with its owner. */
+/* One QEMU process. It gets descriptors, not paths, is confined, and dies with its owner. */
 #ifndef ESQ_VM_QEMU_H
 #define ESQ_VM_QEMU_H
 
 #include "image/qemu_install.h"
 #include "util/fdlist.h"
+#include "vm/confine.h"
 #include "vm/qmp.h"
 
 /* The first argument of the re-exec through which QEMU starts. */
@@ -13,6 +14,7 @@
 struct qemu_command {
 	struct strlist args;
 	struct fdlist fds;
+	struct grants grants;
 	int first_errno; /* a failure on the way; qemu_start reports it */
 };
 
@@ -34,9 +36,8 @@ struct qemu_layer {
 
 void qemu_command_add_layer(struct qemu_command *command, const struct qemu_layer *layer, int fd);
 
-/* The node's options, for a file that QEMU has under that number; -1 if the node is open already.
- */
-cJSON *qemu_layer_options(const struct qemu_layer *layer, int qemu_fd);
+/* The node's options, for a file that QEMU knows by that path; NULL if the node is open already. */
+cJSON *qemu_layer_options(const struct qemu_layer *layer, const char *path);
 
 void qemu_command_release(struct qemu_command *command);
 #define auto_qemu_command_release qemu_command_release

@@ -41,9 +41,8 @@ int qemu_command_add_chardev(struct qemu_command *command, const char *id)
 	return qemu_command_add_socket(command, "-chardev", prefix);
 }
 
-static void add_file_options(cJSON *options, const char *node, int qemu_fd)
+static void add_file_options(cJSON *options, const char *node, const char *path)
 {
-	AUTO(free) char *path = xasprintf("/dev/fd/%d", qemu_fd);
 	cJSON *file = json_add_object(options, "file");
 
 	json_add_string(file, "driver", "file");
@@ -52,17 +51,17 @@ static void add_file_options(cJSON *options, const char *node, int qemu_fd)
 	json_add_string(file, "locking", "off");
 }
 
-cJSON *qemu_layer_options(const struct qemu_layer *layer, int qemu_fd)
+cJSON *qemu_layer_options(const struct qemu_layer *layer, const char *path)
 {
 	AUTO(free) char *file_node = xasprintf("%s-file", layer->node);
 	cJSON *options = cJSON_CreateObject();
 
 	json_add_string(options, "driver", "qcow2");
 	json_add_string(options, "node-name", layer->node);
-	if (qemu_fd < 0)
-		json_add_string(options, "file", file_node);
+	if (path)
+		add_file_options(options, file_node, path);
 	else
-		add_file_options(options, file_node, qemu_fd);
+		json_add_string(options, "file", file_node);
 
 	/* Always stated, even as null, so that the name in the header is never followed. */
 	json_add_string(options, "backing", layer->backing_node);
@@ -76,8 +75,8 @@ cJSON *qemu_layer_options(const struct qemu_layer *layer, int qemu_fd)
 
 void qemu_command_add_layer(struct qemu_command *command, const struct qemu_layer *layer, int fd)
 {
-	AUTO(cJSON_Delete) cJSON *options =
-		qemu_layer_options(layer, qemu_command_add_fd(command, fd));
+	AUTO(free) char *path = xasprintf("/dev/fd/%d", qemu_command_add_fd(command, fd));
+	AUTO(cJSON_Delete) cJSON *options = qemu_layer_options(layer, path);
 	struct buf text = { 0 };
 
 	json_print(&text, options);

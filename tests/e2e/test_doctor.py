@@ -18,7 +18,8 @@ def test_a_first_run_passes_and_downloads_nothing(esq, tmp_path):
     cache = tmp_path / "new" / "cache"
     status, checks = doctor(esq, "--cache-dir", cache, "--index-url", "http://127.0.0.1:1/")
     assert status == 0
-    assert " ".join(checks) == "host libraries cache state qemu accelerator image config sandboxes"
+    names = "host libraries cache state qemu accelerator confinement image config sandboxes"
+    assert " ".join(checks) == names
     assert checks["cache"]["detail"].startswith(f"{cache}, ")
     assert checks["accelerator"]["detail"].startswith("tcg")
     assert checks["image"]["detail"] == "alpine will be downloaded on first use"
