@@ -46,6 +46,17 @@ static int prepare_run(const struct args *args, struct err *err)
 	return status_of(image && image_print_made(&store, image->dir, args, err));
 }
 
+const struct opt image_prepare_options[] = {
+	{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
+	  .choices = PRESET_NAMES },
+	IMAGE_UPSTREAM_OPTIONS,
+	JSON_OPTION,
+	{ 0 },
+};
+
+const struct opt_group *const image_prepare_groups[] = { &image_option_group, &machine_option_group,
+							 &store_option_group, NULL };
+
 const struct command cmd_image_prepare = {
 	.name = "prepare",
 	.summary = "Get an image ready to start, with packages if you name any",
@@ -54,15 +65,7 @@ const struct command cmd_image_prepare = {
 		"`esq exec` and `esq serve` then use that image in this directory:\n"
 		"  esq image prepare --packages git,nodejs\n"
 		"  esq exec -- node -v",
-	.options =
-		(const struct opt[]){
-			{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
-			  .choices = PRESET_NAMES },
-			IMAGE_UPSTREAM_OPTIONS,
-			JSON_OPTION,
-			{ 0 },
-		},
-	.groups = (const struct opt_group *const[]){ &image_option_group, &machine_option_group,
-						     &store_option_group, NULL },
+	.options = image_prepare_options,
+	.groups = image_prepare_groups,
 	.run = prepare_run,
 };

@@ -93,9 +93,13 @@ _esq_command() {
 	'esq image')
 		path='esq image'
 		options='--config --trust-config --debug --help'
-		names='' offer=(-W 'prepare ls inspect rm gc import export build-debian') ;;
+		names='' offer=(-W 'prepare key ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq image key')
+		path='esq image key'
 		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image ls' | 'esq image list')
@@ -506,6 +510,25 @@ _esq_value() {
 	'esq image prepare --index-url') names='' offer=(-W '') ;;
 	'esq image prepare --wheel-dir') names='' offer=(-d) ;;
 	'esq image prepare --config') names='' offer=(-f) ;;
+	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq image key --upstream-proxy') names='' offer=(-W '') ;;
+	'esq image key --upstream-ca') names='' offer=(-f) ;;
+	'esq image key --image') names='IMAGE' offer=(-d) ;;
+	'esq image key --packages') names='' offer=(-W '') ;;
+	'esq image key --run') names='' offer=(-f) ;;
+	'esq image key --mirror') names='' offer=(-W '') ;;
+	'esq image key --mirror-key') names='' offer=(-f) ;;
+	'esq image key --base-version') names='' offer=(-W '') ;;
+	'esq image key --arch') names='' offer=(-W 'arm64 x86_64') ;;
+	'esq image key --cpus') names='' offer=(-W '') ;;
+	'esq image key --memory') names='' offer=(-W '') ;;
+	'esq image key --disk-size') names='' offer=(-W '') ;;
+	'esq image key --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image key --boot-timeout') names='' offer=(-W '') ;;
+	'esq image key --cache-dir') names='' offer=(-d) ;;
+	'esq image key --index-url') names='' offer=(-W '') ;;
+	'esq image key --wheel-dir') names='' offer=(-d) ;;
+	'esq image key --config') names='' offer=(-f) ;;
 	'esq image ls --cache-dir') names='' offer=(-d) ;;
 	'esq image ls --index-url') names='' offer=(-W '') ;;
 	'esq image ls --wheel-dir') names='' offer=(-d) ;;

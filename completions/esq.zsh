@@ -658,6 +658,7 @@ _esq_image() {
 	local -A opt_args
 	local -a children=(
 		'prepare:Get an image ready to start, with packages if you name any'
+		'key:Print a CI cache'\''s key for what `esq image prepare` would make'
 		'ls:List the images and saves that --image can name'
 		'inspect:Show what an image or a save is made of'
 		'rm:Remove images or saves'
@@ -674,6 +675,7 @@ _esq_image() {
 		'1:command:{_describe command children}' '*::argument:->child' && return
 	[[ $state == child ]] && case $line[1] in
 	prepare) _esq_image_prepare ;;
+	key) _esq_image_key ;;
 	ls | list) _esq_image_ls ;;
 	inspect) _esq_image_inspect ;;
 	rm | remove) _esq_image_rm ;;
@@ -691,6 +693,33 @@ _esq_image_prepare() {
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq image prepare" _files -/}' \
+		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
+		'*--run=[Then run this script, once]:SCRIPT:_files' \
+		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
+		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
+		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
+		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
+		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_image_key() {
+	_arguments -s -S \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'--json[Print the result as JSON]' \
+		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq image key" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \

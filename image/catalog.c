@@ -72,6 +72,8 @@ static bool read_save(struct catalog_item *item, const struct store *store, stru
 
 	AUTO(image_close) struct image *image = base_read(entry, err);
 
+	if (image)
+		image->in_user_folder = item->kind != IMAGE_PREPARED;
 	if (!image || !save_apply(save, image, err)) {
 		item->orphan = err->kind == ERR_CONFLICT;
 		return false;

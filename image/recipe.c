@@ -72,6 +72,7 @@ static bool set_mirror(struct recipe *recipe, const char *url, struct err *err)
 	}
 	while (url[len - 1] == '/')
 		len--;
+	free(recipe->mirror);
 	recipe->mirror = xstrndup(url, len);
 	return true;
 }
@@ -80,6 +81,20 @@ bool recipe_options_given(const struct recipe_options *options)
 {
 	return (options->packages && *options->packages) || options->mirror ||
 	       options->mirror_key || options->script;
+}
+
+bool recipe_take_mirror(struct recipe *recipe, const struct recipe_options *options,
+			struct err *err)
+{
+	if (options->mirror && !set_mirror(recipe, options->mirror, err))
+		return false;
+	if (!options->mirror_key)
+		return true;
+	free(recipe->key_name);
+	recipe->key_name = xstrdup(path_name(options->mirror_key));
+	buf_release(&recipe->key);
+	return read_file(options->mirror_key, MAX_KEY, &recipe->key, err) ||
+	       err_wrap(err, "--mirror-key");
 }
 
 bool recipe_from_options(struct recipe *recipe, const char *image,
@@ -93,13 +108,8 @@ bool recipe_from_options(struct recipe *recipe, const char *image,
 			return false;
 	strlist_add_all(&recipe->packages, STRINGS("bash", "python3"));
 	strlist_sort_unique(&recipe->packages);
-	if (options->mirror && !set_mirror(recipe, options->mirror, err))
+	if (!recipe_take_mirror(recipe, options, err))
 		return false;
-	if (options->mirror_key) {
-		recipe->key_name = xstrdup(path_name(options->mirror_key));
-		if (!read_file(options->mirror_key, MAX_KEY, &recipe->key, err))
-			return err_wrap(err, "--mirror-key");
-	}
 	if (options->script && !read_text_file(options->script, MAX_SCRIPT, &recipe->script, err)) {
 		err_hint(err, "--run takes the path of a script file");
 		return err_wrap(err, "--run");
@@ -115,6 +125,22 @@ static void add_hash(cJSON *identity, const char *key, const struct buf *content
 		json_add_string(identity, key, sha256_bytes(content->data, content->len).hex);
 }
 
+static void add_packages_and_mirror(cJSON *identity, const struct recipe *recipe)
+{
+	if (recipe->mirror)
+		json_add_string(identity, "mirror", recipe->mirror);
+	add_hash(identity, "mirrorKey", &recipe->key);
+	if (recipe->key_name)
+		json_add_string(identity, "mirrorKeyName", recipe->key_name);
+	json_add_strings(identity, "packages", strlist_vector(&recipe->packages));
+}
+
+void recipe_describe(const struct recipe *recipe, cJSON *object)
+{
+	add_packages_and_mirror(object, recipe);
+	add_hash(object, "run", &recipe->script);
+}
+
 cJSON *recipe_identity(const struct recipe *recipe, const struct image *from)
 {
 	cJSON *identity = cJSON_CreateObject();
@@ -123,12 +149,7 @@ cJSON *recipe_identity(const struct recipe *recipe, const struct image *from)
 	json_add_string(identity, "base", from->base.name);
 	json_add_string(identity, "buildhash", from->id);
 	json_add_string(identity, "distribution", from->base.distribution);
-	if (recipe->mirror)
-		json_add_string(identity, "mirror", recipe->mirror);
-	add_hash(identity, "mirrorKey", &recipe->key);
-	if (recipe->key_name)
-		json_add_string(identity, "mirrorKeyName", recipe->key_name);
-	json_add_strings(identity, "packages", strlist_vector(&recipe->packages));
+	add_packages_and_mirror(identity, recipe);
 	json_add_string(identity, "quicksandAlpine", from->base.wheel_version);
 	add_hash(identity, "run", &recipe->script);
 	json_add_int(identity, "schema", IDENTITY_SCHEMA);

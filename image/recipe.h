@@ -40,6 +40,13 @@ bool recipe_options_given(const struct recipe_options *options);
 void recipe_release(struct recipe *recipe);
 #define auto_recipe_release recipe_release
 
+/* Replaces the recipe's mirror and key with those that the options give, if any. */
+bool recipe_take_mirror(struct recipe *recipe, const struct recipe_options *options,
+			struct err *err);
+
+/* Adds those keys of the identity that are known without the image. */
+void recipe_describe(const struct recipe *recipe, cJSON *object);
+
 /* All that the result depends on, with sorted keys. The caller owns these three results. */
 cJSON *recipe_identity(const struct recipe *recipe, const struct image *from);
 char *recipe_entry(const struct store *store, const struct recipe *recipe,

@@ -224,8 +224,9 @@ static bool check_base(const struct save *save, const struct image *base, struct
 }
 
 /* A warm snapshot is keyed by this, and one taken over other content would corrupt the guest. */
-static bool add_stamp(const struct save *save, const char *layer, struct buf *stamp,
-		      struct err *err)
+/* A prepared image never changes, so its id alone follows it through a copy of the cache. */
+static bool add_stamp(const struct save *save, const char *layer, bool may_change,
+		      struct buf *stamp, struct err *err)
 {
 	struct stat st;
 
@@ -234,8 +235,9 @@ static bool add_stamp(const struct save *save, const char *layer, struct buf *st
 
 	struct timespec changed = os_stat_mtime(&st);
 
-	buf_printf(stamp, " %jd %jd.%ld ", (intmax_t)st.st_size, (intmax_t)changed.tv_sec,
-		   changed.tv_nsec);
+	buf_printf(stamp, " %jd ", (intmax_t)st.st_size);
+	if (may_change || !save->id)
+		buf_printf(stamp, "%jd.%ld ", (intmax_t)changed.tv_sec, changed.tv_nsec);
 	if (save->id)
 		buf_add_str(stamp, save->id);
 	else
@@ -257,7 +259,8 @@ static bool add_layers(const struct save *save, struct image *image, struct err 
 	for (size_t i = 0; i < save->layers.count; i++) {
 		const char *layer = save->layers.items[i];
 
-		if (!image_add_layer(image, layer, err) || !add_stamp(save, layer, &stamp, err))
+		if (!image_add_layer(image, layer, err) ||
+		    !add_stamp(save, layer, image->in_user_folder, &stamp, err))
 			return false;
 	}
 	replace(&image->id, short_digest(stamp.data, stamp.len).text);

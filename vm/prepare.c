@@ -23,14 +23,15 @@ static bool choose_recipe(const struct store *store, const struct vm_options *op
 		      (given.packages && *given.packages);
 	AUTO(free) char *entry = NULL;
 
-	*choice = chosen || recipe_options_given(&given) ? CHOICE_GIVEN : CHOICE_RECALLED;
+	/* A mirror, which a config may name for every command, chooses no image. */
+	*choice = chosen ? CHOICE_GIVEN : CHOICE_RECALLED;
 	if (*choice == CHOICE_RECALLED) {
 		if (recipe_recall(store, recipe, &entry, err))
-			return true;
+			return recipe_take_mirror(recipe, &given, err);
 		if (err->kind != ERR_NOT_FOUND)
 			return false;
 		*err = (struct err){ 0 };
-		*choice = CHOICE_BARE;
+		*choice = recipe_options_given(&given) ? CHOICE_GIVEN : CHOICE_BARE;
 	}
 
 	const char *const default_packages[] = { DEFAULT_PACKAGES, NULL };

@@ -1,8 +1,10 @@
 """esq image prepare --packages: the real apk against a signed mirror, and apt against Debian's."""
 
 import json
+import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -77,6 +79,23 @@ def test_exec_and_serve_use_it_in_that_directory_alone(module_esq, module_serve,
     assert server.health()["image"] == "alpine-3.23+bash,git,nodejs,python3"
     assert server.sh("node -v; echo $SHELL") == "v24\n/bin/bash\n"
     server.stop()
+
+
+def test_a_configs_mirror_does_not_hide_the_directorys_image(module_esq, prepared, mirror, tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text(f'mirror = "{mirror.options[1]}"\nmirror_key = "{mirror.options[3]}"\n')
+    assert module_esq.run("exec", "--config", config, "--", "node").stdout == "v24\n"
+    assert mirror.requests == []
+
+
+def test_a_copy_of_the_cache_with_new_times_boots_nothing(esq, cache, prepared, mirror):
+    copy = esq.home / "elsewhere"
+    subprocess.run(["cp", "-r", "--sparse=always", cache, copy], check=True)
+    words = ("exec", "--debug", "--packages", "git,nodejs", *mirror.options, "--", "node")
+    result = esq.run(*words, env={"ESQ_CACHE_DIR": copy})
+    assert result.stdout == "v24\n" and "no warm snapshot" not in result.stderr
+    assert sorted(os.listdir(copy / "snapshots")) == sorted(os.listdir(cache / "snapshots"))
+    assert mirror.requests == []
 
 
 def test_ls_marks_it(module_esq, prepared, esq):
