@@ -113,17 +113,10 @@ static void fill_hosts_file(void)
 		dprintf(fd, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n");
 }
 
-void boot_list_host_name(void)
+void boot_add_to_hosts_file(const char *name)
 {
-	static struct utsname listed;
 	static char hosts[16 * KIB];
-	struct utsname now;
-
-	if (uname(&now) < 0 || strcmp(now.nodename, listed.nodename) == 0)
-		return;
-	listed = now;
-
-	AUTO(free) char *line = xasprintf("127.0.1.1\t%s\n", now.nodename);
+	AUTO(free) char *line = xasprintf("127.0.1.1\t%s\n", name);
 	AUTO(close) int fd =
 		open("/etc/hosts", O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	off_t size = lseek(fd, 0, SEEK_END);
@@ -131,6 +124,17 @@ void boot_list_host_name(void)
 
 	if (len > 0 && !memmem(hosts, (size_t)len, line, strlen(line)))
 		dprintf(fd, "%s%s", hosts[len - 1] == '\n' ? "" : "\n", line);
+}
+
+void boot_list_host_name(void)
+{
+	static struct utsname listed;
+	struct utsname now;
+
+	if (uname(&now) < 0 || strcmp(now.nodename, listed.nodename) == 0)
+		return;
+	listed = now;
+	boot_add_to_hosts_file(now.nodename);
 }
 
 static void make_usual_directories(void)

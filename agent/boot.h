@@ -9,5 +9,6 @@ void boot_from_disk(void);
 
 /* Puts a new host name in /etc/hosts: sudo, Java and many servers look their own name up. */
 void boot_list_host_name(void);
+void boot_add_to_hosts_file(const char *name);
 
 #endif

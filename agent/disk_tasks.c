@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "agent/init/handover.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -28,8 +29,8 @@ int sync_task(int argc, char **argv)
 	return syncfs(root) < 0 ? fail("cannot sync the disk") : 0;
 }
 
-/* Kernel threads and zombies have no program. */
-static bool other_programs_run(void)
+/* Whether there were any. Kernel threads and zombies have no program, and PID 1 does not count. */
+static bool signal_other_programs(int signal)
 {
 	AUTO(close) int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *dir = fdopendir(dup(proc));
@@ -38,12 +39,14 @@ static bool other_programs_run(void)
 
 	if (!dir || fstatat(proc, "self/exe", &self, 0) < 0)
 		return false;
-	for (const struct dirent *entry; !found && (entry = readdir(dir));) {
+	for (const struct dirent *entry; (signal || !found) && (entry = readdir(dir));) {
 		AUTO(free) char *path = xasprintf("%s/exe", entry->d_name);
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		struct stat program;
 
-		found = fstatat(proc, path, &program, 0) == 0 &&
-			(program.st_dev != self.st_dev || program.st_ino != self.st_ino);
+		if (pid > 1 && fstatat(proc, path, &program, 0) == 0 &&
+		    (program.st_dev != self.st_dev || program.st_ino != self.st_ino))
+			found |= kill(pid, signal) == 0;
 	}
 	closedir(dir);
 	return found;
@@ -53,10 +56,15 @@ static void end_programs(int signal)
 {
 	int64_t deadline = now_ms() + GRACE_MS;
 
-	if (!other_programs_run())
+	if (!signal_other_programs(0))
 		return;
-	kill(-1, signal);
-	while (other_programs_run() && ms_until(deadline))
+
+	/* No fork can outrun kill(-1), but it spares the agent only as PID 1. */
+	if (handover_done())
+		signal_other_programs(signal);
+	else
+		kill(-1, signal);
+	while (signal_other_programs(0) && ms_until(deadline))
 		usleep(5000);
 }
 

@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 
 #include "agent/become.h"
+#include "agent/init/handover.h"
 #include "agent/raw_syscall.h"
 #include "agent/tasks.h"
 #include "mux/protocol.h"
@@ -97,6 +98,7 @@ static _Noreturn void run_task(struct launch *launch)
 {
 	task_fn *task = task_find(launch->argv.items[0]);
 
+	handover_drop_protection();
 	set_up_process(launch);
 	if (!task)
 		fail(STAGE_EXEC, -ENOENT);
@@ -172,11 +174,13 @@ pid_t launch(const struct record *request, const int fds[CHILD_FDS])
 	}
 	plan_program(launch, record_string(request, TAG_ARG0));
 
-	/* Becoming a user takes libc, so it takes a real fork. */
-	if (launch->user) {
+	/* Becoming a user takes libc, and processes that share memory share their OOM score. */
+	if (launch->user || handover_done()) {
 		launch->pid = fork();
-		if (launch->pid == 0)
+		if (launch->pid == 0) {
+			handover_drop_protection();
 			run_program(launch);
+		}
 		return launch->pid;
 	}
 	launch->pid = clone(run_program, launch->stack + sizeof(launch->stack), CLONE_VM | SIGCHLD,

@@ -1,4 +1,4 @@
-/* The guest's PID 1: boots the image, then serves the host over the mux. It never blocks. */
+/* Starts as PID 1 and boots the image, then serves the host over the mux. It never blocks. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -7,13 +7,14 @@
 #include "agent/commands.h"
 #include "agent/fatal.h"
 #include "agent/identity.h"
+#include "agent/init/handover.h"
 #include "agent/port.h"
 #include "agent/relay/relay.h"
 #include "agent/sockets.h"
 #include "mux/protocol.h"
 #include "util/clock.h"
 
-static void finish_boot(void)
+static void finish_boot(bool own_init)
 {
 	static bool finished;
 
@@ -21,6 +22,8 @@ static void finish_boot(void)
 		return;
 	finished = true;
 	boot_from_disk();
+	if (own_init)
+		handover_fork();
 	relay_start();
 }
 
@@ -31,7 +34,8 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 
 	identity_renew(hello);
 	if (!record_number(hello, TAG_LEAVE_DISK)) {
-		finish_boot();
+		relay_set_unserved(record_number(hello, TAG_NO_FILE_SERVER));
+		finish_boot(record_number(hello, TAG_OWN_INIT));
 		boot_list_host_name();
 	}
 	commands_drop(mux);
@@ -42,6 +46,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 
 	record_add_number(&answer, TAG_VERSION, PROTOCOL_VERSION);
 	record_add_number(&answer, TAG_HAS_BASH, access("/bin/bash", X_OK) == 0);
+	record_add_number(&answer, TAG_OWN_INIT, handover_done());
 	record_end(&answer, start);
 	frame_add(&mux->out, FRAME_HELLO, 0, answer.data, answer.len);
 }

@@ -6,6 +6,7 @@
 #include "agent/cow/tasks.h"
 #include "agent/disk_tasks.h"
 #include "agent/files/task.h"
+#include "agent/init/tasks.h"
 #include "agent/network_tasks.h"
 #include "agent/rehearse_task.h"
 #include "agent/unpack_task.h"
@@ -22,6 +23,9 @@ static const struct {
 	{ "cow-read", cow_read_task },
 	{ "cow-settle", cow_settle_task },
 	{ "files", files_task },
+	{ "init-start", init_start_task },
+	{ "init-stop", init_stop_task },
+	{ "init-variables", init_variables_task },
 	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },
 	{ "rehearse", rehearse_task },

@@ -18,10 +18,27 @@
 
 /* An option that is not named in this file needs approval, so a new one is safe by default. */
 static const char *const harmless_options[] = {
-	"name",         "agent",           "packages",  "cpus",          "memory",
-	"disk-size",    "boot-timeout",    "hide",      "guest-only",    "preserve-paths",
-	"cow-owner",    "writable-mounts", "run-user",  "git-config",    "auth-port",
-	"stop-on-exit", "install-timeout", "codex-pty", "max-processes", "base-version",
+	"name",
+	"agent",
+	"packages",
+	"cpus",
+	"memory",
+	"disk-size",
+	"boot-timeout",
+	"hide",
+	"guest-only",
+	"preserve-paths",
+	"cow-owner",
+	"writable-mounts",
+	"run-user",
+	"git-config",
+	"auth-port",
+	"stop-on-exit",
+	"install-timeout",
+	"codex-pty",
+	"max-processes",
+	"base-version",
+	"init",
 	"arch",
 };
 

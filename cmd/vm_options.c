@@ -35,6 +35,8 @@ const struct opt_group machine_option_group = {
 			{ "disk-size", 0, "SIZE", "Size of the sparse disk (default 32G)" },
 			{ "accel", 0, "KIND", "How to run the CPUs (default auto, or ESQ_ACCEL)",
 			  .choices = ACCEL_NAMES },
+			{ "init", 0, "WHOSE", "Run the image's own init, or esq's (default auto)",
+			  .choices = "auto image esq" },
 			{ "boot-timeout", 0, "SECONDS", "Give up on a boot after this long" },
 			{ 0 },
 		},
@@ -81,6 +83,19 @@ static bool read_size(const struct args *args, const char *name, uint64_t min_mi
 	return err_hint(err, "write it as 2048 (MiB) or 2G");
 }
 
+static bool read_init(const char *text, enum init_choice *init, struct err *err)
+{
+	static const char *const names[] = {
+		[INIT_AUTO] = "auto", [INIT_IMAGE] = "image", [INIT_ESQ] = "esq"
+	};
+
+	for (*init = INIT_AUTO; *init < ARRAY_SIZE(names); ++*init)
+		if (!text || streq(text, names[*init]))
+			return true;
+	err_set(err, ERR_INVALID, "--init takes auto, image or esq, not '%s'", text);
+	return err_hint(err, "--init image runs the image's systemd or OpenRC");
+}
+
 static bool read_machine(struct vm_options *options, const struct args *args, struct err *err)
 {
 	uint64_t cpus = options->cpus, memory_mib = options->memory_mib;
@@ -107,6 +122,7 @@ bool image_options_from_args(struct vm_options *options, const struct args *args
 		.script = args_value(args, "run"),
 	};
 	return accel_parse(args_value(args, "accel"), &options->accel, err) &&
+	       read_init(args_value(args, "init"), &options->init, err) &&
 	       network_options_from_args(&options->network, args, err);
 }
 

@@ -17,7 +17,7 @@ struct store_options store_options_from_args(const struct args *args);
 	{ "arch", 0, "CPU", "Take the image for this CPU, not the host's", .choices = ARCH_NAMES }
 /* clang-format on */
 
-/* --arch, --cpus, --memory, --disk-size, --accel, --boot-timeout. */
+/* --arch, --cpus, --memory, --disk-size, --accel, --init, --boot-timeout. */
 extern const struct opt_group machine_option_group;
 
 /* --image, --packages and what goes with them. */

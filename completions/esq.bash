@@ -8,23 +8,23 @@ _esq_command() {
 		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -32,7 +32,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -96,7 +96,7 @@ _esq_command() {
 		names='' offer=(-W 'prepare key ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image key')
 		path='esq image key'
@@ -120,7 +120,7 @@ _esq_command() {
 		names='' offer=(-W '') ;;
 	'esq image import')
 		path='esq image import'
-		options='--name --force --json --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --force --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-f) ;;
 	'esq image export')
 		path='esq image export'
@@ -128,7 +128,7 @@ _esq_command() {
 		names='operand' offer=(-f) ;;
 	'esq image build-debian' | 'esq image build')
 		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
@@ -230,6 +230,7 @@ _esq_value() {
 	'esq exec --memory') names='' offer=(-W '') ;;
 	'esq exec --disk-size') names='' offer=(-W '') ;;
 	'esq exec --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq exec --init') names='' offer=(-W 'auto image esq') ;;
 	'esq exec --boot-timeout') names='' offer=(-W '') ;;
 	'esq exec --mount-rw') names='' offer=(-d) ;;
 	'esq exec --mount-ro') names='' offer=(-d) ;;
@@ -262,6 +263,7 @@ _esq_value() {
 	'esq connect --memory') names='' offer=(-W '') ;;
 	'esq connect --disk-size') names='' offer=(-W '') ;;
 	'esq connect --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq connect --init') names='' offer=(-W 'auto image esq') ;;
 	'esq connect --boot-timeout') names='' offer=(-W '') ;;
 	'esq connect --mount-rw') names='' offer=(-d) ;;
 	'esq connect --mount-ro') names='' offer=(-d) ;;
@@ -294,6 +296,7 @@ _esq_value() {
 	'esq serve --memory') names='' offer=(-W '') ;;
 	'esq serve --disk-size') names='' offer=(-W '') ;;
 	'esq serve --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq serve --init') names='' offer=(-W 'auto image esq') ;;
 	'esq serve --boot-timeout') names='' offer=(-W '') ;;
 	'esq serve --mount-rw') names='' offer=(-d) ;;
 	'esq serve --mount-ro') names='' offer=(-d) ;;
@@ -326,6 +329,7 @@ _esq_value() {
 	'esq mcp --memory') names='' offer=(-W '') ;;
 	'esq mcp --disk-size') names='' offer=(-W '') ;;
 	'esq mcp --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq mcp --init') names='' offer=(-W 'auto image esq') ;;
 	'esq mcp --boot-timeout') names='' offer=(-W '') ;;
 	'esq mcp --mount-rw') names='' offer=(-d) ;;
 	'esq mcp --mount-ro') names='' offer=(-d) ;;
@@ -365,6 +369,7 @@ _esq_value() {
 	'esq run --memory') names='' offer=(-W '') ;;
 	'esq run --disk-size') names='' offer=(-W '') ;;
 	'esq run --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq run --init') names='' offer=(-W 'auto image esq') ;;
 	'esq run --boot-timeout') names='' offer=(-W '') ;;
 	'esq run --mount-rw') names='' offer=(-d) ;;
 	'esq run --mount-ro') names='' offer=(-d) ;;
@@ -416,6 +421,7 @@ _esq_value() {
 	'esq create --memory') names='' offer=(-W '') ;;
 	'esq create --disk-size') names='' offer=(-W '') ;;
 	'esq create --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq create --init') names='' offer=(-W 'auto image esq') ;;
 	'esq create --boot-timeout') names='' offer=(-W '') ;;
 	'esq create --mount-rw') names='' offer=(-d) ;;
 	'esq create --mount-ro') names='' offer=(-d) ;;
@@ -461,6 +467,7 @@ _esq_value() {
 	'esq recreate --memory') names='' offer=(-W '') ;;
 	'esq recreate --disk-size') names='' offer=(-W '') ;;
 	'esq recreate --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq recreate --init') names='' offer=(-W 'auto image esq') ;;
 	'esq recreate --boot-timeout') names='' offer=(-W '') ;;
 	'esq recreate --mount-rw') names='' offer=(-d) ;;
 	'esq recreate --mount-ro') names='' offer=(-d) ;;
@@ -505,6 +512,7 @@ _esq_value() {
 	'esq image prepare --memory') names='' offer=(-W '') ;;
 	'esq image prepare --disk-size') names='' offer=(-W '') ;;
 	'esq image prepare --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image prepare --init') names='' offer=(-W 'auto image esq') ;;
 	'esq image prepare --boot-timeout') names='' offer=(-W '') ;;
 	'esq image prepare --cache-dir') names='' offer=(-d) ;;
 	'esq image prepare --index-url') names='' offer=(-W '') ;;
@@ -554,6 +562,7 @@ _esq_value() {
 	'esq image import --memory') names='' offer=(-W '') ;;
 	'esq image import --disk-size') names='' offer=(-W '') ;;
 	'esq image import --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image import --init') names='' offer=(-W 'auto image esq') ;;
 	'esq image import --boot-timeout') names='' offer=(-W '') ;;
 	'esq image import --cache-dir') names='' offer=(-d) ;;
 	'esq image import --index-url') names='' offer=(-W '') ;;
@@ -575,6 +584,7 @@ _esq_value() {
 	'esq image build-debian --memory') names='' offer=(-W '') ;;
 	'esq image build-debian --disk-size') names='' offer=(-W '') ;;
 	'esq image build-debian --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image build-debian --init') names='' offer=(-W 'auto image esq') ;;
 	'esq image build-debian --boot-timeout') names='' offer=(-W '') ;;
 	'esq image build-debian --cache-dir') names='' offer=(-d) ;;
 	'esq image build-debian --index-url') names='' offer=(-W '') ;;

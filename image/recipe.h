@@ -10,6 +10,13 @@
 
 #define RECIPE_IDENTITY "external-sandbox-image.json"
 
+/* Who is PID 1. */
+enum init_choice {
+	INIT_AUTO, /* as the image asks */
+	INIT_IMAGE,
+	INIT_ESQ,
+};
+
 /* As the user gave them. Strings are borrowed, and each may be NULL. */
 struct recipe_options {
 	const char *const *packages; /* ends with NULL; an item may hold several, with commas */
@@ -29,6 +36,7 @@ struct recipe {
 	struct buf key;
 	struct buf script;
 	struct strlist allow;
+	enum init_choice init; /* how the directory runs the result, which does not depend on it */
 	const char *script_action; /* what the script does, for errors; NULL for that of --run */
 	int64_t script_timeout_ms; /* 0 for the default */
 };

@@ -54,6 +54,8 @@ bool recipe_remember(const struct store *store, const struct recipe *recipe, con
 	add_base64(record, "mirrorKey", &recipe->key);
 	add_base64(record, "run", &recipe->script);
 	json_add_strings(record, "allow", strlist_vector(&recipe->allow));
+	if (recipe->init != INIT_AUTO)
+		json_add_bool(record, "ownInit", recipe->init == INIT_IMAGE);
 	return make_dirs(parent, err) && json_write_file(path, record, err);
 }
 
@@ -70,6 +72,8 @@ static bool read_record(const cJSON *record, struct recipe *recipe, char **entry
 	recipe->image = json_dup_string(json_get(record, "image"));
 	recipe->mirror = json_dup_string(json_get(record, "mirror"));
 	recipe->key_name = json_dup_string(json_get(record, "mirrorKeyName"));
+	if (cJSON_IsBool(json_get(record, "ownInit")))
+		recipe->init = cJSON_IsTrue(json_get(record, "ownInit")) ? INIT_IMAGE : INIT_ESQ;
 	*entry = json_dup_string(json_get(record, "entry"));
 	return *entry && read_base64(json_get(record, "mirrorKey"), &recipe->key) &&
 	       read_base64(json_get(record, "run"), &recipe->script);

@@ -17,6 +17,7 @@ struct vm_options job_vm_options(const struct vm_options *user, const struct ima
 	options.cpus = user->cpus;
 	options.memory_mib = MAX(options.memory_mib, user->memory_mib);
 	options.accel = user->accel;
+	options.init = INIT_ESQ;
 	options.boot_timeout_ms = user->boot_timeout_ms;
 	return options;
 }

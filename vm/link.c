@@ -99,6 +99,7 @@ static bool handle_control(const struct frame *frame, void *context)
 	if (frame->type != FRAME_HELLO || link->greeted || !record_number(&record, TAG_VERSION))
 		return false;
 	link->facts.has_bash = record_number(&record, TAG_HAS_BASH);
+	link->facts.own_init = record_number(&record, TAG_OWN_INIT);
 	link->greeted = true;
 	return true;
 }
@@ -228,7 +229,7 @@ static bool wait_for_guest(struct link *link, int64_t deadline, struct err *err)
 					   err_set(err, ERR_TIMEOUT, "the guest does not answer"));
 }
 
-bool link_hello(struct link *link, const char *host_name, bool leave_disk, int64_t deadline,
+bool link_hello(struct link *link, const struct greeting *greeting, int64_t deadline,
 		struct guest_facts *facts, struct err *err)
 {
 	AUTO(buf_release) struct buf hello = { 0 };
@@ -239,8 +240,10 @@ bool link_hello(struct link *link, const char *host_name, bool leave_disk, int64
 	record_add_number(&hello, TAG_VERSION, PROTOCOL_VERSION);
 	record_add(&hello, TAG_ENTROPY, entropy, sizeof(entropy));
 	record_add_number(&hello, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
-	record_add_string(&hello, TAG_HOST_NAME, host_name);
-	record_add_number(&hello, TAG_LEAVE_DISK, leave_disk);
+	record_add_string(&hello, TAG_HOST_NAME, greeting->host_name);
+	record_add_number(&hello, TAG_LEAVE_DISK, greeting->leave_disk);
+	record_add_number(&hello, TAG_OWN_INIT, greeting->own_init);
+	record_add_number(&hello, TAG_NO_FILE_SERVER, greeting->no_file_server);
 	record_end(&hello, start);
 
 	monitor_enter(&link->monitor);

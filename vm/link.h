@@ -19,6 +19,12 @@ struct link_events {
 
 struct guest_facts {
 	bool has_bash;
+	bool own_init; /* PID 1 is the image's */
+};
+
+struct greeting {
+	const char *host_name;
+	bool leave_disk, own_init, no_file_server; /* see their tags in mux/protocol.h */
 };
 
 /* Takes port. events may be NULL. */
@@ -28,7 +34,7 @@ struct link *link_start(int port, const struct link_events *events, struct err *
 void link_free(struct link *link);
 
 /* Starts an epoch, in which the guest has fresh randomness and the right time. Blocks. */
-bool link_hello(struct link *link, const char *host_name, bool leave_disk, int64_t deadline,
+bool link_hello(struct link *link, const struct greeting *greeting, int64_t deadline,
 		struct guest_facts *facts, struct err *err);
 
 /*

@@ -98,10 +98,14 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 
 static bool greet(struct machine *machine, const struct machine_spec *spec, struct err *err)
 {
-	const char *name = spec->host_name ? spec->host_name : DEFAULT_HOST_NAME;
+	const struct greeting greeting = {
+		.host_name = spec->host_name ? spec->host_name : DEFAULT_HOST_NAME,
+		.leave_disk = spec->leave_disk,
+		.own_init = spec->own_init,
+		.no_file_server = spec->no_file_server,
+	};
 
-	return link_hello(machine->link, name, spec->leave_disk, spec->deadline, &machine->facts,
-			  err);
+	return link_hello(machine->link, &greeting, spec->deadline, &machine->facts, err);
 }
 
 static void add_file(struct qemu_command *command, const char *option, int fd)

@@ -15,6 +15,8 @@ struct machine_spec {
 	const struct fdlist *disk; /* qcow2 layers, lowest first; the last is written */
 	const struct fdlist *scratch_disk; /* a second disk, or NULL */
 	bool leave_disk; /* the guest is not to read it yet, and runs no commands until it has */
+	bool own_init; /* a guest that has not read it yet is to leave PID 1 free: vm/own_init.h */
+	bool no_file_server; /* nobody will serve files_port */
 	bool durable; /* the guest's syncs reach the host's disk */
 	const char *host_name; /* NULL for the default */
 	const struct link_events *events;

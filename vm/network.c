@@ -179,6 +179,22 @@ void network_destroy(struct network *network)
 	free(network);
 }
 
+void network_add_proxy_env(struct strlist *env)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tool_variables); i++)
+		strlist_put_env(env, tool_variables[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(proxy_variables); i++)
+		strlist_put_env(env, proxy_variables[i]);
+}
+
+bool network_has_policy_env(struct network *network)
+{
+	AUTO(policy_release) struct policy *policy =
+		network->proxy ? proxy_policy(network->proxy) : NULL;
+
+	return policy && cJSON_GetArraySize(json_get(policy->document, "guestEnv"));
+}
+
 void network_add_env(struct network *network, struct strlist *env)
 {
 	if (!network->proxy)
@@ -214,10 +230,16 @@ static bool attach_proxy(struct proxy *proxy, struct sandbox *sandbox, struct er
 	       sandbox_listen(sandbox, GUEST_PROXY_PORT, accept_connection, proxy, err);
 }
 
+bool network_raise_nic(struct network *network, struct sandbox *sandbox, struct err *err)
+{
+	return !network->nic || sandbox_task(sandbox, STRINGS("raise-nic"), NULL, 0, NULL, err) ||
+	       err_wrap(err, "cannot set up --network full");
+}
+
 bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err)
 {
-	if (network->nic && !sandbox_task(sandbox, STRINGS("raise-nic"), NULL, 0, NULL, err))
-		return err_wrap(err, "cannot set up --network full");
+	if (!network_raise_nic(network, sandbox, err))
+		return false;
 	if (network->proxy && !attach_proxy(network->proxy, sandbox, err))
 		return err_wrap(err, "cannot set up the proxy");
 	return ports_attach(network->ports, sandbox, err);

@@ -40,8 +40,15 @@ DEFINE_AUTO(network_destroy, struct network *)
 /* Lays the policy's and the proxy's variables over env. */
 void network_add_env(struct network *network, struct strlist *env);
 
+/* The part of that which is the same under every policy; and whether there is more. */
+void network_add_proxy_env(struct strlist *env);
+bool network_has_policy_env(struct network *network);
+
 /* Sets the guest up, before its first command. Call it again after each restore. */
 bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err);
+
+/* The part of that which a guest's own init may undo. */
+bool network_raise_nic(struct network *network, struct sandbox *sandbox, struct err *err);
 
 bool network_has_nic(const struct network *network);
 

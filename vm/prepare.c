@@ -85,6 +85,13 @@ static struct image *prepare_choice(const struct store *store, const struct vm_o
 	return image;
 }
 
+struct image *prepare_set_init(struct image *image, enum init_choice init)
+{
+	if (image && init != INIT_AUTO)
+		image->own_init = init == INIT_IMAGE;
+	return image;
+}
+
 struct image *prepare_choose(const struct store *store, const struct vm_options *options,
 			     struct err *err)
 {
@@ -93,9 +100,10 @@ struct image *prepare_choose(const struct store *store, const struct vm_options 
 
 	if (!choose_recipe(store, options, &recipe, &choice, err))
 		return NULL;
-	if (choice == CHOICE_DEFAULT_PACKAGES)
-		return prepare_if_possible(store, options, &recipe, err);
-	return prepare_choice(store, options, &recipe, choice, err);
+	return prepare_set_init(choice == CHOICE_DEFAULT_PACKAGES
+					? prepare_if_possible(store, options, &recipe, err)
+					: prepare_choice(store, options, &recipe, choice, err),
+				options->init ? options->init : recipe.init);
 }
 
 static bool take_snapshot(const struct vm_options *user, const struct image *image, struct err *err)
@@ -104,6 +112,7 @@ static bool take_snapshot(const struct vm_options *user, const struct image *ima
 
 	options.memory_mib = user->memory_mib;
 	options.disk_mib = user->disk_mib;
+	options.init = image->own_init ? INIT_IMAGE : INIT_ESQ;
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
 
@@ -122,12 +131,14 @@ struct image *prepare_for_directory(const struct store *store, const struct vm_o
 		recipe.image = xasprintf(DEFAULT_IMAGE "@%s", store->base_version);
 	if (store->arch)
 		recipe.arch = store->arch;
+	if (options->init != INIT_AUTO)
+		recipe.init = options->init;
 
 	AUTO(image_close) struct image *image =
-		prepare_choice(store, options, &recipe, choice, err);
+		prepare_set_init(prepare_choice(store, options, &recipe, choice, err), recipe.init);
 
 	if (!image || !take_snapshot(options, image, err) ||
-	    ((choice != CHOICE_BARE || recipe.arch) &&
+	    ((choice != CHOICE_BARE || recipe.arch || recipe.init != INIT_AUTO) &&
 	     !recipe_remember(store, &recipe, image->dir, err)))
 		return NULL;
 	return take_ptr(&image);

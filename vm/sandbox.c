@@ -123,16 +123,6 @@ static void describe(struct sandbox *sandbox)
 	network_add_env(sandbox->network, &sandbox->env);
 }
 
-/* What is in no warm snapshot is set up here. A checkpoint has brought its mounts. */
-static bool attach(struct sandbox *sandbox, struct err *err)
-{
-	sandbox_speed_up_mounts(sandbox);
-	return link_check(sandbox->machine->link, err) &&
-	       network_attach(sandbox->network, sandbox, err) &&
-	       (sandbox->options.checkpoint ||
-		mounts_attach(sandbox->mounts, sandbox->machine->files_port, err));
-}
-
 /* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */
 static void allow_more_descriptors(void)
 {
@@ -157,7 +147,7 @@ struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
 	describe(sandbox);
-	if (!attach(sandbox, err))
+	if (!sandbox_attach(sandbox, err))
 		return NULL;
 	report_debug("ready after %d ms", (int)(now_ms() - began));
 	return take_ptr(&sandbox);

@@ -61,6 +61,7 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 		.qemu = sandbox->qemu,
 		.hardware = &sandbox->hardware,
 		.disk = &sandbox->disk.files,
+		.own_init = sandbox->image->own_init,
 		.durable = name != NULL,
 		.host_name = name,
 		.events = &sandbox->events,
@@ -109,6 +110,7 @@ static bool restore(const char *dir, void *context, struct err *err)
 	if (!sandbox->machine)
 		return err_wrap(err, "cannot start the VM");
 	sandbox->warm_dir = xstrdup(dir);
+	sandbox->init_waits = warm->kernel_only;
 	return true;
 }
 
@@ -125,6 +127,7 @@ static bool start_warm(struct sandbox *sandbox, uint64_t disk_bytes, bool kernel
 			.disk_bytes = disk_bytes,
 			.boot_timeout_ms = sandbox->options.boot_timeout_ms,
 			.kernel_only = kernel_only,
+			.proxy = network_proxy(sandbox->network),
 		},
 	};
 

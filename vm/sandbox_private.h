@@ -28,6 +28,7 @@ struct sandbox {
 	char *default_cwd;
 	struct link_events events;
 	int failed[2];
+	bool init_waits; /* the first machine came from no snapshot in which an init ran */
 
 	/* Held to pause the machine, talk to its QEMU, or touch the next four or the checkpoints.
 	 */
@@ -49,6 +50,9 @@ struct sandbox {
 
 /* sandbox_boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool sandbox_boot(struct sandbox *sandbox, struct err *err);
+
+/* sandbox_attach.c: the step after that. */
+bool sandbox_attach(struct sandbox *sandbox, struct err *err);
 
 struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms);
 

@@ -8,6 +8,7 @@
 #include "util/text.h"
 #include "vm/history.h"
 #include "vm/merge.h"
+#include "vm/own_init.h"
 #include "vm/sandbox_private.h"
 
 struct saving {
@@ -53,8 +54,12 @@ static bool run_trimming(struct sandbox *sandbox, const char *task, struct err *
 
 bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
 {
-	return (run_trimming(sandbox, "shutdown", err) && machine_pause(sandbox->machine, err)) ||
-	       err_wrap(err, "cannot shut the guest down");
+	struct machine *machine = sandbox->machine;
+	bool down = machine->facts.own_init
+			    ? run_trimming(sandbox, "trim", err) && own_init_stop(machine, err)
+			    : run_trimming(sandbox, "shutdown", err) && machine_pause(machine, err);
+
+	return down || err_wrap(err, "cannot shut the guest down");
 }
 
 bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)

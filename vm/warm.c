@@ -11,6 +11,8 @@
 #include "util/text.h"
 #include "vm/agent_blob.h"
 #include "vm/guest_process.h"
+#include "vm/network.h"
+#include "vm/own_init.h"
 #include "vm/qemu_args.h"
 #include "vm/run.h"
 
@@ -53,6 +55,11 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 	strlist_printf(&parts, "%d %s %s %llu", WARM_FORMAT, spec->qemu->id,
 		       short_digest(agent->data, agent->size).text,
 		       (unsigned long long)spec->disk_bytes);
+	if (!spec->kernel_only && spec->image->own_init) {
+		strlist_printf(&parts, "own init %lld", (long long)spec->boot_timeout_ms);
+		if (spec->proxy)
+			network_add_proxy_env(&parts);
+	}
 	qemu_args_add_hardware(&parts, spec->hardware);
 	qemu_args_add_disk(&parts, 0, "");
 	strlist_add_owned(&parts, qemu_args_kernel_line(spec->hardware));
@@ -104,6 +111,23 @@ static bool translates_in_parallel(const struct hardware *hardware)
 	       sysconf(_SC_NPROCESSORS_ONLN) > 1;
 }
 
+/* The proxy's variables name files, which until a restore hold the image's own roots alone. */
+static bool start_own_init(struct machine *machine, const struct warm_spec *spec, struct err *err)
+{
+	const struct process_spec trust = task_spec(STRINGS("trust-ca", ""), false);
+	AUTO(strlist_release) struct strlist variables = { 0 };
+
+	report_note("starting the init of %s, once", spec->image->label);
+	if (spec->proxy) {
+		network_add_proxy_env(&variables);
+		if (!task_run(guest_process_start(machine->link, &trust, NULL, err), NULL, 0, NULL,
+			      err))
+			return false;
+	}
+	return own_init_start(machine,
+			      &(struct init_start){ &variables, spec->boot_timeout_ms, true }, err);
+}
+
 bool explain_failed_boot(const struct image *image, struct err *err)
 {
 	err_wrap(err, "cannot boot %s", image->label);
@@ -132,6 +156,8 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 {
 	struct booting *booting = context;
 
+	booting->machine.own_init = booting->spec->image->own_init;
+	booting->machine.no_file_server = true;
 	booting->machine.deadline = now_ms() + booting->spec->boot_timeout_ms;
 
 	AUTO(machine_free) struct machine *machine =
@@ -141,6 +167,8 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 		return false;
 	if (booting->spec->hardware->nic)
 		try_task(machine, "raise-nic");
+	if (booting->machine.own_init && !start_own_init(machine, booting->spec, err))
+		return false;
 	if (!warm_up(machine, err))
 		return qemu_explain(machine->qemu, err);
 	if (translates_in_parallel(booting->spec->hardware))
@@ -218,9 +246,9 @@ bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *cont
 		if (restore(dir, context, err))
 			return true;
 
-		/* Neither a full disk nor a boot that takes too long is the snapshot's fault. */
+		/* A full disk, a slow boot and an init that fails are not the snapshot's fault. */
 		if (discarded || build.done || err->sys_errno == ENOSPC ||
-		    (spec->kernel_only && err->kind == ERR_TIMEOUT))
+		    (spec->kernel_only && (err->kind == ERR_TIMEOUT || err->kind == ERR_CONFLICT)))
 			return false;
 		report_debug("the warm snapshot did not load: %s", err->message);
 		if (!store_remove(dir, true, err))

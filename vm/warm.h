@@ -16,6 +16,7 @@ struct warm_spec {
 	uint64_t disk_bytes;
 	int64_t boot_timeout_ms;
 	bool kernel_only;
+	bool proxy; /* matters only to an image's own init, whose services get the variables */
 };
 
 /* In an image's snapshot: the qcow2 layer that the boot wrote over the image. */

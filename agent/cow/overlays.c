@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 
 #include "agent/cow/shadows.h"
+#include "agent/init/handover.h"
 
 static atomic_bool any_mounted;
 static bool dropping;
@@ -66,6 +67,10 @@ static bool mount_view(const char *lower, const char *key, const char *view)
 	    mkdir(view, 0700) < 0 ||
 	    mount("esq", view, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME, options) < 0)
 		return false;
+
+	/* Under systemd its binds would otherwise pass mounts on to each other. */
+	if (handover_done())
+		mount(NULL, view, NULL, MS_PRIVATE, NULL);
 	if (!is_new)
 		note_shadows(key);
 	any_mounted = true;

@@ -37,6 +37,7 @@ static struct lane lanes[FILES_LANES];
 static int port, device;
 static struct files_mailbox *mailbox;
 static struct buf offer;
+static atomic_bool unserved;
 
 /* Whoever holds the gate may write to the port or use the mailbox. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -274,6 +275,28 @@ static bool answer_here(const struct fuse_in_header *request)
 	return true;
 }
 
+/* A service that looks at every mount, as df does, finds the hub empty. */
+static bool answer_if_unserved(const struct fuse_in_header *request)
+{
+	struct {
+		struct fuse_out_header header;
+		struct fuse_statfs_out sizes;
+	} reply = { { sizeof(reply), 0, request->unique } };
+
+	if (!unserved)
+		return false;
+	if (request->opcode != FUSE_STATFS)
+		reply.header =
+			(struct fuse_out_header){ sizeof(reply.header), -ENOENT, request->unique };
+	(void)!write(device, &reply, reply.header.len);
+	return true;
+}
+
+void relay_set_unserved(bool value)
+{
+	unserved = value;
+}
+
 static void ring_bell(void)
 {
 	const struct files_ack bell = { .len = sizeof(bell), .opcode = FILES_ACK };
@@ -316,7 +339,7 @@ static void *carry_requests(void *unused)
 		/* The guest's root can abort the connection. */
 		if (len < 0 && errno == ENODEV)
 			return unused;
-		if (len <= 0 || answer_here(request))
+		if (len <= 0 || answer_here(request) || answer_if_unserved(request))
 			continue;
 		for (size_t i = 0; i < FILES_LANES; i++)
 			if (request->pid && request->pid == lanes[i].thread_id)

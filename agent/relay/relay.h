@@ -2,7 +2,12 @@
 #ifndef ESQ_AGENT_RELAY_RELAY_H
 #define ESQ_AGENT_RELAY_RELAY_H
 
+#include <stdbool.h>
+
 /* Starts threads in this process, so that no signal from a guest program can end the mounts. */
 void relay_start(void);
+
+/* While so, requests are answered here: one that waited for the host would wait for ever. */
+void relay_set_unserved(bool value);
 
 #endif

@@ -240,6 +240,21 @@ void mounts_describe(struct mounts *mounts, cJSON *array)
 	}
 }
 
+bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct strlist *targets = &fs->shares[i]->spec.targets;
+
+		for (size_t j = 0; j < targets->count; j++)
+			if (path_is_within(targets->items[j], guest_dir))
+				return true;
+	}
+	return false;
+}
+
 static bool share_shows(const struct fs *fs, const struct mount_spec *spec, const char *path)
 {
 	if (!path || !path_is_within(path, spec->host_path))

@@ -35,6 +35,9 @@ bool mounts_sync(struct mounts *mounts, struct err *err);
 /* Adds an object for each mount to the array, as GET /mounts shows them. */
 void mounts_describe(struct mounts *mounts, cJSON *array);
 
+/* Whether the guest has a mount at that path or below it. */
+bool mounts_any_within(struct mounts *mounts, const char *guest_dir);
+
 enum exposure {
 	EXPOSED_NOT,
 	EXPOSED_TO_READ,

@@ -1,0 +1,59 @@
+#include "agent/init/system.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "util/strlist.h"
+
+/* SIGRTMIN + 4 as glibc counts; our own libc starts one higher. */
+#define SYSTEMD_POWER_OFF 38
+#define BUSYBOX_POWER_OFF SIGUSR2
+
+/* The kernel sends this for Ctrl-Alt-Del, so every init knows it. A reboot ends the VM too. */
+#define ANY_INIT_REBOOT SIGINT
+
+static bool is_program(const char *path, const char *name)
+{
+	AUTO(free) char *real = realpath(path, NULL);
+
+	return real && strcmp(strrchr(real, '/') + 1, name) == 0;
+}
+
+struct init_system init_system_find(void)
+{
+	static const struct init_kind unknown;
+	static const char *const paths[] = { "/sbin/init", "/usr/sbin/init", "/lib/systemd/systemd",
+					     "/usr/lib/systemd/systemd", "/sbin/openrc-init" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		const char *path = paths[i];
+
+		if (access(path, X_OK) < 0)
+			continue;
+		if (is_program(path, "systemd"))
+			return (struct init_system){ path, &init_systemd, SYSTEMD_POWER_OFF };
+		return (struct init_system){ path, openrc_find_runner() ? &init_openrc : &unknown,
+					     is_program(path, "busybox") ? BUSYBOX_POWER_OFF
+									 : ANY_INIT_REBOOT };
+	}
+	return (struct init_system){ NULL, &unknown, ANY_INIT_REBOOT };
+}
+
+bool init_write_file(const char *path, const struct buf *content, mode_t mode)
+{
+	AUTO(free) char *temporary = xasprintf("%s.new", path);
+
+	for (char *slash = temporary; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(temporary, 0755);
+		*slash = '/';
+	}
+
+	AUTO(close) int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+
+	return fd >= 0 && write(fd, content->data, content->len) == (ssize_t)content->len &&
+	       rename(temporary, path) == 0;
+}

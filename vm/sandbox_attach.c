@@ -1,0 +1,60 @@
+/* Gives a new sandbox what is in no warm snapshot: its network, its mounts, a kept disk's init. */
+#include "util/report.h"
+#include "vm/own_init.h"
+#include "vm/sandbox_private.h"
+
+/* A checkpoint has brought its mounts. */
+static bool attach_mounts(struct sandbox *sandbox, struct err *err)
+{
+	return sandbox->options.checkpoint ||
+	       mounts_attach(sandbox->mounts, sandbox->machine->files_port, err);
+}
+
+/* A boot empties these or mounts over them, and `rm -r` would not stop at the host's files. */
+static bool boot_may_clear_a_mount(struct sandbox *sandbox)
+{
+	for (const char *const *dir =
+		     STRINGS("/tmp", "/var/tmp", "/run", "/var/run", "/var/lock", "/dev");
+	     *dir; dir++)
+		if (mounts_any_within(sandbox->mounts, *dir))
+			return true;
+	return false;
+}
+
+static bool start_init(struct sandbox *sandbox, const struct strlist *variables, struct err *err)
+{
+	const struct init_start start = { variables, sandbox->options.boot_timeout_ms };
+	bool mounts_first = !boot_may_clear_a_mount(sandbox);
+
+	return (!mounts_first || attach_mounts(sandbox, err)) &&
+	       own_init_start(sandbox->machine, &start, err) &&
+	       network_raise_nic(sandbox->network, sandbox, err) &&
+	       (mounts_first || attach_mounts(sandbox, err));
+}
+
+/* A warm snapshot's init has those of the proxy already, and telling it is slow. */
+static void tell_init(struct sandbox *sandbox, const struct strlist *variables)
+{
+	struct err failure;
+
+	if (network_has_policy_env(sandbox->network) &&
+	    !own_init_add_variables(sandbox->machine, variables, &failure))
+		report_warning("%s", failure.message);
+}
+
+bool sandbox_attach(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(strlist_release) struct strlist variables = { 0 };
+
+	sandbox_speed_up_mounts(sandbox);
+	if (!link_check(sandbox->machine->link, err) ||
+	    !network_attach(sandbox->network, sandbox, err))
+		return false;
+	if (!sandbox->machine->facts.own_init)
+		return attach_mounts(sandbox, err);
+	network_add_env(sandbox->network, &variables);
+	if (sandbox->init_waits)
+		return start_init(sandbox, &variables, err);
+	tell_init(sandbox, &variables);
+	return attach_mounts(sandbox, err);
+}
