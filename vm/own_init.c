@@ -11,9 +11,11 @@
 /* Shares of the boot's time limit. */
 #define UP_DIVISOR 2
 #define QUIET_DIVISOR 5
+#define STOP_DIVISOR 2
 
-#define STOP_GRACE_S 30
-#define STOP_BY_FORCE_S 30
+/* A client waits ten minutes for a stop. */
+#define MAX_STOP_GRACE_MS 300000
+#define STOP_BY_FORCE_MS 60000
 
 bool own_init_start(struct machine *machine, const struct init_start *start, struct err *err)
 {
@@ -77,10 +79,8 @@ static bool has_forced_the_stop(struct process **task)
 	return false;
 }
 
-static bool wait_for_stop(struct qmp *qmp, struct process **task, struct err *err)
+static bool wait_for_stop(struct qmp *qmp, struct process **task, int64_t deadline, struct err *err)
 {
-	int64_t deadline = now_ms() + (int64_t)(STOP_GRACE_S + STOP_BY_FORCE_S) * 1000;
-
 	for (; !has_forced_the_stop(task); qmp_wait_for_change(qmp)) {
 		AUTO(cJSON_Delete) cJSON *status = qmp_query(qmp, "query-status", NULL, -1, err);
 
@@ -94,12 +94,15 @@ static bool wait_for_stop(struct qmp *qmp, struct process **task, struct err *er
 	return true;
 }
 
-bool own_init_stop(struct machine *machine, struct err *err)
+bool own_init_stop(struct machine *machine, int64_t boot_timeout_ms, struct err *err)
 {
 	struct qmp *qmp = qemu_qmp(machine->qemu);
-	AUTO(free) char *grace_ms = xasprintf("%d", STOP_GRACE_S * 1000);
-	const struct process_spec spec = task_spec(STRINGS("init-stop", grace_ms), false);
+	int64_t grace_ms = MIN(boot_timeout_ms / STOP_DIVISOR, MAX_STOP_GRACE_MS);
+	AUTO(free) char *grace = xasprintf("%" PRId64, grace_ms);
+	struct process_spec spec = task_spec(STRINGS("init-stop", grace), false);
 	int64_t began = now_ms();
+
+	spec.timeout_ms += grace_ms;
 
 	/* QEMU would exit when the guest powers off, and could not report a failed write. */
 	if (!qmp_call(qmp, "set-action", qmp_argument("shutdown", "pause"), err))
@@ -108,11 +111,12 @@ bool own_init_stop(struct machine *machine, struct err *err)
 	AUTO(process_free) struct process *task =
 		guest_process_start(machine->link, &spec, NULL, err);
 
-	if (!task || !wait_for_stop(qmp, &task, err))
+	if (!task || !wait_for_stop(qmp, &task, began + grace_ms + STOP_BY_FORCE_MS, err))
 		return false;
-	if (now_ms() - began >= (int64_t)STOP_GRACE_S * 1000)
-		report_warning("the image's init had not stopped its services after %d s, so they "
-			       "were killed",
-			       STOP_GRACE_S);
+	if (now_ms() - began >= grace_ms)
+		report_warning(
+			"the image's init had not stopped its services after %.0f s, so they "
+			"were killed",
+			(double)grace_ms / 1000);
 	return qmp_call(qmp, "stop", NULL, err) && machine_flush_disk(machine, err);
 }

@@ -19,6 +19,6 @@ bool own_init_add_variables(struct machine *machine, const struct strlist *varia
 			    struct err *err);
 
 /* Has the init shut the guest down, or does so by force in the end. Leaves the machine paused. */
-bool own_init_stop(struct machine *machine, struct err *err);
+bool own_init_stop(struct machine *machine, int64_t boot_timeout_ms, struct err *err);
 
 #endif

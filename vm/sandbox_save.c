@@ -56,7 +56,8 @@ bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
 {
 	struct machine *machine = sandbox->machine;
 	bool down = machine->facts.own_init
-			    ? run_trimming(sandbox, "trim", err) && own_init_stop(machine, err)
+			    ? run_trimming(sandbox, "trim", err) &&
+				      own_init_stop(machine, sandbox->options.boot_timeout_ms, err)
 			    : run_trimming(sandbox, "shutdown", err) && machine_pause(machine, err);
 
 	return down || err_wrap(err, "cannot shut the guest down");
