@@ -4,6 +4,7 @@
 #include "cmd/completion.h"
 #include "image/catalog.h"
 #include "image/checkpoint.h"
+#include "image/published.h"
 #include "serve/client.h"
 #include "serve/named.h"
 #include "util/files.h"
@@ -35,7 +36,7 @@ static void add_images(struct strlist *names, const struct args *typed)
 	AUTO(catalog_release) struct catalog catalog = { 0 };
 	struct err ignored;
 
-	strlist_add(names, DEFAULT_IMAGE);
+	published_add_names(names);
 	if (!store_open(&store, &options, &ignored) || !catalog_load(&catalog, &store, &ignored))
 		return;
 	for (size_t i = 0; i < catalog.count; i++)

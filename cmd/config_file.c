@@ -63,7 +63,7 @@ bool config_takes_list(const struct opt *opt)
 {
 	return skip_prefix(opt->name, "mount") ||
 	       is_one_of(opt->name, STRINGS("packages", "allow", "publish", "guest-port", "hide",
-					    "guest-only", "env"));
+					    "guest-only", "env", "sha256", "parent"));
 }
 
 bool setting_blame(const struct config_file *file, const struct toml *source, struct err *err)

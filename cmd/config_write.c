@@ -12,9 +12,9 @@
 /* The file may be shared, so it gets nothing secret, and nothing about this machine or this run. */
 static bool belongs_in_file(const struct given_opt *given)
 {
-	const char *const *left_out =
-		STRINGS("name", "agent", "accel", "cache-dir", "index-url", "wheel-dir",
-			"upstream-proxy", "upstream-ca", "boot-timeout", "install-timeout");
+	const char *const *left_out = STRINGS("name", "agent", "accel", "cache-dir", "index-url",
+					      "quicksand-index", "wheel-dir", "upstream-proxy",
+					      "upstream-ca", "boot-timeout", "install-timeout");
 
 	for (; *left_out; left_out++)
 		if (streq(*left_out, given->opt->name))

@@ -13,7 +13,8 @@
 
 static const char *name_of(const struct image *image)
 {
-	return image->layers.count > 1 ? path_name(image->dir) : image->base.name;
+	return image->layers.count > image->base.layer_count ? path_name(image->dir)
+							     : image->base.name;
 }
 
 /* Under a temporary name, so that a failure leaves an older export as it was. */

@@ -15,7 +15,6 @@
 #include "vm/history.h"
 #include "vm/mounts/spec.h"
 
-#define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
 #define FIRST_UID 1000
 
 /* Each start reads the policy again, so one in the project would be the guest's to widen. */
@@ -49,8 +48,7 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 	const char *os = args_value(order->args, "os");
 
 	if (os && !args_flag(order->args, "image"))
-		strlist_printf(&order->definition.options, "--image=%s",
-			       streq(os, "ubuntu") ? UBUNTU_IMAGE : os);
+		strlist_printf(&order->definition.options, "--image=%s", os);
 	return shield_policy(order, args, err);
 }
 

@@ -17,6 +17,8 @@ const struct opt_group store_option_group = {
 			  COMPLETE_DIRECTORY },
 			{ "index-url", 0, "URL",
 			  "Download from this package index, not from PyPI" },
+			{ "quicksand-index", 0, "URL",
+			  "Download Ubuntu and the overlays from this index" },
 			{ "wheel-dir", 0, "DIR", "Take the wheels from this folder, offline",
 			  COMPLETE_DIRECTORY },
 			{ 0 },
@@ -55,7 +57,11 @@ const struct opt_group image_option_group = {
 			{ "mirror-key", 0, "FILE", "Trust this key for the mirror's signature",
 			  COMPLETE_FILE },
 			{ "base-version", 0, "VERSION",
-			  "Use this release of Quicksand's Alpine, as an old save may need" },
+			  "Use this release of Quicksand's image, as an old save may need" },
+			{ "parent", 0, "RELEASE",
+			  "Lay Quicksand's overlay over this one, such as ubuntu@0.10.0" },
+			{ "sha256", 0, "HASH",
+			  "What the image's wheel must hash to; IMAGE=HASH for a parent" },
 			{ 0 },
 		},
 };
@@ -68,6 +74,9 @@ struct store_options store_options_from_args(const struct args *args)
 		.wheel_dir = args_value(args, "wheel-dir"),
 		.base_version = args_value(args, "base-version"),
 		.arch = args_value(args, "arch"),
+		.quicksand_index = args_value(args, "quicksand-index"),
+		.sha256 = args_values(args, "sha256"),
+		.parents = args_values(args, "parent"),
 	};
 }
 

@@ -15,16 +15,26 @@
 
 /*
  * Downloads one of Quicksand's on first use; NAME@VERSION is another release of it. An unknown name
- * is ERR_NOT_FOUND.
+ * is ERR_NOT_FOUND. An imported image hides Quicksand's of that very name.
  */
 struct image *base_open(const struct store *store, const char *name, const struct arch *arch,
 			struct err *err);
+struct image *base_open_imported(const struct store *store, const char *name, struct err *err);
 
 /* Reads the entry at dir, without holding it or counting as a use. */
 struct image *base_read(const char *dir, struct err *err);
 
+/* The same, and takes over a descriptor from store_ensure. */
+struct image *base_read_held(const char *dir, int hold, struct err *err);
+
+/* BASE_DISK for the lowest. The caller frees it. */
+char *base_layer_path(const char *dir, size_t index);
+
 /* Whether Quicksand publishes an image of that name which esq can download. */
 bool base_is_builtin(const char *name);
+
+/* Whether it is a spelling of the default image, which no import may hide. */
+bool base_is_reserved(const char *name);
 
 /* Whether a base image may have that name, and the same as an error for a new one. */
 bool base_name_is_valid(const char *name);
@@ -32,6 +42,7 @@ bool base_check_new_name(const char *name, struct err *err);
 
 /* The store entry of a base image, present or not; NULL if none can have that name. */
 char *base_entry(const struct store *store, const char *name, const struct arch *arch);
+char *base_imported_entry(const struct store *store, const char *name);
 
 /* The reverse; NULL if the path is no such entry. The caller frees both. */
 char *base_name_of_entry(const struct store *store, const char *path);
@@ -50,9 +61,12 @@ struct base_description {
 	const struct arch *arch;
 	const char *wheel_version; /* NULL for an imported image */
 	const char *const *env; /* may be NULL */
+	const char *const *wheels; /* may be NULL */
+	size_t layer_count; /* 0 means 1 */
+	bool own_init;
 };
 
-/* Completes a directory that has the kernel, the initrd and the disk, by writing its manifest. */
+/* Completes a directory that has the kernel, the initrd and the layers, by writing its manifest. */
 bool base_finish(const char *dir, const struct base_description *description, struct err *err);
 
 /* A manifest's content, which the caller owns, and the reverse: an image with no files yet. */

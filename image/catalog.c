@@ -1,6 +1,7 @@
 #include "image/catalog.h"
 
 #include "image/base.h"
+#include "image/published.h"
 #include "image/recipe.h"
 #include "image/save.h"
 #include "util/files.h"
@@ -45,7 +46,9 @@ static void add_base(struct catalog *catalog, enum image_kind kind, const char *
 {
 	struct catalog_item *item = add_item(catalog, kind, name, dir);
 	struct err err = { 0 };
+	const char *parent = kind == IMAGE_DOWNLOADED ? published_find(name)->parent : NULL;
 
+	item->base = parent ? xstrdup(parent) : NULL;
 	item->image = base_read(dir, &err);
 	if (!item->image)
 		item->problem = xstrdup(err.message);
@@ -59,13 +62,14 @@ static bool read_save(struct catalog_item *item, const struct store *store, stru
 		return false;
 
 	AUTO(free) char *base = save_choose_base(save, store);
-	AUTO(free) char *entry = base_entry(store, base, save->arch);
+	AUTO(free) char *entry = save_is_over_import(save) ? base_imported_entry(store, base)
+							   : base_entry(store, base, save->arch);
 	AUTO(free) char *short_name = entry ? base_name_of_entry(store, entry) : NULL;
 
 	item->base = short_name ? take_ptr(&short_name) : take_ptr(&base);
 	item->foreign = !save->id;
 	if (!entry || !path_exists(entry)) {
-		item->orphan = !base_is_builtin(save->base_name);
+		item->orphan = save_is_over_import(save);
 		return err_set(err, ERR_NOT_FOUND, "its base '%s' %s", save->base_name,
 			       item->orphan ? "is missing" : "is not downloaded yet");
 	}
@@ -202,6 +206,7 @@ const struct catalog_item *catalog_find(struct catalog *catalog, const struct st
 					const char *name, struct err *err)
 {
 	const struct catalog_item *found = find_save(catalog, store, name);
+	AUTO(free) char *entry = base_entry(store, name, store_arch(store));
 	size_t labelled = 0;
 
 	if (found)
@@ -211,7 +216,8 @@ const struct catalog_item *catalog_find(struct catalog *catalog, const struct st
 
 		if (is_passed_over(catalog, store, item) && !streq(item->dir, name))
 			continue;
-		if (streq(item->name, name) || streq(item->dir, name))
+		if (streq(item->name, name) || streq(item->dir, name) ||
+		    (entry && streq(item->dir, entry)))
 			return item;
 		if (item->image && streq(item->image->label, name)) {
 			found = item;
@@ -265,6 +271,8 @@ cJSON *catalog_describe_fully(const struct catalog_item *item)
 	json_add_string(out, "distribution", image->base.distribution);
 	json_add_string(out, "baseVersion", image->base.wheel_version);
 	json_add_string(out, "baseSha256", image->base.disk_sha256);
+	json_add_strings(out, "wheels", strlist_vector(&image->base.wheels));
+	json_add_bool(out, "ownInit", image->own_init);
 	json_add_int(out, "diskBytes", (int64_t)image->disk_bytes);
 	json_add_strings(out, "env", strlist_vector(&image->env));
 	json_add_string(out, "kernel", image->kernel);

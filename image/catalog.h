@@ -16,7 +16,7 @@ struct catalog_item {
 	enum image_kind kind;
 	char *name; /* what --image takes */
 	char *dir;
-	char *base; /* NULL for a base image, or if it is unknown */
+	char *base; /* what it lies over; NULL if nothing, or if that is unknown */
 	struct image *image; /* NULL if it cannot be opened as things are; not held */
 	char *problem; /* why not */
 	cJSON *identity; /* a prepared image's, else NULL */

@@ -30,6 +30,7 @@ struct transfer {
 	struct buf *page; /* where the body goes, or else to fd */
 	int fd;
 	uint64_t done, limit;
+	uint64_t resumed_at;
 	bool too_long;
 	int write_errno;
 	char reason[CURL_ERROR_SIZE];
@@ -136,6 +137,17 @@ static bool trust_host_cas(CURL *curl, struct err *err)
 	return true;
 }
 
+/* 0 if nobody says. */
+static uint64_t total_size(const struct transfer *transfer)
+{
+	curl_off_t rest = -1;
+
+	if (transfer->download->size)
+		return transfer->download->size;
+	curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &rest);
+	return rest < 0 ? 0 : transfer->resumed_at + (uint64_t)rest;
+}
+
 static size_t receive(char *data, size_t size, size_t count, void *context)
 {
 	struct transfer *transfer = context;
@@ -153,8 +165,7 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 	}
 	transfer->done += len;
 	if (transfer->download->label)
-		report_progress(transfer->download->label, transfer->done,
-				transfer->download->size);
+		report_progress(transfer->download->label, transfer->done, total_size(transfer));
 	return len;
 }
 
@@ -247,6 +258,7 @@ static CURLcode attempt(struct transfer *transfer)
 		transfer->done = 0;
 	}
 	transfer->reason[0] = '\0';
+	transfer->resumed_at = transfer->done;
 	curl_easy_setopt(transfer->curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)transfer->done);
 
 	CURLcode code = curl_easy_perform(transfer->curl);
@@ -373,7 +385,7 @@ bool download_file(const struct download *download, const char *path, struct err
 
 	if (!complete_file(download, path, present, err))
 		return false;
-	if (sha256_verify(path, download->sha256, shown, err))
+	if (!download->sha256 || sha256_verify(path, download->sha256, shown, err))
 		return true;
 	if (!present || err->kind != ERR_INVALID)
 		return false;

@@ -19,7 +19,7 @@ struct download {
 	const char *url;
 	const char *label; /* for a file's progress bar */
 	uint64_t size; /* a file's, or 0 if it is unknown */
-	const char *sha256; /* a file must have one */
+	const char *sha256; /* NULL leaves a file unchecked */
 	const char *accept;
 	const char *authorization; /* the field's value; it follows no redirect to another origin */
 	struct http_refusal *refusal; /* filled on failure */

@@ -30,22 +30,23 @@ static void add_file(struct export *export, const char *prefix, const char *dir,
 static void choose_files(struct export *export, const struct image *image)
 {
 	AUTO(free) char *base_dir = path_parent(image->layers.items[0]);
-	bool is_save = image->layers.count > 1;
+	size_t first = image->base.layer_count, saved = image->layers.count - first;
 
-	if (is_save)
+	if (saved)
 		add_file(export, EXPORT_SAVE, image->dir, SAVE_MANIFEST);
 	/* With leading zeros in a long chain, since Quicksand sorts the names as text. */
-	for (size_t i = 1; i < image->layers.count; i++) {
-		strlist_add(&export->paths, image->layers.items[i]);
+	for (size_t i = 0; i < saved; i++) {
+		strlist_add(&export->paths, image->layers.items[first + i]);
 		strlist_printf(&export->members, EXPORT_SAVE SAVE_LAYERS "/%0*zu.qcow2",
-			       image->layers.count > 11 ? 2 : 1, i - 1);
+			       saved > 10 ? 2 : 1, i);
 	}
-	if (is_save && image->base.wheel_version)
+	if (saved && image->base.wheel_version)
 		return;
 	add_file(export, EXPORT_BASE, base_dir, BASE_MANIFEST);
 	add_file(export, EXPORT_BASE, base_dir, BASE_KERNEL);
 	add_file(export, EXPORT_BASE, base_dir, BASE_INITRD);
-	add_file(export, EXPORT_BASE, base_dir, BASE_DISK);
+	for (size_t i = 0; i < first; i++)
+		add_file(export, EXPORT_BASE, base_dir, path_name(image->layers.items[i]));
 }
 
 static bool make_index(struct export *export, const char *name, struct buf *text, struct err *err)

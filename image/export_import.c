@@ -106,6 +106,8 @@ static bool build_base(const char *staging, void *context, struct err *err)
 		.distribution = image->base.distribution,
 		.arch = image->arch,
 		.env = strlist_vector(&image->env),
+		.layer_count = image->base.layer_count,
+		.own_init = image->own_init,
 	};
 
 	return base_finish(staging, &description, err);
@@ -118,16 +120,15 @@ static bool add_base_of(const struct save *save, const struct unpacking *outer, 
 	const struct import_request request = { .shown = outer->request->shown };
 	struct unpacking self = { store, &request, outer->reader, outer->next };
 
-	if (!save->base_sha256 || !sha256_is_valid(save->base_sha256) ||
-	    base_is_builtin(save->base_name))
+	if (!save->base_sha256 || !sha256_is_valid(save->base_sha256) || !save_is_over_import(save))
 		return damaged(outer, err);
 
 	AUTO(free) char *present = base_find_build(store, save->base_name, save->base_sha256);
-	AUTO(free) char *entry = base_entry(store, save->base_name, save->arch);
+	AUTO(free) char *entry = base_imported_entry(store, save->base_name);
 	AUTO(free) char *other_name = xasprintf("%.50s-%.8s", save->base_name, save->base_sha256);
-	AUTO(free) char *other_entry = base_entry(store, other_name, save->arch);
+	AUTO(free) char *other_entry = base_imported_entry(store, other_name);
 
-	self.entry = path_exists(entry) ? other_entry : entry;
+	self.entry = path_exists(entry) || base_is_builtin(save->base_name) ? other_entry : entry;
 	return present || store_replace(self.entry, build_base, &self, err);
 }
 
@@ -180,7 +181,7 @@ char *export_import(const struct store *store, const struct import_request *requ
 	}
 
 	AUTO(free) char *entry =
-		is_save ? save_target(name, err) : base_entry(store, name, arch_host());
+		is_save ? save_target(name, err) : base_imported_entry(store, name);
 
 	self.entry = entry;
 	if (!entry || !store_replace(entry, is_save ? build_save : build_base, &self, err))

@@ -48,7 +48,9 @@ static struct image *open_save(const struct store *store, const char *dir, struc
 		return NULL;
 
 	AUTO(free) char *base = save_choose_base(save, store);
-	AUTO(image_close) struct image *image = base_open(store, base, save->arch, err);
+	AUTO(image_close) struct image *image = save_is_over_import(save)
+							? base_open_imported(store, base, err)
+							: base_open(store, base, save->arch, err);
 
 	if (!image) {
 		err_wrap(err, "cannot load the save %s", dir);
@@ -149,6 +151,7 @@ void image_close(struct image *image)
 	free(image->base.distribution);
 	free(image->base.disk_sha256);
 	free(image->base.wheel_version);
+	strlist_release(&image->base.wheels);
 	free(image->dir);
 	free(image->label);
 	free(image->id);

@@ -8,12 +8,15 @@
 
 #define DEFAULT_IMAGE "alpine"
 
-/* The installed image that holds the kernel and the lowest layer. Saves lie over one. */
+/* The installed image that holds the kernel and the lowest layers. Saves lie over one. */
 struct image_base {
 	char *name;
 	char *distribution; /* its release, such as 3.23, or "" */
+	size_t layer_count; /* more than one if it is one of Quicksand's overlays */
 	char *disk_sha256;
 	char *wheel_version; /* NULL for an imported image */
+	struct strlist
+		wheels; /* PACKAGE=SHA256 of what it came from; no hash if that was installed */
 };
 
 struct image {

@@ -23,9 +23,10 @@ static bool build_pin(const char *staging, void *context, struct err *err)
 	for (size_t i = 0; i < image->layers.count; i++) {
 		AUTO(free) char *layer = layer_path(staging, i);
 		const char *from = image->layers.items[i];
+		bool may_change = i >= image->base.layer_count && image->in_user_folder;
 
-		if (i && image->in_user_folder ? !store_copy_file(from, layer, err)
-					       : !store_share_file(from, layer, err))
+		if (may_change ? !store_copy_file(from, layer, err)
+			       : !store_share_file(from, layer, err))
 			return false;
 	}
 	json_add_int(manifest, "layers", (int64_t)image->layers.count);
@@ -50,7 +51,8 @@ struct image *pin_open(const char *dir, struct err *err)
 
 	if (!image)
 		return NULL;
-	if (!json_int(json_get(manifest, "layers"), 1, MAX_LAYERS, &layers)) {
+	if (!json_int(json_get(manifest, "layers"), (int64_t)image->base.layer_count, MAX_LAYERS,
+		      &layers)) {
 		err_set(err, ERR_INVALID, "%s is damaged", path);
 		return NULL;
 	}

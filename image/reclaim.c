@@ -2,8 +2,8 @@
 
 #include <time.h>
 
+#include "image/published.h"
 #include "image/recipe.h"
-#include "image/wheel.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -193,7 +193,7 @@ static bool collect_wheels(struct reclaim *reclaim, int64_t unused_since, bool a
 	for (size_t i = 0; i < entries.count; i++) {
 		const char *entry = entries.items[i];
 		bool stale = !wheel_pins_entry(reclaim->store, entry) &&
-			     store_last_use(entry) <= unused_since;
+			     !published_is_default(entry) && store_last_use(entry) <= unused_since;
 
 		if (wheel_owns_entry(entry) && (all || stale) &&
 		    !remove_if_unused(reclaim, "download", entry, err))

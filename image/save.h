@@ -5,6 +5,7 @@
 #ifndef ESQ_IMAGE_SAVE_H
 #define ESQ_IMAGE_SAVE_H
 
+#include "image/fs_uuid.h"
 #include "image/image.h"
 
 #define SAVE_MANIFEST "manifest.json"
@@ -23,6 +24,7 @@ struct save {
 	char *base_version;
 	char *id;
 	char *label;
+	bool says_init, own_init; /* one that does not say is as its base is */
 };
 
 /*
@@ -37,6 +39,12 @@ void save_list(struct strlist *dirs);
 struct save *save_read(const char *dir, struct err *err);
 void save_free(struct save *save);
 DEFINE_AUTO(save_free, struct save *)
+
+/* Whether its base is an imported image, even if one of Quicksand's has that name too. */
+bool save_is_over_import(const struct save *save);
+
+/* False if none of its layers has the file system's superblock. */
+bool save_read_uuid(const struct save *save, struct fs_uuid *uuid);
 
 /* The name under which base_open finds the build that the save lies over. The caller frees it. */
 char *save_choose_base(const struct save *save, const struct store *store);
@@ -55,7 +63,7 @@ struct save_source {
 	const char *label; /* may be NULL */
 
 	/*
-	 * Creates path as the one qcow2 layer that, over image->layers[0] alone, gives the VM's
+	 * Creates path as the one qcow2 layer that, over the base image's alone, gives the VM's
 	 * disk. Its backing name does not matter.
 	 */
 	bool (*write_layer)(const char *path, void *context, struct err *err);

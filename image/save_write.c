@@ -89,6 +89,7 @@ static bool write_manifest(const char *dir, const struct save_source *source, st
 	json_add_string(ours, "label", source->label);
 	json_add_string(ours, "baseSha256", image->base.disk_sha256);
 	json_add_string(ours, "baseVersion", image->base.wheel_version);
+	json_add_bool(ours, "ownInit", image->own_init);
 	return json_write_file(path, manifest, err);
 }
 

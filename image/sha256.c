@@ -24,9 +24,14 @@ struct sha256 sha256_bytes(const void *data, size_t len)
 
 bool sha256_file(const char *path, struct sha256 *out, struct err *err)
 {
+	return sha256_file_from(path, 0, out, err);
+}
+
+bool sha256_file_from(const char *path, off_t offset, struct sha256 *out, struct err *err)
+{
 	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	if (fd < 0)
+	if (fd < 0 || (offset && lseek(fd, offset, SEEK_SET) < 0))
 		return err_sys(err, errno, "cannot read %s", path);
 	if (!lazy_load(LAZY_CRYPTO, err))
 		return false;

@@ -2,6 +2,8 @@
 #ifndef ESQ_IMAGE_SHA256_H
 #define ESQ_IMAGE_SHA256_H
 
+#include <sys/types.h>
+
 #include "util/err.h"
 
 struct sha256 {
@@ -13,6 +15,7 @@ struct sha256 sha256_bytes(const void *data, size_t len);
 
 /* Loads OpenSSL, which is several times faster. */
 bool sha256_file(const char *path, struct sha256 *out, struct err *err);
+bool sha256_file_from(const char *path, off_t offset, struct sha256 *out, struct err *err);
 
 /* A file with another hash is ERR_INVALID. shown names it in the message. */
 bool sha256_verify(const char *path, const char *expected, const char *shown, struct err *err);

@@ -11,6 +11,7 @@
 #include "util/text.h"
 
 #define MAX_RECORD (4 * MIB)
+#define QUICKSAND_INDEX "https://microsoft.github.io/quicksand/simple/"
 #define DEFAULT_INDEX "https://pypi.org/simple"
 
 /* An entry NAME is changed only under LOCK_PREFIX NAME, through STAGING_PREFIX NAME. */
@@ -85,8 +86,12 @@ static bool find_arch(struct store *store, const char *name, struct err *err)
 bool store_open(struct store *store, const struct store_options *options, struct err *err)
 {
 	const char *index = given_or_env(options->index_url, "PIP_INDEX_URL");
+	const char *images = given_or_env(options->quicksand_index, "ESQ_QUICKSAND_INDEX");
 
 	*store = (struct store){ .index_url = xstrdup(index ? index : DEFAULT_INDEX) };
+	store->quicksand_index = xstrdup(images ? images : QUICKSAND_INDEX);
+	strlist_add_all(&store->sha256, options->sha256);
+	strlist_add_all(&store->parents, options->parents);
 	store->base_version = options->base_version ? xstrdup(options->base_version) : NULL;
 	if (find_arch(store, options->arch, err) && find_paths(store, options, err))
 		return true;
@@ -101,6 +106,9 @@ void store_close(struct store *store)
 	free(store->index_url);
 	free(store->wheel_dir);
 	free(store->base_version);
+	free(store->quicksand_index);
+	strlist_release(&store->sha256);
+	strlist_release(&store->parents);
 	*store = (struct store){ 0 };
 }
 

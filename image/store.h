@@ -13,6 +13,9 @@ struct store_options {
 	const char *wheel_dir;
 	const char *base_version; /* of Quicksand's image, unless a save names its own */
 	const char *arch;
+	const char *quicksand_index;
+	const char *const *sha256; /* [IMAGE=]HASH, of wheels */
+	const char *const *parents; /* IMAGE@VERSION, below one of Quicksand's overlays */
 };
 
 struct store {
@@ -22,6 +25,8 @@ struct store {
 	char *wheel_dir; /* NULL unless wheels come from a folder */
 	char *base_version; /* NULL for the pinned one */
 	const struct arch *arch; /* NULL unless the user asked for one */
+	char *quicksand_index; /* has the wheels that are too large for PyPI */
+	struct strlist sha256, parents;
 };
 
 /* Works out the paths. Creates nothing. */

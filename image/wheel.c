@@ -5,8 +5,8 @@
 #include <sys/file.h>
 
 #include "image/download.h"
+#include "image/first_use.h"
 #include "image/index.h"
-#include "image/sha256.h"
 #include "image/unpack.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -43,11 +43,11 @@ const struct wheel *wheel_find(const char *package, const struct arch *arch)
 	return NULL;
 }
 
-struct wheel wheel_at_version(const struct wheel *wheel, const char *version)
+struct wheel wheel_like(const struct wheel *wheel, const char *package, const char *version)
 {
-	if (!version || streq(version, wheel->version))
+	if (streq(package, wheel->package) && streq(version, wheel->version))
 		return *wheel;
-	return (struct wheel){ wheel->package, version, wheel->os, wheel->arch, wheel->tag };
+	return (struct wheel){ package, version, wheel->os, wheel->arch, wheel->tag };
 }
 
 bool wheel_version_is_valid(const char *version)
@@ -67,8 +67,7 @@ bool wheel_owns_entry(const char *entry)
 {
 	const char *name = path_name(entry);
 
-	return !has_suffix(name, PART_SUFFIX) &&
-	       (skip_prefix(name, WHEEL_QEMU "-") || skip_prefix(name, WHEEL_ALPINE "-"));
+	return !has_suffix(name, PART_SUFFIX) && skip_prefix(name, WHEEL_PREFIX);
 }
 
 bool wheel_pins_entry(const struct store *store, const char *entry)
@@ -82,57 +81,123 @@ bool wheel_pins_entry(const struct store *store, const char *entry)
 	return false;
 }
 
-static char *file_name(const struct wheel *wheel)
+char *wheel_module(const struct wheel *wheel)
 {
-	char *name = xasprintf("%s-%s-py3-none-%s.whl", wheel->package, wheel->version, wheel->tag);
+	char *name = xstrdup(wheel->package);
 
-	for (size_t i = 0; wheel->package[i]; i++)
-		if (name[i] == '-')
-			name[i] = '_';
+	for (char *dash = strchr(name, '-'); dash; dash = strchr(dash, '-'))
+		*dash = '_';
 	return name;
 }
 
-static bool check_local(const struct wheel *wheel, const char *path, struct err *err)
+char *wheel_file_name(const struct wheel *wheel)
 {
-	/* For a release that esq does not pin, the user's own folder is the authority. */
-	if (path_exists(path))
-		return !wheel->sha256 || sha256_verify(path, wheel->sha256, path, err);
-	err_set(err, ERR_NOT_FOUND, "cannot find %s", path);
-	return err_hint(
-		err,
-		"on a machine that is online, run: pip download --no-deps --platform %s %s==%s",
-		wheel->tag, wheel->package, wheel->version);
+	AUTO(free) char *module = wheel_module(wheel);
+
+	return xasprintf("%s-%s-py3-none-%s.whl", module, wheel->version, wheel->tag);
+}
+
+/* The others are too large for PyPI, which has them without their images. */
+static bool is_on_pypi(const struct wheel *wheel)
+{
+	return streq(wheel->package, WHEEL_QEMU) || streq(wheel->package, WHEEL_ALPINE);
+}
+
+/* NULL if nothing on this machine says what it must be. */
+static const char *known_hash(const struct wheel *wheel, const struct wheel_hash *hash)
+{
+	if (wheel->sha256)
+		return wheel->sha256;
+	return hash->given ? hash->given : hash->recorded.hex[0] ? hash->recorded.hex : NULL;
+}
+
+static bool note_hash(const char *path, const char *verified, struct wheel_hash *hash,
+		      struct err *err)
+{
+	if (!verified)
+		return sha256_file(path, &hash->found, err);
+	snprintf(hash->found.hex, sizeof(hash->found.hex), "%s", verified);
+	return true;
+}
+
+static bool explain_change(const struct wheel *wheel, const struct wheel_hash *hash,
+			   struct err *err)
+{
+	if (err->kind != ERR_INVALID || !hash->recorded.hex[0] || hash->given)
+		return false;
+	err_wrap(err, "%s %s has changed since its first use", wheel->package, wheel->version);
+	return err_hint(err,
+			"find out why, since a release should never change; to accept it, give the "
+			"new hash: --sha256 %s=HASH",
+			wheel->package);
+}
+
+static bool check_local(const struct store *store, const struct wheel *wheel, const char *path,
+			struct wheel_hash *hash, struct err *err)
+{
+	const char *expected = known_hash(wheel, hash);
+
+	if (!path_exists(path)) {
+		AUTO(free) char *index = url_without_secrets(store->quicksand_index);
+
+		err_set(err, ERR_NOT_FOUND, "cannot find %s", path);
+		return err_hint(err,
+				"on a machine that is online, run: "
+				"pip download --no-deps --platform %s %s==%s%s%s",
+				wheel->tag, wheel->package, wheel->version,
+				is_on_pypi(wheel) ? "" : " --index-url ",
+				is_on_pypi(wheel) ? "" : index);
+	}
+	if (expected && !sha256_verify(path, expected, path, err))
+		return explain_change(wheel, hash, err);
+	return note_hash(path, expected, hash, err);
+}
+
+static char *find_url(const struct store *store, const struct wheel *wheel, struct err *err)
+{
+	const char *index = is_on_pypi(wheel) ? store->index_url : store->quicksand_index;
+	AUTO(free) char *file = wheel_file_name(wheel);
+	char *url = index_find_file(index, wheel->package, file, err);
+
+	if (!url && err->kind == ERR_NOT_FOUND && !wheel->sha256)
+		err_hint(err, "`pip index versions %s` lists the releases%s", wheel->package,
+			 is_on_pypi(wheel) ? "" : "; --quicksand-index names another index");
+	return url;
 }
 
 static bool fetch(const struct store *store, const struct wheel *wheel, const char *part,
-		  struct err *err)
+		  struct wheel_hash *hash, struct err *err)
 {
-	AUTO(free) char *file = file_name(wheel);
-	AUTO(free) char *url = index_find_file(store->index_url, wheel->package, file, err);
+	AUTO(free) char *url = find_url(store, wheel, err);
 
-	if (!url) {
-		if (err->kind == ERR_NOT_FOUND && !wheel->sha256)
-			err_hint(err, "`pip index versions %s` lists the releases", wheel->package);
+	if (!url)
 		return false;
-	}
 
+	const char *known = known_hash(wheel, hash);
 	const struct download download = {
 		.url = url,
 		.label = wheel->package,
 		.size = wheel->size,
-		.sha256 = wheel->sha256 ? wheel->sha256 : index_link_sha256(url),
+		.sha256 = known ? known : index_link_sha256(url),
 	};
 
-	if (!download.sha256) {
+	if (!download.sha256 && is_on_pypi(wheel)) {
+		AUTO(free) char *file = wheel_file_name(wheel);
+
 		err_set(err, ERR_INVALID, "the index gives no SHA-256 for %s", file);
-		return err_hint(err, "download it yourself, and name its folder with --wheel-dir");
+		return err_hint(err,
+				"give it with --sha256, or download the file yourself and name "
+				"its folder with --wheel-dir");
 	}
 	report_note("downloading %s %s", wheel->package, wheel->version);
-	return download_file(&download, part, err);
+	if (!download_file(&download, part, err))
+		return explain_change(wheel, hash, err);
+	return note_hash(part, download.sha256, hash, err);
 }
 
 static bool unpack_download(const struct store *store, const struct wheel *wheel,
-			    const char *prefix, const char *dir, struct err *err)
+			    const char *prefix, const char *dir, struct wheel_hash *hash,
+			    struct err *err)
 {
 	AUTO(free) char *entry = wheel_entry(store, wheel);
 	AUTO(free) char *part = xasprintf("%s" PART_SUFFIX, entry);
@@ -141,29 +206,60 @@ static bool unpack_download(const struct store *store, const struct wheel *wheel
 	if (lock < 0)
 		return false;
 
-	bool done =
-		fetch(store, wheel, part, err) && unpack_zip(part, prefix, dir, MAX_UNPACKED, err);
+	bool done = fetch(store, wheel, part, hash, err) &&
+		    unpack_zip(part, prefix, dir, MAX_UNPACKED, err);
 	bool network_failed = !done && err->kind != ERR_INVALID && !err->sys_errno;
 	struct stat st;
 
 	if (!network_failed || (fstat(lock, &st) == 0 && st.st_size == 0))
 		unlink(part);
 	if (network_failed && !err->hint[0])
-		err_hint(err, "check the network and https_proxy, name another index with "
-			      "--index-url, or work offline with --wheel-dir");
+		err_hint(err,
+			 "check the network and https_proxy, name another index with %s, or work "
+			 "offline with --wheel-dir",
+			 is_on_pypi(wheel) ? "--index-url" : "--quicksand-index");
+	if (!done && err->kind == ERR_INVALID && !err->hint[0])
+		err_hint(err, "nothing of the download was kept; try again");
 	return done;
+}
+
+bool wheel_unpack_image(const struct store *store, const struct wheel *wheel, const char *prefix,
+			const char *dir, struct wheel_hash *hash, struct err *err)
+{
+	if (wheel->sha256 && hash->given && !streq(wheel->sha256, hash->given))
+		return err_set(err, ERR_INVALID, "%s %s has the SHA-256 %s, not %s", wheel->package,
+			       wheel->version, wheel->sha256, hash->given);
+	if (!is_on_pypi(wheel) && !hash->given &&
+	    !first_use_recall(store, wheel, &hash->recorded, err))
+		return false;
+	if (!store->wheel_dir)
+		return unpack_download(store, wheel, prefix, dir, hash, err);
+
+	AUTO(free) char *file = wheel_file_name(wheel);
+	AUTO(free) char *path = path_join(store->wheel_dir, file);
+
+	return check_local(store, wheel, path, hash, err) &&
+	       unpack_zip(path, prefix, dir, MAX_UNPACKED, err);
 }
 
 bool wheel_unpack(const struct store *store, const struct wheel *wheel, const char *prefix,
 		  const char *dir, struct err *err)
 {
-	if (!store->wheel_dir)
-		return unpack_download(store, wheel, prefix, dir, err);
+	return wheel_unpack_image(store, wheel, prefix, dir, &(struct wheel_hash){ 0 }, err);
+}
 
-	AUTO(free) char *file = file_name(wheel);
-	AUTO(free) char *path = path_join(store->wheel_dir, file);
-
-	return check_local(wheel, path, err) && unpack_zip(path, prefix, dir, MAX_UNPACKED, err);
+bool wheel_remember(const struct store *store, const struct wheel *wheel,
+		    const struct wheel_hash *hash, struct err *err)
+{
+	if (is_on_pypi(wheel) || hash->recorded.hex[0])
+		return true;
+	if (!first_use_record(store, wheel, hash->found.hex, err))
+		return false;
+	if (!hash->given)
+		report_note("esq has no hash to check %s %s against. It recorded the SHA-256 %s, "
+			    "and will refuse any other",
+			    wheel->package, wheel->version, hash->found.hex);
+	return true;
 }
 
 uint64_t wheel_sweep_downloads(const struct store *store)
@@ -177,7 +273,7 @@ uint64_t wheel_sweep_downloads(const struct store *store)
 	for (size_t i = 0; i < paths.count; i++) {
 		const char *path = paths.items[i];
 
-		if (!has_suffix(path, PART_SUFFIX) || !skip_prefix(path_name(path), "quicksand-"))
+		if (!has_suffix(path, PART_SUFFIX) || !skip_prefix(path_name(path), WHEEL_PREFIX))
 			continue;
 
 		AUTO(close) int lock = lock_file(path, LOCK_EX | LOCK_NB, &ignored);

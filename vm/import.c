@@ -226,7 +226,7 @@ static char *import_once(const struct store *store, const struct vm_options *opt
 			 struct source *source, struct err *err)
 {
 	AUTO(free) char *name = name_for(store, source);
-	AUTO(free) char *entry = base_entry(store, name, store_arch(store));
+	AUTO(free) char *entry = base_imported_entry(store, name);
 	const struct draft_plan plan = { name, source->text, TAKEN_KEEP, fill, source };
 
 	if (path_exists(entry))
@@ -241,14 +241,34 @@ static char *import_once(const struct store *store, const struct vm_options *opt
 	return NULL;
 }
 
+/* A container image's folder named ubuntu, say, comes before Quicksand's, as a save's would. */
+static bool hides_published(const struct store *store, const char *name)
+{
+	AUTO(source_release) struct source source = { .fd = -1 };
+
+	if (!name || !base_is_builtin(name) || base_is_reserved(name))
+		return false;
+
+	AUTO(free) char *imported = base_imported_entry(store, name);
+	AUTO(free) char *save = save_find(name);
+
+	return imported && !path_exists(imported) && !save &&
+	       classify(&source, name, &(struct err){ 0 }) &&
+	       (source.kind == SOURCE_OCI_FOLDER || source.kind == SOURCE_SMOLVM);
+}
+
 struct image *import_open(const struct store *store, const struct vm_options *options,
 			  const char *name, struct err *err)
 {
 	AUTO(source_release) struct source source = { .fd = -1 };
-	struct image *image = image_open(store, name, err);
 
-	if (image || !name || base_is_builtin(name))
-		return image;
+	if (!hides_published(store, name)) {
+		struct image *image = image_open(store, name, err);
+
+		if (image || !name || base_is_builtin(name) || store->sha256.count ||
+		    store->parents.count)
+			return image;
+	}
 
 	/* The name of a save that fails to load must not be sent to a registry. */
 	AUTO(free) char *save = save_find(name);

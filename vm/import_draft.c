@@ -63,7 +63,7 @@ char *draft_publish(const struct store *store, const struct vm_options *options,
 	if (!base_check_new_name(plan->name, err))
 		return NULL;
 
-	AUTO(free) char *entry = base_entry(store, plan->name, store_arch(store));
+	AUTO(free) char *entry = base_imported_entry(store, plan->name);
 	struct publishing self = { store, options, plan, entry };
 
 	if (plan->when_taken != TAKEN_KEEP)

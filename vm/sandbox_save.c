@@ -21,9 +21,10 @@ struct saving {
 static bool write_layer(const char *path, void *context, struct err *err)
 {
 	const struct saving *saving = context;
+	size_t kept = saving->image->base.layer_count;
 
-	return merge_to_path(&(struct merge){ saving->qemu, saving->layers, 1 }, path,
-			     saving->image->layers.items[0], saving->compress, err);
+	return merge_to_path(&(struct merge){ saving->qemu, saving->layers, kept }, path,
+			     saving->image->layers.items[kept - 1], saving->compress, err);
 }
 
 static bool write_save(struct saving saving, const char *target, bool last_use, struct err *err)

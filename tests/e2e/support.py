@@ -12,6 +12,8 @@ BINARY = Path(os.environ.get("ESQ_TEST_BINARY") or REPOSITORY / "esq").resolve()
 TEST_CACHE = Path(os.environ.get("ESQ_TEST_CACHE") or Path.home() / ".cache/esq-test").resolve()
 # These choose what the tests run on; any other ESQ_ variable would change what they mean.
 KEPT_VARIABLES = ("ESQ_TEST_", "ESQ_QEMU", "ESQ_WHEEL_DIR")
+# Through these esq would find the images of a developer's own Quicksand.
+PYTHON_PLACES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PIPX_HOME", "UV_TOOL_DIR", "PYTHONUSERBASE")
 
 Word = str | bytes | int | Path
 # None unsets a variable.
@@ -22,13 +24,15 @@ T = TypeVar("T")
 def isolate_environment() -> None:
     """Sets the variables that every esq started from this process gets."""
     for name in list(os.environ):
-        if name.startswith(("ESQ_", "EXTERNAL_SANDBOX_", "XDG_")):
+        if name.startswith(("ESQ_", "EXTERNAL_SANDBOX_", "XDG_", *PYTHON_PLACES)):
             if not name.startswith(KEPT_VARIABLES):
                 del os.environ[name]
     os.environ.update(
         # Opening /dev/kvm can take down a host whose nested virtualisation is broken.
         ESQ_ACCEL="tcg",
         ESQ_CACHE_DIR=str(TEST_CACHE / "cache"),
+        # No test may reach the real one, and esq refuses this before it opens anything.
+        ESQ_QUICKSAND_INDEX="file:///no-index",
         ESQ_TEST_BINARY=str(BINARY),
         ESQ_TEST_CACHE=str(TEST_CACHE),
     )
