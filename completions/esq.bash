@@ -8,23 +8,23 @@ _esq_command() {
 		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -32,7 +32,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -96,43 +96,43 @@ _esq_command() {
 		names='' offer=(-W 'prepare key ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image key')
 		path='esq image key'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --arch --cpus --memory --disk-size --accel --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image ls' | 'esq image list')
 		path='esq image ls'
-		options='--json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image inspect')
 		path='esq image inspect'
-		options='--arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--arch --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq image rm' | 'esq image remove')
 		path='esq image rm'
-		options='--force --arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--force --arch --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq image gc')
 		path='esq image gc'
-		options='--days --all --dry-run --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--days --all --dry-run --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image import')
 		path='esq image import'
-		options='--name --force --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --force --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-f) ;;
 	'esq image export')
 		path='esq image export'
-		options='--base-version --arch --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--base-version --arch --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-f) ;;
 	'esq image build-debian' | 'esq image build')
 		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
-		options='--accel --fix --json --cache-dir --index-url --wheel-dir --config --trust-config --debug --help'
+		options='--accel --fix --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq network')
 		path='esq network'
@@ -218,6 +218,8 @@ _esq_value() {
 	'esq exec --mirror') names='' offer=(-W '') ;;
 	'esq exec --mirror-key') names='' offer=(-f) ;;
 	'esq exec --base-version') names='' offer=(-W '') ;;
+	'esq exec --parent') names='' offer=(-W '') ;;
+	'esq exec --sha256') names='' offer=(-W '') ;;
 	'esq exec --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq exec --proxy-config') names='' offer=(-f) ;;
 	'esq exec --upstream-proxy') names='' offer=(-W '') ;;
@@ -241,6 +243,7 @@ _esq_value() {
 	'esq exec --guest-only') names='' offer=(-W '') ;;
 	'esq exec --cache-dir') names='' offer=(-d) ;;
 	'esq exec --index-url') names='' offer=(-W '') ;;
+	'esq exec --quicksand-index') names='' offer=(-W '') ;;
 	'esq exec --wheel-dir') names='' offer=(-d) ;;
 	'esq exec --save' | 'esq exec -o') names='' offer=(-d) ;;
 	'esq exec --config') names='' offer=(-f) ;;
@@ -251,6 +254,8 @@ _esq_value() {
 	'esq connect --mirror') names='' offer=(-W '') ;;
 	'esq connect --mirror-key') names='' offer=(-f) ;;
 	'esq connect --base-version') names='' offer=(-W '') ;;
+	'esq connect --parent') names='' offer=(-W '') ;;
+	'esq connect --sha256') names='' offer=(-W '') ;;
 	'esq connect --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq connect --proxy-config') names='' offer=(-f) ;;
 	'esq connect --upstream-proxy') names='' offer=(-W '') ;;
@@ -274,6 +279,7 @@ _esq_value() {
 	'esq connect --guest-only') names='' offer=(-W '') ;;
 	'esq connect --cache-dir') names='' offer=(-d) ;;
 	'esq connect --index-url') names='' offer=(-W '') ;;
+	'esq connect --quicksand-index') names='' offer=(-W '') ;;
 	'esq connect --wheel-dir') names='' offer=(-d) ;;
 	'esq connect --config') names='' offer=(-f) ;;
 	'esq serve --port') names='' offer=(-W '') ;;
@@ -284,6 +290,8 @@ _esq_value() {
 	'esq serve --mirror') names='' offer=(-W '') ;;
 	'esq serve --mirror-key') names='' offer=(-f) ;;
 	'esq serve --base-version') names='' offer=(-W '') ;;
+	'esq serve --parent') names='' offer=(-W '') ;;
+	'esq serve --sha256') names='' offer=(-W '') ;;
 	'esq serve --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq serve --proxy-config') names='' offer=(-f) ;;
 	'esq serve --upstream-proxy') names='' offer=(-W '') ;;
@@ -307,6 +315,7 @@ _esq_value() {
 	'esq serve --guest-only') names='' offer=(-W '') ;;
 	'esq serve --cache-dir') names='' offer=(-d) ;;
 	'esq serve --index-url') names='' offer=(-W '') ;;
+	'esq serve --quicksand-index') names='' offer=(-W '') ;;
 	'esq serve --wheel-dir') names='' offer=(-d) ;;
 	'esq serve --max-processes') names='' offer=(-W '') ;;
 	'esq serve --save' | 'esq serve -o') names='' offer=(-d) ;;
@@ -317,6 +326,8 @@ _esq_value() {
 	'esq mcp --mirror') names='' offer=(-W '') ;;
 	'esq mcp --mirror-key') names='' offer=(-f) ;;
 	'esq mcp --base-version') names='' offer=(-W '') ;;
+	'esq mcp --parent') names='' offer=(-W '') ;;
+	'esq mcp --sha256') names='' offer=(-W '') ;;
 	'esq mcp --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq mcp --proxy-config') names='' offer=(-f) ;;
 	'esq mcp --upstream-proxy') names='' offer=(-W '') ;;
@@ -340,6 +351,7 @@ _esq_value() {
 	'esq mcp --guest-only') names='' offer=(-W '') ;;
 	'esq mcp --cache-dir') names='' offer=(-d) ;;
 	'esq mcp --index-url') names='' offer=(-W '') ;;
+	'esq mcp --quicksand-index') names='' offer=(-W '') ;;
 	'esq mcp --wheel-dir') names='' offer=(-d) ;;
 	'esq mcp --config') names='' offer=(-f) ;;
 	'esq run --agent') names='' offer=(-W 'pi claude codex') ;;
@@ -357,6 +369,8 @@ _esq_value() {
 	'esq run --mirror') names='' offer=(-W '') ;;
 	'esq run --mirror-key') names='' offer=(-f) ;;
 	'esq run --base-version') names='' offer=(-W '') ;;
+	'esq run --parent') names='' offer=(-W '') ;;
+	'esq run --sha256') names='' offer=(-W '') ;;
 	'esq run --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq run --proxy-config') names='' offer=(-f) ;;
 	'esq run --upstream-proxy') names='' offer=(-W '') ;;
@@ -380,6 +394,7 @@ _esq_value() {
 	'esq run --guest-only') names='' offer=(-W '') ;;
 	'esq run --cache-dir') names='' offer=(-d) ;;
 	'esq run --index-url') names='' offer=(-W '') ;;
+	'esq run --quicksand-index') names='' offer=(-W '') ;;
 	'esq run --wheel-dir') names='' offer=(-d) ;;
 	'esq run --max-processes') names='' offer=(-W '') ;;
 	'esq run --config') names='' offer=(-f) ;;
@@ -409,6 +424,8 @@ _esq_value() {
 	'esq create --mirror') names='' offer=(-W '') ;;
 	'esq create --mirror-key') names='' offer=(-f) ;;
 	'esq create --base-version') names='' offer=(-W '') ;;
+	'esq create --parent') names='' offer=(-W '') ;;
+	'esq create --sha256') names='' offer=(-W '') ;;
 	'esq create --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq create --proxy-config') names='' offer=(-f) ;;
 	'esq create --upstream-proxy') names='' offer=(-W '') ;;
@@ -432,6 +449,7 @@ _esq_value() {
 	'esq create --guest-only') names='' offer=(-W '') ;;
 	'esq create --cache-dir') names='' offer=(-d) ;;
 	'esq create --index-url') names='' offer=(-W '') ;;
+	'esq create --quicksand-index') names='' offer=(-W '') ;;
 	'esq create --wheel-dir') names='' offer=(-d) ;;
 	'esq create --max-processes') names='' offer=(-W '') ;;
 	'esq create --config') names='' offer=(-f) ;;
@@ -455,6 +473,8 @@ _esq_value() {
 	'esq recreate --mirror') names='' offer=(-W '') ;;
 	'esq recreate --mirror-key') names='' offer=(-f) ;;
 	'esq recreate --base-version') names='' offer=(-W '') ;;
+	'esq recreate --parent') names='' offer=(-W '') ;;
+	'esq recreate --sha256') names='' offer=(-W '') ;;
 	'esq recreate --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq recreate --proxy-config') names='' offer=(-f) ;;
 	'esq recreate --upstream-proxy') names='' offer=(-W '') ;;
@@ -478,6 +498,7 @@ _esq_value() {
 	'esq recreate --guest-only') names='' offer=(-W '') ;;
 	'esq recreate --cache-dir') names='' offer=(-d) ;;
 	'esq recreate --index-url') names='' offer=(-W '') ;;
+	'esq recreate --quicksand-index') names='' offer=(-W '') ;;
 	'esq recreate --wheel-dir') names='' offer=(-d) ;;
 	'esq recreate --max-processes') names='' offer=(-W '') ;;
 	'esq recreate --config') names='' offer=(-f) ;;
@@ -507,6 +528,8 @@ _esq_value() {
 	'esq image prepare --mirror') names='' offer=(-W '') ;;
 	'esq image prepare --mirror-key') names='' offer=(-f) ;;
 	'esq image prepare --base-version') names='' offer=(-W '') ;;
+	'esq image prepare --parent') names='' offer=(-W '') ;;
+	'esq image prepare --sha256') names='' offer=(-W '') ;;
 	'esq image prepare --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image prepare --cpus') names='' offer=(-W '') ;;
 	'esq image prepare --memory') names='' offer=(-W '') ;;
@@ -516,6 +539,7 @@ _esq_value() {
 	'esq image prepare --boot-timeout') names='' offer=(-W '') ;;
 	'esq image prepare --cache-dir') names='' offer=(-d) ;;
 	'esq image prepare --index-url') names='' offer=(-W '') ;;
+	'esq image prepare --quicksand-index') names='' offer=(-W '') ;;
 	'esq image prepare --wheel-dir') names='' offer=(-d) ;;
 	'esq image prepare --config') names='' offer=(-f) ;;
 	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
@@ -527,33 +551,41 @@ _esq_value() {
 	'esq image key --mirror') names='' offer=(-W '') ;;
 	'esq image key --mirror-key') names='' offer=(-f) ;;
 	'esq image key --base-version') names='' offer=(-W '') ;;
+	'esq image key --parent') names='' offer=(-W '') ;;
+	'esq image key --sha256') names='' offer=(-W '') ;;
 	'esq image key --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image key --cpus') names='' offer=(-W '') ;;
 	'esq image key --memory') names='' offer=(-W '') ;;
 	'esq image key --disk-size') names='' offer=(-W '') ;;
 	'esq image key --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image key --init') names='' offer=(-W 'auto image esq') ;;
 	'esq image key --boot-timeout') names='' offer=(-W '') ;;
 	'esq image key --cache-dir') names='' offer=(-d) ;;
 	'esq image key --index-url') names='' offer=(-W '') ;;
+	'esq image key --quicksand-index') names='' offer=(-W '') ;;
 	'esq image key --wheel-dir') names='' offer=(-d) ;;
 	'esq image key --config') names='' offer=(-f) ;;
 	'esq image ls --cache-dir') names='' offer=(-d) ;;
 	'esq image ls --index-url') names='' offer=(-W '') ;;
+	'esq image ls --quicksand-index') names='' offer=(-W '') ;;
 	'esq image ls --wheel-dir') names='' offer=(-d) ;;
 	'esq image ls --config') names='' offer=(-f) ;;
 	'esq image inspect --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image inspect --cache-dir') names='' offer=(-d) ;;
 	'esq image inspect --index-url') names='' offer=(-W '') ;;
+	'esq image inspect --quicksand-index') names='' offer=(-W '') ;;
 	'esq image inspect --wheel-dir') names='' offer=(-d) ;;
 	'esq image inspect --config') names='' offer=(-f) ;;
 	'esq image rm --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image rm --cache-dir') names='' offer=(-d) ;;
 	'esq image rm --index-url') names='' offer=(-W '') ;;
+	'esq image rm --quicksand-index') names='' offer=(-W '') ;;
 	'esq image rm --wheel-dir') names='' offer=(-d) ;;
 	'esq image rm --config') names='' offer=(-f) ;;
 	'esq image gc --days') names='' offer=(-W '') ;;
 	'esq image gc --cache-dir') names='' offer=(-d) ;;
 	'esq image gc --index-url') names='' offer=(-W '') ;;
+	'esq image gc --quicksand-index') names='' offer=(-W '') ;;
 	'esq image gc --wheel-dir') names='' offer=(-d) ;;
 	'esq image gc --config') names='' offer=(-f) ;;
 	'esq image import --name') names='' offer=(-W '') ;;
@@ -566,12 +598,14 @@ _esq_value() {
 	'esq image import --boot-timeout') names='' offer=(-W '') ;;
 	'esq image import --cache-dir') names='' offer=(-d) ;;
 	'esq image import --index-url') names='' offer=(-W '') ;;
+	'esq image import --quicksand-index') names='' offer=(-W '') ;;
 	'esq image import --wheel-dir') names='' offer=(-d) ;;
 	'esq image import --config') names='' offer=(-f) ;;
 	'esq image export --base-version') names='' offer=(-W '') ;;
 	'esq image export --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image export --cache-dir') names='' offer=(-d) ;;
 	'esq image export --index-url') names='' offer=(-W '') ;;
+	'esq image export --quicksand-index') names='' offer=(-W '') ;;
 	'esq image export --wheel-dir') names='' offer=(-d) ;;
 	'esq image export --config') names='' offer=(-f) ;;
 	'esq image build-debian --name') names='' offer=(-W '') ;;
@@ -588,11 +622,13 @@ _esq_value() {
 	'esq image build-debian --boot-timeout') names='' offer=(-W '') ;;
 	'esq image build-debian --cache-dir') names='' offer=(-d) ;;
 	'esq image build-debian --index-url') names='' offer=(-W '') ;;
+	'esq image build-debian --quicksand-index') names='' offer=(-W '') ;;
 	'esq image build-debian --wheel-dir') names='' offer=(-d) ;;
 	'esq image build-debian --config') names='' offer=(-f) ;;
 	'esq doctor --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq doctor --cache-dir') names='' offer=(-d) ;;
 	'esq doctor --index-url') names='' offer=(-W '') ;;
+	'esq doctor --quicksand-index') names='' offer=(-W '') ;;
 	'esq doctor --wheel-dir') names='' offer=(-d) ;;
 	'esq doctor --config') names='' offer=(-f) ;;
 	'esq network --config') names='' offer=(-f) ;;

@@ -104,7 +104,9 @@ _esq_exec() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -130,6 +132,7 @@ _esq_exec() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
 		'--compress[Make that save small, which takes longer]' \
@@ -152,7 +155,9 @@ _esq_connect() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -178,6 +183,7 @@ _esq_connect() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -197,7 +203,9 @@ _esq_serve() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -223,6 +231,7 @@ _esq_serve() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
@@ -243,7 +252,9 @@ _esq_mcp() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -269,6 +280,7 @@ _esq_mcp() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -308,7 +320,9 @@ _esq_run() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -334,6 +348,7 @@ _esq_run() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
@@ -405,7 +420,9 @@ _esq_create() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -431,6 +448,7 @@ _esq_create() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
@@ -508,7 +526,9 @@ _esq_recreate() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
@@ -534,6 +554,7 @@ _esq_recreate() {
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
@@ -704,7 +725,9 @@ _esq_image_prepare() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
@@ -714,6 +737,7 @@ _esq_image_prepare() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -732,15 +756,19 @@ _esq_image_key() {
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
 		'*--mirror=[Take the packages from this apk or apt mirror]:URL: ' \
 		'*--mirror-key=[Trust this key for the mirror'\''s signature]:FILE:_files' \
-		'*--base-version=[Use this release of Quicksand'\''s Alpine, as an old save may need]:VERSION: ' \
+		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
+		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
+		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -753,6 +781,7 @@ _esq_image_ls() {
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -766,6 +795,7 @@ _esq_image_inspect() {
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -781,6 +811,7 @@ _esq_image_rm() {
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -797,6 +828,7 @@ _esq_image_gc() {
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -818,6 +850,7 @@ _esq_image_import() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -833,6 +866,7 @@ _esq_image_export() {
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -860,6 +894,7 @@ _esq_image_build-debian() {
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -874,6 +909,7 @@ _esq_doctor() {
 		'--json[Print the checks as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \

@@ -17,9 +17,9 @@ SPELLINGS = {"x86_64": ("amd64", "x86_64"), "aarch64": ("arm64", "arm64")}
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 
 
-def tool(*words: str | Path, text: str | None = None) -> None:
+def tool(*words: str | Path, text: str | None = None) -> str:
     env = {**os.environ, "PATH": PATH}
-    subprocess.run(words, input=text, text=True, env=env, check=True, capture_output=True)
+    return subprocess.check_output(words, input=text, text=True, env=env)
 
 
 @dataclass

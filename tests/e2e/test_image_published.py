@@ -1,5 +1,6 @@
 """Quicksand's Ubuntu and its overlays. `image export` fetches an image and starts no VM."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -50,7 +51,7 @@ def family(index, tmp_path):
 
 
 def fetch(name, *options):
-    """Preparing takes the options that exporting lacks, and fails at the boot of a stand-in."""
+    """Preparing takes the options that exporting lacks."""
     return ("image", "prepare", "--image", name, *options)
 
 
@@ -59,9 +60,9 @@ def get(esq, name, *options, **more):
 
 
 def get_with(esq, name, *options):
-    """Gets the image with options of `exec`, which then refuses a disk smaller than any image."""
+    """Gets the image with such options. No VM starts, since the disk is smaller than any image."""
     said = refusal(esq, *fetch(name, *options), "--disk-size", "1")
-    assert "disk" in said.splitlines()[-2] + said.splitlines()[-1], said
+    assert "--disk-size" in said, said
     return said
 
 
@@ -75,15 +76,19 @@ def disk_of(esq, name, folder):
     for layer in report(esq, "inspect", name)["layers"]:
         chain = {"driver": "qcow2", "file": {"driver": "file", "filename": layer}, "backing": chain}
     tool("qemu-img", "convert", "-O", "raw", f"json:{json.dumps(chain)}", folder / "whole")
-    return (folder / "whole").read_bytes()
+    return folder / "whole"
 
 
-def test_an_overlay_brings_its_parents_once_and_lies_over_them(esq, family, tmp_path):
+def same_disk(esq, name, build):
+    return filecmp.cmp(disk_of(esq, name, build.raw.parent), build.raw, shallow=False)
+
+
+def test_an_overlay_brings_its_parents_once_and_lies_over_them(esq, family):
     said = get(esq, "cua")
     assert family.index.downloads() == [UBUNTU, AGENT, CUA]
     for wheel in family.wheels.values():
         assert f"recorded the SHA-256 {sha256_of(wheel)}" in said
-    assert disk_of(esq, "quicksand-cua", tmp_path) == family.cua.raw.read_bytes()
+    assert same_disk(esq, "quicksand-cua", family.cua)
     assert {name: (row["kind"], row["base"]) for name, row in listed(esq).items()} == {
         "ubuntu": ("downloaded", None),
         "quicksand-agent": ("downloaded", "ubuntu"),
@@ -187,7 +192,7 @@ def test_an_overlay_lies_only_on_its_own_build(esq, family, tmp_path):
     said = refusal(esq, *fetch("agent"))
     assert "not made over ubuntu@0.10.1" in said and "--parent ubuntu@VERSION" in said
     get_with(esq, "agent", "--parent", "ubuntu@0.10.0")
-    assert disk_of(esq, "agent", tmp_path) == agent.raw.read_bytes()
+    assert same_disk(esq, "agent", agent)
 
 
 def test_the_other_cpu_gets_its_own_wheels(esq, index, tmp_path):
@@ -251,14 +256,14 @@ def test_a_given_hash_needs_the_wheel(esq, family):
     assert family.index.downloads() == [UBUNTU]
 
 
-def test_an_overlay_outlives_its_parent_and_gc_keeps_the_defaults(esq, family, tmp_path):
+def test_an_overlay_outlives_its_parent_and_gc_keeps_the_defaults(esq, family):
     family.index.publish(family.ubuntu, "0.10.0")
     for name in ("cua", "ubuntu@0.10.0"):
         get(esq, name)
     esq.run("image", "rm", "ubuntu", "agent")
     esq.run("image", "gc", "--days", "0")
     assert set(listed(esq)) == {"quicksand-cua"}
-    assert disk_of(esq, "cua", tmp_path) == family.cua.raw.read_bytes()
+    assert same_disk(esq, "cua", family.cua)
 
     os.unlink(report(esq, "inspect", "cua")["layers"][1])
     assert "fetching it again" in get(esq, "cua")
@@ -266,12 +271,12 @@ def test_an_overlay_outlives_its_parent_and_gc_keeps_the_defaults(esq, family, t
     assert listed(esq) == {} and len(list((esq.state / "esq/wheel-hashes").iterdir())) == 4
 
 
-def test_an_overlay_moves_whole_and_an_import_hides_only_its_own_name(esq, family, tmp_path):
+def test_an_overlay_moves_whole_and_an_import_hides_only_its_own_name(esq, family):
     get(esq, "cua")
     esq.run("image", "import", "out", "--name", "ubuntu")
-    assert disk_of(esq, "ubuntu", tmp_path) == family.cua.raw.read_bytes()
+    assert same_disk(esq, "ubuntu", family.cua)
     assert report(esq, "inspect", "ubuntu")["ownInit"]
-    assert disk_of(esq, "quicksand-ubuntu", tmp_path) == family.ubuntu.raw.read_bytes()
+    assert same_disk(esq, "quicksand-ubuntu", family.ubuntu)
     assert listed(esq)["ubuntu"]["kind"] == "imported" and "ubuntu@0.10.1" in listed(esq)
 
 
@@ -282,7 +287,7 @@ def test_quicksands_save_over_an_overlay_loads_and_moves(esq, family, tmp_path):
     esq.run("image", "import", "out", "--name", "moved")
     assert listed(esq)["moved"]["base"] == "quicksand-agent"
     assert os.listdir(esq.cwd / ".quicksand/sandboxes/moved/overlays") == ["0.qcow2"]
-    assert disk_of(esq, "moved", tmp_path) == save.raw.read_bytes()
+    assert same_disk(esq, "moved", save)
 
     stray = overlay_build(tmp_path / "stray", "stray", base_build(tmp_path / "other"))
     assert "pip show quicksand-ubuntu" in refusal(esq, "image", "export", stray.files, "out")
@@ -342,8 +347,9 @@ def test_an_overlay_boots_with_mounts_and_a_save_holds_only_what_is_new(real, tm
     save = real.cwd / ".quicksand/sandboxes/built"
     assert json.loads((save / "manifest.json").read_text())["config"]["image"] == "quicksand-agent"
     assert report(real, "inspect", "built")["layers"][2:] == [str(save / "overlays/0.qcow2")]
-    result = real.run("exec", "--image", "built", "--", "cat", "/quicksand-agent", "/new")
-    assert result.stdout.split() == ["quicksand-agent", "new"]
+    disk = disk_of(real, "built", tmp_path)
+    for name, content in (("quicksand-agent", "quicksand-agent\n"), ("new", "new\n")):
+        assert tool("debugfs", "-R", f"cat {name}", disk) == content
 
 
 @pytest.mark.slow
@@ -357,4 +363,4 @@ def test_a_sandbox_prepared_over_two_overlays_outlives_the_cache(real):
     real.run("start", "box")
     files = ("/quicksand-agent", "/prepared", "/proc/1/comm")
     result = real.run("exec", "box", "--", "cat", *files)
-    assert result.stdout.split()[:2] == ["quicksand-agent", "quicksand-cua"]
+    assert result.stdout.split() == ["quicksand-agent", "quicksand-cua", "systemd"]
