@@ -5,9 +5,14 @@
 #include <mach-o/dyld.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/event.h>
 #include <sys/socket.h>
 #include <sys/sysctl.h>
+
+/* A unix socket starts with 8 KiB, which would be the most that the mux moves at a time. */
+#define SOCKET_BUFFER_BYTES (256 * KIB)
 
 /* In libSystem since 10.12, but in no public header. -1 returns to the process's directory. */
 int pthread_fchdir_np(int fd);
@@ -55,8 +60,16 @@ bool os_pipe(int fds[2])
 
 bool os_socketpair(int fds[2])
 {
-	return socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0 && close_on_exec(fds[0]) >= 0 &&
-	       close_on_exec(fds[1]) >= 0;
+	const int size = SOCKET_BUFFER_BYTES;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM, 0, fds) < 0)
+		return false;
+	for (int i = 0; i < 2; i++) {
+		close_on_exec(fds[i]);
+		setsockopt(fds[i], SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
+		setsockopt(fds[i], SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
+	}
+	return true;
 }
 
 int os_socket(int domain)
@@ -64,9 +77,14 @@ int os_socket(int domain)
 	return close_on_exec(socket(domain, SOCK_STREAM, 0));
 }
 
+/* Unlike on Linux, the new socket has the listener's O_NONBLOCK. */
 int os_accept(int listener)
 {
-	return close_on_exec(accept(listener, NULL, NULL));
+	int fd = close_on_exec(accept(listener, NULL, NULL));
+
+	if (fd >= 0)
+		fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+	return fd;
 }
 
 bool os_step_in_directory(const char *dir, const char *name, socket_step *step, int sock)
@@ -96,9 +114,29 @@ int os_memory_file(void)
 	return posix_unnamed_file(dir && *dir ? dir : "/tmp");
 }
 
+static void watch_over(pid_t watched, pid_t parent)
+{
+	struct kevent exits[2], first;
+
+	posix_close_from(0);
+	EV_SET(&exits[0], watched, EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, NULL);
+	EV_SET(&exits[1], parent, EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, NULL);
+
+	/* A process that has ended already is reported too, as an error. */
+	if (kevent(kqueue(), exits, 2, &first, 1, NULL) == 1 && first.ident == (uintptr_t)parent &&
+	    (!(first.flags & EV_ERROR) || first.data == ESRCH) && getppid() == watched)
+		kill(watched, SIGKILL);
+}
+
+/* macOS has no parent-death signal, so a child of ours waits for either of us to end. */
 void os_die_with_parent(void)
 {
-	/* macOS has no parent-death signal. */
+	pid_t self = getpid(), parent = getppid();
+
+	if (fork() != 0)
+		return;
+	watch_over(self, parent);
+	_exit(0);
 }
 
 void os_close_from(int first)

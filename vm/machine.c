@@ -9,6 +9,7 @@
 #include "util/os.h"
 #include "util/text.h"
 #include "vm/agent_blob.h"
+#include "vm/boot_file.h"
 #include "vm/guest_memory.h"
 #include "vm/qemu_args.h"
 
@@ -108,14 +109,8 @@ static bool greet(struct machine *machine, const struct machine_spec *spec, stru
 	return link_hello(machine->link, &greeting, spec->deadline, &machine->facts, err);
 }
 
-static void add_file(struct qemu_command *command, const char *option, int fd)
-{
-	strlist_add(&command->args, option);
-	strlist_printf(&command->args, "/dev/fd/%d", qemu_command_add_fd(command, fd));
-}
-
-static bool add_kernel(struct qemu_command *command, const struct hardware *hardware,
-		       const struct image *image, struct err *err)
+static bool add_kernel(struct qemu_command *command, struct boot_files *files,
+		       const struct hardware *hardware, const struct image *image, struct err *err)
 {
 	AUTO(close) int kernel = open(image->kernel, O_RDONLY | O_CLOEXEC);
 
@@ -134,11 +129,10 @@ static bool add_kernel(struct qemu_command *command, const struct hardware *hard
 	if (hardware->nic)
 		strlist_add(&modules, "virtio_net");
 	if (!initramfs_write(initramfs, image, strlist_vector(&modules), agent->data, agent->size,
-			     err))
+			     err) ||
+	    !boot_files_add(files, command, "-kernel", kernel, err) ||
+	    !boot_files_add(files, command, "-initrd", initramfs, err))
 		return false;
-	lseek(initramfs, 0, SEEK_SET);
-	add_file(command, "-kernel", kernel);
-	add_file(command, "-initrd", initramfs);
 	strlist_add(&command->args, "-append");
 	strlist_add_owned(&command->args, qemu_args_kernel_line(hardware));
 	return true;
@@ -148,13 +142,14 @@ struct machine *machine_boot(const struct machine_spec *spec, const struct image
 			     struct err *err)
 {
 	AUTO(qemu_command_release) struct qemu_command command = { 0 };
+	AUTO(boot_files_remove) struct boot_files files = { 0 };
 
 	if (ftruncate(memory, (off_t)(spec->hardware->memory_mib * MIB)) < 0) {
 		err_sys(err, errno, "cannot make the guest's memory");
 		return NULL;
 	}
 	add_memory(&command, spec, memory, true);
-	if (!add_kernel(&command, spec->hardware, image, err))
+	if (!add_kernel(&command, &files, spec->hardware, image, err))
 		return NULL;
 
 	AUTO(machine_free) struct machine *machine = launch(spec, &command, memory, err);

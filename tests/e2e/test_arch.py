@@ -6,7 +6,6 @@ import random
 import shutil
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -23,6 +22,7 @@ OWN, OTHER = ("x86_64", "arm64") if CPU == "amd64" else ("arm64", "x86_64")
 OWN_MACHINE, MACHINE = (name.replace("arm64", "aarch64") for name in (OWN, OTHER))
 ARCH = ("--arch", OTHER)
 QEMU = f"qemu-system-{MACHINE}"
+MACOS_FDS = REPOSITORY / "build/preload/macos_fds.so"
 MAILBOX = "file requests now come through the guest's memory"
 
 
@@ -88,7 +88,9 @@ def test_a_copy_on_write_mount_is_reviewed_and_applied(box):
 
 def test_the_proxy_and_ports_in_both_directions(box, origin):
     status = "curl -s -o /dev/null -w '%{http_code} '"
-    assert box.sh(f"{status} {origin.url}; {status} http://127.0.0.1:1") == "200 403 "
+    with Origin(host="127.0.0.1") as denied:
+        assert box.sh(f"{status} {origin.url}; {status} {denied.url}") == "200 403 "
+        assert not denied.requests
     ports = json.loads(box.esq.run("network", "status", box.name, "--json").stdout)["ports"]
     published = next(port["hostPort"] for port in ports if port["kind"] != "guest")
     with socket.create_connection(("127.0.0.1", published), PATIENCE) as connection:
@@ -204,14 +206,16 @@ def test_a_directory_remembers_the_cpu_of_its_prepared_image(esq, box, tmp_path)
 
 
 @pytest.mark.slow
-def test_checkpoints_by_whole_migration_as_on_macos(esq, box):
+def test_with_descriptors_and_checkpoints_as_on_macos(esq, box, tmp_path):
     use_own_cache(esq)
     # It does not exec, so the process that esq knows is not the one with the memory.
-    wrapper = Path(esq.home, "qemu")
-    wrapper.write_text(f'#!/bin/sh\n{QEMU} "$@"\n')
+    wrapper = esq.home / "qemu"
+    wrapper.write_text(f"#!/bin/sh\nLD_PRELOAD='{MACOS_FDS}' {QEMU} \"$@\"\n")
     wrapper.chmod(0o755)
-    esq.env["ESQ_QEMU"] = str(wrapper)
+    changes = {"ESQ_QEMU": wrapper, "ESQ_CONFINE": "off", "LD_PRELOAD": MACOS_FDS}
+    esq.env = esq.environment({**changes, "TMPDIR": tmp_path})
     migrated = Box.create(esq, "box", *ARCH, "--memory", 256)
+    assert list(tmp_path.iterdir()) == []
     migrated.sh("echo before >/run/mark")
     migrated.do("checkpoint", "tag")
     assert (migrated.home / "checkpoints/tag/state").stat().st_size > 20 << 20
