@@ -20,14 +20,16 @@ int send_tree_task(int argc, char **argv)
 	AUTO(buf_release) struct buf failure = { 0 };
 	struct tree_counts counts = { 0 };
 
-	return finish(argc == 2 && tree_send(argv[1], write_out, stdout, &counts, &failure),
+	return finish(argc == 2 &&
+			      tree_send((struct tree_top){ argv[1] }, (struct tree_filter){ 0 },
+					write_out, stdout, &counts, &failure),
 		      &failure);
 }
 
 static bool receive(const char *source, const char *destination, struct buf *failure)
 {
 	AUTO(tree_writer_free) struct tree_writer *writer =
-		tree_writer_new(source, destination, failure);
+		tree_writer_new(source, (struct tree_top){ destination }, failure);
 	AUTO(free) char *data = xmalloc(TREE_DATA_MAX);
 	struct tree_counts counts;
 

@@ -10,7 +10,6 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/mounts/spec.h"
 
 /* Each attachment holds a shared lock on it, so one that was killed counts no longer. */
 #define ATTACHMENTS_FILE "attachments"

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "cmd/pins.h"
 #include "cmd/presets.h"
 #include "serve/codex/connection.h"
 #include "util/files.h"
@@ -47,6 +48,7 @@ bool definition_from_args(struct definition *definition, const struct args *args
 	for (size_t i = 0; i < args->given_count; i++)
 		if (is_kept(&args->given[i]))
 			strlist_add_owned(&definition->options, given_opt_word(&args->given[i]));
+	pins_take(definition);
 	return true;
 }
 
@@ -78,24 +80,50 @@ static bool add_agent_needs(struct vm_options *options, const struct args *args,
 bool definition_to_options(const struct definition *definition, struct args *args,
 			   struct vm_options *options, struct err *err)
 {
-	return args_parse(args, &stored_options, strlist_vector(&definition->options), err) &&
-	       server_options_from_args(options, args, err) && add_agent_needs(options, args, err);
+	if (!args_parse(args, &stored_options, strlist_vector(&definition->options), err) ||
+	    !server_options_from_args(options, args, err))
+		return false;
+	pins_apply(definition, args, &options->mounts);
+	return add_agent_needs(options, args, err);
+}
+
+static char *folder_option(const struct definition *definition, const char *option)
+{
+	const char *value = definition_value(definition, option);
+
+	if (!value || !definition->directory)
+		return NULL;
+	return strchr("/~", *value) ? xstrdup(value) : path_join(definition->directory, value);
+}
+
+bool definition_open_store(const struct definition *definition, struct store *store,
+			   struct err *err)
+{
+	AUTO(free) char *cache_dir = folder_option(definition, "--cache-dir");
+	AUTO(free) char *wheel_dir = folder_option(definition, "--wheel-dir");
+	const struct store_options options = { cache_dir,
+					       definition_value(definition, "--index-url"),
+					       wheel_dir };
+
+	return store_open(store, &options, err);
 }
 
 /* A path that does not lead anywhere is left for the start to report. */
-static bool check_stays_in(const char *mount, const char *writable_mount, struct err *err)
+static bool check_stays_in(const struct mount_request *mount, const struct mount_request *writable,
+			   struct err *err)
 {
 	AUTO(mount_words_release) struct mount_words inner = { 0 };
 	AUTO(mount_words_release) struct mount_words outer = { 0 };
 
-	if (!mount_words_parse(&inner, mount, err) ||
-	    !mount_words_parse(&outer, writable_mount, err))
+	if (!mount_words_parse(&inner, mount->text, err) ||
+	    !mount_words_parse(&outer, writable->text, err))
 		return false;
 
-	AUTO(free) char *path = path_collapse(inner.path);
-	AUTO(free) char *place = realpath(inner.path, NULL);
+	const char *followed = mount->pinned ? mount->pinned : inner.path;
+	AUTO(free) char *path = path_collapse(followed);
+	AUTO(free) char *place = realpath(followed, NULL);
 	AUTO(free) char *shared_path = path_collapse(outer.path);
-	AUTO(free) char *shared = realpath(outer.path, NULL);
+	AUTO(free) char *shared = realpath(writable->pinned ? writable->pinned : outer.path, NULL);
 
 	if (!place || !shared || path_is_within(place, shared) ||
 	    !(path_is_within(path, shared) || path_is_within(path, shared_path)))
@@ -112,7 +140,7 @@ bool check_mount_links(const struct mount_options *mounts, struct err *err)
 
 	for (size_t outer = 0; outer < mounts->count; outer++)
 		for (size_t i = 0; all[outer].mode == MOUNT_READ_WRITE && i < mounts->count; i++)
-			if (!check_stays_in(all[i].text, all[outer].text, err))
+			if (!check_stays_in(&all[i], &all[outer], err))
 				return false;
 	return true;
 }

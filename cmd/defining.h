@@ -18,6 +18,10 @@ bool definition_from_args(struct definition *definition, const struct args *args
 bool definition_to_options(const struct definition *definition, struct args *args,
 			   struct vm_options *options, struct err *err);
 
+/* The cache and the downloads that the definition chose. */
+bool definition_open_store(const struct definition *definition, struct store *store,
+			   struct err *err);
+
 /* Reads both VM_OPTION_GROUPS and server_option_group. */
 bool server_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
 

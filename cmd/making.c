@@ -5,6 +5,7 @@
 #include "cmd/config.h"
 #include "cmd/config_trust.h"
 #include "cmd/furnish.h"
+#include "cmd/pins.h"
 #include "cmd/sandboxes.h"
 #include "image/pin.h"
 #include "image/smolvm.h"
@@ -13,7 +14,6 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/history.h"
-#include "vm/mounts/spec.h"
 
 #define FIRST_UID 1000
 
@@ -117,6 +117,7 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 
 	/* The sandbox that is to go may hold those very ports. */
 	strlist_add_all(&checked.options, strlist_vector(&definition->options));
+	checked.pins = cJSON_Duplicate(definition->pins, true);
 	if (replaces)
 		definition_drop_option(&checked, "--publish");
 	if (!check_definition(&checked, &args, &options, err) ||
@@ -225,6 +226,8 @@ bool order_inherit(struct order *order, const struct client *client, struct err 
 		return err_hint(err, "run this there, or use `esq rm` and `esq create`");
 	}
 	lay_over(&old, &definition->options, has_sbx_mounts(order->args));
+	if (!pins_inherit(definition, &old, args_flag(order->args, "trust-config"), err))
+		return false;
 	strlist_release(&definition->options);
 	strlist_add_all(&definition->options, strlist_vector(&old.options));
 	return true;

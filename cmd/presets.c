@@ -3,8 +3,8 @@
 #include "util/text.h"
 #include "vm/import.h"
 #include "vm/prepare.h"
+#include "vm/proxy/allow.h"
 
-#define REGISTRIES "npm,pypi,apk,apt,cargo,go"
 #define PACKAGES "ca-certificates,git,nodejs,npm,ripgrep"
 #define CLAUDE_FILES CLAUDE_SETTINGS, CLAUDE_LOGIN
 #define CODEX_FILES CODEX_LOGIN, ".codex/config.toml"
@@ -27,7 +27,7 @@ static const struct preset presets[] = {
 		.name = "pi",
 		.package = "@earendil-works/pi-coding-agent",
 		.node = "22.19",
-		.network = "anthropic,openai," REGISTRIES,
+		.network = "anthropic,openai," REGISTRY_PRESETS,
 		.keys = { &anthropic_key, &openai_key },
 		.login_files = STRINGS(".pi/agent/auth.json", ".pi/agent/settings.json",
 				       ".pi/agent/models.json", CLAUDE_FILES, CODEX_FILES),
@@ -36,7 +36,7 @@ static const struct preset presets[] = {
 		.name = "claude",
 		.package = "@anthropic-ai/claude-code",
 		.node = "18.0",
-		.network = "anthropic," REGISTRIES,
+		.network = "anthropic," REGISTRY_PRESETS,
 		.keys = { &anthropic_key },
 		.login_files = STRINGS(CLAUDE_FILES),
 	},
@@ -44,7 +44,7 @@ static const struct preset presets[] = {
 		.name = "codex",
 		.package = "@openai/codex",
 		.node = "16.0",
-		.network = "openai," REGISTRIES,
+		.network = "openai," REGISTRY_PRESETS,
 		.keys = { &openai_key },
 		.login_files = STRINGS(CODEX_FILES),
 	},
@@ -76,21 +76,13 @@ const struct preset *preset_find(const char *name, struct err *err)
 	return NULL;
 }
 
-static bool build_debian_if_missing(const struct store *store, const struct vm_options *options,
-				    struct err *err)
+/* npm reads the variable in either case. */
+static const char *npm_registry(void)
 {
-	AUTO(free) char *name = image_name_for_arch(store, DEBIAN_IMAGE);
-	AUTO(image_close) struct image *image = image_open(store, name, err);
-	struct vm_options builder = *options;
+	const char *url = getenv("npm_config_registry");
 
-	if (image || err->kind != ERR_NOT_FOUND)
-		return image;
-	builder.recipe = (struct recipe_options){ .mirror = options->recipe.mirror };
-
-	AUTO(free) char *entry = import_debian(store, &builder, &(struct debian_request){ 0 }, err);
-
-	/* Another esq may have been quicker. */
-	return entry || err->kind == ERR_CONFLICT;
+	url = url && *url ? url : getenv("NPM_CONFIG_REGISTRY");
+	return url && *url ? url : NULL;
 }
 
 static struct image *install(const struct store *store, const struct vm_options *options,
@@ -110,6 +102,7 @@ static struct image *install(const struct store *store, const struct vm_options 
 		   preset->package, preset->node, install_script);
 	strlist_add(&recipe.allow, "npm");
 	strlist_add_all(&recipe.allow, options->network.allow);
+	recipe.npm_registry = npm_registry();
 	recipe.script_action = action;
 	recipe.script_timeout_ms = timeout_ms;
 	return prepare_recipe(store, &builder, &recipe, err);
@@ -123,7 +116,7 @@ struct image *preset_image(const struct store *store, const struct vm_options *g
 	if (preset && !options.image)
 		options.image = DEBIAN_IMAGE;
 	if (options.image && streq(options.image, DEBIAN_IMAGE) &&
-	    !build_debian_if_missing(store, &options, err))
+	    !import_debian_if_missing(store, &options, err))
 		return NULL;
 	if (!preset)
 		return prepare_choose(store, &options, err);

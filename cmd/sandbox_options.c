@@ -5,8 +5,7 @@
 #include "serve/named.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
-
-#define USER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-$"
+#include "vm/users.h"
 
 const struct opt_group agent_option_group = {
 	.title = "Agent",
@@ -114,8 +113,7 @@ bool sandbox_settings_from_args(struct sandbox_settings *settings, const struct 
 						"no-copy-host-credentials", false),
 		.stop_on_exit = args_switch(args, "stop-on-exit", "keep-running", true),
 	};
-	if (user &&
-	    (!*user || strchr("-$0123456789", *user) || user[strspn(user, USER_CHARACTERS)]))
+	if (user && !users_check_name(user, err))
 		return err_set(err, ERR_USAGE, "'%s' cannot name a user", user);
 	return (!agent || (settings->preset = preset_find(agent, err))) &&
 	       (!name || named_check_name(name, err)) && add_variables(&env, settings->env, err) &&

@@ -11,9 +11,12 @@
 static cJSON *save_stopped(const struct owner *owner, const char *target, bool compress,
 			   struct err *err)
 {
+	AUTO(definition_release) struct definition definition = { 0 };
 	AUTO(store_close) struct store store = { 0 };
 
-	if (!store_open(&store, &(struct store_options){ 0 }, err) ||
+	/* A damaged definition must not keep anyone from their disk. */
+	definition_read(&definition, owner->dir, &(struct err){ 0 });
+	if (!definition_open_store(&definition, &store, err) ||
 	    !save_stopped_sandbox(&store, owner->dir, target, compress, err))
 		return NULL;
 	return describe_save(target);

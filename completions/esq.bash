@@ -128,7 +128,7 @@ _esq_command() {
 		names='operand' offer=(-f) ;;
 	'esq image build-debian' | 'esq image build')
 		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --force --upstream-proxy --upstream-ca --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--name --with-docker --packages --mirror --rootfs-size-mb --force --upstream-proxy --upstream-ca --json --base-image --containerfile --dockerfile --base-containerfile --agent-containerfile --build-arg --allow --network --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --kernel-url --ssh-public-key --sdk-sketch --print-sdk-sketch --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
@@ -611,8 +611,17 @@ _esq_value() {
 	'esq image build-debian --name') names='' offer=(-W '') ;;
 	'esq image build-debian --packages') names='' offer=(-W '') ;;
 	'esq image build-debian --mirror') names='' offer=(-W '') ;;
+	'esq image build-debian --rootfs-size-mb') names='' offer=(-W '') ;;
 	'esq image build-debian --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image build-debian --upstream-ca') names='' offer=(-f) ;;
+	'esq image build-debian --base-image') names='IMAGE' offer=(-W '') ;;
+	'esq image build-debian --containerfile') names='' offer=(-f) ;;
+	'esq image build-debian --dockerfile') names='' offer=(-f) ;;
+	'esq image build-debian --base-containerfile') names='' offer=(-f) ;;
+	'esq image build-debian --agent-containerfile') names='' offer=(-f) ;;
+	'esq image build-debian --build-arg') names='' offer=(-W '') ;;
+	'esq image build-debian --allow') names='' offer=(-W '') ;;
+	'esq image build-debian --network') names='' offer=(-W 'none full') ;;
 	'esq image build-debian --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image build-debian --cpus') names='' offer=(-W '') ;;
 	'esq image build-debian --memory') names='' offer=(-W '') ;;
@@ -624,6 +633,9 @@ _esq_value() {
 	'esq image build-debian --index-url') names='' offer=(-W '') ;;
 	'esq image build-debian --quicksand-index') names='' offer=(-W '') ;;
 	'esq image build-debian --wheel-dir') names='' offer=(-d) ;;
+	'esq image build-debian --kernel-url') names='' offer=(-W '') ;;
+	'esq image build-debian --ssh-public-key') names='' offer=(-W '') ;;
+	'esq image build-debian --print-sdk-sketch') names='' offer=(-W '') ;;
 	'esq image build-debian --config') names='' offer=(-f) ;;
 	'esq doctor --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq doctor --cache-dir') names='' offer=(-d) ;;

@@ -693,7 +693,7 @@ _esq_image() {
 		'gc:Free what the cache no longer needs'
 		'import:Add a container image, a root file system or an export'
 		'export:Write an image or a save as one file, for another machine'
-		'build-debian:Build a Debian 13 image from Debian'\''s mirror'
+		'build-debian:Build a Debian 13 image from Debian'\''s mirror, or one from a Containerfile'
 	)
 	_arguments -s -C \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -881,10 +881,19 @@ _esq_image_build-debian() {
 		'--with-docker[Add Docker, which `agent` runs rootless]' \
 		'*--packages=[Install these in place of the usual tools]:LIST: ' \
 		'*--mirror=[Use this mirror, not deb.debian.org]:URL: ' \
+		'*--rootfs-size-mb=[Its disk'\''s size in MiB, as with --disk-size]:N: ' \
 		{-f,--force}'[Replace an image of that name]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
+		'*--base-image=[Start from this; a Containerfile'\''s BASE_IMAGE]:IMAGE:{_esq_names IMAGE "esq image build-debian" }' \
+		'*--containerfile=[Build just what this file says]:FILE:_files' \
+		'*--dockerfile=[The same]:FILE:_files' \
+		'*--base-containerfile=[Build this in place of the usual tools]:FILE:_files' \
+		'*--agent-containerfile=[Build this on top]:FILE:_files' \
+		'*--build-arg=[Set an ARG; repeatable]:NAME=VALUE: ' \
+		'*--allow=[Let RUN reach these besides the registries]:ORIGINS: ' \
+		'*--network=[For RUN\: none, or full for a NIC with no limits]:MODE:(none full)' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
@@ -896,6 +905,10 @@ _esq_image_build-debian() {
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--kernel-url=[The image has its base'\''s kernel]:URL: ' \
+		'*--ssh-public-key=[The image has no SSH server]:FILE: ' \
+		'--sdk-sketch[The image is not for SmolVM'\''s SDK]' \
+		'*--print-sdk-sketch=[The same]:DIR: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \

@@ -98,14 +98,33 @@ bool oci_add_layer(const struct oci_image *image, const char *path, struct err *
 	return fdlist_open(image->layers, STRINGS(path), err);
 }
 
+/* Before any is fetched. No download runs past the size that is stated for it. */
+static bool check_layers(const cJSON *layers, struct err *err)
+{
+	const cJSON *layer;
+	uint64_t total = 0;
+
+	if (!cJSON_IsArray(layers))
+		return err_set(err, ERR_INVALID, "its manifest is not of the OCI or Docker 2 kind");
+	cJSON_ArrayForEach(layer, layers) {
+		int64_t size;
+
+		if (json_int(json_get(layer, "size"), 1, JSON_MAX_INT, &size) &&
+		    (total += (uint64_t)size) > OCI_MAX_BYTES)
+			return err_set(err, ERR_INVALID, "its layers take more than %s",
+				       format_size(OCI_MAX_BYTES).text);
+	}
+	return true;
+}
+
 static bool read_manifest(const struct oci_image *image, const cJSON *manifest,
 			  const struct oci_blobs *blobs, struct err *err)
 {
 	const cJSON *layers = json_get(manifest, "layers");
 	const cJSON *layer;
 
-	if (!cJSON_IsArray(layers))
-		return err_set(err, ERR_INVALID, "its manifest is not of the OCI or Docker 2 kind");
+	if (!check_layers(layers, err))
+		return false;
 
 	AUTO(cJSON_Delete) cJSON *config =
 		fetch_json(blobs, json_get(manifest, "config"), false, err);

@@ -8,6 +8,7 @@
 #include "util/json.h"
 
 #define OCI_MAX_JSON (4 * MIB)
+#define OCI_MAX_BYTES (256 * (uint64_t)GIB) /* of all the layers, as they are stored */
 
 /* The two lists get the result, and stay the caller's after a failure too. */
 struct oci_image {

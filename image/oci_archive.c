@@ -9,7 +9,6 @@
 #include "util/files.h"
 #include "util/text.h"
 
-#define MAX_UNPACKED (256 * (uint64_t)GIB)
 #define MAX_MEMBERS 10000
 
 static char *plain_file(const char *dir, const char *name, struct err *err)
@@ -56,6 +55,27 @@ static bool add_docker_layer(const struct oci_image *image, const char *dir, con
 	return oci_add_layer(image, path, err);
 }
 
+static bool holds_hash(const char *name)
+{
+	while (*name && strspn(name, "0123456789abcdef") < sizeof(struct sha256) - 1)
+		name++;
+	return *name;
+}
+
+/* Docker names it by its hash. Some tools call it config.json, and then nothing vouches for it. */
+static cJSON *read_docker_config(const char *dir, const char *name, struct err *err)
+{
+	AUTO(free) char *path = plain_file(dir, name, err);
+	struct sha256 found;
+
+	if (!path || !sha256_file(path, &found, err))
+		return NULL;
+	if (strstr(name, found.hex) || !holds_hash(name))
+		return json_read_file(path, OCI_MAX_JSON, err);
+	err_set(err, ERR_INVALID, "its config, %.200s, has the wrong SHA-256", name);
+	return NULL;
+}
+
 static bool load_docker_folder(const struct oci_image *image, const char *dir, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *images = read_json(dir, "manifest.json", err);
@@ -69,7 +89,7 @@ static bool load_docker_folder(const struct oci_image *image, const char *dir, s
 
 	const cJSON *layers = json_get(images->child, "Layers");
 	AUTO(cJSON_Delete) cJSON *config =
-		read_json(dir, json_string(json_get(images->child, "Config")), err);
+		read_docker_config(dir, json_string(json_get(images->child, "Config")), err);
 	const cJSON *digests = json_get(json_get(config, "rootfs"), "diff_ids");
 	const cJSON *layer;
 
@@ -117,7 +137,7 @@ static bool unpack_archive(const char *dir, int fd, const char *shown, struct st
 {
 	AUTO(archive_read_free) struct archive *reader = tar_open_file(fd, shown, err);
 	AUTO(tar_member_release) struct tar_member member = { 0 };
-	uint64_t room = MAX_UNPACKED;
+	uint64_t room = OCI_MAX_BYTES;
 
 	for (int count = 0; reader && tar_next(reader, shown, NULL, &member, err); count++) {
 		if (member.record.type == UNPACK_END)

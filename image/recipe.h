@@ -37,6 +37,7 @@ struct recipe {
 	struct buf script;
 	struct strlist allow;
 	enum init_choice init; /* how the directory runs the result, which does not depend on it */
+	const char *npm_registry; /* for the script's npm, or NULL; no part of the identity */
 	const char *script_action; /* what the script does, for errors; NULL for that of --run */
 	int64_t script_timeout_ms; /* 0 for the default */
 };

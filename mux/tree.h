@@ -37,16 +37,29 @@ struct tree_counts {
 /* Returns false to end the sending. */
 typedef bool tree_sink_fn(const void *data, size_t len, void *context);
 
-/* Follows a symlink at source, but none below. Appends to failure, unless the sink gave up. */
-bool tree_send(const char *source, tree_sink_fn *sink, void *context, struct tree_counts *counts,
-	       struct buf *failure);
+/* Where a tree is. With a name, the path has been followed already to that name in dir. */
+struct tree_top {
+	const char *path;
+	int dir;
+	const char *name;
+};
+
+/* Zero leaves nothing out. below is the entry's path after the top's, such as /src/main.c. */
+struct tree_filter {
+	bool (*leaves_out)(const char *below, bool is_directory, const void *context);
+	const void *context;
+};
+
+/* Follows no symlink below the path. Appends to failure, unless the sink gave up. */
+bool tree_send(struct tree_top source, struct tree_filter filter, tree_sink_fn *sink, void *context,
+	       struct tree_counts *counts, struct buf *failure);
 
 /*
  * Writes a stream that it does not trust to where `cp -R source destination` would, and nowhere
  * else. It follows no symlink from there on, and makes no special or set-id file. Files are
  * replaced whole. Only the last name of source matters. NULL after appending to failure.
  */
-struct tree_writer *tree_writer_new(const char *source, const char *destination,
+struct tree_writer *tree_writer_new(const char *source, struct tree_top destination,
 				    struct buf *failure);
 bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len);
 

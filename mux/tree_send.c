@@ -15,7 +15,9 @@ struct sender {
 	void *context;
 	struct tree_counts *counts;
 	struct buf *failure;
+	struct tree_filter filter;
 	struct buf out, path;
+	size_t top_len; /* of the path */
 	unsigned depth;
 	char data[TREE_DATA_MAX];
 };
@@ -122,6 +124,10 @@ static bool send_entry(struct sender *sender, int dir, const char *name)
 
 	if (fstatat(dir, name, &st, is_top ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
 		return fail(sender);
+	if (sender->depth && sender->filter.leaves_out &&
+	    sender->filter.leaves_out(sender->path.data + sender->top_len, S_ISDIR(st.st_mode),
+				      sender->filter.context))
+		return true;
 	if (S_ISLNK(st.st_mode))
 		return send_symlink(sender, dir, name, &st);
 	if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode)) {
@@ -141,8 +147,8 @@ static bool send_entry(struct sender *sender, int dir, const char *name)
 	       send_record(sender, TREE_END, NULL, NULL, 0);
 }
 
-bool tree_send(const char *source, tree_sink_fn *sink, void *context, struct tree_counts *counts,
-	       struct buf *failure)
+bool tree_send(struct tree_top source, struct tree_filter filter, tree_sink_fn *sink, void *context,
+	       struct tree_counts *counts, struct buf *failure)
 {
 	AUTO(free) struct sender *sender = xcalloc(1, sizeof(*sender));
 
@@ -150,9 +156,13 @@ bool tree_send(const char *source, tree_sink_fn *sink, void *context, struct tre
 	sender->context = context;
 	sender->counts = counts;
 	sender->failure = failure;
-	buf_add_str(&sender->path, source);
+	sender->filter = filter;
+	sender->top_len = strlen(source.path);
+	buf_add_str(&sender->path, source.path);
 
-	bool sent = send_entry(sender, AT_FDCWD, source) && flush(sender);
+	bool sent = (source.name ? send_entry(sender, source.dir, source.name)
+				 : send_entry(sender, AT_FDCWD, source.path)) &&
+		    flush(sender);
 
 	buf_release(&sender->out);
 	buf_release(&sender->path);

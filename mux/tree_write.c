@@ -70,10 +70,10 @@ static bool is_plain_name(const char *name, size_t len)
 	       (len > 2 || memcmp(name, "..", len) != 0);
 }
 
-struct tree_writer *tree_writer_new(const char *source, const char *destination,
-				    struct buf *failure)
+struct tree_writer *tree_writer_new(const char *source, struct tree_top top, struct buf *failure)
 {
 	AUTO(tree_writer_free) struct tree_writer *writer = xcalloc(1, sizeof(*writer));
+	const char *destination = top.path;
 	size_t len, source_len;
 	const char *name = last_name(destination, &len);
 	const char *source_name = last_name(source, &source_len);
@@ -82,14 +82,17 @@ struct tree_writer *tree_writer_new(const char *source, const char *destination,
 
 	writer->failure = failure;
 	buf_add(&writer->path, destination, (size_t)(name - destination) + len);
-	*fd = open(destination, DIRECTORY_FLAGS);
+	*fd = top.name ? openat(top.dir, top.name, DIRECTORY_FLAGS | O_NOFOLLOW)
+		       : open(destination, DIRECTORY_FLAGS);
 	if (*fd >= 0) {
 		writer->top_name = is_plain_name(source_name, source_len)
 					   ? xstrndup(source_name, source_len)
 					   : xstrdup(".");
 		return take_ptr(&writer);
 	}
-	if (errno == ENOENT || errno == ENOTDIR)
+	if (top.name && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+		*fd = fcntl(top.dir, F_DUPFD_CLOEXEC, 0);
+	else if (errno == ENOENT || errno == ENOTDIR)
 		*fd = open(*parent ? parent : ".", DIRECTORY_FLAGS);
 	if (*fd < 0) {
 		fail(writer);

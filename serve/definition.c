@@ -20,6 +20,8 @@ bool definition_read(struct definition *definition, const char *home, struct err
 		return false;
 	definition->directory = json_dup_string(json_get(record, "directory"));
 	definition->forked_from = json_dup_string(json_get(record, "forkedFrom"));
+	if (cJSON_IsObject(json_get(record, "pins")))
+		definition->pins = cJSON_DetachItemFromObjectCaseSensitive(record, "pins");
 	if (definition->directory &&
 	    json_strings(json_get(record, "options"), &definition->options) &&
 	    json_int(json_get(record, "createdAt"), 0, JSON_MAX_INT, &definition->created_at))
@@ -44,6 +46,8 @@ bool definition_write(const struct definition *definition, const char *home, str
 	json_add_string(record, "directory", definition->directory);
 	json_add_strings(record, "options", strlist_vector(&definition->options));
 	json_add_string(record, "forkedFrom", definition->forked_from);
+	if (definition->pins)
+		json_add(record, "pins", cJSON_Duplicate(definition->pins, true));
 	return check_text(definition->directory, err) && check_text(options, err) &&
 	       json_write_file(path, record, err);
 }
@@ -81,6 +85,7 @@ void definition_release(struct definition *definition)
 {
 	free(definition->directory);
 	free(definition->forked_from);
+	cJSON_Delete(definition->pins);
 	strlist_release(&definition->options);
 	*definition = (struct definition){ 0 };
 }

@@ -13,6 +13,7 @@ struct definition {
 	struct strlist options; /* each as --NAME or --NAME=VALUE */
 	char *forked_from; /* or NULL */
 	int64_t created_at;
+	cJSON *pins; /* for some of the options, what their paths led to; may be NULL */
 };
 
 bool definition_exists(const char *home);

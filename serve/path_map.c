@@ -1,7 +1,7 @@
 #include "serve/path_map.h"
 
+#include "util/files.h"
 #include "util/text.h"
-#include "vm/mounts/spec.h"
 
 /* The length of the directory that a value names, if the path lies in it; else 0. */
 static size_t depth_within(const cJSON *value, const char *path)

@@ -22,6 +22,9 @@ char *path_absolute(const char *path, struct err *err);
 char *path_collapse(const char *path);
 
 bool path_exists(const char *path);
+bool path_is_directory(const char *path);
+/* Whether path is dir or lies below it. Both are absolute and tidy. */
+bool path_is_within(const char *path, const char *dir);
 
 /* The first executable of that name on PATH, or NULL. */
 char *path_find_program(const char *name);

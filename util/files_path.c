@@ -134,3 +134,17 @@ char *path_find_program(const char *name)
 	}
 	return NULL;
 }
+
+bool path_is_directory(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+bool path_is_within(const char *path, const char *dir)
+{
+	const char *rest = skip_prefix(path, dir);
+
+	return rest && (*rest == '\0' || *rest == '/' || streq(dir, "/"));
+}

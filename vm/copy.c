@@ -4,13 +4,13 @@
 
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/mounts/mounts.h"
+#include "vm/host_path.h"
 
 #define COMPLAINT_MAX 900
-#define LINKS_MAX 40
 
 struct copy {
 	const struct copy_spec *spec;
+	struct tree_top host_side;
 	struct process *task;
 	struct tree_writer *writer; /* NULL on the way to the guest */
 	struct buf host_failure, guest_failure;
@@ -113,7 +113,8 @@ static bool copy_in(struct copy *copy, struct sandbox *sandbox, struct tree_coun
 	if (!start_task(copy, sandbox, STRINGS("receive-tree", source, destination)))
 		return false;
 
-	bool sent = tree_send(source, write_to_guest, copy, counts, &copy->host_failure);
+	bool sent = tree_send(copy->host_side, copy->spec->filter, write_to_guest, copy, counts,
+			      &copy->host_failure);
 
 	if (!sent && !copy->host_failure.len)
 		return false;
@@ -130,7 +131,7 @@ static bool copy_out(struct copy *copy, struct sandbox *sandbox, struct tree_cou
 {
 	AUTO(free) char *source = guest_path(sandbox, copy->spec->source);
 	AUTO(tree_writer_free) struct tree_writer *writer =
-		tree_writer_new(source, copy->spec->destination, &copy->host_failure);
+		tree_writer_new(source, copy->host_side, &copy->host_failure);
 
 	copy->writer = writer;
 	if (writer &&
@@ -140,57 +141,38 @@ static bool copy_out(struct copy *copy, struct sandbox *sandbox, struct tree_cou
 	       fail_with(copy->err, "", &copy->host_failure);
 }
 
-static bool check_links(struct mounts *mounts, const char *path, int *links_left, struct err *err);
-
-static bool check_link(struct mounts *mounts, const char *path, int *links_left, struct err *err)
+/*
+ * The copy then works from a descriptor, so a link that the guest sets later leads it nowhere. A
+ * destination that is no directory keeps its last name, since a link there is never written to.
+ */
+static char *find_host_side(struct mounts *mounts, const char *path, bool is_source, int *dir,
+			    struct err *err)
 {
-	char target[PATH_MAX] = "";
+	AUTO(free) char *real = host_path_resolve(mounts, path, err);
 
-	if (readlink(path, target, sizeof(target) - 1) < 0)
-		return true;
+	if (!real)
+		return NULL;
+	bool is_whole = path_is_directory(real);
+	AUTO(free) char *named = is_source ? xstrdup(real) : path_absolute(path, err);
+	AUTO(free) char *parent = named ? path_parent(named) : NULL;
+	AUTO(free) char *holder = is_whole ? xstrdup(real)
+				  : parent ? host_path_resolve(mounts, parent, err)
+					   : NULL;
 
-	AUTO(free) char *real = realpath(path, NULL);
-
-	if (!real || mounts_exposure(mounts, real) == EXPOSED_TO_WRITE)
-		return true;
-	if (mounts_exposure(mounts, path) == EXPOSED_TO_WRITE) {
-		err_set(err, ERR_INVALID, "cannot copy through %s: the guest can set that symlink",
-			path);
-		return err_hint(err, "look where it leads, and give that path if you mean it");
-	}
-	if (!(*links_left)--)
-		return err_sys(err, ELOOP, "cannot copy through %s", path);
-
-	AUTO(free) char *parent = path_parent(path);
-	AUTO(free) char *next = *target == '/' ? xstrdup(target) : path_join(parent, target);
-
-	return check_links(mounts, next, links_left, err);
-}
-
-/* A symlink in a writable mount must not take the copy to files that the guest cannot reach. */
-static bool check_links(struct mounts *mounts, const char *path, int *links_left, struct err *err)
-{
-	for (size_t len = 0; path[len];) {
-		len += 1 + strcspn(path + len + 1, "/");
-
-		AUTO(free) char *start = xstrndup(path, len);
-
-		if (!check_link(mounts, start, links_left, err))
-			return false;
-	}
-	return true;
+	if (holder && (*dir = host_path_open_dir(holder)) < 0)
+		err_sys(err, errno, "cannot reach %s", path);
+	return *dir < 0 ? NULL : xstrdup(is_whole || !named ? "." : path_name(named));
 }
 
 bool sandbox_copy(struct sandbox *sandbox, const struct copy_spec *spec, struct tree_counts *counts,
 		  struct err *err)
 {
 	const char *on_host = spec->to_guest ? spec->source : spec->destination;
-
-	if (!check_links(sandbox_mounts(sandbox), on_host, &(int){ LINKS_MAX }, err))
-		return false;
-
-	struct copy copy = { .spec = spec, .err = err };
-	bool copied = (spec->to_guest ? copy_in : copy_out)(&copy, sandbox, counts);
+	AUTO(close) int dir = -1;
+	AUTO(free) char *name =
+		find_host_side(sandbox_mounts(sandbox), on_host, spec->to_guest, &dir, err);
+	struct copy copy = { .spec = spec, .host_side = { on_host, dir, name }, .err = err };
+	bool copied = name && (spec->to_guest ? copy_in : copy_out)(&copy, sandbox, counts);
 
 	process_free(copy.task);
 	buf_release(&copy.host_failure);

@@ -10,6 +10,7 @@ struct copy_spec {
 		*destination; /* a relative guest path starts at the default directory */
 	bool to_guest;
 	const int *hangup_fd; /* a socket: give up when its peer has gone. May be NULL */
+	struct tree_filter filter; /* on the way to the guest */
 };
 
 /* Blocks. After a failure, the files that were complete by then stay. */

@@ -19,16 +19,34 @@ struct image *import_open(const struct store *store, const struct vm_options *op
 
 #define DEBIAN_IMAGE "debian"
 #define DEBIAN_DOCKER_IMAGE "debian-docker"
+#define CUSTOM_IMAGE "sbx"
+
+/* Each may be NULL, but for the list. */
+struct debian_sources {
+	const char *image; /* to start from */
+	const char *whole_file; /* a Containerfile */
+	const char *base_file, *agent_file; /* the two halves of one */
+	const char *const *arguments; /* NAME=VALUE for ARGs */
+};
 
 /* The recipe in the options may name packages, in place of the usual tools, and a mirror. */
 struct debian_request {
-	const char *name; /* NULL for one of the two above */
+	const char *name; /* NULL for one of those above */
 	bool with_docker;
 	bool replace;
+	uint64_t disk_mib; /* 0 for the default */
+	struct debian_sources sources; /* these two are for import_custom_debian */
+	bool offline;
 };
 
 /* Builds Debian 13 from its mirror alone. Returns as import_image does. */
 char *import_debian(const struct store *store, const struct vm_options *options,
 		    const struct debian_request *request, struct err *err);
+/* Builds DEBIAN_IMAGE unless the store has it. */
+bool import_debian_if_missing(const struct store *store, const struct vm_options *options,
+			      struct err *err);
+/* Builds from the request's sources, as sbx does. Returns as import_image does. */
+char *import_custom_debian(const struct store *store, const struct vm_options *options,
+			   const struct debian_request *request, struct err *err);
 
 #endif

@@ -7,14 +7,12 @@
 #include "image/debian_base.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/debian_setup.h"
 #include "vm/import_disk.h"
 #include "vm/job.h"
 
 #define DEFAULT_MIRROR "https://deb.debian.org/debian"
 #define ROOM_BYTES (4 * (uint64_t)GIB)
-#define TOOLS "curl,git,less,nodejs,npm,openssh-client,procps,python3-venv,python3-pip,ripgrep"
-#define ALWAYS "ca-certificates mount passwd sudo tzdata"
-#define DOCKER "docker.io docker-cli iproute2 kmod procps rootlesskit slirp4netns uidmap"
 
 /* $1 is the script to run inside. What apt downloads stays on the helper's disk. */
 static const char enter[] = "cd " IMPORT_ROOT "\n"
@@ -51,14 +49,11 @@ static const char install[] =
 	"dpkg --force-confnew --configure -a\n"
 	"$apt -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-unsafe-io "
 	"install --no-install-recommends $3\n"
-	"rm /usr/sbin/policy-rc.d\n"
-	"useradd --create-home --shell /bin/bash agent\n"
-	"printf 'Defaults:agent !fqdn\\nagent ALL=(ALL) NOPASSWD:SETENV: ALL\\n' "
-	">/etc/sudoers.d/agent\n"
+	"rm /usr/sbin/policy-rc.d\n" DEBIAN_ADD_AGENT
 	"printf '127.0.0.1 localhost esq\\n::1 localhost\\n' >/etc/hosts\n";
 
 /* There is no init system to start the daemon, so the first `docker` command does. */
-static const char docker_wrapper[] =
+const char debian_docker_wrapper[] =
 	"#!/bin/sh\n"
 	"run=/run/user/$(id -u)\n"
 	"daemon='/usr/share/docker.io/contrib/dockerd-rootless.sh'\n"
@@ -99,8 +94,8 @@ static bool add_docker_wrapper(struct sandbox *sandbox, struct err *err)
 	AUTO(job_release) struct job job = { .action = "set up Docker" };
 
 	return job_run_script(&job, sandbox, "printf %s \"$2\" >$1 && chmod +x $1",
-			      STRINGS(IMPORT_ROOT "/usr/local/bin/docker", docker_wrapper), NULL,
-			      err);
+			      STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper),
+			      NULL, err);
 }
 
 static bool install_all(struct sandbox *sandbox, void *context, struct err *err)
@@ -124,7 +119,7 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 	AUTO(rootfs_release) struct rootfs rootfs = { .name = "Debian's base", .layered = true };
 	const char *const mirrors[] = { debian->mirror, NULL };
 	const struct import_step step = { install_all, debian, job_network(draft->options, mirrors),
-					  ROOM_BYTES };
+					  ROOM_BYTES, debian->request->disk_mib * MIB };
 
 	if (!skip_prefix(debian->mirror, "https://"))
 		report_warning("nothing proves that an http mirror's base system is Debian's");
@@ -137,7 +132,7 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 char *import_debian(const struct store *store, const struct vm_options *options,
 		    const struct debian_request *request, struct err *err)
 {
-	const char *const tools[] = { TOOLS, NULL };
+	const char *const tools[] = { DEBIAN_TOOLS, NULL };
 	struct recipe_options given = options->recipe;
 	AUTO(recipe_release) struct recipe recipe = { 0 };
 
@@ -145,7 +140,8 @@ char *import_debian(const struct store *store, const struct vm_options *options,
 		given.packages = tools;
 	if (!recipe_from_options(&recipe, NULL, &given, err))
 		return NULL;
-	strlist_add(&recipe.packages, request->with_docker ? ALWAYS " " DOCKER : ALWAYS);
+	strlist_add(&recipe.packages,
+		    request->with_docker ? DEBIAN_ALWAYS " " DEBIAN_DOCKER : DEBIAN_ALWAYS);
 
 	struct debian debian = { request, recipe.mirror ? recipe.mirror : DEFAULT_MIRROR,
 				 .wanted = recipe.packages };
@@ -159,4 +155,21 @@ char *import_debian(const struct store *store, const struct vm_options *options,
 
 	strlist_release(&debian.base);
 	return entry;
+}
+
+bool import_debian_if_missing(const struct store *store, const struct vm_options *options,
+			      struct err *err)
+{
+	AUTO(free) char *name = image_name_for_arch(store, DEBIAN_IMAGE);
+	AUTO(image_close) struct image *image = image_open(store, name, err);
+	struct vm_options builder = *options;
+
+	if (image || err->kind != ERR_NOT_FOUND)
+		return image;
+	builder.recipe = (struct recipe_options){ .mirror = options->recipe.mirror };
+
+	AUTO(free) char *entry = import_debian(store, &builder, &(struct debian_request){ 0 }, err);
+
+	/* Another esq may have been quicker. */
+	return entry || err->kind == ERR_CONFLICT;
 }

@@ -125,7 +125,8 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 {
 	uint64_t needed = rootfs->disk_bytes + rootfs->disk_bytes / 4 + IMPORT_MODULES_ROOM +
 			  (step ? step->room_bytes : 0);
-	uint64_t size = (needed + GIB - 1) / GIB * GIB;
+	uint64_t size =
+		step && step->disk_bytes ? step->disk_bytes : (needed + GIB - 1) / GIB * GIB;
 	AUTO(free) char *inodes =
 		xasprintf("%" PRIu64, MAX(rootfs->members + SPARE_INODES, size / BYTES_PER_INODE));
 

@@ -42,6 +42,7 @@ struct import_step {
 	void *context;
 	struct network_options network;
 	uint64_t room_bytes;
+	uint64_t disk_bytes; /* the size that was asked for, in place of that room, or 0 */
 };
 
 /* Makes the disk of a surveyed root file system and the kernel's modules. step may be NULL. */

@@ -7,6 +7,8 @@
 #define KEPT_OUTPUT (256 * KIB)
 #define SCRIPT_TIMEOUT_MS (3600 * INT64_C(1000))
 #define MAX_LINE (4 * KIB)
+/* A VM's disk can be larger than its image's but never smaller, so the image's stays modest. */
+#define ROOM_BYTES (6 * (uint64_t)GIB)
 
 struct vm_options job_vm_options(const struct vm_options *user, const struct image *image)
 {
@@ -20,6 +22,13 @@ struct vm_options job_vm_options(const struct vm_options *user, const struct ima
 	options.init = INIT_ESQ;
 	options.boot_timeout_ms = user->boot_timeout_ms;
 	return options;
+}
+
+uint64_t job_roomy_disk_mib(const struct image *image)
+{
+	uint64_t size = image->disk_bytes;
+
+	return ((size < ROOM_BYTES ? size + ROOM_BYTES : size) + MIB - 1) / MIB;
 }
 
 struct network_options job_network(const struct vm_options *user, const char *const *mirrors)

@@ -18,6 +18,8 @@ struct job {
 /* A VM of image for such work: the user's machine, with none of their mounts or network. */
 struct vm_options job_vm_options(const struct vm_options *user, const struct image *image);
 
+/* A disk size with room to install things over the image. */
+uint64_t job_roomy_disk_mib(const struct image *image);
 /* A proxy that only reads from these mirrors, and leaves the host as the user's would. */
 struct network_options job_network(const struct vm_options *user, const char *const *mirrors);
 

@@ -9,7 +9,7 @@
 struct merge {
 	const struct qemu_install *qemu;
 	struct fdlist layers; /* borrowed */
-	size_t kept; /* from 1 to all but one */
+	size_t kept; /* at most all but one */
 };
 
 /* Fills the empty file out with a layer that, over the kept ones, gives the same disk as all. */

@@ -14,11 +14,9 @@
 
 #define PROBE_MS 20000
 
-/* A VM's disk can be larger than its image's but never smaller, so the image's stays modest. */
-#define ROOM_BYTES (6 * (uint64_t)GIB)
-
 /* A script that names no interpreter gets a bash that stops at the first failure. */
-static const char run_script[] = "script=/run/esq-setup\n"
+static const char run_script[] = "[ -z \"$1\" ] || export npm_config_registry=\"$1\"\n"
+				 "script=/run/esq-setup\n"
 				 "cat >$script\n"
 				 "chmod +x $script\n"
 				 "[ \"$(head -c 2 $script)\" != '#!' ] || exec $script </dev/null\n"
@@ -99,7 +97,8 @@ static bool install(struct sandbox *sandbox, const struct packages *packages,
 	bool installed = packages_install(packages, sandbox, recipe, err);
 
 	if (installed && (!recipe->script.len ||
-			  job_run_script(&job, sandbox, run_script, NULL, &recipe->script, err)))
+			  job_run_script(&job, sandbox, run_script, STRINGS(recipe->npm_registry),
+					 &recipe->script, err)))
 		return true;
 	if (network_all_succeeded(sandbox_info(sandbox)->network, &refusal))
 		return false;
@@ -136,15 +135,18 @@ static bool build_image(const char *staging, void *context, struct err *err)
 	AUTO(free) char *label = recipe_label(build->recipe, build->from);
 	AUTO(packages_release) struct packages packages = { 0 };
 	struct vm_options options = job_vm_options(build->user, build->from);
-	uint64_t size = build->from->disk_bytes;
 
 	report_note("preparing %s", label);
 	options.disk_mib = build->user->disk_mib;
 	if (!options.disk_mib)
-		options.disk_mib = ((size < ROOM_BYTES ? size + ROOM_BYTES : size) + MIB - 1) / MIB;
+		options.disk_mib = job_roomy_disk_mib(build->from);
 	if (!survey(build, &options, &packages, err) || !choose_mirrors(build, &packages, err))
 		return false;
-	options.network = job_network(build->user, strlist_vector(&packages.mirrors));
+	AUTO(strlist_release) struct strlist readable = { 0 };
+
+	strlist_add_all(&readable, strlist_vector(&packages.mirrors));
+	strlist_add_all(&readable, STRINGS(build->recipe->npm_registry));
+	options.network = job_network(build->user, strlist_vector(&readable));
 	options.network.allow = strlist_vector(&build->recipe->allow);
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);

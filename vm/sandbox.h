@@ -36,6 +36,8 @@ bool sandbox_shut_down(struct sandbox *sandbox, struct err *err);
 
 /* The same, and writes all that differs from the base image to a new qcow2 layer at path. */
 bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err);
+/* The same, but the new file holds the whole disk. */
+bool sandbox_finish_whole(struct sandbox *sandbox, const char *path, struct err *err);
 
 const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);
 

@@ -71,6 +71,14 @@ bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
 	return sandbox_shut_down(sandbox, err) && write_layer(path, &saving, err);
 }
 
+bool sandbox_finish_whole(struct sandbox *sandbox, const char *path, struct err *err)
+{
+	AUTO(close) int out = create_file(path, err);
+
+	return out >= 0 && sandbox_shut_down(sandbox, err) &&
+	       merge_into(&(struct merge){ sandbox->qemu, sandbox->disk.files, 0 }, out, err);
+}
+
 bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compress,
 			 struct err *err)
 {

@@ -6,7 +6,7 @@
 
 #define NAME_LIMIT 32
 #define USERS_LIMIT 59000
-#define FIRST_CHARACTERS "abcdefghijklmnopqrstuvwxyz_"
+#define FIRST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 
 static void add_text(cJSON *user, const char *key, const struct record *record, uint8_t tag)
 {
@@ -59,15 +59,19 @@ static cJSON *find_user(struct sandbox *sandbox, const char *name, struct err *e
 	return NULL;
 }
 
+bool users_check_name(const char *name, struct err *err)
+{
+	const char *rest = name + strspn(name, FIRST_CHARACTERS "0123456789-");
+
+	if (strspn(name, FIRST_CHARACTERS) && (!*rest || streq(rest, "$")) &&
+	    strlen(name) <= NAME_LIMIT)
+		return true;
+	err_set(err, ERR_INVALID, "'%s' cannot be a user's name", name);
+	return err_hint(err, "use up to 32 letters, digits, _ and -, starting with a letter or _");
+}
+
 static bool check_new_name(struct sandbox *sandbox, const char *name, struct err *err)
 {
-	if (!strspn(name, FIRST_CHARACTERS) || name[strspn(name, FIRST_CHARACTERS "0123456789-")] ||
-	    strlen(name) > NAME_LIMIT) {
-		err_set(err, ERR_INVALID, "'%s' cannot be a user's name", name);
-		return err_hint(err,
-				"use up to 32 of a-z, 0-9, _ and -, starting with a letter or _");
-	}
-
 	AUTO(cJSON_Delete) cJSON *user = find_user(sandbox, name, err);
 
 	if (user)
@@ -77,7 +81,7 @@ static bool check_new_name(struct sandbox *sandbox, const char *name, struct err
 
 cJSON *users_add(struct sandbox *sandbox, const char *name, struct err *err)
 {
-	if (!check_new_name(sandbox, name, err))
+	if (!users_check_name(name, err) || !check_new_name(sandbox, name, err))
 		return NULL;
 	if (sandbox_task(sandbox, STRINGS("user-add", name), NULL, 0, NULL, err))
 		return find_user(sandbox, name, err);

@@ -14,4 +14,6 @@ cJSON *users_add(struct sandbox *sandbox, const char *name, struct err *err);
 /* Kills the user's processes. ERR_NOT_FOUND if there is no such user. */
 bool users_remove(struct sandbox *sandbox, const char *name, bool keep_home, struct err *err);
 
+bool users_check_name(const char *name, struct err *err);
+
 #endif

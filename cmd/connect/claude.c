@@ -8,7 +8,6 @@
 #include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/mounts/spec.h"
 
 #define PROJECT_TEMP_DIR ".esq-tmp"
 #define HOST_FILE_TOOLS "Read,Write,Edit,NotebookEdit,Glob,Grep,EnterWorktree"

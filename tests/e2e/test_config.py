@@ -239,6 +239,37 @@ def test_a_guest_cannot_swap_a_mounted_subfolder_for_a_link(esq):
     assert f"it leads to {esq.home} through a link" in refusal(esq, "start")
 
 
+def test_a_sandbox_keeps_what_its_paths_led_to(esq):
+    write(esq.cwd / "old/note", "old")
+    write(esq.cwd / "new/note", "new")
+    link = esq.cwd / "data"
+    link.symlink_to("old")
+    esq.run("create", "box", "--mount-ro", "data", "--preserve-paths")
+    link.unlink()
+    link.symlink_to("new")
+    show = ("exec", "box", "--", "cat", "/mnt/data/note", link / "note")
+    for commands in (["stop"], ["start"]), (["recreate", "--force"],):
+        for command in commands:
+            esq.run(*command, "box")
+        assert esq.run(*show).stdout == "oldold"
+    esq.run("recreate", "--force", "box", "--mount-ro", "data")
+    assert esq.run(*show).stdout == "newnew"
+
+
+def test_recreate_asks_before_it_runs_a_changed_script(esq, debian_base):
+    script = write(esq.cwd / "setup.sh", "echo first >/note")
+    esq.run("create", "box", "--image", debian_base(esq), "--run", "setup.sh")
+    esq.run("recreate", "box", "--force")
+    script.unlink()
+    script.symlink_to(write(esq.home / "private", "echo first >/note"))
+    error = refusal(esq, "recreate", "box", "--force", status=2)
+    assert f"setup.sh has changed since the sandbox was made, and leads to {esq.home}" in error
+    esq.run("recreate", "box", "--force", "--trust-config")
+    script.write_text("echo second >/note")
+    assert "has changed" in refusal(esq, "recreate", "box", "--force", status=2)
+    assert esq.run("exec", "box", "--", "cat", "/note").stdout == "first\n"
+
+
 def test_the_question_on_a_terminal(esq):
     write(esq.cwd / ".esq.toml", 'env = "A=\\u001b[2K"')
     for answer, status in (("\n", 2), ("y\n", 1)):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -116,6 +117,22 @@ def test_an_archive_with_a_changed_layer_is_refused(esq, layout, kind):
         opened.seek(largest.offset_data + 9999)
         opened.write(b"changed")
     assert "has the wrong SHA-256" in import_error(esq, file)
+
+
+def test_a_docker_archive_with_a_changed_config_is_refused(esq, layout):
+    file = esq.cwd / "image.tar"
+    skopeo(f"oci:{layout}", f"docker-archive:{file}")
+    file.write_bytes(file.read_bytes().replace(b"PATH=/opt/bin", b"PATH=/tmp/bin"))
+    assert re.search(r"its config, \w+.json, has the wrong SHA-256", import_error(esq, file))
+
+
+@pytest.mark.parametrize("spare, cause", [(0, "lacks its blobs"), (1, "take more than 256")])
+def test_the_layers_have_a_limit_together(esq, tmp_path, spare, cause):
+    built = Layout(tmp_path)
+    config = built.blob("config.v1+json", {"os": "linux", "architecture": CPU})
+    layers = [{"digest": f"sha256:{'0' * 64}", "size": (128 << 30) + more} for more in (0, spare)]
+    source = built.finish(built.blob("manifest.v1+json", {"config": config, "layers": layers}))
+    assert cause in import_error(esq, source)
 
 
 @pytest.mark.parametrize("name", ["t/.wh...", "t/.wh."])

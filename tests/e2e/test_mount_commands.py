@@ -4,6 +4,8 @@ import json
 import os
 import random
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -187,6 +189,26 @@ def test_cp_follows_no_symlink_of_the_guests_out_of_a_mount(server, tmp_path):
     esq.run("cp", tmp_path / "mine/key", ":/tmp/given")
     esq.run("cp", ":/tmp/given", "first/within")
     assert server.sh("cat sub/given; rm -r out key sub within") == "secret"
+
+
+def test_cp_stays_in_a_mount_while_a_directory_turns_into_a_link(server, tmp_path):
+    (tmp_path / "key").write_text("secret")
+    place, spare = server.esq.cwd / "first/place", server.esq.cwd / "first/spare"
+    place.mkdir()
+    (place / "key").write_text("public")
+    spare.symlink_to(tmp_path)
+    swap = f"""import ctypes
+while True: ctypes.CDLL(None).renameat2(-100, {bytes(place)}, -100, {bytes(spare)}, 2)"""
+    swapper = subprocess.Popen([sys.executable, "-c", swap])
+    try:
+        for turn in range(30):
+            server.esq.run("cp", place / "key", f":/tmp/raced{turn}", check=False)
+            server.esq.run("cp", ":/etc/hosts", place, check=False)
+    finally:
+        swapper.kill()
+        swapper.wait()
+    assert os.listdir(tmp_path) == ["key"]
+    assert "secret" not in server.sh("cat /tmp/raced*; rm -r place spare")
 
 
 def test_cp_says_what_is_wrong(server, tmp_path):

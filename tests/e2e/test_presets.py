@@ -7,6 +7,8 @@ from contextlib import closing
 import pytest
 
 from agents import Model
+from file_server import FileServer
+from images import refusal, use_own_cache
 from running import KEY, dead_end, holds, isolate
 from sandboxes import Box
 from terminal import Terminal
@@ -59,3 +61,12 @@ def test_the_agent_starts(esq, install, agent):
     with closing(Terminal(esq, "run", "--no-auth-port", "--", "--version")) as terminal:
         assert re.search(r"\d+\.\d+\.\d+", terminal.expect("stopping"))
         assert terminal.status() == 0
+
+
+def test_the_install_asks_the_hosts_own_registry(esq, debian):
+    use_own_cache(esq, warm=True)
+    with FileServer(esq.cwd) as registry:
+        env = {"npm_config_registry": f"{registry.url}/npm/"}
+        words = ("create", "--agent", "codex", "--image", debian(esq))
+        assert "404" in refusal(esq, *words, env=env)
+    assert "/npm/@openai%2fcodex" in [target for _, target, _ in registry.requests]

@@ -252,3 +252,11 @@ def test_a_sandbox_needs_neither_the_cache_nor_its_save(esq):
     box.do("stop")
     box.do("start")
     assert box.sh("cat /root/file") == "saved\n"
+
+
+def test_a_stopped_sandbox_is_saved_with_its_own_cache(esq):
+    (esq.cwd / "cache").symlink_to(esq.env["ESQ_CACHE_DIR"])
+    box = Box.create(esq, "box", "--cache-dir", "cache")
+    box.do("stop")
+    box.do("save", esq.home / "saved", env={"ESQ_CACHE_DIR": esq.home / "other"}, cwd="/")
+    assert not (esq.home / "other").exists()

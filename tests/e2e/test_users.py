@@ -50,6 +50,12 @@ def test_adding_and_removing_leaves_the_files_as_they_were(server):
     assert server.sh(snapshot) == before
 
 
+def test_a_name_may_have_capitals_and_a_final_dollar(esq):
+    esq.run("user", "add", "Zoe$")
+    assert esq.run("exec", "-u", "Zoe$", "--", "pwd").stdout == "/home/Zoe$\n"
+    esq.run("user", "rm", "Zoe$")
+
+
 def test_a_command_runs_as_the_user(esq):
     script = 'echo $(id -un) $(id -Gn) "$HOME $USER $LOGNAME $PWD" >/dev/stdout'
     assert sh(esq, "ann", script).stdout == "ann ann /home/ann ann ann /home/ann\n"
@@ -103,7 +109,7 @@ def test_refusals(esq, server):
         (["add", "ann"], "exists already"),
         (["add", "root"], "a user or a group of that name"),
         (["add", "wheel"], "a user or a group of that name"),
-        *((["add", name], "cannot be a user's name") for name in ("", "A", "1a", "a:b", "a" * 33)),
+        *((["add", name], "cannot be a user's name") for name in ("", "a$b", "1a", "a:b", "a" * 33)),
         (["rm", "root"], "no ordinary user 'root'"),
         (["rm", "../x"], "no ordinary user"),
     ]:

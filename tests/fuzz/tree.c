@@ -17,7 +17,7 @@ static void write_stream(const char *data, size_t size)
 	fs_free(arena_new());
 
 	AUTO(free) char *before = arena_protected();
-	struct tree_writer *writer = tree_writer_new(".", "rw", &failure);
+	struct tree_writer *writer = tree_writer_new(".", (struct tree_top){ "rw" }, &failure);
 	struct tree_counts counts;
 
 	for (const uint8_t *at = (const uint8_t *)data; at + 3 <= (const uint8_t *)data + size;

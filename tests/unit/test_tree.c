@@ -14,7 +14,7 @@ static bool write_in_pieces(const struct buf *stream, const char *destination)
 {
 	AUTO(buf_release) struct buf failure = { 0 };
 	AUTO(tree_writer_free) struct tree_writer *writer =
-		tree_writer_new(".", destination, &failure);
+		tree_writer_new(".", (struct tree_top){ destination }, &failure);
 	struct tree_counts counts;
 
 	for (size_t at = 0, len; at < stream->len; at += len) {
@@ -35,7 +35,8 @@ TEST(only_a_whole_stream_counts_and_no_part_of_a_file_is_left)
 
 	arena_put("new", "new text");
 	arena_put("old", "old text");
-	assert_true(tree_send("new", collect, &stream, &counts, &text));
+	assert_true(tree_send((struct tree_top){ "new" }, (struct tree_filter){ 0 }, collect,
+			      &stream, &counts, &text));
 	for (struct buf part = { .data = stream.data }; part.len < stream.len; part.len++)
 		assert_false(write_in_pieces(&part, "old"));
 	assert_true(read_file("old", KIB, &text, &err) && list_dir(".", &names, &err));

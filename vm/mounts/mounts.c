@@ -114,7 +114,7 @@ struct mounts *mounts_create(const struct mount_options *options, struct err *er
 		return NULL;
 	for (size_t i = 0; i < options->count; i++) {
 		const struct mount_request *request = &options->requests[i];
-		AUTO(mount_words_release) struct mount_words words = { 0 };
+		AUTO(mount_words_release) struct mount_words words = { .pinned = request->pinned };
 		AUTO(mount_spec_release) struct mount_spec spec = { 0 };
 
 		if (!mount_words_parse(&words, request->text, err) ||
@@ -290,6 +290,18 @@ enum exposure mounts_exposure(struct mounts *mounts, const char *path)
 			exposure = EXPOSED_TO_READ;
 	}
 	return exposure;
+}
+
+bool mounts_can_write(struct mounts *mounts, const char *real_path)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (!fs->shares[i]->spec.read_only &&
+		    share_shows(fs, &fs->shares[i]->spec, real_path))
+			return true;
+	return false;
 }
 
 /* The host stops serving first, so that it does not depend on the guest's good will. */

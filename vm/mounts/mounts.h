@@ -46,6 +46,8 @@ enum exposure {
 
 /* What the guest can do to the host's file at that absolute path. */
 enum exposure mounts_exposure(struct mounts *mounts, const char *path);
+/* The same question for a tidy path with no link above its last name. It reads no file. */
+bool mounts_can_write(struct mounts *mounts, const char *real_path);
 
 /*
  * For work on a mount's folder from outside: returns a new descriptor of it, or -1, and fills in

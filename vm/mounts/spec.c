@@ -20,13 +20,6 @@ static const char *const system_trees[] = {
 	"/bin", "/dev", "/lib", "/lib64", "/proc", "/run/esq", "/sbin", "/sys", "/var/lib/esq",
 };
 
-bool path_is_within(const char *path, const char *dir)
-{
-	const char *rest = skip_prefix(path, dir);
-
-	return rest && (*rest == '\0' || *rest == '/' || streq(dir, "/"));
-}
-
 static bool is_name(const char *text, size_t len)
 {
 	return len >= 1 && len <= MOUNT_NAME_MAX && strchr(ALPHANUMERIC, *text) &&
@@ -37,9 +30,8 @@ static bool names_directory(const char *text)
 {
 	struct err ignored = { 0 };
 	AUTO(free) char *path = *text ? path_absolute(text, &ignored) : NULL;
-	struct stat st;
 
-	return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+	return path && path_is_directory(path);
 }
 
 bool mount_words_parse(struct mount_words *words, const char *text, struct err *err)
@@ -168,12 +160,13 @@ bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words
 				"a letter or digit",
 				MOUNT_NAME_MAX);
 	}
-	if (!find_host_directory(spec, words->path, err))
+	if (!find_host_directory(spec, words->pinned ? words->pinned : words->path, err))
 		return false;
 
-	AUTO(free) char *typed = tidy_form_leads_to(words->path, spec->host_path)
-					 ? path_collapse(words->path)
-					 : xstrdup(spec->host_path);
+	bool keeps_typed = (words->pinned && !strstr(words->path, "/..")) ||
+			   tidy_form_leads_to(words->path, spec->host_path);
+	AUTO(free) char *typed =
+		keeps_typed ? path_collapse(words->path) : xstrdup(spec->host_path);
 	AUTO(free) char *named_after = path_collapse(words->guest ? words->guest : typed);
 
 	spec->read_only = read_only;

@@ -23,6 +23,7 @@ struct mount_spec {
 struct mount_words {
 	char *name, *guest; /* NULL if not given */
 	char *path; /* absolute, with its symlinks still in it */
+	const char *pinned; /* borrowed: the directory that it stands for, or NULL to follow it */
 };
 
 /* Relative paths start from the current directory. */
@@ -40,9 +41,6 @@ bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *oth
 
 /* Names a copy-on-write mount's changes on the guest's disk. The caller frees it. */
 char *mount_spec_cow_key(const struct mount_spec *spec);
-
-/* Whether path is dir or lies below it. Both are absolute and tidy. */
-bool path_is_within(const char *path, const char *dir);
 
 void mount_spec_release(struct mount_spec *spec);
 #define auto_mount_spec_release mount_spec_release

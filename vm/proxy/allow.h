@@ -5,6 +5,7 @@
 #include "util/json.h"
 
 #define PRESET_NAMES "npm pypi apk apt cargo go github anthropic openai"
+#define REGISTRY_PRESETS "npm,pypi,apk,apt,cargo,go"
 
 /*
  * Adds origins and presets, given with commas between, to a valid document. An origin lifts the

@@ -1,0 +1,123 @@
+"""`esq image build` with Containerfiles, and sbx's other options for it."""
+
+import pytest
+
+from file_server import FileServer
+from images import leftovers, listed, refusal
+
+pytestmark = pytest.mark.usefixtures("module_cache")
+
+BUILD = ("image", "build")
+BASE = """\
+ARG BASE_IMAGE
+FROM ${BASE_IMAGE} AS sbx-base
+ARG URL
+ENV GREETING="hé llo" PATH=/opt/bin:$PATH
+RUN adduser -D -u 1234 ann && \\
+    # Through the proxy.
+    wget -qO /fetched $URL/file
+COPY --chmod=755 tool /opt/bin/greet
+"""
+AGENT = """\
+FROM sbx-base
+USER ann
+WORKDIR /srv/my app
+COPY --chown=ann . .
+COPY src/*.c lib/
+SHELL ["/usr/bin/env", "SHELL_SET=yes", "sh", "-c"]
+RUN echo $(whoami) $HOME $PWD $SHELL_SET $(greet) >made
+"""
+SHOW = """cd '/srv/my app'; cat made /fetched; greet; echo "[$URL]"
+find . ! -type d | sort | xargs stat -c '%n %u:%g'"""
+
+
+def write(esq, files):
+    for name, text in files.items():
+        (esq.cwd / name).parent.mkdir(parents=True, exist_ok=True)
+        (esq.cwd / name).write_text(text)
+
+
+def build_error(esq, *args, status=1):
+    error = refusal(esq, *BUILD, *args, status=status)
+    assert leftovers(esq.state) == list(esq.state.glob("esq/images/*")) == []
+    return error
+
+
+def test_two_halves_make_an_image_that_stands_alone(esq):
+    write(esq, {"base/File": "\ufeff" + BASE.replace("\n", "\r\n"), "served/file": "fetched\n"})
+    write(esq, {"base/tool": "#!/bin/sh\necho $GREETING\n", "my app/File": AGENT})
+    write(esq, {f"my app/{name}": "" for name in (".env", ".kept", "src/a.c", "src/b.o")})
+    write(esq, {"my app/.dockerignore": "# secrets\n.env\n**/*.o\nFile\n.dockerignore\n"})
+    with FileServer(esq.cwd / "served") as server:
+        halves = ("--base-containerfile", "base/File", "--agent-containerfile", "my app/File")
+        reach = ("--allow", server.url, "--build-arg", f"URL={server.url}")
+        size = ("--rootfs-size-mb", 3000)
+        assert esq.run(*BUILD, "--base-image", "alpine", *halves, *reach, *size).stdout == "sbx\n"
+    assert listed(esq)["sbx"]["kind"] == "imported"
+    assert esq.run("exec", "--image", "sbx", "--", "sh", "-ec", SHOW).stdout.splitlines() == [
+        "ann /home/ann /srv/my app yes hé llo",
+        "fetched",
+        "hé llo",
+        "[]",
+        "./.kept 1234:1234",
+        "./lib/a.c 0:0",
+        "./made 1234:1234",
+        "./src/a.c 1234:1234",
+    ]
+    too_small = ("exec", "--image", "sbx", "--disk-size", 2999, "--", "true")
+    assert "use --disk-size 3000 or more" in refusal(esq, *too_small, status=125)
+
+
+def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
+    with FileServer(esq.cwd) as server:
+        write(esq, {"File": f"FROM alpine\n\nRUN wget {server.url}/File\n"})
+        error = build_error(esq, "--dockerfile", "File", "--rootfs-size-mb", 3000)
+    assert "File:3: cannot finish the RUN: it ended with status 1" in error
+    assert "--allow lets the build reach more" in error and not server.requests
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("FROM alpine\nRUN true\nEXPOSE 80", "File:3: EXPOSE has no meaning"),
+        ("FROM alpine\nRUN true\nCOPY ../outside /", "File:3: there is no '../outside' in"),
+        ("FROM alpine\nCOPY link /", "link leads out of the Containerfile's folder"),
+        ("FROM alpine\nCOPY a? /x", "the destination must end with /"),
+        ("FROM alpine\nCOPY secret /", ".dockerignore leaves it out"),
+        ("FROM nothing", "Docker Hub's is nothing:latest"),
+        ("", "has no instruction"),
+    ],
+)
+def test_a_fault_is_found_before_any_step_runs(esq, text, cause):
+    write(esq, {"in/File": text, "in/.dockerignore": "secret", "outside": ""})
+    write(esq, {"in/secret": "", "in/a1": "", "in/a2": ""})
+    (esq.cwd / "in/link").symlink_to("../outside")
+    error = build_error(esq, "--containerfile", "in/File")
+    assert cause in error and "RUN true" not in error
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        ("--kernel-url x", "sbx's --kernel-url has no meaning here"),
+        ("--ssh-public-key x", "runs no SSH server"),
+        ("--sdk-sketch", "not for SmolVM's SDK"),
+        ("--print-sdk-sketch x", "not for SmolVM's SDK"),
+        ("--build-arg A=b", "--build-arg needs a Containerfile"),
+        ("--containerfile File --with-docker", "is the whole image"),
+        ("--containerfile File --packages git", "chooses its own packages"),
+        ("--containerfile File --base-image alpine", "BASE_IMAGE was given, but"),
+    ],
+)
+def test_no_option_is_silently_dropped(esq, words, cause):
+    write(esq, {"File": "FROM alpine\n"})
+    assert cause in build_error(esq, *words.split(), status=2)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_base_image_gets_the_usual_user(esq, debian_base):
+    write(esq, {"File": "FROM sbx-base\nRUN sudo -n whoami >who; whoami >>who\n"})
+    base = ("--base-image", debian_base(esq), "--packages", "bash")
+    esq.run(*BUILD, *base, "--agent-containerfile", "File")
+    assert esq.run("exec", "--image", "sbx", "--", "cat", "/home/agent/who").stdout == "root\nagent\n"
