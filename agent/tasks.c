@@ -4,6 +4,7 @@
 
 #include "agent/copy_tasks.h"
 #include "agent/cow/tasks.h"
+#include "agent/desktop/tasks.h"
 #include "agent/disk_tasks.h"
 #include "agent/files/task.h"
 #include "agent/init/tasks.h"
@@ -26,6 +27,8 @@ static const struct {
 	{ "init-start", init_start_task },
 	{ "init-stop", init_stop_task },
 	{ "init-variables", init_variables_task },
+	{ "input", input_task },
+	{ "raise-display", raise_display_task },
 	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },
 	{ "rehearse", rehearse_task },

@@ -40,6 +40,8 @@ static const char *const harmless_options[] = {
 	"base-version",
 	"init",
 	"arch",
+	"display",
+	"enable-display",
 };
 
 static const char *const harmless_values[][2] = {

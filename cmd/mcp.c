@@ -29,7 +29,8 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 			      struct err *err)
 {
 	AUTO(client_free) struct client *client = client_new(owner->dir);
-	AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+	AUTO(mcp_free) struct mcp *mcp =
+		mcp_new(client, options->display, STDIN_FILENO, STDOUT_FILENO);
 	struct conversation conversation = { mcp };
 
 	if (!os_pipe(conversation.stop))
@@ -70,7 +71,8 @@ static int mcp_command_run(const struct args *args, struct err *err)
 	if (!client)
 		return status_of(serve_new_vm(args, err));
 
-	AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+	AUTO(mcp_free) struct mcp *mcp =
+		mcp_new(client, client_has_display(client), STDIN_FILENO, STDOUT_FILENO);
 
 	mcp_run(mcp, -1);
 	return 0;

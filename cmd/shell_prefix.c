@@ -141,7 +141,8 @@ static int shell_prefix_run(const struct args *args, struct err *err)
 	if (!client || !read_spec(&spec, client, args, err))
 		return -1;
 	if (client->dir && has_suffix(args_operand(args, 0), SHELL_PREFIX_MCP_WORD)) {
-		AUTO(mcp_free) struct mcp *mcp = mcp_new(client, STDIN_FILENO, STDOUT_FILENO);
+		AUTO(mcp_free) struct mcp *mcp =
+			mcp_new(client, client_has_display(client), STDIN_FILENO, STDOUT_FILENO);
 
 		mcp_run(mcp, -1);
 		return 0;

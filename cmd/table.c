@@ -28,6 +28,7 @@
 	ROW(cmd_doctor) \
 	ROW(cmd_network) \
 	ROW(cmd_user) \
+	ROW(cmd_desktop) \
 	ROW(cmd_mount) \
 	ROW(cmd_unmount) \
 	ROW(cmd_cp) \

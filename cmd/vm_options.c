@@ -39,6 +39,9 @@ const struct opt_group machine_option_group = {
 			  .choices = ACCEL_NAMES },
 			{ "init", 0, "WHOSE", "Run the image's own init, or esq's (default auto)",
 			  .choices = "auto image esq" },
+			{ "display", 0, NULL,
+			  "Add a screen, a keyboard and a mouse for esq desktop" },
+			{ "enable-display", 0, NULL, "The same, as Quicksand spells it" },
 			{ "boot-timeout", 0, "SECONDS", "Give up on a boot after this long" },
 			{ 0 },
 		},
@@ -114,6 +117,7 @@ static bool read_machine(struct vm_options *options, const struct args *args, st
 	    !read_size(args, "disk-size", 1, QCOW2_MAX_BYTES / MIB, &options->disk_mib, err) ||
 	    !args_seconds(args, "boot-timeout", &options->boot_timeout_ms, err))
 		return false;
+	options->display = args_flag(args, "display") || args_flag(args, "enable-display");
 	options->cpus = (unsigned)cpus;
 	options->memory_mib = (unsigned)memory_mib;
 	return true;

@@ -5,26 +5,26 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
-		options='--fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -32,7 +32,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
@@ -96,11 +96,11 @@ _esq_command() {
 		names='' offer=(-W 'prepare key ls inspect rm gc import export build-debian') ;;
 	'esq image prepare')
 		path='esq image prepare'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image key')
 		path='esq image key'
-		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq image ls' | 'esq image list')
 		path='esq image ls'
@@ -120,7 +120,7 @@ _esq_command() {
 		names='' offer=(-W '') ;;
 	'esq image import')
 		path='esq image import'
-		options='--name --force --json --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--name --force --json --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-f) ;;
 	'esq image export')
 		path='esq image export'
@@ -128,7 +128,7 @@ _esq_command() {
 		names='operand' offer=(-f) ;;
 	'esq image build-debian' | 'esq image build')
 		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --rootfs-size-mb --force --upstream-proxy --upstream-ca --json --base-image --containerfile --dockerfile --base-containerfile --agent-containerfile --build-arg --allow --network --arch --cpus --memory --disk-size --accel --init --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --kernel-url --ssh-public-key --sdk-sketch --print-sdk-sketch --config --trust-config --debug --help'
+		options='--name --with-docker --packages --mirror --rootfs-size-mb --force --upstream-proxy --upstream-ca --json --base-image --containerfile --dockerfile --base-containerfile --agent-containerfile --build-arg --allow --network --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --kernel-url --ssh-public-key --sdk-sketch --print-sdk-sketch --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq doctor')
 		path='esq doctor'
@@ -178,6 +178,46 @@ _esq_command() {
 		path='esq user ls'
 		options='--json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
+	'esq desktop')
+		path='esq desktop'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W 'screenshot size type key move click drag scroll view') ;;
+	'esq desktop screenshot')
+		path='esq desktop screenshot'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-f) ;;
+	'esq desktop size')
+		path='esq desktop size'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop type')
+		path='esq desktop type'
+		options='--config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop key')
+		path='esq desktop key'
+		options='--config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop move')
+		path='esq desktop move'
+		options='--config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop click')
+		path='esq desktop click'
+		options='--button --double --count --hold --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop drag')
+		path='esq desktop drag'
+		options='--button --hold --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop scroll')
+		path='esq desktop scroll'
+		options='--count --hold --config --trust-config --debug --help'
+		names='operand' offer=(-W 'up down') ;;
+	'esq desktop view')
+		path='esq desktop view'
+		options='--port --json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
 	'esq mount')
 		path='esq mount'
 		options='--read-only --preserve-paths --list --json --hide --guest-only --config --trust-config --debug --help'
@@ -201,7 +241,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--man-pages --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -658,6 +698,24 @@ _esq_value() {
 	'esq user add --config') names='' offer=(-f) ;;
 	'esq user rm --config') names='' offer=(-f) ;;
 	'esq user ls --config') names='' offer=(-f) ;;
+	'esq desktop --config') names='' offer=(-f) ;;
+	'esq desktop screenshot --config') names='' offer=(-f) ;;
+	'esq desktop size --config') names='' offer=(-f) ;;
+	'esq desktop type --config') names='' offer=(-f) ;;
+	'esq desktop key --config') names='' offer=(-f) ;;
+	'esq desktop move --config') names='' offer=(-f) ;;
+	'esq desktop click --button') names='' offer=(-W 'left middle right wheel-up wheel-down') ;;
+	'esq desktop click --count') names='' offer=(-W '') ;;
+	'esq desktop click --hold') names='' offer=(-W '') ;;
+	'esq desktop click --config') names='' offer=(-f) ;;
+	'esq desktop drag --button') names='' offer=(-W 'left middle right') ;;
+	'esq desktop drag --hold') names='' offer=(-W '') ;;
+	'esq desktop drag --config') names='' offer=(-f) ;;
+	'esq desktop scroll --count') names='' offer=(-W '') ;;
+	'esq desktop scroll --hold') names='' offer=(-W '') ;;
+	'esq desktop scroll --config') names='' offer=(-f) ;;
+	'esq desktop view --port') names='' offer=(-W '') ;;
+	'esq desktop view --config') names='' offer=(-f) ;;
 	'esq mount --hide') names='' offer=(-W '') ;;
 	'esq mount --guest-only') names='' offer=(-W '') ;;
 	'esq mount --config') names='' offer=(-f) ;;

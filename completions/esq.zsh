@@ -39,6 +39,7 @@ _esq() {
 		'doctor:Check this machine, the config and the sandboxes'
 		'network:Watch and change a sandbox'\''s network and ports'
 		'user:Add, remove and list a sandbox'\''s users'
+		'desktop:See a sandbox'\''s screen, and use its keyboard and mouse'
 		'mount:Share a host directory with a running sandbox'
 		'unmount:Take a host directory away from a running sandbox'
 		'cp:Copy a file or a tree to or from a running sandbox'
@@ -79,6 +80,7 @@ _esq() {
 	doctor) _esq_doctor ;;
 	network) _esq_network ;;
 	user) _esq_user ;;
+	desktop) _esq_desktop ;;
 	mount) _esq_mount ;;
 	unmount | umount) _esq_unmount ;;
 	cp) _esq_cp ;;
@@ -121,6 +123,8 @@ _esq_exec() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -172,6 +176,8 @@ _esq_connect() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -220,6 +226,8 @@ _esq_serve() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -269,6 +277,8 @@ _esq_mcp() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -337,6 +347,8 @@ _esq_run() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -437,6 +449,8 @@ _esq_create() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -543,6 +557,8 @@ _esq_recreate() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
@@ -734,6 +750,8 @@ _esq_image_prepare() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -765,6 +783,8 @@ _esq_image_key() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -847,6 +867,8 @@ _esq_image_import() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -900,6 +922,8 @@ _esq_image_build-debian() {
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
+		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
+		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
@@ -1076,6 +1100,132 @@ _esq_user_ls() {
 		'*:argument:{_esq_names operand "esq user ls" }'
 }
 
+_esq_desktop() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'screenshot:Save the screen as a PNG file, or with - to stdout'
+		'size:Print the screen'\''s width and height in pixels'
+		'type:Type text'
+		'key:Press keys together, such as ctrl+l'
+		'move:Move the pointer to a pixel; 0 0 is the top left'
+		'click:Click at a pixel, or where the pointer is'
+		'drag:Drag from one pixel to another'
+		'scroll:Turn the wheel at a pixel, or where the pointer is'
+		'view:Show the live screen in a browser, with mouse and keyboard'
+	)
+	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	screenshot) _esq_desktop_screenshot ;;
+	size) _esq_desktop_size ;;
+	type) _esq_desktop_type ;;
+	key) _esq_desktop_key ;;
+	move) _esq_desktop_move ;;
+	click) _esq_desktop_click ;;
+	drag) _esq_desktop_drag ;;
+	scroll) _esq_desktop_scroll ;;
+	view) _esq_desktop_view ;;
+	esac
+}
+
+_esq_desktop_screenshot() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop screenshot" _files}'
+}
+
+_esq_desktop_size() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop size" }'
+}
+
+_esq_desktop_type() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop type" }'
+}
+
+_esq_desktop_key() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop key" }'
+}
+
+_esq_desktop_move() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop move" }'
+}
+
+_esq_desktop_click() {
+	_arguments -s -S \
+		'*--button=[left (default), middle, right, wheel-up or wheel-down]:BUTTON:(left middle right wheel-up wheel-down)' \
+		'--double[Click twice]' \
+		'*--count=[Click N times]:N: ' \
+		'*--hold=[Hold these keys meanwhile, such as ctrl+shift]:KEYS: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop click" }'
+}
+
+_esq_desktop_drag() {
+	_arguments -s -S \
+		'*--button=[left (default), middle or right]:BUTTON:(left middle right)' \
+		'*--hold=[Hold these keys meanwhile, such as ctrl+shift]:KEYS: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop drag" }'
+}
+
+_esq_desktop_scroll() {
+	_arguments -s -S \
+		'*--count=[Turn it N notches (default 3)]:N: ' \
+		'*--hold=[Hold these keys meanwhile, such as ctrl+shift]:KEYS: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop scroll" compadd up down}'
+}
+
+_esq_desktop_view() {
+	_arguments -s -S \
+		'*--port=[Listen on this port of 127.0.0.1 (default\: any free one)]:N: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop view" }'
+}
+
 _esq_mount() {
 	_arguments -s -S \
 		{-r,--read-only}'[Refuse the guest'\''s writes]' \
@@ -1138,7 +1288,7 @@ _esq_help() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

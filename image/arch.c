@@ -20,6 +20,12 @@ static uint64_t virt_ram_offset(uint64_t address, uint64_t ram_bytes)
 	return address < VIRT_RAM_START ? ram_bytes : address - VIRT_RAM_START;
 }
 
+/* Built into every known QEMU. It shows the pointer in screenshots, and Linux needs no ROM. */
+static const struct display bochs = { "bochs-display", "vgamem=16M,romfile=", "bochs" };
+
+/* Often a module, which Quicksand's wheels for Linux lack. */
+static const struct display virtio_gpu = { "virtio-gpu-pci", "max_hostmem=128M", "virtio_gpu" };
+
 static const struct arch x86_64 = {
 	.name = "x86_64",
 	.image_name = "amd64",
@@ -43,6 +49,7 @@ static const struct arch x86_64 = {
 
 	/* Before this, a kernel that patches its own code can panic. */
 	.first_safe_multi_tcg = 801,
+	.displays = { &bochs, &virtio_gpu },
 
 	/* Quicksand's wheel lacks the ROM that this device loads. */
 	.qemu_args = (const char *const[]){ "-global", "apic.vapic=false", NULL },
@@ -63,6 +70,9 @@ static const struct arch aarch64 = {
 	.emulated_cpu = "cortex-a72",
 	.kernel_line = "console=ttyAMA0",
 	.emulated_kernel_line = "",
+
+	/* Under hardware virtualisation, a frame buffer on the card is not coherent on this CPU. */
+	.displays = { &virtio_gpu, &bochs },
 	.qemu_args = (const char *const[]){ NULL },
 };
 

@@ -4,6 +4,12 @@
 
 #include <stdint.h>
 
+/* A kind of screen. */
+struct display {
+	const char *device, *options; /* QEMU's */
+	const char *driver; /* Linux's module */
+};
+
 struct arch {
 	const char *name; /* as uname and QEMU spell it: x86_64, aarch64 */
 	const char *image_name; /* as image files and Debian do: amd64, arm64 */
@@ -17,6 +23,7 @@ struct arch {
 	const char *kernel_line; /* the console, and what only this CPU needs */
 	const char *emulated_kernel_line; /* more of it, for software emulation */
 	int first_safe_multi_tcg; /* the QEMU version from which each vCPU may have a thread */
+	const struct display *displays[2]; /* the better first */
 	const char *const *qemu_args; /* ends with NULL */
 
 	/* Where in its memory file, of that size, a machine keeps an address. May be past the end.

@@ -164,6 +164,15 @@ struct websocket *client_websocket(const struct client *client, const char *path
 	return NULL;
 }
 
+bool client_has_display(const struct client *client)
+{
+	AUTO(cJSON_Delete) cJSON *health =
+		client->dir ? client_request(client, "GET", "/health", NULL, &(struct err){ 0 })
+			    : NULL;
+
+	return cJSON_IsTrue(json_get(health, "display"));
+}
+
 bool client_stop(const struct client *client, bool force, struct err *err)
 {
 	struct err failure = { 0 };

@@ -58,6 +58,10 @@ struct websocket *client_websocket(const struct client *client, const char *path
 struct process *client_spawn(const struct client *client, const struct process_spec *spec,
 			     struct err *err);
 
+/* Whether DESKTOP_ROUTE is in reach and has a screen to show. */
+bool client_has_display(const struct client *client);
+#define DESKTOP_ROUTE "/esq/v1/desktop/"
+
 #define CLIENT_STOP_WAIT_MS 600000
 
 /* Blocks until the owner has ended. force skips the shutdown of the guest. */

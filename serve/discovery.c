@@ -4,6 +4,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/desktop/desktop.h"
 #include "vm/mounts/mounts.h"
 
 static void describe_mounts(struct sandbox *sandbox, cJSON *object)
@@ -37,6 +38,8 @@ static void describe_sandbox(struct sandbox *sandbox, cJSON *object)
 	json_add_string(object, "shell", info->shell);
 	json_add_string(object, "defaultCwd", info->default_cwd);
 	json_add_int(object, "activeCommands", sandbox_active_processes(sandbox));
+	if (desktop_exists(sandbox))
+		json_add_bool(object, "display", true);
 	describe_mounts(sandbox, object);
 	describe_network(sandbox, object);
 }

@@ -21,7 +21,7 @@
 #define MAX_DISCARDED_BODY (32 * MIB)
 
 struct listener {
-	struct server *server;
+	struct site site;
 	bool is_unix;
 	struct MHD_Daemon *daemon;
 	atomic_uint exchanges;
@@ -56,7 +56,8 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	struct exchange *exchange = xcalloc(1, sizeof(*exchange));
 
 	exchange->listener = listener;
-	exchange->request.server = listener->server;
+	exchange->request.site = &listener->site;
+	exchange->request.server = listener->site.server;
 	exchange->request.on_unix_socket = listener->is_unix;
 	exchange->request.socket =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -316,7 +317,7 @@ static struct MHD_Daemon *start_daemon(struct listener *listener, int socket)
 				options, MHD_OPTION_END);
 }
 
-struct listener *listener_start(struct server *server, int socket, bool is_unix, struct err *err)
+struct listener *listener_start(struct site site, int socket, bool is_unix, struct err *err)
 {
 	if (!lazy_load(LAZY_MICROHTTPD, err)) {
 		close(socket);
@@ -326,7 +327,7 @@ struct listener *listener_start(struct server *server, int socket, bool is_unix,
 	AUTO(free) struct listener *listener = xcalloc(1, sizeof(*listener));
 
 	pthread_mutex_init(&listener->lock, NULL);
-	listener->server = server;
+	listener->site = site;
 	listener->is_unix = is_unix;
 	listener->daemon = start_daemon(listener, socket);
 	if (!listener->daemon) {

@@ -1,4 +1,4 @@
-/* The pages at / and /proxy, and the files that they load. */
+/* The pages, and the files that they load. */
 #include "image/xterm.h"
 #include "serve/routes.h"
 #include "util/text.h"
@@ -77,6 +77,13 @@ bool route_proxy_page(struct request *request, struct err *err)
 {
 	return request_proxy(request, err) &&
 	       reply_page(request, "proxy.html", server_tokens(request->server)->proxy, err);
+}
+
+bool route_desktop_page(struct request *request, struct err *err)
+{
+	const char *text = find_web_file("desktop.html", err);
+
+	return text && reply_file(request, "desktop.html", text);
 }
 
 bool route_web_file(struct request *request, struct err *err)

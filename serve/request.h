@@ -25,7 +25,17 @@ struct reply {
 	size_t max_message;
 };
 
+/* What a listener serves: a sandbox from its owner, or pages that are a client of one. */
+struct site {
+	const struct route *routes;
+	size_t route_count;
+	const struct access_tokens *tokens;
+	struct server *server;
+	const struct client *client;
+};
+
 struct request {
+	const struct site *site;
 	struct server *server;
 	struct lease lease; /* lease.sandbox is the VM, unless the route is ROUTE_NO_LEASE */
 	bool on_unix_socket; /* so the sender is the user who owns the sandbox */

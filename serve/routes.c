@@ -59,7 +59,16 @@ static const struct route routes[] = {
 	{ "/esq/v1/discard", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_discard },
 	{ "/esq/v1/commits", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_commits },
 	{ "/esq/v1/keep", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_keep },
+	{ "/esq/v1/desktop/size", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_desktop_size },
+	{ "/esq/v1/desktop/screenshot", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY,
+	  route_desktop_screenshot },
+	{ "/esq/v1/desktop/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_desktop_action },
 };
+
+struct site owner_site(struct server *server)
+{
+	return (struct site){ routes, ARRAY_SIZE(routes), server_tokens(server), server };
+}
 
 static bool has_path(const struct route *route, const struct request *request)
 {
@@ -87,17 +96,19 @@ static bool has_method(const struct route *route, const char *method)
 const struct route *route_find(struct request *request, struct err *err)
 {
 	AUTO(buf_release) struct buf allowed = { 0 };
+	const struct site *site = request->site;
 	const struct route *found = NULL;
 
-	for (const struct route *route = routes; route < routes + ARRAY_SIZE(routes); route++) {
+	for (const struct route *route = site->routes; route < site->routes + site->route_count;
+	     route++) {
 		if (!has_path(route, request))
 			continue;
 		buf_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->methods);
 		if (!found || !has_method(found, request->method))
 			found = route;
 	}
-	if (!access_check(&request->headers, found ? found->access : ACCESS_PROGRAMS,
-			  server_tokens(request->server), request->on_unix_socket, err)) {
+	if (!access_check(&request->headers, found ? found->access : ACCESS_PROGRAMS, site->tokens,
+			  request->on_unix_socket, err)) {
 		request->reply.status = 403;
 		return NULL;
 	}

@@ -20,6 +20,8 @@ struct route {
 	size_t max_body; /* 0 for the default */
 };
 
+struct site owner_site(struct server *server);
+
 /* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
 const struct route *route_find(struct request *request, struct err *err);
 
@@ -42,7 +44,8 @@ route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow,
 	route_network_keys; /* proxy_api.c */
-route_fn route_terminal_page, route_proxy_page, route_web_file; /* pages.c */
+route_fn route_desktop_size, route_desktop_screenshot, route_desktop_action; /* desktop_routes.c */
+route_fn route_terminal_page, route_proxy_page, route_desktop_page, route_web_file; /* pages.c */
 route_fn route_xterm_file, route_xterm_fetch; /* pages.c */
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "serve/listener.h"
 #include "serve/owner.h"
+#include "serve/routes.h"
 #include "util/files.h"
 #include "util/os.h"
 
@@ -82,7 +83,7 @@ struct server *server_open(const struct owner *owner, struct err *err)
 		int socket = owner_listen(owner, err);
 
 		if (socket >= 0)
-			server->local = listener_start(server, socket, true, err);
+			server->local = listener_start(owner_site(server), socket, true, err);
 	} else {
 		err_sys(err, errno, "cannot start the server");
 	}
@@ -149,20 +150,27 @@ int server_reserve_port(uint16_t port, struct err *err)
 	return take_fd(&socket);
 }
 
-static bool open_port(struct server *server, int *socket, struct err *err)
+bool server_listen(int socket, uint16_t *port, struct err *err)
 {
 	struct sockaddr_in address = { 0 };
 
+	if (getsockname(socket, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) ||
+	    listen(socket, SOMAXCONN) < 0)
+		return port_error(err, errno, ntohs(address.sin_port));
+	*port = ntohs(address.sin_port);
+	return true;
+}
+
+static bool open_port(struct server *server, int *socket, struct err *err)
+{
 	if (server->closing)
 		return err_set(err, ERR_CONFLICT, "cannot open a port: the server is stopping");
 	if (server->tcp)
 		return err_set(err, ERR_CONFLICT, "cannot open a second port: port %u is open",
 			       server->port);
-	if (getsockname(*socket, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) ||
-	    listen(*socket, SOMAXCONN) < 0)
-		return port_error(err, errno, ntohs(address.sin_port));
-	server->port = ntohs(address.sin_port);
-	server->tcp = listener_start(server, take_fd(socket), false, err);
+	if (!server_listen(*socket, &server->port, err))
+		return false;
+	server->tcp = listener_start(owner_site(server), take_fd(socket), false, err);
 	return server->tcp != NULL;
 }
 

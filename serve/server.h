@@ -24,6 +24,9 @@ struct sandbox *server_close(struct server *server, const struct err *reason);
 /* Reserves a port of 127.0.0.1, any free one for 0, without opening it. A socket, or -1. */
 int server_reserve_port(uint16_t port, struct err *err);
 
+/* Listens on a reserved port, and tells its number. */
+bool server_listen(int socket, uint16_t *port, struct err *err);
+
 /* Opens the reserved port and takes the socket. A second port is ERR_CONFLICT. */
 bool server_open_port(struct server *server, int socket, struct err *err);
 

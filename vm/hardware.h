@@ -11,6 +11,7 @@ struct hardware {
 	unsigned cpus;
 	unsigned memory_mib;
 	bool nic;
+	const struct display *display; /* or NULL */
 	const char *const *args; /* if a checkpoint set them, what qemu_args_add_hardware gives */
 };
 

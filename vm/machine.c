@@ -10,6 +10,7 @@
 #include "util/text.h"
 #include "vm/agent_blob.h"
 #include "vm/boot_file.h"
+#include "vm/desktop/display.h"
 #include "vm/guest_memory.h"
 #include "vm/qemu_args.h"
 
@@ -88,6 +89,7 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 	qemu_args_add_hardware(&command->args, spec->hardware);
 	command->grants.flags = (spec->hardware->nic ? GRANT_NETWORK : 0) |
 				(spec->hardware->accel == ACCEL_KVM ? GRANT_KVM : 0);
+	machine->has_display = display_is_in(&command->args);
 	add_disk(command, 0, LAYER_PREFIX, spec->disk, spec->durable);
 	if (spec->scratch_disk)
 		add_disk(command, 1, "scratch", spec->scratch_disk, false);

@@ -38,6 +38,7 @@ struct machine {
 	int memory; /* the file that QEMU has mapped */
 	size_t memory_pages;
 	bool durable;
+	bool has_display;
 	struct disk_node *nodes; /* lowest first */
 	size_t node_count, nodes_named;
 };
@@ -66,6 +67,10 @@ bool machine_resume(struct machine *machine, struct err *err);
 /* Write a paused machine's SNAPSHOT_STATE: of its CPUs and devices, or with all memory too. */
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err);
 bool machine_save_everything(struct machine *machine, const char *dir, struct err *err);
+
+/* Runs a QMP command that writes to a "filename", and appends that file. Takes the arguments. */
+bool machine_read_output(struct machine *machine, const char *command, cJSON *arguments,
+			 size_t max_bytes, struct buf *out, struct err *err);
 
 /* Names one more node, on top. */
 struct disk_node *machine_add_disk_node(struct machine *machine);

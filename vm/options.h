@@ -27,6 +27,7 @@ struct vm_options {
 	uint64_t disk_mib; /* 0 for the default */
 	enum accel accel;
 	enum init_choice init;
+	bool display; /* a screen, a keyboard and a pointer */
 	int64_t boot_timeout_ms; /* 0 for the default */
 	const char *scratch_disk; /* a qcow2 file to attach as /dev/vdb, which takes a cold boot */
 	struct mount_options mounts;

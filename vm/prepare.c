@@ -113,6 +113,7 @@ static bool take_snapshot(const struct vm_options *user, const struct image *ima
 	options.memory_mib = user->memory_mib;
 	options.disk_mib = user->disk_mib;
 	options.init = image->own_init ? INIT_IMAGE : INIT_ESQ;
+	options.display = user->display;
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
 

@@ -1,12 +1,14 @@
 #include "vm/qemu_args.h"
 
 #include "mux/protocol.h"
+#include "vm/desktop/display.h"
 
 /* PCI slots are fixed, because a snapshot names each device by its slot. */
 enum {
 	SLOT_PORTS = 1,
 	SLOT_FIRST_DISK = 2,
-	SLOT_NIC = 8
+	SLOT_NIC = 8,
+	SLOT_DESKTOP = 9 /* and the next two */
 };
 
 static const char *accel_option(enum accel accel)
@@ -58,6 +60,8 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 	add_port(args, "files", PORT_FILES);
 	if (hardware->nic)
 		add_nic(args);
+	if (hardware->display)
+		display_add_args(args, hardware->display, SLOT_DESKTOP);
 }
 
 void qemu_args_add_disk(struct strlist *args, unsigned index, const char *node)

@@ -3,11 +3,13 @@
 
 #include <sys/resource.h>
 
+#include "image/published.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
 #include "vm/agent_blob.h"
+#include "vm/desktop/display.h"
 #include "vm/ports/spec.h"
 #include "vm/prepare.h"
 
@@ -96,7 +98,10 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 		.memory_mib = options->memory_mib,
 		.nic = options->network.nic,
 	};
-	return true;
+	if (!options->display && !published_wants_display(sandbox->image))
+		return true;
+	sandbox->hardware.display = display_choose(sandbox->qemu, sandbox->image->arch, err);
+	return sandbox->hardware.display;
 }
 
 static void describe(struct sandbox *sandbox)

@@ -1,5 +1,6 @@
 /* Gives a new sandbox what is in no warm snapshot: its network, its mounts, a kept disk's init. */
 #include "util/report.h"
+#include "vm/desktop/display.h"
 #include "vm/own_init.h"
 #include "vm/sandbox_private.h"
 
@@ -42,12 +43,20 @@ static void tell_init(struct sandbox *sandbox, const struct strlist *variables)
 		report_warning("%s", failure.message);
 }
 
+static bool raise_display(struct sandbox *sandbox, struct err *err)
+{
+	const struct display *display = sandbox->hardware.display;
+
+	return !display || sandbox->options.checkpoint ||
+	       display_raise(sandbox->machine, display, err);
+}
+
 bool sandbox_attach(struct sandbox *sandbox, struct err *err)
 {
 	AUTO(strlist_release) struct strlist variables = { 0 };
 
 	sandbox_speed_up_mounts(sandbox);
-	if (!link_check(sandbox->machine->link, err) ||
+	if (!link_check(sandbox->machine->link, err) || !raise_display(sandbox, err) ||
 	    !network_attach(sandbox->network, sandbox, err))
 		return false;
 	if (!sandbox->machine->facts.own_init)

@@ -10,6 +10,7 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/agent_blob.h"
+#include "vm/desktop/display.h"
 #include "vm/guest_process.h"
 #include "vm/network.h"
 #include "vm/own_init.h"
@@ -167,6 +168,8 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 		return false;
 	if (booting->spec->hardware->nic)
 		try_task(machine, "raise-nic");
+	if (booting->spec->hardware->display)
+		display_raise(machine, booting->spec->hardware->display, &(struct err){ 0 });
 	if (booting->machine.own_init && !start_own_init(machine, booting->spec, err))
 		return false;
 	if (!warm_up(machine, err))

@@ -24,16 +24,17 @@ struct mcp {
 	const struct client *client;
 	int input, output;
 	pthread_mutex_t output_lock;
-	bool initialized;
+	struct mcp_session session;
 	struct buf line; /* at most one byte over the limit */
 	struct call calls[MAX_CALLS];
 };
 
-struct mcp *mcp_new(const struct client *client, int input, int output)
+struct mcp *mcp_new(const struct client *client, bool has_display, int input, int output)
 {
 	struct mcp *mcp = xcalloc(1, sizeof(*mcp));
 
 	mcp->client = client;
+	mcp->session.has_display = has_display;
 	mcp->input = input;
 	mcp->output = output;
 	pthread_mutex_init(&mcp->output_lock, NULL);
@@ -111,7 +112,7 @@ static void cancel_calls(struct mcp *mcp, const cJSON *id)
 static void take_line(struct mcp *mcp)
 {
 	AUTO(mcp_message_release) struct mcp_message message =
-		mcp_read_message(buf_str(&mcp->line), mcp->line.len, &mcp->initialized);
+		mcp_read_message(buf_str(&mcp->line), mcp->line.len, &mcp->session);
 	struct err err = { 0 };
 
 	buf_release(&mcp->line);

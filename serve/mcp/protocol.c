@@ -104,11 +104,11 @@ static void discover(struct mcp_message *message)
 	reply_cacheable(message, result);
 }
 
-static void list_tools(struct mcp_message *message)
+static void list_tools(struct mcp_message *message, const struct mcp_session *session)
 {
 	cJSON *result = cJSON_CreateObject();
 
-	tools_describe(json_add_array(result, "tools"));
+	tools_describe(json_add_array(result, "tools"), session->has_display);
 	reply_cacheable(message, result);
 }
 
@@ -147,13 +147,13 @@ static bool check_meta(struct mcp_message *message, const cJSON *meta)
 }
 
 static void take_request(struct mcp_message *message, const char *method, const cJSON *params,
-			 bool *initialized)
+			 struct mcp_session *session)
 {
 	const cJSON *meta = json_get(params, "_meta");
 	bool has_version = json_get(meta, META "protocolVersion") != NULL;
 
 	if (streq(method, "initialize")) {
-		*initialized = true;
+		session->initialized = true;
 		initialize(message, params);
 		return;
 	}
@@ -161,20 +161,20 @@ static void take_request(struct mcp_message *message, const char *method, const 
 		message->reply = mcp_response(message, cJSON_CreateObject());
 		return;
 	}
-	message->stateless = has_version || !*initialized;
+	message->stateless = has_version || !session->initialized;
 	if (message->stateless && !check_meta(message, meta))
 		return;
 	if (streq(method, "server/discover") && message->stateless)
 		discover(message);
 	else if (streq(method, "tools/list"))
-		list_tools(message);
+		list_tools(message, session);
 	else if (streq(method, "tools/call"))
 		choose_tool(message, params);
 	else
 		refuse(message, METHOD_NOT_FOUND, "there is no such method");
 }
 
-static void take_value(struct mcp_message *message, bool *initialized)
+static void take_value(struct mcp_message *message, struct mcp_session *session)
 {
 	const cJSON *id = json_get(message->json, "id");
 	const cJSON *params = json_get(message->json, "params");
@@ -192,12 +192,12 @@ static void take_value(struct mcp_message *message, bool *initialized)
 		       "send one JSON-RPC 2.0 object a line, with a string or an integer as its "
 		       "id");
 	else if (id)
-		take_request(message, method, params, initialized);
+		take_request(message, method, params, session);
 	else if (streq(method, "notifications/cancelled"))
 		message->cancelled_id = json_get(params, "requestId");
 }
 
-struct mcp_message mcp_read_message(const char *line, size_t len, bool *initialized)
+struct mcp_message mcp_read_message(const char *line, size_t len, struct mcp_session *session)
 {
 	static const char bom[] = "\xef\xbb\xbf";
 	struct mcp_message message = { 0 };
@@ -214,7 +214,7 @@ struct mcp_message mcp_read_message(const char *line, size_t len, bool *initiali
 		return message;
 	message.json = json_parse(line + start, len - start, &err);
 	if (message.json)
-		take_value(&message, initialized);
+		take_value(&message, session);
 	else
 		refuse(&message, PARSE_ERROR, err.message);
 	return message;

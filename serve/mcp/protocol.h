@@ -20,8 +20,14 @@ struct mcp_message {
 	const cJSON *cancelled_id;
 };
 
-/* *initialized starts false and is kept between lines. A longer line than the limit is refused. */
-struct mcp_message mcp_read_message(const char *line, size_t len, bool *initialized);
+/* What is kept between lines. */
+struct mcp_session {
+	bool initialized; /* starts false */
+	bool has_display;
+};
+
+/* A longer line than the limit is refused. */
+struct mcp_message mcp_read_message(const char *line, size_t len, struct mcp_session *session);
 void mcp_message_release(struct mcp_message *message);
 #define auto_mcp_message_release mcp_message_release
 

@@ -11,6 +11,7 @@ enum argument_type {
 	ARGUMENT_NAME, /* a string that is not empty and has no NUL */
 	ARGUMENT_TEXT, /* any string */
 	ARGUMENT_COUNT, /* an integer from 1 to max */
+	ARGUMENT_INDEX, /* an integer from 0 to max */
 	ARGUMENT_SWITCH,
 };
 
@@ -28,6 +29,7 @@ struct tool_call {
 	const cJSON *arguments; /* checked against the tool's list; NULL if there are none */
 	int cancel_fd; /* a socket whose peer hangs up if the call is cancelled */
 	cJSON *content; /* the array of blocks for the result */
+	const char *name; /* the tool's */
 	bool failed; /* it ran, and its content tells of a failure */
 };
 
@@ -35,6 +37,7 @@ struct tool {
 	const char *name, *title, *description;
 	const struct tool_argument *arguments; /* ends with { 0 } */
 	bool read_only, destructive, open_world; /* hints for the client's approval prompts */
+	bool needs_display; /* it is listed only for a sandbox that has one */
 
 	/* False makes err the result's text. */
 	bool (*run)(struct tool_call *call, struct err *err);
@@ -44,7 +47,7 @@ struct tool {
 const struct tool *tool_find(const char *name);
 
 /* Adds each tool's definition to the array. */
-void tools_describe(cJSON *array);
+void tools_describe(cJSON *array, bool has_display);
 
 /* Null counts as left out, since models often send it. */
 bool tool_check_arguments(const struct tool *tool, const cJSON *arguments, struct err *err);

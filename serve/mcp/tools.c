@@ -12,7 +12,15 @@
 	ROW(tool_diff) \
 	ROW(tool_checkpoint) \
 	ROW(tool_revert) \
-	ROW(tool_list_checkpoints)
+	ROW(tool_list_checkpoints) \
+	ROW(tool_desktop_screenshot) \
+	ROW(tool_desktop_size) \
+	ROW(tool_desktop_type) \
+	ROW(tool_desktop_key) \
+	ROW(tool_desktop_move) \
+	ROW(tool_desktop_click) \
+	ROW(tool_desktop_drag) \
+	ROW(tool_desktop_scroll)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct tool name;
@@ -31,20 +39,29 @@ const struct tool *tool_find(const char *name)
 	return *tool;
 }
 
+static bool is_integer(const struct tool_argument *argument)
+{
+	return argument->type == ARGUMENT_COUNT || argument->type == ARGUMENT_INDEX;
+}
+
+static int least_of(const struct tool_argument *argument)
+{
+	return argument->type == ARGUMENT_COUNT ? 1 : 0;
+}
+
 static void describe_argument(cJSON *properties, const struct tool_argument *argument)
 {
 	static const char *const types[] = {
-		[ARGUMENT_NAME] = "string",
-		[ARGUMENT_TEXT] = "string",
-		[ARGUMENT_COUNT] = "integer",
+		[ARGUMENT_NAME] = "string",    [ARGUMENT_TEXT] = "string",
+		[ARGUMENT_COUNT] = "integer",  [ARGUMENT_INDEX] = "integer",
 		[ARGUMENT_SWITCH] = "boolean",
 	};
 	cJSON *schema = json_add_object(properties, argument->name);
 
 	json_add_string(schema, "type", types[argument->type]);
 	json_add_string(schema, "description", argument->description);
-	if (argument->type == ARGUMENT_COUNT) {
-		json_add_int(schema, "minimum", 1);
+	if (is_integer(argument)) {
+		json_add_int(schema, "minimum", least_of(argument));
 		json_add_int(schema, "maximum", argument->max);
 	}
 }
@@ -64,9 +81,12 @@ static void describe_arguments(cJSON *schema, const struct tool *tool)
 	}
 }
 
-void tools_describe(cJSON *array)
+void tools_describe(cJSON *array, bool has_display)
 {
 	for (const struct tool *const *tool = tools; *tool; tool++) {
+		if ((*tool)->needs_display && !has_display)
+			continue;
+
 		cJSON *object = json_add_object(array, NULL);
 
 		json_add_string(object, "name", (*tool)->name);
@@ -99,9 +119,10 @@ static bool check_argument(const struct tool_argument *argument, const cJSON *va
 		return cJSON_IsString(value) ||
 		       err_set(err, ERR_INVALID, "%s must be a string", name);
 	case ARGUMENT_COUNT:
-		return json_int(value, 1, argument->max, &count) ||
-		       err_set(err, ERR_INVALID, "%s must be an integer from 1 to %lld", name,
-			       (long long)argument->max);
+	case ARGUMENT_INDEX:
+		return json_int(value, least_of(argument), argument->max, &count) ||
+		       err_set(err, ERR_INVALID, "%s must be an integer from %d to %lld", name,
+			       least_of(argument), (long long)argument->max);
 	default:
 		return cJSON_IsBool(value) ||
 		       err_set(err, ERR_INVALID, "%s must be true or false", name);
@@ -151,7 +172,7 @@ cJSON *tool_failure(const struct err *err)
 cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSON *arguments,
 		int cancel_fd)
 {
-	struct tool_call call = { client, arguments, cancel_fd, cJSON_CreateArray() };
+	struct tool_call call = { client, arguments, cancel_fd, cJSON_CreateArray(), tool->name };
 	struct err err = { 0 };
 
 	if (tool_check_arguments(tool, arguments, &err) && tool->run(&call, &err))

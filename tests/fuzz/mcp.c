@@ -11,7 +11,7 @@ static void check_reply(const cJSON *reply)
 	json_print(&text, reply);
 
 	AUTO(mcp_message_release) struct mcp_message echo =
-		mcp_read_message(text.data, text.len, &(bool){ true });
+		mcp_read_message(text.data, text.len, &(struct mcp_session){ true });
 
 	assert(!strchr(text.data, '\n') && echo.json && !echo.reply);
 }
@@ -19,8 +19,8 @@ static void check_reply(const cJSON *reply)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	for (int initialized = 0; initialized < 2; initialized++) {
-		AUTO(mcp_message_release) struct mcp_message message =
-			mcp_read_message((const char *)data, size, &(bool){ initialized });
+		AUTO(mcp_message_release) struct mcp_message message = mcp_read_message(
+			(const char *)data, size, &(struct mcp_session){ initialized });
 
 		assert(!!message.reply + !!message.tool + !!message.cancelled_id <= 1);
 		if (message.reply)

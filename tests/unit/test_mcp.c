@@ -42,8 +42,9 @@ static const struct {
 TEST(each_message_gets_its_reply)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		AUTO(mcp_message_release) struct mcp_message message = mcp_read_message(
-			cases[i].line, strlen(cases[i].line), &(bool){ cases[i].initialized });
+		AUTO(mcp_message_release) struct mcp_message message =
+			mcp_read_message(cases[i].line, strlen(cases[i].line),
+					 &(struct mcp_session){ cases[i].initialized });
 		AUTO(buf_release) struct buf text = { 0 };
 
 		assert_null(message.tool);
@@ -63,8 +64,8 @@ TEST(a_damaged_request_is_answered_under_its_own_id)
 		buf_add_str(&line, RANDOM_ITEM(cases).line);
 		random_mutate(&line);
 
-		AUTO(mcp_message_release) struct mcp_message message =
-			mcp_read_message(buf_str(&line), line.len, &(bool){ round % 2 });
+		AUTO(mcp_message_release) struct mcp_message message = mcp_read_message(
+			buf_str(&line), line.len, &(struct mcp_session){ round % 2 });
 		const cJSON *id = json_get(message.reply, "id");
 
 		if (message.id && json_get(message.json, "method"))

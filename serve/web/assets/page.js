@@ -1,4 +1,4 @@
-// What both pages share. Text enters the document only as text nodes, never as markup.
+// What the pages share. Text enters the document only as text nodes, never as markup.
 
 /**
  * @typedef {object} Health

@@ -1,0 +1,26 @@
+/* What the agent's "input" task reads from stdin: steps, in the little-endian order of both CPUs.
+ */
+#ifndef ESQ_MUX_INPUT_H
+#define ESQ_MUX_INPUT_H
+
+#include <stdint.h>
+
+/* Events gather until a step of another kind, and then reach the device in one write. */
+enum input_step_kind {
+	STEP_KEYBOARD,
+	STEP_POINTER,
+	STEP_PAUSE, /* for value milliseconds */
+	STEP_SETTLE, /* until the programs that hold the devices have read all events */
+};
+
+struct input_step {
+	uint8_t kind;
+	uint8_t type; /* these three as in Linux's struct input_event */
+	uint16_t code;
+	int32_t value;
+};
+
+/* Linux queues this many events for each reader, and drops them all when one more comes. */
+#define INPUT_QUEUE_EVENTS 63
+
+#endif

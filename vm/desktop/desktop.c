@@ -1,0 +1,81 @@
+#include "vm/desktop/desktop.h"
+
+#include "mux/input.h"
+#include "vm/desktop/actions.h"
+#include "vm/sandbox_private.h"
+
+/* About a second of typing. Every pointer action is shorter, so none stops with a button down. */
+#define STEPS_PER_TASK 1024
+
+bool desktop_exists(struct sandbox *sandbox)
+{
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	bool exists = sandbox->machine->has_display;
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	return exists;
+}
+
+static bool require_display(struct sandbox *sandbox, struct err *err)
+{
+	if (desktop_exists(sandbox))
+		return true;
+	err_set(err, ERR_CONFLICT, "the sandbox has no display");
+	return err_hint(err, "give --display to the command that makes it, such as esq create");
+}
+
+bool desktop_capture(struct sandbox *sandbox, struct screen *screen, struct err *err)
+{
+	if (!require_display(sandbox, err))
+		return false;
+	pthread_mutex_lock(&sandbox->history_lock);
+	bool dumped = machine_read_output(sandbox->machine, "screendump", cJSON_CreateObject(),
+					  SCREEN_MAX_PPM, &screen->pixels, err);
+	pthread_mutex_unlock(&sandbox->history_lock);
+	return dumped ? screen_parse_ppm(screen, err) : err_wrap(err, "cannot read the screen");
+}
+
+/* The steps end settled, and so does each part. */
+static size_t next_part(const struct input_step *steps, size_t count)
+{
+	size_t len = MIN(count, STEPS_PER_TASK);
+
+	while (steps[len - 1].kind != STEP_SETTLE)
+		len++;
+	return len;
+}
+
+static bool play(struct sandbox *sandbox, const struct buf *list, struct pollfd *alarms,
+		 size_t alarm_count, struct err *err)
+{
+	const struct input_step *steps = (const void *)list->data;
+
+	for (size_t left = list->len / sizeof(*steps), len; left; steps += len, left -= len) {
+		len = next_part(steps, left);
+		if (poll(alarms, alarm_count, 0) > 0)
+			return err_set(err, ERR_CONFLICT, "the input was cut short");
+		if (!sandbox_task(sandbox, STRINGS("input"), steps, len * sizeof(*steps), NULL,
+				  err))
+			return err_wrap(err, "the input was cut short");
+	}
+	return true;
+}
+
+bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields,
+		 struct pollfd *alarms, size_t alarm_count, struct err *err)
+{
+	static pthread_mutex_t hands = PTHREAD_MUTEX_INITIALIZER;
+	AUTO(screen_release) struct screen screen = { 0 };
+	AUTO(steps_release) struct steps steps = { 0 };
+
+	if (!require_display(sandbox, err) ||
+	    (action_needs_screen(fields) && !desktop_capture(sandbox, &screen, err)))
+		return false;
+	steps.screen = screen.size;
+	screen_release(&screen);
+	if (!action_plan(action, fields, &steps, err))
+		return false;
+	pthread_mutex_lock(&hands);
+	bool played = play(sandbox, &steps.list, alarms, alarm_count, err);
+	pthread_mutex_unlock(&hands);
+	return played;
+}

@@ -1,0 +1,23 @@
+/* A running sandbox's screen, keyboard and pointer. Any thread may call. */
+#ifndef ESQ_VM_DESKTOP_DESKTOP_H
+#define ESQ_VM_DESKTOP_DESKTOP_H
+
+#include <poll.h>
+
+#include "util/json.h"
+#include "vm/desktop/screen.h"
+#include "vm/sandbox.h"
+
+bool desktop_exists(struct sandbox *sandbox);
+
+/* These two are ERR_CONFLICT without a display. */
+bool desktop_capture(struct sandbox *sandbox, struct screen *screen, struct err *err);
+
+/*
+ * Does one of vm/desktop/actions.h, after any other under way, and blocks until the guest's
+ * programs have read it. A long one is given up if any of the alarms fires.
+ */
+bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields,
+		 struct pollfd *alarms, size_t alarm_count, struct err *err);
+
+#endif
