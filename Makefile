@@ -54,6 +54,11 @@ $(BUILD)/lazy_symbols.h: util/lazy-symbols.sh \
 	@CC='$(CC)' sh $< '$(LAZY_LIBS)' $(filter %.o,$^) >$@
 else
 LDLIBS += $(addprefix -l,$(LAZY_LIBS))
+# Homebrew keeps these two out of its main folders, since macOS has older ones.
+BREW_ROOTS := $(foreach root,$(shell brew --prefix 2>/dev/null),\
+	$(root)/opt/curl $(root)/opt/libarchive $(root))
+HOST_CPPFLAGS += $(BREW_ROOTS:%=-isystem %/include)
+LDLIBS += $(BREW_ROOTS:%=-L%/lib)
 endif
 
 # The guest's agents, always for Linux: one for the host's CPU, and one for the other CPU if there

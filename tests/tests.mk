@@ -158,6 +158,11 @@ endif
 lint:
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync lint-files
 
+HOST_SRC = $(filter-out agent/% tests/%,$(filter %.c,$(LINT_FILES)))
+.PHONY: check-hosts
+check-hosts: $(BUILD)/lazy_symbols.h
+	@sh tests/check-hosts.sh '$(subst ',,$(HOST_CPPFLAGS))' $(HOST_SRC)
+
 bench: esq $(TOOLS)
 	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
 
