@@ -96,7 +96,9 @@ static bool read_manifest(struct save *save, struct err *err)
 	if (!manifest || !read_version(manifest, err))
 		return false;
 
-	const cJSON *arch = json_get(manifest, "arch");
+	/* Quicksand puts its host's CPU at the top even if it ran the guest on another. */
+	const cJSON *forced = json_get(json_get(manifest, "config"), "arch");
+	const cJSON *arch = json_string(forced) ? forced : json_get(manifest, "arch");
 	const cJSON *ours = json_get(manifest, "esq");
 
 	save->base_name = json_dup_string(json_get(json_get(manifest, "config"), "image"));

@@ -211,7 +211,7 @@ static void become_carrier(void)
 
 	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches each turn.
 	 */
-	CPU_SET(sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
+	CPU_SET((size_t)sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
 	sched_setaffinity(0, sizeof(last), &last);
 
 	/* Short of memory, this thread must not wait for pages that only it can write back. */

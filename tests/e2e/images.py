@@ -29,11 +29,12 @@ def refusal(esq: Esq, *args: Word, status: int = 1, **options: Any) -> str:
     return str(result.stderr)
 
 
-def use_own_cache(esq: Esq, warm: bool = False) -> Path:
+def use_own_cache(esq: Esq, warm: bool = False, both_cpus: bool = False) -> Path:
     """Gives esq a cache that it may ruin, with the downloads and perhaps Alpine's snapshots."""
     alpine = report(esq, "prepare", "--image", "alpine", cwd=esq.home)["id"]
     shared, own = Path(esq.env["ESQ_CACHE_DIR"]), esq.home / "cache with spaces é"
-    entries = [entry for entry in shared.glob("wheels/[!.]*") if entry.is_dir()]
+    cpu = "" if both_cpus else os.uname().machine
+    entries = [entry for entry in shared.glob(f"wheels/[!.]*{cpu}") if entry.is_dir()]
     for record in shared.glob("snapshots/[!.]*/snapshot.json") if warm else []:
         if json.loads(record.read_text())["image"] == alpine:
             entries.append(record.parent)

@@ -125,6 +125,16 @@ def test_a_save_has_its_cpu_and_a_conflict_is_refused(box):
     assert result.stdout == f"{MACHINE}\nkept\n"
 
 
+def test_quicksand_keeps_a_forced_cpu_in_a_saves_config(esq):
+    save = esq.cwd / "save"
+    (save / "overlays").mkdir(parents=True)
+    subprocess.run(["qemu-img", "create", "-qf", "qcow2", save / "overlays/0.qcow2", "1G"], check=True)
+    manifest = {"version": 6, "arch": OWN, "config": {"image": "alpine", "arch": MACHINE}}
+    (save / "manifest.json").write_text(json.dumps(manifest))
+    error = refusal(esq, "exec", "--image", save, "--arch", OWN, "--", "true", status=125)
+    assert f"is for {OTHER}" in error
+
+
 def test_a_named_sandbox_starts_again_on_its_cpu(box):
     box.do("stop")
     box.do("start")
@@ -169,7 +179,7 @@ def test_a_build_with_no_cross_compiler_says_what_to_install(esq, tmp_path):
 
 @pytest.fixture
 def programs(esq, box):
-    use_own_cache(esq)
+    use_own_cache(esq, both_cpus=True)
     return busybox(esq, options=ARCH)
 
 
@@ -196,7 +206,7 @@ def test_the_flag_picks_from_a_container_index(esq, programs, tmp_path):
 
 @pytest.mark.slow
 def test_a_directory_remembers_the_cpu_of_its_prepared_image(esq, box, tmp_path):
-    use_own_cache(esq)
+    use_own_cache(esq, both_cpus=True)
     key = AlpineMirror(tmp_path, MACHINE).key
     with FileServer(tmp_path) as server:
         mirror = ("--mirror", f"{server.url}/alpine", "--mirror-key", key)
@@ -207,7 +217,7 @@ def test_a_directory_remembers_the_cpu_of_its_prepared_image(esq, box, tmp_path)
 
 @pytest.mark.slow
 def test_with_descriptors_and_checkpoints_as_on_macos(esq, box, tmp_path):
-    use_own_cache(esq)
+    use_own_cache(esq, both_cpus=True)
     # It does not exec, so the process that esq knows is not the one with the memory.
     wrapper = esq.home / "qemu"
     wrapper.write_text(f"#!/bin/sh\nLD_PRELOAD='{MACOS_FDS}' {QEMU} \"$@\"\n")
