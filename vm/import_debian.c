@@ -52,7 +52,10 @@ static const char install[] =
 	"rm /usr/sbin/policy-rc.d\n" DEBIAN_ADD_AGENT
 	"printf '127.0.0.1 localhost esq\\n::1 localhost\\n' >/etc/hosts\n";
 
-/* There is no init system to start the daemon, so the first `docker` command does. */
+/*
+ * There is no init system to start the daemon, so the first `docker` command does. dockerd gives
+ * containerd a few seconds, which a busy emulator can miss; a second try has less to translate.
+ */
 const char debian_docker_wrapper[] =
 	"#!/bin/sh\n"
 	"run=/run/user/$(id -u)\n"
@@ -63,16 +66,22 @@ const char debian_docker_wrapper[] =
 	"[ -z \"${DOCKER_HOST-}\" ] || exec /usr/bin/docker \"$@\"\n"
 	"export DOCKER_HOST=unix://$run/docker.sock\n"
 	"answers() { /usr/bin/docker version >/dev/null 2>&1; }\n"
-	"if ! answers; then\n"
-	"  [ $run = /run ] || sudo sh -c \"install -d -o $(id -u) -m 700 $run\n"
+	"tries=0\n"
+	"until answers; do\n"
+	"  if [ $tries = 0 ]; then\n"
+	"    [ $run = /run ] || sudo sh -c \"install -d -o $(id -u) -m 700 $run\n"
 	"    modprobe -a tun overlay bridge veth nf_tables nft_compat; chmod 666 /dev/net/tun\"\n"
+	"  elif kill -0 $! 2>/dev/null; then\n"
+	"    sleep 1\n"
+	"    continue\n"
+	"  elif [ $tries = 5 ] || ! grep -q 'timeout waiting' $run/dockerd.log; then\n"
+	"    tail $run/dockerd.log >&2\n"
+	"    exit 1\n"
+	"  fi\n"
+	"  tries=$((tries + 1))\n"
 	"  XDG_RUNTIME_DIR=$run PATH=$PATH:/usr/sbin setsid $daemon "
 	"</dev/null >$run/dockerd.log 2>&1 &\n"
-	"  until answers; do\n"
-	"    kill -0 $! 2>/dev/null || { tail $run/dockerd.log >&2; exit 1; }\n"
-	"    sleep 0.5\n"
-	"  done\n"
-	"fi\n"
+	"done\n"
 	"exec /usr/bin/docker \"$@\"\n";
 
 struct debian {
