@@ -28,7 +28,7 @@ def debian_archive(variant: str) -> Path:
 def export_of_disk(archive: Path, folder: Path) -> Path:
     """An export is how an image with a kernel of its own gets imported."""
     subprocess.run(["tar", "-C", folder, "--no-same-owner", "-xf", archive], check=True)
-    manifest = {key: "debian" for key in ("id", "name", "label", "diskSha256")}
+    manifest = dict.fromkeys(("id", "name", "label", "diskSha256"), "debian")
     more = {"version": 1, "distribution": "13", "arch": os.uname().machine, "diskBytes": 1}
     (folder / "image.json").write_text(json.dumps(manifest | more))
     paths = {f"base/{path.name}": path for path in sorted(folder.iterdir())}

@@ -5,12 +5,14 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from images import leftovers, listed, refusal, report, use_own_cache
 from quicksand_index import (
     MACHINE,
+    Build,
     QuicksandIndex,
     base_build,
     install,
@@ -105,6 +107,19 @@ def test_a_desktop_asks_for_its_init(esq, family, tmp_path):
     get(esq, "ubuntu-desktop")
     assert report(esq, "inspect", "ubuntu-desktop")["ownInit"]
     assert set(listed(esq)) == {"ubuntu", "ubuntu-desktop"}
+
+
+def test_alpines_desktop_lies_over_the_real_alpine(esq, tmp_path):
+    use_own_cache(esq)
+    disk = Path(report(esq, "inspect", "alpine")["layers"][0])
+    tool("qemu-img", "convert", "-O", "raw", disk, tmp_path / "raw")
+    alpine = Build("alpine", disk.parent, disk, tmp_path / "raw", MACHINE)
+    with QuicksandIndex(tmp_path / "index") as index:
+        index.publish(overlay_build(tmp_path / "desktop", "alpine-desktop", alpine), "0.9.11")
+        get_with(esq, "alpine-desktop", "--quicksand-index", index.simple)
+    details = report(esq, "inspect", "alpine-desktop")
+    assert details["ownInit"] and details["base"] == "alpine"
+    assert disk.samefile(details["layers"][0]) and len(details["layers"]) == 2
 
 
 def test_a_changed_wheel_is_refused_until_its_hash_is_given(esq, family, tmp_path):
@@ -211,7 +226,13 @@ def snapshot_of(folder):
 
 @pytest.mark.parametrize(
     "prefix",
-    [".local", ".local/share/pipx/venvs/quick-sandbox", ".local/share/uv/tools/q", "active", "é [1]"],
+    [
+        ".local",
+        ".local/share/pipx/venvs/quick-sandbox",
+        ".local/share/uv/tools/q",
+        "active",
+        "é [1]",
+    ],
 )
 def test_what_quicksand_installed_is_reused_and_left_alone(esq, family, prefix):
     get(esq, "agent")
@@ -278,6 +299,22 @@ def test_an_overlay_moves_whole_and_an_import_hides_only_its_own_name(esq, famil
     assert report(esq, "inspect", "ubuntu")["ownInit"]
     assert same_disk(esq, "quicksand-ubuntu", family.ubuntu)
     assert listed(esq)["ubuntu"]["kind"] == "imported" and "ubuntu@0.10.1" in listed(esq)
+
+
+def test_a_save_over_an_import_named_ubuntu_stays_with_it(esq, family, tmp_path):
+    get(esq, "ubuntu")
+    esq.run("image", "import", "out")
+    save = overlay_build(tmp_path / "save", "work", family.ubuntu)
+    manifest = json.loads((save.files / "manifest.json").read_text())
+    manifest["esq"] = {"version": 1, "baseSha256": report(esq, "inspect", "ubuntu")["baseSha256"]}
+    (save.files / "manifest.json").write_text(json.dumps(manifest))
+    drop_cache(esq)
+    family.index.requests.clear()
+    get(esq, save.files)
+    esq.run("image", "rm", "ubuntu")
+    assert "no image named 'ubuntu'" in refusal(esq, "image", "export", save.files, "other")
+    esq.run("image", "import", "out", "--name", "moved")
+    assert same_disk(esq, "moved", save) and family.index.requests == []
 
 
 def test_quicksands_save_over_an_overlay_loads_and_moves(esq, family, tmp_path):
