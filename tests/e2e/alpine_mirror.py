@@ -18,6 +18,7 @@ PACKAGES = {
     "git": ("usr/bin/git", "echo git version 2", ""),
     "ripgrep": ("usr/bin/rg", "echo ripgrep 15", ""),
     "nodejs": ("usr/bin/node", "exec /usr/lib/libuv", "libuv"),
+    "npm": ("usr/bin/npm", 'echo npm "$@"', "nodejs"),
     "libuv": ("usr/lib/libuv", "echo v24", ""),
 }
 

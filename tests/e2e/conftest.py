@@ -11,7 +11,7 @@ import pytest
 
 from support import BINARY, Esq, isolate_environment
 
-pytest_plugins = ["browsing", "debian", "images", "serving"]
+pytest_plugins = ["browsing", "debian", "images", "reading", "serving"]
 
 REPORTS = pytest.StashKey[Path]()
 

@@ -19,9 +19,9 @@ NAMES = "DNS:localhost,DNS:origin.test,DNS:*.origin.test,IP:127.0.0.1"
 
 
 class Authority:
-    """A CA with one certificate, for NAMES."""
+    """A CA with one certificate, for those names."""
 
-    def __init__(self, directory: Path, name: str = "Example Corp Root") -> None:
+    def __init__(self, directory: Path, name: str = "Example Corp Root", names: str = NAMES) -> None:
         directory.mkdir(exist_ok=True)
         self.file = directory / "ca.pem"
         new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
@@ -29,7 +29,7 @@ class Authority:
             ["-subj", f"/CN={name}", "-keyout", "ca.key", "-out", "ca.pem"]
             + ["-addext", "keyUsage=critical,keyCertSign"],
             ["-subj", "/CN=origin", "-keyout", "leaf.key", "-out", "leaf.pem"]
-            + ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", f"subjectAltName={NAMES}"]
+            + ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", f"subjectAltName={names}"]
             + ["-addext", "basicConstraints=CA:FALSE"],
         ):
             subprocess.run(
