@@ -121,6 +121,12 @@ def test_sandboxes(reader, alpine_mirror):
     assert json.loads(reader.follow()["curl"])["tag"] == "a"
 
 
+@pytest.mark.slow
+@pytest.mark.follows("docs/containerfiles.md", "mkdir greeter")
+def test_containerfiles(reader, module_cache):
+    assert reader.follow()["esq exec"].endswith("hello\nworld\n")
+
+
 def tiny_root(esq):
     return archive(*busybox(esq), member("bin/python", b"#!/bin/sh\necho Python 3.13\n"))
 

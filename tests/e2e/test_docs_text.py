@@ -13,6 +13,7 @@ from support import REPOSITORY
 # Options of other programs, and words of stored formats, that a page names by themselves.
 FOREIGN_OPTIONS = {
     "docs/agents.md": {"--settings", "--no-daemon", "-c"},
+    "docs/containerfiles.md": {"--chown", "--chmod", "--link"},
     "docs/formats.md": {"--launch"},
     "docs/migrating.md": {"--log-level", "--extra-args"},
     "docs/network.md": {"-E"},
