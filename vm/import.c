@@ -202,7 +202,15 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 		if ((source.fd = open_archive(store, text, source.shown, err)) < 0)
 			return NULL;
 	}
-	if (source.fd >= 0 && export_detect(source.fd))
+
+	bool is_export = source.fd >= 0 && export_detect(source.fd);
+
+	if (is_export && options->init != INIT_AUTO) {
+		err_set(err, ERR_INVALID, "an export keeps the init that it was made with");
+		err_hint(err, "import it without --init, and give that when you start a VM");
+		return NULL;
+	}
+	if (is_export)
 		return export_import(
 			store, &(struct import_request){ source.fd, source.shown, name, replace },
 			err);
@@ -217,6 +225,7 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 		.when_taken = replace ? TAKEN_REPLACE : TAKEN_REFUSE,
 		.fill = fill,
 		.context = &source,
+		.own_init = options->init == INIT_IMAGE,
 	};
 
 	return draft_publish(store, options, &plan, err);

@@ -157,9 +157,10 @@ char *import_debian(const struct store *store, const struct vm_options *options,
 	AUTO(free) char *usual_name = image_name_for_arch(
 		store, request->with_docker ? DEBIAN_DOCKER_IMAGE : DEBIAN_IMAGE);
 	const char *name = request->name ? request->name : usual_name;
-	const struct draft_plan plan = { name, name,
-					 request->replace ? TAKEN_REPLACE : TAKEN_REFUSE, fill,
-					 &debian };
+	const struct draft_plan plan = {
+		name, name,    request->replace ? TAKEN_REPLACE : TAKEN_REFUSE,
+		fill, &debian, options->init == INIT_IMAGE
+	};
 	char *entry = draft_publish(store, options, &plan, err);
 
 	strlist_release(&debian.base);

@@ -30,6 +30,7 @@ struct draft_plan {
 	/* Ends with one of the two calls below. */
 	bool (*fill)(struct draft *draft, void *context, struct err *err);
 	void *context;
+	bool own_init;
 };
 
 /* Makes the image, whole or not at all. Returns its directory, which the caller frees. */

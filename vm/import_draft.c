@@ -32,6 +32,7 @@ static bool finish(const char *staging, const struct draft *draft, const struct 
 		.distribution = draft->distribution ? draft->distribution : "",
 		.arch = draft->helper->arch,
 		.env = strlist_vector(&draft->env),
+		.own_init = plan->own_init,
 	};
 
 	/* It gets a kernel of its own, so that it outlives the cache. */

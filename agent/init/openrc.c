@@ -1,9 +1,11 @@
 #include <fcntl.h>
+#include <glob.h>
 #include <string.h>
 
 #include "agent/init/system.h"
 
 #define RUN "/run/openrc"
+#define LEVEL RUN "/softlevel"
 
 const char *openrc_find_runner(void)
 {
@@ -33,17 +35,35 @@ static bool write_runner(char *const *variables)
 	return init_write_file(RUN "/openrc-run.sh", &script, 0755);
 }
 
+static bool starts_with_line(const char *path, const char *line)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[32] = "";
+
+	(void)!read(fd, text, sizeof(text) - 1);
+	text[strcspn(text, "\n")] = '\0';
+	return strcmp(text, line) == 0;
+}
+
+static bool openrc_runs(void)
+{
+	glob_t names;
+	bool found = false;
+
+	if (glob("/proc/[0-9]*/comm", GLOB_NOSORT, NULL, &names) != 0)
+		return false;
+	for (size_t i = 0; !found && i < names.gl_pathc; i++)
+		found = starts_with_line(names.gl_pathv[i], "openrc");
+	globfree(&names);
+	return found;
+}
+
+/* The program openrc runs once for each level, and names the level before it starts on it. */
 static bool is_up(int64_t deadline)
 {
-	AUTO(close) int fd = open(RUN "/softlevel", O_RDONLY | O_CLOEXEC);
-	char level[16] = "";
-
 	(void)deadline;
-	if (read(fd, level, sizeof(level) - 1) <= 0)
-		return false;
-	level[strcspn(level, "\n")] = '\0';
-	return strcmp(level, "sysinit") != 0 && strcmp(level, "boot") != 0 &&
-	       access(RUN "/rc.starting", F_OK) < 0 && access(RUN "/rc.stopping", F_OK) < 0;
+	return access(LEVEL, F_OK) == 0 && !starts_with_line(LEVEL, "sysinit") &&
+	       !starts_with_line(LEVEL, "boot") && !openrc_runs();
 }
 
 const struct init_kind init_openrc = { write_runner, write_runner, is_up };
