@@ -70,6 +70,21 @@ static bool play(struct device *keyboard, struct device *pointer, const struct i
 	return readers_wait(&keyboard->readers) && readers_wait(&pointer->readers);
 }
 
+/* Or a key or a button would stay down. Linux ignores the release of one that is up. */
+static int let_go(struct device *keyboard, struct device *pointer)
+{
+	struct input_step step;
+
+	while (fread(&step, sizeof(step), 1, stdin) == 1) {
+		struct device *device = step.kind == STEP_KEYBOARD ? keyboard : pointer;
+
+		if (step.type == EV_KEY && !step.value && device->fd >= 0 &&
+		    gather(device, &step) && gather(device, &(struct input_step){ .type = EV_SYN }))
+			flush(device);
+	}
+	return 1;
+}
+
 int input_task(int argc, char **argv)
 {
 	static struct device keyboard = { KEYBOARD_NAME, -1 }, pointer = { POINTER_NAME, -1 };
@@ -79,6 +94,6 @@ int input_task(int argc, char **argv)
 	(void)argv;
 	while (fread(&step, sizeof(step), 1, stdin) == 1)
 		if (!play(&keyboard, &pointer, &step))
-			return 1;
+			return let_go(&keyboard, &pointer);
 	return 0;
 }

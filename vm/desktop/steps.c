@@ -16,6 +16,9 @@ enum {
 
 #define TABLET_UNITS 32768
 
+/* To the four events of a lock key, Linux adds two for its light. */
+#define MAX_UNSETTLED (INPUT_QUEUE_EVENTS * 4 / 6)
+
 /* libinput takes quicker clicks for a bouncing switch. */
 #define CLICK_GAP_MS 50
 
@@ -50,7 +53,7 @@ void steps_settle(struct steps *steps)
 
 static void make_room(struct steps *steps, size_t events)
 {
-	if (steps->unsettled + events > INPUT_QUEUE_EVENTS)
+	if (steps->unsettled + events > MAX_UNSETTLED)
 		steps_settle(steps);
 }
 

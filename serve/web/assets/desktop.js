@@ -52,7 +52,7 @@ let sending = false;
 
 async function sendWaiting() {
   sending = true;
-  for (let next; (next = waiting.shift()); ) {
+  for (let next; (next = waiting.shift());) {
     const reply = await api("POST", `/input/${next.action}`, next.fields).catch((error) => error);
     if (next.action !== "move") notify(inputNotice, reply);
   }
@@ -86,7 +86,12 @@ function pixelOf(event) {
 
 /** @param {MouseEvent | KeyboardEvent} event */
 function modifiersOf(event) {
-  const held = { ctrl: event.ctrlKey, alt: event.altKey, meta: event.metaKey, shift: event.shiftKey };
+  const held = {
+    ctrl: event.ctrlKey,
+    alt: event.altKey,
+    meta: event.metaKey,
+    shift: event.shiftKey,
+  };
   return Object.entries(held).flatMap(([name, down]) => (down ? [name] : []));
 }
 
