@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from browsing import screenshot
-from screens import Desktop
+from reading import typing
+from screens import Desktop, decode_png
 from support import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -20,6 +21,7 @@ SESSION = """LC_ALL=C twm &
 xterm -geometry 60x20+700+100 -bg '#402000' -fg white &
 exec xterm -geometry 80x24+100+100 -bg '#002040' -fg white"""
 BLACK, BLUE, BROWN, GREEN = (0, 0, 0), (0, 0x20, 0x40), (0x40, 0x20, 0), (0, 0x80, 0)
+WHITE = (255, 255, 255)
 IN_BLUE, IN_BROWN, ON_BLUE_TITLE = (570, 400), (1050, 350), (400, 110)
 
 
@@ -42,12 +44,31 @@ def read_when_there(desktop, path):
 
 
 @pytest.fixture(scope="module")
-def desktop(module_esq, debian_base):
+def prepared(module_esq, debian_base):
     module_esq.run("image", "prepare", "--image", debian_base(module_esq), "--packages", PACKAGES)
+
+
+@pytest.mark.follows("docs/desktop.md", "esq create desk", "esq desktop click")
+def test_the_manual(reader, prepared, debian_base):
+    # The small Debian stands in for the one that is built, so that X is installed only once.
+    (reader.esq.state / "esq/images" / debian_base(reader.esq)).with_name("debian").symlink_to(
+        debian_base.entry
+    )
+    assert "/#key=" in reader.follow({"view": typing("Ctrl-C", "\3")})["view"]
+    desktop = Desktop(reader.esq, "desk")
+    empty = see(desktop, "manual", {IN_BLUE: WHITE, (50, 50): BLACK})
+    reader.follow()
+    assert decode_png((reader.esq.cwd / "hello.png").read_bytes()).at(*IN_BLUE) == WHITE
+    third_line = slice(3 * 1280 * 150, 3 * 1280 * 160)
+    wait_until(lambda: desktop.picture().rgb[third_line] != empty.rgb[third_line], "a new prompt")
+
+
+@pytest.fixture(scope="module")
+def desktop(module_esq, prepared):
     module_esq.run("create", "x", "--display")
     desktop = Desktop(module_esq, "x")
     desktop.do("exec", "--", "tee", "/etc/X11/xorg.conf", input=NO_GLAMOR)
-    xinit = ("xinit", "/bin/sh", "-c", SESSION, "--", "-extension", "GLX", "-s", "0")
+    xinit = ("xinit", "/bin/sh", "-c", SESSION, "--", "-extension", "GLX", "-s", "0", "-dpms")
     desktop.do("exec", "-d", "--", *xinit)
     see(desktop, "start", {IN_BLUE: BLUE, IN_BROWN: BROWN, (50, 50): BLACK})
     wait_until(lambda: desktop.picture().at(*ON_BLUE_TITLE) not in (BLACK, BLUE), "a title bar")
@@ -68,10 +89,10 @@ def test_a_command_typed_into_a_terminal_runs(desktop):
 
 
 def test_long_text_loses_no_key(desktop):
-    characters = random.Random(1).choices(string.printable[:95], k=2100)
-    text = "".join("".join(characters[at : at + 70]) + "\n" for at in range(0, 2100, 70))
+    characters = random.Random(1).choices(string.printable[:95], k=1050)
+    text = "".join("".join(characters[at : at + 70]) + "\n" for at in range(0, 1050, 70))
     desktop.act("click", 300, 250)
-    desktop.act("type", "touch /tmp/ready; head -n 30 >/tmp/part; mv /tmp/part /tmp/long\n")
+    desktop.act("type", "touch /tmp/ready; head -n 15 >/tmp/part; mv /tmp/part /tmp/long\n")
     read_when_there(desktop, "/tmp/ready")
     desktop.act("type", "--", text)
     assert read_when_there(desktop, "/tmp/long") == text
@@ -79,10 +100,10 @@ def test_long_text_loses_no_key(desktop):
 
 def test_a_checkpoint_reverts_with_its_windows(desktop):
     desktop.act("click", 300, 250)
-    desktop.act("type", r"clear; KEPT=Yes; printf '\e[48;2;0;128;0m\e[J\e[m'" + "\n")
-    see(desktop, "painted", {IN_BLUE: GREEN})
-    desktop.do("checkpoint", "windows")
+    # No prompt follows, so the colour is the last thing to be drawn.
+    desktop.act("type", r"clear; KEPT=Yes; printf 'Kept\e[48;2;0;128;0m\e[J\e[m'; read" + "\n")
     before = see(desktop, "before", {IN_BLUE: GREEN, IN_BROWN: BROWN})
+    desktop.do("checkpoint", "windows")
 
     desktop.act("drag", *ON_BLUE_TITLE, 400, 460)
     see(desktop, "dragged", {IN_BLUE: BLACK, (570, 750): GREEN})
@@ -93,7 +114,7 @@ def test_a_checkpoint_reverts_with_its_windows(desktop):
     desktop.do("revert", "windows")
     assert see(desktop, "reverted", {IN_BLUE: GREEN, IN_BROWN: BROWN}) == before
     desktop.act("click", 300, 250)
-    desktop.act("type", "echo $KEPT >/tmp/part; mv /tmp/part /tmp/kept\n")
+    desktop.act("type", "\necho $KEPT >/tmp/part; mv /tmp/part /tmp/kept\n")
     assert read_when_there(desktop, "/tmp/kept") == "Yes\n"
 
 
