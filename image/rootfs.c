@@ -190,6 +190,10 @@ bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 
 	if (!read)
 		return false;
+	/* Layers were checked against their digests. */
+	if (!rootfs->layered &&
+	    !unpack_check_whole(rootfs->archives.fds[0], 2 * MAX_DISK_BYTES, rootfs->name, err))
+		return false;
 	if (layout.has_own_loader != layout.has_other_loader)
 		rootfs->arch = layout.has_own_loader ? arch_host() : arch_other(arch_host());
 	if (layout.acls)

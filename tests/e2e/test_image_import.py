@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import shutil
+import random
 import subprocess
 import tarfile
 from pathlib import Path
@@ -104,6 +105,13 @@ def zstd(data):
 
 
 GOOD = archive(member("bin/sh", bytes(5000)))
+NOISE = random.Random(1).randbytes(5000)
+
+
+def flipped(packed):
+    """Noise is stored as it is, so only the checksum tells of a change in it."""
+    assert NOISE[2000:2010] in packed
+    return packed.replace(NOISE[2000:2010], bytes(10))
 
 
 @pytest.mark.parametrize(
@@ -114,6 +122,8 @@ GOOD = archive(member("bin/sh", bytes(5000)))
         (GOOD[:2000], "cannot read bad"),
         (GOOD[:5632], "it is cut short"),
         (gzip.compress(GOOD)[:-30], "cannot read bad"),
+        (flipped(gzip.compress(archive(member("bin/sh", NOISE)), 0)), "by gzip's checksum"),
+        (flipped(zstd(archive(member("bin/sh", NOISE)) + bytes(1 << 20))), "cannot read bad"),
         (archive(member("bin/../../x")), "has a member that escapes it"),
         (archive(member("bin/x", type=tarfile.LNKTYPE, linkname="../x")), "escapes it"),
         (archive(member("bin/" + "x" * 256)), "has too long a name"),
