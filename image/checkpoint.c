@@ -21,14 +21,30 @@ char *disk_dir(const char *home)
 	return path_join(home, "disk");
 }
 
-static bool write_position(const char *dir, const char *tag, struct err *err)
+/* The store syncs a staged folder before it gets its name, so a record there needs no care. */
+static bool stage_record(const char *dir, const char *name, const cJSON *record, struct err *err)
 {
-	AUTO(free) char *path = path_join(dir, DISK_RECORD);
-	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
+	AUTO(free) char *path = path_join(dir, name);
+	AUTO(buf_release) struct buf text = { 0 };
+
+	json_print_indented(&text, record);
+	return write_new_file(path, &text, err);
+}
+
+static bool replace_record(const char *dir, const char *name, const cJSON *record, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, name);
+
+	return json_write_file(path, record, err);
+}
+
+static cJSON *describe_position(const char *tag)
+{
+	cJSON *record = cJSON_CreateObject();
 
 	json_add_int(record, "version", FORMAT);
 	json_add_string(record, "checkpoint", tag);
-	return json_write_file(path, record, err);
+	return record;
 }
 
 bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_bytes,
@@ -38,9 +54,10 @@ bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_byte
 		if (!layers_add_frozen(dir, *frozen, err))
 			return false;
 
-	AUTO(free) char *top = layers_add_empty(dir, virtual_bytes, err);
+	AUTO(cJSON_Delete) cJSON *position = describe_position(checkpoint);
 
-	return top && write_position(dir, checkpoint, err);
+	return layers_stage_empty(dir, virtual_bytes, err) &&
+	       stage_record(dir, DISK_RECORD, position, err);
 }
 
 bool disk_read_position(const char *home, char **tag, struct err *err)
@@ -57,8 +74,9 @@ bool disk_read_position(const char *home, char **tag, struct err *err)
 bool disk_write_position(const char *home, const char *tag, struct err *err)
 {
 	AUTO(free) char *dir = disk_dir(home);
+	AUTO(cJSON_Delete) cJSON *position = describe_position(tag);
 
-	return write_position(dir, tag, err);
+	return replace_record(dir, DISK_RECORD, position, err);
 }
 
 void checkpoint_sweep(const char *home)
@@ -118,13 +136,6 @@ char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
 	return NULL;
 }
 
-static bool write_record(const char *dir, const cJSON *record, struct err *err)
-{
-	AUTO(free) char *path = path_join(dir, RECORD);
-
-	return json_write_file(path, record, err);
-}
-
 bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_bytes,
 		       cJSON *machine, struct err *err)
 {
@@ -149,7 +160,7 @@ bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_b
 			bytes += tree_size(paths.items[i]);
 	}
 	json_add_int(record, "bytes", (int64_t)bytes);
-	return write_record(dir, record, err);
+	return stage_record(dir, RECORD, record, err);
 }
 
 /* Files are found by listing, so a missing one would silently give another disk or memory. */
@@ -301,7 +312,7 @@ static bool write_with_parent(const char *dir, const cJSON *record, const char *
 
 	cJSON_DeleteItemFromObjectCaseSensitive(copy, "parent");
 	json_add_string(copy, "parent", parent);
-	return write_record(dir, copy, err);
+	return replace_record(dir, RECORD, copy, err);
 }
 
 static bool build_clone(const char *staging, void *context, struct err *err)

@@ -15,7 +15,7 @@
 /* The layers that the VM runs on, over its image. The caller frees the path. */
 char *disk_dir(const char *home);
 
-/* Fills an empty directory with frozen layers, an empty one on top, and its place in the tree. */
+/* For a store_build_fn: frozen layers, an empty one on top, and the disk's place in the tree. */
 bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_bytes,
 	       const char *checkpoint, struct err *err);
 

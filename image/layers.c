@@ -38,6 +38,14 @@ bool layers_add_frozen(const char *dir, const char *file, struct err *err)
 	return path && store_share_file(file, path, err);
 }
 
+bool layers_stage_empty(const char *dir, uint64_t virtual_bytes, struct err *err)
+{
+	AUTO(free) char *path = next_path(dir, err);
+	AUTO(close) int fd = path ? create_file(path, err) : -1;
+
+	return fd >= 0 && qcow2_create(fd, virtual_bytes, err);
+}
+
 static bool write_empty(int fd, const char *unfinished, const char *path, uint64_t virtual_bytes,
 			struct err *err)
 {

@@ -10,6 +10,8 @@ bool layers_list(const char *dir, struct strlist *paths, struct err *err);
 /* Puts a file that is never written again on top, as a hard link or else a copy. */
 bool layers_add_frozen(const char *dir, const char *file, struct err *err);
 
+/* Puts an empty layer on top, in a folder that is synced as a whole later. */
+bool layers_stage_empty(const char *dir, uint64_t virtual_bytes, struct err *err);
 /* Puts an empty layer on top, synced, and returns its path for the caller to free. */
 char *layers_add_empty(const char *dir, uint64_t virtual_bytes, struct err *err);
 

@@ -247,3 +247,12 @@ int create_file(const char *path, struct err *err)
 		err_sys(err, errno, "cannot create %s", path);
 	return fd;
 }
+
+bool write_new_file(const char *path, const struct buf *content, struct err *err)
+{
+	AUTO(close) int fd = create_file(path, err);
+
+	return fd >= 0 &&
+	       ((write_all(fd, content->data, content->len) && close(take_fd(&fd)) == 0) ||
+		err_sys(err, errno, "cannot write %s", path));
+}

@@ -65,6 +65,8 @@ bool next_data(int fd, off_t end, off_t *data, off_t *hole);
 
 /* A new, private file, open for reading and writing; -1 on failure. */
 int create_file(const char *path, struct err *err);
+/* The same with that content, and closed. For a folder that is synced as a whole later. */
+bool write_new_file(const char *path, const struct buf *content, struct err *err);
 
 /* Makes the directory and any missing parents, mode 0700. */
 bool make_dirs(const char *path, struct err *err);

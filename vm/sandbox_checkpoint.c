@@ -68,10 +68,8 @@ static bool pause_and_capture(struct taking *taking, struct err *err)
 static bool write_mounts(const struct taking *taking, struct err *err)
 {
 	AUTO(free) char *path = path_join(taking->staging, CHECKPOINT_MOUNTS);
-	AUTO(close) int file = create_file(path, err);
 
-	return file >= 0 && (write_all(file, taking->mounts.data, taking->mounts.len) ||
-			     err_sys(err, errno, "cannot write %s", path));
+	return write_new_file(path, &taking->mounts, err);
 }
 
 static bool build_checkpoint(const char *staging, void *context, struct err *err)
