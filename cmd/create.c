@@ -20,11 +20,9 @@ enum verb {
 /* Leaves *name NULL if nothing names a sandbox. */
 static bool choose_name(const struct args *args, const char **name, struct err *err)
 {
-	const char *from_environment = getenv("ESQ_SANDBOX");
-
 	*name = args->operand_count ? args->operands[0] : args_value(args, "name");
-	if (!*name && from_environment && *from_environment)
-		*name = from_environment;
+	if (!*name)
+		*name = given_or_env(NULL, "ESQ_SANDBOX");
 	if (!*name && !config_name(name, err))
 		return false;
 	if (!*name)
@@ -156,6 +154,11 @@ static int recreate_run(const struct args *args, struct err *err)
 static const struct opt_group *const making_groups[] = { &outcome_option_group,
 							 SANDBOX_OPTION_GROUPS, NULL };
 
+static const struct opt starting_options[] = {
+	{ "force-start", 0, NULL, "As in sbx; esq always retries a sandbox that failed" },
+	{ 0 },
+};
+
 #define SBX_MOUNTS \
 	"Here --mount PATH[:GUEST] is as in sbx: PATH appears at its own path, and writes\n" \
 	"stay in the VM unless --project-path or --writable-mounts is given."
@@ -174,6 +177,7 @@ const struct command cmd_run = {
 		"agent's.\n"
 		"  esq run --agent codex --project-path .\n"
 		"\n" SBX_MOUNTS,
+	.options = starting_options,
 	.groups = making_groups,
 	.run = run_run,
 };
@@ -232,6 +236,7 @@ const struct command cmd_shell = {
 		       "ARGs. The\n"
 		       "shell has the user, variables and git settings that an agent would.\n"
 		       "\n" SBX_MOUNTS,
+	.options = starting_options,
 	.groups =
 		(const struct opt_group *const[]){ &project_option_group, &attachment_option_group,
 						   &mount_option_group, NULL },

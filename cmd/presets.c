@@ -1,5 +1,6 @@
 #include "cmd/presets.h"
 
+#include "image/download.h"
 #include "util/text.h"
 #include "vm/import.h"
 #include "vm/prepare.h"
@@ -76,15 +77,6 @@ const struct preset *preset_find(const char *name, struct err *err)
 	return NULL;
 }
 
-/* npm reads the variable in either case. */
-static const char *npm_registry(void)
-{
-	const char *url = getenv("npm_config_registry");
-
-	url = url && *url ? url : getenv("NPM_CONFIG_REGISTRY");
-	return url && *url ? url : NULL;
-}
-
 static struct image *install(const struct store *store, const struct vm_options *options,
 			     const struct preset *preset, int64_t timeout_ms, struct err *err)
 {
@@ -102,7 +94,7 @@ static struct image *install(const struct store *store, const struct vm_options 
 		   preset->package, preset->node, install_script);
 	strlist_add(&recipe.allow, "npm");
 	strlist_add_all(&recipe.allow, options->network.allow);
-	recipe.npm_registry = npm_registry();
+	recipe.npm_registry = given_npm_registry();
 	recipe.script_action = action;
 	recipe.script_timeout_ms = timeout_ms;
 	return prepare_recipe(store, &builder, &recipe, err);

@@ -24,11 +24,11 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force-start --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
-		options='--project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --config --trust-config --debug --help'
+		options='--force-start --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'

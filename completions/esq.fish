@@ -377,6 +377,7 @@ complete -c esq -n '__esq_in esq mcp' -l debug -d 'Show QEMU\'s command, each ph
 complete -c esq -n '__esq_in esq mcp' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq run' -f -a '(__esq_names operand)'
+complete -c esq -n '__esq_in esq run' -l force-start -d 'As in sbx; esq always retries a sandbox that failed'
 complete -c esq -n '__esq_in esq run' -l attach -d 'Start the agent (default for run)'
 complete -c esq -n '__esq_in esq run' -l no-attach -d 'Only leave the sandbox running'
 complete -c esq -n '__esq_in esq run' -l write-config -d 'Add the name and these options to the project\'s config'
@@ -447,6 +448,7 @@ complete -c esq -n '__esq_in esq run' -l debug -d 'Show QEMU\'s command, each ph
 complete -c esq -n '__esq_in esq run' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq shell' -f -a '(__esq_names operand)'
+complete -c esq -n '__esq_in esq shell' -l force-start -d 'As in sbx; esq always retries a sandbox that failed'
 complete -c esq -n '__esq_in esq shell' -l project-path -r -f -a '(__fish_complete_directories)' -d 'Share it at its own path and start there; makes each --mount writable'
 complete -c esq -n '__esq_in esq shell' -l writable-mounts -d 'Let writes to each --mount reach the host'
 complete -c esq -n '__esq_in esq shell' -l run-user -r -f -d 'Run as this user, who is added if missing'

@@ -301,6 +301,7 @@ _esq_mcp() {
 
 _esq_run() {
 	_arguments -s -S \
+		'--force-start[As in sbx; esq always retries a sandbox that failed]' \
 		'--attach[Start the agent (default for run)]' \
 		'--no-attach[Only leave the sandbox running]' \
 		'--write-config[Add the name and these options to the project'\''s config]' \
@@ -373,6 +374,7 @@ _esq_run() {
 
 _esq_shell() {
 	_arguments -s -S \
+		'--force-start[As in sbx; esq always retries a sandbox that failed]' \
 		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
 		'--writable-mounts[Let writes to each --mount reach the host]' \
 		'*--run-user=[Run as this user, who is added if missing]:USER: ' \

@@ -248,15 +248,10 @@ static bool read_fields(struct image *image, const cJSON *manifest)
 struct image *base_from_description(const cJSON *manifest, const char *path, struct err *err)
 {
 	AUTO(image_close) struct image *image = xcalloc(1, sizeof(*image));
-	int64_t version = 0;
 
-	json_int(json_get(manifest, "version"), 1, JSON_MAX_INT, &version);
-	if (version > MANIFEST_VERSION) {
-		err_set(err, ERR_FAILED, "%s was made by a later esq", path);
-		err_hint(err, "upgrade esq");
+	if (!store_check_version(manifest, path, MANIFEST_VERSION, err))
 		return NULL;
-	}
-	if (version && read_fields(image, manifest))
+	if (read_fields(image, manifest))
 		return take_ptr(&image);
 	err_set(err, ERR_INVALID, "%s is damaged", path);
 	return NULL;

@@ -48,6 +48,11 @@ char *url_without_secrets(const char *url)
 	return xasprintf("%.*s%.*s", (int)(authority - url), url, (int)strcspn(host, "?#"), host);
 }
 
+const char *given_npm_registry(void)
+{
+	return given_or_env(given_or_env(NULL, "npm_config_registry"), "NPM_CONFIG_REGISTRY");
+}
+
 static char *url_part(CURLU *url, CURLUPart part)
 {
 	AUTO(curl_free) char *text = NULL;
@@ -244,6 +249,10 @@ static bool explain(const struct transfer *transfer, CURLcode code, struct err *
 	if (code == CURLE_HTTP_RETURNED_ERROR)
 		return err_set(err, status == 404 || status == 410 ? ERR_NOT_FOUND : ERR_FAILED,
 			       "cannot download %s: the server answered %ld", url, status);
+	if (code == CURLE_UNSUPPORTED_PROTOCOL && status)
+		return err_set(err, ERR_FAILED,
+			       "cannot download %s: it redirects to an address that is not HTTPS",
+			       url);
 	err_set(err, ERR_FAILED, "cannot download %s: %s", url,
 		transfer->reason[0] ? transfer->reason : curl_easy_strerror(code));
 	if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
@@ -342,6 +351,9 @@ bool download_page(const struct download *download, size_t max_bytes, struct buf
 	if (!curl)
 		return false;
 	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+	/* A page has no hash to be checked against, and libcurl would follow it to plain HTTP. */
+	if (strncasecmp(download->url, "https:", strlen("https:")) == 0)
+		curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "https");
 	if (!perform(&transfer, err))
 		return false;
 	if (!final_url)

@@ -148,16 +148,11 @@ static bool build_save(const char *staging, void *context, struct err *err)
 static bool read_start(struct unpacking *self, const cJSON *index, struct err *err)
 {
 	const cJSON *files = json_get(index, "files");
-	int64_t version = 0;
 
-	json_int(json_get(index, "version"), 1, JSON_MAX_INT, &version);
-	if (version > EXPORT_VERSION) {
-		err_set(err, ERR_INVALID, "%s was made by a later esq", self->request->shown);
-		return err_hint(err, "upgrade esq");
-	}
+	if (index && !store_check_version(index, self->request->shown, EXPORT_VERSION, err))
+		return false;
 	self->next = cJSON_IsArray(files) ? files->child : NULL;
-	return (version && self->next && json_string(json_get(index, "name"))) ||
-	       damaged(self, err);
+	return (self->next && json_string(json_get(index, "name"))) || damaged(self, err);
 }
 
 char *export_import(const struct store *store, const struct import_request *request,

@@ -92,10 +92,9 @@ static char *recorded_banner(const char *path, const char *identity)
 	AUTO(cJSON_Delete) cJSON *record = json_read_file(path, MAX_RECORD, &ignored);
 	const char *recorded = json_string(json_get(record, "identity"));
 	const char *banner = json_string(json_get(record, "banner"));
-	int64_t version;
 
-	if (!json_int(json_get(record, "version"), RECORD_VERSION, RECORD_VERSION, &version) ||
-	    !recorded || !streq(recorded, identity) || !parse_version(banner))
+	if (!store_check_version(record, path, RECORD_VERSION, &ignored) || !recorded ||
+	    !streq(recorded, identity) || !parse_version(banner))
 		return NULL;
 	return xstrdup(banner);
 }

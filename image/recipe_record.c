@@ -62,10 +62,7 @@ bool recipe_remember(const struct store *store, const struct recipe *recipe, con
 static bool read_record(const cJSON *record, struct recipe *recipe, char **entry)
 {
 	const char *arch = json_string(json_get(record, "arch"));
-	int64_t version;
-
-	if (!json_int(json_get(record, "version"), RECORD_VERSION, RECORD_VERSION, &version) ||
-	    !json_strings(json_get(record, "packages"), &recipe->packages) ||
+	if (!json_strings(json_get(record, "packages"), &recipe->packages) ||
 	    !json_strings(json_get(record, "allow"), &recipe->allow) ||
 	    (arch && !(recipe->arch = arch_find(arch))))
 		return false;
@@ -91,7 +88,8 @@ bool recipe_recall(const struct store *store, struct recipe *recipe, char **entr
 
 	AUTO(cJSON_Delete) cJSON *record = json_read_file(path, MAX_RECORD, err);
 
-	if (record && read_record(record, recipe, entry))
+	if (record && store_check_version(record, path, RECORD_VERSION, err) &&
+	    read_record(record, recipe, entry))
 		return true;
 	err_set(err, ERR_INVALID, "%s is damaged, or from a later esq", path);
 	return err_hint(err, "choose this directory's image again: esq image prepare --image NAME");

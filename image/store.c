@@ -18,13 +18,6 @@
 #define LOCK_PREFIX ".esq-lock-"
 #define STAGING_PREFIX ".esq-staging-"
 
-static const char *given_or_env(const char *given, const char *variable)
-{
-	const char *value = given ? given : getenv(variable);
-
-	return value && *value ? value : NULL;
-}
-
 static char *user_dir(const char *xdg_variable, const char *below_home, struct err *err)
 {
 	const char *base = getenv(xdg_variable);
@@ -364,21 +357,22 @@ int64_t store_last_use(const char *entry)
 	return stat(entry, &st) == 0 ? st.st_mtime : 0;
 }
 
+bool store_check_version(const cJSON *record, const char *shown, int newest, struct err *err)
+{
+	int64_t version;
+
+	if (!json_int(json_get(record, "version"), 1, JSON_MAX_INT, &version))
+		return err_set(err, ERR_INVALID, "%s is damaged: it has no version", shown);
+	if (version <= newest)
+		return true;
+	err_set(err, ERR_FAILED, "%s was written by a later esq", shown);
+	return err_hint(err, "upgrade esq");
+}
+
 cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err)
 {
 	AUTO(free) char *path = path_join(dir, name);
 	AUTO(cJSON_Delete) cJSON *record = json_read_file(path, MAX_RECORD, err);
-	int64_t version;
 
-	if (!record)
-		return NULL;
-	if (!json_int(json_get(record, "version"), 1, JSON_MAX_INT, &version)) {
-		err_set(err, ERR_INVALID, "%s is damaged: it has no version", path);
-		return NULL;
-	}
-	if (version <= newest)
-		return take_ptr(&record);
-	err_set(err, ERR_INVALID, "%s was written by a later esq", path);
-	err_hint(err, "upgrade esq");
-	return NULL;
+	return record && store_check_version(record, path, newest, err) ? take_ptr(&record) : NULL;
 }

@@ -83,7 +83,9 @@ int64_t store_last_use(const char *entry);
 /* Removes what killed builders and removers left in a directory. Returns the bytes freed. */
 uint64_t store_sweep(const char *dir);
 
-/* Reads a JSON object of ours whose "version" is from 1 to newest. The caller frees it. */
+/* Whether "version" is from 1 to newest. A later one is ERR_FAILED, lest it pass for damage. */
+bool store_check_version(const cJSON *record, const char *shown, int newest, struct err *err);
+/* Reads a JSON object of ours, and checks that. The caller frees it. */
 cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err);
 
 /* A path in the state folder, for the caller to free. */

@@ -27,11 +27,9 @@ static char *xterm_entry(const struct store *store)
 
 static char *tarball_url(void)
 {
-	const char *registry = getenv("npm_config_registry");
+	const char *registry = given_npm_registry();
 
-	if (!registry || !*registry)
-		registry = getenv("NPM_CONFIG_REGISTRY");
-	if (!registry || !*registry)
+	if (!registry)
 		registry = DEFAULT_REGISTRY;
 	return xasprintf("%s%s@xterm/xterm/-/xterm-" VERSION ".tgz", registry,
 			 has_suffix(registry, "/") ? "" : "/");

@@ -43,10 +43,7 @@ int os_memory_file(void);
 /* Has the kernel kill this process when the thread that started it ends, where it can. */
 void os_die_with_parent(void);
 
-/* Closes every descriptor from first on. */
-void os_close_from(int first);
-
-/* The same for a child about to be spawned; call it last. Returns 0 or an errno value. */
+/* Has a child about to be spawned close all from first on. Call it last; 0 or an errno value. */
 int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attr, int first);
 
 /* Like fsync, but on every system the data has then reached the disk itself. */

@@ -114,11 +114,19 @@ int os_memory_file(void)
 	return posix_unnamed_file(dir && *dir ? dir : "/tmp");
 }
 
+static void close_all(void)
+{
+	long limit = MIN(sysconf(_SC_OPEN_MAX), 65536);
+
+	for (int fd = 0; fd < limit; fd++)
+		close(fd);
+}
+
 static void watch_over(pid_t watched, pid_t parent)
 {
 	struct kevent exits[2], first;
 
-	posix_close_from(0);
+	close_all();
 	EV_SET(&exits[0], watched, EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, NULL);
 	EV_SET(&exits[1], parent, EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, NULL);
 
@@ -137,11 +145,6 @@ void os_die_with_parent(void)
 		return;
 	watch_over(self, parent);
 	_exit(0);
-}
-
-void os_close_from(int first)
-{
-	posix_close_from(first);
 }
 
 int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attr, int first)

@@ -88,15 +88,6 @@ void os_die_with_parent(void)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-void os_close_from(int first)
-{
-#ifdef SYS_close_range
-	if (syscall(SYS_close_range, first, ~0U, 0) == 0)
-		return;
-#endif
-	posix_close_from(first);
-}
-
 int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attr, int first)
 {
 	(void)attr;

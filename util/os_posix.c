@@ -78,11 +78,3 @@ int posix_unnamed_file(const char *dir)
 		unlink(path);
 	return fd;
 }
-
-void posix_close_from(int first)
-{
-	long limit = MIN(sysconf(_SC_OPEN_MAX), 65536);
-
-	for (int fd = first; fd < limit; fd++)
-		close(fd);
-}

@@ -11,6 +11,5 @@ typedef bool socket_step(int sock, const char *short_path);
 bool os_step_in_directory(const char *dir, const char *name, socket_step *step, int sock);
 
 int posix_unnamed_file(const char *dir);
-void posix_close_from(int first);
 
 #endif

@@ -108,3 +108,10 @@ struct short_text short_digest(const void *data, size_t len)
 	sodium_bin2hex(digest.text, sizeof(digest.text), hash, sizeof(hash));
 	return digest;
 }
+
+const char *given_or_env(const char *given, const char *variable)
+{
+	const char *value = given ? given : getenv(variable);
+
+	return value && *value ? value : NULL;
+}

@@ -15,6 +15,8 @@ static inline bool streq(const char *a, const char *b)
 const char *skip_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
 
+/* given, or if that is NULL the variable's value; NULL in place of an empty text. */
+const char *given_or_env(const char *given, const char *variable);
 /* Whether the len bytes match [A-Za-z_][A-Za-z0-9_]*. */
 bool is_variable_name(const char *name, size_t len);
 

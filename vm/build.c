@@ -54,14 +54,6 @@ static void build_release(struct build *build)
 }
 #define auto_build_release build_release
 
-static bool run_script(struct sandbox *sandbox, const char *action, const char *script,
-		       const char *const *args, struct err *err)
-{
-	AUTO(job_release) struct job job = { .action = action };
-
-	return job_run_script(&job, sandbox, script, args, NULL, err);
-}
-
 static bool run_command(struct sandbox *sandbox, const struct build_step *step, struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = "finish the RUN", .show = true };
@@ -123,16 +115,16 @@ static bool copy_files(struct sandbox *sandbox, const struct build_step *step, s
 	AUTO(strlist_release) struct strlist paths = { 0 };
 
 	if (!find_sources(step, &context, &paths, err) ||
-	    !run_script(sandbox, "copy the files", "mkdir " STAGE, NULL, err))
+	    !job_run_quietly(sandbox, "copy the files", "mkdir " STAGE, NULL, err))
 		return false;
 	for (size_t i = 0; i < paths.count; i++)
 		if (!send_source(sandbox, &context, paths.items[i], err))
 			return false;
 	bool may_rename = !step->into_directory && !path_is_directory(paths.items[0]);
 
-	return run_script(sandbox, "copy the files", place_files,
-			  STRINGS(step->path, step->user, step->mode, may_rename ? "file" : ""),
-			  err);
+	return job_run_quietly(
+		sandbox, "copy the files", place_files,
+		STRINGS(step->path, step->user, step->mode, may_rename ? "file" : ""), err);
 }
 
 static bool run_step(struct sandbox *sandbox, const struct build_step *step, struct err *err)
@@ -145,8 +137,8 @@ static bool run_step(struct sandbox *sandbox, const struct build_step *step, str
 		return run_command(sandbox, step, err);
 	if (instruction->kind == INSTRUCTION_COPY)
 		return copy_files(sandbox, step, err);
-	return run_script(sandbox, "make the directory", make_directory,
-			  STRINGS(step->path, step->user), err);
+	return job_run_quietly(sandbox, "make the directory", make_directory,
+			       STRINGS(step->path, step->user), err);
 }
 
 /* A missing file should not be found only after the slow steps before it. */
@@ -230,9 +222,8 @@ char *build_image_from_file(const struct store *store, const struct vm_options *
 {
 	AUTO(build_release) struct build build = { request, .from = open_base(store, *options,
 									      request, err) };
-	const struct draft_plan plan = { request->name, request->name,
-					 request->replace ? TAKEN_REPLACE : TAKEN_REFUSE, fill,
-					 &build };
+	struct draft_plan plan = { request->name, request->name,
+				   request->replace ? TAKEN_REPLACE : TAKEN_REFUSE, fill, &build };
 	struct store borrowed = *store;
 
 	if (!build.from ||
@@ -240,6 +231,7 @@ char *build_image_from_file(const struct store *store, const struct vm_options *
 			     err) ||
 	    !check_arguments(&build, err) || !check_copies(&build.plan, err))
 		return NULL;
+	plan.own_init = build.from->own_init;
 	borrowed.arch = build.from->arch;
 	return draft_publish(&borrowed, options, &plan, err);
 }

@@ -100,11 +100,9 @@ static char *apt_sources(const char *mirror)
 
 static bool add_docker_wrapper(struct sandbox *sandbox, struct err *err)
 {
-	AUTO(job_release) struct job job = { .action = "set up Docker" };
-
-	return job_run_script(&job, sandbox, "printf %s \"$2\" >$1 && chmod +x $1",
-			      STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper),
-			      NULL, err);
+	return job_run_quietly(sandbox, "set up Docker", "printf %s \"$2\" >$1 && chmod +x $1",
+			       STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper),
+			       err);
 }
 
 static bool install_all(struct sandbox *sandbox, void *context, struct err *err)

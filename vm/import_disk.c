@@ -49,14 +49,6 @@ static bool feed_write(void *context, const void *data, size_t len, struct err *
 	return feed->batch.len < BATCH_SIZE || feed_flush(feed, err);
 }
 
-static bool run_script(struct sandbox *sandbox, const char *action, const char *script,
-		       const char *argument, struct err *err)
-{
-	AUTO(job_release) struct job job = { .action = action };
-
-	return job_run_script(&job, sandbox, script, STRINGS(argument), NULL, err);
-}
-
 static bool fetch_modules(struct sandbox *sandbox, struct buf *tar, struct err *err)
 {
 	const struct process_spec spec = {
@@ -143,10 +135,11 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 		start_helper(draft, step ? &step->network : NULL, err);
 
 	return sandbox &&
-	       run_script(sandbox, "make the file system", make_file_system, inodes, err) &&
+	       job_run_quietly(sandbox, "make the file system", make_file_system, STRINGS(inodes),
+			       err) &&
 	       send_tree(sandbox, rootfs, err) &&
 	       (!step || step->run(sandbox, step->context, err)) &&
-	       run_script(sandbox, "finish the file system", close_file_system, NULL, err);
+	       job_run_quietly(sandbox, "finish the file system", close_file_system, NULL, err);
 }
 
 bool import_disk_adopt(struct draft *draft, struct err *err)
@@ -155,8 +148,8 @@ bool import_disk_adopt(struct draft *draft, struct err *err)
 		open_helper(draft, NULL, err) ? start_helper(draft, NULL, err) : NULL;
 
 	return sandbox &&
-	       run_script(sandbox, "mount the disk as ext4", open_file_system, NULL, err) &&
+	       job_run_quietly(sandbox, "mount the disk as ext4", open_file_system, NULL, err) &&
 	       send_tree(sandbox, NULL, err) &&
-	       run_script(sandbox, "finish the file system", "umount " IMPORT_ROOT " && sync", NULL,
-			  err);
+	       job_run_quietly(sandbox, "finish the file system", "umount " IMPORT_ROOT " && sync",
+			       NULL, err);
 }

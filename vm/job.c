@@ -95,17 +95,11 @@ static bool take_event(struct job *job, const struct process_event *event, struc
 /* Takes one event, or else waits until something may have changed. */
 static bool step(struct job *job, unsigned wants, struct err *err)
 {
-	struct pollfd fds[PROCESS_POLL_FDS];
 	struct process_event event;
 
 	if (process_next(job->process, wants, &event))
 		return take_event(job, &event, err);
-
-	int64_t deadline = process_poll_setup(job->process, wants, fds);
-
-	if (poll(fds, PROCESS_POLL_FDS, ms_until(deadline)) < 0 && errno != EINTR)
-		return err_sys(err, errno, "cannot wait for the guest");
-	return true;
+	return process_wait(job->process, wants, NULL, err);
 }
 
 static bool explain_end(const struct job *job, struct err *err)
@@ -165,4 +159,12 @@ bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script
 
 	return job_start(job, sandbox, spec, err) &&
 	       (!input || job_write(job, buf_str(input), input->len, err)) && job_finish(job, err);
+}
+
+bool job_run_quietly(struct sandbox *sandbox, const char *action, const char *script,
+		     const char *const *args, struct err *err)
+{
+	AUTO(job_release) struct job job = { .action = action };
+
+	return job_run_script(&job, sandbox, script, args, NULL, err);
 }

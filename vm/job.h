@@ -36,6 +36,10 @@ bool job_finish(struct job *job, struct err *err);
 bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script,
 		    const char *const *args, const struct buf *input, struct err *err);
 
+/* The same with no input, for a script whose output matters only if it fails. */
+bool job_run_quietly(struct sandbox *sandbox, const char *action, const char *script,
+		     const char *const *args, struct err *err);
+
 void job_release(struct job *job);
 #define auto_job_release job_release
 

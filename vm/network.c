@@ -105,21 +105,14 @@ static struct policy *make_policy(const struct network_options *options, struct 
 	return parse_and_free(take_ptr(&document), NULL, err);
 }
 
-static const char *setting(const char *given, const char *variable)
-{
-	const char *value = given ? given : getenv(variable);
-
-	return value && *value ? value : NULL;
-}
-
 static struct proxy *make_proxy(const struct network_options *options, struct err *err)
 {
 	AUTO(policy_release) struct policy *policy = make_policy(options, err);
 	const struct proxy_config config = {
 		.policy = policy,
 		.ca_file = options->ca_file,
-		.upstream_proxy = setting(options->upstream_proxy, "ESQ_UPSTREAM_PROXY"),
-		.upstream_ca = setting(options->upstream_ca, "ESQ_UPSTREAM_CA"),
+		.upstream_proxy = given_or_env(options->upstream_proxy, "ESQ_UPSTREAM_PROXY"),
+		.upstream_ca = given_or_env(options->upstream_ca, "ESQ_UPSTREAM_CA"),
 	};
 
 	return policy ? proxy_new(&config, err) : NULL;

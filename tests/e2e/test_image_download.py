@@ -121,6 +121,18 @@ def test_the_hosts_ca_is_trusted_and_no_other(esq, index, tmp_path):
         esq.run(*args, env={"SSL_CERT_FILE": authority.file})
 
 
+def test_an_https_index_cannot_redirect_to_plain_http(esq, index, tmp_path):
+    def redirect(answer):
+        answer.status, answer.fields["Location"] = 302, index.server.url + answer.target
+
+    authority = Authority(tmp_path / "authority")
+    with FileServer(index.server.root, authority.context) as secure:
+        secure.fault = redirect
+        args = (*FETCH, "--index-url", f"{secure.url}/simple")
+        assert "that is not HTTPS" in refusal(esq, *args, env={"SSL_CERT_FILE": authority.file})
+    assert index.server.requests == []
+
+
 def test_a_terminal_gets_a_progress_bar(esq, index):
     screen, terminal = pty.openpty()
     esq.run(*FETCH, stderr=terminal, env={"TERM": "xterm"})

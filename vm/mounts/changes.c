@@ -16,7 +16,7 @@ static bool needs_full_sweep(const struct node *dir)
 	return dir->watch < 0 || dir->unchecked;
 }
 
-void poll_dir(struct fs *fs, struct node *dir)
+static void poll_dir(struct fs *fs, struct node *dir)
 {
 	if (!dir->polled)
 		LIST_INSERT_HEAD(&fs->polled, dir, in_polled);

@@ -11,7 +11,6 @@
 /* Call before reading anything of the directory. fd is its descriptor, or -1 to have it polled. */
 void watch_dir(struct fs *fs, struct node *dir, int fd);
 void unwatch_dir(struct fs *fs, struct node *dir);
-void poll_dir(struct fs *fs, struct node *dir);
 
 /* Orders dropped all that the guest has cached of the node itself. */
 void drop_cached(struct fs *fs, const struct node *node);
