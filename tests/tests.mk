@@ -7,7 +7,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 # Parallel even if the caller gave no -j.
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: test test-slow test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench \
+.PHONY: test test-slow test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench soak \
 	ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
@@ -133,10 +133,13 @@ $(WEB_TOOLS)/installed: $(wildcard tests/web/*)
 	@touch $@
 
 ifneq ($(filter lint-files,$(MAKECMDGOALS)),)
-.PHONY: lint-python lint-shell lint-web
-lint-files: lint-python lint-shell $(if $(LINT_WEB),lint-web) \
+.PHONY: lint-includes lint-python lint-shell lint-web
+lint-files: lint-includes lint-python lint-shell $(if $(LINT_WEB),lint-web) \
 	$(patsubst %,build/lint/%.formatted,$(filter %.c %.h,$(LINT_FILES))) \
 	$(patsubst %,build/lint/%.checked,$(filter-out %_$(OTHER_OS).c,$(filter %.c,$(LINT_FILES))))
+
+lint-includes:
+	@tests/includes.sh $(filter %.c %.h,$(LINT_FILES))
 
 lint-python:
 	@$(if $(LINT_PYTHON),$(PYTHON) -m ruff check --quiet $(LINT_PYTHON))
@@ -165,5 +168,8 @@ check-hosts: $(BUILD)/lazy_symbols.h
 
 bench: esq $(TOOLS)
 	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
+
+soak: $(BUILD)/esq
+	ESQ_TEST_BINARY=$(BUILD)/esq PYTHONPATH=tests/e2e $(PYTHON) tests/soak/soak.py $(SOAK)
 
 -include $(wildcard $(BUILD)/tests/*/*.d)

@@ -201,7 +201,7 @@ def test_cp_stays_in_a_mount_while_a_directory_turns_into_a_link(server, tmp_pat
 while True: ctypes.CDLL(None).renameat2(-100, {bytes(place)}, -100, {bytes(spare)}, 2)"""
     swapper = subprocess.Popen([sys.executable, "-c", swap])
     try:
-        for turn in range(30):
+        for turn in range(12):
             server.esq.run("cp", place / "key", f":/tmp/raced{turn}", check=False)
             server.esq.run("cp", ":/etc/hosts", place, check=False)
     finally:

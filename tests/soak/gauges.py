@@ -1,0 +1,98 @@
+"""What the owner, QEMU and the guest hold while at rest, and whether that grows."""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from sandboxes import qemus_of
+from serving import Server
+from support import BINARY, wait_until
+
+GUEST_KIB = 1024 * 1024
+SIDE = 3
+# How far the last readings may all lie above the first ones. The others may not at all.
+SLACK = {
+    "Owner's memory, MiB": 4,
+    "QEMU's own memory, MiB": 16,
+    "QEMU's threads": 2,
+    "Guest's memory in use, MiB": 16,
+    "Disk and checkpoints, MiB": 256,
+}
+# Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge.
+LAYER_DESCRIPTORS = 32
+GUEST = """grep -E '^Mem(Total|Available)' /proc/meminfo | tr -dc '0-9\\n'; ls /proc/1/fd | wc -l
+cat /proc/[0-9]*/comm 2>/dev/null | grep -cxE 'sleep|yes' || :"""
+
+
+def count(pid: int, what: str) -> int:
+    return len(os.listdir(f"/proc/{pid}/{what}"))
+
+
+def own_mib(pid: int) -> float:
+    """Without the guest's memory and its translated code, which fill up to fixed sizes."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    pattern = r"^\S+-\S+ (\S{4}) .*?^Size: +(\d+).*?^Anonymous: +(\d+).*?^Swap: +(\d+)"
+    return sum(
+        (int(resident) + int(swapped)) / 1024
+        for rights, size, resident, swapped in re.findall(pattern, smaps, re.M | re.S)
+        if "x" not in rights and int(size) != GUEST_KIB
+    )
+
+
+def mib_on_disk(folder: Path) -> float:
+    stats = [path.lstat() for path in folder.rglob("*")]
+    return sum({stat.st_ino: stat.st_blocks for stat in stats}.values()) / 2048
+
+
+class Gauges:
+    HEADING = "| Part | Gauge | First | Most | Last | Flat |\n|---|---|---|---|---|---|"
+
+    def __init__(self, server: Server, title: str) -> None:
+        self.server = server
+        self.title = title
+        self.readings: dict[str, list[float]] = defaultdict(list)
+        # A sanitizer holds on to freed memory.
+        self.sanitized = re.search(rb"__[at]san_init", BINARY.read_bytes())
+
+    def guest_at_rest(self) -> list[int] | None:
+        *numbers, strays = map(int, self.server.sh(GUEST).split())
+        return None if strays else numbers
+
+    def read(self) -> None:
+        owner = self.server.listening["pid"]
+        self.server.wait_for_commands(0)
+        total, available, descriptors = wait_until(self.guest_at_rest, "cut-off commands to die")
+        wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
+        [qemu] = qemus_of(owner)
+        now = {
+            **({} if self.sanitized else {"Owner's memory, MiB": own_mib(owner)}),
+            "Owner's threads": count(owner, "task"),
+            "Owner's descriptors": count(owner, "fd"),
+            "QEMU's own memory, MiB": own_mib(qemu),
+            "QEMU's threads": count(qemu, "task"),
+            "QEMU's descriptors": count(qemu, "fd"),
+            "Guest's memory in use, MiB": (total - available) / 1024,
+            "Agent's descriptors": descriptors,
+            "Disk and checkpoints, MiB": mib_on_disk(self.server.esq.state),
+        }
+        for name, value in now.items():
+            self.readings[name].append(value)
+
+    def latest(self) -> str:
+        return " ".join(f"{values[-1]:.0f}" for values in self.readings.values())
+
+    def is_flat(self, name: str) -> bool:
+        values = self.readings[name]
+        layers = LAYER_DESCRIPTORS if self.title == "Cycles" and "descriptors" in name else 0
+        return min(values[-SIDE:]) <= max(values[:SIDE]) + SLACK.get(name, 0) + layers
+
+    def are_flat(self) -> bool:
+        return all(map(self.is_flat, self.readings))
+
+    def rows(self) -> list[str]:
+        return [
+            f"| {self.title} | {name} | {values[0]:.0f} | {max(values):.0f} | {values[-1]:.0f} "
+            f"| {'yes' if self.is_flat(name) else 'NO'} |"
+            for name, values in self.readings.items()
+        ]
