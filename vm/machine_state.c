@@ -1,13 +1,16 @@
 /* Pausing a machine, and writing out what a restore loads. */
 #include <fcntl.h>
+#include <poll.h>
 
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "vm/desktop/display.h"
 #include "vm/machine.h"
 
 #define PARK_TIMEOUT_MS 30000
+#define MIGRATION_SILENCE_MS 60000
 
 bool machine_pause(struct machine *machine, struct err *err)
 {
@@ -94,25 +97,63 @@ static bool wait_for_migration(struct qmp *qmp, struct err *err)
 	}
 }
 
+/* Takes the socket. QEMU closes its end once the migration is over, however it went. */
+static bool receive_migration(int socket, int file, const char *path, struct err *err)
+{
+	AUTO(close) int stream = socket;
+	AUTO(free) char *chunk = xmalloc(MIB);
+	ssize_t count;
+
+	do {
+		if (!wait_fd(stream, POLLIN, now_ms() + MIGRATION_SILENCE_MS))
+			return err_set(err, ERR_TIMEOUT, "QEMU does not send the VM's memory");
+		count = read(stream, chunk, MIB);
+		if (count > 0 && !write_all(file, chunk, (size_t)count))
+			return err_sys(err, errno, "cannot write %s", path);
+	} while (count > 0 || (count < 0 && errno == EINTR));
+	return true;
+}
+
+/* From version 11, QEMU migrates to no descriptor of a plain file. Returns a socket, or -1. */
+static int start_migration(struct qmp *qmp, struct err *err)
+{
+	int ends[2];
+
+	if (!os_socketpair(ends)) {
+		err_sys(err, errno, "cannot save the VM's state");
+		return -1;
+	}
+
+	AUTO(close) int ours = ends[0];
+	AUTO(close) int theirs = ends[1];
+	AUTO(cJSON_Delete) cJSON *given =
+		qmp_query(qmp, "getfd", qmp_argument("fdname", "state"), theirs, err);
+
+	if (!given)
+		return -1;
+
+	cJSON *unlimited = cJSON_CreateObject();
+
+	json_add_int(unlimited, "max-bandwidth", (int64_t)(1024 * GIB));
+	if (!qmp_call(qmp, "migrate-set-parameters", unlimited, err) ||
+	    !qmp_call(qmp, "migrate", qmp_argument("uri", "fd:state"), err))
+		return -1;
+	return take_fd(&ours);
+}
+
 bool machine_save_everything(struct machine *machine, const char *dir, struct err *err)
 {
 	struct qmp *qmp = qemu_qmp(machine->qemu);
 	AUTO(free) char *path = path_join(dir, SNAPSHOT_STATE);
 	AUTO(close) int file = create_file(path, err);
+	int stream = file < 0 ? -1 : start_migration(qmp, err);
 
-	if (file < 0)
+	if (stream < 0)
 		return false;
+	if (receive_migration(stream, file, path, err))
+		return wait_for_migration(qmp, err);
 
-	AUTO(cJSON_Delete) cJSON *given =
-		qmp_query(qmp, "getfd", qmp_argument("fdname", "state"), file, err);
-
-	if (!given)
-		return false;
-
-	cJSON *unlimited = cJSON_CreateObject();
-
-	json_add_int(unlimited, "max-bandwidth", (int64_t)(1024 * GIB));
-	return qmp_call(qmp, "migrate-set-parameters", unlimited, err) &&
-	       qmp_call(qmp, "migrate", qmp_argument("uri", "fd:state"), err) &&
-	       wait_for_migration(qmp, err);
+	/* The VM cannot go on until QEMU has met the closed socket. */
+	wait_for_migration(qmp, &(struct err){ 0 });
+	return false;
 }

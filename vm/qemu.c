@@ -181,7 +181,7 @@ struct qemu *qemu_start(const struct qemu_install *install, struct qemu_command 
 	qemu->qmp.socket = qemu_command_add_chardev(command, "qmp");
 	qemu->console = (struct tail){ "console", qemu_command_add_chardev(command, "console") };
 	qemu->messages = (struct tail){ "qemu", -1 };
-	strlist_add_all(&command->args, STRINGS("-mon", "qmp,mode=control", "-display", "none"));
+	strlist_add_all(&command->args, STRINGS("-qmp", "chardev:qmp", "-display", "none"));
 	if (command->first_errno || !os_pipe(messages)) {
 		err_sys(err, command->first_errno ? command->first_errno : errno,
 			"cannot start QEMU");
