@@ -121,6 +121,7 @@ bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct 
 
 	stopping = true;
 
+	AUTO(close) int mark = served ? owner_mark_stopping(owner) : -1;
 	struct sandbox *sandbox = server ? server_close(server, served ? &shutdown : err) : NULL;
 
 	served = served && wind_up(sandbox, ownership, err);

@@ -1,6 +1,7 @@
 #include "cmd/relay.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "cmd/command.h"
 #include "cmd/output.h"
@@ -15,6 +16,9 @@
 
 /* Nothing tells a running job that it was brought to the foreground. */
 #define FOREGROUND_CHECK_MS 200
+
+/* An owner that waits for a hung guest's mounts has no command yet to pass a signal to. */
+#define START_GRACE_MS 8000
 
 static const struct {
 	int host;
@@ -37,7 +41,8 @@ struct relay {
 	struct sink out, errors;
 	struct buf input;
 	bool reading, in_line; /* in_line: the last byte read was no newline */
-	bool ended;
+	bool started, ended;
+	int64_t start_deadline; /* set by an interrupt that comes before the start */
 	struct process_event last;
 	struct sigaction saved_actions[ARRAY_SIZE(relayed)];
 };
@@ -87,10 +92,18 @@ static void release_signals(const struct relay *relay)
 		sigaction(relayed[i].host, &relay->saved_actions[i], NULL);
 }
 
-static void pass_signal(const struct relay *relay, enum guest_signal signal)
+static void note_interrupt(struct relay *relay)
+{
+	if (!relay->started)
+		relay->start_deadline = MIN(relay->start_deadline, now_ms() + START_GRACE_MS);
+}
+
+static void pass_signal(struct relay *relay, enum guest_signal signal)
 {
 	unsigned rows, columns;
 
+	if (guest_signal_interrupts(signal))
+		note_interrupt(relay);
 	if (signal) {
 		process_signal(relay->process, signal);
 	} else if (relay->tty) {
@@ -99,7 +112,7 @@ static void pass_signal(const struct relay *relay, enum guest_signal signal)
 	}
 }
 
-static void pass_signals(const struct relay *relay)
+static void pass_signals(struct relay *relay)
 {
 	unsigned char number;
 
@@ -115,6 +128,8 @@ static void read_input(struct relay *relay)
 	ssize_t count = read(STDIN_FILENO, chunk, INPUT_CHUNK);
 
 	if (count > 0) {
+		if (relay->tty && memchr(chunk, INTERRUPT_KEY, (size_t)count))
+			note_interrupt(relay);
 		relay->in_line = chunk[count - 1] != '\n';
 		buf_commit(&relay->input, (size_t)count);
 		return;
@@ -154,7 +169,10 @@ static void handle_event(struct relay *relay, const struct process_event *event)
 			   event->data, event->len);
 	} else if (event->type == PROCESS_STDIN_CLOSED) {
 		relay->reading = false;
-	} else if (event->type != PROCESS_STARTED) {
+	} else if (event->type == PROCESS_STARTED) {
+		relay->started = true;
+		relay->start_deadline = NO_DEADLINE;
+	} else {
 		relay->ended = true;
 		relay->last = *event;
 	}
@@ -188,6 +206,7 @@ static void wait_and_move(struct relay *relay, bool may_wait)
 		may_wait ? process_poll_setup(relay->process, wants_of(relay), fds + SLOT_PROCESS)
 			 : 0;
 
+	deadline = MIN(deadline, relay->start_deadline);
 	if (held_back)
 		deadline = MIN(deadline, now_ms() + FOREGROUND_CHECK_MS);
 	poll(fds, may_wait ? ARRAY_SIZE(fds) : SLOT_PROCESS, ms_until(deadline));
@@ -214,6 +233,9 @@ static void drain_sinks(struct relay *relay)
 
 static void run_to_end(struct relay *relay)
 {
+	static const struct err silence = { ERR_TIMEOUT, .message = "the guest does not answer" };
+	static const struct process_event given_up = { PROCESS_FAILED, .failure = FAILED_BACKEND,
+						       .error = &silence };
 	bool out_broken = false, errors_broken = false;
 
 	while (!relay->ended) {
@@ -222,6 +244,8 @@ static void run_to_end(struct relay *relay)
 
 		if (got_event)
 			handle_event(relay, &event);
+		else if (!ms_until(relay->start_deadline))
+			handle_event(relay, &given_up);
 		if (relay->ended)
 			return;
 		if (out_broken != !!relay->out.error || errors_broken != !!relay->errors.error) {
@@ -262,7 +286,12 @@ static int exit_status(const struct relay *relay, struct err *err)
 int relay_run(struct process *process, const struct process_spec *spec, struct err *err)
 {
 	AUTO(process_free) struct process *owned = process;
-	struct relay relay = { .process = owned, .tty = spec->tty, .reading = spec->pipe_stdin };
+	struct relay relay = {
+		.process = owned,
+		.tty = spec->tty,
+		.reading = spec->pipe_stdin,
+		.start_deadline = NO_DEADLINE,
+	};
 
 	if (!owned || !catch_signals(&relay, err))
 		return -1;

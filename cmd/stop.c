@@ -43,6 +43,10 @@ static bool stop_client(const struct client *client, bool force, struct err *err
 	struct stat before = { 0 };
 
 	stat(path, &before);
+
+	/* One that is shutting down already would answer no question about its changes. */
+	if (force)
+		owner_cut_stop_short(client->dir);
 	if (!keep_before_stop(client, force, err) || !client_stop(client, force, err))
 		return false;
 	if (force)

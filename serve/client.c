@@ -175,6 +175,10 @@ bool client_has_display(const struct client *client)
 
 bool client_stop(const struct client *client, bool force, struct err *err)
 {
+	if (force && owner_cut_stop_short(client->dir) &&
+	    owner_wait_for_end(client->dir, now_ms() + CLIENT_STOP_WAIT_MS))
+		return true;
+
 	struct err failure = { 0 };
 	AUTO(cJSON_Delete) cJSON *reply = client_request(
 		client, "POST", force ? "/esq/v1/stop?force=1" : "/esq/v1/stop", NULL, &failure);
@@ -188,6 +192,9 @@ bool client_stop(const struct client *client, bool force, struct err *err)
 	}
 	err_set(err, ERR_TIMEOUT, "the sandbox is still running after %d s",
 		CLIENT_STOP_WAIT_MS / 1000);
+	if (!force)
+		return err_hint(err, "pull the plug: esq stop --force%s%s", client->name ? " " : "",
+				client->name ? client->name : "");
 	return err_hint(err, "end it with: kill -9 %.0f",
 			cJSON_GetNumberValue(json_get(reply, "pid")));
 }

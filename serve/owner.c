@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 
@@ -12,6 +13,7 @@
 #include "util/os.h"
 
 #define DIR_VARIABLE "ESQ_OWNER_DIR"
+#define STOPPING_FILE "stopping"
 #define RETRY_MS 2
 #define ECHO_INTERVAL_MS 100
 #define SOCKET_WAIT_MS 30000
@@ -123,6 +125,27 @@ int owner_connect(const char *dir, struct err *err)
 		}
 		poll(NULL, 0, RETRY_MS);
 	}
+}
+
+/* Unlike flock's, a lock of this kind names its holder, and only while that lives. */
+int owner_mark_stopping(const struct owner *owner)
+{
+	AUTO(free) char *path = path_join(owner->dir, STOPPING_FILE);
+	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd >= 0)
+		fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK });
+	return fd;
+}
+
+bool owner_cut_stop_short(const char *dir)
+{
+	AUTO(free) char *path = path_join(dir, STOPPING_FILE);
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct flock holder = { .l_type = F_RDLCK };
+
+	return fd >= 0 && fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK &&
+	       holder.l_pid > 0 && kill(holder.l_pid, SIGKILL) == 0;
 }
 
 bool owner_wait_for_end(const char *dir, int64_t deadline)

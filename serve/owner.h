@@ -51,11 +51,17 @@ struct owner *owner_inherit(void);
  */
 bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure);
 
+/* Call before the socket closes for a shutdown, and close the result after it; it may be -1. */
+int owner_mark_stopping(const struct owner *owner);
+
 /* The rest is for other processes. */
 bool owner_is_alive(const char *dir);
 
 /* Waits for a living owner's socket to appear. -1, with ERR_NOT_FOUND if there is no owner. */
 int owner_connect(const char *dir, struct err *err);
+
+/* Kills an owner that is shutting down, and so takes no requests. False if there is none. */
+bool owner_cut_stop_short(const char *dir);
 
 /* False if the owner still lives at the deadline (util/clock.h). */
 bool owner_wait_for_end(const char *dir, int64_t deadline);

@@ -13,6 +13,9 @@
 
 #define MAX_SIGNAL 64
 
+/* Far more than a pipe, a stream's credit and a socket can hold between them. */
+#define MAX_OUTPUT_AFTER_EXIT (64 * MIB)
+
 enum {
 	CONTROL,
 	STDIO,
@@ -35,7 +38,10 @@ struct guest_process {
 	char *program, *cwd, *user;
 	uint64_t output_left;
 	int64_t started_at, give_up_at;
-	bool started, stdin_open, stdin_closed_seen, exited, over;
+	int probe; /* -1 unless an interrupt has made us ask whether the guest is alive */
+	int64_t probe_deadline;
+	int64_t starved_since, starved_ms; /* waits for an exited command's output, past its time */
+	bool tty, started, stdin_open, stdin_closed_seen, exited, over;
 	struct process_result result;
 	struct err error;
 };
@@ -60,6 +66,28 @@ static void send_numbers(struct guest_process *process, enum record_type type, e
 	send(process->sockets[CONTROL], record.data, record.len, 0);
 }
 
+/* A command may ignore an interrupt, but a guest that hangs must not hold its user. */
+static void doubt_guest(struct guest_process *process)
+{
+	if (process->probe >= 0 || process->over || !process->owner.probe)
+		return;
+	process->probe = process->owner.probe(process->owner.context);
+	if (process->probe >= 0)
+		process->probe_deadline = now_ms() + KILL_GRACE_MS;
+}
+
+static bool guest_hangs(struct guest_process *process)
+{
+	if (ms_until(process->probe_deadline))
+		return false;
+
+	bool answered = wait_fd(process->probe, POLLIN, now_ms());
+
+	close_fd(&process->probe);
+	process->probe_deadline = NO_DEADLINE;
+	return !answered;
+}
+
 static void op_signal(struct process *base, enum guest_signal signal)
 {
 	struct guest_process *process = from_base(base);
@@ -67,6 +95,8 @@ static void op_signal(struct process *base, enum guest_signal signal)
 	send_numbers(process, RECORD_SIGNAL, TAG_SIGNAL, (const unsigned[]){ signal }, 1);
 	if (signal == GUEST_SIGKILL)
 		process->give_up_at = MIN(process->give_up_at, now_ms() + KILL_GRACE_MS);
+	else if (guest_signal_interrupts(signal))
+		doubt_guest(process);
 }
 
 static void op_resize(struct process *base, unsigned rows, unsigned columns)
@@ -82,6 +112,8 @@ static size_t op_write(struct process *base, const void *data, size_t len)
 
 	if (!process->stdin_open)
 		return len;
+	if (process->tty && memchr(data, INTERRUPT_KEY, len))
+		doubt_guest(process);
 
 	ssize_t count = write(process->sockets[STDIO], data, len);
 
@@ -126,6 +158,7 @@ static void end(struct guest_process *process)
 	process->stdin_open = false;
 	for (int i = 0; i < PROCESS_POLL_FDS; i++)
 		close_fd(&process->sockets[i]);
+	close_fd(&process->probe);
 	if (process->owner.ended)
 		process->owner.ended(process->owner.context);
 }
@@ -183,6 +216,11 @@ static void note_exit(struct guest_process *process, const struct record *record
 	result->duration_ms = now_ms() - process->started_at;
 }
 
+static bool is_credible(const struct output *output)
+{
+	return output->abandoned || output->total <= output->taken + MAX_OUTPUT_AFTER_EXIT;
+}
+
 static bool emit(enum process_event_type type, struct process_event *event)
 {
 	*event = (struct process_event){ .type = type };
@@ -201,7 +239,8 @@ static bool handle_record(struct guest_process *process, const struct record *re
 	}
 	if (process->started && record->type == RECORD_EXITED) {
 		note_exit(process, record);
-		return false;
+		if (is_credible(&process->outputs[STDIO]) && is_credible(&process->outputs[ERRORS]))
+			return false;
 	}
 	if (process->started && record->type == RECORD_STDIN_CLOSED &&
 	    !process->stdin_closed_seen) {
@@ -275,6 +314,11 @@ static bool next_output(struct guest_process *process, int which, struct process
 	return len > 0;
 }
 
+static bool is_owed(const struct output *output)
+{
+	return !output->abandoned && output->taken < output->total;
+}
+
 /* The exit record says how much output there was, so a stream that was cut short shows. */
 static bool next_last_event(struct guest_process *process, struct process_event *event)
 {
@@ -286,8 +330,8 @@ static bool next_last_event(struct guest_process *process, struct process_event 
 	for (int which = STDIO; which <= ERRORS; which++) {
 		const struct output *output = &process->outputs[which];
 
-		if (!output->abandoned && output->taken < output->total)
-			return !output->open &&
+		if (is_owed(output))
+			return (!output->open || process->starved_ms >= KILL_GRACE_MS) &&
 			       emit_lost(process, "lost the command's output", event);
 	}
 	if (result->timed_out || result->output_limit_exceeded)
@@ -305,8 +349,13 @@ static bool op_next(struct process *base, unsigned wants, struct process_event *
 
 	if (process->over)
 		return false;
+	if (process->starved_since)
+		process->starved_ms += MAX(now_ms() - process->starved_since, 0);
+	process->starved_since = 0;
 	if (next_control_event(process, event))
 		return true;
+	if (guest_hangs(process))
+		return emit_lost(process, "the guest does not answer", event);
 
 	/* The two outputs take turns. */
 	for (int tries = 0; tries < 2; tries++) {
@@ -317,6 +366,19 @@ static bool op_next(struct process *base, unsigned wants, struct process_event *
 			return true;
 	}
 	return next_last_event(process, event);
+}
+
+/* Only a wait for the guest counts against it, not one for a slow reader. */
+static int64_t deadline_after_exit(struct guest_process *process, unsigned wants)
+{
+	bool starved = false;
+
+	for (int which = STDIO; which <= ERRORS; which++)
+		starved |= is_wanted(process, which, wants) && is_owed(&process->outputs[which]);
+	if (!starved || process->give_up_at == NO_DEADLINE)
+		return NO_DEADLINE;
+	process->starved_since = MAX(now_ms(), process->give_up_at - KILL_GRACE_MS);
+	return process->starved_since + KILL_GRACE_MS - process->starved_ms;
 }
 
 static int64_t op_poll_setup(struct process *base, unsigned wants, struct pollfd *fds)
@@ -336,7 +398,13 @@ static int64_t op_poll_setup(struct process *base, unsigned wants, struct pollfd
 	/* Closed input has room for anything, though its socket may be full. */
 	if (wants_room && !process->stdin_open)
 		return 0;
-	return process->exited || process->over ? NO_DEADLINE : process->give_up_at;
+	if (process->over)
+		return NO_DEADLINE;
+
+	int64_t deadline =
+		process->exited ? deadline_after_exit(process, wants) : process->give_up_at;
+
+	return MIN(deadline, process->probe_deadline);
 }
 
 static void op_free(struct process *base)
@@ -415,6 +483,9 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 		.started_at = now,
 		.give_up_at =
 			spec->timeout_ms ? now + spec->timeout_ms + KILL_GRACE_MS : NO_DEADLINE,
+		.probe = -1,
+		.probe_deadline = NO_DEADLINE,
+		.tty = spec->tty,
 		.stdin_open = spec->pipe_stdin || spec->tty,
 	};
 	memcpy(process->sockets, sockets, sizeof(sockets));

@@ -5,7 +5,7 @@
 #include "vm/link.h"
 #include "vm/process.h"
 
-/* Either function may be NULL. */
+/* Any function may be NULL. */
 struct process_owner {
 	/* Improves on the error of a command whose guest has gone. */
 	void (*explain)(void *context, struct err *err);
@@ -13,6 +13,9 @@ struct process_owner {
 	/* Called once, when the last event is taken or the process is freed. */
 	void (*ended)(void *context);
 	void *context;
+
+	/* Gives a socket that becomes readable if the agent is alive, or -1. */
+	int (*probe)(void *context);
 };
 
 /* Uses spec's env and cwd as they are. The process does not need the link to outlive it. */

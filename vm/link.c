@@ -18,6 +18,9 @@
 /* The guest forgets a connection a moment before the host does. */
 #define MAX_ACCEPTED (2 * MAX_GUEST_CONNECTIONS)
 
+/* Streams that the guest takes no more from, and whose user is likely to have gone. */
+#define MAX_STRANDED 256
+
 struct channel {
 	struct channel *next;
 	struct tunnel tunnel;
@@ -104,11 +107,30 @@ static bool handle_control(const struct frame *frame, void *context)
 	return true;
 }
 
+/* Its socket is not read, so its end would never be met. */
+static bool is_stranded(const struct link *link, const struct channel *channel)
+{
+	const struct tunnel *tunnel = &channel->tunnel;
+
+	return tunnel->sink < 0 && !channel->accepted && !link->mux.parked &&
+	       (!mux_room(&link->mux, tunnel->stream) || mux_congested(&link->mux));
+}
+
+/* The newest channel comes first. */
 static void run_channels(struct link *link, const struct pollset *set)
 {
+	size_t stranded = 0;
+
 	for (struct channel **place = &link->channels; *place;) {
-		tunnel_run(&(*place)->tunnel, &link->mux, set);
-		if (tunnel_finished(&(*place)->tunnel))
+		struct tunnel *tunnel = &(*place)->tunnel;
+
+		tunnel_run(tunnel, &link->mux, set);
+
+		/* What is left of a request that can get no answer might wait for ever. */
+		if (tunnel->sink < 0)
+			buf_release(&tunnel->stream->unsent);
+		if (tunnel_finished(tunnel) ||
+		    (is_stranded(link, *place) && ++stranded > MAX_STRANDED))
 			close_channel(link, place);
 		else
 			place = &(*place)->next;

@@ -21,6 +21,14 @@ enum guest_signal {
 	GUEST_SIGTERM = 15,
 };
 
+/* The ways in which a user asks a command to end: these signals, and this key on a terminal. */
+static inline bool guest_signal_interrupts(enum guest_signal signal)
+{
+	return signal == GUEST_SIGHUP || signal == GUEST_SIGINT || signal == GUEST_SIGQUIT ||
+	       signal == GUEST_SIGTERM;
+}
+#define INTERRUPT_KEY '\x03'
+
 struct process_spec {
 	const char *const *argv; /* argv[0] is looked up on the command's PATH */
 	const char *arg0; /* what the program sees as argv[0], or NULL */

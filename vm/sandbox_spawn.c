@@ -18,6 +18,12 @@ static void explain(void *context, struct err *err)
 		sandbox_failure(context, err);
 }
 
+/* Nothing listens on port 0, and every agent that was ever stored says so. */
+static int probe(void *context)
+{
+	return sandbox_connect(context, 0, &(struct err){ 0 });
+}
+
 static bool take_slot(struct sandbox *sandbox, struct err *err)
 {
 	unsigned limit = sandbox->options.max_processes;
@@ -67,7 +73,8 @@ static void drop_identity(struct strlist *env)
 
 static struct process *start(struct sandbox *sandbox, struct process_spec spec, struct err *err)
 {
-	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, sandbox };
+	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, sandbox,
+					     probe };
 	AUTO(strlist_release) struct strlist env = { 0 };
 	AUTO(free) char *cwd = spec.user && !spec.cwd ? NULL : resolve_cwd(sandbox, spec.cwd);
 
