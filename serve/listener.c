@@ -11,6 +11,7 @@
 #include "util/files.h"
 #include "util/lazy.h"
 #include "util/text.h"
+#include "util/thread.h"
 
 #define MAX_CONNECTIONS 1024
 #define CONNECTION_MEMORY (64 * KIB)
@@ -307,6 +308,7 @@ static struct MHD_Daemon *start_daemon(struct listener *listener, int socket)
 		{ MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS },
 		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)begin_exchange, listener },
 		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)end_exchange, listener },
+		{ MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES },
 		{ MHD_OPTION_END },
 	};
 	unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |

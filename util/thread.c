@@ -9,14 +9,18 @@
 pthread_t thread_start(void *(*run)(void *context), void *context)
 {
 	sigset_t all, before;
+	pthread_attr_t attributes;
 	pthread_t thread;
 
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	int error = pthread_create(&thread, NULL, run, context);
+	int error = pthread_create(&thread, &attributes, run, context);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attributes);
 	if (error) {
 		fprintf(stderr, "esq: cannot start a thread: %s\n", strerror(error));
 		abort();

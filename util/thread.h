@@ -6,6 +6,9 @@
 
 #include "util/mem.h"
 
+/* What Linux usually gives, and so what is tested. macOS would give 512 KiB. */
+#define THREAD_STACK_BYTES (8 << 20)
+
 /* The thread takes no signals. Like running out of memory, a failure ends the program. */
 pthread_t thread_start(void *(*run)(void *context), void *context);
 

@@ -128,7 +128,9 @@ def test_a_save_has_its_cpu_and_a_conflict_is_refused(box):
 def test_quicksand_keeps_a_forced_cpu_in_a_saves_config(esq):
     save = esq.cwd / "save"
     (save / "overlays").mkdir(parents=True)
-    subprocess.run(["qemu-img", "create", "-qf", "qcow2", save / "overlays/0.qcow2", "1G"], check=True)
+    subprocess.run(
+        ["qemu-img", "create", "-qf", "qcow2", save / "overlays/0.qcow2", "1G"], check=True
+    )
     manifest = {"version": 6, "arch": OWN, "config": {"image": "alpine", "arch": MACHINE}}
     (save / "manifest.json").write_text(json.dumps(manifest))
     error = refusal(esq, "exec", "--image", save, "--arch", OWN, "--", "true", status=125)
