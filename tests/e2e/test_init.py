@@ -31,6 +31,7 @@ class System:
     enable: str
     restart: str
     healthy: str
+    fetch: str
 
 
 OPENRC = System(
@@ -42,6 +43,7 @@ OPENRC = System(
     "chmod +x /etc/init.d/probe; /sbin/rc-update add probe default",
     "/sbin/rc-service probe restart",
     "test $(rc-status --runlevel) = default; test ! -s /var/log/quicksand-guest-agent.log",
+    "curl -sS {}",
 )
 SYSTEMD = System(
     "debian-systemd",
@@ -53,7 +55,11 @@ SYSTEMD = System(
     "systemctl restart probe",
     "systemctl is-system-running\n"
     'test "$(systemctl is-active apt-daily.timer serial-getty@ttyS0 | uniq)" = inactive',
+    "systemd-run --wait --pipe /usr/lib/apt/apt-helper download-file {} /tmp/got; cat /tmp/got",
 )
+
+# For what is the same under every init, since systemd is slow to boot.
+only_openrc = pytest.mark.parametrize("system", [OPENRC], indirect=True, ids=["openrc"])
 
 
 @pytest.fixture(
@@ -178,9 +184,7 @@ def test_a_folder_mounted_twice_gets_each_bind_once(box, folder):
 
 
 def test_the_proxy(box, system, origin):
-    if system is not OPENRC:
-        pytest.skip("this guest has no curl")
-    assert "GET /hi" in box.sh(f"curl -sS {origin.url}/hi")
+    assert "GET /hi" in box.sh(system.fetch.format(f"{origin.url}/hi"))
 
 
 def test_a_published_port_leads_back_out_through_a_guest_port(box):
@@ -208,8 +212,8 @@ def test_services_live_on_in_a_revert_and_a_fork(box, system):
     box.do("fork", f"{box.name}-twin", "--from", "up")
     twin = Box(box.esq, f"{box.name}-twin")
     for each in (box, twin):
-        assert each.sh(f"kill -0 {pid}\n{system.healthy}\ncat /mnt/work/greeting").endswith("hello\n")
-        assert each.sh("uname -n") == f"{each.name}\n"
+        each.sh(f"kill -0 {pid}\n{system.healthy}")
+        assert each.sh("cat /mnt/work/greeting; uname -n") == f"hello\n{each.name}\n"
     twin.do("stop")
 
 
@@ -227,12 +231,14 @@ def test_a_stop_goes_through_the_init_and_a_start_runs_it_again(box, system, fol
 
 
 @pytest.mark.slow
+@only_openrc
 def test_a_boot_that_empties_tmp_spares_a_mount_there(box, folder):
     restart_with(box, f"--mount-rw={folder}/twice:/tmp/twice")
     assert box.sh("cat /tmp/twice/greeting") == "hello\n"
 
 
 @pytest.mark.slow
+@only_openrc
 def test_a_save_keeps_its_init_and_starts_warm_with_its_services(box, system, options):
     box.do("save", box.name)
     look = "cat /proc/1/comm /run/probe.proxy /run/probe.started"
@@ -244,12 +250,12 @@ def test_a_save_keeps_its_init_and_starts_warm_with_its_services(box, system, op
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["/sbin/reboot", "kill -9 -1"])
-def test_the_guest_can_end_itself_cleanly(box, command):
+def test_the_guest_can_end_itself_cleanly(box, system):
+    command = "/sbin/reboot" if system is OPENRC else "kill -9 -1"
     box.sh(f"echo '{command}' >/var/lib/unsynced")
     owner = box.pid
     box.do("exec", "--", "sh", "-c", command, check=False)
-    wait_until(lambda: not is_running(owner), "the sandbox to stop")
+    wait_until(lambda: not is_running(owner), "the sandbox to stop", 450)
     assert "the guest shut down or rebooted" in box.do("logs").stdout
     box.do("start")
     assert box.sh("cat /var/lib/unsynced") == f"{command}\n"
@@ -270,6 +276,7 @@ def test_an_init_that_hangs_delays_neither_a_start_nor_a_stop_for_long(esq):
     assert box.sh("cat /var/lib/unsynced") == "kept\n"
 
 
+@pytest.mark.slow
 def test_an_image_runs_without_its_init_unless_asked(esq):
     def agent_is_pid_1(*options):
         return esq.run("exec", *options, "--", "sh", "-c", "echo $PPID").stdout == "1\n"
@@ -283,6 +290,14 @@ def test_an_image_runs_without_its_init_unless_asked(esq):
     assert agent_is_pid_1("--init", "esq")
 
 
+@pytest.mark.slow
+def test_killing_the_agent_ends_the_vm(esq):
+    result = esq.run("exec", "--init", "image", "--", "sh", "-c", "kill -9 -1", check=False)
+    assert result.returncode == 125
+    assert "the guest shut down or rebooted" in result.stderr
+
+
+@pytest.mark.slow
 def test_an_image_with_no_init_is_refused(esq):
     esq.run("exec", "-o", "bare", "--", "rm", "/sbin/init", "/sbin/openrc-init", "-f")
     result = esq.run("exec", "--image", "bare", "--init", "image", "--", "true", check=False)
