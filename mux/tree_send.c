@@ -94,8 +94,12 @@ static bool send_entries(struct sender *sender, int fd)
 	AUTO(strlist_release) struct strlist names = { 0 };
 	size_t path_len = sender->path.len;
 
-	errno = ENAMETOOLONG;
-	if (sender->depth == TREE_DEPTH_MAX || !read_names(fd, &names))
+	if (sender->depth == TREE_DEPTH_MAX) {
+		buf_printf(sender->failure, "cannot copy directories over %d deep, as in %.200s",
+			   TREE_DEPTH_MAX, sender->path.data);
+		return false;
+	}
+	if (!read_names(fd, &names))
 		return fail(sender);
 	sender->depth++;
 	for (size_t i = 0; i < names.count; i++) {

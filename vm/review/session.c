@@ -147,7 +147,9 @@ static bool take_event(struct intake *intake, const struct process_event *event,
 
 static bool too_much(struct err *err)
 {
-	err_set(err, ERR_FAILED, "the guest has changed more than esq can take at once");
+	err_set(err, ERR_FAILED,
+		"the guest has changed more than esq can take at once: %s, or %s of names",
+		format_size(REVIEW_MAX_BYTES).text, format_size(INVENTORY_MAX_BYTES).text);
 	return err_hint(err, "name some paths after --, or drop some with esq discard -- PATH");
 }
 

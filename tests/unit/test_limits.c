@@ -1,0 +1,140 @@
+/* Those of docs/limits.md that would take a VM too long, each at its number and one past it. */
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+
+#include "image/checkpoint.h"
+#include "tests/unit/mount_arena.h"
+#include "vm/review/inventory.h"
+
+static bool has_room_for_a_checkpoint(void)
+{
+	struct err err = { 0 };
+	AUTO(free) char *dir = checkpoint_new_dir(".", "new", &err);
+
+	if (!dir)
+		assert_contains(err.message, "10000 checkpoints at most");
+	return dir;
+}
+
+TEST(checkpoints_in_a_sandbox)
+{
+	assert_int_equal(mkdir("checkpoints", 0700), 0);
+	for (int count = 0; count < 10000; count++) {
+		AUTO(free) char *dir = xasprintf("checkpoints/%d", count);
+
+		if (count == 9999)
+			assert_true(has_room_for_a_checkpoint());
+		assert_int_equal(mkdir(dir, 0700), 0);
+	}
+	assert_false(has_room_for_a_checkpoint());
+}
+
+static bool takes_pattern(int parts)
+{
+	AUTO(fs_free) struct fs *fs = fs_new();
+	AUTO(buf_release) struct buf pattern = { 0 };
+
+	while (parts--)
+		buf_add_str(&pattern, "/a");
+	return globs_add(&fs->globs, GLOB_HIDE, pattern.data, &(struct err){ 0 });
+}
+
+TEST(parts_of_patterns)
+{
+	assert_true(takes_pattern(1023));
+	assert_false(takes_pattern(1024));
+}
+
+/* Returns an errno, or moves *node to the child. */
+static int look_up(struct fs *fs, uint64_t *node, const char *name)
+{
+	AUTO(buf_release) struct buf body = { 0 };
+
+	buf_add(&body, name, strlen(name) + 1);
+
+	struct arena_reply reply = arena_ask(fs, OP_LOOKUP, *node, &body);
+
+	if (!reply.error)
+		memcpy(node, reply.data, sizeof(*node));
+	arena_discard_output(fs);
+	return reply.error;
+}
+
+TEST(depth_in_a_mount)
+{
+	AUTO(fs_free) struct fs *fs = fs_new();
+	uint64_t node = arena_share(fs, "top=.", false)->root->id;
+	int depth = 0, error = 0;
+
+	/* No path is that long, so the test walks down too. */
+	for (; !error && depth < 3000; depth++) {
+		assert_true(mkdir("d", 0700) == 0 && chdir("d") == 0);
+		error = look_up(fs, &node, "d");
+	}
+	for (int left = depth; left--;)
+		assert_true(chdir("..") == 0 && rmdir("d") == 0);
+
+	/* The last directory that can be entered still shows its children's names. */
+	assert_int_equal(error, ENAMETOOLONG);
+	assert_int_equal(depth, 2048 + 2);
+}
+
+static void add_change(struct buf *list, const char *path)
+{
+	size_t start = record_begin(list, COW_ENTRY);
+
+	record_add_string(list, COW_TAG_PATH, path);
+	record_add_number(list, COW_TAG_MODE, S_IFDIR);
+	record_end(list, start);
+}
+
+static void assert_last_is_too_many(struct buf *list, const char *path, const char *complaint)
+{
+	AUTO(inventory_release) struct inventory at = { 0 };
+	AUTO(inventory_release) struct inventory past = { 0 };
+	struct err err = { 0 };
+
+	assert_true(inventory_parse(&at, list->data, list->len, &err));
+	add_change(list, path);
+	assert_false(inventory_parse(&past, list->data, list->len, &err));
+	assert_contains(err.message, complaint);
+}
+
+TEST(changes_in_a_review)
+{
+	AUTO(buf_release) struct buf list = { 0 };
+	char name[16];
+
+	for (int count = 0; count < 1000000; count++) {
+		snprintf(name, sizeof(name), "%06d", count);
+		add_change(&list, name);
+	}
+	assert_last_is_too_many(&list, "last", "over 1000000 changes");
+}
+
+TEST(depth_in_a_review)
+{
+	AUTO(buf_release) struct buf list = { 0 };
+	AUTO(buf_release) struct buf path = { 0 };
+
+	buf_add_str(&path, "d");
+	for (int depth = 0; depth < 256; depth++) {
+		add_change(&list, path.data);
+		buf_add_str(&path, "/d");
+	}
+	assert_last_is_too_many(&list, path.data, "over 256 deep");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		test_in_temp_dir(checkpoints_in_a_sandbox),
+		cmocka_unit_test(parts_of_patterns),
+		test_in_temp_dir(depth_in_a_mount),
+		cmocka_unit_test(changes_in_a_review),
+		cmocka_unit_test(depth_in_a_review),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
