@@ -10,16 +10,43 @@
 #include "serve/client.h"
 #include "serve/unnamed.h"
 #include "util/report.h"
+#include "util/text.h"
 #include "vm/review/review.h"
+
+/* The hint for a word that is a whole command line, as ssh would take it. The caller frees it. */
+static char *through_a_shell(const char *word)
+{
+	struct buf text = { 0 };
+
+	if (strchr(word, ' '))
+		buf_add_str(&text, "sh -c ");
+	text_add_shell_quoted(&text, word);
+	return buf_detach(&text);
+}
+
+static int run_and_relay(struct process *process, const struct process_spec *spec, struct err *err)
+{
+	int status = relay_run(process, spec, err);
+
+	if (status == EXIT_NOT_FOUND && !spec->argv[1] && strchr(spec->argv[0], ' ')) {
+		AUTO(free) char *command = through_a_shell(spec->argv[0]);
+
+		report_note("no shell reads a command, unless you name one: esq exec -- %s",
+			    command);
+	}
+	return status;
+}
 
 static bool read_spec(struct process_spec *spec, struct strlist *env, const struct args *args,
 		      struct err *err)
 {
 	if (!args->rest || !args->rest[0]) {
+		AUTO(free) char *command = args->operand_count && !args->rest
+						   ? through_a_shell(args->operands[0])
+						   : xstrdup("uname -a");
+
 		err_set(err, ERR_USAGE, "no command was given");
-		return err_hint(err, "put it after two dashes: esq exec -- %s",
-				args->operand_count && !args->rest ? args->operands[0]
-								   : "uname -a");
+		return err_hint(err, "put it after two dashes: esq exec -- %s", command);
 	}
 	if (args_flag(args, "tty"))
 		add_terminal_type(env);
@@ -77,7 +104,7 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 	unnamed_sweep();
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
-	int status = sandbox ? relay_run(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
+	int status = sandbox ? run_and_relay(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
 
 	if (sandbox)
 		warn_of_full_host_disk(sandbox_info(sandbox)->store->cache);
@@ -105,7 +132,7 @@ static int exec_run(const struct args *args, struct err *err)
 	if (!client)
 		return run_in_new_vm(args, &spec, err);
 
-	int status = relay_run(client_spawn(client, &spec, err), &spec, err);
+	int status = run_and_relay(client_spawn(client, &spec, err), &spec, err);
 
 	warn_of_full_host_disk(client->dir);
 	return status < 0 || !args_flag(args, "diff") || print_patch_of_client(client, err) ? status

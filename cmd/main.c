@@ -6,6 +6,7 @@
 #include "cmd/output.h"
 #include "cmd/shell_prefix.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "vm/qemu.h"
 
@@ -90,6 +91,7 @@ int main(int argc, char **argv)
 {
 	if (argc > 1 && streq(argv[1], QEMU_LAUNCHER_ARG))
 		return run_qemu(argv + 2);
+	os_mend_process_name();
 	open_missing_standard_fds();
 	signal(SIGPIPE, SIG_IGN);
 	/* An inherited SIG_IGN would lose the children's exit statuses. */

@@ -18,6 +18,9 @@ extern const char os_name[];
 /* A path that runs this very program, even if its file was replaced since it started. */
 const char *os_self_exec_path(void);
 
+/* For a process that was started through that path, which ps and top would call "exe". */
+void os_mend_process_name(void);
+
 /* Where this program is installed. The caller frees it; NULL on failure. */
 char *os_self_path(void);
 

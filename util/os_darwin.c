@@ -40,6 +40,11 @@ const char *os_self_exec_path(void)
 	return self_path;
 }
 
+void os_mend_process_name(void)
+{
+	/* The path is the program's own. */
+}
+
 char *os_self_path(void)
 {
 	return *os_self_exec_path() ? xstrdup(self_path) : NULL;

@@ -25,6 +25,14 @@ const char *os_self_exec_path(void)
 	return "/proc/self/exe";
 }
 
+void os_mend_process_name(void)
+{
+	char name[16] = "";
+
+	if (prctl(PR_GET_NAME, name) == 0 && streq(name, "exe"))
+		prctl(PR_SET_NAME, "esq");
+}
+
 char *os_self_path(void)
 {
 	static const char replaced[] = " (deleted)";

@@ -54,6 +54,7 @@ def test_input_is_binary_safe(box, words):
     [
         (["sh", "-c", "kill -TERM $$"], 143, ""),
         (["no-such-program"], 127, "no-such-program"),
+        (["ls | wc -l"], 127, "esq exec -- sh -c 'ls | wc -l'"),
         (["/etc/passwd"], 126, "Permission denied"),
         (["/etc"], 126, "Permission denied"),
         ([""], 127, "No such file"),

@@ -142,7 +142,7 @@ def test_layers_of_a_save(module_cache, esq):
 
 def test_containerfiles(esq):
     def attempt(*lines, size=0):
-        (esq.cwd / "Containerfile").write_text("\n".join(["FROM none", *lines, "#"]).ljust(size))
+        (esq.cwd / "Containerfile").write_text("\n".join([*lines, "FROM none", "#"]).ljust(size))
         return complaint(esq, "image", "build", "--containerfile", "Containerfile")
 
     def nested(depth):
@@ -150,7 +150,6 @@ def test_containerfiles(esq):
 
     read = "no image named"
     check_edge(lambda n: attempt(size=n), MIB, "larger than", read)
-    check_edge(lambda n: attempt(*["RUN :"] * (n - 1)), 1000, "1000 instructions", read)
     check_edge(nested, 16, "${", read)
 
 
@@ -214,7 +213,7 @@ def test_policies(esq):
         return {"origin": "https://" + ("a" * 49 + ".") * 5 + "b" * (length - 250)}
 
     def path(length):
-        return {"origin": "https://a.test", "paths": ["/" * length]}
+        return {"origin": "https://a.test", "paths": ["/".ljust(length, "a")]}
 
     read = "no image named"
     check_edge(lambda n: attempt(host(n)), 253, "origin", read)

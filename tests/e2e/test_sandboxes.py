@@ -89,6 +89,11 @@ def test_a_low_soft_limit_of_open_files_does_not_limit_commands(esq):
     assert [process.stdout.readline() for process in running] == ["up\n"] * 12
 
 
+def test_ps_shows_a_background_owner_as_esq(esq):
+    with open(f"/proc/{Box.create(esq, 'box').pid}/comm") as name:
+        assert name.read() == "esq\n"
+
+
 def test_a_sandbox_outlives_its_terminal(esq):
     ours, theirs = pty.openpty()
     script = ["setsid", "--ctty", "--wait", "sh", "-c", '"$@" && kill -HUP 0', "sh"]

@@ -129,10 +129,8 @@ TEST(depth_in_a_review)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		test_in_temp_dir(checkpoints_in_a_sandbox),
-		cmocka_unit_test(parts_of_patterns),
-		test_in_temp_dir(depth_in_a_mount),
-		cmocka_unit_test(changes_in_a_review),
+		test_in_temp_dir(checkpoints_in_a_sandbox), cmocka_unit_test(parts_of_patterns),
+		test_in_temp_dir(depth_in_a_mount),         cmocka_unit_test(changes_in_a_review),
 		cmocka_unit_test(depth_in_a_review),
 	};
 
