@@ -21,7 +21,9 @@ NAMES = "DNS:localhost,DNS:origin.test,DNS:*.origin.test,IP:127.0.0.1"
 class Authority:
     """A CA with one certificate, for those names."""
 
-    def __init__(self, directory: Path, name: str = "Example Corp Root", names: str = NAMES) -> None:
+    def __init__(
+        self, directory: Path, name: str = "Example Corp Root", names: str = NAMES
+    ) -> None:
         directory.mkdir(exist_ok=True)
         self.file = directory / "ca.pem"
         new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]

@@ -81,7 +81,9 @@ def test_exec_and_serve_use_it_in_that_directory_alone(module_esq, module_serve,
     server.stop()
 
 
-def test_a_configs_mirror_does_not_hide_the_directorys_image(module_esq, prepared, mirror, tmp_path):
+def test_a_configs_mirror_does_not_hide_the_directorys_image(
+    module_esq, prepared, mirror, tmp_path
+):
     config = tmp_path / "config.toml"
     config.write_text(f'mirror = "{mirror.options[1]}"\nmirror_key = "{mirror.options[3]}"\n')
     assert module_esq.run("exec", "--config", config, "--", "node").stdout == "v24\n"

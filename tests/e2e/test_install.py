@@ -31,7 +31,9 @@ def plain_make(esq):
 
 
 def make(esq, *args, cwd=REPOSITORY, **options):
-    return subprocess.check_output(["make", "-s", *args], cwd=cwd, env=esq.env, text=True, **options)
+    return subprocess.check_output(
+        ["make", "-s", *args], cwd=cwd, env=esq.env, text=True, **options
+    )
 
 
 def files_in(folder):
@@ -63,7 +65,9 @@ def test_the_manual_pages_are_whole_and_draw_no_warning(esq):
     esq.run("help", "--man-pages", "man", env={"SOURCE_DATE_EPOCH": "86400"})
     helps = {"-".join(("esq", *words)) + ".1": page for words, page in help_pages(esq).items()}
     assert files_in(esq.cwd / "man") == sorted(helps)
-    subprocess.run(["mandoc", "-T", "lint", "-W", "warning", *helps], cwd=esq.cwd / "man", check=True)
+    subprocess.run(
+        ["mandoc", "-T", "lint", "-W", "warning", *helps], cwd=esq.cwd / "man", check=True
+    )
     for name, page in helps.items():
         layout = ["mandoc", "-T", "utf8", "-O", "width=500", esq.cwd / "man" / name]
         shown = re.sub(".\b", "", subprocess.check_output(layout, text=True))

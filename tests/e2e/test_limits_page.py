@@ -12,7 +12,9 @@ ROW = re.compile(
     r"\| (?P<what>.+) \| (?P<number>[\d,]+) ?(?P<unit>\w*) \| .+ "
     r"<!-- (?P<file>\S+) (?P<name>\w+)(?P<scale>[*/]\w+)?(?:: (?P<tests>.+))? --> \|"
 )
-LINES = re.findall(r"^\| (?!What ).*", text_of("docs/limits.md").partition("\n## ")[2], re.MULTILINE)
+LINES = re.findall(
+    r"^\| (?!What ).*", text_of("docs/limits.md").partition("\n## ")[2], re.MULTILINE
+)
 
 
 def value_in(file, name):
