@@ -390,14 +390,21 @@ def test_an_overlay_boots_with_mounts_and_a_save_holds_only_what_is_new(real, tm
 
 
 @pytest.mark.slow
-def test_a_sandbox_prepared_over_two_overlays_outlives_the_cache(real):
+def test_an_image_prepared_over_two_overlays_runs_their_init(real):
     (real.cwd / "setup.sh").write_text("cat /quicksand-cua >/prepared\n")
-    real.run("create", "box", "--image", "cua", "--packages", "python3", "--run", "setup.sh")
+    options = ("--image", "cua", "--packages", "python3", "--run", "setup.sh")
+    files = ("/quicksand-agent", "/prepared", "/proc/1/comm")
+    result = real.run("exec", *options, "--", "cat", *files)
+    assert result.stdout.split() == ["quicksand-agent", "quicksand-cua", "systemd"]
     (prepared,) = (row for row in listed(real).values() if row["kind"] == "prepared")
     assert prepared["base"] == "quicksand-cua"
+
+
+@pytest.mark.slow
+def test_a_sandbox_over_an_overlay_outlives_the_cache(real):
+    real.run("create", "box", "--image", "agent")
     real.run("stop", "box")
-    real.run("image", "rm", prepared["name"], "cua", "agent", "ubuntu")
+    real.run("image", "rm", "agent", "ubuntu")
     real.run("start", "box")
-    files = ("/quicksand-agent", "/prepared", "/proc/1/comm")
-    result = real.run("exec", "box", "--", "cat", *files)
-    assert result.stdout.split() == ["quicksand-agent", "quicksand-cua", "systemd"]
+    assert real.run("exec", "box", "--", "cat", "/quicksand-agent").stdout == "quicksand-agent\n"
+    assert "quicksand-agent" not in listed(real)
