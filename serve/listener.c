@@ -10,12 +10,14 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/lazy.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "util/thread.h"
 
 #define MAX_CONNECTIONS 1024
 #define CONNECTION_MEMORY (64 * KIB)
 #define IDLE_SECONDS 120
+#define TRIM_INTERVAL_MS 1000
 #define LAST_REPLIES_MS 1000
 
 /* A client that is cut off while it sends never reads why, so this much is read and dropped. */
@@ -26,6 +28,7 @@ struct listener {
 	bool is_unix;
 	struct MHD_Daemon *daemon;
 	atomic_uint exchanges;
+	_Atomic int64_t trim_at;
 
 	/* libmicrohttpd ends every connection at a stop, but for the upgraded ones. */
 	pthread_mutex_t lock;
@@ -67,6 +70,15 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	return exchange;
 }
 
+/* Each thread's heap would otherwise stay as large as the largest reply that it ever held. */
+static void trim_if_idle(struct listener *listener)
+{
+	if (listener->exchanges > 1 || now_ms() < listener->trim_at)
+		return;
+	listener->trim_at = now_ms() + TRIM_INTERVAL_MS;
+	os_return_memory();
+}
+
 static void end_exchange(void *context, struct MHD_Connection *connection, void **state,
 			 enum MHD_RequestTerminationCode why)
 {
@@ -90,6 +102,7 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 	buf_release(&request->reply.body);
 	strlist_release(&exchange->values);
 	free(exchange);
+	trim_if_idle(listener);
 	listener->exchanges--;
 }
 

@@ -55,6 +55,9 @@ bool os_sync(int fd);
 /* Has the disk start on what was written so far, without waiting, where the system can. */
 void os_start_writeback(int fd);
 
+/* Gives the system back the memory that was freed, where the C library would keep it. */
+void os_return_memory(void);
+
 /* Swaps two names on one file system in one step. */
 bool os_exchange(const char *a, const char *b);
 

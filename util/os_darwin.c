@@ -162,6 +162,10 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 	return posix_spawnattr_setflags(attr, flags | POSIX_SPAWN_CLOEXEC_DEFAULT);
 }
 
+void os_return_memory(void)
+{
+}
+
 void os_start_writeback(int fd)
 {
 	(void)fd;

@@ -1,6 +1,7 @@
 #include "util/os_posix.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -106,6 +107,13 @@ int os_spawn_close_from(posix_spawn_file_actions_t *actions, posix_spawnattr_t *
 	(void)actions;
 	(void)first;
 	return 0;
+#endif
+}
+
+void os_return_memory(void)
+{
+#ifdef __GLIBC__
+	malloc_trim(0);
 #endif
 }
 

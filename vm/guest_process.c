@@ -31,6 +31,7 @@ struct output {
 struct guest_process {
 	struct process base;
 	struct process_owner owner;
+	const struct link *link; /* its clock is that of every deadline here */
 	int sockets[PROCESS_POLL_FDS];
 	struct output outputs[PROCESS_POLL_FDS]; /* at STDIO and ERRORS */
 	int next_output;
@@ -73,12 +74,12 @@ static void doubt_guest(struct guest_process *process)
 		return;
 	process->probe = process->owner.probe(process->owner.context);
 	if (process->probe >= 0)
-		process->probe_deadline = now_ms() + KILL_GRACE_MS;
+		process->probe_deadline = link_now(process->link) + KILL_GRACE_MS;
 }
 
 static bool guest_hangs(struct guest_process *process)
 {
-	if (ms_until(process->probe_deadline))
+	if (link_now(process->link) < process->probe_deadline)
 		return false;
 
 	bool answered = wait_fd(process->probe, POLLIN, now_ms());
@@ -94,7 +95,8 @@ static void op_signal(struct process *base, enum guest_signal signal)
 
 	send_numbers(process, RECORD_SIGNAL, TAG_SIGNAL, (const unsigned[]){ signal }, 1);
 	if (signal == GUEST_SIGKILL)
-		process->give_up_at = MIN(process->give_up_at, now_ms() + KILL_GRACE_MS);
+		process->give_up_at =
+			MIN(process->give_up_at, link_now(process->link) + KILL_GRACE_MS);
 	else if (guest_signal_interrupts(signal))
 		doubt_guest(process);
 }
@@ -325,7 +327,7 @@ static bool next_last_event(struct guest_process *process, struct process_event 
 	struct process_result *result = &process->result;
 
 	if (!process->exited)
-		return !ms_until(process->give_up_at) &&
+		return link_now(process->link) >= process->give_up_at &&
 		       emit_lost(process, "the guest did not end the command when told to", event);
 	for (int which = STDIO; which <= ERRORS; which++) {
 		const struct output *output = &process->outputs[which];
@@ -350,7 +352,7 @@ static bool op_next(struct process *base, unsigned wants, struct process_event *
 	if (process->over)
 		return false;
 	if (process->starved_since)
-		process->starved_ms += MAX(now_ms() - process->starved_since, 0);
+		process->starved_ms += MAX(link_now(process->link) - process->starved_since, 0);
 	process->starved_since = 0;
 	if (next_control_event(process, event))
 		return true;
@@ -377,7 +379,7 @@ static int64_t deadline_after_exit(struct guest_process *process, unsigned wants
 		starved |= is_wanted(process, which, wants) && is_owed(&process->outputs[which]);
 	if (!starved || process->give_up_at == NO_DEADLINE)
 		return NO_DEADLINE;
-	process->starved_since = MAX(now_ms(), process->give_up_at - KILL_GRACE_MS);
+	process->starved_since = MAX(link_now(process->link), process->give_up_at - KILL_GRACE_MS);
 	return process->starved_since + KILL_GRACE_MS - process->starved_ms;
 }
 
@@ -404,7 +406,8 @@ static int64_t op_poll_setup(struct process *base, unsigned wants, struct pollfd
 	int64_t deadline =
 		process->exited ? deadline_after_exit(process, wants) : process->give_up_at;
 
-	return MIN(deadline, process->probe_deadline);
+	deadline = MIN(deadline, process->probe_deadline);
+	return deadline == NO_DEADLINE ? deadline : now_ms() + deadline - link_now(process->link);
 }
 
 static void op_free(struct process *base)
@@ -458,7 +461,6 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 	AUTO(buf_release) struct buf service = { 0 };
 	AUTO(buf_release) struct buf request = { 0 };
 	int sockets[PROCESS_POLL_FDS];
-	int64_t now = now_ms();
 
 	record_end(&service, record_begin(&service, RECORD_OPEN_COMMAND));
 	add_spawn_record(&request, spec);
@@ -473,6 +475,7 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 
 	*process = (struct guest_process){
 		.base.ops = &ops,
+		.link = link,
 		.owner = owner ? *owner : (struct process_owner){ 0 },
 		.outputs = { [STDIO].open = true, [ERRORS].open = true },
 		.next_output = STDIO,
@@ -480,9 +483,9 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 		.cwd = xstrdup(spec->cwd ? spec->cwd : "/"),
 		.user = spec->user ? xstrdup(spec->user) : NULL,
 		.output_left = spec->max_output ? spec->max_output : UINT64_MAX,
-		.started_at = now,
-		.give_up_at =
-			spec->timeout_ms ? now + spec->timeout_ms + KILL_GRACE_MS : NO_DEADLINE,
+		.started_at = now_ms(),
+		.give_up_at = spec->timeout_ms ? link_now(link) + spec->timeout_ms + KILL_GRACE_MS
+					       : NO_DEADLINE,
 		.probe = -1,
 		.probe_deadline = NO_DEADLINE,
 		.tty = spec->tty,

@@ -32,6 +32,7 @@ struct link {
 	int wake[2];
 	struct link_events events;
 	pthread_t thread;
+	_Atomic int64_t clock; /* how far link_now is behind; while parked, minus its value */
 
 	struct monitor monitor; /* guards the rest */
 	struct mux mux;
@@ -323,9 +324,17 @@ bool link_open(struct link *link, const struct buf *service, const struct buf *r
 	return opened;
 }
 
+int64_t link_now(const struct link *link)
+{
+	int64_t clock = link->clock;
+
+	return clock < 0 ? -clock : now_ms() - clock;
+}
+
 bool link_park(struct link *link, int64_t deadline, struct err *err)
 {
 	monitor_enter(&link->monitor);
+	link->clock = -link_now(link);
 	link->parks_unanswered++;
 	mux_park(&link->mux);
 	send_now(link);
@@ -343,6 +352,7 @@ bool link_park(struct link *link, int64_t deadline, struct err *err)
 void link_resume(struct link *link)
 {
 	monitor_enter(&link->monitor);
+	link->clock = now_ms() - link_now(link);
 	link->mux.parked = false;
 	frame_add(&link->mux.out, FRAME_RESUME, 0, NULL, 0);
 	send_now(link);

@@ -47,6 +47,8 @@ bool link_open(struct link *link, const struct buf *service, const struct buf *r
 /* Blocks until both directions rest between frames, as a snapshot needs. Streams just wait. */
 bool link_park(struct link *link, int64_t deadline, struct err *err);
 void link_resume(struct link *link);
+/* Like now_ms, but it stands still while the link is parked, as the guest's own clock then does. */
+int64_t link_now(const struct link *link);
 
 /* False, with the reason, once the guest is lost. */
 bool link_check(struct link *link, struct err *err);
