@@ -137,6 +137,15 @@ def test_quicksand_keeps_a_forced_cpu_in_a_saves_config(esq):
     assert f"is for {OTHER}" in error
 
 
+def test_build_debian_asks_the_mirror_for_that_cpu(esq, tmp_path):
+    index = f"main/binary-{OTHER_CPU}/Packages.xz"
+    (tmp_path / "dists/trixie").mkdir(parents=True)
+    (tmp_path / "dists/trixie/InRelease").write_text(f"A: b\nSHA256:\n {'0' * 64} 5 {index}\n")
+    with FileServer(tmp_path) as mirror:
+        refusal(esq, "image", "build-debian", *ARCH, "--mirror", mirror.url)
+    assert mirror.requests[-1][1] == f"/dists/trixie/{index}"
+
+
 def test_a_named_sandbox_starts_again_on_its_cpu(box):
     box.do("stop")
     box.do("start")
