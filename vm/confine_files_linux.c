@@ -129,6 +129,14 @@ static void allow_software(const struct ruleset *ruleset, const char *program)
 	allow_search_path(ruleset, "QEMU_MODULE_DIR");
 }
 
+/* The file may be replaced while the VM runs, so its folder is allowed; but root has secrets there.
+ */
+static void allow_resolver(const struct ruleset *ruleset)
+{
+	allow_use_in(ruleset, "/etc", STRINGS("resolv.conf", geteuid() ? "." : NULL));
+	allow_use_in(ruleset, "/run", STRINGS("systemd/resolve", "resolvconf", "NetworkManager"));
+}
+
 /* Opening /dev/fd/N counts as opening the file itself. */
 static void allow_open_files(const struct ruleset *ruleset, int rewritten_fd)
 {
@@ -161,11 +169,7 @@ bool landlock_apply(int version, const char *program, bool script, const struct 
 		allow_software(&ruleset, program);
 	if (grants->flags & GRANT_KVM)
 		allow_path(&ruleset, "/dev/kvm", MAY_READ | MAY_WRITE);
-
-	/* A resolver may replace that file, or the one that it links to, while the VM runs. */
 	if (grants->flags & GRANT_NETWORK)
-		allow_use_in(&ruleset, "/",
-			     STRINGS("etc/resolv.conf", "run/systemd/resolve", "run/resolvconf",
-				     "run/NetworkManager"));
+		allow_resolver(&ruleset);
 	return syscall(CALL_RESTRICT_SELF, fd, 0) == 0;
 }
