@@ -120,4 +120,6 @@ def test_a_base_image_gets_the_usual_user(esq, debian_base):
     write(esq, {"File": "FROM sbx-base\nRUN sudo -n whoami >who; whoami >>who\n"})
     base = ("--base-image", debian_base(esq), "--packages", "bash")
     esq.run(*BUILD, *base, "--agent-containerfile", "File")
-    assert esq.run("exec", "--image", "sbx", "--", "cat", "/home/agent/who").stdout == "root\nagent\n"
+    assert (
+        esq.run("exec", "--image", "sbx", "--", "cat", "/home/agent/who").stdout == "root\nagent\n"
+    )

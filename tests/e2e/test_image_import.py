@@ -4,8 +4,8 @@ import bz2
 import gzip
 import lzma
 import os
-import shutil
 import random
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path

@@ -109,7 +109,10 @@ def test_refusals(esq, server):
         (["add", "ann"], "exists already"),
         (["add", "root"], "a user or a group of that name"),
         (["add", "wheel"], "a user or a group of that name"),
-        *((["add", name], "cannot be a user's name") for name in ("", "a$b", "1a", "a:b", "a" * 33)),
+        *(
+            (["add", name], "cannot be a user's name")
+            for name in ("", "a$b", "1a", "a:b", "a" * 33)
+        ),
         (["rm", "root"], "no ordinary user 'root'"),
         (["rm", "../x"], "no ordinary user"),
     ]:

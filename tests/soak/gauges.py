@@ -17,11 +17,13 @@ SLACK = {
     "QEMU's own memory, MiB": 16,
     "QEMU's threads": 2,
     "Guest's memory in use, MiB": 16,
+    "Agent's memory, MiB": 4,
     "Disk and checkpoints, MiB": 256,
 }
 # Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge.
 LAYER_DESCRIPTORS = 32
-GUEST = """grep -E '^Mem(Total|Available)' /proc/meminfo | tr -dc '0-9\\n'; ls /proc/1/fd | wc -l
+GUEST = """awk '/^(MemTotal|MemAvailable|RssAnon)/ { print $2 }' /proc/meminfo /proc/1/status
+ls /proc/1/fd | wc -l
 cat /proc/[0-9]*/comm 2>/dev/null | grep -cxE 'sleep|yes' || :"""
 
 
@@ -62,7 +64,7 @@ class Gauges:
     def read(self) -> None:
         owner = self.server.listening["pid"]
         self.server.wait_for_commands(0)
-        total, available, descriptors = wait_until(self.guest_at_rest, "cut-off commands to die")
+        total, available, agent, descriptors = wait_until(self.guest_at_rest, "commands to die")
         wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
         [qemu] = qemus_of(owner)
         now = {
@@ -73,6 +75,7 @@ class Gauges:
             "QEMU's threads": count(qemu, "task"),
             "QEMU's descriptors": count(qemu, "fd"),
             "Guest's memory in use, MiB": (total - available) / 1024,
+            "Agent's memory, MiB": agent / 1024,
             "Agent's descriptors": descriptors,
             "Disk and checkpoints, MiB": mib_on_disk(self.server.esq.state),
         }
@@ -80,7 +83,7 @@ class Gauges:
             self.readings[name].append(value)
 
     def latest(self) -> str:
-        return " ".join(f"{values[-1]:.0f}" for values in self.readings.values())
+        return " ".join(f"{values[-1]:.4g}" for values in self.readings.values())
 
     def is_flat(self, name: str) -> bool:
         values = self.readings[name]
