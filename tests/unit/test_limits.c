@@ -5,6 +5,8 @@
 
 #include "image/checkpoint.h"
 #include "tests/unit/mount_arena.h"
+#include "vm/desktop/actions.h"
+#include "vm/desktop/screen.h"
 #include "vm/review/inventory.h"
 
 static bool has_room_for_a_checkpoint(void)
@@ -126,12 +128,48 @@ TEST(depth_in_a_review)
 	assert_last_is_too_many(&list, path.data, "over 256 deep");
 }
 
+/* Takes over fields, which is JSON. */
+static bool is_planned(const char *action, char *fields)
+{
+	struct err err = { 0 };
+	AUTO(steps_release) struct steps steps = { 0 };
+	AUTO(cJSON_Delete) cJSON *parsed = json_parse(fields, strlen(fields), &err);
+
+	free(fields);
+	return action_plan(action, parsed, &steps, &err);
+}
+
+TEST(desktop_actions)
+{
+	for (int over = 0; over <= 1; over++) {
+		char *text = xasprintf("{\"text\":\"%*s\"}", 32768 + over, "");
+		char *keys = xasprintf("{\"keys\":\"a+b+c+d+e+f+g+h%s\"}", over ? "+i" : "");
+
+		assert_int_equal(is_planned("type", text), !over);
+		assert_int_equal(is_planned("key", keys), !over);
+		assert_int_equal(is_planned("click", xasprintf("{\"count\":%d}", 100 + over)),
+				 !over);
+	}
+}
+
+TEST(a_screen)
+{
+	AUTO(screen_release) struct screen screen = { 0 };
+
+	buf_printf(&screen.pixels, "P6\n1 4096\n255\n%*s", 3 * 4096, "");
+	assert_true(screen_parse_ppm(&screen, &(struct err){ 0 }));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		test_in_temp_dir(checkpoints_in_a_sandbox), cmocka_unit_test(parts_of_patterns),
-		test_in_temp_dir(depth_in_a_mount),         cmocka_unit_test(changes_in_a_review),
+		test_in_temp_dir(checkpoints_in_a_sandbox),
+		cmocka_unit_test(parts_of_patterns),
+		test_in_temp_dir(depth_in_a_mount),
+		cmocka_unit_test(changes_in_a_review),
 		cmocka_unit_test(depth_in_a_review),
+		cmocka_unit_test(desktop_actions),
+		cmocka_unit_test(a_screen),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
