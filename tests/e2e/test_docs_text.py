@@ -14,6 +14,7 @@ from support import REPOSITORY
 FOREIGN_OPTIONS = {
     "docs/agents.md": {"--settings", "--no-daemon", "-c"},
     "docs/containerfiles.md": {"--chown", "--chmod", "--link"},
+    "docs/development.md": {"--seed", "--commands", "--clients", "--cycles"},
     "docs/formats.md": {"--launch"},
     "docs/migrating.md": {"--log-level", "--extra-args"},
     "docs/network.md": {"-E"},
