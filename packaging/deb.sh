@@ -16,8 +16,8 @@ root=$work/debian/esq
 doc=$root/usr/share/doc/esq
 
 case $arch in
-amd64) qemu=qemu-system-x86 ;;
-*) qemu=qemu-system-arm ;;
+amd64) qemu='qemu-system-x86' ;;
+*) qemu='qemu-system-arm' ;;
 esac
 
 add_files() {
