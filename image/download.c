@@ -48,6 +48,11 @@ char *url_without_secrets(const char *url)
 	return xasprintf("%.*s%.*s", (int)(authority - url), url, (int)strcspn(host, "?#"), host);
 }
 
+bool url_is_https(const char *url)
+{
+	return strncasecmp(url, "https:", strlen("https:")) == 0;
+}
+
 const char *given_npm_registry(void)
 {
 	return given_or_env(given_or_env(NULL, "npm_config_registry"), "NPM_CONFIG_REGISTRY");
@@ -192,6 +197,10 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 	curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
 	curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
 	curl_easy_setopt(curl, CURLOPT_MAXREDIRS, MAX_REDIRECTS);
+	/* With no hash to check, only HTTPS vouches for what arrives. */
+	if ((transfer->page || !transfer->download->sha256) &&
+	    url_is_https(transfer->download->url))
+		curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "https");
 	curl_easy_setopt(curl, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -351,9 +360,6 @@ bool download_page(const struct download *download, size_t max_bytes, struct buf
 	if (!curl)
 		return false;
 	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
-	/* A page has no hash to be checked against, and libcurl would follow it to plain HTTP. */
-	if (strncasecmp(download->url, "https:", strlen("https:")) == 0)
-		curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "https");
 	if (!perform(&transfer, err))
 		return false;
 	if (!final_url)

@@ -44,6 +44,8 @@ char *url_resolve(const char *base, const char *link, struct err *err);
 /* The address without its user, password and query, for a message. The caller frees it. */
 char *url_without_secrets(const char *url);
 
+bool url_is_https(const char *url);
+
 /* The registry that npm's variable names, or NULL. */
 const char *given_npm_registry(void);
 

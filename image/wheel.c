@@ -189,6 +189,11 @@ static bool fetch(const struct store *store, const struct wheel *wheel, const ch
 				"give it with --sha256, or download the file yourself and name "
 				"its folder with --wheel-dir");
 	}
+	if (!download.sha256 && url_is_https(store->quicksand_index) && !url_is_https(url)) {
+		err_set(err, ERR_INVALID, "the index links %s to an address that is not HTTPS",
+			wheel->package);
+		return err_hint(err, "give its hash: --sha256 %s=HASH", wheel->package);
+	}
 	report_note("downloading %s %s", wheel->package, wheel->version);
 	if (!download_file(&download, part, err))
 		return explain_change(wheel, hash, err);
