@@ -8,6 +8,8 @@
 #include "util/text.h"
 
 #define MAX_IGNORE_FILE (64 * KIB)
+/* Links that lead back up would let each wildcard multiply the work. */
+#define MAX_WILDCARD_NAMES 100000
 #define BLANKS " \t\r"
 
 static void add_pattern(struct build_context *context, const char *line)
@@ -18,7 +20,9 @@ static void add_pattern(struct build_context *context, const char *line)
 
 	while (len && strchr(BLANKS, start[len - 1]))
 		len--;
-	AUTO(free) char *rooted = xasprintf("/%.*s", (int)len, start);
+	/* Docker reads two stars before a suffix, such as .pem, as any depth. */
+	bool any_depth = len > 2 && skip_prefix(start, "**") && start[2] != '/';
+	AUTO(free) char *rooted = xasprintf("%s%.*s", any_depth ? "/**/" : "/", (int)len, start);
 	AUTO(free) char *tidy = path_collapse(rooted);
 
 	if (*line != '#' && !streq(tidy, "/"))
@@ -124,31 +128,37 @@ static bool add_found(const struct build_context *context, const char *path, str
 	AUTO(free) char *real = realpath(path, NULL);
 	struct stat st;
 
-	if (!real || stat(real, &st) < 0)
+	if (!real || stat(real, &st) < 0 ||
+	    build_context_ignores(context, path, S_ISDIR(st.st_mode)))
 		return true;
 	if (!path_is_within(real, context->dir))
 		return err_set(err, ERR_INVALID, "%s leads out of the Containerfile's folder",
 			       path);
-	if (!build_context_ignores(context, path, S_ISDIR(st.st_mode)) &&
-	    !build_context_ignores(context, real, S_ISDIR(st.st_mode)))
+	if (!build_context_ignores(context, real, S_ISDIR(st.st_mode)))
 		strlist_add(paths, path);
 	return true;
 }
 
 /* glob() would pass over names that start with a dot, which Docker's wildcards match. */
 static bool add_matches(const struct build_context *context, const char *dir, const char *pattern,
-			struct strlist *paths, struct err *err)
+			size_t *looked_at, struct strlist *paths, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 
 	if (!*pattern)
 		return add_found(context, dir, paths, err);
 	list_dir(dir, &names, &(struct err){ 0 });
+	*looked_at += names.count;
+	if (*looked_at > MAX_WILDCARD_NAMES) {
+		err_set(err, ERR_INVALID, "a source's path passes more than %d names",
+			MAX_WILDCARD_NAMES);
+		return err_hint(err, "name a folder, or use fewer wildcards");
+	}
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO(free) char *path = path_join(dir, names.items[i]);
 
 		if (name_matches(pattern, strrchr(path, '/')) &&
-		    !add_matches(context, path, after_name(pattern), paths, err))
+		    !add_matches(context, path, after_name(pattern), looked_at, paths, err))
 			return false;
 	}
 	return true;
@@ -160,9 +170,10 @@ bool build_context_find(const struct build_context *context, const char *source,
 {
 	AUTO(free) char *rooted = xasprintf("/%s", source);
 	AUTO(free) char *pattern = path_collapse(rooted);
-	size_t before = paths->count;
+	size_t before = paths->count, looked_at = 0;
 
-	if (*source && !add_matches(context, context->dir, pattern[1] ? pattern : "", paths, err))
+	if (*source &&
+	    !add_matches(context, context->dir, pattern[1] ? pattern : "", &looked_at, paths, err))
 		return false;
 	if (paths->count > before)
 		return true;

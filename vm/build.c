@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "image/base.h"
 #include "image/build_context.h"
 #include "image/build_plan.h"
+#include "image/export.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -217,9 +219,22 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 	return sandbox && sandbox_finish_whole(sandbox, draft->disk, err);
 }
 
+/* Getting the base can take minutes. */
+static bool check_name(const struct store *store, const struct build_request *request,
+		       struct err *err)
+{
+	AUTO(free) char *entry = base_imported_entry(store, request->name);
+
+	return base_check_new_name(request->name, err) &&
+	       import_check_free(entry, request->replace, err);
+}
+
 char *build_image_from_file(const struct store *store, const struct vm_options *options,
 			    const struct build_request *request, struct err *err)
 {
+	if (!check_name(store, request, err))
+		return NULL;
+
 	AUTO(build_release) struct build build = { request, .from = open_base(store, *options,
 									      request, err) };
 	struct draft_plan plan = { request->name, request->name,
@@ -231,7 +246,7 @@ char *build_image_from_file(const struct store *store, const struct vm_options *
 			     err) ||
 	    !check_arguments(&build, err) || !check_copies(&build.plan, err))
 		return NULL;
-	plan.own_init = build.from->own_init;
+	plan.own_init = prepare_set_init(build.from, options->init)->own_init;
 	borrowed.arch = build.from->arch;
 	return draft_publish(&borrowed, options, &plan, err);
 }

@@ -122,8 +122,9 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 		strlist_add(&packages, DEBIAN_ALWAYS);
 		recipe.packages = strlist_vector(&packages);
 	}
+	AUTO(free) char *usual_name = image_name_for_arch(store, CUSTOM_IMAGE);
 	const struct build_request build = {
-		.name = request->name ? request->name : CUSTOM_IMAGE,
+		.name = request->name ? request->name : usual_name,
 		.replace = request->replace,
 		.offline = request->offline,
 		.file = &file,

@@ -174,7 +174,9 @@ bool import_debian_if_missing(const struct store *store, const struct vm_options
 
 	if (image || err->kind != ERR_NOT_FOUND)
 		return image;
+	/* All projects share this image, so one VM's wishes stay out of it. */
 	builder.recipe = (struct recipe_options){ .mirror = options->recipe.mirror };
+	builder.init = INIT_AUTO;
 
 	AUTO(free) char *entry = import_debian(store, &builder, &(struct debian_request){ 0 }, err);
 

@@ -1,9 +1,11 @@
 """`esq image build` with Containerfiles, and sbx's other options for it."""
 
+import os
+
 import pytest
 
 from file_server import FileServer
-from images import leftovers, listed, refusal
+from images import leftovers, listed, refusal, report
 
 pytestmark = pytest.mark.usefixtures("module_cache")
 
@@ -68,6 +70,17 @@ def test_two_halves_make_an_image_that_stands_alone(esq):
     assert "use --disk-size 3000 or more" in refusal(esq, *too_small, status=125)
 
 
+def test_a_build_heeds_init_and_checks_its_name_first(esq):
+    write(esq, {"File": "FROM alpine\n", "Other": "FROM nothing\n"})
+    esq.run(*BUILD, "--containerfile", "File", "--init", "image", "--rootfs-size-mb", 3000)
+    assert report(esq, "inspect", "sbx")["ownInit"]
+    assert "named 'sbx' already" in refusal(esq, *BUILD, "--containerfile", "Other")
+    other = "arm64" if os.uname().machine == "x86_64" else "amd64"
+    (esq.state / "esq/images/sbx").rename(esq.state / f"esq/images/sbx-{other}")
+    said = refusal(esq, *BUILD, "--containerfile", "Other", "--arch", other)
+    assert f"named 'sbx-{other}' already" in said
+
+
 def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
     with FileServer(esq.cwd) as server:
         write(esq, {"File": f"FROM alpine\n\nRUN wget {server.url}/File\n"})
@@ -84,14 +97,18 @@ def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
         ("FROM alpine\nCOPY link /", "link leads out of the Containerfile's folder"),
         ("FROM alpine\nCOPY a? /x", "the destination must end with /"),
         ("FROM alpine\nCOPY secret /", ".dockerignore leaves it out"),
+        ("FROM alpine\nCOPY keys/a.pem /", ".dockerignore leaves it out"),
+        ("FROM alpine\nCOPY result /", ".dockerignore leaves it out"),
+        ("FROM alpine\nCOPY " + "loop?/" * 30 + "x /", "passes more than 100000 names"),
         ("FROM nothing", "Docker Hub's is nothing:latest"),
         ("", "has no instruction"),
     ],
 )
 def test_a_fault_is_found_before_any_step_runs(esq, text, cause):
-    write(esq, {"in/File": text, "in/.dockerignore": "secret", "outside": ""})
-    write(esq, {"in/secret": "", "in/a1": "", "in/a2": ""})
-    (esq.cwd / "in/link").symlink_to("../outside")
+    write(esq, {"in/File": text, "in/.dockerignore": "secret\n**.pem\nresult", "outside": ""})
+    write(esq, {"in/secret": "", "in/a1": "", "in/a2": "", "in/keys/a.pem": ""})
+    for name, target in dict(link="../outside", result="../outside", loop1=".", loop2=".").items():
+        (esq.cwd / "in" / name).symlink_to(target)
     error = build_error(esq, "--containerfile", "in/File")
     assert cause in error and "RUN true" not in error
 
