@@ -39,6 +39,10 @@ static void add_recipe(cJSON *inputs, const struct store *store, const struct re
 
 	json_add_string(inputs, "image", image);
 	json_add_string(inputs, "download", download ? path_name(download) : NULL);
+	if (store->sha256.count)
+		json_add_strings(inputs, "sha256", strlist_vector(&store->sha256));
+	if (store->parents.count)
+		json_add_strings(inputs, "parent", strlist_vector(&store->parents));
 	recipe_describe(recipe, inputs);
 }
 

@@ -1,5 +1,8 @@
 #include "vm/prepare.h"
 
+#include "image/base.h"
+#include "image/published.h"
+#include "image/save.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "vm/job.h"
@@ -120,6 +123,21 @@ static bool take_snapshot(const struct vm_options *user, const struct image *ima
 	return sandbox;
 }
 
+/* Later commands in the directory do not repeat --base-version. */
+static void name_release(const struct store *store, struct recipe *recipe)
+{
+	const char *name = recipe->image ? recipe->image : DEFAULT_IMAGE;
+	AUTO(free) char *save = recipe->image ? save_find(name) : NULL;
+	AUTO(free) char *entry =
+		!save && base_is_builtin(name) ? base_entry(store, name, store_arch(store)) : NULL;
+	char *release = entry ? published_release_of_entry(entry) : NULL;
+
+	if (release) {
+		free(recipe->image);
+		recipe->image = release;
+	}
+}
+
 struct image *prepare_for_directory(const struct store *store, const struct vm_options *options,
 				    struct err *err)
 {
@@ -128,8 +146,8 @@ struct image *prepare_for_directory(const struct store *store, const struct vm_o
 
 	if (!choose_recipe(store, options, &recipe, &choice, err))
 		return NULL;
-	if (!recipe.image && store->base_version)
-		recipe.image = xasprintf(DEFAULT_IMAGE "@%s", store->base_version);
+	if (store->base_version)
+		name_release(store, &recipe);
 	if (store->arch)
 		recipe.arch = store->arch;
 	if (options->init != INIT_AUTO)
