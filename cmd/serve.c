@@ -6,6 +6,7 @@
 #include "cmd/image.h"
 #include "cmd/output.h"
 #include "cmd/owning.h"
+#include "cmd/pins.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
 #include "serve/unnamed.h"
@@ -68,6 +69,7 @@ static void keep_definition(const struct owner *owner, const struct args *args)
 
 	for (size_t i = 0; i < args->operand_count; i++)
 		strlist_printf(&definition.options, "--mount-rw=%s", args->operands[i]);
+	pins_take(&definition);
 	if (!made || !definition_write(&definition, owner->dir, &failure))
 		report_warning("this server cannot be forked: %s", failure.message);
 }

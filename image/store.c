@@ -1,7 +1,6 @@
 #include "image/store.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -26,16 +25,7 @@ static char *user_dir(const char *xdg_variable, const char *below_home, struct e
 	if (base && base[0] == '/')
 		return path_join(base, "esq");
 
-	const char *home = given_or_env(NULL, "HOME");
-	const struct passwd *user = home ? NULL : getpwuid(getuid());
-
-	if (!home && !user) {
-		err_set(err, ERR_FAILED, "cannot find a home directory for esq's files");
-		err_hint(err, "set HOME or %s", xdg_variable);
-		return NULL;
-	}
-
-	AUTO(free) char *path = xasprintf("%s/%s/esq", home ? home : user->pw_dir, below_home);
+	AUTO(free) char *path = xasprintf("~/%s/esq", below_home);
 
 	return path_absolute(path, err);
 }

@@ -55,12 +55,11 @@ bool tree_send(struct tree_top source, struct tree_filter filter, tree_sink_fn *
 	       struct tree_counts *counts, struct buf *failure);
 
 /*
- * Writes a stream that it does not trust to where `cp -R source destination` would, and nowhere
+ * Writes a stream that it does not trust to where `cp -R source top` would, and nowhere
  * else. It follows no symlink from there on, and makes no special or set-id file. Files are
  * replaced whole. Only the last name of source matters. NULL after appending to failure.
  */
-struct tree_writer *tree_writer_new(const char *source, struct tree_top destination,
-				    struct buf *failure);
+struct tree_writer *tree_writer_new(const char *source, struct tree_top top, struct buf *failure);
 bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len);
 
 /* False if the stream is not complete. */

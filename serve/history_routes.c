@@ -12,18 +12,6 @@ static const char *home_of(const struct request *request)
 	return server_owner(request->server)->dir;
 }
 
-/* The body, if it has no key but the known ones. */
-static cJSON *read_body(struct request *request, const char *const *known, struct err *err)
-{
-	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
-	const char *unknown = body ? json_unknown_key(body, known) : NULL;
-
-	if (!unknown)
-		return take_ptr(&body);
-	err_set(err, ERR_INVALID, "unknown field \"%s\"", unknown);
-	return NULL;
-}
-
 static const char *need_string(const cJSON *body, const char *key, struct err *err)
 {
 	const char *text = json_string(json_get(body, key));
@@ -50,7 +38,7 @@ bool route_checkpoint_list(struct request *request, struct err *err)
 
 bool route_checkpoint_take(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request, STRINGS("tag"), err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
 	const char *tag = need_string(body, "tag", err);
 
 	return tag && sandbox_checkpoint(request->lease.sandbox, tag, err) &&
@@ -65,7 +53,7 @@ bool route_checkpoint_delete(struct request *request, struct err *err)
 
 bool route_revert(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request, STRINGS("tag"), err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
 	const char *tag = need_string(body, "tag", err);
 	struct err reason;
 
@@ -90,7 +78,7 @@ bool route_revert(struct request *request, struct err *err)
 
 bool route_save(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request, STRINGS("path", "compress"), err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("path", "compress"), err);
 	const char *path = need_string(body, "path", err);
 	const cJSON *compress = json_get(body, "compress");
 
@@ -109,7 +97,7 @@ bool route_save(struct request *request, struct err *err)
 
 bool route_fork(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request, STRINGS("names", "from"), err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("names", "from"), err);
 	AUTO(strlist_release) struct strlist names = { 0 };
 	struct sandbox *sandbox = request->lease.sandbox;
 	struct fork_order order = { home_of(request), sandbox_info(sandbox)->name, sandbox, NULL,

@@ -4,17 +4,6 @@
 #include "vm/copy.h"
 #include "vm/mounts/mounts.h"
 
-static cJSON *read_body(struct request *request, const char *const *keys, struct err *err)
-{
-	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
-	const char *unknown = body ? json_unknown_key(body, keys) : NULL;
-
-	if (!unknown)
-		return take_ptr(&body);
-	err_set(err, ERR_INVALID, "there is no field '%s'", unknown);
-	return NULL;
-}
-
 static bool bad_field(const char *key, const char *wanted, struct err *err)
 {
 	return err_set(err, ERR_INVALID, "'%s' must be %s", key, wanted);
@@ -52,10 +41,11 @@ static bool read_spec(const cJSON *body, struct mount_spec *spec, struct err *er
 
 bool route_mount(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request,
-						   STRINGS("hostPath", "name", "guestPath", "mode",
-							   "preservePaths", "hide", "guestOnly"),
-						   err);
+	AUTO(cJSON_Delete) cJSON *body =
+		request_fields(request,
+			       STRINGS("hostPath", "name", "guestPath", "mode", "preservePaths",
+				       "hide", "guestOnly"),
+			       err);
 	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
 	AUTO(strlist_release) struct strlist hide = { 0 };
 	AUTO(strlist_release) struct strlist guest_only = { 0 };
@@ -69,7 +59,7 @@ bool route_mount(struct request *request, struct err *err)
 
 bool route_unmount(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = read_body(request, STRINGS("mount"), err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("mount"), err);
 	AUTO(free) char *which = NULL;
 
 	return body && read_text(body, "mount", true, &which, err) &&
@@ -91,7 +81,7 @@ static bool reply_counts(struct request *request, const struct tree_counts *coun
 bool route_copy(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body =
-		read_body(request, STRINGS("to", "hostPath", "guestPath"), err);
+		request_fields(request, STRINGS("to", "hostPath", "guestPath"), err);
 	const char *to = json_string(json_get(body, "to"));
 	const char *host = json_string(json_get(body, "hostPath"));
 	const char *guest = json_string(json_get(body, "guestPath"));

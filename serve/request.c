@@ -44,7 +44,7 @@ static bool is_unencoded(const struct headers *headers)
 		      : headers_count(headers, "Content-Encoding") == 0;
 }
 
-const struct buf *request_json_text(struct request *request, struct err *err)
+static const struct buf *request_json_text(struct request *request, struct err *err)
 {
 	if (!is_json_type(headers_get(&request->headers, "Content-Type")))
 		request_refuse(request, 415, err, "send Content-Type: application/json");
@@ -67,6 +67,17 @@ cJSON *request_json(struct request *request, struct err *err)
 		return NULL;
 	}
 	return take_ptr(&value);
+}
+
+cJSON *request_fields(struct request *request, const char *const *known, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
+	const char *unknown = body ? json_unknown_key(body, known) : NULL;
+
+	if (!unknown)
+		return take_ptr(&body);
+	err_set(err, ERR_INVALID, "unknown field '%.64s'", unknown);
+	return NULL;
 }
 
 void reply_header(struct request *request, const char *name, const char *value)

@@ -54,11 +54,13 @@ struct request {
 /* Whether the sender is known to be the sandbox's user: by the unix socket, or the page key. */
 bool request_is_trusted(const struct request *request);
 
-/* The body, if it is declared as JSON (else 415) and within the route's limit (else 413). */
-const struct buf *request_json_text(struct request *request, struct err *err);
-
-/* The same, parsed; anything but an object is 400. The caller owns it. */
+/*
+ * The body, if it is declared as JSON (else 415), within the route's limit (else 413) and an object
+ * (else 400). The caller owns it.
+ */
 cJSON *request_json(struct request *request, struct err *err);
+/* The same, if it has no key but the known ones. */
+cJSON *request_fields(struct request *request, const char *const *known, struct err *err);
 
 /* These return true. reply_json frees the value. */
 bool reply_json(struct request *request, cJSON *value);

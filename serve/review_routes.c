@@ -37,14 +37,11 @@ static bool read_switch(const cJSON *body, const char *key, bool *on, struct err
 static bool read_call(struct call *call, struct request *request, const char *const *keys,
 		      struct err *err)
 {
-	if (!(call->body = request_json(request, err)))
+	if (!(call->body = request_fields(request, keys, err)))
 		return false;
 
-	const char *unknown = json_unknown_key(call->body, keys);
 	const cJSON *paths = json_get(call->body, "paths");
 
-	if (unknown)
-		return err_set(err, ERR_INVALID, "there is no field '%s'", unknown);
 	if (paths && !json_strings(paths, &call->paths))
 		return err_set(err, ERR_INVALID, "'paths' must be an array of strings");
 	call->scope.paths = strlist_vector(&call->paths);

@@ -74,6 +74,8 @@ bool make_dirs(const char *path, struct err *err);
 /* The names in a directory, sorted, without . and .. ; a missing directory has none. */
 bool list_dir(const char *path, struct strlist *names, struct err *err);
 
+/* The same, unsorted, of a directory that is open and stays so. On failure errno is set. */
+bool read_dir_names(int fd, struct strlist *names);
 /* Adds the path of each of those names that starts with prefix. */
 bool list_dir_paths(const char *dir, const char *prefix, struct strlist *paths, struct err *err);
 

@@ -40,8 +40,7 @@ bool make_dirs(const char *path, struct err *err)
 	return err_sys(err, errno, "cannot create the directory %s", path);
 }
 
-/* Leaves fd open. On failure errno is set. */
-static bool read_names(int fd, struct strlist *names)
+bool read_dir_names(int fd, struct strlist *names)
 {
 	AUTO(close) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	AUTO(closedir) DIR *dir = copy < 0 ? NULL : fdopendir(copy);
@@ -67,7 +66,7 @@ bool list_dir(const char *path, struct strlist *names, struct err *err)
 
 	if (fd < 0 && errno == ENOENT)
 		return true;
-	if (fd < 0 || !read_names(fd, names))
+	if (fd < 0 || !read_dir_names(fd, names))
 		return err_sys(err, errno, "cannot list %s", path);
 	strlist_sort_unique(names);
 	return true;
@@ -88,7 +87,7 @@ static bool walk_children(struct walk *walk, int parent, const char *name)
 	AUTO(strlist_release) struct strlist names = { 0 };
 	int first_errno = 0;
 
-	if (dir < 0 || !read_names(dir, &names))
+	if (dir < 0 || !read_dir_names(dir, &names))
 		return false;
 	for (size_t i = 0; i < names.count; i++)
 		if (!walk_tree(walk, dir, names.items[i]) && !first_errno)

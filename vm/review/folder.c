@@ -1,6 +1,5 @@
 #include "vm/review/folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 
@@ -107,15 +106,12 @@ static int open_in(struct folder *folder, const char *path, int flags)
 bool folder_list(struct folder *folder, const char *path, struct strlist *paths, struct err *err)
 {
 	AUTO(close) int fd = open_in(folder, path, O_RDONLY | O_DIRECTORY);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	AUTO(strlist_release) struct strlist names = { 0 };
 
-	if (!dir)
+	if (fd < 0 || !read_dir_names(fd, &names))
 		return folder_fail(folder, "list", path, err);
-	take_fd(&fd);
-	for (const struct dirent *entry; (entry = readdir(dir));)
-		if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
-			strlist_printf(paths, "%s/%s", path, entry->d_name);
-	closedir(dir);
+	for (size_t i = 0; i < names.count; i++)
+		strlist_printf(paths, "%s/%s", path, names.items[i]);
 	strlist_sort_unique(paths);
 	return true;
 }
