@@ -1,0 +1,83 @@
+"""What a release stored opens as before."""
+
+import copy
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from images import listed, use_own_cache
+from sandboxes import Box
+from support import REPOSITORY, TEST_CACHE
+from test_checkpoints import count, start_counter
+
+RELEASES = ["46976696a1aa"]
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def released_binary(request, tmp_path_factory):
+    """Built once from the repository's history."""
+    binary = TEST_CACHE / f"esq-{request.param}"
+    if not binary.exists():
+        archive = ["git", "-C", REPOSITORY, "archive", request.param]
+        sources = subprocess.run(archive, capture_output=True)
+        if sources.returncode:
+            pytest.skip("this is no clone that has the release's commit")
+        tree = tmp_path_factory.mktemp("release")
+        subprocess.run(["tar", "-xC", tree], input=sources.stdout, check=True)
+        plain = {**os.environ, "MAKEFLAGS": "", "SANITIZE": ""}
+        subprocess.run(["make", "-sj2", "-C", tree], env=plain, check=True)
+        Path(shutil.copy(tree / "esq", f"{binary}.{os.getpid()}")).rename(binary)
+    return binary
+
+
+@pytest.fixture
+def release(esq, released_binary):
+    """The same user, before the upgrade."""
+    earlier = copy.copy(esq)
+    earlier.binary = released_binary
+    use_own_cache(earlier, warm=True)
+    return earlier
+
+
+def test_a_sandbox_and_its_checkpoint(esq, release):
+    (esq.cwd / "marker").write_text("host")
+    (esq.home / "copied").mkdir()
+    mounts = ("--mount-rw", f"project={esq.cwd}", "--mount-cow", f"copy={esq.home}/copied")
+    old = Box.create(release, "box", *mounts, "--allow", "npm")
+    old.sh("echo disk >/kept; echo unapplied >/mnt/copy/new")
+    start_counter(old)
+    assert count(old) == ["1", "host"]
+    old.do("checkpoint", "one")
+    old.do("stop")
+
+    box = Box(esq, "box")
+    box.do("start")
+    assert box.sh("cat /kept").split() == ["disk"]
+    assert "+unapplied" in box.do("diff").stdout
+    box.do("revert", "one")
+    assert count(box) == ["2", "host"]
+    # These now run through the release's agent.
+    box.do("checkpoint", "two")
+    assert count(box) == ["3", "host"]
+    box.do("revert", "two")
+    assert count(box) == ["3", "host"]
+    esq.run("cp", "box:/kept", "fetched")
+    assert (esq.cwd / "fetched").read_text() == "disk\n"
+    box.do("stop")
+
+
+def test_an_import_that_has_a_name_of_quicksands(esq, release):
+    release.run("image", "export", "alpine", "base.tar")
+    release.run("image", "import", "base.tar", "--name", "ubuntu")
+    release.run("exec", "--image", "ubuntu", "--save", "saved", "--", "sh", "-c", "echo x >/kept")
+    release.run("image", "export", "saved", "saved.tar")
+    assert listed(esq) == listed(release)
+    assert esq.run("exec", "--image", "saved", "--", "cat", "/kept").stdout == "x\n"
+    esq.run("image", "rm", "saved", "ubuntu")
+    esq.run("image", "import", "saved.tar")
+    assert esq.run("exec", "--image", "saved", "--", "cat", "/kept").stdout == "x\n"
