@@ -15,6 +15,7 @@
 #include "util/text.h"
 #include "vm/history.h"
 
+#define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
 #define FIRST_UID 1000
 
 /* Each start reads the policy again, so one in the project would be the guest's to widen. */
@@ -48,7 +49,8 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 	const char *os = args_value(order->args, "os");
 
 	if (os && !args_flag(order->args, "image"))
-		strlist_printf(&order->definition.options, "--image=%s", os);
+		strlist_printf(&order->definition.options, "--image=%s",
+			       streq(os, "ubuntu") ? UBUNTU_IMAGE : os);
 	return shield_policy(order, args, err);
 }
 

@@ -107,7 +107,8 @@ def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
 def test_a_fault_is_found_before_any_step_runs(esq, text, cause):
     write(esq, {"in/File": text, "in/.dockerignore": "secret\n**.pem\nresult", "outside": ""})
     write(esq, {"in/secret": "", "in/a1": "", "in/a2": "", "in/keys/a.pem": ""})
-    for name, target in dict(link="../outside", result="../outside", loop1=".", loop2=".").items():
+    links = {"link": "../outside", "result": "../outside", "loop1": ".", "loop2": "."}
+    for name, target in links.items():
         (esq.cwd / "in" / name).symlink_to(target)
     error = build_error(esq, "--containerfile", "in/File")
     assert cause in error and "RUN true" not in error

@@ -23,6 +23,7 @@ from quicksand_index import (
     sha256_of,
     tool,
 )
+from running import dead_end, isolate
 
 UBUNTU, AGENT, CUA = "quicksand_ubuntu-0.10.1", "quicksand_agent-0.4.11", "quicksand_cua-0.3.13"
 
@@ -352,9 +353,11 @@ def test_quicksands_save_over_an_overlay_loads_and_moves(esq, family, tmp_path):
     assert "pip show quicksand-ubuntu" in refusal(esq, "image", "export", stray.files, "out")
 
 
-def test_os_ubuntu_is_this_image(esq, index):
-    said = refusal(esq, "create", "box", "--os", "ubuntu")
-    assert f"{index.simple}quicksand-ubuntu/" in said
+def test_os_ubuntu_stays_the_container_image(esq, index):
+    with dead_end() as proxy:
+        isolate(esq, proxy)
+        said = refusal(esq, "create", "box", "--os", "ubuntu", env={"https_proxy": proxy})
+    assert "library/ubuntu/manifests/24.04" in said and index.requests == []
 
 
 def cpio(folder):
