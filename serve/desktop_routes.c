@@ -1,7 +1,6 @@
 /* Control routes for the screen, the keyboard and the pointer. */
 #include "serve/params.h"
 #include "serve/routes.h"
-#include "util/os.h"
 #include "util/text.h"
 #include "vm/desktop/desktop.h"
 
@@ -49,11 +48,9 @@ bool route_desktop_screenshot(struct request *request, struct err *err)
 bool route_desktop_action(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *fields = request_json(request, err);
-	struct pollfd alarms[] = { { request->lease.revoked_fd, POLLIN },
-				   { request->socket, os_poll_hangup } };
 
 	return fields &&
-	       desktop_act(request->lease.sandbox, request->tail, fields, alarms,
-			   ARRAY_SIZE(alarms), err) &&
+	       desktop_act(request->lease.sandbox, request->tail, fields, request->lease.revoked_fd,
+			   request->socket, err) &&
 	       reply_json(request, cJSON_CreateObject());
 }

@@ -17,15 +17,26 @@ static void keep_output(const struct run_io *io, const struct process_event *eve
 		io->on_output(event->data, event->len, io->context);
 }
 
+static bool wait_or_give_up(struct process *process, unsigned wants, const struct run_io *io,
+			    struct err *err)
+{
+	struct pollfd fds[2 + PROCESS_POLL_FDS] = {
+		{ io->hangup_fd ? *io->hangup_fd : -1, os_poll_hangup },
+		{ io->cancel_fd ? *io->cancel_fd : -1, POLLIN },
+	};
+	int64_t deadline = process_poll_setup(process, wants, fds + 2);
+
+	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) <= 0)
+		return true;
+	if (fds[0].revents)
+		return err_set(err, ERR_FAILED, "the client has gone");
+	return !fds[1].revents ||
+	       err_set(err, ERR_CONFLICT, "the sandbox is reverting or stopping");
+}
+
 bool process_wait(struct process *process, unsigned wants, const int *hangup_fd, struct err *err)
 {
-	struct pollfd fds[PROCESS_POLL_FDS + 1] = { { hangup_fd ? *hangup_fd : -1,
-						      os_poll_hangup } };
-	int64_t deadline = process_poll_setup(process, wants, fds + 1);
-
-	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) > 0 && fds[0].revents)
-		return err_set(err, ERR_FAILED, "the client has gone");
-	return true;
+	return wait_or_give_up(process, wants, &(struct run_io){ .hangup_fd = hangup_fd }, err);
 }
 
 bool process_run(struct process *process, const struct run_io *io, struct process_result *result,
@@ -58,7 +69,7 @@ bool process_run(struct process *process, const struct run_io *io, struct proces
 			}
 			keep_output(io, &event);
 		}
-	} while (process_wait(owned, wants, io->hangup_fd, err));
+	} while (wait_or_give_up(owned, wants, io, err));
 	return false;
 }
 
@@ -77,10 +88,15 @@ struct process_spec task_spec(const char *const *argv, bool has_input)
 bool task_run(struct process *task, const void *input, size_t input_len, struct buf *output,
 	      struct err *err)
 {
+	return task_run_with(task, (struct run_io){ input, input_len, output }, err);
+}
+
+bool task_run_with(struct process *task, struct run_io io, struct err *err)
+{
 	AUTO(buf_release) struct buf errors = { 0 };
-	const struct run_io io = { input, input_len, output, &errors };
 	struct process_result result;
 
+	io.errors = &errors;
 	if (!process_run(task, &io, &result, err))
 		return false;
 	if (result.exit_code == 0)

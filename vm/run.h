@@ -12,6 +12,7 @@ struct run_io {
 	struct buf *out; /* bound these with the spec's max_output */
 	struct buf *errors;
 	const int *hangup_fd; /* a socket: give up when its peer has gone */
+	const int *cancel_fd; /* give up when it is readable */
 	void (*on_output)(const char *data, size_t len, void *context); /* for both streams */
 	void *context;
 };
@@ -29,5 +30,8 @@ struct process_spec task_spec(const char *const *argv, bool has_input);
 /* As process_run, but a status other than 0 is a failure, with the task's stderr as the message. */
 bool task_run(struct process *task, const void *input, size_t input_len, struct buf *output,
 	      struct err *err);
+
+/* The same, with all of io but its errors. */
+bool task_run_with(struct process *task, struct run_io io, struct err *err);
 
 #endif

@@ -199,6 +199,16 @@ def test_a_reader_that_hangs_is_an_error_and_leaves_no_key_down(desktop):
         tape.settle(tape.keys, taps("LEFTSHIFT"))
 
 
+def test_a_revert_does_not_wait_for_input_that_is_stuck(desktop):
+    with recording(desktop, "Keyboard", f"dd bs={EVENT.size} count=1; exec sleep 1000") as tape:
+        desktop.do("checkpoint", "listening")
+        stuck = desktop.esq.start("desktop", "key", desktop.name, "shift")
+        wait_until(tape.events, "the first event")
+        desktop.do("revert", "listening")
+        assert stuck.wait() == 1
+        assert "cut short: the sandbox is reverting" in stuck.stderr.read()
+
+
 def test_the_pointer(desktop):
     with recording(desktop, "Tablet") as tape:
         desktop.act("click", 0, 0)

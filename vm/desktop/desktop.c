@@ -1,7 +1,11 @@
 #include "vm/desktop/desktop.h"
 
+#include <poll.h>
+
 #include "mux/input.h"
+#include "util/os.h"
 #include "vm/desktop/actions.h"
+#include "vm/run.h"
 #include "vm/sandbox_private.h"
 
 /* About a second of typing. Every pointer action is shorter, so none stops with a button down. */
@@ -44,24 +48,28 @@ static size_t next_part(const struct input_step *steps, size_t count)
 	return len;
 }
 
-static bool play(struct sandbox *sandbox, const struct buf *list, struct pollfd *alarms,
-		 size_t alarm_count, struct err *err)
+static bool play(struct sandbox *sandbox, const struct buf *list, int cancel_fd, int client,
+		 struct err *err)
 {
+	const struct process_spec task = task_spec(STRINGS("input"), true);
 	const struct input_step *steps = (const void *)list->data;
+	struct pollfd alarms[] = { { cancel_fd, POLLIN }, { client, os_poll_hangup } };
 
 	for (size_t left = list->len / sizeof(*steps), len; left; steps += len, left -= len) {
 		len = next_part(steps, left);
-		if (poll(alarms, alarm_count, 0) > 0)
+
+		const struct run_io io = { steps, len * sizeof(*steps), .cancel_fd = &cancel_fd };
+
+		if (poll(alarms, ARRAY_SIZE(alarms), 0) > 0)
 			return err_set(err, ERR_CONFLICT, "the input was cut short");
-		if (!sandbox_task(sandbox, STRINGS("input"), steps, len * sizeof(*steps), NULL,
-				  err))
+		if (!task_run_with(sandbox_spawn(sandbox, &task, err), io, err))
 			return err_wrap(err, "the input was cut short");
 	}
 	return true;
 }
 
-bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields,
-		 struct pollfd *alarms, size_t alarm_count, struct err *err)
+bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields, int cancel_fd,
+		 int client, struct err *err)
 {
 	static pthread_mutex_t hands = PTHREAD_MUTEX_INITIALIZER;
 	AUTO(screen_release) struct screen screen = { 0 };
@@ -75,7 +83,7 @@ bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *field
 	if (!action_plan(action, fields, &steps, err))
 		return false;
 	pthread_mutex_lock(&hands);
-	bool played = play(sandbox, &steps.list, alarms, alarm_count, err);
+	bool played = play(sandbox, &steps.list, cancel_fd, client, err);
 	pthread_mutex_unlock(&hands);
 	return played;
 }

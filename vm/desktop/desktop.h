@@ -2,8 +2,6 @@
 #ifndef ESQ_VM_DESKTOP_DESKTOP_H
 #define ESQ_VM_DESKTOP_DESKTOP_H
 
-#include <poll.h>
-
 #include "util/json.h"
 #include "vm/desktop/screen.h"
 #include "vm/sandbox.h"
@@ -15,9 +13,10 @@ bool desktop_capture(struct sandbox *sandbox, struct screen *screen, struct err 
 
 /*
  * Does one of vm/desktop/actions.h, after any other under way, and blocks until the guest's
- * programs have read it. A long one is given up if any of the alarms fires.
+ * programs have read it. It is given up at once when cancel_fd is readable, and at the next point
+ * with no key down when the client's socket hangs up.
  */
-bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields,
-		 struct pollfd *alarms, size_t alarm_count, struct err *err);
+bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields, int cancel_fd,
+		 int client, struct err *err);
 
 #endif
