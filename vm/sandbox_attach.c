@@ -27,7 +27,8 @@ static bool start_init(struct sandbox *sandbox, const struct strlist *variables,
 	const struct init_start start = { variables, sandbox->options.boot_timeout_ms };
 	bool mounts_first = !boot_may_clear_a_mount(sandbox);
 
-	return (!mounts_first || attach_mounts(sandbox, err)) &&
+	return (mounts_first ? attach_mounts(sandbox, err)
+			     : mounts_serve(sandbox->mounts, sandbox->machine->files_port, err)) &&
 	       own_init_start(sandbox->machine, &start, err) &&
 	       network_raise_nic(sandbox->network, sandbox, err) &&
 	       (mounts_first || attach_mounts(sandbox, err));

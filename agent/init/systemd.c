@@ -24,6 +24,9 @@ static const char *const skipped_units[] = {
 	/* The host sets the clock. */
 	"systemd-timesyncd.service",
 
+	/* It would delete the host's old files from a mount on /tmp or /var/tmp. */
+	"systemd-tmpfiles-clean.timer",
+
 	/* These would be overdue in every VM restored from a snapshot of the day before. */
 	"apt-daily.timer",
 	"apt-daily-upgrade.timer",

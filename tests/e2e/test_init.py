@@ -54,7 +54,8 @@ SYSTEMD = System(
     "systemctl enable probe",
     "systemctl restart probe",
     "systemctl is-system-running\n"
-    'test "$(systemctl is-active apt-daily.timer serial-getty@ttyS0 | uniq)" = inactive',
+    "left_out='apt-daily.timer systemd-tmpfiles-clean.timer serial-getty@ttyS0'\n"
+    'test "$(systemctl is-active $left_out | uniq)" = inactive',
     "systemd-run --wait --pipe /usr/lib/apt/apt-helper download-file {} /tmp/got; cat /tmp/got",
 )
 
@@ -233,7 +234,11 @@ def test_a_stop_goes_through_the_init_and_a_start_runs_it_again(box, system, fol
 @pytest.mark.slow
 @only_openrc
 def test_a_boot_that_empties_tmp_spares_a_mount_there(box, folder):
+    # It also asks every file system for its size, which someone has to answer.
+    put(box, "/etc/init.d/sweep", "#!/sbin/openrc-run\nstart() { df -a; rm -rf /tmp/*; }\n")
+    box.sh("chmod +x /etc/init.d/sweep; /sbin/rc-update add sweep default; touch /tmp/litter")
     restart_with(box, f"--mount-rw={folder}/twice:/tmp/twice")
+    assert box.sh("ls /tmp; /sbin/rc-update -q del sweep default") == "twice\n"
     assert box.sh("cat /tmp/twice/greeting") == "hello\n"
 
 

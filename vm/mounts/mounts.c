@@ -187,13 +187,20 @@ static bool await_mount_lane(struct files_port *port, struct err *err)
 	return !failure.len || err_set(err, ERR_FAILED, "in the guest: %s", failure.data);
 }
 
+bool mounts_serve(struct mounts *mounts, int port, struct err *err)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+
+	return files_port_start(&held->port, port, err);
+}
+
 bool mounts_attach(struct mounts *mounts, int port, struct err *err)
 {
 	AUTO(end_change) struct mounts *held = begin_change(mounts);
 	struct fs *fs = held->port.fs;
 
 	order_mounts(fs, fs->shares, fs->share_count);
-	return files_port_start(&held->port, port, err) &&
+	return (held->port.socket >= 0 || files_port_start(&held->port, port, err)) &&
 	       (!fs->share_count || await_mount_lane(&held->port, err));
 }
 

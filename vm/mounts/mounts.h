@@ -15,6 +15,9 @@ struct mounts;
 /* Checks the options and opens the directories, before any VM starts. */
 struct mounts *mounts_create(const struct mount_options *options, struct err *err);
 
+/* Answers a guest whose programs may look at the hub before mounts_attach. Mounts nothing. */
+bool mounts_serve(struct mounts *mounts, int port, struct err *err);
+
 /* Mounts everything in a guest that has no mounts yet. Keeps its own copy of port. Blocks. */
 bool mounts_attach(struct mounts *mounts, int port, struct err *err);
 
