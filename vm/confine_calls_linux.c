@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -156,6 +157,10 @@ static void add_processes(struct buf *filter, bool script)
 	allow_if(filter, SYS_clone, 0, namespaces | CLONE_THREAD, LIST(CLONE_THREAD));
 	allow_if(filter, SYS_tgkill, 0, ALL_BITS, LIST(self));
 	allow_if(filter, SYS_kill, 0, ALL_BITS, LIST(self));
+#ifndef __GLIBC__
+	/* Under KVM this signal wakes a CPU, and musl names no process when it sends one. */
+	allow_if(filter, SYS_tkill, 1, ALL_BITS, LIST(SIGUSR1));
+#endif
 	allow_if(filter, SYS_prlimit64, 0, ALL_BITS, LIST(0));
 
 	/* It can neither outlive its owner nor hide its memory from it. */

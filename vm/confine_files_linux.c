@@ -49,7 +49,8 @@ static const char *const system_paths[] = {
 	"/usr", "/lib", "/lib64", "/opt", "/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew",
 	/* What those libraries read */
 	"/etc/ld.so.cache", "/etc/ld.so.preload", "/etc/localtime", "/etc/gnutls",
-	"/etc/crypto-policies", "/dev/urandom",
+	"/etc/ld-musl-x86_64.path", "/etc/ld-musl-aarch64.path", "/etc/crypto-policies",
+	"/dev/urandom",
 	/* Facts about the machine */
 	"/proc/self", "/proc/cpuinfo", "/proc/sys/crypto", "/proc/sys/vm", "/sys/devices/system",
 	"/sys/kernel/mm", "/sys/module", NULL

@@ -18,7 +18,7 @@ struct process_owner {
 	int (*probe)(void *context);
 };
 
-/* Uses spec's env and cwd as they are. The process does not need the link to outlive it. */
+/* Uses spec's env and cwd as they are. Free the process before the link. */
 struct process *guest_process_start(struct link *link, const struct process_spec *spec,
 				    const struct process_owner *owner, struct err *err);
 
