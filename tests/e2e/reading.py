@@ -23,8 +23,8 @@ from terminal import Terminal
 PROMPT = re.compile(rb"<<status (\d+)>>")
 SETUP = "stty -echo; set +H -o pipefail; unset HISTFILE; PS2=; PS1='<<status $?>>'"
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
-# What a person does while a command runs. It returns the exit status to expect, if that is not 0.
-Action = Callable[["Reader"], int | None]
+# What a person does while a command runs. It returns the exit statuses to accept, if not just 0.
+Action = Callable[["Reader"], int | set[int] | None]
 
 
 class Shown(dict[str, str]):
@@ -79,7 +79,8 @@ class Reader:
         output = ESCAPES.sub("", self._screen[: prompt.start()].decode(errors="replace"))
         self._screen = b""
         print(f"$ {command}\n{output[-2000:]}")
-        assert int(prompt[1]) == expected, f"`{command}` exited with {int(prompt[1])}:\n{output}"
+        accepted = expected if isinstance(expected, set) else {expected}
+        assert int(prompt[1]) in accepted, f"`{command}` exited with {int(prompt[1])}:\n{output}"
         return output
 
     def type(self, keys: str) -> None:

@@ -11,17 +11,16 @@ from test_agents import claude_environment, codex_config, exec_command
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 
-def leave(greeting, then=lambda: None, status=0):
-    """Ctrl-C has to come twice, and soon, to end an agent."""
+def leave(greeting):
+    """Ctrl-C has to come twice, and soon, to end an agent. One that is still loading gives 130."""
 
     def act(reader):
         reader.expect(greeting)
-        then()
         while not reader.is_done():
             if reader.is_raw():
                 reader.type("\3")
             time.sleep(0.2)
-        return status
+        return {0, 130}
 
     return act
 
