@@ -30,6 +30,9 @@
 	"  [ -d \"$1/\" ] || { make_dir \"${1%/*}\"; mkdir \"$1\"; give \"$1\"; }\n" \
 	"}\n"
 
+/* The agent makes this at each boot, and useradd would then leave it to root. */
+static const char remove_spare_home[] = "[ ! -O /home/agent ] || rmdir /home/agent";
+
 static const char make_directory[] = SHARED_FUNCTIONS "make_dir \"$path\"\n";
 
 /* $3 is the mode or nothing. $4 is there if the one file that was sent may become the path. */
@@ -210,13 +213,16 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 	struct build *build = context;
 	AUTO(sandbox_stop) struct sandbox *sandbox = start_builder(draft, build, err);
 
-	for (size_t i = 0; sandbox && i < build->plan.count; i++)
+	if (!sandbox)
+		return false;
+	job_run_quietly(sandbox, "", remove_spare_home, NULL, &(struct err){ 0 });
+	for (size_t i = 0; i < build->plan.count; i++)
 		if (!run_step(sandbox, &build->plan.steps[i], err))
 			return instruction_blame(build->plan.steps[i].instruction, err);
 	strlist_add_all(&draft->env, strlist_vector(&build->plan.env));
 	draft->distribution = xstrdup(build->from->base.distribution);
 	draft->helper = take_ptr(&build->from);
-	return sandbox && sandbox_finish_whole(sandbox, draft->disk, err);
+	return sandbox_finish_whole(sandbox, draft->disk, err);
 }
 
 /* Getting the base can take minutes. */

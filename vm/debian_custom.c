@@ -16,7 +16,8 @@ static const char base_stage[] = "ARG " BASE_ARGUMENT "\nFROM ${" BASE_ARGUMENT 
 static const char as_agent[] = "USER agent\n"
 			       "WORKDIR /home/agent\n"
 			       "ENV PATH=/home/agent/.local/bin:/home/agent/.nodejs/bin:$PATH\n";
-static const char add_agent[] = "id agent >/dev/null 2>&1 && exit\n" DEBIAN_ADD_AGENT;
+static const char add_agent[] =
+	"id agent >/dev/null 2>&1 && exit\n" DEBIAN_ADD_AGENT "chown -R agent: /home/agent\n";
 static const char add_docker[] =
 	"export DEBIAN_FRONTEND=noninteractive\n"
 	"apt-get -q update\n"

@@ -15,7 +15,7 @@ ARG BASE_IMAGE
 FROM ${BASE_IMAGE} AS sbx-base
 ARG URL
 ENV GREETING="hé llo" PATH=/opt/bin:$PATH
-RUN adduser -D -u 1234 ann && \\
+RUN [ ! -e /home/agent ] && adduser -D -u 1234 ann && \\
     # Through the proxy.
     wget -qO /fetched $URL/file
 COPY --chmod=755 tool /opt/bin/greet
