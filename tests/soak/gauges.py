@@ -22,7 +22,9 @@ SLACK = {
 }
 # Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge.
 LAYER_DESCRIPTORS = 32
-GUEST = """awk '/^(MemTotal|MemAvailable|RssAnon)/ { print $2 }' /proc/meminfo /proc/1/status
+# Free pages wait in a list for each CPU, which MemAvailable does not count.
+GUEST = """awk '$1 == "count:" { pages += $2 } END { print 4 * pages }' /proc/zoneinfo
+awk '/^(MemTotal|MemAvailable|RssAnon)/ { print $2 }' /proc/meminfo /proc/1/status
 ls /proc/1/fd | wc -l
 cat /proc/[0-9]*/comm 2>/dev/null | grep -cxE 'sleep|yes' || :"""
 
@@ -64,7 +66,7 @@ class Gauges:
     def read(self) -> None:
         owner = self.server.listening["pid"]
         self.server.wait_for_commands(0)
-        total, available, agent, descriptors = wait_until(self.guest_at_rest, "commands to die")
+        listed, total, available, agent, descriptors = wait_until(self.guest_at_rest, "rest")
         wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
         [qemu] = qemus_of(owner)
         now = {
@@ -74,7 +76,7 @@ class Gauges:
             "QEMU's own memory, MiB": own_mib(qemu),
             "QEMU's threads": count(qemu, "task"),
             "QEMU's descriptors": count(qemu, "fd"),
-            "Guest's memory in use, MiB": (total - available) / 1024,
+            "Guest's memory in use, MiB": (total - available - listed) / 1024,
             "Agent's memory, MiB": agent / 1024,
             "Agent's descriptors": descriptors,
             "Disk and checkpoints, MiB": mib_on_disk(self.server.esq.state),
