@@ -74,8 +74,7 @@ static void grow_root(void)
 
 	uint64_t blocks = (uint64_t)size / fs.f_bsize;
 
-	/* EPERM: it has met errors, as when the host's disk filled. Its files must stay in reach.
-	 */
+	/* EPERM: it has met errors, as when the host's disk filled. Its files still count. */
 	if (ioctl(root, EXT4_IOC_RESIZE_FS, &blocks) < 0 && errno != EPERM)
 		fatal("cannot grow the file system to the disk's size");
 }

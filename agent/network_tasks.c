@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
+#include "agent/modules.h"
 #include "mux/guest_network.h"
 #include "util/strlist.h"
 
@@ -55,19 +55,6 @@ int trust_ca_task(int argc, char **argv)
 		 put_file(GUEST_WGET_CONFIG, -1, "ca_certificate = " GUEST_CA_BUNDLE "\n"));
 }
 
-/* For an image whose initrd did not hold the driver. */
-static bool load_driver(void)
-{
-	pid_t pid = fork();
-
-	if (pid == 0) {
-		setenv("PATH", "/usr/sbin:/sbin:/usr/bin:/bin", 1);
-		execlp("modprobe", "modprobe", "virtio_net", NULL);
-		_exit(127);
-	}
-	return pid > 0 && waitpid(pid, NULL, 0) == pid && if_nametoindex(NIC);
-}
-
 static struct sockaddr address(const char *dotted)
 {
 	struct sockaddr_in ip = { .sin_family = AF_INET };
@@ -101,8 +88,11 @@ int raise_nic_task(int argc, char **argv)
 {
 	(void)argc;
 	(void)argv;
-	if (!if_nametoindex(NIC) && !load_driver()) {
-		fputs("the image has no virtio_net module, or no modprobe to load it\n", stderr);
+	/* The image's initrd may not have held the driver. */
+	if (!if_nametoindex(NIC))
+		module_load("virtio_net");
+	if (!if_nametoindex(NIC)) {
+		fputs("the image has no virtio_net module\n", stderr);
 		return 1;
 	}
 	if (!configure_nic()) {

@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include "agent/small_files.h"
 #include "mux/unpack_stream.h"
 #include "util/mem.h"
 
@@ -102,15 +103,6 @@ static int create(const struct member *member)
 		return mknod(member->path, S_IFBLK | mode, device);
 	default:
 		return mkfifo(member->path, mode);
-	}
-}
-
-static void make_parents(char *path)
-{
-	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		mkdir(path, 0755);
-		*slash = '/';
 	}
 }
 

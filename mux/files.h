@@ -22,8 +22,7 @@
 /* The offset after a directory's last entry. The relay answers a read from there itself. */
 #define FILES_LISTING_END ((uint64_t)INT64_MAX)
 
-/* Orders of one lane are carried out in turn. A path that is "in the hub" starts with a share id.
- */
+/* Orders of one lane are carried out in turn. A path "in the hub" starts with a share id. */
 enum files_lane {
 	FILES_LANE_CACHE, /* may wait for replies to the guest's requests */
 	FILES_LANE_MOUNT, /* makes requests of its own */
@@ -42,7 +41,7 @@ enum files_order_type {
 	FILES_RAISE_EVENT, /* text: a path in the hub, whose watchers get a modify event */
 	FILES_SYNC, /* value: 0, or the host's clock, in ns, before which all is dropped */
 	FILES_PARK, /* send nothing after this acknowledgement */
-	FILES_UNUSED,
+	FILES_UNUSED, /* keeps the next number in its place */
 	FILES_REFRESH, /* text: a path in the hub, whose attributes are asked for now */
 
 	FILES_MOUNT = FILES_LANE_MOUNT << 8 | 1, /* value: read-only; texts: share id, target */

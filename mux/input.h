@@ -1,5 +1,4 @@
-/* What the agent's "input" task reads from stdin: steps, in the little-endian order of both CPUs.
- */
+/* What the agent's "input" task reads from stdin: steps, little-endian as both CPUs are. */
 #ifndef ESQ_MUX_INPUT_H
 #define ESQ_MUX_INPUT_H
 

@@ -70,10 +70,8 @@ enum tag {
 	TAG_HOME = 25,
 	TAG_SHELL = 26,
 	TAG_LEAVE_DISK = 27, /* in a HELLO: stay in the initramfs until the next one */
-	TAG_OWN_INIT =
-		28, /* in a HELLO: leave PID 1 to the image's init; in the answer: it has it */
-	TAG_NO_FILE_SERVER =
-		29, /* in a HELLO: nobody will answer on PORT_FILES until the next one */
+	TAG_OWN_INIT = 28, /* in a HELLO: leave PID 1 to the image's init; in the answer: done */
+	TAG_NO_FILE_SERVER = 29, /* in a HELLO: nobody answers on PORT_FILES until the next one */
 };
 
 enum spawn_flag {

@@ -107,27 +107,30 @@ bool upper_detach_renamed(const struct layers *layers, const char *dir)
 		remove_xattr(layers, dir, XATTR_REDIRECT));
 }
 
+/* Hides the host's file at the path by itself, as the opaque directory above it has so far. */
+static bool keep_covering(const struct layers *layers, const char *path)
+{
+	struct stat st;
+
+	if (!stat_in(layers->upper, path, &st))
+		return mknodat(layers->upper, path, S_IFCHR, 0) == 0;
+	return !S_ISDIR(st.st_mode) || has_xattr(layers->upper, path, XATTR_REDIRECT) ||
+	       make_opaque(layers, path);
+}
+
 /* Turns an opaque directory into a merged one that looks the same. */
 static bool unfold(const struct layers *layers, const char *dir)
 {
 	AUTO(strlist_release) struct strlist paths = { 0 };
-	struct stat st;
 
 	if (!upper_detach_renamed(layers, dir))
 		return false;
 	if (!has_xattr(layers->upper, dir, XATTR_OPAQUE))
 		return true;
 	list_in(layers->lower, dir, &paths);
-	for (size_t i = 0; i < paths.count; i++) {
-		const char *path = paths.items[i];
-
-		if (!stat_in(layers->upper, path, &st)
-			    ? mknodat(layers->upper, path, S_IFCHR, 0) < 0
-		    : S_ISDIR(st.st_mode) && !has_xattr(layers->upper, path, XATTR_REDIRECT)
-			    ? !make_opaque(layers, path)
-			    : false)
+	for (size_t i = 0; i < paths.count; i++)
+		if (!keep_covering(layers, paths.items[i]))
 			return false;
-	}
 	return remove_xattr(layers, dir, XATTR_OPAQUE);
 }
 

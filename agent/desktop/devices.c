@@ -1,21 +1,12 @@
 #include "agent/desktop/devices.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/small_files.h"
 #include "util/mem.h"
 
 #define MAX_EVENT_DEVICES 32
-
-bool read_start(const char *path, char *text, unsigned size)
-{
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t len = read(fd, text, size - 1);
-
-	text[MAX(len, 0)] = '\0';
-	return len > 0;
-}
 
 char *input_device_path(const char *name)
 {

@@ -2,15 +2,10 @@
 #ifndef ESQ_AGENT_DESKTOP_DEVICES_H
 #define ESQ_AGENT_DESKTOP_DEVICES_H
 
-#include <stdbool.h>
-
 #define KEYBOARD_NAME "QEMU Virtio Keyboard"
 #define POINTER_NAME "QEMU Virtio Tablet"
 
 /* Such as /dev/input/event1, for the caller to free. NULL, with a message, if there is none. */
 char *input_device_path(const char *name);
-
-/* Reads the start of a file as a string. False if it cannot. */
-bool read_start(const char *path, char *text, unsigned size);
 
 #endif

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#include "agent/desktop/devices.h"
+#include "agent/small_files.h"
 #include "util/clock.h"
 
 #define READ_TIMEOUT_S 30

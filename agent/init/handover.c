@@ -9,6 +9,7 @@
 
 #include "agent/fatal.h"
 #include "agent/init/system.h"
+#include "agent/small_files.h"
 #include "util/strlist.h"
 
 #define ENVIRONMENT "/run/esq/init-environment"
@@ -16,13 +17,6 @@
 #define OOM_SCORE "/proc/self/oom_score_adj"
 
 static int stop_signal; /* 0 while the agent is PID 1 */
-
-static void set_kernel_value(const char *path, const char *value)
-{
-	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
-
-	(void)!write(fd, value, strlen(value));
-}
 
 static void read_environment(struct strlist *env)
 {

@@ -1,8 +1,8 @@
-#include <fcntl.h>
 #include <glob.h>
 #include <string.h>
 
 #include "agent/init/system.h"
+#include "agent/small_files.h"
 
 #define RUN "/run/openrc"
 #define LEVEL RUN "/softlevel"
@@ -37,10 +37,9 @@ static bool write_runner(char *const *variables)
 
 static bool starts_with_line(const char *path, const char *line)
 {
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char text[32] = "";
+	char text[32];
 
-	(void)!read(fd, text, sizeof(text) - 1);
+	read_start(path, text, sizeof(text));
 	text[strcspn(text, "\n")] = '\0';
 	return strcmp(text, line) == 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/small_files.h"
 #include "util/strlist.h"
 
 /* SIGRTMIN + 4 as glibc counts; our own libc starts one higher. */
@@ -46,11 +47,7 @@ bool init_write_file(const char *path, const struct buf *content, mode_t mode)
 {
 	AUTO(free) char *temporary = xasprintf("%s.new", path);
 
-	for (char *slash = temporary; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(temporary, 0755);
-		*slash = '/';
-	}
+	make_parents(temporary);
 
 	AUTO(close) int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
 

@@ -1,6 +1,5 @@
 #include "agent/init/tasks.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -11,6 +10,7 @@
 #include "agent/init/handover.h"
 #include "agent/init/system.h"
 #include "agent/relay/hub.h"
+#include "agent/small_files.h"
 #include "util/clock.h"
 
 #define POLL_MS 100
@@ -39,10 +39,9 @@ static bool wait_until_up(const struct init_kind *kind, int64_t deadline)
 /* The second number is the time that the CPUs have idled, in all. */
 static int64_t busy_ms(void)
 {
-	AUTO(close) int fd = open("/proc/uptime", O_RDONLY | O_CLOEXEC);
-	char text[64] = "", *rest;
+	char text[64], *rest;
 
-	(void)!read(fd, text, sizeof(text) - 1);
+	read_start("/proc/uptime", text, sizeof(text));
 
 	double up = strtod(text, &rest);
 
@@ -65,8 +64,7 @@ static void undo_what_init_did(const struct utsname *before)
 	sethostname(before->nodename, strlen(before->nodename));
 	boot_add_to_hosts_file(before->nodename);
 
-	/* systemd shares every mount, so that what is bound in one share would show in its twins.
-	 */
+	/* systemd shares every mount, so a bind in one share would show in its twins. */
 	mount(NULL, HUB_PATH, NULL, MS_PRIVATE, NULL);
 }
 

@@ -97,8 +97,7 @@ void hub_drop_name(uint64_t dir, const char *name)
 	notify(FUSE_NOTIFY_INVAL_ENTRY, &entry, sizeof(entry), name);
 }
 
-/* Dropping a name takes the directory's lock, which lookups and listings hold until they are done.
- */
+/* Dropping a name takes the directory's lock, which lookups and listings hold until they end. */
 static void wait_for_readers(uint64_t dir)
 {
 	hub_drop_name(dir, "/");

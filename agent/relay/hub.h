@@ -7,8 +7,7 @@
 #define HUB_PARENT "/run/esq/files"
 #define HUB_PATH HUB_PARENT "/hub"
 
-/* Mounts the hub with no word to the host. Returns the FUSE device, or -1 if the kernel has none.
- */
+/* Mounts the hub with no word to the host. Returns the FUSE device, or -1 without FUSE. */
 int hub_connect(void);
 
 /* These may wait for replies to requests, so the threads that carry those must not call them. */

@@ -9,9 +9,10 @@
 
 #include "agent/cow/overlays.h"
 #include "agent/relay/hub.h"
+#include "agent/small_files.h"
 
-/* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
 #define BIND_TRIES 500
+/* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
 #define GUEST_ONLY_STORE "/var/lib/esq/guest-only"
 
 static char *failure(const char *action, const char *path)
@@ -117,8 +118,7 @@ static bool remember_guest_only(const char *name, const char *path)
 	return fclose(list) == 0;
 }
 
-/* The order can overtake the reply to the mkdir, and until then the kernel knows the name as
- * absent. */
+/* The order can overtake the mkdir's reply. Until then the kernel takes the name for absent. */
 static bool bind_once_made(const char *source, const char *mount_point)
 {
 	for (int tries = 1; mount(source, mount_point, NULL, MS_BIND, NULL) < 0; tries++) {
@@ -172,13 +172,6 @@ static void list_ahead(const char *path)
 		continue;
 }
 
-static void trim(void)
-{
-	AUTO(close) int fd = open("/proc/sys/vm/drop_caches", O_WRONLY | O_CLOEXEC);
-
-	dprintf(fd, "2");
-}
-
 char *order_carry_out(const struct files_order *order, const struct strlist *texts)
 {
 	char *const *text = texts->items;
@@ -223,7 +216,7 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 		list_ahead(text[0]);
 		return NULL;
 	case FILES_TRIM:
-		trim();
+		set_kernel_value("/proc/sys/vm/drop_caches", "2");
 		return NULL;
 	case FILES_SYNC:
 	case FILES_PARK:

@@ -209,8 +209,7 @@ static void become_carrier(void)
 
 	come_first();
 
-	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches each turn.
-	 */
+	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches. */
 	CPU_SET((size_t)sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
 	sched_setaffinity(0, sizeof(last), &last);
 

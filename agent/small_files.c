@@ -1,0 +1,32 @@
+#include "agent/small_files.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "util/mem.h"
+
+bool read_start(const char *path, char *text, unsigned size)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t len = read(fd, text, size - 1);
+
+	text[MAX(len, 0)] = '\0';
+	return len > 0;
+}
+
+void set_kernel_value(const char *path, const char *value)
+{
+	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	(void)!write(fd, value, strlen(value));
+}
+
+void make_parents(char *path)
+{
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdir(path, 0755);
+		*slash = '/';
+	}
+}

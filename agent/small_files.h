@@ -1,0 +1,16 @@
+/* Files that take one read or one write, as those in /proc and /sys do, and their directories. */
+#ifndef ESQ_AGENT_SMALL_FILES_H
+#define ESQ_AGENT_SMALL_FILES_H
+
+#include <stdbool.h>
+
+/* Reads the start of a file as a string. False, with an empty one, if it cannot. */
+bool read_start(const char *path, char *text, unsigned size);
+
+/* A failure is ignored. */
+void set_kernel_value(const char *path, const char *value);
+
+/* Makes the directories above the path, which it changes only meanwhile. A failure is ignored. */
+void make_parents(char *path);
+
+#endif
