@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <signal.h>
+#include <sodium.h>
 
 #include "cmd/config.h"
 #include "cmd/help.h"
@@ -96,6 +97,11 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* An inherited SIG_IGN would lose the children's exit statuses. */
 	signal(SIGCHLD, SIG_DFL);
+	/* libsodium is thread-safe only after this. */
+	if (sodium_init() < 0) {
+		print_failure(&(struct err){ .message = "cannot start libsodium" });
+		return EXIT_ESQ_FAILED;
+	}
 	if (argc > 0 && streq(path_name(argv[0]), SHELL_PREFIX_NAME))
 		return run_as_shell_prefix(argc, argv);
 	return run_command_line((const char *const *)argv + (argc > 0));
