@@ -24,6 +24,7 @@
 
 DEFINE_AUTO(X509_free, X509 *)
 DEFINE_AUTO(X509_EXTENSION_free, X509_EXTENSION *)
+DEFINE_AUTO(X509_NAME_free, X509_NAME *)
 DEFINE_AUTO(BIO_free, BIO *)
 DEFINE_AUTO(BN_free, BIGNUM *)
 
@@ -63,6 +64,17 @@ static bool add_extension(X509 *certificate, X509 *issuer, const char *name, con
 	return extension && X509_add_ext(certificate, extension, -1);
 }
 
+/* From OpenSSL 4.0 on, the name inside a certificate is read-only. */
+static bool set_subject(X509 *certificate, const char *name)
+{
+	AUTO(X509_NAME_free) X509_NAME *subject = X509_NAME_new();
+
+	return subject &&
+	       X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (const unsigned char *)name,
+					  (int)strnlen(name, COMMON_NAME_LIMIT), -1, 0) &&
+	       X509_set_subject_name(certificate, subject);
+}
+
 /* extensions holds names and values in turn. The first certificate is the CA's own. */
 static X509 *issue(const struct ca *ca, EVP_PKEY *key, const char *name, long life,
 		   const char *const *extensions)
@@ -76,9 +88,7 @@ static X509 *issue(const struct ca *ca, EVP_PKEY *key, const char *name, long li
 	    !BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(made)) ||
 	    !X509_gmtime_adj(X509_getm_notBefore(made), -DAY) ||
 	    !X509_gmtime_adj(X509_getm_notAfter(made), life) || !X509_set_pubkey(made, key) ||
-	    !X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_ASC,
-					(const unsigned char *)name,
-					(int)strnlen(name, COMMON_NAME_LIMIT), -1, 0) ||
+	    !set_subject(made, name) ||
 	    !X509_set_issuer_name(made, X509_get_subject_name(issuer)) ||
 	    !add_extension(made, issuer, "subjectKeyIdentifier", "hash") ||
 	    !add_extension(made, issuer, "authorityKeyIdentifier", "keyid:always"))
@@ -137,7 +147,7 @@ static bool load(struct ca *ca, const char *path, struct err *err)
 		err_set(err, ERR_INVALID, "%s is damaged, or was written by a newer esq", path);
 		return err_hint(err, "upgrade esq, or delete the file to get a new CA");
 	}
-	if (X509_cmp_current_time(X509_get0_notAfter(ca->certificate)) <= 0)
+	if (ASN1_TIME_cmp_time_t(X509_get0_notAfter(ca->certificate), time(NULL)) <= 0)
 		forget_identity(ca);
 	return true;
 }
