@@ -1,0 +1,203 @@
+/* Limits of docs/limits.md on images, each at its number and one past it. Large files are holes. */
+#include "tests/unit/unit.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "image/base.h"
+#include "image/build_context.h"
+#include "image/build_plan.h"
+#include "image/download.h"
+#include "image/rootfs.h"
+#include "util/bytes.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/text.h"
+#include "util/thread.h"
+
+#define TAR_BLOCK 512
+
+static void make_file(const char *path, const void *start, size_t len, uint64_t size)
+{
+	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	assert_true(fd >= 0 && write_all(fd, start, len) && ftruncate(fd, (off_t)size) == 0);
+}
+
+/* By hand, since libarchive would write out every zero. */
+static void make_tar_of_zeros(const char *path, uint64_t size)
+{
+	enum {
+		SIZE_AT = 124,
+		SUM_AT = 148,
+		SUM_LEN = 8,
+		IN_BINARY = 0x80
+	};
+	uint8_t header[TAR_BLOCK] = "bin/zeros";
+	unsigned sum = SUM_LEN * ' ';
+
+	header[SIZE_AT] = IN_BINARY;
+	store_be64(header + SIZE_AT + 4, size);
+	for (size_t i = 0; i < sizeof(header); i++)
+		sum += header[i];
+	snprintf((char *)header + SUM_AT, SUM_LEN, "%06o ", sum);
+	make_file(path, header, sizeof(header), (size / TAR_BLOCK + 4) * TAR_BLOCK);
+}
+
+static bool takes_member(uint64_t members_before, uint64_t size)
+{
+	AUTO(rootfs_release) struct rootfs rootfs = { .name = "it", .members = members_before };
+	struct err err = { 0 };
+
+	make_tar_of_zeros("root.tar", size);
+	assert_true(fdlist_open(&rootfs.archives, STRINGS("root.tar"), &err));
+	if (rootfs_survey(&rootfs, &err))
+		return true;
+	assert_contains(err.message, "more than 10000000 files or");
+	return false;
+}
+
+TEST(files_in_a_root_file_system)
+{
+	assert_true(takes_member(9999999, 0));
+	assert_false(takes_member(10000000, 0));
+}
+
+TEST(the_size_of_a_root_file_system)
+{
+	const uint64_t most = 1024 * (uint64_t)GIB - 4 * KIB;
+
+	assert_true(takes_member(0, most));
+	assert_false(takes_member(0, most + 1));
+}
+
+static bool takes_layers(int count)
+{
+	AUTO(free) char *text =
+		xasprintf("{\"version\":2,\"id\":\"i\",\"name\":\"n\",\"label\":\"l\","
+			  "\"distribution\":\"\",\"arch\":\"%s\",\"diskSha256\":\"\","
+			  "\"diskBytes\":1,\"baseLayers\":%d}",
+			  arch_host()->name, count);
+	struct err err = { 0 };
+	AUTO(cJSON_Delete) cJSON *manifest = json_parse(text, strlen(text), &err);
+	AUTO(image_close) struct image *image = base_from_description(manifest, "it", &err);
+
+	return image;
+}
+
+TEST(layers_of_a_base_image)
+{
+	assert_true(takes_layers(256));
+	assert_false(takes_layers(257));
+}
+
+static bool takes_variables(int count)
+{
+	AUTO(containerfile_release) struct containerfile file = { 0 };
+	AUTO(build_plan_release) struct build_plan plan = { 0 };
+	AUTO(buf_release) struct buf text = { 0 };
+	const struct strlist none = { 0 };
+	struct err err = { 0 };
+
+	buf_add_str(&text, "FROM a\nENV PATH=/bin\nENV");
+	while (--count)
+		buf_printf(&text, " V%d=1", count);
+	assert_true(containerfile_parse(&file, text.data, text.len, "f", &err));
+	if (build_plan_make(&plan, &file, &none, &none, &err))
+		return true;
+	assert_contains(err.message, "more than 1000 variables");
+	return false;
+}
+
+TEST(variables_of_a_containerfile)
+{
+	assert_true(takes_variables(1000));
+	assert_false(takes_variables(1001));
+}
+
+static bool takes_ignore_file(size_t size)
+{
+	AUTO(build_context_release) struct build_context context = { 0 };
+	AUTO(free) char *text = xasprintf("%*s", (int)size, "last");
+
+	make_file("Containerfile", "", 0, 0);
+	make_file(".dockerignore", text, size, size);
+	return build_context_open(&context, "Containerfile", &(struct err){ 0 });
+}
+
+TEST(an_ignore_file)
+{
+	assert_true(takes_ignore_file(64 * KIB));
+	assert_false(takes_ignore_file(64 * KIB + 1));
+}
+
+struct one_answer {
+	int listener;
+	const char *text;
+};
+
+static void *answer_once(void *context)
+{
+	const struct one_answer *answer = context;
+	AUTO(close) int client = os_accept(answer->listener);
+	AUTO(buf_release) struct buf request = { 0 };
+
+	for (char byte; !has_suffix(buf_str(&request), "\r\n\r\n") && read(client, &byte, 1) == 1;)
+		buf_add_byte(&request, (unsigned char)byte);
+	write_all(client, answer->text, strlen(answer->text));
+	return NULL;
+}
+
+/* An earlier run has left all but the last byte. */
+static bool takes_download(uint64_t size)
+{
+	AUTO(close) int listener = socket(AF_INET, SOCK_STREAM, 0);
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	socklen_t len = sizeof(address);
+	struct err err = { 0 };
+
+	assert_true(bind(listener, (struct sockaddr *)&address, len) == 0 &&
+		    listen(listener, 1) == 0 &&
+		    getsockname(listener, (struct sockaddr *)&address, &len) == 0);
+	make_file("part", "", 0, size - 1);
+
+	AUTO(free) char *url = xasprintf("http://127.0.0.1:%u/", ntohs(address.sin_port));
+	AUTO(free) char *text =
+		xasprintf("HTTP/1.1 206 Partial Content\r\nContent-Length: 1\r\n"
+			  "Content-Range: bytes %ju-%ju/%ju\r\n\r\nx",
+			  (uintmax_t)size - 1, (uintmax_t)size - 1, (uintmax_t)size);
+	struct one_answer answer = { listener, text };
+	pthread_t server = thread_start(answer_once, &answer);
+	bool done = download_file(&(struct download){ url }, "part", &err);
+
+	shutdown(listener, SHUT_RDWR);
+	pthread_join(server, NULL);
+	if (!done)
+		assert_contains(err.message, "larger than");
+	return done;
+}
+
+TEST(a_download_of_unknown_size)
+{
+	setenv("no_proxy", "*", true);
+	assert_true(takes_download(4 * (uint64_t)GIB));
+	assert_false(takes_download(4 * (uint64_t)GIB + 1));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		test_in_temp_dir(files_in_a_root_file_system),
+		test_in_temp_dir(the_size_of_a_root_file_system),
+		cmocka_unit_test(layers_of_a_base_image),
+		cmocka_unit_test(variables_of_a_containerfile),
+		test_in_temp_dir(an_ignore_file),
+		test_in_temp_dir(a_download_of_unknown_size),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
