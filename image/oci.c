@@ -57,8 +57,10 @@ static const cJSON *choose_manifest(const cJSON *manifests, const struct arch *a
 			return item;
 		if (platform)
 			continue;
-		if (unstated &&
-		    !cJSON_Compare(json_get(unstated, "digest"), json_get(item, "digest"), true)) {
+
+		const char *digest = json_string(json_get(item, "digest"));
+
+		if (unstated && !(digest && is_text(json_get(unstated, "digest"), digest))) {
 			err_set(err, ERR_INVALID, "it holds several images");
 			err_hint(err, "save one image to an archive of its own");
 			return NULL;

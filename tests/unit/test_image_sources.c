@@ -2,6 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "image/debian_index.h"
+#include "image/oci.h"
 #include "image/oci_reference.h"
 #include "util/text.h"
 
@@ -126,6 +127,24 @@ TEST(a_damaged_index_gives_only_files_with_whole_hashes)
 	}
 }
 
+/* cJSON_Compare takes twice as long for each level of objects, so it would never end here. */
+TEST(digests_that_are_deep_objects_are_refused)
+{
+	AUTO(cJSON_Delete) cJSON *index = cJSON_CreateObject();
+	cJSON *manifests = json_add_array(index, "manifests");
+	struct err err = { 0 };
+
+	for (int copy = 0; copy < 2; copy++) {
+		cJSON *inner = json_add_object(manifests, NULL);
+
+		for (int depth = 0; depth < 60; depth++)
+			inner = json_add_object(inner, "digest");
+	}
+	assert_false(oci_resolve(&(struct oci_image){ arch_host() }, index,
+				 &(struct oci_blobs){ 0 }, &err));
+	assert_contains(err.message, "several images");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -134,6 +153,7 @@ int main(void)
 		cmocka_unit_test(a_challenge_gives_back_any_quoted_value),
 		cmocka_unit_test(the_base_system_is_the_essentials_and_what_they_need),
 		cmocka_unit_test(a_damaged_index_gives_only_files_with_whole_hashes),
+		cmocka_unit_test(digests_that_are_deep_objects_are_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
