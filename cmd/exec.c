@@ -46,7 +46,8 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 						   : xstrdup("uname -a");
 
 		err_set(err, ERR_USAGE, "no command was given");
-		return err_hint(err, "put it after two dashes: esq exec -- %s", command);
+		err_hint(err, "put it after two dashes: esq exec -- %s", command);
+		return false;
 	}
 	if (args_flag(args, "tty"))
 		add_terminal_type(env);
