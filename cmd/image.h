@@ -12,12 +12,6 @@ extern const struct command cmd_image_prepare, cmd_image_key, cmd_image_ls, cmd_
 extern const struct opt image_prepare_options[];
 extern const struct opt_group *const image_prepare_groups[];
 
-/* clang-format off */
-#define IMAGE_UPSTREAM_OPTIONS \
-	{ "upstream-proxy", 0, "URL", "Go out through a company proxy; env reads HTTPS_PROXY" }, \
-	{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers", COMPLETE_FILE }
-/* clang-format on */
-
 bool image_store_from_args(struct store *store, const struct args *args, struct err *err);
 
 /* Prints the name that --image takes for the image at dir, or with --json its row of `ls`. */

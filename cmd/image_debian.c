@@ -127,7 +127,7 @@ const struct command cmd_image_build_debian = {
 			{ "mirror", 0, "URL", "Use this mirror, not deb.debian.org" },
 			{ "rootfs-size-mb", 0, "N", "Its disk's size in MiB, as with --disk-size" },
 			{ "force", 'f', NULL, "Replace an image of that name" },
-			IMAGE_UPSTREAM_OPTIONS,
+			UPSTREAM_OPTIONS,
 			JSON_OPTION,
 			{ 0 },
 		},

@@ -49,7 +49,7 @@ static int prepare_run(const struct args *args, struct err *err)
 const struct opt image_prepare_options[] = {
 	{ "allow", 0, "ORIGINS", "Let the --run script reach these, such as npm",
 	  .choices = PRESET_NAMES },
-	IMAGE_UPSTREAM_OPTIONS,
+	UPSTREAM_OPTIONS,
 	JSON_OPTION,
 	{ 0 },
 };

@@ -7,6 +7,13 @@
 
 extern const struct opt_group network_option_group;
 
+/* Commands that make an image take these too. */
+/* clang-format off */
+#define UPSTREAM_OPTIONS \
+	{ "upstream-proxy", 0, "URL", "Go out through a company proxy; env reads HTTPS_PROXY" }, \
+	{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers", COMPLETE_FILE }
+/* clang-format on */
+
 bool network_options_from_args(struct network_options *options, const struct args *args,
 			       struct err *err);
 

@@ -90,6 +90,8 @@ def test_a_relative_directory_starts_at_the_default_one(box):
         (["box", "-e", "1=2", "--", "true"], "not a variable's name"),
         (["box", "--timeout", "0", "--", "true"], "--timeout"),
         (["box", "--cpus", "1", "--", "true"], "--cpus is for a new VM"),
+        (["box", "--network", "none", "--", "true"], "--network is for a new VM"),
+        (["box", "--allow", "npm", "--", "true"], "--allow is for a new VM"),
         (["bix", "--", "true"], "did you mean 'box'"),
         (["--memory", "1M", "--", "true"], "256"),
         (["--cpus", "0", "--", "true"], "--cpus"),
