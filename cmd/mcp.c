@@ -4,6 +4,7 @@
 #include "cmd/owning.h"
 #include "cmd/target.h"
 #include "cmd/vm_options.h"
+#include "image/published.h"
 #include "serve/mcp/mcp.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
@@ -24,13 +25,21 @@ static void *converse(void *context)
 	return NULL;
 }
 
+/* The tools are listed before the image is opened, so its name has to tell. */
+static bool will_have_display(const struct vm_options *options)
+{
+	const struct published *image = options->image ? published_find(options->image) : NULL;
+
+	return options->display || (image && image->display);
+}
+
 /* A first start can outlast a client's patience, so the protocol is served meanwhile. */
 static bool host_and_converse(struct owner *owner, const struct vm_options *options,
 			      struct err *err)
 {
 	AUTO(client_free) struct client *client = client_new(owner->dir);
 	AUTO(mcp_free) struct mcp *mcp =
-		mcp_new(client, options->display, STDIN_FILENO, STDOUT_FILENO);
+		mcp_new(client, will_have_display(options), STDIN_FILENO, STDOUT_FILENO);
 	struct conversation conversation = { mcp };
 
 	if (!os_pipe(conversation.stop))

@@ -221,3 +221,17 @@ def test_it_answers_while_the_vm_starts_and_tells_why_that_failed(esq, tmp_path)
     assert result["isError"] and address in result["content"][0]["text"]
     assert process.wait() == 1
     assert address in process.stderr.read()
+
+
+@pytest.mark.parametrize(("image", "listed"), [("alpine-desktop", True), ("alpine", False)])
+def test_a_desktop_image_brings_its_tools(esq, tmp_path, image, listed):
+    with socket.create_server(("127.0.0.1", 0)) as index:
+        address = f"http://127.0.0.1:{index.getsockname()[1]}/"
+        indexes = ("--index-url", address, "--quicksand-index", address)
+        options = ("--image", image, "--cache-dir", tmp_path, *indexes)
+        process = esq.start("mcp", *options, stdin=subprocess.PIPE, env={"ESQ_WHEEL_DIR": None})
+        send(process, 1, "tools/list")
+        names = [tool["name"] for tool in receive(process)["result"]["tools"]]
+        process.stdin.close()
+        assert process.wait() == 0
+    assert ("desktop_click" in names) == listed
