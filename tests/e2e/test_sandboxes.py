@@ -65,6 +65,12 @@ def test_a_crash_keeps_what_was_synced(esq, victim):
     assert box.sh("cat /root/file") == "synced\n"
 
 
+def test_sbxs_force_start_starts_a_sandbox_that_crashed(esq):
+    box = Box.create(esq, "box")
+    kill_and_wait(box.pid)
+    assert box.do("shell", "--force-start", "--", "-c", "hostname").stdout == "box\n"
+
+
 def test_a_file_system_that_has_met_errors_still_starts(esq):
     box = Box.create(esq, "box")
     box.sh("echo kept >/root/file; sync; echo test >/sys/fs/ext4/vda/trigger_fs_error")
