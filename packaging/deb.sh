@@ -29,6 +29,16 @@ add_files() {
 		printf '\nesq contains parts of the musl C library, under these terms:\n\n' |
 			cat - /usr/share/doc/musl/copyright >>"$doc/copyright"
 	fi
+	# The other CPU's agent may be linked with glibc, which only then leaves this word in esq.
+	if grep -q GLIBC_TUNABLES "$root/usr/bin/esq"; then
+		cat >>"$doc/copyright" <<-EOF
+
+			esq's agent for guests of the other CPU contains parts of the GNU C Library,
+			Copyright (C) Free Software Foundation, Inc., under the GNU Lesser General
+			Public License, version 2.1 or later: /usr/share/common-licenses/LGPL-2.1.
+			To link it with another copy, build esq's source with OTHER_AGENT_CC set.
+		EOF
+	fi
 	cat >"$doc/changelog" <<-EOF
 		esq ($version) unstable; urgency=medium
 
