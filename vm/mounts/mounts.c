@@ -1,50 +1,12 @@
-#include "vm/mounts/mounts.h"
+/* Choosing what is mounted, and having the guest mount and unmount it. */
+#include "vm/mounts/abi.h"
+#include "vm/mounts/mounts_private.h"
 
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/mounts/abi.h"
-#include "vm/mounts/changes.h"
-#include "vm/mounts/held.h"
-#include "vm/mounts/port.h"
 
-struct mounts {
-	struct files_port port;
-	char *default_cwd;
-	bool changing; /* a mount, an unmount or a snapshot is under way */
-};
-
-static struct mounts *enter(struct mounts *mounts)
-{
-	monitor_enter(&mounts->port.monitor);
-	return mounts;
-}
-
-static void leave(struct mounts *mounts)
-{
-	monitor_leave(&mounts->port.monitor);
-}
-DEFINE_AUTO(leave, struct mounts *)
-
-static struct mounts *begin_change(struct mounts *mounts)
-{
-	enter(mounts);
-	while (mounts->changing)
-		monitor_wait(&mounts->port.monitor, NO_DEADLINE);
-	mounts->changing = true;
-	mounts->port.fs->failure[0] = '\0';
-	return mounts;
-}
-
-static void end_change(struct mounts *mounts)
-{
-	mounts->changing = false;
-	monitor_notify(&mounts->port.monitor);
-	leave(mounts);
-}
-DEFINE_AUTO(end_change, struct mounts *)
-
-static struct mounts *mounts_new(struct fs *fs)
+struct mounts *mounts_new(struct fs *fs)
 {
 	struct mounts *mounts = xcalloc(1, sizeof(*mounts));
 
@@ -80,8 +42,7 @@ static bool add_patterns(struct globs *globs, const char *const *hide,
 	return true;
 }
 
-/* A pattern with a slash starts at a mount's top, so a mount with another top would show the file.
- */
+/* A pattern with a slash starts at a mount's top, so a mount with another top would show it. */
 static bool require_hidden_in_all(const struct fs *fs, const struct mount_spec *spec,
 				  const struct globs *more, struct err *err)
 {
@@ -227,90 +188,6 @@ bool mounts_sync(struct mounts *mounts, struct err *err)
 	return !held->port.fs->share_count || catch_up(&held->port, err);
 }
 
-void mounts_describe(struct mounts *mounts, cJSON *array)
-{
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
-
-	for (size_t i = 0; i < fs->share_count; i++) {
-		const struct mount_spec *spec = &fs->shares[i]->spec;
-		cJSON *mount = json_add_object(array, NULL);
-
-		json_add_string(mount, "name", spec->name);
-		json_add_string(mount, "hostPath", spec->host_path);
-		json_add_string(mount, "guestPath", spec->targets.items[0]);
-		json_add_string(mount, "mode",
-				spec->read_only && !spec->copy_on_write ? "ro" : "rw");
-		if (spec->copy_on_write)
-			json_add_bool(mount, "copyOnWrite", true);
-		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
-	}
-}
-
-bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
-{
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
-
-	for (size_t i = 0; i < fs->share_count; i++) {
-		const struct strlist *targets = &fs->shares[i]->spec.targets;
-
-		for (size_t j = 0; j < targets->count; j++)
-			if (path_is_within(targets->items[j], guest_dir))
-				return true;
-	}
-	return false;
-}
-
-static bool share_shows(const struct fs *fs, const struct mount_spec *spec, const char *path)
-{
-	if (!path || !path_is_within(path, spec->host_path))
-		return false;
-
-	AUTO(free) char *below = xstrdup(path + strlen(spec->host_path));
-	struct glob_state state = fs->globs.top;
-	char *rest = below;
-
-	for (const char *name; (name = strsep(&rest, "/"));)
-		if (*name && globs_step(&fs->globs, &state, name, &state) != GLOB_NONE)
-			return false;
-	return true;
-}
-
-enum exposure mounts_exposure(struct mounts *mounts, const char *path)
-{
-	AUTO(free) char *dir = path_parent(path);
-	AUTO(free) char *real_dir = realpath(dir, NULL);
-	AUTO(free) char *entry = real_dir ? path_join(real_dir, path_name(path)) : NULL;
-	AUTO(free) char *file = realpath(path, NULL);
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
-	enum exposure exposure = EXPOSED_NOT;
-
-	for (size_t i = 0; i < fs->share_count; i++) {
-		const struct mount_spec *spec = &fs->shares[i]->spec;
-		bool shown = share_shows(fs, spec, file);
-
-		if (!spec->read_only && (shown || share_shows(fs, spec, entry)))
-			return EXPOSED_TO_WRITE;
-		if (shown)
-			exposure = EXPOSED_TO_READ;
-	}
-	return exposure;
-}
-
-bool mounts_can_write(struct mounts *mounts, const char *real_path)
-{
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
-
-	for (size_t i = 0; i < fs->share_count; i++)
-		if (!fs->shares[i]->spec.read_only &&
-		    share_shows(fs, &fs->shares[i]->spec, real_path))
-			return true;
-	return false;
-}
-
 /* The host stops serving first, so that it does not depend on the guest's good will. */
 static bool remove_share(struct mounts *mounts, struct share *share, struct err *err)
 {
@@ -383,35 +260,7 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	return false;
 }
 
-static struct share *find_share(const struct fs *fs, const char *which)
-{
-	for (size_t i = 0; i < fs->share_count; i++)
-		if (streq(fs->shares[i]->spec.name, which) ||
-		    strlist_contains(&fs->shares[i]->spec.targets, which))
-			return fs->shares[i];
-	for (size_t i = 0; i < fs->share_count; i++)
-		if (streq(fs->shares[i]->spec.host_path, which))
-			return fs->shares[i];
-	return NULL;
-}
-
-int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
-		struct globs *globs, struct err *err)
-{
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct share *share = find_share(held->port.fs, name);
-	AUTO(close) int fd = share ? host_open_dir(share->root_fd, ".") : -1;
-
-	if (fd < 0) {
-		err_set(err, ERR_NOT_FOUND, "the folder of the mount '%s' is gone", name);
-		return -1;
-	}
-	spec->name = xstrdup(share->spec.name);
-	spec->host_path = xstrdup(share->spec.host_path);
-	return globs_add_all(globs, &held->port.fs->globs, err) ? take_fd(&fd) : -1;
-}
-
-static bool flush(struct files_port *port, struct err *err)
+bool mounts_flush(struct files_port *port, struct err *err)
 {
 	if (!port->fs->share_count)
 		return true;
@@ -422,7 +271,7 @@ static bool flush(struct files_port *port, struct err *err)
 bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 {
 	AUTO(end_change) struct mounts *held = begin_change(mounts);
-	struct share *share = find_share(held->port.fs, which);
+	struct share *share = mounts_find_share(held->port.fs, which);
 
 	if (!share) {
 		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
@@ -434,76 +283,6 @@ bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 	}
 	if (!require_none_below(held->port.fs, &share->spec, err))
 		return false;
-	flush(&held->port, &(struct err){ 0 });
+	mounts_flush(&held->port, &(struct err){ 0 });
 	return remove_share(held, share, err);
-}
-
-static bool park(struct files_port *port, struct err *err)
-{
-	struct fs *fs = port->fs;
-
-	if (!flush(port, err))
-		return false;
-	fs_catch_up(fs);
-	fs_order_awaited(fs, FILES_PARK, 0, NULL);
-	port->quiet = true;
-	if (!files_port_await(port, FILES_LANE_CACHE, err))
-		return false;
-
-	/* Every request has been read by now, and what it led to must not stay behind with us. */
-	release_all_replies(fs);
-	send_events(fs);
-	files_close_writers(fs);
-	fs_order_awaited(fs, FILES_QUIET, 0, NULL);
-	return files_port_await(port, FILES_LANE_PORT, err);
-}
-
-static void resume(struct files_port *port)
-{
-	fs_order(port->fs, FILES_RESUME, 0, port->fs->last_token, NULL);
-	port->quiet = false;
-	files_port_flush(port);
-}
-
-bool mounts_park(struct mounts *mounts, struct err *err)
-{
-	if (park(&begin_change(mounts)->port, err)) {
-		leave(mounts);
-		return true;
-	}
-	resume(&mounts->port);
-	end_change(mounts);
-	return false;
-}
-
-void mounts_resume(struct mounts *mounts)
-{
-	resume(&enter(mounts)->port);
-	end_change(mounts);
-}
-
-void mounts_save(struct mounts *mounts, struct buf *state)
-{
-	AUTO(leave) struct mounts *held = enter(mounts);
-
-	fs_save(held->port.fs, state);
-}
-
-struct mounts *mounts_restore(const struct buf *state, int port, struct err *err)
-{
-	AUTO(fs_free) struct fs *fs = fs_new();
-
-	fs_order(fs, FILES_NEW_HOST, 0, 0, NULL);
-	fs_order(fs, FILES_RESUME, 0, 0, NULL);
-	if (!fs_load(fs, state->data, state->len, err))
-		return NULL;
-
-	/* The guest may not have got to the end of the last server's orders. */
-	fs->unsynced_orders++;
-
-	AUTO(mounts_free) struct mounts *mounts = mounts_new(take_ptr(&fs));
-
-	if (!files_port_start(&mounts->port, port, err) || !mounts_sync(mounts, err))
-		return NULL;
-	return take_ptr(&mounts);
 }

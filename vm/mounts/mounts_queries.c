@@ -1,0 +1,118 @@
+/* What is mounted, and what that lets the guest do to a host file. The guest is not asked. */
+#include "vm/mounts/mounts_private.h"
+
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/mounts/host.h"
+
+void mounts_describe(struct mounts *mounts, cJSON *array)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct mount_spec *spec = &fs->shares[i]->spec;
+		cJSON *mount = json_add_object(array, NULL);
+
+		json_add_string(mount, "name", spec->name);
+		json_add_string(mount, "hostPath", spec->host_path);
+		json_add_string(mount, "guestPath", spec->targets.items[0]);
+		json_add_string(mount, "mode",
+				spec->read_only && !spec->copy_on_write ? "ro" : "rw");
+		if (spec->copy_on_write)
+			json_add_bool(mount, "copyOnWrite", true);
+		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
+	}
+}
+
+bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct strlist *targets = &fs->shares[i]->spec.targets;
+
+		for (size_t j = 0; j < targets->count; j++)
+			if (path_is_within(targets->items[j], guest_dir))
+				return true;
+	}
+	return false;
+}
+
+static bool share_shows(const struct fs *fs, const struct mount_spec *spec, const char *path)
+{
+	if (!path || !path_is_within(path, spec->host_path))
+		return false;
+
+	AUTO(free) char *below = xstrdup(path + strlen(spec->host_path));
+	struct glob_state state = fs->globs.top;
+	char *rest = below;
+
+	for (const char *name; (name = strsep(&rest, "/"));)
+		if (*name && globs_step(&fs->globs, &state, name, &state) != GLOB_NONE)
+			return false;
+	return true;
+}
+
+enum exposure mounts_exposure(struct mounts *mounts, const char *path)
+{
+	AUTO(free) char *dir = path_parent(path);
+	AUTO(free) char *real_dir = realpath(dir, NULL);
+	AUTO(free) char *entry = real_dir ? path_join(real_dir, path_name(path)) : NULL;
+	AUTO(free) char *file = realpath(path, NULL);
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+	enum exposure exposure = EXPOSED_NOT;
+
+	for (size_t i = 0; i < fs->share_count; i++) {
+		const struct mount_spec *spec = &fs->shares[i]->spec;
+		bool shown = share_shows(fs, spec, file);
+
+		if (!spec->read_only && (shown || share_shows(fs, spec, entry)))
+			return EXPOSED_TO_WRITE;
+		if (shown)
+			exposure = EXPOSED_TO_READ;
+	}
+	return exposure;
+}
+
+bool mounts_can_write(struct mounts *mounts, const char *real_path)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct fs *fs = held->port.fs;
+
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (!fs->shares[i]->spec.read_only &&
+		    share_shows(fs, &fs->shares[i]->spec, real_path))
+			return true;
+	return false;
+}
+
+struct share *mounts_find_share(const struct fs *fs, const char *which)
+{
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (streq(fs->shares[i]->spec.name, which) ||
+		    strlist_contains(&fs->shares[i]->spec.targets, which))
+			return fs->shares[i];
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (streq(fs->shares[i]->spec.host_path, which))
+			return fs->shares[i];
+	return NULL;
+}
+
+int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
+		struct globs *globs, struct err *err)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+	const struct share *share = mounts_find_share(held->port.fs, name);
+	AUTO(close) int fd = share ? host_open_dir(share->root_fd, ".") : -1;
+
+	if (fd < 0) {
+		err_set(err, ERR_NOT_FOUND, "the folder of the mount '%s' is gone", name);
+		return -1;
+	}
+	spec->name = xstrdup(share->spec.name);
+	spec->host_path = xstrdup(share->spec.host_path);
+	return globs_add_all(globs, &held->port.fs->globs, err) ? take_fd(&fd) : -1;
+}
