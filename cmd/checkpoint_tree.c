@@ -17,13 +17,6 @@ struct node {
 	int depth;
 };
 
-static const char *text_of(const cJSON *row, const char *key)
-{
-	const char *text = json_string(json_get(row, key));
-
-	return text ? text : "";
-}
-
 /* Only an older checkpoint can be the parent, so a reused tag makes no cycle. */
 static void link_nodes(struct node *root, struct node *nodes, const cJSON *rows)
 {

@@ -193,14 +193,6 @@ static void print_names(const cJSON *changes)
 	}
 }
 
-static int64_t count_of(const cJSON *change, const char *key)
-{
-	int64_t count = 0;
-
-	json_int(json_get(change, key), 0, JSON_MAX_INT, &count);
-	return count;
-}
-
 static void print_bar(char sign, int64_t lines, int64_t most, const char *colour)
 {
 	int64_t len = most <= STAT_BAR_MAX ? lines : (lines * STAT_BAR_MAX + most - 1) / most;
@@ -222,11 +214,11 @@ static void print_stat(const cJSON *changes)
 		AUTO(free) char *path = shown_path(change);
 
 		width = MAX(width, (int)MIN(strlen(path), STAT_NAME_MAX));
-		most = MAX(most, count_of(change, "added") + count_of(change, "removed"));
+		most = MAX(most, number_of(change, "added") + number_of(change, "removed"));
 	}
 	cJSON_ArrayForEach(change, changes) {
 		AUTO(free) char *path = shown_path(change);
-		int64_t plus = count_of(change, "added"), minus = count_of(change, "removed");
+		int64_t plus = number_of(change, "added"), minus = number_of(change, "removed");
 
 		printf(" %-*s | ", width, path);
 		if (json_get(change, "binary"))

@@ -10,21 +10,6 @@
 
 #define FOLLOW_INTERVAL_MS 200
 
-static const char *text_of(const cJSON *object, const char *key)
-{
-	const char *text = json_string(json_get(object, key));
-
-	return text ? text : "";
-}
-
-static int64_t number_of(const cJSON *object, const char *key)
-{
-	int64_t number = 0;
-
-	json_int(json_get(object, key), 0, JSON_MAX_INT, &number);
-	return number;
-}
-
 static void print_event(const cJSON *event)
 {
 	const char *cause = text_of(event, "cause");

@@ -3,10 +3,10 @@
 #define ESQ_CMD_SHELL_PREFIX_H
 
 /* Through a link of this name, esq is `esq shell-prefix`. */
+#define SHELL_PREFIX_NAME "esq-shell-prefix"
+
 /* A command that ends in this word is not run. The prefix serves MCP for its sandbox instead. */
 #define SHELL_PREFIX_MCP_WORD "esq-serve-mcp-here"
-
-#define SHELL_PREFIX_NAME "esq-shell-prefix"
 
 #define API_URL_VARIABLE "EXTERNAL_SANDBOX_API_URL"
 

@@ -102,8 +102,7 @@ const struct tool tool_run_command = {
 		"Runs a shell command in the VM and returns its output, stdout and stderr "
 		"together, and its exit status. Each call has a new shell and no terminal: files "
 		"stay, while variables, `cd` and jobs started with & do not. Of long output only "
-		"the "
-		"start and the end are returned.",
+		"the start and the end are returned.",
 	.arguments =
 		(const struct tool_argument[]){
 			{ "command", ARGUMENT_NAME, true,
@@ -114,8 +113,7 @@ const struct tool tool_run_command = {
 			  "When to kill the command (default: 120)", MAX_SECONDS },
 			{ "background", ARGUMENT_SWITCH, false,
 			  "Return at once and leave it running, as for a server. Its output is "
-			  "lost "
-			  "unless it goes to a file" },
+			  "lost unless it goes to a file" },
 			{ 0 },
 		},
 	.destructive = true,

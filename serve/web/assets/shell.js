@@ -1,4 +1,4 @@
-// A login shell on a terminal in the VM, drawn by xterm.js. docs/server.md describes the messages.
+// A login shell on a terminal in the VM, drawn by xterm.js. docs/serve.md describes the messages.
 import { api, byId, element, openSocket, pageKey } from "./page.js";
 
 /** @typedef {import("@xterm/xterm").Terminal} Terminal */
