@@ -104,6 +104,7 @@ def test_install_at_home(reader):
     assert files_in(reader.esq.home / ".local") == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this system has no dpkg-dev")
 @pytest.mark.follows("docs/install.md", "make deb")
 def test_the_package(reader):

@@ -15,7 +15,7 @@ SIDE = 3
 SLACK = {
     "Owner's memory, MiB": 4,
     "QEMU's own memory, MiB": 16,
-    "QEMU's threads": 2,
+    "QEMU's threads": 64,  # its pool for disk requests, where an idle one stays for 10 s
     "Guest's memory in use, MiB": 16,
     "Agent's memory, MiB": 4,
     "Disk and checkpoints, MiB": 256,
