@@ -64,7 +64,9 @@ def paint(desktop, seed):
     for channel in range(3):
         rgb[channel::3] = pixels[2 - channel :: 4]
     picture = Picture(WIDTH, HEIGHT, bytes(rgb))
-    desktop.do("exec", "--", "sh", "-c", "cat >/dev/fb0", input=pixels, text=False)
+    # In one write: Linux does not show one that lies within a line and reaches its end.
+    write = ("dd", "of=/dev/fb0", f"bs={len(pixels)}", "iflag=fullblock")
+    desktop.do("exec", "--", *write, input=pixels, text=False)
     wait_until(lambda: desktop.picture() == picture, "the picture")
     return picture
 
