@@ -105,7 +105,12 @@ build/other-agent/include:
 	@$(call link_kernel_headers,/usr/include /usr/include/$(OTHER_CPU)-linux-gnu \
 		/usr/$(OTHER_CPU)-linux-gnu/include)
 
-$(BUILD)/vm/agent_blob.o: $(AGENT) $(OTHER_AGENT)
+# Changes with the choice of agents, as when a cross compiler has been installed.
+build/agents.txt: FORCE
+	@mkdir -p $(@D)
+	@echo '$(AGENT) $(OTHER_AGENT)' | cmp -s - $@ || echo '$(AGENT) $(OTHER_AGENT)' >$@
+
+$(BUILD)/vm/agent_blob.o: $(AGENT) $(OTHER_AGENT) build/agents.txt
 $(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"' \
 	$(if $(OTHER_AGENT),-DOTHER_AGENT_PATH='"$(OTHER_AGENT)"')
 

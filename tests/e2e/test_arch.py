@@ -179,13 +179,15 @@ def test_esq_qemu_stands_for_the_emulator_beside_it(esq, box):
 @pytest.mark.slow
 def test_a_build_with_no_cross_compiler_says_what_to_install(esq, tmp_path):
     tree = tmp_path / "tree"
-    unwanted = (".*", "lint", "corpus", "*-undefined", "thread", "other-agent", "agent_blob.o")
+    unwanted = (".*", "lint", "corpus", "*-undefined", "thread")
     shutil.copytree(REPOSITORY, tree, symlinks=True, ignore=shutil.ignore_patterns(*unwanted))
     make = ["make", "--silent", "-C", str(tree), "SANITIZE=", "OTHER_AGENT_CC="]
     subprocess.run(make, check=True, env={**os.environ, "MAKEFLAGS": ""})
     esq.binary = tree / "esq"
     error = refusal(esq, "exec", *ARCH, "--", "true", status=125)
     assert f"cannot run {OTHER} guests" in error and "sudo apt install gcc-" in error
+    subprocess.run(make[:-1], check=True, env={**os.environ, "MAKEFLAGS": ""})
+    assert esq.run("exec", *ARCH, "--", "uname", "-m").stdout == f"{MACHINE}\n"
 
 
 @pytest.fixture
