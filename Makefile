@@ -127,5 +127,5 @@ clean:
 
 -include $(LIB_OBJ:.o=.d) $(CMD_OBJ:.o=.d) $(AGENT_OBJ:.o=.d) $(OTHER_AGENT_OBJ:.o=.d)
 
-include packaging/packaging.mk
+include cmd/packaging/packaging.mk
 include tests/tests.mk

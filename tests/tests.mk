@@ -101,7 +101,7 @@ fuzz:
 	@$(MAKE) $(SUBMAKE) fuzz-runs CC=clang SANITIZE=fuzzer-no-link,address,undefined
 
 # Linting. A file's stamp stands until the file, a header of its own or the settings change.
-FILES ?= cmd serve vm image mux util agent tests .ci completions packaging setup.sh
+FILES ?= cmd serve vm image mux util agent tests .ci completions setup.sh
 LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
 LINT_PYTHON = $(filter %.py,$(LINT_FILES))
 LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))

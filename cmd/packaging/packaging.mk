@@ -41,7 +41,7 @@ SOURCE_DATE_EPOCH ?= $(shell [ -e .git ] && git log -1 --format=%ct || date -r M
 DATED = SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH)
 
 deb: esq $(BUILD)/esq-linked
-	$(DATED) MAKE='$(MAKE)' packaging/deb.sh $(VERSION) $(BUILD)/esq-linked '$(OUT)'
+	$(DATED) MAKE='$(MAKE)' cmd/packaging/deb.sh $(VERSION) $(BUILD)/esq-linked '$(OUT)'
 
 dist:
-	$(DATED) packaging/dist.sh $(VERSION) '$(OUT)'
+	$(DATED) cmd/packaging/dist.sh $(VERSION) '$(OUT)'

@@ -47,7 +47,7 @@ add_files() {
 		 -- $maintainer  $(date -uRd "@$SOURCE_DATE_EPOCH")
 	EOF
 	gzip -9n "$doc/changelog" "$root"/usr/share/man/man1/*
-	install -D -m 644 packaging/lintian-overrides "$root/usr/share/lintian/overrides/esq"
+	install -D -m 644 cmd/packaging/lintian-overrides "$root/usr/share/lintian/overrides/esq"
 }
 
 # dpkg-shlibdeps expects to be in a source package.
