@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -20,6 +21,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if not BINARY.exists():
         raise pytest.UsageError(f"there is no {BINARY}: run make first")
     isolate_environment()
+    # A shell starts a background job with this ignored, and esq would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     scratch = config.stash[REPORTS] = Path(tempfile.mkdtemp(prefix="esq-test-"))
     # A test may run esq as another user, whose reports count too.
     scratch.chmod(0o1777)
