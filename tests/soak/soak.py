@@ -1,6 +1,7 @@
 """The soak test: `make soak`. It fails on a wrong byte, or on anything that keeps growing."""
 
 import argparse
+import logging
 import random
 import signal
 import sys
@@ -56,6 +57,8 @@ def main() -> int:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     isolate_environment()
+    # It would report the sockets that the clients cut on purpose.
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     results = []
