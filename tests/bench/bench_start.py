@@ -53,7 +53,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("The same with no snapshot yet", "s", cold, peer, times_better=3)
 
     for accel in ("tcg-single", "tcg-multi"):
-        esq("--accel", accel)
+        # Before QEMU 8.1, a boot on several threads can panic. The median leaves out another.
+        boot = ("exec", "--image", "alpine", *MACHINE, "--accel", accel, "--", "true")
+        bench.esq.run(*boot, check=False)
         runs = partial(esq, "--accel", accel), partial(qemu_alone, bench)
         warm, floor = bench.interleave(21, *runs)
         measure = f"Warm, with `--accel {accel}`"

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import pty
 import random
@@ -251,6 +252,9 @@ def test_a_throwaway_vm_keeps_and_shares_nothing(esq):
 
 def test_a_warm_start_on_several_threads_leaves_nothing_running(esq):
     """The snapshot holds a process that rehearses a command. It must end by itself."""
+    version = json.loads(esq.run("doctor", "--json", check=False).stdout)["qemu"]["version"]
+    if tuple(map(int, version.split(".")[:2])) < (8, 1):
+        pytest.skip("before QEMU 8.1, a boot on several threads can panic: use make test-qemu10")
     programs = "for p in /proc/[0-9]*; do [ ! -e $p/exe ] || cat $p/comm; done 2>/dev/null"
     box = Box.create(esq, "multi", "--accel", "tcg-multi")
     wait_until(lambda: len(box.sh(programs).split()) == 2, "the agent and the shell to be alone")
