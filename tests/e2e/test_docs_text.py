@@ -83,7 +83,8 @@ def test_a_mistake_is_noticed(span, options):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_make_targets_exist(page):
-    makefiles = [REPOSITORY / "Makefile", *REPOSITORY.glob("*/*.mk")]
+    included = re.findall(r"^include (.+)", text_of("Makefile"), re.MULTILINE)
+    makefiles = ["Makefile", *included]
     rules = re.findall(r"^([a-z][\w -]*):", "".join(map(text_of, makefiles)), re.MULTILINE)
     named = {span.split()[1] for span in code_spans(page) if re.match(r"make [a-z]", span)}
     assert named <= set(" ".join(rules).split())
