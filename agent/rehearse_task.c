@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "agent/cpus.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -55,15 +56,6 @@ static bool run_once(struct rehearsal *rehearsal)
 			  CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, rehearsal);
 
 	return pid > 0 && waitpid(pid, NULL, 0) == pid;
-}
-
-static bool move_to_last_cpu(void)
-{
-	cpu_set_t last;
-
-	CPU_ZERO(&last);
-	CPU_SET(sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
-	return sched_setaffinity(0, sizeof(last), &last) == 0;
 }
 
 int rehearse_task(int argc, char **argv)

@@ -6,7 +6,6 @@
 
 #include <linux/fuse.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include <sys/resource.h>
 
 #include "agent/cow/overlays.h"
+#include "agent/cpus.h"
 #include "agent/fatal.h"
 #include "agent/port.h"
 #include "agent/relay/hub.h"
@@ -205,13 +205,10 @@ static void take_message(const struct fuse_out_header *header, const char *messa
 
 static void become_carrier(void)
 {
-	cpu_set_t last = { 0 };
-
 	come_first();
 
 	/* Programs then stay on the others. Sharing a CPU costs an emulator its caches. */
-	CPU_SET((size_t)sysconf(_SC_NPROCESSORS_ONLN) - 1, &last);
-	sched_setaffinity(0, sizeof(last), &last);
+	move_to_last_cpu();
 
 	/* Short of memory, this thread must not wait for pages that only it can write back. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
