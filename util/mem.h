@@ -31,8 +31,11 @@ ALLOCATES char *xstrndup(const char *text, size_t max);
 ALLOCATES char *xasprintf(const char *format, ...) PRINTF(1, 2);
 ALLOCATES char *xvasprintf(const char *format, va_list args) PRINTF(1, 0);
 
-/* `AUTO(fn) type name = ...;` calls fn on the variable when its scope ends, keeping errno. */
-#define AUTO(fn) __attribute__((cleanup(auto_##fn)))
+/*
+ * `AUTO(fn) type name = ...;` calls fn on the variable when its scope ends, keeping errno. That
+ * may be its only use, as for a lock, which clang would warn of.
+ */
+#define AUTO(fn) __attribute__((cleanup(auto_##fn), unused))
 
 /* Enables AUTO(fn) for a pointer that fn releases. */
 #define DEFINE_AUTO(fn, type) \
