@@ -26,7 +26,7 @@ const struct api_key openai_key = {
 static const struct preset presets[] = {
 	{
 		.name = "pi",
-		.package = "@earendil-works/pi-coding-agent",
+		.package = PI_PACKAGE,
 		.node = "22.19",
 		.network = "anthropic,openai," REGISTRY_PRESETS,
 		.keys = { &anthropic_key, &openai_key },
@@ -35,7 +35,7 @@ static const struct preset presets[] = {
 	},
 	{
 		.name = "claude",
-		.package = "@anthropic-ai/claude-code",
+		.package = CLAUDE_PACKAGE,
 		.node = "18.0",
 		.network = "anthropic," REGISTRY_PRESETS,
 		.keys = { &anthropic_key },
@@ -43,7 +43,7 @@ static const struct preset presets[] = {
 	},
 	{
 		.name = "codex",
-		.package = "@openai/codex",
+		.package = CODEX_PACKAGE,
 		.node = "16.0",
 		.network = "openai," REGISTRY_PRESETS,
 		.keys = { &openai_key },

@@ -7,6 +7,11 @@
 #define DEFAULT_AGENT "pi"
 #define AGENT_MEMORY "2048"
 
+/* On npm. */
+#define PI_PACKAGE "@earendil-works/pi-coding-agent"
+#define CLAUDE_PACKAGE "@anthropic-ai/claude-code"
+#define CODEX_PACKAGE "@openai/codex"
+
 /* Relative to the home. */
 #define CLAUDE_SETTINGS ".claude.json"
 #define CLAUDE_LOGIN ".claude/.credentials.json"

@@ -126,8 +126,7 @@ static bool refuse_options_for_new_vm(const struct args *args, struct err *err)
 
 	if (!option)
 		return true;
-	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
-		option->name, args->operands[0]);
+	refuse_vm_option(option->name, args->operands[0], err);
 	return err_hint(err, "to mount a directory of that name, write ./%s", args->operands[0]);
 }
 

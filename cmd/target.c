@@ -9,9 +9,5 @@ bool choose_sandbox(const struct args *args, struct client **client, struct err 
 
 	if (!vm_option && !args_flag(args, "fresh"))
 		return client_find(name, client, err);
-	if (!name)
-		return true;
-	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
-		vm_option ? vm_option->name : "fresh", name);
-	return err_hint(err, "leave out one or the other");
+	return !name || refuse_vm_option(vm_option ? vm_option->name : "fresh", name, err);
 }

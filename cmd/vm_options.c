@@ -152,3 +152,10 @@ const struct opt *vm_option_given(const struct args *args)
 			return args->given[i].opt;
 	return NULL;
 }
+
+bool refuse_vm_option(const char *option, const char *name, struct err *err)
+{
+	err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists", option,
+		name);
+	return err_hint(err, "leave out one or the other");
+}

@@ -37,4 +37,7 @@ bool image_options_from_args(struct vm_options *options, const struct args *args
 /* The first option given that only a new VM can honour, or NULL. */
 const struct opt *vm_option_given(const struct args *args);
 
+/* For such an option beside the name of a sandbox. Returns false. */
+bool refuse_vm_option(const char *option, const char *name, struct err *err);
+
 #endif

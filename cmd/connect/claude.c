@@ -1,5 +1,6 @@
 /* Claude Code runs each shell command through a prefix program, which is esq. */
 #include "cmd/connect/agents.h"
+#include "cmd/presets.h"
 #include "cmd/shell_prefix.h"
 #include "serve/client.h"
 #include "serve/discovery.h"
@@ -196,7 +197,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 
 const struct agent claude_agent = {
 	.name = "claude",
-	.package = "@anthropic-ai/claude-code",
+	.package = CLAUDE_PACKAGE,
 	.shares_temp_dir = true,
 	.configure = configure,
 };

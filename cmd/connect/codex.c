@@ -3,6 +3,7 @@
  * that, so each way in which it could ignore the variable is closed here.
  */
 #include "cmd/connect/agents.h"
+#include "cmd/presets.h"
 #include "util/child.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -105,7 +106,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 
 const struct agent codex_agent = {
 	.name = "codex",
-	.package = "@openai/codex",
+	.package = CODEX_PACKAGE,
 	.needs_port = true,
 	.check = check,
 	.configure = configure,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cmd/connect/agents.h"
+#include "cmd/presets.h"
 #include "util/files.h"
 
 static const char *extension(const struct args *args)
@@ -40,7 +41,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 
 const struct agent pi_agent = {
 	.name = "pi",
-	.package = "@earendil-works/pi-coding-agent",
+	.package = PI_PACKAGE,
 	.needs_port = true,
 	.check = check,
 	.configure = configure,

@@ -211,11 +211,8 @@ static bool arrive(struct stay *stay, const struct agent *agent, const struct ar
 	const struct opt *vm_option = vm_option_given(args);
 	const char *name = args_operand(args, 1);
 
-	if (vm_option && name) {
-		err_set(err, ERR_USAGE, "--%s is for a new VM, but '%s' names one that exists",
-			vm_option->name, name);
-		return err_hint(err, "leave out one or the other");
-	}
+	if (vm_option && name)
+		return refuse_vm_option(vm_option->name, name, err);
 	if (vm_option)
 		return start_sandbox(stay, agent, args, keep, err);
 	if (client_default_name(name))
