@@ -2,30 +2,8 @@
 #include "serve/exec_request.h"
 #include "serve/routes.h"
 #include "util/clock.h"
-#include "util/os.h"
-
-static void feed_input(struct process *process, struct buf *input)
-{
-	if (!input->len)
-		return;
-	buf_consume(input, process_write(process, input->data, input->len));
-	if (!input->len)
-		process_end_stdin(process);
-}
-
-static bool await_process(struct request *request, struct process *process, unsigned wants,
-			  struct err *err)
-{
-	struct pollfd fds[2 + PROCESS_POLL_FDS] = {
-		{ request->socket, os_poll_hangup },
-		{ request->lease.revoked_fd, POLLIN },
-	};
-
-	poll(fds, ARRAY_SIZE(fds), ms_until(process_poll_setup(process, wants, fds + 2)));
-	if (fds[0].revents)
-		return err_set(err, ERR_FAILED, "the client closed its side of the connection");
-	return !fds[1].revents || server_revocation(request->server, err);
-}
+#include "util/files.h"
+#include "vm/run.h"
 
 static bool reply_result(struct request *request, const struct buf *out, const struct buf *errors,
 			 const struct process_result *result)
@@ -38,28 +16,24 @@ static bool reply_result(struct request *request, const struct buf *out, const s
 	return reply_json(request, reply);
 }
 
-static bool run_to_end(struct request *request, struct process *process, struct buf *input,
-		       struct err *err)
+static bool run_to_end(struct request *request, const struct exec_request *exec, struct err *err)
 {
 	AUTO(buf_release) struct buf out = { 0 };
 	AUTO(buf_release) struct buf errors = { 0 };
-	struct process_event event;
+	const struct run_io io = {
+		.input = exec->input.data,
+		.input_len = exec->input.len,
+		.out = &out,
+		.errors = &errors,
+		.hangup_fd = &request->socket,
+		.cancel_fd = &request->lease.revoked_fd,
+	};
+	struct process_result result;
 
-	do {
-		feed_input(process, input);
-		while (process_next(process, WANT_OUTPUT, &event)) {
-			if (event.type == PROCESS_STDOUT || event.type == PROCESS_STDERR)
-				buf_add(event.type == PROCESS_STDOUT ? &out : &errors, event.data,
-					event.len);
-			if (event.type == PROCESS_EXITED)
-				return reply_result(request, &out, &errors, &event.result);
-			if (event.type == PROCESS_FAILED) {
-				*err = *event.error;
-				return false;
-			}
-		}
-	} while (await_process(request, process, WANT_OUTPUT | (input->len ? WANT_STDIN_ROOM : 0),
-			       err));
+	if (process_run(exec_request_spawn(exec, request->lease.sandbox, err), &io, &result, err))
+		return reply_result(request, &out, &errors, &result);
+	if (err->kind == ERR_CONFLICT && wait_fd(request->lease.revoked_fd, POLLIN, now_ms()))
+		server_revocation(request->server, err);
 	return false;
 }
 
@@ -70,11 +44,7 @@ bool route_exec(struct request *request, struct err *err)
 
 	if (!body || !exec_request_parse(&exec, body, EXEC_BUFFERED, err))
 		return false;
-
-	AUTO(process_free) struct process *process =
-		exec_request_spawn(&exec, request->lease.sandbox, err);
-
-	if (process && run_to_end(request, process, &exec.input, err))
+	if (run_to_end(request, &exec, err))
 		return true;
 	if (err->kind != ERR_BUSY)
 		request->reply.status = 500;

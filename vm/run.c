@@ -7,14 +7,13 @@
 #define TASK_TIMEOUT_MS 120000
 #define TASK_MAX_OUTPUT (16 * MIB)
 
-static void keep_output(const struct run_io *io, const struct process_event *event)
+static bool keep_output(const struct run_io *io, const struct process_event *event, struct err *err)
 {
 	struct buf *out = event->type == PROCESS_STDOUT ? io->out : io->errors;
 
-	if (event->len && out)
+	if (out)
 		buf_add(out, event->data, event->len);
-	if (event->len && io->on_output)
-		io->on_output(event->data, event->len, io->context);
+	return !io->on_output || io->on_output(event, io->context, err);
 }
 
 static bool wait_or_give_up(struct process *process, unsigned wants, const struct run_io *io,
@@ -29,7 +28,7 @@ static bool wait_or_give_up(struct process *process, unsigned wants, const struc
 	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) <= 0)
 		return true;
 	if (fds[0].revents)
-		return err_set(err, ERR_FAILED, "the client has gone");
+		return err_set(err, ERR_FAILED, "the client closed its side of the connection");
 	return !fds[1].revents ||
 	       err_set(err, ERR_CONFLICT, "the sandbox is reverting or stopping");
 }
@@ -67,7 +66,9 @@ bool process_run(struct process *process, const struct run_io *io, struct proces
 				*err = *event.error;
 				return false;
 			}
-			keep_output(io, &event);
+			if ((event.type == PROCESS_STDOUT || event.type == PROCESS_STDERR) &&
+			    !keep_output(io, &event, err))
+				return false;
 		}
 	} while (wait_or_give_up(owned, wants, io, err));
 	return false;

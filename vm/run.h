@@ -13,7 +13,9 @@ struct run_io {
 	struct buf *errors;
 	const int *hangup_fd; /* a socket: give up when its peer has gone */
 	const int *cancel_fd; /* give up when it is readable */
-	void (*on_output)(const char *data, size_t len, void *context); /* for both streams */
+
+	/* Sees the output of both streams. Failing ends the command. */
+	bool (*on_output)(const struct process_event *event, void *context, struct err *err);
 	void *context;
 };
 

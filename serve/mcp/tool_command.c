@@ -16,17 +16,19 @@ struct excerpt {
 	uint64_t left_out;
 };
 
-static void keep_ends(const char *data, size_t len, void *context)
+static bool keep_ends(const struct process_event *event, void *context, struct err *err)
 {
 	struct excerpt *excerpt = context;
-	size_t for_head = MIN(len, HEAD_BYTES - excerpt->head.len);
+	size_t for_head = MIN(event->len, HEAD_BYTES - excerpt->head.len);
 
-	buf_add(&excerpt->head, data, for_head);
-	buf_add(&excerpt->tail, data + for_head, len - for_head);
+	(void)err;
+	buf_add(&excerpt->head, event->data, for_head);
+	buf_add(&excerpt->tail, event->data + for_head, event->len - for_head);
 	if (excerpt->tail.len > TAIL_BYTES) {
 		excerpt->left_out += excerpt->tail.len - TAIL_BYTES;
 		buf_consume(&excerpt->tail, excerpt->tail.len - TAIL_BYTES);
 	}
+	return true;
 }
 
 static void report_outcome(struct tool_call *call, struct excerpt *excerpt,

@@ -124,22 +124,18 @@ cJSON *review_result(const struct review *review)
 	return result;
 }
 
-/* What comes from the guest, on its way to a buffer or a file. */
+/* What is kept of a command's output, besides any that is wanted in memory. */
 struct intake {
-	struct buf *out, errors;
-	int fd;
+	int fd; /* for stdout, or -1 */
+	struct buf errors;
 };
 
-static bool take_event(struct intake *intake, const struct process_event *event, struct err *err)
+static bool take_output(const struct process_event *event, void *context, struct err *err)
 {
-	if (event->type == PROCESS_FAILED) {
-		*err = *event->error;
-		return false;
-	}
+	struct intake *intake = context;
+
 	if (event->type == PROCESS_STDERR && intake->errors.len < sizeof(err->detail))
 		buf_add(&intake->errors, event->data, event->len);
-	if (event->type == PROCESS_STDOUT && intake->out)
-		buf_add(intake->out, event->data, event->len);
 	return event->type != PROCESS_STDOUT || intake->fd < 0 ||
 	       write_all(intake->fd, event->data, event->len) ||
 	       err_sys(err, errno, "cannot store the guest's changes");
@@ -167,45 +163,33 @@ static bool judge_exit(const struct process_result *result, const struct buf *er
 }
 
 static bool run(struct sandbox *sandbox, struct process_spec spec, const struct buf *input,
-		struct intake *intake, struct err *err)
+		struct buf *out, int fd, struct err *err)
 {
-	size_t written = 0, len = input ? input->len : 0;
-	unsigned wants = WANT_OUTPUT | (len ? WANT_STDIN_ROOM : 0);
-	struct process_event event;
+	struct intake intake = { .fd = fd };
+	const struct run_io io = {
+		.input = input ? input->data : NULL,
+		.input_len = input ? input->len : 0,
+		.out = out,
+		.on_output = take_output,
+		.context = &intake,
+	};
+	struct process_result result;
 
 	spec.timeout_ms = GUEST_TIMEOUT_MS;
-	spec.pipe_stdin = len > 0;
+	spec.pipe_stdin = io.input_len > 0;
 
-	AUTO(process_free) struct process *process = sandbox_spawn(sandbox, &spec, err);
+	bool done = process_run(sandbox_spawn(sandbox, &spec, err), &io, &result, err) &&
+		    judge_exit(&result, &intake.errors, err);
 
-	while (process) {
-		if (written < len && (written += process_write(process, input->data + written,
-							       len - written)) == len) {
-			process_end_stdin(process);
-			wants = WANT_OUTPUT;
-		}
-		while (process_next(process, wants, &event)) {
-			if (event.type == PROCESS_EXITED)
-				return judge_exit(&event.result, &intake->errors, err);
-			if (!take_event(intake, &event, err))
-				return false;
-		}
-		process_wait(process, wants, NULL, err);
-	}
-	return false;
+	buf_release(&intake.errors);
+	return done;
 }
 
 bool review_run_into(const struct review *review, struct process_spec spec, const struct buf *input,
 		     int fd, struct err *err)
 {
-	struct intake intake = { .fd = fd };
-
 	spec.max_output = REVIEW_MAX_BYTES;
-
-	bool done = run(review->sandbox, spec, input, &intake, err);
-
-	buf_release(&intake.errors);
-	return done;
+	return run(review->sandbox, spec, input, NULL, fd, err);
 }
 
 bool review_task(const struct review *review, const char *task, const char *extra,
@@ -213,14 +197,9 @@ bool review_task(const struct review *review, const char *task, const char *extr
 {
 	const char *const argv[] = { task, review->folder.key, extra, NULL };
 	struct process_spec spec = task_spec(argv, false);
-	struct intake intake = { .out = output, .fd = -1 };
 
 	spec.max_output = INVENTORY_MAX_BYTES;
-
-	bool done = run(review->sandbox, spec, input, &intake, err);
-
-	buf_release(&intake.errors);
-	return done;
+	return run(review->sandbox, spec, input, output, -1, err);
 }
 
 static bool fetch_contents(struct review *review, const struct buf *request, struct err *err)
