@@ -245,6 +245,31 @@ static struct image *open_entry(const char *entry, struct job *job, struct err *
 	return hold < 0 ? NULL : base_read_held(entry, hold, err);
 }
 
+/* Each image from the one asked for down to `checked` has that wheel's files, and so must go. */
+static bool hint_at_fetching(const struct job *job, const struct published *checked,
+			     const char *given, struct err *err)
+{
+	AUTO(strlist_release) struct strlist cached = { 0 };
+	struct release at = job->release, below;
+
+	for (;; at = below) {
+		AUTO(free) char *entry = wheel_entry(job->store, &at.wheel);
+
+		if (path_exists(entry))
+			strlist_printf(&cached, "%s@%s", at.image->name, at.wheel.version);
+		if (at.image == checked ||
+		    !published_choose_parent(job->store, &at, &below, &(struct err){ 0 }))
+			break;
+	}
+	if (at.image == checked && at.wheel.sha256 && !streq(at.wheel.sha256, given))
+		return err_hint(err, "esq pins the hash of %s@%s, so check the one that you gave",
+				at.image->name, at.wheel.version);
+
+	AUTO(free) char *names = strlist_join(&cached, " ");
+
+	return err_hint(err, "to fetch it anew, first run: esq image rm %s", names);
+}
+
 /* What --sha256 asks holds for an image that is in the cache already, too. */
 static bool check_given(const struct job *job, const struct image *image, struct err *err)
 {
@@ -262,8 +287,7 @@ static bool check_given(const struct job *job, const struct image *image, struct
 		else
 			err_set(err, ERR_INVALID, "esq did not see the wheel of '%s' to check it",
 				at->name);
-		return err_hint(err, "to fetch it anew, first run: esq image rm %s@%s",
-				image->base.name, image->base.wheel_version);
+		return hint_at_fetching(job, at, given, err);
 	}
 	return true;
 }

@@ -148,8 +148,17 @@ def test_given_hashes_are_checked_also_for_what_is_cached(esq, family):
     assert not (esq.state / "esq/wheel-hashes").exists()
     both = ("--sha256", agent.upper(), "--sha256", f"ubuntu={ubuntu}")
     assert "recorded" not in get_with(esq, "agent", *both)
-    for wrong in (ubuntu, f"ubuntu={agent}"):
-        assert "esq image rm quicksand-agent" in refusal(esq, *fetch("agent", "--sha256", wrong))
+    assert refusal(esq, *fetch("agent", "--sha256", ubuntu)).endswith("rm quicksand-agent@0.4.11\n")
+    of_parent = fetch("agent", "--sha256", f"ubuntu={agent}")
+    assert refusal(esq, *of_parent).endswith("rm quicksand-agent@0.4.11 ubuntu@0.10.1\n")
+    esq.run("image", "rm", "ubuntu@0.10.1")
+    assert refusal(esq, *of_parent).endswith("rm quicksand-agent@0.4.11\n")
+
+
+def test_fetching_anew_is_no_advice_for_a_pinned_hash(esq):
+    esq.run(*fetch("alpine"))
+    said = refusal(esq, *fetch("alpine", "--sha256", "alpine=" + "0" * 64))
+    assert "esq pins the hash of alpine@0.10.1" in said and "image rm" not in said
 
 
 @pytest.mark.parametrize(
