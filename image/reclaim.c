@@ -226,24 +226,29 @@ static int newest_first(const void *a, const void *b)
 	return (left->last_use < right->last_use) - (left->last_use > right->last_use);
 }
 
-void reclaim_old_snapshots(const struct store *store)
+void reclaim_old_snapshots(const struct store *store, uint64_t max_bytes)
 {
 	AUTO(strlist_release) struct strlist entries = { 0 };
 	struct err ignored = { 0 };
-	size_t count = 0;
+	size_t count = 0, idle = 0;
+	uint64_t bytes = 0;
 
 	list_cache(store, "snapshots", &entries, &ignored);
 
-	AUTO(free) struct aged_entry *idle = xcalloc(entries.count + 1, sizeof(*idle));
+	AUTO(free) struct aged_entry *aged = xcalloc(entries.count + 1, sizeof(*aged));
 
 	for (size_t i = 0; i < entries.count; i++) {
-		AUTO(free) char *id = snapshot_image(entries.items[i]);
-		int64_t last_use = store_last_use(entries.items[i]);
+		const char *entry = entries.items[i];
+		AUTO(free) char *id = snapshot_image(entry);
 
-		if (id && last_use < time(NULL) - IDLE_SECONDS)
-			idle[count++] = (struct aged_entry){ last_use, entries.items[i] };
+		if (id)
+			aged[count++] = (struct aged_entry){ store_last_use(entry), entry };
 	}
-	qsort(idle, count, sizeof(*idle), newest_first);
-	for (size_t i = KEPT_IDLE_SNAPSHOTS; i < count; i++)
-		store_remove(idle[i].path, false, &ignored);
+	qsort(aged, count, sizeof(*aged), newest_first);
+	for (size_t i = 0; i < count; i++) {
+		bytes += tree_size(aged[i].path);
+		idle += aged[i].last_use < time(NULL) - IDLE_SECONDS;
+		if (bytes > max_bytes || idle > KEPT_IDLE_SNAPSHOTS)
+			store_remove(aged[i].path, false, &ignored);
+	}
 }

@@ -26,7 +26,12 @@ bool reclaim_image(struct reclaim *reclaim, const struct catalog *catalog,
  */
 bool reclaim_garbage(struct reclaim *reclaim, int64_t unused_since, bool all, struct err *err);
 
-/* Keeps the cache from growing for ever: of the snapshots idle for a day, only a few stay. */
-void reclaim_old_snapshots(const struct store *store);
+#define SNAPSHOTS_MAX_BYTES (8 * GIB)
+
+/*
+ * Keeps the cache from growing for ever. The snapshots used last stay, as many as fit in max_bytes,
+ * but only a few that have been idle for a day. One that is in use stays in any case.
+ */
+void reclaim_old_snapshots(const struct store *store, uint64_t max_bytes);
 
 #endif

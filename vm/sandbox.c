@@ -44,6 +44,7 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 		.options = *options,
 		.events = { sandbox_accept, on_guest_lost, sandbox },
 		.failed = { -1, -1 },
+		.warm_hold = -1,
 	};
 	pthread_rwlock_init(&sandbox->machine_lock, NULL);
 	pthread_mutex_init(&sandbox->history_lock, NULL);
@@ -171,6 +172,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	strlist_release(&sandbox->hardware_args);
 	free(sandbox->default_cwd);
 	free(sandbox->warm_dir);
+	close_fd(&sandbox->warm_hold);
 	free(sandbox->reference);
 	qemu_install_free(sandbox->qemu);
 	image_close(sandbox->image);

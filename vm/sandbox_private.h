@@ -35,6 +35,7 @@ struct sandbox {
 	pthread_mutex_t history_lock;
 	struct live_disk disk;
 	char *warm_dir; /* the snapshot that the sandbox began as, or NULL */
+	int warm_hold; /* keeps that in the cache, for the first checkpoint to share; or -1 */
 	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
 	pthread_t *undertaker; /* a thread that ends the machine before this one, or NULL */
 

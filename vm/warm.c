@@ -245,7 +245,7 @@ bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *cont
 		if (hold < 0)
 			return false;
 		if (build.done)
-			reclaim_old_snapshots(spec->store);
+			reclaim_old_snapshots(spec->store, SNAPSHOTS_MAX_BYTES);
 		if (restore(dir, context, err))
 			return true;
 

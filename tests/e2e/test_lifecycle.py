@@ -156,6 +156,30 @@ def test_a_damaged_snapshot_is_made_anew(esq, name):
     assert "the warm snapshot did not load" in result.stderr
 
 
+def test_a_full_cache_loses_old_snapshots_but_not_that_of_a_running_vm(esq):
+    snapshots = use_own_cache(esq, warm=True) / "snapshots"
+    esq.run(*EXEC, "--save", "other", "--", "true")
+    for entry in snapshots.iterdir():
+        os.utime(entry, (0, 0))
+    box = Box.create(esq, "box", "--image", "alpine")
+    [in_use] = [entry for entry in snapshots.iterdir() if entry.stat().st_mtime]
+    os.utime(in_use, (0, 0))
+
+    # Each link counts, so this is 8 GiB.
+    large = snapshots / "large"
+    large.mkdir()
+    (large / "snapshot.json").write_text('{"version": 1, "image": "x"}')
+    (large / "0").write_bytes(os.urandom(8 << 20))
+    for number in range(1, 1024):
+        os.link(large / "0", large / str(number))
+    os.utime(large, (time.time() - 60,) * 2)
+
+    esq.run("exec", "--image", "other", "--", "true")
+    assert not large.exists() and in_use.exists()
+    assert len(list(snapshots.iterdir())) == 3, "with the new one and its kernel's"
+    assert box.sh("echo fine") == "fine\n"
+
+
 def test_long_and_odd_paths(esq):
     odd = esq.home / ("a b,c=é'\"$x:" * 12)
     odd.mkdir()

@@ -57,26 +57,50 @@ TEST(an_entry_is_replaced_whole_or_not_at_all)
 	assert_int_equal(names.count, 1);
 }
 
-TEST(only_the_newest_idle_snapshots_stay)
+/* 00 is the newest, and each is a step older than the last. 11 is not esq's. */
+static void make_snapshots(time_t step)
+{
+	struct err err = { 0 };
+
+	for (int i = 0; i < 12; i++) {
+		AUTO(free) char *dir = xasprintf("snapshots/%02d", i);
+		time_t used = time(NULL) - i * step;
+
+		assert_true(make_dirs(dir, &err));
+		put(dir, "snapshot.json", i < 11 ? "{\"version\":1,\"image\":\"x\"}" : "{}");
+		assert_int_equal(utime(dir, &(struct utimbuf){ used, used }), 0);
+	}
+}
+
+static void assert_reclaim_leaves(uint64_t max_bytes, const char *expected)
 {
 	const struct store store = { .cache = (char[]){ "." } };
 	AUTO(strlist_release) struct strlist left = { 0 };
-	struct err err = { 0 };
 
-	for (int days = 0; days < 12; days++) {
-		AUTO(free) char *dir = xasprintf("snapshots/%02d", days);
-		time_t used = time(NULL) - (time_t)days * 90000;
-
-		assert_true(make_dirs(dir, &err));
-		put(dir, "snapshot.json", days < 11 ? "{\"version\":1,\"image\":\"x\"}" : "{}");
-		assert_int_equal(utime(dir, &(struct utimbuf){ used, used }), 0);
-	}
-	reclaim_old_snapshots(&store);
-	assert_true(list_dir("snapshots", &left, &err));
+	reclaim_old_snapshots(&store, max_bytes);
+	assert_true(list_dir("snapshots", &left, &(struct err){ 0 }));
 
 	AUTO(free) char *names = strlist_join(&left, " ");
 
-	assert_string_equal(names, "00 01 02 03 04 05 06 07 08 11");
+	assert_string_equal(names, expected);
+}
+
+TEST(only_the_newest_idle_snapshots_stay)
+{
+	make_snapshots(90000);
+	assert_reclaim_leaves(SNAPSHOTS_MAX_BYTES, "00 01 02 03 04 05 06 07 08 11");
+}
+
+TEST(snapshots_past_the_total_size_go_unless_in_use)
+{
+	make_snapshots(60);
+
+	uint64_t each = tree_size("snapshots/00");
+	AUTO(close) int hold = store_hold("snapshots/07", &(struct err){ 0 });
+
+	assert_reclaim_leaves(11 * each, "00 01 02 03 04 05 06 07 08 09 10 11");
+	assert_reclaim_leaves(3 * each, "00 01 02 07 11");
+	assert_reclaim_leaves(3 * each - 1, "00 01 07 11");
 }
 
 static void make_layer(const char *path)
