@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from origins import Authority, Listener, Origin, shout_back
 from support import BINARY, Esq, isolate_environment
 
 pytest_plugins = ["browsing", "debian", "images", "reading", "serving"]
@@ -65,3 +66,21 @@ def module_esq(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Esq]:
     """For fixtures that share one VM among a module's tests."""
     with closing(Esq(tmp_path_factory.mktemp("esq"))) as runner:
         yield runner
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory: pytest.TempPathFactory) -> Authority:
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="module")
+def origin(authority: Authority) -> Iterator[Origin]:
+    with Origin(authority, host="localhost") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def service() -> Iterator[Listener]:
+    """A port of the host that shouts back."""
+    with Listener(shout_back) as listener:
+        yield listener

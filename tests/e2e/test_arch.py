@@ -13,7 +13,7 @@ from alpine_mirror import AlpineMirror
 from container_images import CPU, OTHER_CPU, Layout
 from file_server import FileServer
 from images import refusal, report, use_own_cache
-from origins import PATIENCE, Authority, Listener, Origin, shout_back
+from origins import PATIENCE, Origin
 from rootfs_archives import archive, busybox, member
 from sandboxes import Box
 from support import REPOSITORY
@@ -31,27 +31,15 @@ def machine(esq, *options):
 
 
 @pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
-
-
-@pytest.fixture(scope="module")
-def origin(authority):
-    with Origin(authority, host="localhost") as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def box(module_esq, origin, authority):
+def box(module_esq, origin, authority, service):
     for name in ("shared", "copied"):
         (module_esq.cwd / name).mkdir()
     policy = module_esq.home / "policy.json"
     policy.write_text(json.dumps({"allow": [origin.rule()]}))
     mounts = ("--mount-rw", "shared", "--mount-cow", "copied")
     proxy = ("--proxy-config", policy, "--upstream-ca", authority.file)
-    with Listener(shout_back) as service:
-        ports = ("--publish", "0:80", "--guest-port", f"80:{service.port}")
-        yield Box.create(module_esq, "box", *ARCH, *mounts, *proxy, *ports)
+    ports = ("--publish", "0:80", "--guest-port", f"80:{service.port}")
+    return Box.create(module_esq, "box", *ARCH, *mounts, *proxy, *ports)
 
 
 def test_a_warm_start_with_a_mount(esq, box):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from origins import PATIENCE, Authority, Listener, Origin, shout_back
+from origins import PATIENCE
 from rootfs_archives import archive, busybox, member
 from sandboxes import Box, is_running
 from support import wait_until
@@ -77,18 +77,6 @@ def system(request, module_esq):
 
 
 @pytest.fixture(scope="module")
-def origin(tmp_path_factory):
-    with Origin(Authority(tmp_path_factory.mktemp("authority")), host="localhost") as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def host_service():
-    with Listener(shout_back) as listener:
-        yield listener
-
-
-@pytest.fixture(scope="module")
 def folder(system, module_esq):
     path = module_esq.cwd / system.image
     for name in ("work", "draft", "twice"):
@@ -121,13 +109,13 @@ def await_probe(box):
 
 
 @pytest.fixture(scope="module")
-def box(system, module_esq, folder, options, host_service):
+def box(system, module_esq, folder, options, service):
     box = Box.create(
         module_esq,
         f"own-{system.pid1}",
         *("--image", system.image, "--init", "image", *options),
         *("--mount-rw", folder / "work", "--mount-cow", folder / "draft"),
-        *("--guest-port", f"7000:{host_service.port}"),
+        *("--guest-port", f"7000:{service.port}"),
     )
     put(box, "/usr/local/bin/probe", SERVICE)
     put(box, system.unit_path, system.unit)

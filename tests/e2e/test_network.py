@@ -13,23 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from origins import PATIENCE, Authority, Listener, Origin, shout_back
+from origins import PATIENCE, Listener, Origin, shout_back
 from support import wait_until
 
 SECRET = "sk-real-" + os.urandom(8).hex()
 BUNDLE = "/run/external-sandbox-proxy/ca-bundle.pem"
 STATUS = "curl -s -o /dev/null -w '%{http_code}'"
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
-
-
-@pytest.fixture(scope="module")
-def origin(authority):
-    with Origin(authority, host="localhost") as server:
-        yield server
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from origins import PATIENCE, Listener, shout_back
+from origins import PATIENCE
 from support import wait_until
 
 SHOUT, SHOUT_V6, NOBODY = 7000, 7006, 7009
@@ -35,12 +35,6 @@ def is_closed(port):
 
 def report(server, *words):
     return json.loads(server.esq.run("network", *words, "--json").stdout)
-
-
-@pytest.fixture(scope="module")
-def service():
-    with Listener(shout_back) as listener:
-        yield listener
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from websockets.asyncio.client import connect as websocket_connect
 from websockets.asyncio.server import serve as websocket_serve
 from websockets.exceptions import InvalidStatus
 
-from origins import PATIENCE, Authority, Listener, Origin, shout_back
+from origins import PATIENCE, Listener, Origin, shout_back
 from proxying import BareProxy
 from serving import read_reply
 from support import wait_until
@@ -34,11 +34,6 @@ CREDENTIAL = {
 LOOPBACK = {"allowCidrs": ["127.0.0.1/32"]}
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 MIB = 1 << 20
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
 
 
 @pytest.fixture
