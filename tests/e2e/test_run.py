@@ -10,7 +10,7 @@ import pytest
 
 from file_server import FileServer
 from images import refusal, report, use_own_cache
-from origins import Authority, Origin
+from origins import Origin
 from rootfs_archives import archive, busybox, symlink
 from running import KEY, dead_end, holds, isolate, remove_all
 from sandboxes import Box
@@ -37,11 +37,6 @@ def isolated(esq, proxy):
     isolate(esq, proxy)
     yield
     remove_all(esq)
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("ca"))
 
 
 @pytest.fixture(scope="module")
@@ -264,3 +259,19 @@ def test_refusals(esq):
     assert "made with no agent" in refusal(esq, "run", "box", status=2)
     flags = ("--agent", "pi", "--no-auth-port")
     assert "has no pi" in refusal(esq, "run", "box", *flags, status=127)
+
+
+def test_a_user_agent_that_a_setup_script_adds_gets_its_home(esq, debian):
+    (esq.cwd / "setup").write_text(
+        "useradd -m other\n"
+        "stat -c %U ~ >/noted\n"
+        "useradd -m agent\n"
+        "stat -c %U:%G ~ ~/.profile >>/noted\n"
+        "userdel -r agent\n"
+        "mkdir -p ~/.cache\n"
+        "useradd -m agent\n"
+        "su agent -c 'touch ~/.cache/mine'\n"
+        "useradd agent || echo $? >>/noted\n"
+    )
+    noted = esq.run("exec", "--image", debian(esq), "--run", "setup", "--", "cat", "/noted").stdout
+    assert noted.split() == ["root", "agent:agent", "agent:agent", "9"]
