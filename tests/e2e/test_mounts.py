@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import stat
 import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -247,6 +248,29 @@ def test_a_write_through_a_link_outside_the_mount_is_seen(place, tmp_path):
     assert place.sh("cat inside") == "old"
     (tmp_path / "outside").write_text("new")
     assert place.sh("cat inside") == "new"
+
+
+def test_commands_keep_up_with_a_directory_that_never_rests(place):
+    churn = """
+import itertools, os
+for turn in itertools.count():
+    with open("log", "a") as log:
+        log.write("x")
+    open(f"passing{turn}", "w").close()
+    os.unlink(f"passing{turn}")
+"""
+    (place.host / "log").touch()
+    churner = subprocess.Popen([sys.executable, "-c", churn], cwd=place.host)
+    try:
+        for turn in range(10, 30):
+            assert place.sh(f"cat log >/dev/null; test -e new{turn} || echo absent") == "absent\n"
+            (place.host / "same-size").write_text(str(turn))
+            (place.host / f"new{turn}").write_text("!")
+            assert place.sh(f"cat same-size new{turn}") == f"{turn}!"
+    finally:
+        churner.kill()
+        churner.wait()
+    assert int(place.sh("wc -c <log")) == (place.host / "log").stat().st_size
 
 
 def test_a_host_edit_raises_a_modify_event(place):

@@ -397,6 +397,32 @@ TEST(changes_are_found_after_the_event_queue_overflows)
 	assert_changes_dropped(fs, &known);
 }
 
+TEST(a_flood_of_changes_leaves_few_orders_and_none_is_lost)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	struct known known = learn_files(fs);
+
+	for (int i = 0; i < 20 * FS_ORDERS_AHEAD_MAX; i++) {
+		AUTO(free) char *path = xasprintf("rw/dir/passing%d", i);
+
+		arena_put(path, "");
+		fs_read_changes(fs);
+		assert_int_equal(unlink(path), 0);
+	}
+	assert_in_range(fs->last_token, FS_ORDERS_AHEAD_MAX, 2 * FS_ORDERS_AHEAD_MAX);
+	arena_discard_output(fs);
+	change_files();
+	fs_catch_up(fs);
+	assert_changes_dropped(fs, &known);
+
+	/* Once the guest has caught up, events count again. */
+	fs->acknowledged[FILES_LANE_CACHE] = fs->awaited[FILES_LANE_CACHE];
+	arena_discard_output(fs);
+	arena_put("rw/dir/file", "again");
+	fs_read_changes(fs);
+	assert_true(has_order(fs, FILES_DROP_CONTENT, known.changed, NULL));
+}
+
 TEST(a_saved_state_finds_what_changed_meanwhile)
 {
 	AUTO(buf_release) struct buf saved = { 0 };

@@ -286,16 +286,35 @@ static bool is_own(const struct fs *fs, const struct node *dir, enum host_change
 	return name && name->node->id == own->node;
 }
 
-/* A write through a mapping raises no event, and only the first to a page changes the stamp. */
-static void note_closed_writer(struct fs *fs, const struct node *dir, const char *text)
+/* The file, if the guest knows it and it was not the server that closed it. */
+static struct node *closed_by_host(const struct fs *fs, const struct node *dir, const char *text)
 {
 	const struct name *name = name_find(fs, dir, text);
 
 	if (!name || node_is_dir(name->node))
-		return;
-	if (!name->node->closed_writer)
-		drop_cached(fs, name->node);
+		return NULL;
+
+	bool by_host = !name->node->closed_writer;
+
 	name->node->closed_writer = false;
+	return by_host ? name->node : NULL;
+}
+
+static bool guest_is_behind(const struct fs *fs)
+{
+	return fs_awaits(fs, FILES_LANE_CACHE) &&
+	       fs->last_token - fs->acknowledged[FILES_LANE_CACHE] > FS_ORDERS_AHEAD_MAX;
+}
+
+/* The host is far quicker than the guest, and a command waits for all the orders before it. */
+static void leave_to_sweep(struct fs *fs, struct node *dir, const char *text)
+{
+	const struct name *name = name_find(fs, dir, text);
+
+	if (name)
+		name->node->stamp_is_fresh = true;
+	dir->flooded = true;
+	mark_unchecked(fs, dir);
 }
 
 static void follow_change(struct fs *fs, struct node *node, enum host_change change,
@@ -308,10 +327,18 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 		poll_dir(fs, node);
 		return;
 	}
-	if (change == CHANGED_MAYBE)
-		note_closed_writer(fs, node, name);
-	if (is_own(fs, node, change, name))
+
+	/* A write through a mapping raises no event, and only a page's first changes the stamp. */
+	struct node *closed = change == CHANGED_MAYBE ? closed_by_host(fs, node, name) : NULL;
+
+	if (!closed && is_own(fs, node, change, name))
 		return;
+	if (node->flooded || guest_is_behind(fs)) {
+		leave_to_sweep(fs, node, name);
+		return;
+	}
+	if (closed)
+		drop_cached(fs, closed);
 	if (dir_open(&dir, fs, node)) {
 		drop_blindly(fs, node, name);
 		drop_cached(fs, node);
@@ -337,8 +364,7 @@ static void on_change(void *context, int watch, enum host_change change, const c
 	uint64_t ids[MOUNTS_MAX];
 	size_t count = 0;
 
-	if (change == CHANGED_UNKNOWN ||
-	    (fs->out.len > 2 * FS_BACKLOG_MAX && change != CHANGED_WATCH_ENDED)) {
+	if (change == CHANGED_UNKNOWN) {
 		fs->changes_lost = true;
 		fs->sweep_at = MIN(fs->sweep_at, now_ms() + SWEEP_INTERVAL_MS);
 		return;
@@ -416,6 +442,7 @@ static void sweep_dir(struct fs *fs, struct node *node)
 	AUTO(dir_close) struct dir dir = DIR_INIT;
 	bool all = needs_full_sweep(node);
 
+	node->flooded = false;
 	if (dir_open(&dir, fs, node)) {
 		drop_unreachable(fs, node);
 		return;
@@ -455,7 +482,7 @@ static void sweep_once(struct fs *fs, bool with_hard_links, bool unchecked_only)
 	}
 }
 
-void sweep_polled(struct fs *fs, bool with_hard_links)
+static void sweep(struct fs *fs, bool with_hard_links)
 {
 	int64_t start = now_ms();
 
@@ -478,4 +505,17 @@ void sweep_polled(struct fs *fs, bool with_hard_links)
 	int64_t rest = MAX(SWEEP_INTERVAL_MS, (now_ms() - start) * SWEEP_REST_FACTOR);
 
 	fs->sweep_at = LIST_EMPTY(&fs->polled) && !fs->changes_lost ? NO_DEADLINE : now_ms() + rest;
+}
+
+void sweep_polled(struct fs *fs)
+{
+	sweep(fs, true);
+}
+
+void sweep_between_commands(struct fs *fs)
+{
+	if (guest_is_behind(fs))
+		fs->sweep_at = now_ms() + SWEEP_INTERVAL_MS;
+	else
+		sweep(fs, false);
 }

@@ -1,7 +1,8 @@
 /*
  * Keeps the guest's caches true to the host. A directory is watched where it can be. The others are
  * polled: swept before each command and now and then, by comparing stamps. The same sweep makes up
- * for lost events and for the time that a VM spent in a checkpoint.
+ * for lost events, for more of them than the guest can take, and for the time that a VM spent in a
+ * checkpoint.
  */
 #ifndef ESQ_VM_MOUNTS_CHANGES_H
 #define ESQ_VM_MOUNTS_CHANGES_H
@@ -28,8 +29,10 @@ bool notice_name(const struct dir *dir, const char *text, struct node *node);
 /* Call after the guest's request has added, removed or replaced a name in the directory. */
 void own_name_change(struct dir *dir, const char *text);
 
-/* Sweeps the polled directories; hard links are checked only if asked for. */
-void sweep_polled(struct fs *fs, bool with_hard_links);
+void sweep_polled(struct fs *fs);
+
+/* The same, but it leaves out hard links, and is put off while the guest is behind. */
+void sweep_between_commands(struct fs *fs);
 
 /* Has the relay raise the modify events that have collected. */
 void send_events(struct fs *fs);

@@ -15,8 +15,8 @@
 #define CACHED_FILES_MAX 64
 #define REMOVED_FILES_MAX 4096
 
-/* Acknowledgements along the way show that a long wait is not a hang. */
-#define ORDERS_PER_SYNC 1024
+/* Acknowledgements along the way show how far the guest has got. */
+#define ORDERS_PER_SYNC 128
 
 struct fs *fs_new(void)
 {
@@ -154,8 +154,10 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 	      const char *const *texts)
 {
 	append_order(fs, (struct files_order){ .type = type, .node = node, .value = value }, texts);
-	if (FILES_LANE_OF(type) == FILES_LANE_CACHE && type != FILES_RAISE_EVENT &&
-	    ++fs->unsynced_orders == ORDERS_PER_SYNC)
+	if (FILES_LANE_OF(type) != FILES_LANE_CACHE)
+		return;
+	fs->needs_sync |= type != FILES_RAISE_EVENT;
+	if (++fs->last_token - fs->awaited[FILES_LANE_CACHE] >= ORDERS_PER_SYNC)
 		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
 }
 
@@ -166,7 +168,7 @@ void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
 
 	fs->awaited[FILES_LANE_OF(type)] = order.token;
 	if (FILES_LANE_OF(type) == FILES_LANE_CACHE)
-		fs->unsynced_orders = 0;
+		fs->needs_sync = false;
 	append_order(fs, order, texts);
 }
 
@@ -175,9 +177,9 @@ void fs_catch_up(struct fs *fs)
 	uint64_t began = (uint64_t)clock_ns(CLOCK_REALTIME);
 
 	fs_read_changes(fs);
-	sweep_polled(fs, true);
+	sweep_polled(fs);
 	refresh_grown(fs);
-	if (fs->unsynced_orders)
+	if (fs->needs_sync)
 		fs_order_awaited(fs, FILES_SYNC, began, NULL);
 }
 
@@ -188,7 +190,7 @@ int64_t fs_tick(struct fs *fs)
 	if (now >= fs->close_at)
 		files_close_writers(fs);
 	if (now >= fs->sweep_at)
-		sweep_polled(fs, false);
+		sweep_between_commands(fs);
 	if (now >= fs->events_at)
 		send_events(fs);
 	if (now >= fs->release_at)

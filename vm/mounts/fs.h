@@ -21,8 +21,11 @@
 #define FS_DEVICES_MAX 4096
 #define FS_LISTINGS_MAX 8
 
-/* Past this much in `out`, stop feeding requests. Changes then wait for a sweep. */
+/* Past this much in `out`, stop feeding requests. */
 #define FS_BACKLOG_MAX (16 * MIB)
+
+/* Past this many orders that the guest has not confirmed, changes wait for a sweep. */
+#define FS_ORDERS_AHEAD_MAX 256
 
 struct share {
 	struct mount_spec spec;
@@ -81,9 +84,9 @@ struct fs {
 	uint64_t requests;
 	struct files_offer *offer; /* the guest's first, or NULL */
 
-	uint64_t last_token;
+	uint64_t last_token; /* each order of the cache lane uses one up, awaited or not */
 	uint64_t awaited[FILES_LANES], acknowledged[FILES_LANES];
-	size_t unsynced_orders; /* since the last FILES_SYNC */
+	bool needs_sync; /* something was ordered dropped since the last FILES_SYNC */
 	char failure[FILES_FAILURE_MAX + 1]; /* the guest's words on the first order that failed */
 
 	/* When fs_tick next has something to do, or NO_DEADLINE. */

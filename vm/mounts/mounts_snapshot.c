@@ -65,7 +65,7 @@ struct mounts *mounts_restore(const struct buf *state, int port, struct err *err
 		return NULL;
 
 	/* The guest may not have got to the end of the last server's orders. */
-	fs->unsynced_orders++;
+	fs->needs_sync = true;
 
 	AUTO(mounts_free) struct mounts *mounts = mounts_new(take_ptr(&fs));
 

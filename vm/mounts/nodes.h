@@ -46,6 +46,7 @@ struct node {
 	bool told_absent : 1; /* the guest may remember that some name is not in this directory */
 	bool awaits_listing : 1; /* by the relay, and lookups in it are held until then */
 	bool polled : 1;
+	bool flooded : 1; /* this directory's events are passed over until it is swept */
 	bool unchecked : 1; /* a change in this directory could not be followed up */
 };
 

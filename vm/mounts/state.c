@@ -267,7 +267,7 @@ static void recheck(struct fs *fs)
 	for (size_t i = 0; i < fs->share_count; i++)
 		recheck_root(fs, fs->shares[i]);
 	fs->changes_lost = true;
-	sweep_polled(fs, true);
+	sweep_polled(fs);
 
 	/* Nothing holds a file without a name any more, so its pages must not outlive it. */
 	for (struct node *node = TAILQ_FIRST(&fs->nodes); node; node = TAILQ_NEXT(node, all))
