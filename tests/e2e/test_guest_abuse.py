@@ -59,9 +59,10 @@ def test_a_full_disk(box):
 
 def test_a_fork_bomb(box):
     result = run(box, "bomb() { bomb | bomb & }; bomb; sleep 1000", "--timeout", 2)
-    # On a busy host the starved agent may be late, and then the host gives up first.
-    assert result.returncode == 124 or "did not end the command" in result.stderr
-    wait_until(lambda: int(box.sh("ps | wc -l")) < 100, "the bomb to be gone")
+    # A quick guest runs out of memory or processes first, and a starved agent may be late.
+    said = {124: "", 128 + signal.SIGKILL: "", 2: "can't fork", 125: "did not end the command"}
+    assert said[result.returncode] in result.stderr
+    wait_until(lambda: run(box, "[ $(ps | wc -l) -lt 100 ]").returncode == 0, "the bomb to be gone")
 
 
 def test_a_kernel_panic(box):
