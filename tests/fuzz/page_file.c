@@ -4,11 +4,11 @@
 #include <fcntl.h>
 
 #include "image/memory.h"
-#include "util/files.h"
+#include "tests/fuzz/scratch.h"
 
 #define PAGES 8
 
-static char dir[] = "/tmp/esq-fuzz-XXXXXX";
+static char *dir;
 
 static void remove_dir(void)
 {
@@ -26,11 +26,11 @@ static void put_file(const char *name, const uint8_t *data, size_t len, size_t p
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static char out[PAGES * MEMORY_PAGE];
-	static bool ready;
 	struct err err;
 
-	if (!ready) {
-		ready = mkdtemp(dir) && atexit(remove_dir) == 0;
+	if (!dir) {
+		dir = scratch_template();
+		assert(mkdtemp(dir) && atexit(remove_dir) == 0);
 		put_file(MEMORY_FILE, NULL, 0, PAGES);
 	}
 
