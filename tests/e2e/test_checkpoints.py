@@ -9,6 +9,7 @@ import pytest
 
 from images import refusal, use_own_cache
 from sandboxes import Box, kill_and_wait, qemu_wrapper
+from serving import read_reply
 from support import wait_until
 
 # Counts each line that it is fed, in memory, and notes the count in a file that it keeps open.
@@ -238,11 +239,15 @@ def test_a_plain_server_has_it_all_over_http(esq, serve):
     authority = server.sh("echo one >/run/file; md5sum <$SSL_CERT_FILE")
     assert server.control("POST", "/esq/v1/checkpoints", {"tag": "one"}).json()["tag"] == "one"
     server.sh("rm /run/file")
-    with server.websocket("/exec/ws") as client:
+    with server.websocket("/exec/ws") as client, server.connect() as buffered:
         client.send(json.dumps({"type": "start", "command": "sleep 600"}))
         client.recv()
+        buffered.sendall(server.encode("POST", "/exec", {"command": "sleep 600"}))
+        server.wait_for_commands(2)
         assert server.control("POST", "/esq/v1/revert", {"tag": "one"}).status == 200
         assert "reverted" in json.loads(client.recv())["error"]
+        reply = read_reply(buffered)
+        assert reply.status == 500 and "reverted to the checkpoint" in reply.json()["error"]
     denied = "curl -s -o /dev/null -w '%{http_code}' http://denied.test/"
     assert server.sh(f"cat /run/file; {denied}") == "one\n403"
 
