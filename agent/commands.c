@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "agent/identity.h"
+#include "agent/relay/relay.h"
 #include "agent/reply.h"
 #include "agent/spawn.h"
 #include "mux/tunnel.h"
@@ -23,12 +24,13 @@ struct command {
 	struct mux_stream *control; /* NULL once the command is over */
 	struct buf requests;
 	struct tunnel stdio, errors;
-	pid_t pid; /* 0 until it is spawned */
+	pid_t pid; /* 0 until it is spawned, and -1 once it is reaped */
 	int terminal, status;
-	size_t status_slot;
+	int writes, wait_status; /* its end is reported once its writes have reached the host */
+	size_t status_slot, writes_slot;
 	int64_t deadline;
 	int64_t brief_until; /* see commands_hold_news */
-	bool timed_out, detached, widened, reports_stdin_closed;
+	bool timed_out, detached, is_task, widened, reports_stdin_closed;
 };
 
 static struct command *commands;
@@ -44,6 +46,7 @@ bool commands_open(struct mux *mux, uint32_t id)
 		.errors = { mux_accept(mux, id + 4), -1, -1 },
 		.terminal = -1,
 		.status = -1,
+		.writes = -1,
 		.deadline = NO_DEADLINE,
 	};
 	commands = command;
@@ -63,6 +66,7 @@ static void finish(struct command *command, struct mux *mux)
 	tunnel_close(&command->errors, mux);
 	close_fd(&command->terminal);
 	close_fd(&command->status);
+	close_fd(&command->writes);
 	buf_release(&command->requests);
 	mux_close(mux, take_ptr(&command->control));
 }
@@ -89,6 +93,7 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	command->terminal = spawned.terminal;
 	command->status = spawned.status;
 	command->detached = flags & SPAWN_DETACH;
+	command->is_task = flags & SPAWN_TASK;
 	command->reports_stdin_closed = spawned.in >= 0 && spawned.terminal < 0;
 	if (!(flags & (SPAWN_DETACH | SPAWN_TTY | SPAWN_TASK)))
 		command->brief_until = now_ms() + BRIEF_MS;
@@ -203,6 +208,8 @@ static void run(struct command *command, struct mux *mux, const struct pollset *
 	take_requests(command, mux);
 	if (command->control && pollset_events(set, command->status_slot))
 		report_start(command, mux);
+	if (command->control && pollset_events(set, command->writes_slot))
+		report_exit(command, mux, command->wait_status);
 	if (!command->control || !command->pid)
 		return;
 	move_bytes(command, mux, set);
@@ -241,12 +248,25 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 			deadline = MIN(deadline, command->brief_until);
 		command->status_slot =
 			pollset_add(set, commands_hold_news() ? -1 : command->status, POLLIN);
+		command->writes_slot = pollset_add(set, command->writes, POLLIN);
 		tunnel_watch(&command->stdio, mux, set);
 		tunnel_watch(&command->errors, mux, set);
 		deadline = MIN(deadline, command->deadline);
 		link = &command->next;
 	}
 	return deadline;
+}
+
+static void take_exit(struct command *command, struct mux *mux, int status)
+{
+	kill(-command->pid, SIGKILL);
+	command->pid = -1;
+	command->deadline = NO_DEADLINE;
+	command->wait_status = status;
+	/* Tasks map nothing, and a save must not depend on the file server. */
+	command->writes = command->is_task ? -1 : relay_watch_writes();
+	if (command->writes < 0)
+		report_exit(command, mux, status);
 }
 
 void commands_reap(struct mux *mux)
@@ -261,10 +281,8 @@ void commands_reap(struct mux *mux)
 			command = command->next;
 		if (command && command->status >= 0)
 			report_start(command, mux);
-		if (command && command->control) {
-			kill(-pid, SIGKILL);
-			report_exit(command, mux, status);
-		}
+		if (command && command->control)
+			take_exit(command, mux, status);
 	}
 }
 

@@ -6,14 +6,15 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
-#define PAGE_BYTES 4096
 #define BACKGROUND_REQUESTS 32
 #define STAT_FROM_CACHE 0x4000 /* AT_STATX_DONT_SYNC */
 
 static int device = -1;
+static int connection = -1; /* our directory in FUSE's control file system */
 
 static bool send_to_kernel(struct fuse_out_header header, const void *body, size_t size,
 			   const char *name)
@@ -50,7 +51,7 @@ static bool answer_init(void)
 		.congestion_threshold = BACKGROUND_REQUESTS,
 		.max_write = FILES_DATA_MAX,
 		.time_gran = 1,
-		.max_pages = FILES_DATA_MAX / PAGE_BYTES,
+		.max_pages = (uint16_t)(FILES_DATA_MAX / (size_t)sysconf(_SC_PAGESIZE)),
 	};
 
 	return read(device, &request, sizeof(request)) > 0 &&
@@ -59,21 +60,32 @@ static bool answer_init(void)
 }
 
 /* The answer to FUSE_INIT can only lower it. */
-static void raise_read_ahead(void)
+static void raise_read_ahead(unsigned number)
 {
-	struct stat st;
-
-	if (fstatat(AT_FDCWD, HUB_PATH, &st, STAT_FROM_CACHE) < 0)
-		return;
-
-	AUTO(free) char *path = xasprintf("/sys/class/bdi/0:%u/read_ahead_kb", minor(st.st_dev));
+	AUTO(free) char *path = xasprintf("/sys/class/bdi/0:%u/read_ahead_kb", number);
 	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
 
 	dprintf(fd, "%zu", FILES_DATA_MAX / KIB);
 }
 
+/* The mount lasts only as long as it takes to open it, so that the guest cannot take it away. */
+static int open_connection(unsigned number)
+{
+	AUTO(free) char *path = xasprintf(HUB_PATH "/%u", number);
+
+	if (mount("fusectl", HUB_PATH, "fusectl", 0, NULL) < 0)
+		return -1;
+
+	int fd = open(path, O_PATH | O_CLOEXEC);
+
+	umount2(HUB_PATH, MNT_DETACH);
+	return fd;
+}
+
 int hub_connect(void)
 {
+	struct stat st;
+
 	device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
 
 	AUTO(free) char *options =
@@ -82,12 +94,33 @@ int hub_connect(void)
 	mkdir("/run/esq", 0755);
 	mkdir(HUB_PARENT, 0755);
 	mkdir(HUB_PATH, 0755);
-	if (mount("esq", HUB_PATH, "fuse.esq", MS_NOSUID | MS_NODEV | MS_NOATIME, options) == 0 &&
-	    answer_init())
-		raise_read_ahead();
-	else
+	if (mount("esq", HUB_PATH, "fuse.esq", MS_NOSUID | MS_NODEV | MS_NOATIME, options) < 0 ||
+	    !answer_init()) {
 		close_fd(&device);
+	} else if (fstatat(AT_FDCWD, HUB_PATH, &st, STAT_FROM_CACHE) == 0) {
+		raise_read_ahead(minor(st.st_dev));
+		connection = open_connection(minor(st.st_dev));
+	}
 	return device;
+}
+
+unsigned hub_count_requests(void)
+{
+	AUTO(close) int fd = openat(connection, "waiting", O_RDONLY | O_CLOEXEC);
+	char text[16] = "";
+
+	(void)!read(fd, text, sizeof(text) - 1);
+	return (unsigned)strtoul(text, NULL, 10);
+}
+
+/*
+ * The kernel lets BACKGROUND_REQUESTS out at a time, oldest first. A statfs of the hub follows them
+ * to the host, and once it is back so are they.
+ */
+void hub_await_requests(void)
+{
+	for (long left = hub_count_requests(); left > 0; left -= BACKGROUND_REQUESTS)
+		statfs(HUB_PATH, &(struct statfs){ 0 });
 }
 
 void hub_drop_name(uint64_t dir, const char *name)

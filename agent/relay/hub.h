@@ -10,7 +10,17 @@
 /* Mounts the hub with no word to the host. Returns the FUSE device, or -1 without FUSE. */
 int hub_connect(void);
 
-/* These may wait for replies to requests, so the threads that carry those must not call them. */
+/* How many requests have no reply yet. Never waits. */
+unsigned hub_count_requests(void);
+
+/* The rest wait for replies to requests, so the threads that carry those must not call them. */
+
+/*
+ * Returns once the host has the pages that are being written back. Neither syncfs nor, before Linux
+ * 6.16, munmap waits for those.
+ */
+void hub_await_requests(void);
+
 void hub_drop_name(uint64_t dir, const char *name);
 void hub_drop_attributes(uint64_t node, uint64_t dir);
 void hub_drop_content(uint64_t node, uint64_t dir);

@@ -79,9 +79,13 @@ static char *flush(void)
 {
 	AUTO(close) int hub = open(HUB_PATH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
+	if (hub < 0)
+		return failure("open", HUB_PATH);
+
 	/* A write that the host refused is the business of the program that made it. */
 	syncfs(hub);
-	return hub < 0 ? failure("open", HUB_PATH) : NULL;
+	hub_await_requests();
+	return NULL;
 }
 
 static FILE *open_guest_only_list(const char *name, const char *mode)

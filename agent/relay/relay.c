@@ -4,6 +4,7 @@
  */
 #include "agent/relay/relay.h"
 
+#include <fcntl.h>
 #include <linux/fuse.h>
 #include <pthread.h>
 #include <signal.h>
@@ -37,7 +38,7 @@ static struct lane lanes[FILES_LANES];
 static int port, device;
 static struct files_mailbox *mailbox;
 static struct buf offer;
-static atomic_bool unserved;
+static atomic_bool unserved, used;
 
 /* Whoever holds the gate may write to the port or use the mailbox. */
 static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -311,9 +312,13 @@ static void pass_on(const struct fuse_in_header *request)
 {
 	const struct fuse_out_header *reply = (const void *)mailbox->reply;
 
+	/* That of hub_await_requests must not overtake what went by the port. */
+	bool keeps_place = request->opcode == FUSE_STATFS && request->nodeid == FUSE_ROOT_ID;
+
+	used = true;
 	enter_gate();
 
-	bool by_mailbox = mailbox_is_quicker(mailbox, bytes_moved(request));
+	bool by_mailbox = !keeps_place && mailbox_is_quicker(mailbox, bytes_moved(request));
 
 	if (by_mailbox)
 		mailbox_ask(mailbox, ring_bell);
@@ -344,25 +349,31 @@ static void *carry_requests(void *unused)
 	}
 }
 
-static void start_thread(void *(*run)(void *context), void *context)
+/* The thread takes no signals. */
+static bool try_thread(void *(*run)(void *context), void *context)
 {
+	sigset_t all, before;
 	pthread_t thread;
 
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
 	errno = pthread_create(&thread, NULL, run, context);
-	if (errno)
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return !errno && pthread_detach(thread) == 0;
+}
+
+static void start_thread(void *(*run)(void *context), void *context)
+{
+	if (!try_thread(run, context))
 		fatal("cannot start the relay");
 }
 
 void relay_start(void)
 {
-	sigset_t all, before;
-
 	port = port_open(PORT_FILES, 0);
 	device = hub_connect();
 	mailbox = mailbox_new(&offer);
 	orders_warm_up();
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
 	for (size_t i = 0; i < FILES_LANES; i++) {
 		pthread_mutex_init(&lanes[i].mutex, NULL);
 		pthread_cond_init(&lanes[i].filled, NULL);
@@ -372,5 +383,32 @@ void relay_start(void)
 	start_thread(carry_replies, NULL);
 	if (device >= 0)
 		start_thread(carry_requests, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void *tell_when_written(void *context)
+{
+	AUTO(free) int *pipe_end = context;
+
+	hub_await_requests();
+	(void)!write(*pipe_end, "", 1);
+	close(*pipe_end);
+	return NULL;
+}
+
+int relay_watch_writes(void)
+{
+	int ends[2];
+
+	if (!used || !hub_count_requests() || pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+
+	int *pipe_end = xmalloc(sizeof(*pipe_end));
+
+	*pipe_end = ends[1];
+	if (!try_thread(tell_when_written, pipe_end)) {
+		free(pipe_end);
+		close(ends[1]);
+		close_fd(&ends[0]);
+	}
+	return ends[0];
 }

@@ -10,4 +10,10 @@ void relay_start(void);
 /* While so, requests are answered here: one that waited for the host would wait for ever. */
 void relay_set_unserved(bool value);
 
+/*
+ * A descriptor that becomes readable once the host has what was written through the mappings that
+ * have ended so far, or -1 if there is nothing to wait for. The caller closes it.
+ */
+int relay_watch_writes(void);
+
 #endif

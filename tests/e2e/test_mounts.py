@@ -205,6 +205,40 @@ os._exit(0)
     assert (place.host / "file").read_text() == "new"
 
 
+# Every other page, so that each is a request of its own. No close follows, which would wait.
+WRITE_THROUGH_A_MAPPING = """
+import ctypes, os, sys
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+fd = os.open({path!r}, os.O_RDWR)
+start = libc.mmap(None, 400 * 8192, 3, 1, fd, ctypes.c_long(0))
+os.close(fd)
+for page in range(400):
+    ctypes.memset(start + page * 8192, ord("x"), 1)
+"""
+
+
+@pytest.mark.slow
+def test_writes_through_a_mapping_are_on_the_host_when_the_command_returns(esq, debian_systemd):
+    """On Debian's own kernel, whose munmap and exit do not wait for them."""
+    (esq.cwd / "file").write_bytes(bytes(400 * 8192))
+    program = WRITE_THROUGH_A_MAPPING.format(path="file") + "os._exit(0)"
+    image = debian_systemd(esq)
+    esq.run("exec", "--image", image, "--mount-rw", ".", "--", "python3", "-Sc", program)
+    assert (esq.cwd / "file").read_bytes().count(b"x") == 400
+
+
+def test_an_unmount_waits_for_the_writes_through_a_mapping(place, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(400 * 8192))
+    place.server.esq.run("mount", f"mapped={tmp_path}")
+    program = WRITE_THROUGH_A_MAPPING.format(path="/mnt/mapped/file")
+    writer = place.start_python(program + "print('written'); sys.stdin.read()")
+    assert writer.stdout.readline() == "written\n"
+    place.server.esq.run("unmount", "mapped")
+    writer.communicate()
+    assert (tmp_path / "file").read_bytes().count(b"x") == 400
+
+
 def test_the_next_command_sees_each_kind_of_host_change(place):
     file = place.host / "file"
     look = "ls; cat file 2>/dev/null || true"
