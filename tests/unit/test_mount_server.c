@@ -268,6 +268,58 @@ TEST(a_write_takes_set_id_bits_away)
 	assert_int_equal(st.st_mode & 07777, 0755);
 }
 
+static int sync_error;
+
+/* Stands in for libc's, as a host file system that fails. */
+int fdatasync(int fildes)
+{
+	(void)fildes;
+	errno = sync_error;
+	return -1;
+}
+
+TEST(a_hosts_error_never_turns_an_operation_off_or_is_refused_by_the_kernel)
+{
+	static const struct {
+		int host, guest;
+	} errors[] = { { ENOSPC, ENOSPC },
+		       { ENOSYS, EOPNOTSUPP },
+		       { 524, EOPNOTSUPP },
+		       { 512, EIO },
+		       { 528, EIO } };
+	AUTO(fs_free) struct fs *fs = arena_new();
+	const struct fsync_in in = { .flags = FSYNC_DATA_ONLY };
+	uint64_t file = look_up(fs, top(fs, 0), "file");
+
+	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
+		sync_error = errors[i].host;
+		assert_int_equal(ASK(fs, OP_FSYNC, file, in, NULL).error, errors[i].guest);
+	}
+	assert_int_equal(ask_named(fs, OP_COUNT, file, NULL, 0, NULL).error, ENOSYS);
+}
+
+TEST(raising_an_event_changes_nothing_and_leaves_nothing_cached)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	AUTO(buf_release) struct buf reply = { 0 };
+	const struct {
+		struct in_header header;
+		struct setattr_in in;
+	} request = {
+		{ sizeof(request), OP_SETATTR, 7, look_up(fs, top(fs, 0), "file"),
+		  .pid = FILES_RELAY_PID },
+		{ .valid = SET_MTIME, .mtime = 1 },
+	};
+	struct attr_out out;
+
+	fs_serve_one(fs, (const char *)&request, &reply);
+	assert_int_equal(reply.len, sizeof(struct out_header) + sizeof(out));
+	memcpy(&out, reply.data + sizeof(struct out_header), sizeof(out));
+	assert_int_equal(out.attr.size, strlen("public"));
+	assert_int_not_equal(out.attr.mtime, 1);
+	assert_int_equal(out.valid_s, 0);
+}
+
 TEST(a_directory_moved_out_of_the_share_is_out_of_reach)
 {
 	AUTO(fs_free) struct fs *fs = arena_new();
@@ -473,12 +525,16 @@ int main(void)
 		test_in_temp_dir(a_new_directory_inherits_set_group_id_whatever_our_umask),
 		test_in_temp_dir(a_device_of_the_hosts_keeps_its_mode),
 		test_in_temp_dir(a_write_takes_set_id_bits_away),
+		test_in_temp_dir(
+			a_hosts_error_never_turns_an_operation_off_or_is_refused_by_the_kernel),
+		test_in_temp_dir(raising_an_event_changes_nothing_and_leaves_nothing_cached),
 		test_in_temp_dir(a_directory_moved_out_of_the_share_is_out_of_reach),
 		test_in_temp_dir(nodes_and_descriptors_are_bounded),
 		cmocka_unit_test(a_message_of_impossible_length_breaks_the_stream),
 		test_in_temp_dir(the_guests_own_changes_drop_nothing_from_its_caches),
 		test_in_temp_dir(changes_are_found_with_no_watch_left),
 		test_in_temp_dir(changes_are_found_after_the_event_queue_overflows),
+		test_in_temp_dir(a_flood_of_changes_leaves_few_orders_and_none_is_lost),
 		test_in_temp_dir(a_saved_state_finds_what_changed_meanwhile),
 		test_in_temp_dir(
 			any_state_that_was_saved_loads_and_a_damaged_one_is_refused_or_sound),

@@ -104,6 +104,23 @@ int serve_getattr(struct request *request)
 	return reply_attr(request, &place);
 }
 
+/*
+ * The kernel believes the reply to a SETATTR even if a drop has overtaken it. This one comes just
+ * when the host is changing the file, so it must not be cached.
+ */
+int serve_raised_event(struct request *request)
+{
+	AUTO(place_close) struct place place = PLACE_INIT;
+	struct attr_out out = { .valid_s = 0 };
+	int error = find_or_imagine(&place, request);
+
+	if (error)
+		return error;
+	fill_attr(request, &out.attr, request->node, &place.st, -1);
+	buf_add(request->reply, &out, sizeof(out));
+	return 0;
+}
+
 static int set_size(struct request *request)
 {
 	struct host_stat st;

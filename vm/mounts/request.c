@@ -5,6 +5,10 @@
 
 #include "util/text.h"
 
+/* Linux keeps the numbers from here on for itself, but NFS and others let some out. */
+#define FIRST_PRIVATE_ERRNO 512
+#define PRIVATE_ENOTSUPP 524
+
 struct operation {
 	handler_fn *serve;
 	size_t in_size;
@@ -109,13 +113,23 @@ static int serve_hub(struct request *request)
 	}
 }
 
+/*
+ * ENOSYS would turn the operation off for every mount, and make each fsync succeed unasked. A reply
+ * with a private number is refused, and its request then waits for ever.
+ */
+static int fit_for_guest(int error)
+{
+	if (error == ENOSYS || error == PRIVATE_ENOTSUPP)
+		return EOPNOTSUPP;
+	return error >= FIRST_PRIVATE_ERRNO ? EIO : error;
+}
+
 static int serve_node(struct request *request, const struct operation *operation)
 {
 	struct fs *fs = request->fs;
 
-	/* The relay raises an event by setting a time, which must change nothing. */
 	if (request->header.opcode == OP_SETATTR && request->header.pid == FILES_RELAY_PID)
-		return serve_getattr(request);
+		return serve_raised_event(request);
 	if (operation->writes && request->node->share->spec.read_only)
 		return EROFS;
 
@@ -150,7 +164,7 @@ static int serve(struct request *request)
 	if (!request->node)
 		return ESTALE;
 	request->node->lookups++;
-	error = serve_node(request, operation);
+	error = fit_for_guest(serve_node(request, operation));
 	node_forget(request->fs, request->node, 1);
 	return error;
 }
