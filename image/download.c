@@ -283,6 +283,9 @@ static CURLcode attempt(struct transfer *transfer)
 
 	if (transfer->download->label)
 		report_progress(NULL, 0, 0);
+	/* Over HTTP/2, libcurl 8.7 reports a refusal as a failure to receive. */
+	if (code == CURLE_RECV_ERROR && http_status(transfer) >= 400)
+		return CURLE_HTTP_RETURNED_ERROR;
 	/* Without a Content-Length, a cut looks like the end. */
 	if (code == CURLE_OK && transfer->done < transfer->download->size)
 		return CURLE_PARTIAL_FILE;

@@ -1,7 +1,9 @@
 """A loopback web server for a folder, which a test can make misbehave."""
 
 import re
+import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +26,8 @@ class Answer:
     cut_after: int | None = None
     # With cut_after: keep the connection open until this is set.
     stall: threading.Event | None = None
+    # Reset the connection after the status line.
+    reset: bool = False
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -44,6 +48,11 @@ class Handler(BaseHTTPRequestHandler):
             answer.fields["Content-Range"] = f"bytes {wanted[1]}-{size - 1}/{size}"
         self.server.fault(answer)
         self.send_response(answer.status)
+        if answer.reset:
+            self.flush_headers()
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            return
         for name, value in {"Content-Length": str(len(answer.body)), **answer.fields}.items():
             self.send_header(name, value)
         self.end_headers()

@@ -155,6 +155,13 @@ def test_a_server_that_cannot_resume_is_asked_for_everything(esq, index):
     assert index.ranges() == [None, "bytes=1000-", None]
 
 
+def test_a_refusal_that_libcurl_calls_a_failure_to_receive_is_not_retried(esq, index):
+    """As libcurl 8.7 does over HTTP/2. A reset after the status line gives the same."""
+    index.spoil(1, status=404, reset=True)
+    assert "the server answered 404" in refusal(esq, *FETCH)
+    assert index.ranges() == [None]
+
+
 def test_a_passing_fault_is_retried_and_a_lasting_one_named(esq, index, cache):
     index.spoil(1, status=403)
     error = refusal(esq, *FETCH)
