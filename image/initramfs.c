@@ -95,7 +95,7 @@ static bool read_segment(struct initrd *initrd, struct buf *rest, struct err *er
 	struct archive_entry *entry;
 	int status;
 
-	if (!reader)
+	if (!reader || !unpack_knows(rest->data, rest->len, initrd->path, err))
 		return false;
 	archive_read_support_format_cpio(reader);
 	if (archive_read_open_memory(reader, rest->data, rest->len) != ARCHIVE_OK)

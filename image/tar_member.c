@@ -17,6 +17,17 @@ static struct archive *opened(struct archive *reader, int status, const char *na
 	return NULL;
 }
 
+/* Replaces the error if the fault is not the file's. */
+static void blame_library(int fd, const char *name, struct err *err)
+{
+	struct err lack = { 0 };
+	char start[8];
+	ssize_t len = pread(fd, start, sizeof(start), 0);
+
+	if (len > 0 && !unpack_knows(start, (size_t)len, name, &lack))
+		*err = lack;
+}
+
 struct archive *tar_open_file(int fd, const char *name, struct err *err)
 {
 	if (lseek(fd, 0, SEEK_SET) < 0) {
@@ -29,7 +40,10 @@ struct archive *tar_open_file(int fd, const char *name, struct err *err)
 	if (!reader)
 		return NULL;
 	archive_read_support_format_tar(reader);
-	return opened(reader, archive_read_open_fd(reader, fd, READ_SIZE), name, err);
+	reader = opened(reader, archive_read_open_fd(reader, fd, READ_SIZE), name, err);
+	if (!reader)
+		blame_library(fd, name, err);
+	return reader;
 }
 
 struct archive *tar_open_memory(const struct buf *data, const char *name, struct err *err)

@@ -9,6 +9,40 @@
 
 #define CHUNK_SIZE (256 * KIB)
 
+/* A libarchive that was built without one of these would run a program from PATH in its place. */
+static const struct filter {
+	const char *name, *magic;
+	int (*support)(struct archive *reader);
+} filters[] = {
+	{ "gzip", "\x1f\x8b", archive_read_support_filter_gzip },
+	{ "bzip2", "BZh", archive_read_support_filter_bzip2 },
+	{ "xz", "\xfd\x37zXZ", archive_read_support_filter_xz },
+	{ "zstd", "\x28\xb5\x2f\xfd", archive_read_support_filter_zstd },
+};
+
+/* It warns of that only once the filter is added, so ask another reader. */
+static bool is_built_in(const struct filter *filter)
+{
+	AUTO(archive_read_free) struct archive *probe = archive_read_new();
+
+	return probe && filter->support(probe) == ARCHIVE_OK;
+}
+
+bool unpack_knows(const void *start, size_t len, const char *what, struct err *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++) {
+		const struct filter *filter = &filters[i];
+		size_t size = strlen(filter->magic);
+
+		if (len < size || memcmp(start, filter->magic, size) != 0 || is_built_in(filter))
+			continue;
+		err_set(err, ERR_FAILED, "cannot read %s: this host's libarchive lacks %s", what,
+			filter->name);
+		return err_hint(err, "install a libarchive that was built with %s", filter->name);
+	}
+	return true;
+}
+
 struct archive *unpack_reader(struct err *err)
 {
 	if (!lazy_load(LAZY_ARCHIVE, err))
@@ -20,11 +54,9 @@ struct archive *unpack_reader(struct err *err)
 		err_sys(err, ENOMEM, "cannot start libarchive");
 		return NULL;
 	}
-	/* Not all filters: some of the others start a program. */
-	archive_read_support_filter_gzip(reader);
-	archive_read_support_filter_bzip2(reader);
-	archive_read_support_filter_xz(reader);
-	archive_read_support_filter_zstd(reader);
+	for (size_t i = 0; i < ARRAY_SIZE(filters); i++)
+		if (is_built_in(&filters[i]))
+			filters[i].support(reader);
 	return reader;
 }
 
@@ -61,7 +93,7 @@ bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *ou
 	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
 	struct archive_entry *entry;
 
-	if (!reader)
+	if (!reader || !unpack_knows(data, len, what, err))
 		return false;
 	archive_read_support_format_raw(reader);
 	if (archive_read_open_memory(reader, data, len) != ARCHIVE_OK ||

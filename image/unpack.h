@@ -15,6 +15,12 @@ DEFINE_AUTO(archive_entry_free, struct archive_entry *)
 /* A reader for plain, gzip, bzip2, xz or zstd input, with no format chosen yet. */
 struct archive *unpack_reader(struct err *err);
 
+/*
+ * Fails if the data starts with one of those compressions and the host's libarchive lacks it. A
+ * reader would take it for plain data. Call after unpack_reader.
+ */
+bool unpack_knows(const void *start, size_t len, const char *what, struct err *err);
+
 /* Fills err with the reader's last error. Returns false. */
 bool unpack_error(struct archive *reader, const char *what, struct err *err);
 

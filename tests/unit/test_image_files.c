@@ -15,6 +15,7 @@
 #include "image/tar_member.h"
 #include "util/bytes.h"
 #include "util/files.h"
+#include "util/lazy.h"
 #include "util/text.h"
 
 static void put(const char *dir, const char *name, const char *text)
@@ -228,15 +229,51 @@ TEST(a_members_path_is_clean_or_refused)
 	}
 }
 
+#define ZSTD_START "\x28\xb5\x2f\xfd"
+
+/* Where util/lazy_linux.c keeps the function's address. */
+extern void (*lazy_archive_read_support_filter_zstd)(void);
+
+/* What a libarchive without zstd does, with a program that leaves a mark. */
+static int support_zstd_by_program(struct archive *reader)
+{
+	archive_read_support_filter_program_signature(reader, "touch ran", ZSTD_START, 4);
+	return ARCHIVE_WARN;
+}
+
+TEST(a_libarchive_that_lacks_a_filter_runs_no_program_and_is_named)
+{
+	static const char packed[KIB] = ZSTD_START;
+	AUTO(buf_release) struct buf plain = { 0 };
+	struct err of_bytes = { 0 }, of_tar = { 0 };
+
+	assert_true(lazy_load(LAZY_ARCHIVE, &of_bytes));
+	assert_true(write_file_atomic("tar", packed, sizeof(packed), 0644, &of_tar));
+
+	AUTO(close) int fd = open("tar", O_RDONLY | O_CLOEXEC);
+	void (*real)(void) = lazy_archive_read_support_filter_zstd;
+
+	lazy_archive_read_support_filter_zstd = (void (*)(void))support_zstd_by_program;
+	unpack_bytes(packed, sizeof(packed), MIB, &plain, "module", &of_bytes);
+	archive_read_free(tar_open_file(fd, "tar", &of_tar));
+	lazy_archive_read_support_filter_zstd = real;
+	assert_int_equal(access("ran", F_OK), -1);
+	assert_string_equal(of_bytes.message,
+			    "cannot read module: this host's libarchive lacks zstd");
+	assert_string_equal(of_tar.message, "cannot read tar: this host's libarchive lacks zstd");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		test_in_temp_dir(an_entry_is_replaced_whole_or_not_at_all),
 		test_in_temp_dir(only_the_newest_idle_snapshots_stay),
+		test_in_temp_dir(snapshots_past_the_total_size_go_unless_in_use),
 		test_in_temp_dir(a_pin_outlives_its_image_and_edits_to_a_save),
 		test_in_temp_dir(a_layer_gives_its_own_uuid_or_none_however_it_is_damaged),
 		test_in_temp_dir(a_zboot_kernel_is_unwrapped_within_its_bounds),
 		cmocka_unit_test(a_members_path_is_clean_or_refused),
+		test_in_temp_dir(a_libarchive_that_lacks_a_filter_runs_no_program_and_is_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
