@@ -22,7 +22,7 @@ bool review_write_bundle(const struct review *review, int fd, struct err *err)
 	AUTO(free) char *dir = path_join(COW_RUN_DIR, review->folder.key);
 	const char *const argv[] = { "/bin/sh", "-c", bundle_script, "sh", dir, NULL };
 
-	return review_run_into(review, (struct process_spec){ .argv = argv, .cwd = "/" }, NULL, fd,
+	return review_run_into(review, (struct process_spec){ .argv = argv, .cwd = "/" }, fd,
 			       err) ||
 	       err_wrap(err, "cannot bundle the guest's commits");
 }

@@ -185,11 +185,10 @@ static bool run(struct sandbox *sandbox, struct process_spec spec, const struct 
 	return done;
 }
 
-bool review_run_into(const struct review *review, struct process_spec spec, const struct buf *input,
-		     int fd, struct err *err)
+bool review_run_into(const struct review *review, struct process_spec spec, int fd, struct err *err)
 {
 	spec.max_output = REVIEW_MAX_BYTES;
-	return run(review->sandbox, spec, input, NULL, fd, err);
+	return run(review->sandbox, spec, NULL, NULL, fd, err);
 }
 
 bool review_task(const struct review *review, const char *task, const char *extra,
@@ -205,12 +204,16 @@ bool review_task(const struct review *review, const char *task, const char *extr
 static bool fetch_contents(struct review *review, const struct buf *request, struct err *err)
 {
 	const char *const argv[] = { "cow-read", review->folder.key, NULL };
+	struct process_spec spec = task_spec(argv, true);
 	const char *cache = sandbox_info(review->sandbox)->store->cache;
 	AUTO(close) int fd = make_dirs(cache, err) ? os_unnamed_file(cache) : -1;
 
 	if (fd < 0)
 		return err_sys(err, errno, "cannot create a file in %s", cache);
-	if (!review_run_into(review, task_spec(argv, true), request, fd, err))
+
+	/* Each file's content comes after its size. */
+	spec.max_output = REVIEW_MAX_BYTES + review->changes.count * sizeof(uint64_t);
+	if (!run(review->sandbox, spec, request, NULL, fd, err))
 		return false;
 	review->contents_len = (size_t)lseek(fd, 0, SEEK_END);
 
@@ -231,9 +234,9 @@ static bool fetch(struct review *review, struct err *err)
 		if (!change_needs_data(change))
 			continue;
 		listed_encode(&request, change->path, 0);
-		total += MIN(change->size, REVIEW_MAX_BYTES);
+		total += MIN(change->size, REVIEW_MAX_BYTES + 1);
 	}
-	if (total >= REVIEW_MAX_BYTES)
+	if (total > REVIEW_MAX_BYTES)
 		return too_much(err);
 	return !request.len ||
 	       (fetch_contents(review, &request, err) &&
