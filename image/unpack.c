@@ -68,6 +68,12 @@ bool unpack_error(struct archive *reader, const char *what, struct err *err)
 		       reason && *reason ? reason : "it is damaged");
 }
 
+static bool too_large(const char *what, uint64_t max_bytes, struct err *err)
+{
+	return err_set(err, ERR_INVALID, "%s unpacks to more than %s", what,
+		       format_size(max_bytes).text);
+}
+
 bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, const char *what,
 		   struct err *err)
 {
@@ -83,8 +89,7 @@ bool unpack_member(struct archive *reader, size_t max_bytes, struct buf *out, co
 			return true;
 		total += (size_t)got;
 	}
-	return err_set(err, ERR_INVALID, "%s unpacks to more than %s", what,
-		       format_size(max_bytes).text);
+	return too_large(what, max_bytes, err);
 }
 
 bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *out, const char *what,
@@ -203,6 +208,7 @@ bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t m
 {
 	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
 	struct archive_entry *entry;
+	uint64_t room = max_bytes;
 	int status;
 
 	if (!reader)
@@ -219,11 +225,13 @@ bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t m
 
 		if (!name || archive_entry_filetype(entry) != AE_IFREG)
 			continue;
+		if ((uint64_t)archive_entry_size(entry) > room)
+			return too_large(zip, max_bytes, err);
 
 		AUTO(free) char *path = xasprintf("%s/%s", dir, name);
 		mode_t mode = archive_entry_perm(entry) & 0100 ? 0755 : 0644;
 
-		if (!unpack_to_file(reader, path, mode, &max_bytes, zip, err))
+		if (!unpack_to_file(reader, path, mode, &room, zip, err))
 			return false;
 	}
 	return status == ARCHIVE_EOF || unpack_error(reader, zip, err);
