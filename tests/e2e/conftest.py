@@ -13,7 +13,7 @@ import pytest
 from origins import Authority, Listener, Origin, shout_back
 from support import BINARY, Esq, isolate_environment
 
-pytest_plugins = ["browsing", "debian", "images", "reading", "serving"]
+pytest_plugins = ["browsing", "debian", "images", "puppets", "reading", "serving"]
 
 REPORTS = pytest.StashKey[Path]()
 

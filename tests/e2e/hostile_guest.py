@@ -46,6 +46,10 @@ def fields_of(data: bytes) -> Iterator[tuple[int, bytes]]:
         at += 5 + size
 
 
+def words_of(spawn: bytes) -> list[str]:
+    return [value.decode() for tag, value in fields_of(spawn) if tag == ARG]
+
+
 def request(opcode: int, node: int = 1, body: bytes = b"", unique: int = 2) -> bytes:
     return struct.pack("<IIQQ16x", 40 + len(body), opcode, unique, node) + body
 
@@ -99,39 +103,44 @@ class Guest:
         self.mux, self.files, self.console = Port("mux"), Port("files"), Port("console")
         self.memory = mmap.mmap(descriptor("mem-path=/dev/fd/"), 0, access=mmap.ACCESS_COPY)
         self.ids = itertools.count(2, 2)
+        self.waiting: set[int] = set()
         self.share = b""
         self.acknowledges = True
         self.replies: dict[int, bytes] = {}
 
     def serve_mux(self) -> None:
-        waiting = set()
         while True:
             size, stream, kind = struct.unpack(">IIB", self.mux.read(9))
-            payload = self.mux.read(size)
-            if kind == HELLO:
-                self.mux.send(frame(HELLO, 0, record(1, {VERSION: 1})))
-            elif kind == PARK:
-                self.mux.send(frame(PARK))
-            elif kind == OPEN and payload[4] == OPEN_COMMAND:
-                waiting.add(stream)
-            elif kind == OPEN and payload[4] == OPEN_LISTENER:
-                self.mux.send(frame(DATA, stream, record(STARTED)))
-            elif kind == OPEN:
-                self.mux.send(frame(STOP, stream) + frame(END, stream))
-            elif kind == DATA and stream in waiting:
-                waiting.remove(stream)
-                words = [value.decode() for tag, value in fields_of(payload) if tag == ARG]
-                in_background(self.run, stream, words[0])
+            self.take_frame(kind, stream, self.mux.read(size))
 
-    def run(self, stream: int, program: str) -> None:
+    def take_frame(self, kind: int, stream: int, payload: bytes) -> None:
+        if kind == HELLO:
+            self.mux.send(frame(HELLO, 0, record(1, {VERSION: 1})))
+        elif kind == PARK:
+            self.mux.send(frame(PARK))
+        elif kind == OPEN and payload[4] == OPEN_COMMAND:
+            self.waiting.add(stream)
+        elif kind == OPEN and payload[4] == OPEN_LISTENER:
+            self.mux.send(frame(DATA, stream, record(STARTED)))
+        elif kind == OPEN:
+            self.mux.send(frame(STOP, stream) + frame(END, stream))
+        elif kind == DATA and stream in self.waiting:
+            self.waiting.remove(stream)
+            in_background(self.run, stream, payload)
+
+    def run(self, stream: int, spawn: bytes) -> None:
+        program = words_of(spawn)[0]
         self.mux.send(frame(DATA, stream, record(STARTED)))
         if program in BREACHES:
             self.mux.send(BREACHES[program](stream))
             return
         if program in MISDEEDS:
             MISDEEDS[program](self, stream)
+        self.report_exit(stream, {})
+
+    def report_exit(self, stream: int, numbers: dict[int, int]) -> None:
         ends = [frame(kind, stream + step) for step in (0, 2, 4) for kind in (STOP, END)]
-        self.mux.send(frame(DATA, stream, record(EXITED)) + b"".join(ends))
+        self.mux.send(frame(DATA, stream, record(EXITED, numbers)) + b"".join(ends))
 
     def serve_files(self) -> None:
         while True:
@@ -344,7 +353,11 @@ def never_read_refusals(guest: Guest, stream: int) -> None:
 
 def serve_monitor() -> None:
     monitor = Port("qmp")
-    answers = {"query-status": {"running": True}, "human-monitor-command": ""}
+    answers = {
+        "query-status": {"running": True},
+        "human-monitor-command": "",
+        "add-fd": {"fdset-id": 1},
+    }
     text = ""
     while data := monitor.socket.recv(65536):
         text += data.decode()
@@ -353,11 +366,11 @@ def serve_monitor() -> None:
             monitor.send(json.dumps({"return": answers.get(command, {})}).encode() + b"\n")
 
 
-def main() -> None:
+def main(kind: type[Guest] = Guest) -> None:
     if "--version" in sys.argv:
         print("QEMU emulator version 8.2.0")
         return
-    guest = Guest()
+    guest = kind()
     in_background(guest.serve_mux)
     in_background(guest.serve_files)
     serve_monitor()

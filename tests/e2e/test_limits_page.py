@@ -10,7 +10,7 @@ from support import REPOSITORY
 UNITS = {"KIB": 1 << 10, "MIB": 1 << 20, "GIB": 1 << 30, "S": 1, "": 1}
 ROW = re.compile(
     r"\| (?P<what>.+) \| (?P<number>[\d,]+) ?(?P<unit>\w*) \| .+ "
-    r"<!-- (?P<file>\S+) (?P<name>\w+)(?P<scale>[*/]\w+)?(?:: (?P<tests>.+))? --> \|"
+    r"<!-- (?P<file>\S+) (?P<name>\w+)(?P<scale>[*/]\w+)?: (?P<tests>.+) --> \|"
 )
 LINES = re.findall(
     r"^\| (?!What ).*", text_of("docs/limits.md").partition("\n## ")[2], re.MULTILINE
@@ -39,5 +39,4 @@ def test_each_row_agrees_with_the_code(test_names):
         stated = int(row["number"].replace(",", "")) * UNITS[row["unit"].upper()]
         actual = eval(f"{value_in(row['file'], row['name'])}{row['scale'] or ''}", dict(UNITS))
         assert stated == actual, line
-        tests = set((row["tests"] or "").split())
-        assert tests <= test_names and bool(tests) != row["what"].endswith("†"), line
+        assert set(row["tests"].split()) <= test_names, line

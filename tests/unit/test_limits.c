@@ -2,6 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "image/checkpoint.h"
 #include "tests/unit/mount_arena.h"
@@ -80,6 +81,68 @@ TEST(depth_in_a_mount)
 	/* The last directory that can be entered still shows its children's names. */
 	assert_int_equal(error, ENAMETOOLONG);
 	assert_int_equal(depth, 2048 + 2);
+}
+
+TEST(files_of_a_guest)
+{
+	AUTO(fs_free) struct fs *fs = fs_new();
+	struct share *share = arena_share(fs, "top=.", false);
+	uint64_t last = share->root->id, extra = last;
+
+	/* The host would take too long to make so many, so the others exist in the server alone. */
+	while (fs->by_id.count < 999999) {
+		uint64_t id = ++fs->last_node;
+
+		node_new(fs, share, id, (struct identity){ .ino = UINT64_MAX - id });
+	}
+	arena_put("last", "");
+	arena_put("extra", "");
+	assert_int_equal(look_up(fs, &last, "last"), 0);
+	assert_int_equal(look_up(fs, &extra, "extra"), ENFILE);
+}
+
+static uint64_t create_and_remove(struct fs *fs, uint64_t dir)
+{
+	AUTO(buf_release) struct buf body = { 0 };
+
+	buf_add(&body, &(struct create_in){ .mode = 0644 }, sizeof(struct create_in));
+	buf_add(&body, "new", sizeof("new"));
+	assert_int_equal(arena_ask(fs, OP_CREATE, dir, &body).error, 0);
+	buf_consume(&body, sizeof(struct create_in));
+	assert_int_equal(arena_ask(fs, OP_UNLINK, dir, &body).error, 0);
+	arena_discard_output(fs);
+	return fs->last_node;
+}
+
+static int read_error(struct fs *fs, uint64_t node)
+{
+	AUTO(buf_release) struct buf body = { 0 };
+
+	buf_add(&body, &(struct io_in){ .size = 1 }, sizeof(struct io_in));
+	return arena_ask(fs, OP_READ, node, &body).error;
+}
+
+TEST(deleted_files_of_a_guest)
+{
+	struct rlimit descriptors;
+
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &descriptors), 0);
+	descriptors.rlim_cur = 2 * 4096 + 100;
+	if (setrlimit(RLIMIT_NOFILE, &descriptors) < 0) {
+		print_message("this host allows too few descriptors\n");
+		skip();
+	}
+
+	AUTO(fs_free) struct fs *fs = fs_new();
+	uint64_t top = arena_share(fs, "top=.", false)->root->id;
+	uint64_t oldest = create_and_remove(fs, top), next = create_and_remove(fs, top);
+
+	for (int count = 2; count < 4096; count++)
+		create_and_remove(fs, top);
+	assert_true(fs->removed_files.count == 4096 && node_by_id(fs, oldest)->fd >= 0);
+	create_and_remove(fs, top);
+	assert_int_equal(read_error(fs, oldest), ESTALE);
+	assert_int_equal(read_error(fs, next), 0);
 }
 
 static void add_change(struct buf *list, const char *path)
@@ -166,6 +229,8 @@ int main(void)
 		test_in_temp_dir(checkpoints_in_a_sandbox),
 		cmocka_unit_test(parts_of_patterns),
 		test_in_temp_dir(depth_in_a_mount),
+		test_in_temp_dir(files_of_a_guest),
+		test_in_temp_dir(deleted_files_of_a_guest),
 		cmocka_unit_test(changes_in_a_review),
 		cmocka_unit_test(depth_in_a_review),
 		cmocka_unit_test(desktop_actions),
