@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 #include "image/build_context.h"
 #include "image/build_plan.h"
 #include "image/download.h"
+#include "image/reclaim.h"
 #include "image/rootfs.h"
 #include "util/bytes.h"
 #include "util/files.h"
@@ -134,6 +136,46 @@ TEST(an_ignore_file)
 	assert_false(takes_ignore_file(64 * KIB + 1));
 }
 
+/* Noise, which takes its full room on any file system. */
+static void add_noise(const char *path, size_t len)
+{
+	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	AUTO(free) char *noise = xmalloc(len);
+
+	randombytes_buf(noise, len);
+	assert_true(fd >= 0 && write_all(fd, noise, len));
+}
+
+static bool keeps_snapshot(void)
+{
+	reclaim_old_snapshots(&(struct store){ .cache = (char[]){ "." } }, SNAPSHOTS_MAX_BYTES);
+	return path_exists("snapshots/a");
+}
+
+TEST(warm_snapshots)
+{
+	static const char description[] = "{\"version\":1,\"image\":\"x\"}";
+	const uint64_t most = 8 * (uint64_t)GIB;
+
+	assert_true(make_dirs("snapshots/a", &(struct err){ 0 }));
+	make_file("snapshots/a/snapshot.json", description, strlen(description),
+		  strlen(description));
+	add_noise("part", 8 * MIB);
+
+	/* Each link counts in full. */
+	for (uint64_t count = most / tree_size("part") - 1; count--;) {
+		AUTO(free) char *name = xasprintf("snapshots/a/%ju", (uintmax_t)count);
+
+		assert_int_equal(link("part", name), 0);
+	}
+	add_noise("snapshots/a/rest", most - tree_size("snapshots/a") - 32 * KIB);
+	do {
+		assert_true(keeps_snapshot());
+		add_noise("snapshots/a/rest", 4 * KIB);
+	} while (tree_size("snapshots/a") <= most);
+	assert_false(keeps_snapshot());
+}
+
 struct one_answer {
 	int listener;
 	const char *text;
@@ -196,6 +238,7 @@ int main(void)
 		cmocka_unit_test(layers_of_a_base_image),
 		cmocka_unit_test(variables_of_a_containerfile),
 		test_in_temp_dir(an_ignore_file),
+		test_in_temp_dir(warm_snapshots),
 		test_in_temp_dir(a_download_of_unknown_size),
 	};
 
