@@ -4,6 +4,8 @@
  */
 #include "tests/fuzz/fuzz.h"
 
+#include <string.h>
+
 #include "image/fs_uuid.h"
 #include "image/qcow2.h"
 #include "util/bytes.h"
