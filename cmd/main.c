@@ -93,6 +93,7 @@ int main(int argc, char **argv)
 	if (argc > 1 && streq(argv[1], QEMU_LAUNCHER_ARG))
 		return run_qemu(argv + 2);
 	os_mend_process_name();
+	os_use_one_heap();
 	open_missing_standard_fds();
 	signal(SIGPIPE, SIG_IGN);
 	/* An inherited SIG_IGN would lose the children's exit statuses. */

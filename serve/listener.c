@@ -70,7 +70,7 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	return exchange;
 }
 
-/* Each thread's heap would otherwise stay as large as the largest reply that it ever held. */
+/* The heap would otherwise stay as large as the largest reply that it ever held. */
 static void trim_if_idle(struct listener *listener)
 {
 	if (listener->exchanges > 1 || now_ms() < listener->trim_at)

@@ -58,6 +58,9 @@ void os_start_writeback(int fd);
 /* Gives the system back the memory that was freed, where the C library would keep it. */
 void os_return_memory(void);
 
+/* Call before the first thread starts, or os_return_memory misses most of it. */
+void os_use_one_heap(void);
+
 /* Swaps two names on one file system in one step. */
 bool os_exchange(const char *a, const char *b);
 

@@ -166,6 +166,10 @@ void os_return_memory(void)
 {
 }
 
+void os_use_one_heap(void)
+{
+}
+
 void os_start_writeback(int fd)
 {
 	(void)fd;

@@ -117,6 +117,14 @@ void os_return_memory(void)
 #endif
 }
 
+void os_use_one_heap(void)
+{
+#ifdef __GLIBC__
+	/* malloc_trim leaves the free end of each further heap in place. */
+	mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 void os_start_writeback(int fd)
 {
 	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);

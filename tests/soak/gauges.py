@@ -13,7 +13,7 @@ GUEST_KIB = 1024 * 1024
 SIDE = 3
 # How far the last readings may all lie above the first ones. The others may not at all.
 SLACK = {
-    "Owner's memory, MiB": 4,
+    "Owner's memory, MiB": 1,
     "QEMU's own memory, MiB": 16,
     "QEMU's threads": 64,  # its pool for disk requests, where an idle one stays for 10 s
     "Guest's memory in use, MiB": 16,
