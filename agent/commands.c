@@ -206,7 +206,8 @@ static void run(struct command *command, struct mux *mux, const struct pollset *
 		return;
 	}
 	take_requests(command, mux);
-	if (command->control && pollset_events(set, command->status_slot))
+	/* Reaping may have reported the start, and closed this, since the poll. */
+	if (command->status >= 0 && pollset_events(set, command->status_slot))
 		report_start(command, mux);
 	if (command->control && pollset_events(set, command->writes_slot))
 		report_exit(command, mux, command->wait_status);

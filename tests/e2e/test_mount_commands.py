@@ -6,6 +6,7 @@ import random
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -209,6 +210,20 @@ while True: ctypes.CDLL(None).renameat2(-100, {bytes(place)}, -100, {bytes(spare
         swapper.wait()
     assert os.listdir(tmp_path) == ["key"]
     assert "secret" not in server.sh("cat /tmp/raced*; rm -r place spare")
+
+
+def test_brief_commands_end_well_while_a_mount_is_busy(server):
+    """Their ends wait for the mount, and the agent often learns of a start and an end at once."""
+    script = "echo; while :; do echo >busy; done"
+    writer = server.esq.start("exec", "--", "sh", "-c", script)
+    assert writer.stdout.readline() == "\n"
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert set(pool.map(server.sh, ["echo well"] * 100)) == {"well\n"}
+    finally:
+        writer.kill()
+    server.wait_for_commands(0)
+    server.sh("rm busy")
 
 
 def test_cp_says_what_is_wrong(server, tmp_path):
