@@ -7,7 +7,6 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Queue
@@ -16,7 +15,8 @@ import pytest
 
 from images import use_own_cache
 from origins import PATIENCE, Listener
-from support import REPOSITORY, Esq, wait_until
+from sandboxes import wait_for_rest
+from support import REPOSITORY, Esq
 
 PRELOADS = REPOSITORY / "build/preload"
 
@@ -81,13 +81,6 @@ def puppet(esq: Esq) -> Iterator[Puppet]:
         esq.close()
 
 
-def is_at_rest(pid: int) -> bool:
-    with suppress(OSError):
-        threads = Path(f"/proc/{pid}/task").iterdir()
-        return all((path / "stat").read_text().rpartition(") ")[2][0] in "SZ" for path in threads)
-    return False
-
-
 class Clock:
     """The monotonic clock of processes that start with env. It stands still until it is moved."""
 
@@ -100,7 +93,7 @@ class Clock:
 
     def advance(self, pid: int, seconds: int) -> None:
         """Once that process has begun its wait, and so has read the time."""
-        wait_until(lambda: all(is_at_rest(pid) for _ in range(3)), "the process to wait")
+        wait_for_rest(pid)
         self.shared[0] += seconds * 10**9
         # Several of its looks at the clock, so that a limit that is too short can show.
         time.sleep(0.06)

@@ -28,6 +28,18 @@ def is_running(pid: int) -> bool:
     return False
 
 
+def is_at_rest(pid: int) -> bool:
+    with suppress(OSError):
+        threads = Path(f"/proc/{pid}/task").iterdir()
+        return all((path / "stat").read_text().rpartition(") ")[2][0] in "SZ" for path in threads)
+    return False
+
+
+def wait_for_rest(pid: int) -> None:
+    """Looks more than once, since a thread may wake one that was already seen asleep."""
+    wait_until(lambda: all(is_at_rest(pid) for _ in range(3)), "the process to wait")
+
+
 def qemus_of(pid: int) -> list[int]:
     def is_qemu(child: int) -> bool:
         with suppress(OSError):

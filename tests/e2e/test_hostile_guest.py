@@ -10,7 +10,7 @@ import pytest
 
 import hostile_guest
 from images import use_own_cache
-from sandboxes import Box, is_running
+from sandboxes import Box, is_running, wait_for_rest
 from support import wait_until
 
 FLOODS = (
@@ -179,6 +179,8 @@ def test_clients_that_give_up_on_a_hung_guest_leave_a_bounded_trace(start):
     # Enough to fill the port's queue, after which nothing of any command is taken.
     large = [f"--env=V{number}={'x' * 100_000}" for number in range(10)]
     for _ in range(12):
+        # The link closes its ends of the last round's sockets after their threads have gone.
+        wait_for_rest(owner.pid)
         # A command takes a connection and three socket pairs.
         wanted = owner.count("fd") + 60
         clients = [box.esq.start("exec", box.name, *large, "--", "true") for _ in range(10)]

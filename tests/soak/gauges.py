@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from sandboxes import qemus_of
+from sandboxes import qemus_of, wait_for_rest
 from serving import Server
 from support import BINARY, wait_until
 
@@ -69,6 +69,8 @@ class Gauges:
         listed, total, available, agent, descriptors = wait_until(self.guest_at_rest, "rest")
         wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
         [qemu] = qemus_of(owner)
+        # The last request's thread and socket outlive its reply for a moment.
+        wait_for_rest(owner)
         now = {
             **({} if self.sanitized else {"Owner's memory, MiB": own_mib(owner)}),
             "Owner's threads": count(owner, "task"),
