@@ -26,7 +26,7 @@ struct command {
 	struct tunnel stdio, errors;
 	pid_t pid; /* 0 until it is spawned, and -1 once it is reaped */
 	int terminal, status;
-	int writes, wait_status; /* its end is reported once its writes have reached the host */
+	int writes, wait_status; /* its end waits for its writes, until the deadline or a signal */
 	size_t status_slot, writes_slot;
 	int64_t deadline;
 	int64_t brief_until; /* see commands_hold_news */
@@ -117,6 +117,8 @@ static void take_requests(struct command *command, struct mux *mux)
 	       PARSE_OK) {
 		if (request.type == RECORD_SPAWN && !command->pid)
 			start(command, mux, &request);
+		else if (request.type == RECORD_SIGNAL && command->writes >= 0)
+			command->deadline = now_ms();
 		else if (request.type == RECORD_SIGNAL)
 			signal_group(command, (int)record_number(&request, TAG_SIGNAL));
 		else if (request.type == RECORD_RESIZE)
@@ -206,15 +208,17 @@ static void run(struct command *command, struct mux *mux, const struct pollset *
 		return;
 	}
 	take_requests(command, mux);
-	/* Reaping may have reported the start, and closed this, since the poll. */
+
+	/* Reaping may have reported the start since the poll. */
 	if (command->status >= 0 && pollset_events(set, command->status_slot))
 		report_start(command, mux);
-	if (command->control && pollset_events(set, command->writes_slot))
+	if (command->writes >= 0 &&
+	    (pollset_events(set, command->writes_slot) || ms_until(command->deadline) == 0))
 		report_exit(command, mux, command->wait_status);
 	if (!command->control || !command->pid)
 		return;
 	move_bytes(command, mux, set);
-	if (ms_until(command->deadline) == 0) {
+	if (command->pid > 0 && ms_until(command->deadline) == 0) {
 		command->timed_out = true;
 		command->deadline = NO_DEADLINE;
 		signal_group(command, SIGKILL);
@@ -262,10 +266,10 @@ static void take_exit(struct command *command, struct mux *mux, int status)
 {
 	kill(-command->pid, SIGKILL);
 	command->pid = -1;
-	command->deadline = NO_DEADLINE;
 	command->wait_status = status;
+
 	/* Tasks map nothing, and a save must not depend on the file server. */
-	command->writes = command->is_task ? -1 : relay_watch_writes();
+	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();
 	if (command->writes < 0)
 		report_exit(command, mux, status);
 }
