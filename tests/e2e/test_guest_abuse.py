@@ -37,10 +37,10 @@ def test_killing_every_process(box):
 
 
 def test_running_out_of_memory(box):
-    hog = "dd if=/dev/zero bs=120M count=1"
+    hog = "{ dd if=/dev/zero bs=120M count=1; echo status $? >&2; }"
     # The first of each pair blocks on its pipe, with all its memory in use.
-    result = run(box, f"set -o pipefail; {hog} | {{ head -c 1; {hog} | wc -c; }} >/dev/null")
-    assert result.returncode != 0
+    result = run(box, f"{hog} | {{ head -c 1; {hog} | wc -c; }} >/dev/null")
+    assert f"status {128 + signal.SIGKILL}" in result.stderr
     assert "Out of memory: Killed process" in box.sh("dmesg")
 
 

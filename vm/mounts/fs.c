@@ -167,8 +167,6 @@ void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
 	struct files_order order = { .type = type, .token = ++fs->last_token, .value = value };
 
 	fs->awaited[FILES_LANE_OF(type)] = order.token;
-	if (FILES_LANE_OF(type) == FILES_LANE_CACHE)
-		fs->needs_sync = false;
 	append_order(fs, order, texts);
 }
 
@@ -181,6 +179,7 @@ void fs_catch_up(struct fs *fs)
 	refresh_grown(fs);
 	if (fs->needs_sync)
 		fs_order_awaited(fs, FILES_SYNC, began, NULL);
+	fs->needs_sync = false;
 }
 
 int64_t fs_tick(struct fs *fs)

@@ -86,7 +86,7 @@ struct fs {
 
 	uint64_t last_token; /* each order of the cache lane uses one up, awaited or not */
 	uint64_t awaited[FILES_LANES], acknowledged[FILES_LANES];
-	bool needs_sync; /* something was ordered dropped since the last FILES_SYNC */
+	bool needs_sync; /* something was ordered dropped since the last fs_catch_up */
 	char failure[FILES_FAILURE_MAX + 1]; /* the guest's words on the first order that failed */
 
 	/* When fs_tick next has something to do, or NO_DEADLINE. */
