@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <signal.h>
 
 #include "cmd/config.h"
@@ -7,6 +8,7 @@
 #include "image/published.h"
 #include "serve/mcp/mcp.h"
 #include "serve/unnamed.h"
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/thread.h"
@@ -22,6 +24,9 @@ static void *converse(void *context)
 
 	mcp_run(conversation->mcp, conversation->stop[0]);
 	kill(getpid(), SIGTERM);
+
+	/* During a start that signal exits at once, which would leave an ended thread unjoined. */
+	wait_fd(conversation->stop[0], POLLIN, NO_DEADLINE);
 	return NULL;
 }
 

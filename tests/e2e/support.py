@@ -21,6 +21,10 @@ Variables = Mapping[str, str | Path | None]
 T = TypeVar("T")
 
 
+def has_thread_sanitizer() -> bool:
+    return b"__tsan_init" in BINARY.read_bytes()
+
+
 def isolate_environment() -> None:
     """Sets the variables that every esq started from this process gets."""
     for name in list(os.environ):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from serving import PATIENCE
-from support import BINARY, wait_until
+from support import BINARY, has_thread_sanitizer, wait_until
 
 ALPINE = ("--image", "alpine")
 # Like Claude Code, it runs each argument after its own through the prefix.
@@ -58,6 +58,8 @@ def test_a_sandbox_is_shared_and_ends_with_its_last_agent(esq):
 
 
 def test_a_signal_reaches_the_agent_and_the_sandbox_still_ends(esq):
+    if has_thread_sanitizer():
+        pytest.skip("TSan holds a signal back until waitpid returns")
     agent = waiting_agent(esq, *ALPINE, "--", "wait")
     agent.send_signal(signal.SIGTERM)
     assert agent.wait(PATIENCE) == 128 + signal.SIGTERM

@@ -11,7 +11,7 @@ import pytest
 import hostile_guest
 from images import use_own_cache
 from sandboxes import Box, is_running, wait_for_rest
-from support import wait_until
+from support import has_thread_sanitizer, wait_until
 
 FLOODS = (
     "stray-frames connections console file-noise false-acks removed-files unread-replies "
@@ -60,7 +60,9 @@ class Owner:
         self.proc = Path(f"/proc/{self.pid}")
 
     def mib(self, field: str) -> float:
-        return int((self.proc / "status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+        kib = int((self.proc / "status").read_text().split(f"{field}:")[1].split()[0])
+        # TSan keeps up to four more bytes for each one.
+        return kib / 1024 / (5 if has_thread_sanitizer() else 1)
 
     def count(self, folder: str) -> int:
         return len(os.listdir(self.proc / folder))
