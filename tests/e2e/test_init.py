@@ -225,6 +225,8 @@ def test_a_boot_that_empties_tmp_spares_a_mount_there(box, folder):
     # It also asks every file system for its size, which someone has to answer.
     put(box, "/etc/init.d/sweep", "#!/sbin/openrc-run\nstart() { df -a; rm -rf /tmp/*; }\n")
     box.sh("chmod +x /etc/init.d/sweep; /sbin/rc-update add sweep default; touch /tmp/litter")
+    # OpenRC overlooks a service that is from the same second as its list of them.
+    box.sh("/sbin/rc-update --update")
     restart_with(box, f"--mount-rw={folder}/twice:/tmp/twice")
     assert box.sh("ls /tmp; /sbin/rc-update -q del sweep default") == "twice\n"
     assert box.sh("cat /tmp/twice/greeting") == "hello\n"
