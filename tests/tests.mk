@@ -37,7 +37,7 @@ $(TOOLS): %: %.o $(BUILD)/libesq.a
 
 PRELOADS := $(patsubst tests/%.c,build/%.so,$(wildcard tests/preload/*.c))
 
-build/preload/%.so: tests/preload/%.c
+build/preload/%.so: tests/preload/%.c tests/preload/shared_file.h
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -O2 -shared -fPIC -o $@ $< -ldl
 

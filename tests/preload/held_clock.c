@@ -5,15 +5,13 @@
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/preload/shared_file.h"
 #include "util/clock.h"
 
 /* A wait below this is a pause between tries, which no test ends. It takes real time. */
@@ -27,13 +25,7 @@ static _Thread_local int64_t held_seen, wall_seen;
 
 __attribute__((constructor)) static void attach(void)
 {
-	const char *path = getenv("ESQ_TEST_CLOCK");
-	int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-
-	if (fd < 0)
-		return;
-	held = mmap(NULL, sizeof(*held), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	close(fd);
+	held = map_shared_file("ESQ_TEST_CLOCK", sizeof(*held));
 }
 
 static struct timespec to_timespec(int64_t ns)

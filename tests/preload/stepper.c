@@ -9,8 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
+
+#include "tests/preload/shared_file.h"
 
 #define QMP_PREFIX "{\"execute\":\""
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
@@ -21,13 +22,7 @@ static struct {
 
 __attribute__((constructor)) static void attach(void)
 {
-	const char *path = getenv("ESQ_TEST_STEPPER");
-	int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-
-	if (fd < 0)
-		return;
-	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	close(fd);
+	shared = map_shared_file("ESQ_TEST_STEPPER", sizeof(*shared));
 }
 
 /* Calls of one kind in a row are one step; a NULL kind is always a new one. */
