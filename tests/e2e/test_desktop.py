@@ -137,13 +137,18 @@ def test_a_screenshot_has_the_guests_pixels(desktop):
     assert decode_png((desktop.esq.cwd / "écran 1.PNG").read_bytes()) == picture
 
 
+def mib_for_a_checkpoint(desktop, tag):
+    before = desktop.mib_on_disk()
+    desktop.do("checkpoint", tag)
+    return desktop.mib_on_disk() - before
+
+
 def check_the_screen_comes_back(desktop):
     first = paint(desktop, 2)
     desktop.do("checkpoint", "first")
-    before = desktop.mib_on_disk()
     second = paint(desktop, 3)
-    desktop.do("checkpoint", "second")
-    assert desktop.mib_on_disk() - before < 32
+    # Either may write the memory afresh, as the changed pages pile up, but not both.
+    assert min(mib_for_a_checkpoint(desktop, tag) for tag in ("second", "third")) < 32
     for tag, picture in (("first", first), ("second", second)):
         desktop.do("revert", tag)
         assert desktop.picture() == picture
