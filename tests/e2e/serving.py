@@ -106,7 +106,10 @@ class Server:
     def websocket(self, path: str, unix: bool = False, **options: Any) -> ClientConnection:
         options = {"open_timeout": PATIENCE, "ping_interval": None, "close_timeout": 1, **options}
         opener: Callable[..., ClientConnection] = unix_connect if unix else connect
-        return opener(uri=f"ws://{self.host}{path}", sock=self.connect(unix), **options)
+        connection = self.connect(unix)
+        # With a timeout the reader waits in poll(), and sleeps on if the closed number is reused.
+        connection.settimeout(None)
+        return opener(uri=f"ws://{self.host}{path}", sock=connection, **options)
 
     def health(self) -> dict[str, Any]:
         return dict(self.request("GET", "/health").json())
