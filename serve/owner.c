@@ -39,12 +39,23 @@ static struct owner *owner_new(const char *dir, int lock, int starter)
 	return owner;
 }
 
-bool owner_is_alive(const char *dir)
+static int open_lock(const char *dir)
 {
 	AUTO(free) char *path = path_join(dir, OWNER_LOCK);
-	AUTO(close) int lock = open(path, O_RDONLY | O_CLOEXEC);
 
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool is_held(int lock)
+{
 	return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+bool owner_is_alive(const char *dir)
+{
+	AUTO(close) int lock = open_lock(dir);
+
+	return is_held(lock);
 }
 
 struct owner *owner_claim(const char *dir, struct err *err)
@@ -150,7 +161,10 @@ bool owner_cut_stop_short(const char *dir)
 
 bool owner_wait_for_end(const char *dir, int64_t deadline)
 {
-	while (owner_is_alive(dir)) {
+	/* Opened once, since an unnamed owner unlinks its lock before it removes its directory. */
+	AUTO(close) int lock = open_lock(dir);
+
+	while (is_held(lock)) {
 		if (now_ms() > deadline)
 			return false;
 		poll(NULL, 0, RETRY_MS);
