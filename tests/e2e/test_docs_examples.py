@@ -16,6 +16,7 @@ from manual import find_block
 from origins import Listener
 from reading import typing, wait_for_ports
 from rootfs_archives import archive, busybox, member
+from support import wait_until
 
 CTRL_C = "\3"
 
@@ -54,7 +55,9 @@ def test_the_pages_address_and_users(reader):
 def test_ports(reader):
     wait_for_ports(8688, 8080, 5173)
     status = reader.follow({"forward": typing("9229", CTRL_C, 130)})["status"]
-    assert "8080" in status and "5432" in status and "5173" not in status
+    assert "8080" in status and "5432" in status
+    # The server closes the port once it notices that the command has gone.
+    wait_until(lambda: "5173" not in reader.run("esq network status"), "the port to close")
 
 
 @pytest.mark.follows("docs/network.md", "esq exec --allow", "ssh")
