@@ -4,6 +4,7 @@ import json
 import random
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -139,7 +140,8 @@ def test_random_histories_agree_with_a_model(esq, steps):
             read = "sync; echo 3 >/proc/sys/vm/drop_caches; cat /run/memory /root/disk"
             assert box.sh(read) == lines * 2
     for checkpoint in box.home.glob("checkpoints/*"):
-        assert len(list(checkpoint.iterdir())) < 40
+        kinds = Counter(path.name.partition("-")[0] for path in checkpoint.iterdir())
+        assert kinds.pop("layer") <= 24 and kinds.pop("pages", 0) <= 16 and kinds.total() == 4
     box.do("stop")
     box.do("start")
     assert box.sh("cat /root/disk") == lines
