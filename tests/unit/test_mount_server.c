@@ -475,6 +475,29 @@ TEST(a_flood_of_changes_leaves_few_orders_and_none_is_lost)
 	assert_true(has_order(fs, FILES_DROP_CONTENT, known.changed, NULL));
 }
 
+TEST(a_sweep_gives_few_orders_for_names_that_the_guest_never_asked_for)
+{
+	const int names = 1000;
+
+	assert_true(make_dirs("rw/dir", &(struct err){ 0 }));
+	for (int i = 0; i < names; i++) {
+		AUTO(free) char *path = xasprintf("rw/dir/unseen%d", i);
+
+		arena_put(path, "");
+	}
+
+	AUTO(fs_free) struct fs *fs = arena_new();
+
+	fs->limits.watches = 0;
+
+	struct known known = learn_files(fs);
+
+	change_files();
+	fs_catch_up(fs);
+	assert_changes_dropped(fs, &known);
+	assert_in_range(fs->last_token, 1, names / 10);
+}
+
 TEST(a_saved_state_finds_what_changed_meanwhile)
 {
 	AUTO(buf_release) struct buf saved = { 0 };
@@ -535,6 +558,7 @@ int main(void)
 		test_in_temp_dir(changes_are_found_with_no_watch_left),
 		test_in_temp_dir(changes_are_found_after_the_event_queue_overflows),
 		test_in_temp_dir(a_flood_of_changes_leaves_few_orders_and_none_is_lost),
+		test_in_temp_dir(a_sweep_gives_few_orders_for_names_that_the_guest_never_asked_for),
 		test_in_temp_dir(a_saved_state_finds_what_changed_meanwhile),
 		test_in_temp_dir(
 			any_state_that_was_saved_loads_and_a_damaged_one_is_refused_or_sound),

@@ -239,7 +239,7 @@ static void check_name(const struct dir *dir, const char *name, enum suspicion s
 	struct node *node = error ? NULL : node_by_stat(fs, dir->node->share, &st);
 	bool changed = suspicion >= SUSPECT_ATTRIBUTES || (old && old_node != node);
 
-	if (!old && !error && dir->node->told_absent)
+	if (!old && !error && name_may_seem_absent(fs, dir->node, name))
 		drop_name(fs, dir->node, name);
 	notice_name(dir, name, old || nodes_have_room(fs) ? node : NULL);
 	if (node && check_node(fs, node, &st, suspicion))

@@ -79,7 +79,7 @@ int serve_lookup(struct request *request)
 	if (error && error != ENOENT)
 		return error;
 	if (error)
-		dir.node->told_absent = true;
+		name_tell_absent(request->fs, dir.node, request->names[0]);
 	else if (!entry.entry_valid_s)
 		request->awaited = AWAIT_MOUNTS;
 	else if (listing_count_lookup(request->fs, &dir))

@@ -252,6 +252,23 @@ struct name *name_find(const struct fs *fs, const struct node *dir, const char *
 	return NULL;
 }
 
+static uint64_t absence_bits(const struct fs *fs, const struct node *dir, const char *text)
+{
+	uint64_t hash = name_hash(fs, dir, text);
+
+	return UINT64_C(1) << hash % 64 | UINT64_C(1) << hash / 64 % 64;
+}
+
+void name_tell_absent(const struct fs *fs, struct node *dir, const char *text)
+{
+	dir->told_absent |= absence_bits(fs, dir, text);
+}
+
+bool name_may_seem_absent(const struct fs *fs, const struct node *dir, const char *text)
+{
+	return !(absence_bits(fs, dir, text) & ~dir->told_absent);
+}
+
 bool node_holds(const struct node *node, const struct node *dir)
 {
 	if (!node_is_dir(node))

@@ -31,6 +31,7 @@ struct node {
 	struct stamp stamp;
 	LIST_HEAD(, name) names; /* none if it is gone; a directory has at most one */
 	LIST_HEAD(, name) children;
+	uint64_t told_absent; /* a Bloom filter of the names that the guest thinks are not here */
 	int watch; /* -1 for none */
 	int fd; /* a regular file's, or -1 */
 	uint8_t lone_lookups; /* of a directory: names asked for one by one since it was listed */
@@ -43,7 +44,6 @@ struct node {
 	bool removed : 1; /* by the guest */
 	bool guest_only : 1; /* a mount point that the host does not have */
 	bool stamp_is_fresh : 1; /* so fresh that another change might leave it the same */
-	bool told_absent : 1; /* the guest may remember that some name is not in this directory */
 	bool awaits_listing : 1; /* by the relay, and lookups in it are held until then */
 	bool polled : 1;
 	bool flooded : 1; /* this directory's events are passed over until it is swept */
@@ -106,6 +106,10 @@ int node_chain(const struct node *node, const struct name *chain[static DEPTH_MA
 char *node_path(const struct node *node);
 
 struct name *name_find(const struct fs *fs, const struct node *dir, const char *text);
+
+/* The guest remembers that a name is absent until it is told otherwise. */
+void name_tell_absent(const struct fs *fs, struct node *dir, const char *text);
+bool name_may_seem_absent(const struct fs *fs, const struct node *dir, const char *text);
 
 /* Whether node is dir or lies above it, so that naming it there would make a loop. */
 bool node_holds(const struct node *node, const struct node *dir);

@@ -211,7 +211,7 @@ static void get_node(struct reader *in, struct fs *fs)
 	node->guest_only = flags & FLAG_GUEST_ONLY;
 	node->removed = flags & FLAG_REMOVED;
 	node->stamp_is_fresh = flags & FLAG_FRESH;
-	node->told_absent = flags & FLAG_TOLD_ABSENT;
+	node->told_absent = flags & FLAG_TOLD_ABSENT ? UINT64_MAX : 0;
 	node->stamp.size = get_number(in, UINT64_MAX);
 	node->stamp.mtime = get_number(in, UINT64_MAX);
 	node->stamp.ctime = get_number(in, UINT64_MAX);
