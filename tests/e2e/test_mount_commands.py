@@ -12,6 +12,7 @@ import pytest
 
 from images import refusal
 from serving import start_server
+from support import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -200,16 +201,26 @@ def test_cp_stays_in_a_mount_while_a_directory_turns_into_a_link(server, tmp_pat
     spare.symlink_to(tmp_path)
     swap = f"""import ctypes
 while True: ctypes.CDLL(None).renameat2(-100, {bytes(place)}, -100, {bytes(spare)}, 2)"""
+    inward, outward = [], []
+
+    def copy(*operands):
+        return server.esq.run("cp", *operands, check=False).returncode
+
+    def both_went_both_ways():
+        inward.append(copy(place / "key", f":/tmp/raced{len(inward)}"))
+        outward.append(copy(":/etc/hosts", place))
+        return all(ends.count(0) >= 6 and 1 in ends for ends in (inward, outward))
+
     swapper = subprocess.Popen([sys.executable, "-c", swap])
     try:
-        for turn in range(12):
-            server.esq.run("cp", place / "key", f":/tmp/raced{turn}", check=False)
-            server.esq.run("cp", ":/etc/hosts", place, check=False)
+        wait_until(place.is_symlink, "the first swap")
+        wait_until(both_went_both_ways, "copies that are made and others that are refused")
     finally:
         swapper.kill()
         swapper.wait()
     assert os.listdir(tmp_path) == ["key"]
-    assert "secret" not in server.sh("cat /tmp/raced*; rm -r place spare")
+    assert sorted(os.listdir(spare if place.is_symlink() else place)) == ["hosts", "key"]
+    assert server.sh("rm -r place spare; cat /tmp/raced*") == "public" * inward.count(0)
 
 
 def test_brief_commands_end_well_while_a_mount_is_busy(server):
