@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from origins import PATIENCE, Listener, Origin, shout_back
+from sandboxes import children
 from support import wait_until
 
 SECRET = "sk-real-" + os.urandom(8).hex()
@@ -91,10 +92,7 @@ def test_the_secret_reaches_its_origin_and_nothing_else(server, origin):
         SECRET,
         "[REDACTED]",
     )
-    pid = server.listening["pid"]
-    (qemu,) = " ".join(
-        listing.read_text() for listing in Path(f"/proc/{pid}/task").glob("*/children")
-    ).split()
+    (qemu,) = children(server.listening["pid"])
     places = [
         Path(f"/proc/{qemu}/environ").read_text(),
         Path(f"/proc/{qemu}/cmdline").read_text(),
@@ -208,7 +206,12 @@ def test_an_edit_closes_open_connections_and_allow_does_not(server, policy, plai
         assert server.sh(f"{STATUS} {plain.url}/other") == "200" and not ended.is_set()
         assert server.control("PUT", "/proxy/api", policy).status == 200
         assert waiting.result()["exitCode"] == 52 and ended.wait(PATIENCE)
-    event = server.control("GET", "/proxy/api").json()["events"][-1]
+
+    def logged():
+        event = server.control("GET", "/proxy/api").json()["events"][-1]
+        return event["path"] == "/" and event
+
+    event = wait_until(logged, "the event of the closed request")
     assert (event["status"], event["reason"]) == (503, "proxy_closed_or_policy_updated")
     assert server.sh(f"{STATUS} {plain.url}/other") == "403"
 
