@@ -125,8 +125,10 @@ def test_only_the_key_pairs_a_secret_with_an_origin(page, server, origin):
     assert rules(server) == []
 
     status_of(server, origin.url)
-    page.get_by_role("button", name=f"Allow {origin.url}").click()
-    expect(page.get_by_role("button", name=f"Allow {origin.url}")).to_be_hidden()
+    # The log may still show an earlier test's origin that had the same port.
+    allow = page.get_by_role("button", name=f"Allow {origin.url}").first
+    allow.click()
+    expect(allow).to_be_hidden()
     assert rules(server) == [{"origin": origin.url}]
 
     open_page(page, server.listening["pageUrl"])

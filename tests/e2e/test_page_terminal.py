@@ -12,6 +12,10 @@ from browsing import screenshot
 from support import TEST_CACHE
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+# For a label that shows only for a moment.
+KEEP_NEXT_LABEL = """(button) => new MutationObserver(
+    () => (button.dataset.label ??= button.textContent)
+).observe(button, { childList: true })"""
 KEYED_ROUTES = [
     ("POST", "/page/xterm"),
     ("GET", "/page/process"),
@@ -129,7 +133,7 @@ def test_output_streams_as_text_and_input_reaches_the_command(terminal):
 
 def test_cancel_the_time_limit_and_the_working_directory(terminal, server):
     entry = start(terminal, "echo started; sleep 1000")
-    expect(entry).to_contain_text("started\n")
+    expect(entry.locator(".output")).to_have_text("started")
     button(terminal, "Cancel").click()
     expect(entry.locator(".badge")).to_contain_text("cancelled")
     server.wait_for_commands(0)
@@ -147,8 +151,9 @@ def test_history_outlives_a_reload_and_the_session_can_be_copied(terminal):
     assert "key" not in terminal.url
     run(terminal, "printf one")
     run(terminal, "echo two; false", "exit 1")
+    button(terminal, "Copy session").evaluate(KEEP_NEXT_LABEL)
     button(terminal, "Copy session").click()
-    expect(button(terminal, "Copied")).to_be_visible()
+    expect(terminal.locator("#copy")).to_have_attribute("data-label", "Copied")
     copied = re.sub(" · .*]", "]", terminal.evaluate("navigator.clipboard.readText()"))
     assert copied == "$ printf one\none\n[exit 0]\n\n$ echo two; false\ntwo\n[exit 1]\n"
 
@@ -203,6 +208,8 @@ def test_vi_runs_in_the_shell_which_follows_the_window(terminal, server):
 
 def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
     def take(tag):
+        # A poll can show the last checkpoint before its reply comes and empties the box.
+        expect(button(terminal, "Checkpoint")).to_be_enabled()
         terminal.get_by_label("Checkpoint name").fill(tag)
         button(terminal, "Checkpoint").click()
 
