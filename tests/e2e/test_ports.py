@@ -14,9 +14,18 @@ from support import wait_until
 SHOUT, SHOUT_V6, NOBODY = 7000, 7006, 7009
 
 
+@pytest.fixture(scope="module")
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Gives ports that nothing listens on. They stay bound, so only who names one can get it."""
+    with ExitStack() as stack:
+
+        def reserve():
+            holder = stack.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            return holder.getsockname()[1]
+
+        yield reserve
 
 
 def ask(port, data=b"hello", address="127.0.0.1"):
@@ -28,9 +37,9 @@ def ask(port, data=b"hello", address="127.0.0.1"):
             return answer.result()
 
 
-def is_closed(port):
+def is_closed(port, address="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) != 0
+        return probe.connect_ex((address, port)) != 0
 
 
 def report(server, *words):
@@ -38,7 +47,7 @@ def report(server, *words):
 
 
 @pytest.fixture(scope="module")
-def server(module_serve, service):
+def server(module_serve, service, free_port):
     ports = ["-p", f"0:{SHOUT}", "--publish", f"127.0.0.2:0:{SHOUT_V6}", "-p", f"0:{NOBODY}"]
     ports += ["-g", f"80:{service.port}", "--guest-port", f"81:localhost:{service.port}"]
     started = module_serve(*ports, "-g", f"82:{free_port()}")
@@ -79,7 +88,8 @@ def test_clients_past_the_limit_wait_their_turn(server):
 
 def test_a_bind_address_and_a_guest_server_on_ipv6_alone(published):
     assert ask(published[SHOUT_V6], address="127.0.0.2") == b"HELLO"
-    assert is_closed(published[SHOUT_V6])
+    # On 127.0.0.1, another listener may have got the same number.
+    assert is_closed(published[SHOUT_V6], address="127.0.0.3")
 
 
 def test_a_client_is_hung_up_on_if_nothing_listens(published):
@@ -94,7 +104,7 @@ def test_a_guest_port_reaches_one_service(server):
     assert server.log().count("guest port 82: cannot connect") == 1
 
 
-def test_status(server, published, service):
+def test_status(server, published, service, free_port):
     lines = server.esq.run("network", "status", "--host-port", free_port()).stdout.splitlines()
     assert lines[:2] == ["network card: off", "proxy: off"] and lines[2].endswith(": inactive")
     assert f"127.0.0.1:{published[SHOUT]} -> guest port {SHOUT}" in lines
@@ -140,7 +150,7 @@ def test_ports_stay_open_across_a_revert(server, published):
     wait_until(lambda: is_closed(held), "the port to close")
 
 
-def test_the_auth_port_moves_only_from_another_sandbox(server, service, request):
+def test_the_auth_port_moves_only_from_another_sandbox(server, service, free_port, request):
     port = free_port()
 
     def auth_port(host_port, *words):
