@@ -7,6 +7,7 @@ import http.client
 import os
 import random
 import re
+import signal
 import socket
 import ssl
 import subprocess
@@ -479,9 +480,14 @@ def test_a_cut_answer_stays_cut(start, plain):
 def test_silence_times_out(start, plain):
     plain.handlers["/"] = lambda request: request.rfile.read()
     proxy = start(plain.rule(), timeout_ms=400)
-    assert fetch(proxy, plain).status == 504
-    assert last_event(proxy) == (504, "error", "timeout")
-    assert send(proxy, "GET http://").status == 504
+    for request in (head(plain), b"GET http://"):
+        # A connection whose first byte is as late as that is closed with no answer.
+        proxy.process.send_signal(signal.SIGSTOP)
+        with proxy.connect() as connection:
+            connection.sendall(request)
+            proxy.process.send_signal(signal.SIGCONT)
+            assert read_reply(connection).status == 504
+        assert last_event(proxy) == (504, "error", "timeout")
 
 
 def test_a_client_that_leaves_ends_the_request(start, secure):
