@@ -8,6 +8,8 @@ import re
 import shlex
 import shutil
 import subprocess
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -103,8 +105,12 @@ def on_a_terminal(box, *words, **env):
         *words, stdout=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None, **env}
     )
     os.close(theirs)
-    with open(ours, "rb", buffering=0) as screen:
-        return screen.read(65_536).decode()
+    shown = b""
+    # A terminal's end is an error.
+    with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+        while piece := screen.read(65_536):
+            shown += piece
+    return shown.decode()
 
 
 def test_a_terminal_gets_colour_and_a_pager_but_no_escapes_from_the_guest(box):
@@ -138,6 +144,9 @@ def test_applying_and_discarding_some_of_the_changes(box):
 
 def test_a_conflict_is_named_and_nothing_is_written(box):
     box.sh("echo guest >a.txt; rm b.txt; echo guest >new; echo guest >src/c.txt; rm -r src/deep")
+    # File times go in ticks, and the guest's clock may be ahead.
+    guests_second = int(box.sh("date +%s"))
+    wait_until(lambda: time.time() > guests_second + 1.1, "the host's clock to pass the guest's")
     write_files(box.top, dict.fromkeys(["a.txt", "b.txt", "new", "src/deep/more"], "host\n"))
     (box.top / "src/c.txt").unlink()
     # A save by rename must not hide that the guest never saw the host's edit.
@@ -182,9 +191,9 @@ def test_an_apply_that_was_cut_short_can_be_run_again(box):
 
 
 def test_what_a_program_is_using_survives_an_apply_and_a_discard(box):
-    script = (
-        "mkdir run; cd run; echo kept >file; exec >log; while read x </tmp/in; do echo $x; done"
-    )
+    # Open for writing too, so that no writer's close reads as the end.
+    script = "mkdir run; cd run; echo kept >file; exec >log <>/tmp/in;"
+    script += "while read x && test $x != end; do echo $x; done"
     box.sh("rm -f /tmp/in; mkfifo /tmp/in")
     box.run("exec", "-d", "--", "sh", "-c", script)
     box.sh("echo first >/tmp/in; until test -s run/log; do sleep 0.05; done")
@@ -194,7 +203,7 @@ def test_what_a_program_is_using_survives_an_apply_and_a_discard(box):
     assert refused.returncode == 1 and "not discarded: run/log" in refused.stderr
     box.run("apply")
     assert (box.top / "run/log").read_text() == "first\nsecond\n"
-    box.sh(": >/tmp/in")
+    box.sh("echo end >/tmp/in")
     wait_until(lambda: box.run("discard", check=False).returncode == 0, "the program's end")
 
 
@@ -298,7 +307,7 @@ def test_apply_and_git_apply_give_the_tree_that_the_edits_give(box, tmp_path, se
         )
         git(patched, "apply", "--whitespace=nowarn", patch=box.patch())
         assert tree(patched, True) == tree(model, True)
-        some = [name for name in tree(model) if name.isprintable()]
+        some = sorted(name for name in tree(model) if name.isprintable())
         box.run("apply", "--", *rng.sample(some, min(2, len(some))))
         box.run("apply")
         assert tree(box.top) == tree(model) and box.patch() == b""
