@@ -288,7 +288,8 @@ def mailbox_noise(guest: Guest, stream: int) -> None:
     for _ in range(300):
         guest.post(random_request(rng, nodes))
         while guest.flag(ANSWERED) != guest.flag(ASKED):
-            guest.memory[PAGE + 4 : PAGE + 44] = random_request(rng, nodes)[4:44]
+            after_length = random_request(rng, nodes)[4:44]
+            guest.memory[PAGE + 4 : PAGE + 4 + len(after_length)] = after_length
             time.sleep(0)
 
 

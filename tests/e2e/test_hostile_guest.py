@@ -202,7 +202,8 @@ def test_force_cuts_short_a_stop_that_waits_for_the_guest(start):
     patient = box.esq.start("stop", box.name)
     wait_until((box.home / "stopping").exists, "the stop to begin")
     box.do("stop", "--force", timeout=25)
-    assert not is_running(pid)
+    # A killed process gives up its lock, which ends the stop, a moment before it is gone.
+    wait_until(lambda: not is_running(pid), "the owner to end", 25)
     assert patient.wait() == 0
     box.do("start")
     box.do("exec", "--", "true")
