@@ -39,6 +39,7 @@ def test_machine_options(esq):
         return lambda number: complaint(esq, "image", "key", option, abs(number))
 
     check_edge(key("--cpus"), 64, "from 1 to 64")
+    # Negated, so that one past the least is 255.
     check_edge(key("--memory"), -256, "from 256")
     check_edge(key("--memory"), 64 * KIB, "to 64")
     check_edge(key("--disk-size"), MIB, "--disk-size takes")
@@ -68,8 +69,11 @@ def test_toml(esq):
         (esq.cwd / "file").write_text(text)
         return esq.run("image", "key", "--config", "file", check=False).stderr
 
+    def keys(count):
+        return read("".join(f"k{number} = 1\n" for number in range(count)))
+
     check_edge(lambda n: read(f"a = {'[' * n}{']' * n}"), 32, "32 levels", "unknown")
-    check_edge(lambda n: read("".join(f"k{i} = 1\n" for i in range(n))), 1000, "limits", "unknown")
+    check_edge(keys, 1000, "1000 keys", "unknown")
 
 
 def test_an_images_name(esq):
@@ -150,7 +154,7 @@ def test_containerfiles(esq):
 
     read = "no image named"
     check_edge(lambda n: attempt(size=n), MIB, "larger than", read)
-    check_edge(nested, 16, "${", read)
+    check_edge(nested, 16, "cannot read a ${...}", read)
 
 
 def test_downloads(esq, tmp_path):
@@ -172,7 +176,7 @@ def test_downloads(esq, tmp_path):
     arrived = "does not list"
     check_edge(lambda n: attempt(size=n), 8 * MIB, "larger than", arrived)
     check_edge(lambda n: attempt(redirects=n), 10, "redirects", arrived)
-    check_edge(lambda n: attempt(failures=n - 1), 4, "503", arrived)
+    check_edge(lambda n: attempt(failures=n - 1), 4, "answered 503", arrived)
 
 
 def head(first_lines, fields=0, size=0):
@@ -216,6 +220,6 @@ def test_policies(esq):
         return {"origin": "https://a.test", "paths": ["/".ljust(length, "a")]}
 
     read = "no image named"
-    check_edge(lambda n: attempt(host(n)), 253, "origin", read)
-    check_edge(lambda n: attempt(path(n)), 16 * KIB, "paths", read)
-    check_edge(lambda n: attempt(path(1), n), 256 * KIB, "256", read)
+    check_edge(lambda n: attempt(host(n)), 253, "origin must be like", read)
+    check_edge(lambda n: attempt(path(n)), 16 * KIB, "paths[0] is over 16 KiB", read)
+    check_edge(lambda n: attempt(path(1), n), 256 * KIB, "larger than 256", read)

@@ -28,7 +28,9 @@ def beside(limit, late):
 
 
 def outcome(process):
+    """The error, or "" for a success."""
     said = process.communicate(timeout=PATIENCE)[1]
+    assert said or process.returncode == 0
     return said if process.returncode else ""
 
 

@@ -40,7 +40,7 @@ def test_mounts(server, esq):
     script = f"ls /mnt | wc -l; cd /mnt/{LONG_NAME}; touch /mnt/m63/last; ! touch hide-127"
     assert server.sh(script) == "64\n" and (server.esq.cwd / "63/last").exists()
     assert "64 mounts at most" in refusal(server.esq, "mount", esq.cwd)
-    assert "64" in refused_start(esq, f"--mount={LONG_NAME}m=.")
+    assert "up to 64 letters" in refused_start(esq, f"--mount={LONG_NAME}m=.")
     for kind in ("hide", "guest-only"):
         assert "128 times at most" in refused_start(esq, *(f"--{kind}={n}" for n in range(129)))
 
@@ -53,7 +53,7 @@ def test_ports(server):
 def test_names(server):
     esq = server.esq
     esq.run("checkpoint", "t" * 64)
-    assert "64" in refusal(esq, "checkpoint", "t" * 65)
+    assert "up to 64 letters" in refusal(esq, "checkpoint", "t" * 65)
     esq.run("user", "add", "u" * 32)
     assert esq.run("exec", "-u", "u" * 32, "--", "id", "-un").stdout == "u" * 32 + "\n"
     assert "cannot be a user's name" in refusal(esq, "user", "add", "u" * 33)
@@ -153,13 +153,17 @@ def test_1024_connections(server):
         except ConnectionError:
             return False
 
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    def has_room():
+        with server.connect() as connection:
+            return is_answered(connection)
+
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with ExitStack() as stack:
         answered = [is_answered(stack.enter_context(server.connect())) for _ in range(1025)]
         assert answered == [True] * 1024 + [False]
         assert server.esq.run("exec", "--", "echo", "well").stdout == "well\n"
-    wait_until(lambda: is_answered(stack.enter_context(server.connect())), "room for a client")
-    stack.close()
+    wait_until(has_room, "room for a client")
 
 
 def test_codex_patterns(server):
