@@ -19,8 +19,9 @@
 #define MAX_REPORTED_BYTES MIB
 #define LOG_LINE_OVERHEAD 32
 
-/* Its sockets close a moment before its last words have been read. */
-#define EXIT_WAIT_MS 300
+/* Its sockets close a moment apart. On a busy host, it may exit much later. */
+#define CLOSE_WAIT_MS 300
+#define EXIT_WAIT_MS 5000
 
 /* The end of what came from a descriptor. */
 struct tail {
@@ -40,7 +41,7 @@ struct qemu {
 	struct monitor monitor; /* guards the rest */
 	pid_t pid; /* 0 until the start is settled, -1 if it failed */
 	struct tail console, messages;
-	bool ended;
+	bool console_closed, ended;
 	int signal;
 };
 
@@ -66,6 +67,9 @@ static void read_tail(struct qemu *qemu, struct tail *tail)
 
 	if (count <= 0) {
 		close_fd(&tail->fd);
+		monitor_enter(&qemu->monitor);
+		qemu->console_closed = qemu->console.fd < 0;
+		monitor_leave(&qemu->monitor);
 		return;
 	}
 	monitor_enter(&qemu->monitor);
@@ -244,11 +248,14 @@ static void explain_exit(const struct qemu *qemu, struct err *err)
 
 bool qemu_explain(struct qemu *qemu, struct err *err)
 {
-	int64_t deadline = now_ms() + EXIT_WAIT_MS;
+	int64_t began = now_ms();
 	AUTO(buf_release) struct buf evidence = { 0 };
 
 	monitor_enter(&qemu->monitor);
-	while (!qemu->ended && monitor_wait(&qemu->monitor, deadline))
+	while (!qemu->ended && monitor_wait(&qemu->monitor, began + CLOSE_WAIT_MS))
+		;
+	while (!qemu->ended && qemu->console_closed &&
+	       monitor_wait(&qemu->monitor, began + EXIT_WAIT_MS))
 		;
 	if (qemu->ended)
 		explain_exit(qemu, err);

@@ -345,6 +345,16 @@ def owe_output(guest: Guest, stream: int) -> None:
 
 
 @misdeed
+def panic_and_linger(guest: Guest, stream: int) -> None:
+    """As a QEMU that is starved between closing its sockets and exiting."""
+    guest.console.send(b"Kernel panic - on purpose\n")
+    for port in (guest.console, guest.mux):
+        port.socket.shutdown(socket.SHUT_RDWR)
+    time.sleep(1)
+    os._exit(0)
+
+
+@misdeed
 def never_read_refusals(guest: Guest, stream: int) -> None:
     guest.mux.listens.clear()
     refused = frame(OPEN, 2, record(OPEN_LISTENER)) * 50_000

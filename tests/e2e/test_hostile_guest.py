@@ -125,6 +125,11 @@ def test_a_breach_on_the_file_port_cuts_the_mounts_off(start, breach):
     box.do("exec", "--", "true")
 
 
+def test_a_qemu_that_is_slow_to_exit_still_gives_its_reason(start):
+    said = failure(start(), "--", "panic-and-linger")
+    assert "the guest kernel panicked: Kernel panic - on purpose" in said
+
+
 def begin(box, *args, **options):
     """Starts a command, and returns once it has written a line."""
     process = box.esq.start("exec", box.name, *args, **options)
