@@ -1,11 +1,13 @@
 """What the tests of images, saves and downloads share."""
 
+import fcntl
 import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +31,32 @@ def refusal(esq: Esq, *args: Word, status: int = 1, **options: Any) -> str:
     return str(result.stderr)
 
 
+@contextmanager
+def held(entry: Path) -> Iterator[None]:
+    """Marks a cache entry as in use, as esq does, so that no other esq evicts it."""
+    descriptor = os.open(entry, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def use_own_cache(esq: Esq, warm: bool = False, both_cpus: bool = False) -> Path:
     """Gives esq a cache that it may ruin, with the downloads and perhaps Alpine's snapshots."""
     alpine = report(esq, "prepare", "--image", "alpine", cwd=esq.home)["id"]
     shared, own = Path(esq.env["ESQ_CACHE_DIR"]), esq.home / "cache with spaces é"
     cpu = "" if both_cpus else os.uname().machine
-    entries = [entry for entry in shared.glob(f"wheels/[!.]*{cpu}") if entry.is_dir()]
-    for record in shared.glob("snapshots/[!.]*/snapshot.json") if warm else []:
-        if json.loads(record.read_text())["image"] == alpine:
-            entries.append(record.parent)
-    for entry in entries:
+
+    def copy(entry: Path) -> None:
         shutil.copytree(entry, own / entry.relative_to(shared), copy_function=link_or_copy)
+
+    for entry in filter(Path.is_dir, shared.glob(f"wheels/[!.]*{cpu}")):
+        copy(entry)
+    for entry in shared.glob("snapshots/[!.]*") if warm else []:
+        with suppress(FileNotFoundError), held(entry):
+            if json.loads((entry / "snapshot.json").read_text())["image"] == alpine:
+                copy(entry)
     esq.env["ESQ_CACHE_DIR"] = str(own)
     return own
 

@@ -78,6 +78,8 @@ def test_the_guest_survives_killing_everything(esq):
 
 
 def test_a_disk_that_does_not_boot_is_named_at_once(esq):
+    # The failure makes esq discard the kernel's snapshot, which other tests may be reading.
+    use_own_cache(esq, warm=True)
     box = Box.create(esq, "box")
     box.sh("sync; dd if=/dev/zero of=/dev/vda bs=1k count=4 conv=fsync")
     box.do("stop", "--force")
