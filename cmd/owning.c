@@ -130,3 +130,11 @@ bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct 
 		owner_announce(owner, NULL, err);
 	return served;
 }
+
+int log_outcome(bool served, const struct err *err)
+{
+	if (served)
+		return EXIT_SUCCESS;
+	print_failure(err);
+	return EXIT_FAILURE;
+}

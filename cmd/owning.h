@@ -19,6 +19,9 @@ void owning_catch_signals(void);
 /* Starts the VM in the owner's directory, and serves it until a signal (true) or a failure. */
 bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err);
 
+/* For an owner in the background, while it has its lock: who sees that go reads the log at once. */
+int log_outcome(bool served, const struct err *err);
+
 /* The protocol promises bash. */
 void warn_of_missing_bash(const char *shell);
 

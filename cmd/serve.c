@@ -74,30 +74,31 @@ static void keep_definition(const struct owner *owner, const struct args *args)
 		report_warning("this server cannot be forked: %s", failure.message);
 }
 
-static bool serve_new_vm(struct owner *inherited, const struct args *args,
-			 struct ownership *ownership, struct err *err)
+static int serve_new_vm(struct owner *inherited, const struct args *args,
+			struct ownership *ownership, struct err *err)
 {
 	/* The one who detached has put the settings among the arguments. */
 	args = inherited ? args : with_config(args, err);
 	if (!args || !read_ownership(ownership, args, err))
-		return false;
+		return -1;
 	if (args_flag(args, "write-setup"))
-		return write_setup(args, (uint16_t)ownership->port, err);
+		return status_of(write_setup(args, (uint16_t)ownership->port, err));
 
 	AUTO(owner_release) struct owner *claimed = inherited ? NULL : unnamed_claim(err);
 	struct owner *owner = inherited ? inherited : claimed;
 
 	if (!owner)
-		return false;
+		return -1;
 	if (args_flag(args, "detach") && !inherited)
-		return detach(owner, args, err);
+		return status_of(detach(owner, args, err));
 	keep_definition(owner, args);
 
 	bool served = own_sandbox(owner, ownership, err);
+	int status = inherited ? log_outcome(served, err) : status_of(served);
 
 	/* The log is all that tells why a server in the background failed. */
 	unnamed_remove(owner, !served && inherited);
-	return served;
+	return status;
 }
 
 static volatile sig_atomic_t interrupted;
@@ -165,10 +166,10 @@ static int serve_run(const struct args *args, struct err *err)
 	if (args->operand_count == 1 && named_exists(args->operands[0]))
 		return status_of(serve_named(args, err));
 
-	bool served = serve_new_vm(inherited, args, &ownership, err);
+	int status = serve_new_vm(inherited, args, &ownership, err);
 
 	save_options_release(&ownership.save);
-	return status_of(served);
+	return status;
 }
 
 const struct command cmd_serve = {

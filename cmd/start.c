@@ -56,7 +56,7 @@ static int start_run(const struct args *args, struct err *err)
 	const char *checkpoint = args_value(args, "from");
 
 	if (inherited)
-		return status_of(be_the_owner(inherited, checkpoint, err));
+		return log_outcome(be_the_owner(inherited, checkpoint, err), err);
 
 	AUTO(client_free) struct client *client = locate_named(args_operand(args, 0), err);
 
