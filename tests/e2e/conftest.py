@@ -3,9 +3,10 @@
 import os
 import shutil
 import signal
+import socket
 import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,17 @@ def service() -> Iterator[Listener]:
     """A port of the host that shouts back."""
     with Listener(shout_back) as listener:
         yield listener
+
+
+@pytest.fixture(scope="module")
+def free_port() -> Iterator[Callable[[], int]]:
+    """Gives ports that nothing listens on. They stay bound, so only who names one can get it."""
+    with ExitStack() as stack:
+
+        def reserve() -> int:
+            holder = stack.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            return int(holder.getsockname()[1])
+
+        yield reserve

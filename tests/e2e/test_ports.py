@@ -14,20 +14,6 @@ from support import wait_until
 SHOUT, SHOUT_V6, NOBODY = 7000, 7006, 7009
 
 
-@pytest.fixture(scope="module")
-def free_port():
-    """Gives ports that nothing listens on. They stay bound, so only who names one can get it."""
-    with ExitStack() as stack:
-
-        def reserve():
-            holder = stack.enter_context(socket.socket())
-            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            holder.bind(("127.0.0.1", 0))
-            return holder.getsockname()[1]
-
-        yield reserve
-
-
 def ask(port, data=b"hello", address="127.0.0.1"):
     with socket.create_connection((address, port), PATIENCE) as connection:
         with ThreadPoolExecutor() as pool:

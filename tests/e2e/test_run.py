@@ -142,10 +142,10 @@ def test_logins_are_copied_only_if_asked_and_never_over_the_guest_s(agent):
     assert json.loads(shell(esq, "cat ~/.claude.json")) == {"userID": "u"}
 
 
-def test_the_auth_port_reaches_the_guest_and_a_busy_one_only_warns(agent):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        flags = ("run", "--auth-port", "--auth-host-port", port, "--")
+def test_the_auth_port_reaches_the_guest_and_a_busy_one_only_warns(agent, free_port):
+    port = free_port()
+    flags = ("run", "--auth-port", "--auth-host-port", port, "--")
+    with socket.create_server(("127.0.0.1", port)):
         assert "cannot finish a sign-in" in agent.esq.run(*flags, "-c", "true").stderr
     listen = "$s = IO::Socket::INET->new(LocalAddr => '127.0.0.1:1455', Listen => 1); $| = 1;"
     server = f"{listen} print qq(ready\\n); print {{ $s->accept }} 'signed in'"

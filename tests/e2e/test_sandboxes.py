@@ -3,9 +3,9 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
-import socket
 import subprocess
 
 import pytest
@@ -56,7 +56,7 @@ def test_a_sandbox_keeps_its_disk_and_options(esq):
 def test_a_crash_keeps_what_was_synced(esq, victim):
     box = Box.create(esq, "box")
     box.sh("echo synced >/root/file; sync; echo '<2>last words' >/dev/kmsg")
-    wait_until(lambda: "console: " in box.do("logs").stdout, "the console in the log")
+    wait_until(lambda: re.search("console: .*last words", box.do("logs").stdout), "the console")
     follower = esq.start("logs", "--follow", "box")
     kill_and_wait(*([box.pid] if victim == "owner" else qemus_of(box.pid)))
     log = follower.stdout.read()
@@ -132,9 +132,8 @@ def test_removal_needs_a_yes(esq):
     esq.run("rm", name)
 
 
-def test_recreate_keeps_the_options_and_a_mistake_loses_nothing(esq):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def test_recreate_keeps_the_options_and_a_mistake_loses_nothing(esq, free_port):
+    port = free_port()
     box = Box.create(esq, "box", "--max-processes", 3, "--publish", f"{port}:80")
     box.sh("touch /root/old")
     for mistake in (("--image", "missing"), ("--mount-ro", "missing"), ("--cpus", "many")):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from sandboxes import is_running, qemus_of, wait_for_rest
 from serving import PATIENCE, Server, read_reply
 from support import wait_until
 
@@ -58,16 +59,14 @@ def wait_for_socket(esq):
     wait_until(lambda: any((owner / "socket").exists() for owner in owners(esq)), "the socket")
 
 
+def wait_for_no_owners(esq):
+    """`esq stop` waits for the lock, and the empty directory goes just after that."""
+    wait_until(lambda: not owners(esq), "the servers' directories to go")
+
+
 def qemu_of(server):
-    tasks = Path(f"/proc/{server.listening['pid']}/task")
-    (pid,) = [pid for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
-    return int(pid)
-
-
-def is_running(pid):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
+    (pid,) = qemus_of(server.listening["pid"])
+    return pid
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -144,8 +143,8 @@ def test_a_port_in_use_is_named(esq, more):
     assert f"127.0.0.1:{port}" in result.stderr and "--port 0" in result.stderr
 
 
-def test_detach_exec_stop_and_the_port_is_free_again(esq, detach):
-    server = detach()
+def test_detach_exec_stop_and_the_port_is_free_again(esq, detach, free_port):
+    server = detach("--port", free_port())
     server.sh("echo shared > /tmp/which")
     assert esq.run("exec", "--", *WHICH).stdout == "shared\n"
     assert os.getsid(server.listening["pid"]) != os.getsid(0)
@@ -153,8 +152,15 @@ def test_detach_exec_stop_and_the_port_is_free_again(esq, detach):
     qemu = qemu_of(server)
     assert esq.run("stop").stdout == ""
     assert not is_running(qemu)
-    assert owners(esq) == []
+    wait_for_no_owners(esq)
     assert detach("--port", server.port).url == server.url
+
+
+def test_stop_says_why_a_detached_server_failed_at_its_end(esq, detach):
+    detach("--save", "./saved")
+    (esq.cwd / "saved").write_text("in the way")
+    result = esq.run("stop", check=False)
+    assert result.returncode == 1 and result.stderr.count("is not a save") == 1
 
 
 def test_an_image_without_bash_says_so(esq, detach):
@@ -199,7 +205,7 @@ def test_of_several_servers_the_oldest_is_meant(esq, serve):
     assert esq.run("stop", "--port", third.port, check=False).returncode == 1
     assert second.process.poll() is None
     esq.run("stop", "--all")
-    assert owners(esq) == []
+    wait_for_no_owners(esq)
 
 
 def test_servers_may_start_at_the_same_moment(esq):
@@ -219,6 +225,7 @@ def test_what_kill_9_leaves_is_ignored_and_swept(esq, serve, tmp_path):
     client = esq.start("exec", "--", "sleep", 300)
     server.wait_for_commands(1)
     server.process.kill()
+    server.process.wait(PATIENCE)
     assert client.wait(PATIENCE) == 125
     wait_until(lambda: not is_running(qemu), "QEMU to die")
     assert esq.run("exec", "--", "echo", "fresh").stdout == "fresh\n"
@@ -245,20 +252,23 @@ def test_a_waiting_client_learns_why_the_start_failed(esq, stalled_start):
     options, give_up = stalled_start
     server = esq.start(*SERVE, *options)
     wait_for_socket(esq)
+    # The socket's file is there a moment before it takes connections.
+    wait_for_rest(server.pid)
     waiting = Server(esq, {"url": "http://localhost:1", "socket": owners(esq)[0] / "socket"})
     with waiting.connect(unix=True) as connection:
         connection.sendall(waiting.encode("GET", "/health"))
         status = waiting.control("GET", "/esq/v1/status").json()
         assert status["ready"] is False and "url" not in status
+        # The request has a thread of its own, which may not have read it yet.
+        wait_for_rest(server.pid)
         give_up.set()
         reply = read_reply(connection)
     assert server.wait(PATIENCE) == 1
     assert reply.status == 503 and reply.json()["error"] in server.stderr.read()
 
 
-def test_the_port_stays_shut_during_a_start_which_stop_can_end(esq, stalled_start):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def test_the_port_stays_shut_during_a_start_which_stop_can_end(esq, stalled_start, free_port):
+    port = free_port()
     server = esq.start(*SERVE, *stalled_start[0], "--port", port, stderr=subprocess.DEVNULL)
     wait_for_socket(esq)
     with pytest.raises(ConnectionRefusedError):

@@ -94,7 +94,7 @@ def close_code(ws):
 
 
 def wait_until_stalled(server, counter):
-    """Until a file in the guest, which a busy command keeps rewriting, stands still."""
+    """Until a file in the guest, which a busy command keeps adding to, stands still."""
     script = f'a=$(cat {counter}); sleep 0.5; [ -n "$a" ] && [ "$a" = "$(cat {counter})" ]'
     wait_until(lambda: server.exec(script)["exitCode"] == 0, "the command to be held back")
 
@@ -220,13 +220,13 @@ def test_a_client_that_ignores_acks_is_held_back_and_loses_nothing(server):
 
 
 def test_a_slow_reader_holds_its_command_back_and_loses_nothing(server):
-    script = "for n in $(seq 16); do echo $n > /tmp/sent; head -c 1000000 /dev/zero; done"
+    script = "for n in $(seq 16); do echo $n >> /tmp/sent; head -c 1000000 /dev/zero; done"
     command = Command(server)
     command.ws.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 262_144)
     command.send("start", command=script, **command.fields)
     command.until("stdout")
     wait_until_stalled(server, "/tmp/sent")
-    assert int(server.sh("cat /tmp/sent")) < 16
+    assert int(server.sh("tail -1 /tmp/sent")) < 16
     assert server.sh("echo others go on") == "others go on\n"
     assert command.end()["exitCode"] == 0
     assert command.output["stdout"] == bytes(16_000_000)
