@@ -4,6 +4,7 @@
 #include <linux/random.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/time.h>
 
 #include "agent/fatal.h"
 #include "mux/protocol.h"
@@ -12,6 +13,7 @@
 /* The host's time is old when it arrives, so a guest that seems a little ahead is right. */
 #define MAX_BEHIND_NS (2 * NS_PER_MS)
 #define MAX_AHEAD_NS (2 * NS_PER_S)
+#define SLOW_FROM_NS (10 * NS_PER_MS)
 
 static void set_clock(uint64_t ns)
 {
@@ -23,12 +25,25 @@ static void set_clock(uint64_t ns)
 	clock_settime(CLOCK_REALTIME, &time);
 }
 
+/* Replaces an earlier slowing. A step back would upset make. */
+static void slow_clock_by(int64_t ns)
+{
+	adjtime(&(struct timeval){ -(ns / NS_PER_S), -(ns % NS_PER_S / 1000) }, NULL);
+}
+
 void identity_check_clock(uint64_t host_ns)
 {
+	static int64_t was_ahead;
 	int64_t ahead = clock_ns(CLOCK_REALTIME) - (int64_t)host_ns;
 
-	if (ahead < -MAX_BEHIND_NS || ahead > MAX_AHEAD_NS)
+	if (ahead < -MAX_BEHIND_NS || ahead > MAX_AHEAD_NS) {
 		set_clock(host_ns);
+		ahead = 0;
+	} else if (was_ahead > SLOW_FROM_NS) {
+		/* One late message is no lead, so two must agree. */
+		slow_clock_by(MAX(0, MIN(ahead, was_ahead)));
+	}
+	was_ahead = ahead;
 }
 
 static void reseed(const struct field *entropy)

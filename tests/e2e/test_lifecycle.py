@@ -46,6 +46,21 @@ def test_the_clock_is_right_after_the_host_slept(esq):
         assert before - 1 <= int(box.sh("date +%s")) <= time.time() + 1
 
 
+def test_a_clock_that_has_gained_a_little_is_slowed(esq, debian_base):
+    box = Box.create(esq, "box", "--image", debian_base(esq))
+    gain = "import time; time.clock_settime(time.CLOCK_REALTIME, time.time() + 0.5)"
+    ask = "import ctypes as c; left = (2 * c.c_long)(); c.CDLL(None).adjtime(None, left);"
+    ask += "print(left[0] + left[1] / 1e6)"
+
+    def is_slowed():
+        box.sh(f"python3 -c '{gain}'")
+        box.sh("true")
+        return float(box.sh(f"python3 -c '{ask}'")) < -0.4
+
+    # A command that is over a second late makes the lead seem large, and that sets the clock.
+    wait_until(is_slowed, "the clock to be slowed", 30)
+
+
 def test_the_machine_is_the_one_asked_for(esq):
     script = "nproc; free -m | awk 'NR==2{print $2}'; df -m / | awk 'NR==2{print $2}'"
 
