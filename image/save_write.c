@@ -26,13 +26,12 @@ static bool check_replaceable(const char *dir, struct err *err)
 	if (list_dir(dir, &names, err) && !names.count)
 		return true;
 	if (!strlist_contains(&names, SAVE_MANIFEST) || !strlist_contains(&names, SAVE_LAYERS)) {
-		err_set(err, ERR_CONFLICT, "cannot save to %s: it exists and is not a save", dir);
+		err_set(err, ERR_CONFLICT, "it exists and is not a save");
 		return err_hint(err, "choose another name");
 	}
 	for (size_t i = 0; i < names.count; i++) {
 		if (!is_part_of_save(names.items[i])) {
-			err_set(err, ERR_CONFLICT, "cannot save to %s: that would delete its %s",
-				dir, names.items[i]);
+			err_set(err, ERR_CONFLICT, "that would delete its %s", names.items[i]);
 			return err_hint(err, "move that out, or choose another name");
 		}
 	}
@@ -66,8 +65,11 @@ char *save_target(const char *name, struct err *err)
 	char *real = realpath(absolute, NULL);
 	AUTO(free) char *target = real ? real : take_ptr(&absolute);
 
-	return check_replaceable(target, err) && check_writable(target, err) ? take_ptr(&target)
-									     : NULL;
+	if (!check_replaceable(target, err)) {
+		err_wrap(err, "cannot save to %s", target);
+		return NULL;
+	}
+	return check_writable(target, err) ? take_ptr(&target) : NULL;
 }
 
 static bool write_manifest(const char *dir, const struct save_source *source, struct err *err)

@@ -160,7 +160,8 @@ def test_stop_says_why_a_detached_server_failed_at_its_end(esq, detach):
     detach("--save", "./saved")
     (esq.cwd / "saved").write_text("in the way")
     result = esq.run("stop", check=False)
-    assert result.returncode == 1 and result.stderr.count("is not a save") == 1
+    assert result.returncode == 1 and "is not a save" in result.stderr
+    assert result.stderr.count("cannot save to") == 1
 
 
 def test_an_image_without_bash_says_so(esq, detach):
