@@ -33,17 +33,23 @@ static void slow_clock_by(int64_t ns)
 
 void identity_check_clock(uint64_t host_ns)
 {
-	static int64_t was_ahead;
-	int64_t ahead = clock_ns(CLOCK_REALTIME) - (int64_t)host_ns;
+	static int64_t was_ahead, measured_at;
+	int64_t now = clock_ns(CLOCK_REALTIME), ahead = now - (int64_t)host_ns;
 
 	if (ahead < -MAX_BEHIND_NS || ahead > MAX_AHEAD_NS) {
 		set_clock(host_ns);
-		ahead = 0;
-	} else if (was_ahead > SLOW_FROM_NS) {
-		/* One late message is no lead, so two must agree. */
+		was_ahead = measured_at = 0;
+		return;
+	}
+
+	/* A late message looks like a lead, so two must agree that did not wait together. */
+	if (was_ahead > SLOW_FROM_NS) {
+		if (ahead > SLOW_FROM_NS && (int64_t)host_ns < measured_at)
+			return;
 		slow_clock_by(MAX(0, MIN(ahead, was_ahead)));
 	}
 	was_ahead = ahead;
+	measured_at = now;
 }
 
 static void reseed(const struct field *entropy)

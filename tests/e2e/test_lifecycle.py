@@ -54,7 +54,7 @@ def test_a_clock_that_has_gained_a_little_is_slowed(esq, debian_base):
 
     def is_slowed():
         box.sh(f"python3 -c '{gain}'")
-        box.sh("true")
+        box.sh("sleep 1")
         return float(box.sh(f"python3 -c '{ask}'")) < -0.4
 
     # A command that is over a second late makes the lead seem large, and that sets the clock.
