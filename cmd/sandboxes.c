@@ -47,6 +47,13 @@ struct client *locate_named(const char *name, struct err *err)
 	return NULL;
 }
 
+static bool ends_within(const struct client *client, int64_t ms)
+{
+	AUTO(close) int lock = owner_open_lock(client->dir);
+
+	return owner_wait_for_end(lock, now_ms() + ms);
+}
+
 bool claim_if_stopped(const struct client *client, struct owner **owner, struct err *err)
 {
 	*owner = NULL;
@@ -58,7 +65,7 @@ bool claim_if_stopped(const struct client *client, struct owner **owner, struct 
 		AUTO(cJSON_Delete) cJSON *status =
 			client_request(client, "GET", "/esq/v1/status", NULL, err);
 
-		if (status || !owner_wait_for_end(client->dir, now_ms() + DYING_MS))
+		if (status || !ends_within(client, DYING_MS))
 			return status != NULL;
 	}
 	return true;
@@ -86,7 +93,7 @@ bool ensure_running(const struct client *client, struct err *err)
 
 		if (health)
 			return true;
-		if (!owner_wait_for_end(client->dir, now_ms() + CLIENT_STOP_WAIT_MS))
+		if (!ends_within(client, CLIENT_STOP_WAIT_MS))
 			break;
 	}
 	return false;

@@ -175,8 +175,10 @@ bool client_has_display(const struct client *client)
 
 bool client_stop(const struct client *client, bool force, struct err *err)
 {
+	AUTO(close) int lock = owner_open_lock(client->dir);
+
 	if (force && owner_cut_stop_short(client->dir) &&
-	    owner_wait_for_end(client->dir, now_ms() + CLIENT_STOP_WAIT_MS))
+	    owner_wait_for_end(lock, now_ms() + CLIENT_STOP_WAIT_MS))
 		return true;
 
 	struct err failure = { 0 };
@@ -184,7 +186,7 @@ bool client_stop(const struct client *client, bool force, struct err *err)
 		client, "POST", force ? "/esq/v1/stop?force=1" : "/esq/v1/stop", NULL, &failure);
 
 	/* With no reply it may be ending already. */
-	if (owner_wait_for_end(client->dir, now_ms() + (reply ? CLIENT_STOP_WAIT_MS : 2000)))
+	if (owner_wait_for_end(lock, now_ms() + (reply ? CLIENT_STOP_WAIT_MS : 2000)))
 		return true;
 	if (!reply) {
 		*err = failure;

@@ -39,7 +39,7 @@ static struct owner *owner_new(const char *dir, int lock, int starter)
 	return owner;
 }
 
-static int open_lock(const char *dir)
+int owner_open_lock(const char *dir)
 {
 	AUTO(free) char *path = path_join(dir, OWNER_LOCK);
 
@@ -53,7 +53,7 @@ static bool is_held(int lock)
 
 bool owner_is_alive(const char *dir)
 {
-	AUTO(close) int lock = open_lock(dir);
+	AUTO(close) int lock = owner_open_lock(dir);
 
 	return is_held(lock);
 }
@@ -159,11 +159,8 @@ bool owner_cut_stop_short(const char *dir)
 	       holder.l_pid > 0 && kill(holder.l_pid, SIGKILL) == 0;
 }
 
-bool owner_wait_for_end(const char *dir, int64_t deadline)
+bool owner_wait_for_end(int lock, int64_t deadline)
 {
-	/* Opened once, since an unnamed owner unlinks its lock before it removes its directory. */
-	AUTO(close) int lock = open_lock(dir);
-
 	while (is_held(lock)) {
 		if (now_ms() > deadline)
 			return false;

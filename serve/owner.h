@@ -63,7 +63,10 @@ int owner_connect(const char *dir, struct err *err);
 /* Kills an owner that is shutting down, and so takes no requests. False if there is none. */
 bool owner_cut_stop_short(const char *dir);
 
+/* To wait on, or -1. Open it early: an unnamed owner unlinks it before its last work. */
+int owner_open_lock(const char *dir);
+
 /* False if the owner still lives at the deadline (util/clock.h). */
-bool owner_wait_for_end(const char *dir, int64_t deadline);
+bool owner_wait_for_end(int lock, int64_t deadline);
 
 #endif

@@ -59,11 +59,6 @@ def wait_for_socket(esq):
     wait_until(lambda: any((owner / "socket").exists() for owner in owners(esq)), "the socket")
 
 
-def wait_for_no_owners(esq):
-    """`esq stop` waits for the lock, and the empty directory goes just after that."""
-    wait_until(lambda: not owners(esq), "the servers' directories to go")
-
-
 def qemu_of(server):
     (pid,) = qemus_of(server.listening["pid"])
     return pid
@@ -152,7 +147,7 @@ def test_detach_exec_stop_and_the_port_is_free_again(esq, detach, free_port):
     qemu = qemu_of(server)
     assert esq.run("stop").stdout == ""
     assert not is_running(qemu)
-    wait_for_no_owners(esq)
+    assert owners(esq) == []
     assert detach("--port", server.port).url == server.url
 
 
@@ -206,7 +201,7 @@ def test_of_several_servers_the_oldest_is_meant(esq, serve):
     assert esq.run("stop", "--port", third.port, check=False).returncode == 1
     assert second.process.poll() is None
     esq.run("stop", "--all")
-    wait_for_no_owners(esq)
+    assert owners(esq) == []
 
 
 def test_servers_may_start_at_the_same_moment(esq):
