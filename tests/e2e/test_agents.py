@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import select
-import socket
 import subprocess
 import termios
 import time
@@ -214,15 +213,13 @@ def test_claude_in_a_terminal(esq, debian, project):
 
 
 @pytest.mark.slow
-def test_the_written_setup_works_and_its_server_is_reused(esq, serve, debian, project, tmp_path):
+def test_the_written_setup_works_and_its_server_is_reused(
+    esq, serve, debian, project, tmp_path, free_port
+):
     options = ("--mount-rw", ".", "--preserve-paths", "--proxy-config", tmp_path / "proxy.json")
-    # While it is bound, the kernel gives the port to nobody else, yet esq may listen on it.
-    with socket.socket() as reserved:
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
-        esq.run("serve", "--write-setup", tmp_path, "--port", port)
-        serve("--port", port, *options, image=debian(esq))
+    port = free_port()
+    esq.run("serve", "--write-setup", tmp_path, "--port", port)
+    serve("--port", port, *options, image=debian(esq))
 
     def launch(argv, env):
         env = esq.environment(env)

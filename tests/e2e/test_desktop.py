@@ -147,8 +147,11 @@ def check_the_screen_comes_back(desktop):
     first = paint(desktop, 2)
     desktop.do("checkpoint", "first")
     second = paint(desktop, 3)
+    sizes = [mib_for_a_checkpoint(desktop, "second")]
+    paint(desktop, 8)
+    sizes.append(mib_for_a_checkpoint(desktop, "third"))
     # Either may write the memory afresh, as the changed pages pile up, but not both.
-    assert min(mib_for_a_checkpoint(desktop, tag) for tag in ("second", "third")) < 32
+    assert min(sizes) < 32
     for tag, picture in (("first", first), ("second", second)):
         desktop.do("revert", tag)
         assert desktop.picture() == picture

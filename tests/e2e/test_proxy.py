@@ -488,6 +488,7 @@ def test_silence_times_out(start, plain):
             proxy.process.send_signal(signal.SIGCONT)
             assert read_reply(connection).status == 504
         assert last_event(proxy) == (504, "error", "timeout")
+    assert len(proxy.events()) == 2
 
 
 def test_a_client_that_leaves_ends_the_request(start, secure):
