@@ -13,7 +13,7 @@ from sandboxes import Box
 from support import REPOSITORY, TEST_CACHE
 from test_checkpoints import count, start_counter
 
-RELEASES = ["46976696a1aa"]
+RELEASES = ["46976696a1aa", "a3c825d77a3d"]
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
