@@ -5,6 +5,7 @@
 
 #include "agent/boot.h"
 #include "agent/commands.h"
+#include "agent/cpus.h"
 #include "agent/fatal.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
@@ -25,6 +26,9 @@ static void finish_boot(bool own_init)
 	if (own_init)
 		handover_fork();
 	relay_start();
+
+	/* Otherwise a fork bomb starves the one process that can end it. */
+	come_first();
 }
 
 /* Whatever the last host had open died with it. */

@@ -11,7 +11,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "agent/cow/overlays.h"
 #include "agent/cpus.h"
@@ -134,12 +133,6 @@ static struct buf take_orders(struct lane *lane)
 	lane->orders = (struct buf){ 0 };
 	pthread_mutex_unlock(&lane->mutex);
 	return orders;
-}
-
-/* Programs wait for the calling thread, and a listing that is made ahead has to beat them. */
-static void come_first(void)
-{
-	setpriority(PRIO_PROCESS, (id_t)gettid(), -20);
 }
 
 static void *run_lane(void *context)

@@ -29,6 +29,10 @@ def run(box, script, *options):
     return box.do("exec", *options, "--", "sh", "-c", script, check=False)
 
 
+def command_names(box):
+    return box.do("exec", "--", "ps", "-o", "comm").stdout.split()
+
+
 def test_killing_every_process(box):
     sleeper = box.esq.start("exec", "box", "--", "sh", "-c", "echo; exec sleep 1000")
     sleeper.stdout.readline()
@@ -59,10 +63,15 @@ def test_a_full_disk(box):
 
 def test_a_fork_bomb(box):
     result = run(box, "bomb() { bomb | bomb & }; bomb; sleep 1000", "--timeout", 2)
-    # A quick guest runs out of memory or processes first, and a starved agent may be late.
-    said = {124: "", 128 + signal.SIGKILL: "", 2: "can't fork", 125: "did not end the command"}
+    # A quick guest runs out of memory or processes first.
+    said = {124: "", 128 + signal.SIGKILL: "", 2: "can't fork"}
     assert said[result.returncode] in result.stderr
-    wait_until(lambda: run(box, "[ $(ps | wc -l) -lt 100 ]").returncode == 0, "the bomb to be gone")
+    # By name, since the kernel keeps its own idle workers for minutes.
+    wait_until(lambda: "sh" not in command_names(box), "the bomb to be gone")
+
+
+def test_only_the_agent_runs_before_other_programs(box):
+    assert box.sh("cut -d ' ' -f 19 /proc/$PPID/stat /proc/self/stat").split() == ["-20", "0"]
 
 
 def test_a_kernel_panic(box):

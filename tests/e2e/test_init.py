@@ -143,6 +143,11 @@ def test_only_the_agent_is_spared_when_memory_runs_out(box):
     assert box.sh("cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj") == "-1000\n0\n"
 
 
+def test_only_the_agent_runs_before_other_programs(box):
+    niceness = box.sh("cut -d ' ' -f 19 /proc/$PPID/stat /proc/self/stat /proc/1/stat")
+    assert niceness.split() == ["-20", "0", "0"]
+
+
 def test_the_agent_ignores_signals_and_commands_do_not(box):
     box.sh("for signal in HUP INT TERM USR1; do kill -$signal $PPID; done")
     assert box.do("exec", "--", "sh", "-c", "kill $$", check=False).returncode == 143
