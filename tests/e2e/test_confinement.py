@@ -51,10 +51,16 @@ def confinement(esq, **options):
 
 @pytest.fixture
 def landlock(esq):
-    found = confinement(esq)
-    if not (found["seccomp"] and found["landlock"]):
+    """Asks the kernel itself, so that an esq which overlooks a guard fails and does not skip."""
+    syscall = ctypes.CDLL(None, use_errno=True).syscall
+    version = syscall(LANDLOCK_CALL, None, ctypes.c_size_t(0), 1)
+    # A kernel that takes filters gets as far as reading this one, which is missing.
+    seccomp = syscall(SECCOMP_CALL, 1, 0, None) < 0 and ctypes.get_errno() == errno.EFAULT
+    if not seccomp or version < 1:
         pytest.skip("this kernel lacks seccomp or Landlock")
-    return found["landlock"]
+    found = confinement(esq)
+    assert (found["seccomp"], found["landlock"]) == (True, version)
+    return version
 
 
 class Nosy:
