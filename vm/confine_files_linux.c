@@ -130,12 +130,15 @@ static void allow_software(const struct ruleset *ruleset, const char *program)
 	allow_search_path(ruleset, "QEMU_MODULE_DIR");
 }
 
-/* The file may be replaced while the VM runs, so its folder is allowed; but root has secrets there.
- */
+/* The file may be replaced while the VM runs, so its usual folders are allowed too. */
 static void allow_resolver(const struct ruleset *ruleset)
 {
-	allow_use_in(ruleset, "/etc", STRINGS("resolv.conf", geteuid() ? "." : NULL));
-	allow_use_in(ruleset, "/run", STRINGS("systemd/resolve", "resolvconf", "NetworkManager"));
+	allow_path(ruleset, "/etc/resolv.conf", MAY_USE);
+	allow_use_in(ruleset, "/run", STRINGS("systemd/resolve", "resolvconf"));
+
+	/* Root could read passwords and keys in these. */
+	if (geteuid())
+		allow_use_in(ruleset, "/", STRINGS("etc", "run/NetworkManager"));
 }
 
 /* Opening /dev/fd/N counts as opening the file itself. */

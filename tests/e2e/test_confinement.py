@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import struct
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from images import in_own_mounts
 from sandboxes import Box, qemu_wrapper, qemus_of
 from support import BINARY, Esq
 
@@ -116,6 +118,15 @@ def test_confined_it_has_only_what_it_was_given(esq, nosy, landlock):
 def test_a_network_card_adds_ip_alone(nosy, landlock):
     assert nosy.succeeds_at("--network", "full") == NEEDED | NETWORK
     assert nosy.succeeds_at("--allow", "pypi") == NEEDED
+
+
+def test_roots_qemu_cannot_read_the_keys_of_network_manager(esq, nosy, landlock, tmp_path):
+    script = 'mount -t tmpfs none /run; mkdir /run/NetworkManager; mount --bind "$1" /run/Net*'
+    as_root = shlex.join([*in_own_mounts(script, esq.home), str(BINARY)])
+    esq.binary = tmp_path / "as-root"
+    esq.binary.write_text(f'#!/bin/sh\nexec {as_root} "$@"\n')
+    esq.binary.chmod(0o755)
+    assert nosy.succeeds_at("--network", "full") == NEEDED | NETWORK
 
 
 def test_a_script_may_also_read_and_fork(esq, nosy, landlock, tmp_path):
