@@ -10,7 +10,10 @@ OUT ?= build
 BIN_DIR = $(DESTDIR)$(PREFIX)/bin
 SHARE_DIR = $(DESTDIR)$(PREFIX)/share
 # The shell expands no ~ in quotes, and sh and zsh expand none in PREFIX=~/.local.
-override PREFIX := $(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
+expand_home = $(if $(filter ~ ~/%,$(firstword $1)),$(HOME)$(patsubst /~%,%,/$1),$1)
+override PREFIX := $(call expand_home,$(PREFIX))
+override DESTDIR := $(call expand_home,$(DESTDIR))
+override OUT := $(call expand_home,$(OUT))
 
 COMPLETIONS = bash:bash-completion/completions/esq zsh:$(ZSH_COMPLETIONS)/_esq \
 	fish:fish/vendor_completions.d/esq.fish

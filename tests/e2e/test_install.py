@@ -94,6 +94,14 @@ def test_install_takes_destdir_and_uninstall_takes_back_only_its_own(esq, tmp_pa
     assert files_in(prefix) == ["share/man/man1/esq-plugin.1"]
 
 
+@pytest.mark.parametrize(
+    ("target", "variable"), [("uninstall", "PREFIX"), ("uninstall", "DESTDIR"), ("dist", "OUT")]
+)
+def test_a_tilde_that_the_shell_left_is_the_home(esq, target, variable):
+    commands = make(esq, "--dry-run", target, f"{variable}=~/my ~folder")
+    assert f"'{esq.home}/my ~folder" in commands and "'~" not in commands
+
+
 @pytest.mark.follows("docs/install.md", "make install", "make uninstall")
 def test_install_at_home(reader):
     reader.esq.cwd = REPOSITORY
