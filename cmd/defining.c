@@ -25,6 +25,7 @@ const struct opt_group server_option_group = {
 static const struct command stored_options = {
 	.name = "esq create",
 	.options = (const struct opt[]){ { "agent", 0, "AGENT" },
+					 { "os", 0, "OS" },
 					 { "run-user", 0, "USER" },
 					 { "launch", 0, "COMMAND" },
 					 { 0 } },

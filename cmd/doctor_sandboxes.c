@@ -68,8 +68,10 @@ static void compare_with_image(struct doctor *doctor, const struct vm_options *w
 	if (!wanted->disk_mib || !catalog_load(&catalog, &doctor->store, &ignored))
 		return;
 
+	const struct store store =
+		store_choosing(&doctor->store, wanted->image ? NULL : DEFAULT_IMAGE);
 	const struct catalog_item *item = catalog_find(
-		&catalog, &doctor->store, wanted->image ? wanted->image : DEFAULT_IMAGE, &ignored);
+		&catalog, &store, wanted->image ? wanted->image : DEFAULT_IMAGE, &ignored);
 
 	if (item && item->image && wanted->disk_mib * MIB < item->image->disk_bytes)
 		warn(doctor, "config", "raise disk_size, or take it out",

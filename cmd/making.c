@@ -37,6 +37,11 @@ static bool shield_policy(struct order *order, const struct args *typed, struct 
 	return true;
 }
 
+static const char *image_of_os(const char *os)
+{
+	return streq(os, "ubuntu") ? UBUNTU_IMAGE : os;
+}
+
 bool order_read(struct order *order, const struct args *args, struct err *err)
 {
 	if (sandbox_is_foreign(order->name))
@@ -49,8 +54,7 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 	const char *os = args_value(order->args, "os");
 
 	if (os && !args_flag(order->args, "image"))
-		strlist_printf(&order->definition.options, "--image=%s",
-			       streq(os, "ubuntu") ? UBUNTU_IMAGE : os);
+		strlist_printf(&order->definition.options, "--image=%s", image_of_os(os));
 	return shield_policy(order, args, err);
 }
 
@@ -65,10 +69,28 @@ static void add_default(struct definition *definition, const char *option, const
 		strlist_printf(&definition->options, "%s=%s", option, value);
 }
 
-/* One of sbx's image folders has its agent already, and says how to run it. */
-static bool heed_manifest(struct definition *definition, bool *is_sbx_image, struct err *err)
+/* The image that esq picked for --os, or NULL. The option is stored, for `esq recreate`. */
+static const char *keep_os(struct order *order)
 {
-	const char *image = definition_value(definition, "--image");
+	bool names_image = args_flag(order->args, "image");
+
+	if (names_image || args_flag(order->args, "os"))
+		definition_drop_option(&order->definition, "--os");
+	if (!names_image)
+		add_default(&order->definition, "--os", args_value(order->args, "os"));
+
+	const char *os = definition_value(&order->definition, "--os");
+
+	/* Any other word is the user's own name for an image. */
+	if (os && (streq(os, "ubuntu") || streq(os, DEBIAN_IMAGE) || streq(os, DEFAULT_IMAGE)))
+		return image_of_os(os);
+	return NULL;
+}
+
+/* One of sbx's image folders has its agent already, and says how to run it. */
+static bool heed_manifest(struct definition *definition, const char *image, bool *is_sbx_image,
+			  struct err *err)
+{
 	AUTO(free) char *path = image ? path_join(image, SMOLVM_MANIFEST) : NULL;
 
 	definition_drop_option(definition, "--launch");
@@ -105,9 +127,11 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 	AUTO(args_release) struct args args = { 0 };
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
+	const char *os_image = keep_os(order);
+	const char *named = os_image ? NULL : definition_value(definition, "--image");
 	bool is_sbx_image;
 
-	if (!heed_manifest(definition, &is_sbx_image, err))
+	if (!heed_manifest(definition, named, &is_sbx_image, err))
 		return NULL;
 	add_default(definition, "--agent", order->needs_agent ? DEFAULT_AGENT : NULL);
 
@@ -125,6 +149,7 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 	if (!check_definition(&checked, &args, &options, err) ||
 	    !store_open(&store, &options.store, err))
 		return NULL;
+	store.own_choice = os_image;
 	return preset_image(&store, &options, is_sbx_image ? NULL : order->settings.preset,
 			    order->settings.install_timeout_ms, err);
 }

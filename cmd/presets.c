@@ -104,9 +104,12 @@ struct image *preset_image(const struct store *store, const struct vm_options *g
 			   const struct preset *preset, int64_t timeout_ms, struct err *err)
 {
 	struct vm_options options = *given;
+	const struct store own = store_choosing(store, DEBIAN_IMAGE);
 
-	if (preset && !options.image)
+	if (preset && !options.image) {
 		options.image = DEBIAN_IMAGE;
+		store = &own;
+	}
 	if (options.image && streq(options.image, DEBIAN_IMAGE) &&
 	    !import_debian_if_missing(store, &options, err))
 		return NULL;

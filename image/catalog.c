@@ -160,7 +160,7 @@ bool catalog_load(struct catalog *catalog, const struct store *store, struct err
 static const struct catalog_item *find_save(struct catalog *catalog, const struct store *store,
 					    const char *name)
 {
-	AUTO(free) char *dir = *name ? save_find(name) : NULL;
+	AUTO(free) char *dir = *name && image_may_be_path(store, name) ? save_find(name) : NULL;
 
 	if (!dir)
 		return NULL;

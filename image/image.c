@@ -28,6 +28,11 @@ char *image_name_for_arch(const struct store *store, const char *name)
 	return xasprintf("%s-%s", name, store->arch->image_name);
 }
 
+bool image_may_be_path(const struct store *store, const char *name)
+{
+	return !store->own_choice || !streq(store->own_choice, name);
+}
+
 static struct image *open_base(const struct store *store, const char *name, struct err *err)
 {
 	AUTO(free) char *twin = image_name_for_arch(store, name);
@@ -88,6 +93,8 @@ static struct image *find_image(const struct store *store, const char *name, str
 {
 	if (!name)
 		return base_open(store, DEFAULT_IMAGE, store_arch(store), err);
+	if (!image_may_be_path(store, name))
+		return open_base(store, name, err);
 
 	AUTO(free) char *base_name = base_name_of_entry(store, name);
 

@@ -7,6 +7,7 @@
 #include "util/strlist.h"
 
 #define DEFAULT_IMAGE "alpine"
+#define DEBIAN_IMAGE "debian" /* the default under an agent */
 
 /* The installed image that holds the kernel and the lowest layers. Saves lie over one. */
 struct image_base {
@@ -50,6 +51,9 @@ DEFINE_AUTO(image_close, struct image *)
  * imported image of that name, so one name can stand for an image on each CPU. The caller frees it.
  */
 char *image_name_for_arch(const struct store *store, const char *name);
+
+/* Whether a file or a save may answer to that name; see store_choosing. */
+bool image_may_be_path(const struct store *store, const char *name);
 
 /* Fails if the store asks for another CPU than that of the thing so named. */
 bool image_check_arch(const struct store *store, const char *name, const struct arch *arch,

@@ -27,6 +27,7 @@ struct store {
 	const struct arch *arch; /* NULL unless the user asked for one */
 	char *quicksand_index; /* has the wheels that are too large for PyPI */
 	struct strlist sha256, parents;
+	const char *own_choice; /* borrowed; see store_choosing */
 };
 
 /* Works out the paths. Creates nothing. */
@@ -38,6 +39,15 @@ void store_close(struct store *store);
 static inline const struct arch *store_arch(const struct store *store)
 {
 	return store->arch ? store->arch : arch_host();
+}
+
+/* A borrowed copy in which esq picked that image's name, so that no file or save answers to it. */
+static inline struct store store_choosing(const struct store *store, const char *name)
+{
+	struct store borrowed = *store;
+
+	borrowed.own_choice = name;
+	return borrowed;
 }
 
 /* Fills staging, an empty directory. */

@@ -102,6 +102,7 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 {
 	const struct debian_sources *sources = &request->sources;
 	bool has_own_base = sources->whole_file || sources->base_file;
+	const char *usual_base = has_own_base ? SBX_BASE_IMAGE : DEBIAN_IMAGE;
 	AUTO(containerfile_release) struct containerfile file = { 0 };
 	AUTO(strlist_release) struct strlist arguments = { 0 };
 	AUTO(strlist_release) struct strlist names = { 0 };
@@ -109,9 +110,7 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 	struct recipe_options recipe = options->recipe;
 
 	strlist_printf(&arguments, BASE_ARGUMENT "=%s",
-		       sources->image ? sources->image
-		       : has_own_base ? SBX_BASE_IMAGE
-				      : DEBIAN_IMAGE);
+		       sources->image ? sources->image : usual_base);
 	if (sources->image)
 		strlist_add(&names, BASE_ARGUMENT);
 	if (!check_request(request, &recipe, err) || !compose(&file, request, err) ||
@@ -134,6 +133,7 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 		.recipe = &recipe,
 		.disk_mib = request->disk_mib,
 	};
+	const struct store own = store_choosing(store, sources->image ? NULL : usual_base);
 
-	return build_image_from_file(store, options, &build, err);
+	return build_image_from_file(&own, options, &build, err);
 }

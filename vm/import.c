@@ -56,9 +56,10 @@ static bool classify_folder(struct source *source, const char *dir, struct err *
 	return true;
 }
 
-static bool classify(struct source *source, const char *text, struct err *err)
+static bool classify(const struct store *store, struct source *source, const char *text,
+		     struct err *err)
 {
-	AUTO(free) char *path = realpath(text, NULL);
+	AUTO(free) char *path = image_may_be_path(store, text) ? realpath(text, NULL) : NULL;
 	struct stat st;
 
 	*source = (struct source){ .text = text, .shown = text, .fd = -1 };
@@ -191,7 +192,7 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 {
 	AUTO(source_release) struct source source = { .fd = -1 };
 
-	if (!streq(text, "-") && !classify(&source, text, err))
+	if (!streq(text, "-") && !classify(store, &source, text, err))
 		return NULL;
 
 	AUTO(free) char *own_name = source.kind == SOURCE_NONE ? NULL : name_for(store, &source);
@@ -262,7 +263,7 @@ static bool hides_published(const struct store *store, const char *name)
 	AUTO(free) char *save = save_find(name);
 
 	return imported && !path_exists(imported) && !save &&
-	       classify(&source, name, &(struct err){ 0 }) &&
+	       classify(store, &source, name, &(struct err){ 0 }) &&
 	       (source.kind == SOURCE_OCI_FOLDER || source.kind == SOURCE_SMOLVM);
 }
 
@@ -280,9 +281,9 @@ struct image *import_open(const struct store *store, const struct vm_options *op
 	}
 
 	/* The name of a save that fails to load must not be sent to a registry. */
-	AUTO(free) char *save = save_find(name);
+	AUTO(free) char *save = image_may_be_path(store, name) ? save_find(name) : NULL;
 
-	if (save || !classify(&source, name, err) || source.kind == SOURCE_NONE)
+	if (save || !classify(store, &source, name, err) || source.kind == SOURCE_NONE)
 		return NULL;
 	*err = (struct err){ 0 };
 

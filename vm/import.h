@@ -17,7 +17,6 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 struct image *import_open(const struct store *store, const struct vm_options *options,
 			  const char *name, struct err *err);
 
-#define DEBIAN_IMAGE "debian"
 #define DEBIAN_DOCKER_IMAGE "debian-docker"
 #define CUSTOM_IMAGE "sbx"
 
@@ -42,7 +41,7 @@ struct debian_request {
 /* Builds Debian 13 from its mirror alone. Returns as import_image does. */
 char *import_debian(const struct store *store, const struct vm_options *options,
 		    const struct debian_request *request, struct err *err);
-/* Builds DEBIAN_IMAGE unless the store has it. */
+/* Builds DEBIAN_IMAGE unless the store has it, or the name means a save. */
 bool import_debian_if_missing(const struct store *store, const struct vm_options *options,
 			      struct err *err);
 /* Builds from the request's sources, as sbx does. Returns as import_image does. */

@@ -5,6 +5,7 @@
 #include "vm/import.h"
 
 #include "image/debian_base.h"
+#include "image/save.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/debian_setup.h"
@@ -169,7 +170,14 @@ bool import_debian_if_missing(const struct store *store, const struct vm_options
 			      struct err *err)
 {
 	AUTO(free) char *name = image_name_for_arch(store, DEBIAN_IMAGE);
-	AUTO(image_close) struct image *image = image_open(store, name, err);
+	AUTO(free) char *save =
+		image_may_be_path(store, DEBIAN_IMAGE) ? save_find(DEBIAN_IMAGE) : NULL;
+
+	if (save)
+		return true;
+
+	const struct store own = store_choosing(store, name);
+	AUTO(image_close) struct image *image = image_open(&own, name, err);
 	struct vm_options builder = *options;
 
 	if (image || err->kind != ERR_NOT_FOUND)

@@ -5,6 +5,7 @@
 #include "image/save.h"
 #include "util/files.h"
 #include "util/report.h"
+#include "util/text.h"
 #include "vm/job.h"
 
 #define DEFAULT_PACKAGES "git,ripgrep"
@@ -78,6 +79,10 @@ static struct image *prepare_choice(const struct store *store, const struct vm_o
 
 	if (!borrowed.arch)
 		borrowed.arch = recipe->arch;
+	/* As name_release records the default image. */
+	if (choice == CHOICE_RECALLED && recipe->image &&
+	    skip_prefix(recipe->image, DEFAULT_IMAGE "@"))
+		borrowed.own_choice = recipe->image;
 
 	struct image *image = prepare_recipe(&borrowed, options, recipe, err);
 
