@@ -1,13 +1,17 @@
 """Neither a project's files nor a stranger's export can stand in for an image that esq picks."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
+from container_images import CPU
 from file_server import FileServer
-from images import refusal
+from images import listed, refusal, report
 from running import dead_end, remove_all
 
+OTHER_CPU = {"amd64": "arm64", "arm64": "amd64"}[CPU]
 NO_DEBIAN = "cannot build Debian from"
 
 
@@ -77,3 +81,39 @@ def test_nor_is_the_release_that_a_directory_remembers(esq, save):
     esq.run("image", "prepare", "--base-version", "0.10.1")
     shutil.copytree(save, esq.cwd / "alpine@0.10.1")
     assert not is_planted(esq)
+
+
+FREE_NAMES = ["tools-20260101", f"ubuntu-{OTHER_CPU}"]
+
+
+@pytest.fixture(scope="module")
+def export_over(module_esq, save):
+    """Exports the save with its base, as if that had been imported under the given name."""
+    base = module_esq.state / "esq/images/base"
+    base.mkdir(parents=True)
+    alpine = Path(report(module_esq, "inspect", "alpine")["path"])
+    for name in ("kernel", "initrd", "disk.qcow2"):
+        (base / name).symlink_to(alpine / name)
+    described = json.loads((alpine / "image.json").read_text())
+    (base / "image.json").write_text(json.dumps({**described, "wheelVersion": None}))
+    copy = shutil.copytree(save, module_esq.cwd / "copy")
+
+    def export(name):
+        manifest = json.loads((save / "manifest.json").read_text())
+        manifest["config"]["image"], manifest["esq"]["baseVersion"] = name, None
+        (copy / "manifest.json").write_text(json.dumps(manifest))
+        module_esq.run("image", "export", copy, "x.esq")
+        return (module_esq.cwd / "x.esq").rename(module_esq.cwd / "over.esq")
+
+    return export
+
+
+@pytest.mark.parametrize(
+    "name", ["debian", "Debian", f"debian-{OTHER_CPU}", "ubuntu-24.04-0123abcd", *FREE_NAMES]
+)
+def test_a_carried_base_takes_no_name_that_esq_picks(esq, export_over, name):
+    esq.run("image", "import", export_over(name), "--name", "foo")
+    [base] = (esq.state / "esq/images").glob("[!.]*")
+    assert (base.name == name) == (name in FREE_NAMES)
+    assert listed(esq)["foo"]["base"] == base.name
+    shutil.rmtree(base)
