@@ -231,3 +231,19 @@ def test_apt_installs_from_debians_mirror(esq, debian_base):
     assert (again.stdout, again.stderr) == (first.stdout, "")
     error = refusal(esq, "image", "prepare", *image, "--packages", "git,node.s")
     assert "apt-get knows no package 'node.s'" in error
+
+
+@pytest.mark.slow
+def test_packages_over_a_save_outlast_a_checkout_that_restores_its_times(esq, mirror):
+    esq.run("exec", "--image", "alpine", "--save", "./made", "--", "true")
+
+    def uses_mirror(fixed_times):
+        shutil.rmtree(esq.cwd / "mysave", ignore_errors=True)
+        subprocess.run("cp -r made mysave", shell=True, cwd=esq.cwd, check=True)
+        if fixed_times:
+            subprocess.run("touch -d @0 mysave/overlays/*", shell=True, cwd=esq.cwd, check=True)
+        mirror.requests.clear()
+        report(esq, "prepare", "--image", "./mysave", "--packages", "git", *mirror.options)
+        return bool(mirror.requests)
+
+    assert [uses_mirror(fixed) for fixed in (True, True, False)] == [True, False, True]
