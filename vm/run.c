@@ -104,6 +104,8 @@ bool task_run_with(struct process *task, struct run_io io, struct err *err)
 		return true;
 	if (result.timed_out)
 		return err_set(err, ERR_TIMEOUT, "the guest did not finish in time");
+	if (result.output_limit_exceeded)
+		return err_set(err, ERR_FAILED, "the guest sent too much output");
 	if (!errors.len)
 		return err_set(err, ERR_FAILED, "the guest's agent failed (status %d, signal %d)",
 			       result.exit_code, result.signal);
