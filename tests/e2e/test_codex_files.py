@@ -305,6 +305,25 @@ def test_a_walk_enters_4096_directories(server, codex):
     assert walk(codex, "/dev/shm/dirs", maxDirectories=9999)[1]
 
 
+@pytest.mark.slow
+def test_a_walk_stops_after_3_mib(server, codex):
+    """A reply starts with 5 bytes, and each entry takes 6 more than its path."""
+    top = "/dev/shm/long" + f"/{'d' * 200}" * 19
+    count, room = 777, (3 << 20) - 5
+    name_len, rest = divmod(room - count * (6 + len(top + "/")), count)
+    # What is left over lengthens the first names by one each.
+    names = [f"{n:04}".ljust(name_len + (n < rest), "n") for n in range(count)]
+    server.sh(f"mkdir -p {top}")
+    for at in range(0, count, 100):
+        server.sh(f"cd {top}; xargs touch z", stdin=" ".join(names[at : at + 100]))
+    listing, truncated = walk(codex, top)
+    assert not truncated and listing.split() == [*names, "z"]
+    server.sh(f"cd {top}; mv {names[-1]} {names[-1]}n")
+    listing, truncated = walk(codex, top)
+    assert truncated and len(listing.split()) == count
+    server.sh("rm -r /dev/shm/long")
+
+
 def test_ten_thousand_entries(server, codex):
     many = "/dev/shm/many"
     assert len(codex.call("fs/readDirectory", path=uri(many))["entries"]) == 10_000

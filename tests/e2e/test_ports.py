@@ -3,12 +3,14 @@
 import json
 import random
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from queue import Queue
 
 import pytest
 
-from origins import PATIENCE
+from origins import PATIENCE, Listener
 from support import wait_until
 
 SHOUT, SHOUT_V6, NOBODY = 7000, 7006, 7009
@@ -70,6 +72,23 @@ def test_clients_past_the_limit_wait_their_turn(server):
         for number, client in enumerate(clients):
             client.shutdown(socket.SHUT_WR)
             assert client.makefile("rb").read() == b"CLIENT %d" % number
+
+
+@pytest.mark.slow
+def test_the_guests_129th_connection_waits(serve):
+    held = Queue()
+    with Listener(lambda connection: held.put(connection.dup())) as host, ExitStack() as stack:
+        host.shutdown_request = socket.socket.close
+        guest = serve("-g", f"80:{host.port}")
+        talk = "sleep 600 | busybox nc 127.0.0.1 80"
+        guest.sh(f"busybox setsid sh -c 'for n in $(seq 129); do {talk} & done' >/dev/null 2>&1")
+        first, *_ = [stack.enter_context(held.get(timeout=PATIENCE)) for _ in range(128)]
+        waiting = "grep -Eq ':0050 0+:0000 0A 0+:0+1 ' /proc/net/tcp"
+        wait_until(lambda: held.qsize() or guest.exec(waiting)["exitCode"] == 0, "the 129th")
+        assert held.empty()
+        first.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        first.close()
+        held.get(timeout=PATIENCE).close()
 
 
 def test_a_bind_address_and_a_guest_server_on_ipv6_alone(published):

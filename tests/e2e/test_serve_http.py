@@ -353,6 +353,12 @@ def test_output_is_cut_exactly_at_the_cap(server):
     assert len(server.exec("cat /dev/zero")["stdout"]) == 4_194_304
 
 
+def test_the_default_cap_on_output(server):
+    for more in (0, 1):
+        result = server.exec(f"yes | head -c {4_194_304 + more}")
+        assert (len(result["stdout"]), result["outputLimitExceeded"]) == (4_194_304, bool(more))
+
+
 def test_a_background_child_does_not_outlive_its_command(server):
     assert server.sh("sleep 7002 & echo done") == "done\n"
     wait_until(lambda: not server.runs("sleep 7002"), "the child to die")
