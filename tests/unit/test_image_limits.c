@@ -12,6 +12,8 @@
 #include "image/build_context.h"
 #include "image/build_plan.h"
 #include "image/download.h"
+#include "image/initramfs.h"
+#include "image/kernel.h"
 #include "image/reclaim.h"
 #include "image/rootfs.h"
 #include "util/bytes.h"
@@ -94,6 +96,35 @@ TEST(layers_of_a_base_image)
 {
 	assert_true(takes_layers(256));
 	assert_false(takes_layers(257));
+}
+
+static bool takes_kernel(uint64_t size)
+{
+	make_file("kernel", "", 0, size);
+	return kernel_unwrap("kernel", &(struct err){ 0 });
+}
+
+TEST(the_size_of_a_kernel)
+{
+	assert_true(takes_kernel(256 * MIB));
+	assert_false(takes_kernel(256 * MIB + 1));
+}
+
+/* One that is read goes on to fail as no archive. */
+static bool reads_initrd(uint64_t size)
+{
+	const struct image image = { .initrd = (char[]){ "initrd" } };
+	struct err err = { 0 };
+
+	make_file(image.initrd, "", 0, size);
+	assert_false(initramfs_write(-1, &image, STRINGS("virtio"), "", 0, &err));
+	return !strstr(err.message, "larger than");
+}
+
+TEST(the_size_of_an_initrd)
+{
+	assert_true(reads_initrd(512 * MIB));
+	assert_false(reads_initrd(512 * MIB + 1));
 }
 
 static bool takes_variables(int count)
@@ -236,6 +267,8 @@ int main(void)
 		test_in_temp_dir(files_in_a_root_file_system),
 		test_in_temp_dir(the_size_of_a_root_file_system),
 		cmocka_unit_test(layers_of_a_base_image),
+		test_in_temp_dir(the_size_of_a_kernel),
+		test_in_temp_dir(the_size_of_an_initrd),
 		cmocka_unit_test(variables_of_a_containerfile),
 		test_in_temp_dir(an_ignore_file),
 		test_in_temp_dir(warm_snapshots),
