@@ -11,8 +11,11 @@ import zlib
 
 import pytest
 
+from container_images import CPU, Layout
 from images import refusal
+from origins import PATIENCE
 from puppets import PRELOADS, next_call
+from rootfs_archives import archive, member
 
 pytestmark = pytest.mark.slow
 
@@ -131,3 +134,40 @@ def test_ten_million_files(esq):
 
     assert "is not a root file system" in attempt(10_000_000)
     assert "more than 10000000 files" in attempt(10_000_001)
+
+
+def test_the_output_of_a_task(esq, puppet, serve):
+    serve()
+    tasks = puppet.hold("^user-list")
+    for more in (0, 1):
+        process = esq.start("user", "ls")
+        next_call(tasks).answer(zeros=16 * MIB + more)
+        said = process.communicate(timeout=PATIENCE)[1]
+        assert (process.returncode, "too much output" in said) == (more, bool(more)), said
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_the_modules_of_an_import(esq, puppet, more):
+    (esq.cwd / "a.tar").write_bytes(archive(member("bin/sh")))
+    modules, next_steps = puppet.hold("^tar .* lib/modules"), puppet.hold("^unpack")
+    process = esq.start("image", "import", "a.tar")
+    next_call(modules).answer(zeros=512 * MIB + more)
+    if more:
+        assert "cannot read the kernel's modules" in process.communicate(timeout=PATIENCE)[1]
+    else:
+        next_call(next_steps)
+
+
+def test_whiteouts(esq, tmp_path_factory):
+    """An import fails at the first whiteout that is too many, or else at the bad layer on top."""
+
+    def whiteout(top, size):
+        return member((top + f"/{'d' * 199}" * 20 + "/.wh.").ljust(size - len("/") - 8, "n"))
+
+    all_but_one = whiteout("first", 4096)[0].tobuf() * (256 * MIB // 4096 - 1)
+    for more in (0, 1):
+        layout = Layout(tmp_path_factory.mktemp("layout"))
+        layers = [all_but_one + archive(whiteout("last", 4096 + more)), archive(member(".wh..."))]
+        layout.finish(layout.image(CPU, layers, []))
+        said = refusal(esq, "image", "import", layout.root)
+        assert f"too many: /{'last' if more else '.wh...'}" in said

@@ -231,3 +231,11 @@ def test_the_time_for_a_lookup(clock, stack, tmp_path, late):
             assert read_reply(client).status == 504
         json.dump({"origin.test": ["127.0.0.1"]}, hosts)
     assert late or read_reply(client).status == 200
+
+
+@either_side
+def test_the_time_for_a_task(esq, puppet, clock, serve, late):
+    server, tasks = serve(env=clock.env), puppet.hold("^user-list")
+    process = esq.start("user", "ls")
+    keep_agent_waiting(next_call(tasks), 120, clock, server.process.pid, late)
+    check_outcome(process, late, "the guest did not end the command")
