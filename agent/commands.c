@@ -1,36 +1,34 @@
 #include "agent/commands.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "agent/command_io.h"
 #include "agent/identity.h"
 #include "agent/relay/relay.h"
 #include "agent/reply.h"
 #include "agent/spawn.h"
-#include "mux/tunnel.h"
 #include "util/clock.h"
-
-/* The most that a pipe can hold, unless root raises the limit. */
-#define MAX_LEFTOVER MIB
 
 #define BRIEF_MS 15
 
-#define BUSY_OUTPUT (256 * KIB)
-#define WIDE_PIPE (512 * KIB)
+/* How long the last output of a command may take, once it has been told to end. */
+#define LAST_OUTPUT_MS 1000
 
 struct command {
 	struct command *next;
 	struct mux_stream *control; /* NULL once the command is over */
 	struct buf requests;
-	struct tunnel stdio, errors;
+	struct flow input, output, errors; /* the first two share a stream */
 	pid_t pid; /* 0 until it is spawned, and -1 once it is reaped */
-	int terminal, status;
-	int writes, wait_status; /* its end waits for its writes, until the deadline or a signal */
+	int terminal, terminal_peer, status;
+	int writes,
+		wait_status; /* its end waits for its writes and its output, until the deadline */
+	int late_signal; /* one that came during that wait */
 	size_t status_slot, writes_slot;
 	int64_t deadline;
 	int64_t brief_until; /* see commands_hold_news */
-	bool timed_out, detached, is_task, widened, reports_stdin_closed;
+	bool timed_out, detached, is_task, reports_stdin_closed;
 };
 
 static struct command *commands;
@@ -42,15 +40,17 @@ bool commands_open(struct mux *mux, uint32_t id)
 	*command = (struct command){
 		.next = commands,
 		.control = mux_accept(mux, id),
-		.stdio = { mux_accept(mux, id + 2), -1, -1 },
-		.errors = { mux_accept(mux, id + 4), -1, -1 },
+		.output.stream = mux_accept(mux, id + 2),
+		.errors.stream = mux_accept(mux, id + 4),
 		.terminal = -1,
+		.terminal_peer = -1,
 		.status = -1,
 		.writes = -1,
 		.deadline = NO_DEADLINE,
 	};
+	command->input.stream = command->output.stream;
 	commands = command;
-	return command->control && command->stdio.stream && command->errors.stream;
+	return command->control && command->output.stream && command->errors.stream;
 }
 
 static void signal_group(const struct command *command, int signal)
@@ -62,9 +62,13 @@ static void signal_group(const struct command *command, int signal)
 
 static void finish(struct command *command, struct mux *mux)
 {
-	tunnel_close(&command->stdio, mux);
-	tunnel_close(&command->errors, mux);
+	flow_close(&command->input);
+	flow_close(&command->output);
+	flow_close(&command->errors);
+	mux_close(mux, command->output.stream);
+	mux_close(mux, command->errors.stream);
 	close_fd(&command->terminal);
+	close_fd(&command->terminal_peer);
 	close_fd(&command->status);
 	close_fd(&command->writes);
 	buf_release(&command->requests);
@@ -87,10 +91,13 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	if (!spawn(request, &spawned)) {
 		reply_failed(command->control, STAGE_SETUP, errno);
 		finish(command, mux);
+		if (flags & SPAWN_MAKE_ROOM)
+			kill(-1, SIGKILL);
 		return;
 	}
 	command->pid = spawned.pid;
 	command->terminal = spawned.terminal;
+	command->terminal_peer = spawned.terminal_peer;
 	command->status = spawned.status;
 	command->detached = flags & SPAWN_DETACH;
 	command->is_task = flags & SPAWN_TASK;
@@ -99,8 +106,20 @@ static void start(struct command *command, struct mux *mux, const struct record 
 		command->brief_until = now_ms() + BRIEF_MS;
 	if (timeout_ms)
 		command->deadline = now_ms() + (int64_t)timeout_ms;
-	tunnel_init(&command->stdio, mux, command->stdio.stream, spawned.out, spawned.in);
-	tunnel_init(&command->errors, mux, command->errors.stream, spawned.errors, -1);
+	input_open(&command->input, mux, spawned.in);
+	output_open(&command->output, spawned.out);
+	output_open(&command->errors, spawned.errors);
+	mux_stop(mux, command->errors.stream);
+}
+
+static void take_signal(struct command *command, int signal)
+{
+	signal_group(command, signal);
+	if (command->pid < 0 && !command->late_signal) {
+		command->late_signal = signal;
+		command->deadline = MIN(command->deadline, now_ms() + LAST_OUTPUT_MS);
+		close_fd(&command->writes);
+	}
 }
 
 static void take_requests(struct command *command, struct mux *mux)
@@ -117,10 +136,8 @@ static void take_requests(struct command *command, struct mux *mux)
 	       PARSE_OK) {
 		if (request.type == RECORD_SPAWN && !command->pid)
 			start(command, mux, &request);
-		else if (request.type == RECORD_SIGNAL && command->writes >= 0)
-			command->deadline = now_ms();
 		else if (request.type == RECORD_SIGNAL)
-			signal_group(command, (int)record_number(&request, TAG_SIGNAL));
+			take_signal(command, (int)record_number(&request, TAG_SIGNAL));
 		else if (request.type == RECORD_RESIZE)
 			resize_terminal(command->terminal, &request);
 		if (!command->control)
@@ -129,30 +146,17 @@ static void take_requests(struct command *command, struct mux *mux)
 	}
 }
 
-/* Takes what the command wrote, without waiting for children that keep its output open. */
-static void take_leftover(struct tunnel *tunnel)
-{
-	static char chunk[16 * KIB];
-	ssize_t count;
-
-	while (tunnel->source >= 0 && tunnel->stream->unsent.len < MAX_LEFTOVER &&
-	       (count = read(tunnel->source, chunk, sizeof(chunk))) > 0)
-		mux_write(tunnel->stream, chunk, (size_t)count);
-}
-
 static void report_exit(struct command *command, struct mux *mux, int status)
 {
 	struct buf *out = &command->control->unsent;
 	size_t start = record_begin(out, RECORD_EXITED);
 
-	take_leftover(&command->stdio);
-	take_leftover(&command->errors);
 	if (WIFSIGNALED(status))
 		record_add_number(out, TAG_SIGNAL, (uint64_t)WTERMSIG(status));
 	else
 		record_add_number(out, TAG_EXIT_CODE, (uint64_t)WEXITSTATUS(status));
 	record_add_number(out, TAG_TIMED_OUT, command->timed_out);
-	record_add_number(out, TAG_STDOUT_BYTES, command->stdio.stream->written);
+	record_add_number(out, TAG_STDOUT_BYTES, command->output.stream->written);
 	record_add_number(out, TAG_STDERR_BYTES, command->errors.stream->written);
 	record_end(out, start);
 	finish(command, mux);
@@ -174,31 +178,40 @@ static void report_start(struct command *command, struct mux *mux)
 		report_exit(command, mux, 0);
 }
 
-/* A large pipe spares a flood of output most switches between the command and us. */
-static void widen_busy_pipe(struct command *command)
-{
-	if (command->widened || command->stdio.stream->written < BUSY_OUTPUT)
-		return;
-	command->widened = true;
-	fcntl(command->stdio.source, F_SETPIPE_SZ, WIDE_PIPE);
-}
-
 static void move_bytes(struct command *command, struct mux *mux, const struct pollset *set)
 {
-	widen_busy_pipe(command);
-	tunnel_run(&command->stdio, mux, set);
-	tunnel_run(&command->errors, mux, set);
-	if (command->reports_stdin_closed && command->stdio.sink < 0 && command->status < 0) {
+	input_run(&command->input, mux, set);
+	output_run(&command->output, mux, set);
+	output_run(&command->errors, mux, set);
+	if (command->reports_stdin_closed && !command->input.end && command->status < 0 &&
+	    command->pid > 0) {
 		command->reports_stdin_closed = false;
-		if (!command->stdio.stream->peer_ended)
+		if (!command->input.stream->peer_ended)
 			reply(command->control, RECORD_STDIN_CLOSED);
 	}
 
 	/* A terminal that nobody reads hangs up, as a pipe would break. */
-	if (command->terminal >= 0 && command->stdio.stream->peer_stopped) {
-		close_fd(&command->stdio.sink);
+	if (command->terminal >= 0 && command->output.stream->peer_stopped) {
+		flow_close(&command->input);
 		close_fd(&command->terminal);
 	}
+}
+
+static void await_end(struct command *command, struct mux *mux, const struct pollset *set)
+{
+	bool has_all_output = !command->output.end && !command->errors.end;
+
+	if (pollset_events(set, command->writes_slot))
+		close_fd(&command->writes);
+	if ((!has_all_output || command->writes >= 0) && ms_until(command->deadline))
+		return;
+
+	/* A command whose output was cut off must not seem to have succeeded. */
+	if (!has_all_output && command->late_signal)
+		command->wait_status = command->late_signal;
+	else if (!has_all_output)
+		command->timed_out = true;
+	report_exit(command, mux, command->wait_status);
 }
 
 static void run(struct command *command, struct mux *mux, const struct pollset *set)
@@ -212,13 +225,12 @@ static void run(struct command *command, struct mux *mux, const struct pollset *
 	/* Reaping may have reported the start since the poll. */
 	if (command->status >= 0 && pollset_events(set, command->status_slot))
 		report_start(command, mux);
-	if (command->writes >= 0 &&
-	    (pollset_events(set, command->writes_slot) || ms_until(command->deadline) == 0))
-		report_exit(command, mux, command->wait_status);
 	if (!command->control || !command->pid)
 		return;
 	move_bytes(command, mux, set);
-	if (command->pid > 0 && ms_until(command->deadline) == 0) {
+	if (command->pid < 0) {
+		await_end(command, mux, set);
+	} else if (ms_until(command->deadline) == 0) {
 		command->timed_out = true;
 		command->deadline = NO_DEADLINE;
 		signal_group(command, SIGKILL);
@@ -254,24 +266,27 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 		command->status_slot =
 			pollset_add(set, commands_hold_news() ? -1 : command->status, POLLIN);
 		command->writes_slot = pollset_add(set, command->writes, POLLIN);
-		tunnel_watch(&command->stdio, mux, set);
-		tunnel_watch(&command->errors, mux, set);
+		input_watch(&command->input, set);
+		output_watch(&command->output, mux, set);
+		output_watch(&command->errors, mux, set);
 		deadline = MIN(deadline, command->deadline);
 		link = &command->next;
 	}
 	return deadline;
 }
 
-static void take_exit(struct command *command, struct mux *mux, int status)
+static void take_exit(struct command *command, int status)
 {
 	kill(-command->pid, SIGKILL);
 	command->pid = -1;
 	command->wait_status = status;
+	output_drain(&command->output);
+	output_drain(&command->errors);
+	if (command->timed_out)
+		command->deadline = now_ms() + LAST_OUTPUT_MS;
 
 	/* Tasks map nothing, and a save must not depend on the file server. */
 	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();
-	if (command->writes < 0)
-		report_exit(command, mux, status);
 }
 
 void commands_reap(struct mux *mux)
@@ -287,7 +302,7 @@ void commands_reap(struct mux *mux)
 		if (command && command->status >= 0)
 			report_start(command, mux);
 		if (command && command->control)
-			take_exit(command, mux, status);
+			take_exit(command, status);
 	}
 }
 

@@ -60,6 +60,9 @@ static void set_up_process(struct launch *launch)
 	/* The agent's own descriptors take the low numbers, so none of these is overwritten. */
 	for (int fd = 0; fd < CHILD_FDS; fd++)
 		raw_syscall(SYS_dup3, launch->fds[fd], fd, fd == STATUS_FD ? O_CLOEXEC : 0);
+
+	/* Stuck on a mount before its exec, it must not keep other commands' pipes open. */
+	raw_syscall(SYS_close_range, CHILD_FDS, ~0U, 0);
 	must(STAGE_SETUP, raw_syscall(SYS_setsid, 0, 0, 0));
 	if (launch->tty)
 		must(STAGE_SETUP, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0));

@@ -9,11 +9,16 @@
 #include "agent/fatal.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
+#include "agent/pipe_end.h"
 #include "agent/port.h"
 #include "agent/relay/relay.h"
 #include "agent/sockets.h"
+#include "agent/standby.h"
 #include "mux/protocol.h"
 #include "util/clock.h"
+
+static struct mux loop_mux;
+static int port, children;
 
 static void finish_boot(bool own_init)
 {
@@ -26,6 +31,7 @@ static void finish_boot(bool own_init)
 	if (own_init)
 		handover_fork();
 	relay_start();
+	standby_start();
 
 	/* Otherwise a fork bomb starves the one process that can end it. */
 	come_first();
@@ -116,36 +122,38 @@ static bool should_write(struct mux *mux)
 	return waiting > (commands_hold_news() ? 4 * KIB : 0);
 }
 
-static _Noreturn void serve(int port, int children)
+static void serve(void)
 {
-	struct pollset set = { 0 };
-	struct mux mux;
+	static struct pollset set;
+	struct mux *mux = &loop_mux;
 
-	mux_init(&mux, MUX_AGENT);
 	for (;;) {
 		struct signalfd_siginfo signal;
 
+		pipe_ends_close();
 		set.count = 0;
 
-		int64_t deadline = commands_watch(&mux, &set);
+		int64_t deadline = commands_watch(mux, &set);
 		size_t port_slot =
-			pollset_add(&set, port, POLLIN | (should_write(&mux) ? POLLOUT : 0));
+			pollset_add(&set, port, POLLIN | (should_write(mux) ? POLLOUT : 0));
 		size_t children_slot = pollset_add(&set, children, POLLIN);
 
-		sockets_watch(&mux, &set);
+		sockets_watch(mux, &set);
+		standby_watch(&set);
 		if (poll(set.fds, set.count, ms_until(deadline)) < 0)
 			continue;
-		if ((pollset_events(&set, port_slot) & ~POLLOUT) && !mux_read_port(&mux, port))
+		standby_take_news(&set);
+		if ((pollset_events(&set, port_slot) & ~POLLOUT) && !mux_read_port(mux, port))
 			fatal("lost the host");
 		errno = EPROTO;
-		if (!mux_parse(&mux, handle_control, &mux))
+		if (!mux_parse(mux, handle_control, mux))
 			fatal("cannot understand the host");
 		if (pollset_events(&set, children_slot) &&
 		    read(children, &signal, sizeof(signal)) > 0)
-			commands_reap(&mux);
-		commands_run(&mux, &set);
-		sockets_run(&mux, &set);
-		if (should_write(&mux) && !mux_write_port(&mux, port))
+			commands_reap(mux);
+		commands_run(mux, &set);
+		sockets_run(mux, &set);
+		if (should_write(mux) && !mux_write_port(mux, port))
 			fatal("cannot write to the host");
 	}
 }
@@ -154,8 +162,8 @@ int main(void)
 {
 	boot_devices();
 	signal(SIGPIPE, SIG_IGN);
-
-	int children = watch_children();
-
-	serve(port_open(PORT_MUX, O_NONBLOCK), children);
+	children = watch_children();
+	port = port_open(PORT_MUX, O_NONBLOCK);
+	mux_init(&loop_mux, MUX_AGENT);
+	standby_run(serve);
 }

@@ -63,12 +63,11 @@ void sockets_listen(struct mux *mux, struct mux_stream *stream, uint16_t port)
 	reply(stream, RECORD_STARTED);
 }
 
-static void add_connection(struct mux *mux, struct mux_stream *stream, int fd, bool accepted)
+static void add_connection(struct mux_stream *stream, int fd, bool accepted)
 {
 	struct connection *connection = xmalloc(sizeof(*connection));
 
-	*connection = (struct connection){ .next = connections, .accepted = accepted };
-	tunnel_init(&connection->tunnel, mux, stream, fd, fd);
+	*connection = (struct connection){ connections, tunnel_new(stream, fd), accepted };
 	connections = connection;
 	accepted_count += accepted;
 }
@@ -106,7 +105,7 @@ static void end_dial(struct dial **link, struct mux *mux, bool give_up)
 	*link = dial->next;
 	getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	if (!error && !give_up) {
-		add_connection(mux, dial->stream, dial->fd, false);
+		add_connection(dial->stream, dial->fd, false);
 		return;
 	}
 	close(dial->fd);
@@ -130,7 +129,7 @@ static void accept_connection(const struct listener *listener, struct mux *mux)
 	record_add_number(&service, TAG_PORT, listener->port);
 	record_end(&service, start);
 	mux_open(mux, &service, &stream, 1);
-	add_connection(mux, stream, fd, true);
+	add_connection(stream, fd, true);
 }
 
 static void close_listener(struct listener **link, struct mux *mux)
@@ -173,7 +172,7 @@ void sockets_run(struct mux *mux, const struct pollset *set)
 			close_listener(link, mux);
 			continue;
 		}
-		if (pollset_events(set, (*link)->slot))
+		if (pollset_events(set, (*link)->slot) && accepted_count < MAX_GUEST_CONNECTIONS)
 			accept_connection(*link, mux);
 		link = &(*link)->next;
 	}

@@ -44,9 +44,12 @@ static bool open_terminal(const struct record *request, struct spawned *ours, in
 	if (ours->terminal < 0 || unlockpt(ours->terminal) < 0)
 		return false;
 	resize_terminal(ours->terminal, request);
-	theirs[0] = ioctl(ours->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	return theirs[0] >= 0 && duplicate(theirs[0], &theirs[1]) &&
-	       duplicate(theirs[0], &theirs[2]) && duplicate(ours->terminal, &ours->in) &&
+
+	int peer = ioctl(ours->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+
+	ours->terminal_peer = peer;
+	return peer >= 0 && duplicate(peer, &theirs[0]) && duplicate(peer, &theirs[1]) &&
+	       duplicate(peer, &theirs[2]) && duplicate(ours->terminal, &ours->in) &&
 	       duplicate(ours->terminal, &ours->out);
 }
 
@@ -70,7 +73,7 @@ static bool open_stdio(const struct record *request, struct spawned *ours, int *
 
 bool spawn(const struct record *request, struct spawned *spawned)
 {
-	struct spawned ours = { -1, -1, -1, -1, -1, -1 };
+	struct spawned ours = { -1, -1, -1, -1, -1, -1, -1 };
 	int theirs[CHILD_FDS] = { -1, -1, -1, -1 };
 
 	if (open_stdio(request, &ours, theirs) && open_pipe(&ours.status, &theirs[STATUS_FD], true))
@@ -85,6 +88,7 @@ bool spawn(const struct record *request, struct spawned *spawned)
 	close_fd(&ours.out);
 	close_fd(&ours.errors);
 	close_fd(&ours.terminal);
+	close_fd(&ours.terminal_peer);
 	close_fd(&ours.status);
 	return false;
 }

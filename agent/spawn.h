@@ -9,6 +9,7 @@ struct spawned {
 	pid_t pid;
 	int in, out, errors;
 	int terminal;
+	int terminal_peer; /* keeps it up while the command has it closed */
 	int status; /* gives a struct launch_failure, or nothing once the program runs */
 };
 

@@ -134,7 +134,7 @@ static void read_input(struct relay *relay)
 		buf_commit(&relay->input, (size_t)count);
 		return;
 	}
-	if (count < 0 && (errno == EAGAIN || errno == EINTR))
+	if (will_retry(count))
 		return;
 	relay->reading = false;
 

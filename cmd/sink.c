@@ -52,7 +52,7 @@ static size_t write_some(struct sink *sink, const char *data, size_t len)
 
 	if (count >= 0)
 		return (size_t)count;
-	if (errno == EAGAIN || errno == EINTR)
+	if (will_retry(count))
 		return 0;
 	sink->error = errno;
 	return len;

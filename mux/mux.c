@@ -131,7 +131,7 @@ bool mux_read_port(struct mux *mux, int port)
 
 	if (count > 0)
 		buf_commit(&mux->in, (size_t)count);
-	return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+	return count > 0 || will_retry(count);
 }
 
 bool mux_congested(const struct mux *mux)
@@ -179,7 +179,7 @@ bool mux_write_port(struct mux *mux, int port)
 		ssize_t count = write(port, mux->out.data, waiting);
 
 		if (count < 0)
-			return errno == EAGAIN || errno == EINTR;
+			return will_retry(count);
 		buf_consume(&mux->out, (size_t)count);
 		if (mux->parked)
 			mux->before_park -= (size_t)count;
@@ -198,6 +198,20 @@ void mux_write(struct mux_stream *stream, const void *data, size_t len)
 {
 	buf_add(&stream->unsent, data, len);
 	stream->written += len;
+}
+
+void mux_write_buf(struct mux_stream *stream, struct buf *data)
+{
+	struct buf before = stream->unsent;
+
+	if (before.len) {
+		mux_write(stream, data->data, data->len);
+		buf_truncate(data, 0);
+		return;
+	}
+	stream->written += data->len;
+	stream->unsent = *data;
+	*data = before;
 }
 
 size_t mux_room(const struct mux *mux, const struct mux_stream *stream)

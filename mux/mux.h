@@ -23,7 +23,7 @@ struct mux_stream {
 	uint32_t id;
 	struct buf received; /* take from it with mux_consume */
 	struct buf unsent;
-	uint64_t written; /* the bytes given to mux_write and mux_write_from */
+	uint64_t written; /* the bytes given to the mux_write functions */
 	size_t send_credit, receive_credit;
 	bool peer_ended, peer_stopped;
 	bool ending, ended, stopped, closed; /* what our side did */
@@ -69,6 +69,9 @@ struct mux_stream *mux_accept(struct mux *mux, uint32_t id);
 
 /* Queues bytes whatever the credit, so the caller bounds them. */
 void mux_write(struct mux_stream *stream, const void *data, size_t len);
+
+/* The same with a buffer's whole content, which need not be copied. */
+void mux_write_buf(struct mux_stream *stream, struct buf *data);
 
 /* Whether the port is so far behind that streams should wait. */
 bool mux_congested(const struct mux *mux);

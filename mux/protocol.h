@@ -80,6 +80,7 @@ enum spawn_flag {
 	SPAWN_TTY = 4,
 	SPAWN_TASK = 8,
 	SPAWN_DETACH = 16, /* counts as exited once it has started, and is left to run */
+	SPAWN_MAKE_ROOM = 32, /* if it cannot be made, all programs are killed, for another try */
 };
 
 enum spawn_stage {

@@ -1,4 +1,4 @@
-/* Joins a stream to non-blocking descriptors: a socket, or a pipe for each direction. */
+/* Joins a stream to a non-blocking socket. */
 #ifndef ESQ_MUX_TUNNEL_H
 #define ESQ_MUX_TUNNEL_H
 
@@ -6,15 +6,17 @@
 #include "mux/pollset.h"
 
 struct tunnel {
-	struct mux_stream *stream; /* NULL once closed */
-	int source; /* read into the stream; -1 once that direction is over */
-	int sink; /* written from the stream; likewise. A socket is both */
-	size_t source_slot, sink_slot;
+	struct mux_stream *stream;
+	int socket;
+	bool reading, writing; /* the socket's directions that are not over */
+	size_t slot;
 };
 
-/* Takes the descriptors. Either may be -1. */
-void tunnel_init(struct tunnel *tunnel, struct mux *mux, struct mux_stream *stream, int source,
-		 int sink);
+/* Takes the socket. */
+static inline struct tunnel tunnel_new(struct mux_stream *stream, int socket)
+{
+	return (struct tunnel){ stream, socket, true, true, 0 };
+}
 
 /* Call the first before each poll and the second after it. */
 void tunnel_watch(struct tunnel *tunnel, const struct mux *mux, struct pollset *set);
@@ -22,10 +24,10 @@ void tunnel_run(struct tunnel *tunnel, struct mux *mux, const struct pollset *se
 
 static inline bool tunnel_finished(const struct tunnel *tunnel)
 {
-	return tunnel->source < 0 && tunnel->sink < 0;
+	return !tunnel->reading && !tunnel->writing;
 }
 
-/* Closes the descriptors and the stream. */
+/* Closes the socket and the stream. */
 void tunnel_close(struct tunnel *tunnel, struct mux *mux);
 
 #endif

@@ -1,4 +1,4 @@
-/* Allocation that cannot fail, and cleanup at the end of a scope. Needs only libc. */
+/* Allocation that cannot fail, descriptors, and cleanup at the end of a scope. Needs only libc. */
 #ifndef ESQ_UTIL_MEM_H
 #define ESQ_UTIL_MEM_H
 
@@ -63,6 +63,12 @@ static inline void close_fd(int *fd)
 	errno = saved;
 }
 #define auto_close close_fd
+
+/* Whether a read or write with this result only has to be tried later. */
+static inline bool will_retry(ssize_t result)
+{
+	return result < 0 && (errno == EAGAIN || errno == EINTR);
+}
 
 /* Move a value out of an AUTO variable, so that it outlives the scope. */
 static inline int take_fd(int *fd)

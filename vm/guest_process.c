@@ -7,6 +7,7 @@
 #include "mux/record.h"
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/text.h"
 
 /* The agent enforces time limits. This much later, the host stops believing that it will. */
 #define KILL_GRACE_MS 8000
@@ -121,7 +122,7 @@ static size_t op_write(struct process *base, const void *data, size_t len)
 
 	if (count >= 0)
 		return (size_t)count;
-	if (errno == EAGAIN || errno == EINTR)
+	if (will_retry(count))
 		return 0;
 	process->stdin_open = false;
 	return len;
@@ -183,6 +184,16 @@ static bool emit_lost(struct guest_process *process, const char *why, struct pro
 	if (process->owner.explain)
 		process->owner.explain(process->owner.context, &process->error);
 	return emit_failure(process, FAILED_BACKEND, event);
+}
+
+static bool emit_silence(struct guest_process *process, const char *why,
+			 struct process_event *event)
+{
+	emit_lost(process, why, event);
+	if (streq(process->error.message, why))
+		err_hint(&process->error, "it may be overloaded; if it stays so, `esq revert` or "
+					  "`esq stop --force` needs no answer");
+	return true;
 }
 
 static bool emit_spawn_failure(struct guest_process *process, const struct record *record,
@@ -273,7 +284,7 @@ static bool next_control_event(struct guest_process *process, struct process_eve
 
 		ssize_t count = read(process->sockets[CONTROL], buf_reserve(records, 512), 512);
 
-		if (count < 0 && (errno == EAGAIN || errno == EINTR))
+		if (will_retry(count))
 			break;
 		if (count <= 0)
 			return emit_lost(process, "lost the guest while the command ran", event);
@@ -328,7 +339,8 @@ static bool next_last_event(struct guest_process *process, struct process_event 
 
 	if (!process->exited)
 		return link_now(process->link) >= process->give_up_at &&
-		       emit_lost(process, "the guest did not end the command when told to", event);
+		       emit_silence(process, "the guest did not end the command when told to",
+				    event);
 	for (int which = STDIO; which <= ERRORS; which++) {
 		const struct output *output = &process->outputs[which];
 
@@ -357,7 +369,7 @@ static bool op_next(struct process *base, unsigned wants, struct process_event *
 	if (next_control_event(process, event))
 		return true;
 	if (guest_hangs(process))
-		return emit_lost(process, "the guest does not answer", event);
+		return emit_silence(process, "the guest does not answer", event);
 
 	/* The two outputs take turns. */
 	for (int tries = 0; tries < 2; tries++) {
@@ -442,6 +454,7 @@ static void add_spawn_record(struct buf *out, const struct process_spec *spec)
 			  (spec->pipe_stdin ? SPAWN_PIPE_STDIN : 0) | (spec->tty ? SPAWN_TTY : 0) |
 				  (spec->merge_stderr ? SPAWN_MERGE_STDERR : 0) |
 				  (spec->task ? SPAWN_TASK : 0) |
+				  (spec->make_room ? SPAWN_MAKE_ROOM : 0) |
 				  (spec->detach ? SPAWN_DETACH : 0));
 	record_add_number(out, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
 	record_add_number(out, TAG_TIMEOUT_MS, (uint64_t)spec->timeout_ms);

@@ -51,7 +51,7 @@ static void add_channel(struct link *link, struct mux_stream *stream, int socket
 
 	set_nonblocking(socket);
 	*channel = (struct channel){ .next = link->channels, .accepted = accepted };
-	tunnel_init(&channel->tunnel, &link->mux, stream, socket, socket);
+	channel->tunnel = tunnel_new(stream, socket);
 	link->channels = channel;
 	link->accepted_count += accepted;
 }
@@ -113,7 +113,7 @@ static bool is_stranded(const struct link *link, const struct channel *channel)
 {
 	const struct tunnel *tunnel = &channel->tunnel;
 
-	return tunnel->sink < 0 && !channel->accepted && !link->mux.parked &&
+	return !tunnel->writing && !channel->accepted && !link->mux.parked &&
 	       (!mux_room(&link->mux, tunnel->stream) || mux_congested(&link->mux));
 }
 
@@ -128,7 +128,7 @@ static void run_channels(struct link *link, const struct pollset *set)
 		tunnel_run(tunnel, &link->mux, set);
 
 		/* What is left of a request that can get no answer might wait for ever. */
-		if (tunnel->sink < 0)
+		if (!tunnel->writing)
 			buf_release(&tunnel->stream->unsent);
 		if (tunnel_finished(tunnel) ||
 		    (is_stranded(link, *place) && ++stranded > MAX_STRANDED))

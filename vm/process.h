@@ -44,6 +44,7 @@ struct process_spec {
 	uint64_t max_output; /* both streams together; 0 for no limit */
 	bool detach; /* leave it running, with no input or output; it exits 0 once started */
 	bool task; /* argv[0] names one of the agent's own tasks (agent/tasks.h); not counted */
+	bool make_room; /* if the guest has none for it, kill all programs before failing */
 };
 
 struct process_result {

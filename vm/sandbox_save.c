@@ -3,6 +3,7 @@
 
 #include "image/pin.h"
 #include "image/save.h"
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -10,6 +11,9 @@
 #include "vm/merge.h"
 #include "vm/own_init.h"
 #include "vm/sandbox_private.h"
+
+#define ROOM_WAIT_MS 30000
+#define ROOM_POLL_MS 100
 
 struct saving {
 	const struct qemu_install *qemu;
@@ -40,7 +44,7 @@ static struct saving saving_of(const struct sandbox *sandbox, bool compress)
 }
 
 /* Runs a task that trims, and flushes what it leaves. */
-static bool run_trimming(struct sandbox *sandbox, const char *task, struct err *err)
+static bool run_trimming(struct sandbox *sandbox, const char *task, bool last, struct err *err)
 {
 	struct process_spec spec = task_spec(STRINGS(task), true);
 	AUTO(buf_release) struct buf ranges = { 0 };
@@ -49,17 +53,32 @@ static bool run_trimming(struct sandbox *sandbox, const char *task, struct err *
 		return false;
 	live_disk_add_used_ranges(&sandbox->disk, &ranges);
 	spec.pipe_stdin = ranges.len > 0;
+	spec.make_room = last;
 	return task_run(sandbox_spawn(sandbox, &spec, err), ranges.data, ranges.len, NULL, err) &&
 	       machine_flush_disk(sandbox->machine, err);
+}
+
+/* A guest that is out of processes makes room when it refuses the task. */
+static bool run_last_trimming(struct sandbox *sandbox, const char *task, struct err *err)
+{
+	int64_t deadline = now_ms() + ROOM_WAIT_MS;
+
+	while (!run_trimming(sandbox, task, true, err)) {
+		if ((err->sys_errno != EAGAIN && err->sys_errno != ENOMEM) || !ms_until(deadline))
+			return false;
+		poll(NULL, 0, ROOM_POLL_MS);
+	}
+	return true;
 }
 
 bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
 {
 	struct machine *machine = sandbox->machine;
 	bool down = machine->facts.own_init
-			    ? run_trimming(sandbox, "trim", err) &&
+			    ? run_last_trimming(sandbox, "trim", err) &&
 				      own_init_stop(machine, sandbox->options.boot_timeout_ms, err)
-			    : run_trimming(sandbox, "shutdown", err) && machine_pause(machine, err);
+			    : run_last_trimming(sandbox, "shutdown", err) &&
+				      machine_pause(machine, err);
 
 	return down || err_wrap(err, "cannot shut the guest down");
 }
@@ -110,7 +129,7 @@ static bool save_running(struct sandbox *sandbox, const char *target, bool compr
 	/* The VM has its layers open, but a fork would look for them by name. */
 	if (replaces_own_image && !pin_create(sandbox->image, pin, err))
 		return false;
-	if (!run_trimming(sandbox, "trim", err) ||
+	if (!run_trimming(sandbox, "trim", false, err) ||
 	    !live_disk_freeze(&sandbox->disk, sandbox->machine, &(uint64_t){ 0 }, err))
 		return err_wrap(err, "cannot save to %s", target);
 

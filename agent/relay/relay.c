@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -19,6 +18,7 @@
 #include "agent/relay/hub.h"
 #include "agent/relay/mailbox.h"
 #include "agent/relay/orders.h"
+#include "agent/threads.h"
 #include "mux/protocol.h"
 #include "util/buf.h"
 
@@ -342,22 +342,9 @@ static void *carry_requests(void *unused)
 	}
 }
 
-/* The thread takes no signals. */
-static bool try_thread(void *(*run)(void *context), void *context)
-{
-	sigset_t all, before;
-	pthread_t thread;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	errno = pthread_create(&thread, NULL, run, context);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return !errno && pthread_detach(thread) == 0;
-}
-
 static void start_thread(void *(*run)(void *context), void *context)
 {
-	if (!try_thread(run, context))
+	if (!try_thread(run, context, SMALL_STACK))
 		fatal("cannot start the relay");
 }
 
@@ -398,7 +385,7 @@ int relay_watch_writes(void)
 	int *pipe_end = xmalloc(sizeof(*pipe_end));
 
 	*pipe_end = ends[1];
-	if (!try_thread(tell_when_written, pipe_end)) {
+	if (!try_thread(tell_when_written, pipe_end, SMALL_STACK)) {
 		free(pipe_end);
 		close(ends[1]);
 		close_fd(&ends[0]);

@@ -70,6 +70,18 @@ def test_a_fork_bomb(box):
     wait_until(lambda: "sh" not in command_names(box), "the bomb to be gone")
 
 
+def test_a_stop_with_no_process_left_keeps_what_was_written(box):
+    box.sh("sync; echo unsynced >/root/last; echo 400 >/proc/sys/kernel/pid_max")
+    # The shell ends at the first fork that fails, and the last sleep takes its place.
+    fill = "trap 'echo >full; exec sleep 1000' EXIT; while :; do sleep 1000 & done"
+    box.do("exec", "--detach", "--", "sh", "-c", fill)
+    wait_until((box.esq.cwd / "full").exists, "no process to be left")
+    assert "cannot run sh in the guest: Resource temporarily unavailable" in run(box, ":").stderr
+    assert box.do("stop").stderr == ""
+    box.do("start")
+    assert box.sh("cat /root/last") == "unsynced\n"
+
+
 def test_only_the_agent_runs_before_other_programs(box):
     assert box.sh("cut -d ' ' -f 19 /proc/$PPID/stat /proc/self/stat").split() == ["-20", "0"]
 

@@ -18,11 +18,6 @@ enum {
 	SLOTS
 };
 
-static bool would_block(void)
-{
-	return errno == EAGAIN || errno == EINTR;
-}
-
 static void send_output(struct files_port *port)
 {
 	struct buf *out = &port->fs->out;
@@ -30,7 +25,7 @@ static void send_output(struct files_port *port)
 
 	if (len > 0)
 		buf_consume(out, (size_t)len);
-	else if (len < 0 && !would_block())
+	else if (len < 0 && !will_retry(len))
 		port->closed = true;
 }
 
@@ -40,7 +35,7 @@ static void receive_input(struct files_port *port)
 
 	if (len > 0)
 		buf_commit(&port->in, (size_t)len);
-	else if (len == 0 || !would_block())
+	else if (!will_retry(len))
 		port->closed = true;
 }
 

@@ -113,11 +113,6 @@ struct flow {
 	bool over;
 };
 
-static bool should_retry(ssize_t result)
-{
-	return result < 0 && (errno == EAGAIN || errno == EINTR);
-}
-
 static void move_bytes(struct flow *flow)
 {
 	ssize_t len;
@@ -125,12 +120,12 @@ static void move_bytes(struct flow *flow)
 	if (!flow->held.len) {
 		len = read(flow->from, buf_reserve(&flow->held, BATCH), BATCH);
 		buf_commit(&flow->held, (size_t)MAX(len, 0));
-		flow->over = len <= 0 && !should_retry(len);
+		flow->over = len <= 0 && !will_retry(len);
 	}
 	if (flow->held.len) {
 		len = write(flow->to, flow->held.data, flow->held.len);
 		buf_consume(&flow->held, (size_t)MAX(len, 0));
-		flow->over = len < 0 && !should_retry(len);
+		flow->over = len < 0 && !will_retry(len);
 	}
 	if (flow->over)
 		shutdown(flow->to, SHUT_WR);

@@ -52,16 +52,11 @@ static BIO *new_sink(struct buf *buf)
 	return sink;
 }
 
-static bool should_retry(void)
-{
-	return errno == EAGAIN || errno == EINTR;
-}
-
 static size_t read_socket(struct wire *wire, char *to)
 {
 	ssize_t len = read(wire->fd, to, WIRE_BATCH);
 
-	if (len == 0 || (len < 0 && !should_retry()))
+	if (len <= 0 && !will_retry(len))
 		wire->ended = true;
 	return len > 0 ? (size_t)len : 0;
 }
@@ -138,7 +133,7 @@ bool wire_send(struct wire *wire)
 
 	if (len > 0)
 		buf_consume(ready, (size_t)len);
-	return len >= 0 || should_retry();
+	return len >= 0 || will_retry(len);
 }
 
 size_t wire_unsent(const struct wire *wire)
