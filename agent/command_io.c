@@ -2,9 +2,6 @@
 
 #include <fcntl.h>
 
-/* What a pipe holds at first. */
-#define NARROW_PIPE (64 * KIB)
-
 /* A large pipe spares a flood of output most switches between the command and us. */
 #define BUSY_OUTPUT (256 * KIB)
 #define WIDE_PIPE (512 * KIB)
@@ -74,11 +71,8 @@ void input_run(struct flow *input, struct mux *mux, const struct pollset *set)
 	if (!input->awaited && !broken) {
 		bool fresh = !end->data.len && stream->received.len;
 
-		if (fresh) {
-			buf_add(&end->data, stream->received.data,
-				MIN(stream->received.len, NARROW_PIPE));
-			mux_consume(mux, stream, end->data.len);
-		}
+		if (fresh)
+			mux_take(mux, stream, &end->data);
 		if (fresh || (events & POLLOUT))
 			start_call(input, events, write_some);
 	}
@@ -128,25 +122,34 @@ static void widen_and_read(void *context)
 static void read_rest(void *context)
 {
 	struct pipe_end *end = context;
+	int capacity = fcntl(end->fd, F_GETPIPE_SZ);
+	size_t most = (size_t)MAX(capacity, (int)LEFTOVER);
 
 	end->limit = SMALL_READ;
 	while (!end->finished && (pipe_end_events(end) & POLLIN) &&
-	       (end->data.len < LEFTOVER || (int)end->data.len < fcntl(end->fd, F_GETPIPE_SZ)))
+	       end->data.len < FRAME_HEADER_SIZE + most)
 		read_some(end);
 	end->finished = true;
 }
 
+static void start_read(struct flow *output, int events, void (*call)(void *end))
+{
+	buf_reserve(&output->end->data, FRAME_HEADER_SIZE);
+	buf_commit(&output->end->data, FRAME_HEADER_SIZE);
+	start_call(output, events, call);
+}
+
 /* Whether the pipe goes on. */
-static bool pass_on(struct flow *output)
+static bool pass_on(struct flow *output, struct mux *mux)
 {
 	struct pipe_end *end = output->end;
 
-	mux_write_buf(output->stream, &end->data);
+	mux_write_frame(mux, output->stream, &end->data);
 	return !end->finished;
 }
 
 /* Whether the pipe goes on. */
-static bool ask_for_more(struct flow *output, const struct mux *mux, int events)
+static bool ask_for_more(struct flow *output, struct mux *mux, int events)
 {
 	struct mux_stream *stream = output->stream;
 
@@ -155,22 +158,22 @@ static bool ask_for_more(struct flow *output, const struct mux *mux, int events)
 	if (!(events & POLLIN))
 		return !events && !output->draining;
 	if (output->draining) {
-		start_call(output, events, read_rest);
+		start_read(output, events, read_rest);
 	} else if (mux_room(mux, stream)) {
 		bool widen = !output->widened && stream->written >= BUSY_OUTPUT;
 
 		output->widened |= widen;
-		output->end->limit = MIN(stream->send_credit, MAX(stream->written, SMALL_READ));
-		start_call(output, events, widen ? widen_and_read : read_some);
+		output->end->limit = MIN(mux_room(mux, stream), MAX(stream->written, SMALL_READ));
+		start_read(output, events, widen ? widen_and_read : read_some);
 	}
-	return !take_call(output) || pass_on(output);
+	return !take_call(output) || pass_on(output, mux);
 }
 
 void output_run(struct flow *output, struct mux *mux, const struct pollset *set)
 {
 	if (!output->end)
 		return;
-	if (output->stream->peer_stopped || (take_call(output) && !pass_on(output)) ||
+	if (output->stream->peer_stopped || (take_call(output) && !pass_on(output, mux)) ||
 	    (!output->awaited && !ask_for_more(output, mux, pollset_events(set, output->slot)))) {
 		flow_close(output);
 		mux_end(output->stream);

@@ -8,7 +8,7 @@
 #include "agent/fatal.h"
 #include "agent/threads.h"
 
-#define PATIENCE_MS 20L
+#define PATIENCE_MS 50L
 
 /* As much as the first thread has, since tasks are forks of the loop. */
 #define LOOP_STACK (8 * MIB)

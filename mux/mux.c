@@ -200,20 +200,6 @@ void mux_write(struct mux_stream *stream, const void *data, size_t len)
 	stream->written += len;
 }
 
-void mux_write_buf(struct mux_stream *stream, struct buf *data)
-{
-	struct buf before = stream->unsent;
-
-	if (before.len) {
-		mux_write(stream, data->data, data->len);
-		buf_truncate(data, 0);
-		return;
-	}
-	stream->written += data->len;
-	stream->unsent = *data;
-	*data = before;
-}
-
 size_t mux_room(const struct mux *mux, const struct mux_stream *stream)
 {
 	if (stream->unsent.len || mux->parked)
@@ -234,6 +220,27 @@ ssize_t mux_write_from(struct mux *mux, struct mux_stream *stream, int fd)
 		stream->written += (uint64_t)count;
 	}
 	return count;
+}
+
+void mux_write_frame(struct mux *mux, struct mux_stream *stream, struct buf *frame)
+{
+	size_t size = frame->len - FRAME_HEADER_SIZE;
+
+	if (!size || size > mux_room(mux, stream) || mux->out.len) {
+		mux_write(stream, frame->data + FRAME_HEADER_SIZE, size);
+		buf_truncate(frame, 0);
+		return;
+	}
+	frame_put_header(frame->data, FRAME_DATA, stream->id, size);
+	buf_swap(frame, &mux->out);
+	stream->send_credit -= size;
+	stream->written += size;
+}
+
+void mux_take(struct mux *mux, struct mux_stream *stream, struct buf *empty)
+{
+	buf_swap(empty, &stream->received);
+	mux_consume(mux, stream, 0);
 }
 
 void mux_consume(struct mux *mux, struct mux_stream *stream, size_t len)

@@ -70,8 +70,8 @@ struct mux_stream *mux_accept(struct mux *mux, uint32_t id);
 /* Queues bytes whatever the credit, so the caller bounds them. */
 void mux_write(struct mux_stream *stream, const void *data, size_t len);
 
-/* The same with a buffer's whole content, which need not be copied. */
-void mux_write_buf(struct mux_stream *stream, struct buf *data);
+/* The same, mostly without a copy. It empties `frame`, which starts with room for a header. */
+void mux_write_frame(struct mux *mux, struct mux_stream *stream, struct buf *frame);
 
 /* Whether the port is so far behind that streams should wait. */
 bool mux_congested(const struct mux *mux);
@@ -84,6 +84,9 @@ ssize_t mux_write_from(struct mux *mux, struct mux_stream *stream, int fd);
 
 /* Drops bytes from stream->received, which gives the peer credit for more. */
 void mux_consume(struct mux *mux, struct mux_stream *stream, size_t len);
+
+/* The same for all of them, which change places with an empty buffer. */
+void mux_take(struct mux *mux, struct mux_stream *stream, struct buf *empty);
 
 /* We write no more, after what is queued; we read no more. */
 void mux_end(struct mux_stream *stream);

@@ -24,6 +24,14 @@ void buf_commit(struct buf *buf, size_t len);
 void buf_consume(struct buf *buf, size_t len);
 void buf_truncate(struct buf *buf, size_t len);
 
+static inline void buf_swap(struct buf *one, struct buf *other)
+{
+	struct buf first = *one;
+
+	*one = *other;
+	*other = first;
+}
+
 /* The content as a string; "" for an unused buffer. */
 const char *buf_str(const struct buf *buf);
 
