@@ -5,10 +5,37 @@ import os
 import pty
 import select
 import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from support import Esq, Variables, Word
 
 PATIENCE = 600
+
+
+@contextmanager
+def pty_pair() -> Iterator[tuple[int, int]]:
+    """Our end, and the program's."""
+    ours, theirs = pty.openpty()
+    try:
+        yield ours, theirs
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+def shown_by(esq: Esq, *words: Word, check: bool = True, **env: str | None) -> str:
+    """All that a short run writes to a terminal."""
+    ours, theirs = pty.openpty()
+    env = {"TERM": "xterm", "NO_COLOR": None, **env}
+    esq.run(*words, stdout=theirs, stderr=theirs, env=env, check=check)
+    os.close(theirs)
+    shown = b""
+    # A terminal's end is an error.
+    with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+        while piece := screen.read(65_536):
+            shown += piece
+    return shown.decode()
 
 
 class Terminal:

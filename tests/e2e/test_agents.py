@@ -1,18 +1,17 @@
 """The real Codex and Claude Code, launched by `esq connect` and driven by a scripted model."""
 
-import fcntl
 import json
 import os
-import pty
 import select
 import subprocess
-import termios
 import time
+from contextlib import closing
 
 import pytest
 
 from agents import Model, agent_environment
 from serving import PATIENCE
+from terminal import Terminal
 
 RELEASES = ["pinned", pytest.param("newest", marks=pytest.mark.slow)]
 # The guest has no such file, so a command that prints this ran there.
@@ -165,25 +164,16 @@ def test_claude_runs_commands_and_its_cd_carries_over(esq, debian, project, rele
 
 def converse_in_a_terminal(esq, words, env, model):
     """Until the model has its results; then Ctrl-C, which is the agent's to act on."""
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (40, 120))
-    agent = esq.start(
-        *words,
-        env={**env, "TERM": "xterm"},
-        **dict.fromkeys(["stdin", "stdout", "stderr"], theirs),
-        start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-    )
     screen = b""
     deadline = time.monotonic() + PATIENCE
-    while agent.poll() is None and time.monotonic() < deadline:
-        if select.select([ours], [], [], 0.1)[0]:
-            screen += (more := os.read(ours, 65_536))
-            os.write(ours, b"\33[1;1R" * more.count(b"\33[6n"))
-        elif model.results:
-            os.write(ours, b"\3")
-    os.close(ours)
-    os.close(theirs)
+    with closing(Terminal(esq, *words, env={**env, "TERM": "xterm"})) as terminal:
+        agent = terminal.process
+        while agent.poll() is None and time.monotonic() < deadline:
+            if select.select([terminal.ours], [], [], 0.1)[0]:
+                screen += (more := os.read(terminal.ours, 65_536))
+                terminal.type("\33[1;1R" * more.count(b"\33[6n"))
+            elif model.results:
+                terminal.type("\3")
     assert model.results and agent.poll() is not None, screen[-3000:]
     assert "in the guest" in model.results[0]
     assert esq.run("stop", check=False).returncode == 1

@@ -1,13 +1,13 @@
 """What all commands share: help, usage errors, exit statuses and the standard streams."""
 
 import os
-import pty
 import re
 import subprocess
 
 import pytest
 
 from help_pages import help_pages, option_rows
+from terminal import shown_by
 
 
 def test_version(esq):
@@ -79,10 +79,6 @@ def test_closed_standard_streams_do_no_harm(esq):
     [({}, True), ({"NO_COLOR": ""}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)],
 )
 def test_colour_on_a_terminal(esq, env, coloured):
-    screen, terminal = pty.openpty()
-    esq.run("zzzzzz", stderr=terminal, env={"TERM": "xterm", "NO_COLOR": None, **env}, check=False)
-    shown = os.read(screen, 4096)
-    os.close(screen)
-    os.close(terminal)
-    assert b"unknown command" in shown
-    assert (b"\x1b[" in shown) == coloured
+    shown = shown_by(esq, "zzzzzz", check=False, **env)
+    assert "unknown command" in shown
+    assert ("\x1b[" in shown) == coloured

@@ -1,24 +1,21 @@
 """`esq exec` behaves like a local process, in a VM of its own and in a running one."""
 
-import fcntl
 import hashlib
 import json
 import os
-import pty
 import random
-import select
 import signal
 import socket
-import struct
 import subprocess
 import termios
-import time
+from contextlib import closing
 
 import pytest
 
 from images import refusal
 from sandboxes import Box
 from support import wait_until
+from terminal import Terminal, pty_pair
 
 THROWAWAY = ("exec", "--image", "alpine")
 
@@ -192,45 +189,24 @@ def test_a_signal_passes_output_that_nobody_reads(box):
     assert process.wait() == 143
 
 
-def read_until(terminal, text):
-    seen = b""
-    deadline = time.monotonic() + 120
-    while text not in seen:
-        assert select.select([terminal], [], [], deadline - time.monotonic())[0], seen
-        seen += os.read(terminal, 4096)
-
-
 def test_a_terminal_is_real_resizes_and_is_restored(box, words):
-    def resize(rows, columns):
-        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    ours, theirs = pty.openpty()
-    resize(31, 101)
-    before = termios.tcgetattr(theirs)
     script = (
         "trap 'stty size' WINCH; trap 'echo interrupted' INT; "
         "echo $TERM $(stty size); while :; do sleep 0.1; done"
     )
-    process = box.esq.start(
-        *(*words, "-t", "--", "sh", "-c", script),
-        stdin=theirs,
-        stdout=theirs,
-        stderr=theirs,
-        env={"TERM": "vt100"},
-        start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
-    )
-    read_until(ours, b"vt100 31 101\r\n")
-    assert termios.tcgetattr(theirs) != before
-    resize(40, 120)
-    read_until(ours, b"40 120\r\n")
-    os.write(ours, b"\x03")
-    read_until(ours, b"interrupted")
-    process.terminate()
-    assert process.wait(120) == 143
-    assert termios.tcgetattr(theirs) == before
-    os.close(ours)
-    os.close(theirs)
+    with pty_pair() as (_, unused):
+        before = termios.tcgetattr(unused)
+    command = (*words, "-t", "--", "sh", "-c", script)
+    with closing(Terminal(box.esq, *command, env={"TERM": "vt100"})) as terminal:
+        terminal.expect("vt100 40 120\r\n")
+        assert termios.tcgetattr(terminal.theirs) != before
+        termios.tcsetwinsize(terminal.ours, (31, 101))
+        terminal.expect("31 101\r\n")
+        terminal.type("\x03")
+        terminal.expect("interrupted")
+        terminal.process.terminate()
+        assert terminal.status() == 143
+        assert termios.tcgetattr(terminal.theirs) == before
 
 
 def test_piped_input_ends_on_a_terminal_too(box):

@@ -2,19 +2,18 @@
 
 import json
 import os
-import pty
 import random
 import re
 import shlex
 import shutil
 import subprocess
 import time
-from contextlib import suppress
 
 import pytest
 
 from reviewing import Workspace, git, tree, write_files
 from support import wait_until
+from terminal import shown_by
 
 FILES = {"a.txt": "one\ntwo\n", "b.txt": "b\n", "src/c.txt": "c\n", "src/deep/d.txt": "d\n"}
 ODD_NAMES = ["a", "b", "c", "d e", "café", 'q"\\', "tab\t", "new\nline", "-x", "\udcff"]
@@ -99,30 +98,14 @@ def test_a_renamed_directory_is_a_short_patch(box):
     assert sorted(tree(box.top, True)) == ["Head/c.txt", "Head/deep/d.txt", "b.txt", "z"]
 
 
-def on_a_terminal(box, *words, **env):
-    ours, theirs = pty.openpty()
-    box.esq.run(
-        *words, stdout=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": None, **env}
-    )
-    os.close(theirs)
-    shown = b""
-    # A terminal's end is an error.
-    with open(ours, "rb", buffering=0) as screen, suppress(OSError):
-        while piece := screen.read(65_536):
-            shown += piece
-    return shown.decode()
-
-
 def test_a_terminal_gets_colour_and_a_pager_but_no_escapes_from_the_guest(box):
     box.sh(r"""printf '\33]0;x\7\r\302\233\n' >"$(printf 'n\33[2J')"; echo three >>a.txt""")
-    shown = on_a_terminal(box, "diff", "box", PAGER="sed s/three/paged/")
+    shown = shown_by(box.esq, "diff", "box", PAGER="sed s/three/paged/")
     assert "\33[32m+paged\33[m" in shown and "]0;x" in shown
     controls = re.compile("[\0-\10\16-\37\177-\237]")
     assert not controls.search(re.sub("\33\\[(1|3[126]|)m", "", shown))
     for words in ([], ["--stat"], ["--name-status"], ["--json"]):
-        assert not controls.search(
-            on_a_terminal(box, "diff", "box", *words, NO_COLOR="1", PAGER="")
-        )
+        assert not controls.search(shown_by(box.esq, "diff", "box", *words, NO_COLOR="1", PAGER=""))
         assert not controls.search(box.run("diff", *words).stdout)
     assert not controls.search(box.run("apply").stdout)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import shutil
 import signal
@@ -14,6 +13,7 @@ from images import leftovers, refusal, use_own_cache
 from sandboxes import Box, kill_and_wait, qemus_of
 from serving import Server
 from support import wait_until
+from terminal import pty_pair
 
 
 def statuses(esq, *options):
@@ -101,22 +101,17 @@ def test_ps_shows_a_background_owner_as_esq(esq):
 
 
 def test_a_sandbox_outlives_its_terminal(esq):
-    ours, theirs = pty.openpty()
     script = ["setsid", "--ctty", "--wait", "sh", "-c", '"$@" && kill -HUP 0', "sh"]
     create = esq.argv("create", "box", "--image", "alpine")
-    subprocess.run([*script, *create], env=esq.env, cwd=esq.cwd, stdin=theirs, stdout=theirs)
-    os.close(ours)
-    os.close(theirs)
+    with pty_pair() as (_, theirs):
+        subprocess.run([*script, *create], env=esq.env, cwd=esq.cwd, stdin=theirs, stdout=theirs)
     assert Box(esq, "box").sh("echo alive") == "alive\n"
 
 
 def answer(esq, text, *args):
-    ours, theirs = pty.openpty()
-    os.write(ours, text)
-    result = esq.run(*args, stdin=theirs, check=False)
-    os.close(ours)
-    os.close(theirs)
-    return result.returncode
+    with pty_pair() as (ours, theirs):
+        os.write(ours, text)
+        return esq.run(*args, stdin=theirs, check=False).returncode
 
 
 def test_removal_needs_a_yes(esq):

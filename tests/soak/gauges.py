@@ -18,6 +18,7 @@ SLACK = {
     "QEMU's threads": 64,  # its pool for disk requests, where an idle one stays for 10 s
     "Guest's memory in use, MiB": 16,
     "Agent's memory, MiB": 4,
+    "Agent's threads": 2,  # a spare for each call on a pipe that was late at one time
     "Disk and checkpoints, MiB": 256,
 }
 # Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge.
@@ -26,6 +27,7 @@ LAYER_DESCRIPTORS = 32
 GUEST = """awk '$1 == "count:" { pages += $2 } END { print 4 * pages }' /proc/zoneinfo
 awk '/^(MemTotal|MemAvailable|RssAnon)/ { print $2 }' /proc/meminfo /proc/1/status
 ls /proc/1/fd | wc -l
+ls /proc/1/task | wc -l
 cat /proc/[0-9]*/comm 2>/dev/null | grep -cxE 'sleep|yes' || :"""
 
 
@@ -66,7 +68,9 @@ class Gauges:
     def read(self) -> None:
         owner = self.server.listening["pid"]
         self.server.wait_for_commands(0)
-        listed, total, available, agent, descriptors = wait_until(self.guest_at_rest, "rest")
+        listed, total, available, agent, descriptors, threads = wait_until(
+            self.guest_at_rest, "rest"
+        )
         wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
         [qemu] = qemus_of(owner)
         # The last request's thread and socket outlive its reply for a moment.
@@ -80,6 +84,7 @@ class Gauges:
             "QEMU's descriptors": count(qemu, "fd"),
             "Guest's memory in use, MiB": (total - available - listed) / 1024,
             "Agent's memory, MiB": agent / 1024,
+            "Agent's threads": threads,
             "Agent's descriptors": descriptors,
             "Disk and checkpoints, MiB": mib_on_disk(self.server.esq.state),
         }
