@@ -126,9 +126,13 @@ static void read_rest(void *context)
 	size_t most = (size_t)MAX(capacity, (int)LEFTOVER);
 
 	end->limit = SMALL_READ;
-	while (!end->finished && (pipe_end_events(end) & POLLIN) &&
-	       end->data.len < FRAME_HEADER_SIZE + most)
+	while (!end->finished && pipe_end_events(end) && end->data.len < FRAME_HEADER_SIZE + most) {
+		size_t before = end->data.len;
+
 		read_some(end);
+		if (end->data.len == before)
+			break;
+	}
 	end->finished = true;
 }
 
@@ -155,8 +159,10 @@ static bool ask_for_more(struct flow *output, struct mux *mux, int events)
 
 	if (output->draining)
 		events = pipe_end_events(output->end);
-	if (!(events & POLLIN))
-		return !events && !output->draining;
+
+	/* A hang-up alone is read too: a poll takes no lock, so it can miss the last bytes. */
+	if (!events)
+		return !output->draining;
 	if (output->draining) {
 		start_read(output, events, read_rest);
 	} else if (mux_room(mux, stream)) {

@@ -22,11 +22,10 @@ struct command {
 	struct flow input, output, errors; /* the first two share a stream */
 	pid_t pid; /* 0 until it is spawned, and -1 once it is reaped */
 	int terminal, terminal_peer, status;
-	int writes,
-		wait_status; /* its end waits for its writes and its output, until the deadline */
-	int late_signal; /* one that came during that wait */
+	int writes, wait_status; /* its end waits for its writes and its output */
+	int ending_signal; /* the first that told it to end */
 	size_t status_slot, writes_slot;
-	int64_t deadline;
+	int64_t deadline, output_deadline;
 	int64_t brief_until; /* see commands_hold_news */
 	bool timed_out, detached, is_task, reports_stdin_closed;
 };
@@ -47,6 +46,7 @@ bool commands_open(struct mux *mux, uint32_t id)
 		.status = -1,
 		.writes = -1,
 		.deadline = NO_DEADLINE,
+		.output_deadline = NO_DEADLINE,
 	};
 	command->input.stream = command->output.stream;
 	commands = command;
@@ -89,9 +89,11 @@ static void start(struct command *command, struct mux *mux, const struct record 
 
 	identity_check_clock(record_number(request, TAG_TIME_NS));
 	if (!spawn(request, &spawned)) {
-		reply_failed(command->control, STAGE_SETUP, errno);
+		int error = errno;
+
+		reply_failed(command->control, STAGE_SETUP, error);
 		finish(command, mux);
-		if (flags & SPAWN_MAKE_ROOM)
+		if ((flags & SPAWN_MAKE_ROOM) && (error == EAGAIN || error == ENOMEM))
 			kill(-1, SIGKILL);
 		return;
 	}
@@ -112,12 +114,21 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	mux_stop(mux, command->errors.stream);
 }
 
+static void hurry_output(struct command *command)
+{
+	command->output_deadline = MIN(command->output_deadline, now_ms() + LAST_OUTPUT_MS);
+}
+
 static void take_signal(struct command *command, int signal)
 {
 	signal_group(command, signal);
-	if (command->pid < 0 && !command->late_signal) {
-		command->late_signal = signal;
-		command->deadline = MIN(command->deadline, now_ms() + LAST_OUTPUT_MS);
+	if (signal != SIGHUP && signal != SIGINT && signal != SIGQUIT && signal != SIGTERM &&
+	    signal != SIGKILL)
+		return;
+	if (!command->ending_signal)
+		command->ending_signal = signal;
+	if (command->pid < 0) {
+		hurry_output(command);
 		close_fd(&command->writes);
 	}
 }
@@ -197,21 +208,32 @@ static void move_bytes(struct command *command, struct mux *mux, const struct po
 	}
 }
 
+static bool has_all_output(const struct command *command)
+{
+	return !command->output.end && !command->errors.end;
+}
+
+/* A command whose output was cut off must not seem to have succeeded. */
+static void cut_output(struct command *command)
+{
+	flow_close(&command->output);
+	flow_close(&command->errors);
+	if (command->ending_signal)
+		command->wait_status = command->ending_signal;
+	else
+		command->timed_out = true;
+}
+
 static void await_end(struct command *command, struct mux *mux, const struct pollset *set)
 {
-	bool has_all_output = !command->output.end && !command->errors.end;
+	bool is_late = !ms_until(command->deadline);
 
-	if (pollset_events(set, command->writes_slot))
+	if (is_late || pollset_events(set, command->writes_slot))
 		close_fd(&command->writes);
-	if ((!has_all_output || command->writes >= 0) && ms_until(command->deadline))
-		return;
-
-	/* A command whose output was cut off must not seem to have succeeded. */
-	if (!has_all_output && command->late_signal)
-		command->wait_status = command->late_signal;
-	else if (!has_all_output)
-		command->timed_out = true;
-	report_exit(command, mux, command->wait_status);
+	if (!has_all_output(command) && (is_late || !ms_until(command->output_deadline)))
+		cut_output(command);
+	if (has_all_output(command) && command->writes < 0)
+		report_exit(command, mux, command->wait_status);
 }
 
 static void run(struct command *command, struct mux *mux, const struct pollset *set)
@@ -270,6 +292,8 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 		output_watch(&command->output, mux, set);
 		output_watch(&command->errors, mux, set);
 		deadline = MIN(deadline, command->deadline);
+		if (!has_all_output(command))
+			deadline = MIN(deadline, command->output_deadline);
 		link = &command->next;
 	}
 	return deadline;
@@ -282,8 +306,8 @@ static void take_exit(struct command *command, int status)
 	command->wait_status = status;
 	output_drain(&command->output);
 	output_drain(&command->errors);
-	if (command->timed_out)
-		command->deadline = now_ms() + LAST_OUTPUT_MS;
+	if (command->timed_out || command->ending_signal)
+		hurry_output(command);
 
 	/* Tasks map nothing, and a save must not depend on the file server. */
 	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();

@@ -1,5 +1,7 @@
 #include "agent/pipe_end.h"
 
+#include <sys/ioctl.h>
+
 #include "agent/standby.h"
 
 static struct pipe_end *freed;
@@ -46,6 +48,8 @@ static void destroy(void *context)
 {
 	struct pipe_end *end = context;
 
+	/* Wait for the lock here. A child with a copy of the descriptor would wait in its close. */
+	ioctl(end->fd, FIONREAD, &(int){ 0 });
 	close(end->fd);
 	buf_release(&end->data);
 	free(end);

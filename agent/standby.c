@@ -70,6 +70,7 @@ static bool add_spare(void)
 
 void standby_start(void)
 {
+	timer_runs = false;
 	timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (timer < 0 || news < 0 || !add_spare())

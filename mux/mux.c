@@ -226,6 +226,13 @@ void mux_write_frame(struct mux *mux, struct mux_stream *stream, struct buf *fra
 {
 	size_t size = frame->len - FRAME_HEADER_SIZE;
 
+	/* The rest of a very large pipe may not fit in memory twice. */
+	if (size > MUX_WINDOW && !stream->unsent.len) {
+		buf_consume(frame, FRAME_HEADER_SIZE);
+		buf_swap(frame, &stream->unsent);
+		stream->written += size;
+		return;
+	}
 	if (!size || size > mux_room(mux, stream) || mux->out.len) {
 		mux_write(stream, frame->data + FRAME_HEADER_SIZE, size);
 		buf_truncate(frame, 0);

@@ -14,7 +14,7 @@
 
 #define MAX_SIGNAL 64
 
-/* Far more than a pipe, a stream's credit and a socket can hold between them. */
+/* A pipe, a stream's credit and a socket hold far less, unless root has widened the pipe. */
 #define MAX_OUTPUT_AFTER_EXIT (64 * MIB)
 
 enum {

@@ -4,6 +4,7 @@ import hashlib
 import random
 import signal
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -13,7 +14,7 @@ from terminal import Terminal
 
 # On one CPU, run_first keeps the agent from a pipe until the program waits, with the lock held.
 PREAMBLE = """
-import fcntl, os, select, socket
+import fcntl, os, select, signal, socket, time
 def run_first():
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
 """
@@ -72,6 +73,50 @@ os.splice(near.fileno(), 1, 100)
 """
     assert start(box, code).wait() == 3
     assert box.sh("echo next") == "next\n"
+
+
+def test_a_signal_ends_the_wait_for_output_that_a_daemon_has_locked(box):
+    code = """
+near, far = socket.socketpair()
+run_first()
+os.write(1, b"first\\n")
+if not os.fork():
+    os.setsid()
+    os.splice(near.fileno(), 1, 100)
+os.sched_yield()
+os.write(2, b"holding\\n")
+signal.pause()
+"""
+    process = start(box, code)
+    assert process.stderr.readline() == "holding\n"
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 128 + signal.SIGTERM
+
+
+def test_a_command_that_starts_as_a_locked_pipe_is_closed(box):
+    # The busy wait keeps the agent from running, so that it finds the exit and the start together.
+    code = """
+near, far = socket.socketpair()
+open("/proc/sys/kernel/sched_rt_runtime_us", "w").write("-1")
+os.write(2, b"holding\\n")
+time.sleep(0.1)
+run_first()
+if not os.fork():
+    os.setsid()
+    os.splice(near.fileno(), 1, 100)
+os.sched_yield()
+until = time.time() + 0.8
+while time.time() < until:
+    pass
+os._exit(3)
+"""
+    for _ in range(3):
+        process = start(box, code)
+        assert process.stderr.readline() == "holding\n"
+        time.sleep(0.4)
+        other = box.esq.start("exec", "box", "--timeout", 30, "--", "echo", "other")
+        assert (process.wait(), other.stdout.read(), other.wait()) == (3, "other\n", 0)
+    box.sh("echo 950000 >/proc/sys/kernel/sched_rt_runtime_us")
 
 
 def test_a_locked_input(box):

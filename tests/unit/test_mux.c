@@ -58,7 +58,16 @@ static void write_random(struct side *side, size_t index, size_t len)
 	char *data = buf_reserve(&side->sent[index], len);
 
 	random_fill(data, len);
-	mux_write(side->streams[index], data, len);
+	if (random_below(2)) {
+		mux_write(side->streams[index], data, len);
+	} else {
+		AUTO(buf_release) struct buf frame = { 0 };
+
+		buf_add(&frame, (char[FRAME_HEADER_SIZE]){ 0 }, FRAME_HEADER_SIZE);
+		buf_add(&frame, data, len);
+		mux_write_frame(&side->mux, side->streams[index], &frame);
+		assert_int_equal(frame.len, 0);
+	}
 	buf_commit(&side->sent[index], len);
 }
 
