@@ -1,5 +1,6 @@
 """Damage at each step of a save, checkpoint, revert, fork and delete loses nothing earlier."""
 
+import errno
 import itertools
 import json
 import mmap
@@ -51,8 +52,13 @@ class Place:
 
     def fill(self):
         with (self.outside / "filler").open("wb") as filler:
-            room = os.fstatvfs(filler.fileno())
-            os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+            # In pieces, since the guest may take some of the room meanwhile.
+            while (room := os.fstatvfs(filler.fileno())).f_bavail:
+                piece = min(room.f_bavail * room.f_frsize, 8 << 20)
+                try:
+                    os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), piece)
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC
 
     def empty(self):
         (self.outside / "filler").unlink(missing_ok=True)
