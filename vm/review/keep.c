@@ -58,6 +58,28 @@ static void name_inner_objects(const struct changes *changes, cJSON *left_out)
 	}
 }
 
+/* Content that is in neither the patch nor the bundle, and that git would not make again. */
+static bool is_lost(const struct change *change)
+{
+	const char *path = change->path;
+
+	if (!change_is_pending(change) || !has_content(change->new_mode))
+		return false;
+	if (change->hold == HOLD_HIDDEN || !is_in_git_dir(path))
+		return change->hold == HOLD_HIDDEN;
+	if (hold_for_path(path, false) == HOLD_GIT_DATA)
+		return !change->old_mode && strstr(path, "/objects/") && !tree_holds(".git", path);
+	return !streq(path_name(path), "index") && !has_suffix(path, ".sample");
+}
+
+static bool loses_any(const struct changes *changes)
+{
+	for (size_t i = 0; i < changes->count; i++)
+		if (is_lost(&changes->items[i]))
+			return true;
+	return false;
+}
+
 static bool keep_patch(struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft patch = DRAFT_INIT;
@@ -102,6 +124,8 @@ static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, 
 
 	if (!keep_commits(&review, result, &failure))
 		json_add_string(result, "warning", failure.message);
+	if (failure.kind || loses_any(&review.changes))
+		json_add_bool(result, "whole", false);
 	return keep_patch(&review, result, err);
 }
 
