@@ -258,7 +258,8 @@ bool store_check_unused(const char *entry, struct err *err)
 	return lock >= 0;
 }
 
-bool store_replace(const char *entry, store_build_fn *build, void *context, struct err *err)
+static bool replace(const char *entry, bool force, store_build_fn *build, void *context,
+		    struct err *err)
 {
 	AUTO(claim_release) struct claim claim = CLAIM_INIT;
 
@@ -268,22 +269,34 @@ bool store_replace(const char *entry, store_build_fn *build, void *context, stru
 	bool exists = path_exists(entry);
 
 	/* Checked before the long build as a courtesy, and after it for safety. */
-	if ((exists && !store_check_unused(entry, err)) ||
+	if ((exists && !force && !store_check_unused(entry, err)) ||
 	    !build_staging(&claim, build, context, err))
 		return false;
 	if (!exists)
 		return publish(&claim, entry, err);
 
-	AUTO(close) int lock = lock_entry(entry, LOCK_EX | LOCK_NB, err);
+	AUTO(close) int lock = force ? -1 : lock_entry(entry, LOCK_EX | LOCK_NB, err);
 
-	if (lock < 0)
+	if (!force && lock < 0)
 		return false;
 	if (!os_exchange(claim.staging, entry)) {
+		if (force)
+			return remove_tree(entry, err) && publish(&claim, entry, err);
 		err_sys(err, errno, "cannot replace %s", entry);
 		return err->sys_errno == EINVAL &&
 		       err_hint(err, "its file system cannot swap two folders; use a local one");
 	}
 	return sync_path(claim.parent, err);
+}
+
+bool store_replace(const char *entry, store_build_fn *build, void *context, struct err *err)
+{
+	return replace(entry, false, build, context, err);
+}
+
+bool store_renew(const char *entry, store_build_fn *build, void *context, struct err *err)
+{
+	return replace(entry, true, build, context, err);
 }
 
 bool store_remove(const char *entry, bool force, struct err *err)

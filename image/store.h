@@ -72,6 +72,9 @@ int store_hold(const char *entry, struct err *err);
  */
 bool store_replace(const char *entry, store_build_fn *build, void *context, struct err *err);
 
+/* The same for a broken entry of a cache: also one in use, and in two steps where need be. */
+bool store_renew(const char *entry, store_build_fn *build, void *context, struct err *err);
+
 /* ERR_CONFLICT if the entry is in use just now. */
 bool store_check_unused(const char *entry, struct err *err);
 

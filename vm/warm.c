@@ -233,13 +233,20 @@ static bool build_snapshot(const char *staging, void *context, struct err *err)
 	return build->done;
 }
 
+/* A full disk, a slow boot and an init that fails are not the snapshot's fault. */
+static bool may_be_broken(const struct warm_spec *spec, const struct err *err)
+{
+	return err->sys_errno != ENOSPC &&
+	       !(spec->kernel_only && (err->kind == ERR_TIMEOUT || err->kind == ERR_CONFLICT));
+}
+
 bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *context,
 	      struct err *err)
 {
 	AUTO(free) char *dir = find_dir(spec, err);
+	struct build build = { .spec = spec };
 
-	for (bool discarded = false; dir; discarded = true) {
-		struct build build = { .spec = spec };
+	for (bool failed_before = false; dir; failed_before = true) {
 		AUTO(close) int hold = store_ensure(dir, build_snapshot, &build, err);
 
 		if (hold < 0)
@@ -248,13 +255,12 @@ bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *cont
 			reclaim_old_snapshots(spec->store, SNAPSHOTS_MAX_BYTES);
 		if (restore(dir, context, err))
 			return true;
-
-		/* A full disk, a slow boot and an init that fails are not the snapshot's fault. */
-		if (discarded || build.done || err->sys_errno == ENOSPC ||
-		    (spec->kernel_only && (err->kind == ERR_TIMEOUT || err->kind == ERR_CONFLICT)))
+		if (build.done || !may_be_broken(spec, err))
 			return false;
 		report_debug("the warm snapshot did not load: %s", err->message);
-		if (!store_remove(dir, true, err))
+
+		/* Others share it. Whatever else fails a start twice will fail the build too. */
+		if (failed_before && !store_renew(dir, build_snapshot, &build, err))
 			return false;
 	}
 	return false;

@@ -25,7 +25,10 @@ struct warm_spec {
 /* Restores a machine from the snapshot in dir. */
 typedef bool warm_restore_fn(const char *dir, void *context, struct err *err);
 
-/* Finds the snapshot or makes it, and calls restore. One that fails to load is made anew, once. */
+/*
+ * Finds the snapshot or makes it, and calls restore. One that fails to load twice is made anew,
+ * once, and stays until the new one is whole.
+ */
 bool warm_use(const struct warm_spec *spec, warm_restore_fn *restore, void *context,
 	      struct err *err);
 
