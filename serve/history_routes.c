@@ -56,22 +56,21 @@ bool route_revert(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
 	const char *tag = need_string(body, "tag", err);
 	struct err reason;
-
-	/* First of all, so that a mistyped tag ends no command. */
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
 		tag ? checkpoint_open(home_of(request), tag, err) : NULL;
-
-	if (!checkpoint)
-		return false;
-	err_set(&reason, ERR_FAILED, "the sandbox was reverted to the checkpoint '%s'", tag);
-
-	struct sandbox *sandbox = server_withdraw(request->server, &reason, err);
+	struct sandbox *sandbox = checkpoint ? server_withdraw(request->server, err) : NULL;
 
 	if (!sandbox)
 		return false;
 
-	bool reverted = sandbox_revert(sandbox, tag, err);
+	bool reverted = sandbox_prepare_revert(sandbox, tag, err);
 
+	if (reverted) {
+		err_set(&reason, ERR_FAILED, "the sandbox was reverted to the checkpoint '%s'",
+			tag);
+		server_revoke(request->server, &reason);
+		reverted = sandbox_finish_revert(sandbox, err);
+	}
 	server_provide(request->server, sandbox);
 	return reverted && reply_json(request, checkpoint_describe(checkpoint));
 }

@@ -7,6 +7,7 @@
 #include "serve/listener.h"
 #include "serve/owner.h"
 #include "serve/routes.h"
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 
@@ -94,16 +95,13 @@ struct server *server_open(const struct owner *owner, struct err *err)
 }
 
 /* Call with the lock held. */
-static struct sandbox *revoke_leases(struct server *server, const struct err *reason)
+static void revoke_leases(struct server *server, const struct err *reason)
 {
-	struct sandbox *sandbox = take_ptr(&server->sandbox);
-
 	server->revocation = *reason;
 	flag_raise(&server->revoked);
 	pthread_cond_broadcast(&server->changed);
 	while (server->leases)
 		pthread_cond_wait(&server->changed, &server->lock);
-	return sandbox;
 }
 
 struct sandbox *server_close(struct server *server, const struct err *reason)
@@ -111,16 +109,14 @@ struct sandbox *server_close(struct server *server, const struct err *reason)
 	pthread_mutex_lock(&server->lock);
 	server->closing = true;
 	flag_raise(&server->closed);
-
-	struct sandbox *sandbox = revoke_leases(server, reason);
-
+	revoke_leases(server, reason);
 	pthread_mutex_unlock(&server->lock);
 	listener_stop(server->tcp);
 	listener_stop(server->local);
 
 	/* A request that had withdrawn the sandbox has provided the next one by now. */
-	if (!sandbox)
-		sandbox = server->sandbox;
+	struct sandbox *sandbox = server->sandbox;
+
 	server_free(server);
 	return sandbox;
 }
@@ -234,6 +230,16 @@ static bool try_lease(struct server *server, struct lease *lease)
 	return true;
 }
 
+/* While it is withdrawn, the flag may speak of a machine that failed to take its place. */
+static bool is_lost(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	bool lost =
+		server->sandbox && wait_fd(sandbox_failure_fd(server->sandbox), POLLIN, now_ms());
+	pthread_mutex_unlock(&server->lock);
+	return lost;
+}
+
 bool server_run(struct server *server, struct err *err)
 {
 	const int vacancy_check_ms = 50;
@@ -254,7 +260,7 @@ bool server_run(struct server *server, struct err *err)
 
 		poll(fds, ARRAY_SIZE(fds), leased ? -1 : vacancy_check_ms);
 
-		bool lost = fds[1].revents && !fds[0].revents && !fds[2].revents;
+		bool lost = fds[1].revents && !fds[0].revents && !fds[2].revents && is_lost(server);
 
 		if (lost)
 			sandbox_failure(lease.sandbox, err);
@@ -277,7 +283,8 @@ int server_closing_fd(const struct server *server)
 void server_provide(struct server *server, struct sandbox *sandbox)
 {
 	pthread_mutex_lock(&server->lock);
-	flag_lower(&server->revoked);
+	if (!server->closing)
+		flag_lower(&server->revoked);
 	server->sandbox = sandbox;
 	pthread_cond_broadcast(&server->changed);
 	pthread_mutex_unlock(&server->lock);
@@ -293,12 +300,19 @@ static bool await_sandbox(struct server *server, struct err *err)
 	return !server->closing;
 }
 
-struct sandbox *server_withdraw(struct server *server, const struct err *reason, struct err *err)
+struct sandbox *server_withdraw(struct server *server, struct err *err)
 {
 	pthread_mutex_lock(&server->lock);
-	struct sandbox *sandbox = await_sandbox(server, err) ? revoke_leases(server, reason) : NULL;
+	struct sandbox *sandbox = await_sandbox(server, err) ? take_ptr(&server->sandbox) : NULL;
 	pthread_mutex_unlock(&server->lock);
 	return sandbox;
+}
+
+void server_revoke(struct server *server, const struct err *reason)
+{
+	pthread_mutex_lock(&server->lock);
+	revoke_leases(server, server->closing ? &server->revocation : reason);
+	pthread_mutex_unlock(&server->lock);
 }
 
 bool server_lease(struct server *server, struct lease *lease, struct err *err)

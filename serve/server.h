@@ -55,11 +55,13 @@ int server_closing_fd(const struct server *server);
 void server_provide(struct server *server, struct sandbox *sandbox);
 
 /*
- * Takes the sandbox away, to replace it. Revokes every lease with reason as the error and blocks
- * until all are released, so the caller must hold none. Requests wait until server_provide, which
- * must follow (or server_interrupt). NULL if the server is closing.
+ * Takes the sandbox away, to replace it. Leases go on, and new requests wait until server_provide,
+ * which must follow. NULL if the server is closing.
  */
-struct sandbox *server_withdraw(struct server *server, const struct err *reason, struct err *err);
+struct sandbox *server_withdraw(struct server *server, struct err *err);
+
+/* Then revokes every lease, and blocks until all are released. The caller must hold none. */
+void server_revoke(struct server *server, const struct err *reason);
 
 /* The right to use the sandbox. */
 struct lease {

@@ -17,10 +17,14 @@ bool sandbox_with_history(struct sandbox *sandbox, bool (*work)(void *context, s
 			  void *context, struct err *err);
 
 /*
- * Puts a new machine in place of the old. Free every process first, and make no other call
- * meanwhile. If the checkpoint does not load, the old machine goes on.
+ * Loads the checkpoint into a new machine, beside the old one and its commands. After a failure
+ * nothing has changed. After a success there is no way back: the disk is the checkpoint's, and the
+ * other calls here fail.
  */
-bool sandbox_revert(struct sandbox *sandbox, const char *tag, struct err *err);
+bool sandbox_prepare_revert(struct sandbox *sandbox, const char *tag, struct err *err);
+
+/* Puts that machine in place of the old. Free every process first, and make no other call. */
+bool sandbox_finish_revert(struct sandbox *sandbox, struct err *err);
 
 /* Writes the disk as a save, at a target from save_target, while the VM keeps running. */
 bool sandbox_save(struct sandbox *sandbox, const char *target, bool compress, struct err *err);

@@ -126,7 +126,7 @@ static bool take(struct sandbox *sandbox, const char *tag, struct err *err)
 bool sandbox_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
 {
 	pthread_mutex_lock(&sandbox->history_lock);
-	bool taken = take(sandbox, tag, err);
+	bool taken = sandbox_check_current(sandbox, err) && take(sandbox, tag, err);
 	pthread_mutex_unlock(&sandbox->history_lock);
 	return taken;
 }
@@ -137,7 +137,8 @@ bool sandbox_delete_checkpoint(struct sandbox *sandbox, const char *tag, struct 
 	if (sandbox->reference && streq(path_name(sandbox->reference), tag))
 		free(take_ptr(&sandbox->reference));
 
-	bool deleted = checkpoint_delete(sandbox->options.home, tag, err);
+	bool deleted = sandbox_check_current(sandbox, err) &&
+		       checkpoint_delete(sandbox->options.home, tag, err);
 
 	pthread_mutex_unlock(&sandbox->history_lock);
 	return deleted;
@@ -147,7 +148,7 @@ bool sandbox_with_history(struct sandbox *sandbox, bool (*work)(void *context, s
 			  void *context, struct err *err)
 {
 	pthread_mutex_lock(&sandbox->history_lock);
-	bool done = work(context, err);
+	bool done = sandbox_check_current(sandbox, err) && work(context, err);
 	pthread_mutex_unlock(&sandbox->history_lock);
 	return done;
 }

@@ -39,6 +39,9 @@ struct sandbox {
 	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
 	pthread_t *undertaker; /* a thread that ends the machine before this one, or NULL */
 
+	/* Set, under that lock, between the two steps of a revert. */
+	struct successor *successor;
+
 	/* Held for reading to use the machine, and for writing to replace it. */
 	pthread_rwlock_t machine_lock;
 	struct machine *machine;
@@ -66,6 +69,9 @@ void sandbox_forget_failure(struct sandbox *sandbox);
 /* sandbox_revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
 bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
 void sandbox_await_undertaker(struct sandbox *sandbox);
+
+/* False between the two steps of a revert, when the machine and the disk do not belong together. */
+bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);
 
 /* In a checkpoint's directory: the file server's state. */
 #define CHECKPOINT_MOUNTS "mounts"

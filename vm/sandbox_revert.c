@@ -18,15 +18,18 @@ struct successor {
 	struct mounts *mounts;
 };
 
-static void successor_release(struct successor *next)
+static void successor_free(struct successor *next)
 {
+	if (!next)
+		return;
 	machine_free(next->machine);
 	mounts_free(next->mounts);
 	live_disk_release(&next->disk);
 	strlist_release(&next->hardware_args);
 	checkpoint_close(next->checkpoint);
+	free(next);
 }
-#define auto_successor_release successor_release
+DEFINE_AUTO(successor_free, struct successor *)
 
 static const cJSON *machine_field(const struct successor *next, const char *key)
 {
@@ -76,8 +79,8 @@ static bool start_machine(struct successor *next, struct err *err)
 	spec.hardware = &next->hardware;
 	spec.disk = &next->disk.files;
 	return read_hardware(next, err) && read_file(path, MAX_MOUNTS_STATE, &state, err) &&
-	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err)) &&
-	       (next->mounts = mounts_restore(&state, next->machine->files_port, err));
+	       (next->mounts = mounts_load(&state, err)) &&
+	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err));
 }
 
 /* The new disk replaces the old only after this, so a checkpoint that fails to load costs nothing.
@@ -137,45 +140,65 @@ static void succeed(struct sandbox *sandbox, struct successor *next)
 	retire(sandbox, take_ptr(&next->machine));
 }
 
-bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
+/* Its guest runs, but gets no answer from the mounts or the network yet. */
+static struct successor *prepare(struct sandbox *sandbox, const char *tag, struct err *err)
 {
-	AUTO(successor_release) struct successor next = { sandbox };
+	AUTO(successor_free) struct successor *next = xcalloc(1, sizeof(*next));
 	AUTO(free) char *dir = disk_dir(sandbox->options.home);
 
-	next.checkpoint = checkpoint_open(sandbox->options.home, tag, err);
-	if (!next.checkpoint || !store_replace(dir, build_disk_and_start, &next, err))
-		return false;
-	live_disk_moved(&next.disk, dir);
-	succeed(sandbox, &next);
-	return true;
+	next->sandbox = sandbox;
+	next->checkpoint = checkpoint_open(sandbox->options.home, tag, err);
+	if (!next->checkpoint || !store_replace(dir, build_disk_and_start, next, err))
+		return NULL;
+	live_disk_moved(&next->disk, dir);
+	return take_ptr(&next);
 }
 
-static bool revert(struct sandbox *sandbox, const char *tag, struct err *err)
+static bool take_over(struct sandbox *sandbox, struct successor *next, struct err *err)
 {
-	struct qmp *old = qemu_qmp(sandbox->machine->qemu);
-	struct err ignored;
+	succeed(sandbox, next);
 
-	/* Without the guest's help, since it may be hung. Two machines must not share the mounts.
-	 */
-	qmp_call(old, "stop", NULL, &ignored);
-
-	bool loaded = sandbox_load_checkpoint(sandbox, tag, err);
-
-	sandbox_forget_failure(sandbox);
-	if (!loaded) {
-		qmp_call(old, "cont", NULL, &ignored);
-		return false;
-	}
-	sandbox_drop_listeners(sandbox);
-	report_event("reverted to the checkpoint '%s'", tag);
-	sandbox_speed_up_mounts(sandbox);
-	return network_attach(sandbox->network, sandbox, err);
+	/* Two machines must not share the mounts. */
+	mounts_free(take_ptr(&next->mounts));
+	return mounts_go_on(sandbox->mounts, sandbox->machine->files_port, err);
 }
 
-bool sandbox_revert(struct sandbox *sandbox, const char *tag, struct err *err)
+bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)
+{
+	AUTO(successor_free) struct successor *next = prepare(sandbox, tag, err);
+
+	return next && take_over(sandbox, next, err);
+}
+
+bool sandbox_check_current(const struct sandbox *sandbox, struct err *err)
+{
+	return !sandbox->successor ||
+	       err_set(err, ERR_CONFLICT, "the sandbox was reverted to the checkpoint '%s'",
+		       path_name(sandbox->successor->checkpoint->dir));
+}
+
+bool sandbox_prepare_revert(struct sandbox *sandbox, const char *tag, struct err *err)
 {
 	pthread_mutex_lock(&sandbox->history_lock);
-	bool reverted = revert(sandbox, tag, err);
+	bool prepared = (sandbox->successor = prepare(sandbox, tag, err));
 	pthread_mutex_unlock(&sandbox->history_lock);
-	return reverted;
+	if (!prepared)
+		sandbox_forget_failure(sandbox);
+	return prepared;
+}
+
+bool sandbox_finish_revert(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(successor_free) struct successor *next = take_ptr(&sandbox->successor);
+
+	/* Without the guest's help, since it may be hung. */
+	qmp_call(qemu_qmp(sandbox->machine->qemu), "stop", NULL, &(struct err){ 0 });
+
+	bool has_mounts = take_over(sandbox, next, err);
+
+	sandbox_forget_failure(sandbox);
+	sandbox_drop_listeners(sandbox);
+	report_event("reverted to the checkpoint '%s'", path_name(next->checkpoint->dir));
+	sandbox_speed_up_mounts(sandbox);
+	return has_mounts && network_attach(sandbox->network, sandbox, err);
 }

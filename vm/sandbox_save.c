@@ -148,7 +148,8 @@ static bool save_running(struct sandbox *sandbox, const char *target, bool compr
 bool sandbox_save(struct sandbox *sandbox, const char *target, bool compress, struct err *err)
 {
 	pthread_mutex_lock(&sandbox->history_lock);
-	bool saved = save_running(sandbox, target, compress, err);
+	bool saved =
+		sandbox_check_current(sandbox, err) && save_running(sandbox, target, compress, err);
 	pthread_mutex_unlock(&sandbox->history_lock);
 	return saved;
 }

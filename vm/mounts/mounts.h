@@ -79,11 +79,13 @@ void mounts_resume(struct mounts *mounts);
 /* Appends the parked state, about 60 bytes for each file that the guest has in its caches. */
 void mounts_save(struct mounts *mounts, struct buf *state);
 
+/* The mounts of that snapshot. A directory that is gone is a warning, and ESTALE in the guest. */
+struct mounts *mounts_load(const struct buf *state, struct err *err);
+
 /*
- * The mounts of a VM that was restored from that snapshot and is running, on its new port. They are
- * resumed, and the guest has dropped whatever the host changed since. A directory that is gone is a
- * warning, and ESTALE in the guest. Keeps its own copy of port. Blocks.
+ * Serves the VM that was restored from it and is running, on a copy of its new port. Blocks until
+ * the guest has dropped whatever the host changed since.
  */
-struct mounts *mounts_restore(const struct buf *state, int port, struct err *err);
+bool mounts_go_on(struct mounts *mounts, int port, struct err *err);
 
 #endif

@@ -55,7 +55,7 @@ void mounts_save(struct mounts *mounts, struct buf *state)
 	fs_save(held->port.fs, state);
 }
 
-struct mounts *mounts_restore(const struct buf *state, int port, struct err *err)
+struct mounts *mounts_load(const struct buf *state, struct err *err)
 {
 	AUTO(fs_free) struct fs *fs = fs_new();
 
@@ -66,10 +66,10 @@ struct mounts *mounts_restore(const struct buf *state, int port, struct err *err
 
 	/* The guest may not have got to the end of the last server's orders. */
 	fs->needs_sync = true;
+	return mounts_new(take_ptr(&fs));
+}
 
-	AUTO(mounts_free) struct mounts *mounts = mounts_new(take_ptr(&fs));
-
-	if (!files_port_start(&mounts->port, port, err) || !mounts_sync(mounts, err))
-		return NULL;
-	return take_ptr(&mounts);
+bool mounts_go_on(struct mounts *mounts, int port, struct err *err)
+{
+	return mounts_serve(mounts, port, err) && mounts_sync(mounts, err);
 }
