@@ -2,27 +2,40 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "util/clock.h"
 
-pthread_t thread_start(void *(*run)(void *context), void *context)
+bool thread_create(pthread_t *thread, void *(*run)(void *context), void *context, struct err *err)
 {
 	sigset_t all, before;
 	pthread_attr_t attributes;
-	pthread_t thread;
+	pthread_t detached;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+	if (!thread)
+		pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 
-	int error = pthread_create(&thread, &attributes, run, context);
+	int error = pthread_create(thread ? thread : &detached, &attributes, run, context);
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	pthread_attr_destroy(&attributes);
-	if (error) {
-		fprintf(stderr, "esq: cannot start a thread: %s\n", strerror(error));
+	if (!error)
+		return true;
+	err_sys(err, error, "cannot start a thread");
+	err->kind = ERR_BUSY;
+	return err_hint(err, "end some programs, or raise the limit on processes (ulimit -u)");
+}
+
+pthread_t thread_start(void *(*run)(void *context), void *context)
+{
+	pthread_t thread;
+	struct err err;
+
+	if (!thread_create(&thread, run, context, &err)) {
+		fprintf(stderr, "esq: %s\n", err.message);
 		abort();
 	}
 	return thread;

@@ -4,12 +4,15 @@
 
 #include <pthread.h>
 
-#include "util/mem.h"
+#include "util/err.h"
 
 /* What Linux usually gives, and so what is tested. macOS would give 512 KiB. */
 #define THREAD_STACK_BYTES (8 << 20)
 
-/* The thread takes no signals. Like running out of memory, a failure ends the program. */
+/* The thread takes no signals. With a NULL thread it is detached. A failure is ERR_BUSY. */
+bool thread_create(pthread_t *thread, void *(*run)(void *context), void *context, struct err *err);
+
+/* The same, but a failure ends the program, so it is not for what a guest or a client can cause. */
 pthread_t thread_start(void *(*run)(void *context), void *context);
 
 struct monitor {

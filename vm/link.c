@@ -1,6 +1,7 @@
 #include "vm/link.h"
 
 #include <sodium.h>
+#include <sys/resource.h>
 
 #include "mux/protocol.h"
 #include "mux/record.h"
@@ -17,6 +18,10 @@
 
 /* The guest forgets a connection a moment before the host does. */
 #define MAX_ACCEPTED (2 * MAX_GUEST_CONNECTIONS)
+
+/* What a guest's connection may come to take, with some left over for the rest of the owner. */
+#define DESCRIPTORS_PER_ACCEPTED 8
+#define THREADS_PER_ACCEPTED 4
 
 /* Streams that the guest takes no more from, and whose user is likely to have gone. */
 #define MAX_STRANDED 256
@@ -66,6 +71,21 @@ static void close_channel(struct link *link, struct channel **place)
 	free(channel);
 }
 
+static size_t part_of_limit(int resource, rlim_t divisor)
+{
+	struct rlimit limit = { RLIM_INFINITY };
+
+	getrlimit(resource, &limit);
+	return (size_t)MIN(limit.rlim_cur / divisor, MAX_ACCEPTED);
+}
+
+/* Under low limits a guest gets fewer, so that its owner can still be told to stop it. */
+static bool has_room(const struct link *link)
+{
+	return link->accepted_count < part_of_limit(RLIMIT_NOFILE, DESCRIPTORS_PER_ACCEPTED) &&
+	       link->accepted_count < part_of_limit(RLIMIT_NPROC, THREADS_PER_ACCEPTED);
+}
+
 static bool accept_stream(struct link *link, uint32_t id, const struct record *service)
 {
 	struct mux_stream *stream = mux_accept(&link->mux, id);
@@ -73,8 +93,8 @@ static bool accept_stream(struct link *link, uint32_t id, const struct record *s
 
 	if (!stream)
 		return false;
-	if (service->type != RECORD_OPEN_ACCEPTED || !link->events.accepted ||
-	    link->accepted_count >= MAX_ACCEPTED || !os_socketpair(ends)) {
+	if (service->type != RECORD_OPEN_ACCEPTED || !link->events.accepted || !has_room(link) ||
+	    !os_socketpair(ends)) {
 		/* Flushed at once, so that a flood of these leaves no long list behind. */
 		mux_close(&link->mux, stream);
 		mux_flush(&link->mux);
@@ -186,6 +206,16 @@ static void *run_link(void *context)
 	return NULL;
 }
 
+static void destroy(struct link *link)
+{
+	mux_release(&link->mux);
+	monitor_destroy(&link->monitor);
+	close(link->port);
+	close(link->wake[0]);
+	close(link->wake[1]);
+	free(link);
+}
+
 struct link *link_start(int port, const struct link_events *events, struct err *err)
 {
 	struct link *link = xcalloc(1, sizeof(*link));
@@ -204,8 +234,10 @@ struct link *link_start(int port, const struct link_events *events, struct err *
 	set_nonblocking(link->wake[1]);
 	mux_init(&link->mux, MUX_HOST);
 	monitor_init(&link->monitor);
-	link->thread = thread_start(run_link, link);
-	return link;
+	if (thread_create(&link->thread, run_link, link, err))
+		return link;
+	destroy(link);
+	return NULL;
 }
 
 /* Call inside the monitor. Writing here spares the message a switch of threads. */
@@ -225,12 +257,7 @@ void link_free(struct link *link)
 	send_now(link);
 	monitor_leave(&link->monitor);
 	pthread_join(link->thread, NULL);
-	mux_release(&link->mux);
-	monitor_destroy(&link->monitor);
-	close(link->port);
-	close(link->wake[0]);
-	close(link->wake[1]);
-	free(link);
+	destroy(link);
 }
 
 static bool check_inside(const struct link *link, struct err *err)

@@ -165,7 +165,8 @@ static bool launch(struct qemu *qemu, const struct qemu_install *install,
 
 	qemu->spec = &spec;
 	qemu->start_error = err;
-	qemu->keeper = thread_start(keep, qemu);
+	if (!thread_create(&qemu->keeper, keep, qemu, err))
+		return false;
 	monitor_enter(&qemu->monitor);
 	while (!qemu->pid)
 		monitor_wait(&qemu->monitor, NO_DEADLINE);

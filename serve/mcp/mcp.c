@@ -95,8 +95,13 @@ static bool start_call(struct mcp *mcp, struct mcp_message *request, struct err 
 	call->request = *request;
 	call->cancelled = call->done = false;
 	*request = (struct mcp_message){ 0 };
-	call->thread = thread_start(run_call, call);
-	return true;
+	if (thread_create(&call->thread, run_call, call, err))
+		return true;
+	*request = call->request;
+	close_fd(&call->ends[0]);
+	close_fd(&call->ends[1]);
+	call->mcp = NULL;
+	return false;
 }
 
 static void cancel_calls(struct mcp *mcp, const cJSON *id)

@@ -1,6 +1,7 @@
 #include "vm/proxy/proxy.h"
 
 #include "util/files.h"
+#include "util/thread.h"
 #include "vm/proxy/allow.h"
 #include "vm/proxy/ca.h"
 #include "vm/proxy/events.h"
@@ -143,12 +144,12 @@ static struct slot *find_slot(struct proxy *proxy)
 	return unused;
 }
 
-static bool start_session(struct proxy *proxy, int socket)
+static bool start_session(struct proxy *proxy, int socket, struct err *err)
 {
 	struct slot *slot = find_slot(proxy);
 
 	if (!slot)
-		return false;
+		return err_set(err, ERR_BUSY, "%d connections are in use", PROXY_CONNECTION_LIMIT);
 	slot->session = (struct session){
 		.proxy = proxy,
 		.upstreams = proxy->upstreams,
@@ -156,27 +157,34 @@ static bool start_session(struct proxy *proxy, int socket)
 		.idle_ms = proxy->config.idle_ms,
 		.fd = socket,
 	};
-	if (pthread_create(&slot->thread, NULL, run_slot, slot) != 0)
+	if (!thread_create(&slot->thread, run_slot, slot, err))
 		return false;
 	slot->state = SLOT_RUNNING;
 	return true;
 }
 
+static void refuse(int socket, const struct err *why)
+{
+	AUTO(free) char *body = xasprintf("503 Service Unavailable\nesq: %s\n", why->message);
+	AUTO(free) char *answer = xasprintf("HTTP/1.1 503 Service Unavailable\r\n"
+					    "Content-Type: text/plain\r\nContent-Length: %zu\r\n"
+					    "Retry-After: 1\r\nConnection: close\r\n\r\n%s",
+					    strlen(body), body);
+
+	send(socket, answer, strlen(answer), 0);
+	close(socket);
+}
+
 void proxy_serve(struct proxy *proxy, int socket)
 {
-	static const char busy[] = "HTTP/1.1 503 Service Unavailable\r\n"
-				   "Content-Type: text/plain\r\nContent-Length: 55\r\n"
-				   "Retry-After: 1\r\nConnection: close\r\n\r\n"
-				   "503 Service Unavailable\nesq: 64 connections are in use\n";
+	struct err why;
 
 	set_nonblocking(socket);
 	pthread_mutex_lock(&proxy->lock);
-	bool started = start_session(proxy, socket);
+	bool started = start_session(proxy, socket, &why);
 	pthread_mutex_unlock(&proxy->lock);
-	if (!started) {
-		send(socket, busy, sizeof(busy) - 1, 0);
-		close(socket);
-	}
+	if (!started)
+		refuse(socket, &why);
 }
 
 struct ca *proxy_ca(struct proxy *proxy, struct err *err)

@@ -2,12 +2,12 @@
 
 #include <netdb.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/thread.h"
 
 /* A guest could otherwise pile up abandoned lookups. */
 #define MAX_LOOKUPS 128
@@ -55,19 +55,17 @@ static int start_lookup(resolver_fn *resolver, const char *name)
 
 	size_t size = strlen(name) + 1;
 	struct lookup *lookup = xmalloc(sizeof(*lookup) + size);
-	pthread_t thread;
 
 	lookup->resolver = resolver;
 	lookup->answer_fd = fds[1];
 	memcpy(lookup->name, name, size);
-	if (pthread_create(&thread, NULL, run_lookup, lookup) != 0) {
+	if (!thread_create(NULL, run_lookup, lookup, &(struct err){ 0 })) {
 		free(lookup);
 		close(fds[0]);
 		close(fds[1]);
 		return -1;
 	}
 	lookups++;
-	pthread_detach(thread);
 	return fds[0];
 }
 

@@ -83,9 +83,11 @@ static X509_STORE *full_store(struct trust *trust)
 	if (!trust->store)
 		trust->store = X509_STORE_new();
 	if (trust->store && !trust->has_host_roots) {
+		/* OpenSSL passes over a file that it cannot open, which would then stay missing. */
+		errno = 0;
 		X509_STORE_set_default_paths(trust->store);
+		trust->has_host_roots = errno != EMFILE && errno != ENFILE;
 		X509_STORE_set_flags(trust->store, X509_V_FLAG_PARTIAL_CHAIN);
-		trust->has_host_roots = true;
 	}
 	pthread_mutex_unlock(&trust->lock);
 	return trust->store;
