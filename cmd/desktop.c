@@ -6,6 +6,7 @@
 
 #include "cmd/command.h"
 #include "cmd/output.h"
+#include "serve/allowed_users.h"
 #include "serve/viewer.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -191,7 +192,8 @@ static int view_run(const struct args *args, struct err *err)
 {
 	uint64_t port = 0;
 
-	if (!args_uint(args, "port", 0, UINT16_MAX, &port, err))
+	if (!args_uint(args, "port", 0, UINT16_MAX, &port, err) ||
+	    !allowed_users_set(args_values(args, "allow-user"), err))
 		return -1;
 
 	AUTO(client_free) struct client *client = find_sandbox(args, 0, err);
@@ -337,11 +339,13 @@ static const struct command view_command = {
 	.max_operands = 1,
 	.summary = "Show the live screen in a browser, with mouse and keyboard",
 	.description = "Prints the page's address, and serves it until Ctrl-C. The address holds a "
-		       "secret\nkey, without which other users of this machine see nothing.",
+		       "secret\nkey, without which nobody sees anything.",
 	.options =
 		(const struct opt[]){
 			{ "port", 0, "N",
 			  "Listen on this port of 127.0.0.1 (default: any free one)" },
+			{ "allow-user", 0, "USER",
+			  "Let this user of the host use the port too, or anyone for '*'" },
 			JSON_OPTION,
 			{ 0 },
 		},

@@ -8,6 +8,7 @@
 #include "cmd/owning.h"
 #include "cmd/pins.h"
 #include "cmd/sandboxes.h"
+#include "serve/allowed_users.h"
 #include "serve/named.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
@@ -35,6 +36,7 @@ static bool read_ownership(struct ownership *ownership, const struct args *args,
 				       err))
 			return false;
 	return read_port(args, &ownership->port, err) &&
+	       allowed_users_set(args_values(args, "allow-user"), err) &&
 	       save_options_from_args(&ownership->save, args, err);
 }
 
@@ -136,16 +138,18 @@ static bool serve_named(const struct args *args, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(args->operands[0], err);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	const char *const *users = args_values(args, "allow-user");
 	bool detached = args_flag(args, "detach");
 	int port;
 
 	if (!client || !refuse_options_for_new_vm(args, err) || !read_port(args, &port, err) ||
-	    !ensure_running(client, err))
+	    !allowed_users_check(users, err) || !ensure_running(client, err))
 		return false;
 	for (const int *each = (const int[]){ SIGINT, SIGTERM, SIGHUP, 0 }; !detached && *each;
 	     each++)
 		signal(*each, on_signal);
 	json_add_int(body, "port", port);
+	json_add_strings(body, "allowUsers", users);
 
 	AUTO(cJSON_Delete) cJSON *line = client_request(client, "POST", "/esq/v1/port", body, err);
 
@@ -189,6 +193,8 @@ const struct command cmd_serve = {
 		(const struct opt[]){
 			{ "port", 0, "N",
 			  "Listen on this port, or any free one for 0 (default 8688)" },
+			{ "allow-user", 0, "USER",
+			  "Let this user of the host use the port too, or anyone for '*'" },
 			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
 			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
 			{ "write-setup", 0, "DIR",

@@ -16,7 +16,7 @@ _esq_command() {
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --allow-user --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
@@ -216,7 +216,7 @@ _esq_command() {
 		names='operand' offer=(-W 'up down') ;;
 	'esq desktop view')
 		path='esq desktop view'
-		options='--port --json --config --trust-config --debug --help'
+		options='--port --allow-user --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq mount')
 		path='esq mount'
@@ -323,6 +323,7 @@ _esq_value() {
 	'esq connect --wheel-dir') names='' offer=(-d) ;;
 	'esq connect --config') names='' offer=(-f) ;;
 	'esq serve --port') names='' offer=(-W '') ;;
+	'esq serve --allow-user') names='' offer=(-W '') ;;
 	'esq serve --write-setup') names='' offer=(-d) ;;
 	'esq serve --image') names='IMAGE' offer=(-d) ;;
 	'esq serve --packages') names='' offer=(-W '') ;;
@@ -715,6 +716,7 @@ _esq_value() {
 	'esq desktop scroll --hold') names='' offer=(-W '') ;;
 	'esq desktop scroll --config') names='' offer=(-f) ;;
 	'esq desktop view --port') names='' offer=(-W '') ;;
+	'esq desktop view --allow-user') names='' offer=(-W '') ;;
 	'esq desktop view --config') names='' offer=(-f) ;;
 	'esq mount --hide') names='' offer=(-W '') ;;
 	'esq mount --guest-only') names='' offer=(-W '') ;;

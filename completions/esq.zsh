@@ -201,6 +201,7 @@ _esq_connect() {
 _esq_serve() {
 	_arguments -s -S \
 		'*--port=[Listen on this port, or any free one for 0 (default 8688)]:N: ' \
+		'*--allow-user=[Let this user of the host use the port too, or anyone for '\''*'\'']:USER: ' \
 		{-d,--detach}'[Run in the background; return once it is ready]' \
 		'--prepare-image[Only prepare the image, and exit]' \
 		'*--write-setup=[Only write a starter policy and the agents'\'' settings]:DIR:_files -/' \
@@ -1220,6 +1221,7 @@ _esq_desktop_scroll() {
 _esq_desktop_view() {
 	_arguments -s -S \
 		'*--port=[Listen on this port of 127.0.0.1 (default\: any free one)]:N: ' \
+		'*--allow-user=[Let this user of the host use the port too, or anyone for '\''*'\'']:USER: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \

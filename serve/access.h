@@ -41,7 +41,7 @@ enum access_rule {
 struct access_tokens {
 	char terminal[44];
 	char proxy[44];
-	char page_key[44]; /* never sent over TCP, where any local process could read it */
+	char page_key[44]; /* never sent over TCP, where any allowed user could read it */
 };
 
 void access_tokens_init(struct access_tokens *tokens);

@@ -1,6 +1,8 @@
 /* Control routes about the owner itself. */
+#include <pthread.h>
 #include <signal.h>
 
+#include "serve/allowed_users.h"
 #include "serve/discovery.h"
 #include "serve/routes.h"
 
@@ -25,12 +27,17 @@ bool route_stop(struct request *request, struct err *err)
 	return route_status(request, err);
 }
 
-static bool open_port(struct server *server, uint16_t port, struct err *err)
+static bool open_port(struct server *server, uint16_t port, const char *const *users,
+		      struct err *err)
 {
 	uint16_t open = server_port(server);
 
 	if (open && (!port || port == open))
-		return true;
+		return allowed_users_set(users, err);
+
+	/* A second port is refused, and must not change who may use the first. */
+	if (!open && !allowed_users_set(users, err))
+		return false;
 
 	int socket = server_reserve_port(port, err);
 
@@ -39,14 +46,21 @@ static bool open_port(struct server *server, uint16_t port, struct err *err)
 
 bool route_open_port(struct request *request, struct err *err)
 {
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
+	AUTO(strlist_release) struct strlist users = { 0 };
 	int64_t port;
 
 	if (!body)
 		return false;
 	if (!json_int(json_get(body, "port"), 0, UINT16_MAX, &port))
 		return err_set(err, ERR_INVALID, "\"port\" must be from 0 to 65535");
-	return open_port(request->server, (uint16_t)port, err) &&
+	if (json_get(body, "allowUsers") && !json_strings(json_get(body, "allowUsers"), &users))
+		return err_set(err, ERR_INVALID, "\"allowUsers\" must be a list of strings");
+	pthread_mutex_lock(&one_at_a_time);
+	bool opened = open_port(request->server, (uint16_t)port, strlist_vector(&users), err);
+	pthread_mutex_unlock(&one_at_a_time);
+	return opened &&
 	       reply_json(request, describe_server(request->server, request->lease.sandbox));
 }
 

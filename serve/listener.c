@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "serve/gate.h"
 #include "serve/routes.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -27,6 +28,7 @@ struct listener {
 	struct site site;
 	bool is_unix;
 	struct MHD_Daemon *daemon;
+	struct gate *gate;
 	atomic_uint exchanges;
 	_Atomic int64_t trim_at;
 
@@ -312,10 +314,9 @@ static enum MHD_Result advance_exchange(void *context, struct MHD_Connection *co
 	return piece ? take_body(exchange, data, piece) : finish_request(exchange, connection);
 }
 
-static struct MHD_Daemon *start_daemon(struct listener *listener, int socket)
+static struct MHD_Daemon *start_daemon(struct listener *listener)
 {
 	struct MHD_OptionItem options[] = {
-		{ MHD_OPTION_LISTEN_SOCKET, socket },
 		{ MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY },
 		{ MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS },
@@ -325,11 +326,19 @@ static struct MHD_Daemon *start_daemon(struct listener *listener, int socket)
 		{ MHD_OPTION_END },
 	};
 	unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-			 MHD_ALLOW_UPGRADE | MHD_USE_ITC;
+			 MHD_ALLOW_UPGRADE | MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET;
 
-	set_nonblocking(socket);
 	return MHD_start_daemon(flags, 0, NULL, NULL, advance_exchange, NULL, MHD_OPTION_ARRAY,
 				options, MHD_OPTION_END);
+}
+
+/* libmicrohttpd closes a connection that it has no room or no thread for. */
+static void add_connection(int socket, void *context)
+{
+	const struct listener *listener = context;
+	const struct sockaddr unused = { .sa_family = listener->is_unix ? AF_UNIX : AF_INET };
+
+	MHD_add_connection(listener->daemon, socket, &unused, sizeof(unused));
 }
 
 struct listener *listener_start(struct site site, int socket, bool is_unix, struct err *err)
@@ -344,9 +353,15 @@ struct listener *listener_start(struct site site, int socket, bool is_unix, stru
 	pthread_mutex_init(&listener->lock, NULL);
 	listener->site = site;
 	listener->is_unix = is_unix;
-	listener->daemon = start_daemon(listener, socket);
+	listener->daemon = start_daemon(listener);
 	if (!listener->daemon) {
 		err_sys(err, errno, "cannot start the HTTP server");
+		close(socket);
+		return NULL;
+	}
+	listener->gate = gate_open(socket, is_unix, add_connection, listener, err);
+	if (!listener->gate) {
+		MHD_stop_daemon(listener->daemon);
 		return NULL;
 	}
 	return take_ptr(&listener);
@@ -358,6 +373,7 @@ void listener_stop(struct listener *listener)
 		return;
 	for (int64_t end = now_ms() + LAST_REPLIES_MS; listener->exchanges && now_ms() < end;)
 		poll(NULL, 0, 1);
+	gate_close(listener->gate);
 	cut_sessions(listener);
 	MHD_stop_daemon(listener->daemon);
 	pthread_mutex_destroy(&listener->lock);

@@ -6,7 +6,7 @@
 
 struct listener;
 
-/* Takes the socket, also on failure. */
+/* Takes the socket, also on failure. Over TCP, only serve/allowed_users.h's users reach a route. */
 struct listener *listener_start(struct site site, int socket, bool is_unix, struct err *err);
 
 /* Gives replies a moment to go out, then blocks until every handler has returned. Accepts NULL. */

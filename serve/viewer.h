@@ -1,6 +1,6 @@
 /*
  * The page that shows a sandbox's screen to a person. It has a port and a key of its own, since the
- * sandbox's port would let any local user run commands.
+ * sandbox's port would let whoever may watch run commands too.
  */
 #ifndef ESQ_SERVE_VIEWER_H
 #define ESQ_SERVE_VIEWER_H

@@ -3,6 +3,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/peer.h"
 #include "util/report.h"
 #include "util/thread.h"
 #include "vm/ports/sockets.h"
@@ -12,6 +13,7 @@ struct forward {
 	struct port_spec spec;
 	struct sandbox *sandbox;
 	int listener; /* -1 if the guest listens */
+	bool is_private;
 	int stop[2];
 
 	struct monitor monitor; /* guards the rest */
@@ -24,11 +26,12 @@ struct connection {
 	int socket;
 };
 
-struct forward *forward_open(const struct port_spec *spec, struct err *err)
+struct forward *forward_open(const struct port_spec *spec, bool is_private, struct err *err)
 {
 	struct forward *forward = xmalloc(sizeof(*forward));
 
 	*forward = (struct forward){ .spec = *spec, .listener = -1, .stop = { -1, -1 } };
+	forward->is_private = is_private;
 	monitor_init(&forward->monitor);
 	if (!os_pipe(forward->stop))
 		err_sys(err, errno, "cannot forward a port");
@@ -47,19 +50,25 @@ static void *end_thread(struct forward *forward)
 	return NULL;
 }
 
-/* A guest that waits for a service tries over and over, so only the first failure is told. */
+/* Whoever waits for a service tries over and over, so only the first failure is told. */
+static void warn_once(struct forward *forward, const char *message)
+{
+	monitor_enter(&forward->monitor);
+	bool is_first = !forward->warned;
+
+	forward->warned = true;
+	monitor_leave(&forward->monitor);
+	if (is_first)
+		report_warning("guest port %u: %s", forward->spec.guest_port, message);
+}
+
 static int dial_host(struct forward *forward)
 {
 	struct err err;
 	int socket = port_dial(&forward->spec, forward->stop[0], &err);
 
-	monitor_enter(&forward->monitor);
-	bool warn = socket < 0 && !forward->warned;
-
-	forward->warned |= warn;
-	monitor_leave(&forward->monitor);
-	if (warn)
-		report_warning("guest port %u: %s", forward->spec.guest_port, err.message);
+	if (socket < 0)
+		warn_once(forward, err.message);
 	return socket;
 }
 
@@ -99,7 +108,23 @@ static void take_connection(int socket, void *context)
 
 	set_nonblocking(socket);
 	*connection = (struct connection){ forward, socket };
-	pthread_detach(thread_start(carry, connection));
+	if (thread_create(NULL, carry, connection, &(struct err){ 0 }))
+		return;
+	close(socket);
+	free(connection);
+	end_thread(forward);
+}
+
+static void take_client(int socket, struct forward *forward)
+{
+	uid_t user;
+
+	if (!forward->is_private || (peer_user(socket, &user) && peer_is_own(user))) {
+		take_connection(socket, forward);
+		return;
+	}
+	warn_once(forward, "refused a client that is not known to be yours");
+	close(socket);
 }
 
 /* At the limit, further clients wait in the backlog. */
@@ -108,7 +133,7 @@ static void *accept_connections(void *context)
 	struct forward *forward = context;
 
 	for (int socket; (socket = port_accept(forward->listener, forward->stop[0])) >= 0;) {
-		take_connection(socket, forward);
+		take_client(socket, forward);
 		monitor_enter(&forward->monitor);
 		while (forward->threads > FORWARD_CONNECTION_LIMIT)
 			monitor_wait(&forward->monitor, NO_DEADLINE);
@@ -122,12 +147,15 @@ bool forward_attach(struct forward *forward, struct sandbox *sandbox, struct err
 	if (forward->spec.from_guest)
 		return sandbox_listen(sandbox, forward->spec.guest_port, take_connection, forward,
 				      err);
-	if (!forward->sandbox) {
-		forward->sandbox = sandbox;
-		forward->threads = 1;
-		pthread_detach(thread_start(accept_connections, forward));
-	}
-	return true;
+	if (forward->sandbox)
+		return true;
+	forward->sandbox = sandbox;
+	forward->threads = 1;
+	if (thread_create(NULL, accept_connections, forward, err))
+		return true;
+	forward->sandbox = NULL;
+	forward->threads = 0;
+	return false;
 }
 
 void forward_close(struct forward *forward)

@@ -9,8 +9,11 @@
 struct forward;
 struct sandbox;
 
-/* Takes the host's port, if it is the host that listens. Connections wait for forward_attach. */
-struct forward *forward_open(const struct port_spec *spec, struct err *err);
+/*
+ * Takes the host's port, if it is the host that listens. Connections wait for forward_attach. A
+ * private port hangs up on the machine's other users.
+ */
+struct forward *forward_open(const struct port_spec *spec, bool is_private, struct err *err);
 
 /* Call it again after each restore. The sandbox must take calls until forward_close. */
 bool forward_attach(struct forward *forward, struct sandbox *sandbox, struct err *err);

@@ -27,7 +27,7 @@ static const struct entry *add(struct ports *ports, const struct port_spec *spec
 	if (ports->count == PORTS_LIMIT)
 		err_set(err, ERR_INVALID, "a sandbox can forward at most %d ports", PORTS_LIMIT);
 	else
-		forward = forward_open(spec, err);
+		forward = forward_open(spec, use.is_auth && streq(spec->host, "127.0.0.1"), err);
 	if (!forward)
 		return NULL;
 	ports->entries[ports->count] = (struct entry){ forward, use };
@@ -167,6 +167,8 @@ bool ports_publish(struct ports *ports, const struct port_spec *spec, struct por
 
 	if (published)
 		describe(entry, array);
+	else if (entry)
+		forward_close(ports->entries[--ports->count].forward);
 	if (published && use.is_auth)
 		close_matching(ports, use, 0, entry->forward);
 	pthread_mutex_unlock(&ports->lock);

@@ -22,7 +22,7 @@ void ports_free(struct ports *ports);
 
 /* Why a port was published, to find it by. */
 struct port_use {
-	bool is_auth; /* it carries a browser's sign-in; a second one replaces the first */
+	bool is_auth; /* for the user's own browser, after a sign-in; a second replaces the first */
 	const void *holder; /* whose leaving will close it, or NULL */
 };
 
