@@ -40,6 +40,17 @@ static bool is_kept(const struct given_opt *given)
 	return false;
 }
 
+/* With :ro there is no copy, and a stored --mount-cow always has one. */
+static char *word_to_keep(const struct given_opt *given)
+{
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+
+	if (streq(given->opt->name, "mount-cow") &&
+	    mount_words_parse(&words, given->value, &(struct err){ 0 }) && words.says_ro)
+		return xasprintf("--mount-ro=%s", given->value);
+	return given_opt_word(given);
+}
+
 bool definition_from_args(struct definition *definition, const struct args *args, struct err *err)
 {
 	definition->created_at = time(NULL);
@@ -48,7 +59,7 @@ bool definition_from_args(struct definition *definition, const struct args *args
 		return err_sys(err, errno, "cannot find the current directory");
 	for (size_t i = 0; i < args->given_count; i++)
 		if (is_kept(&args->given[i]))
-			strlist_add_owned(&definition->options, given_opt_word(&args->given[i]));
+			strlist_add_owned(&definition->options, word_to_keep(&args->given[i]));
 	pins_take(definition);
 	return true;
 }
@@ -126,7 +137,7 @@ static bool check_stays_in(const struct mount_request *mount, const struct mount
 	AUTO(free) char *shared_path = path_collapse(outer.path);
 	AUTO(free) char *shared = realpath(writable->pinned ? writable->pinned : outer.path, NULL);
 
-	if (!place || !shared || path_is_within(place, shared) ||
+	if (outer.says_ro || !place || !shared || path_is_within(place, shared) ||
 	    !(path_is_within(path, shared) || path_is_within(path, shared_path)))
 		return true;
 	err_set(err, ERR_INVALID,

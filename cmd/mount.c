@@ -44,6 +44,17 @@ static const char *sandbox_operand(const struct args *args)
 	return args->operand_count == 2 ? args->operands[0] : NULL;
 }
 
+/* With its suffix, or the route would take a second one for it. */
+static bool add_guest_path(cJSON *body, const struct mount_words *words, struct err *err)
+{
+	AUTO(free) char *text = xasprintf("%s%s", words->guest,
+					  words->says_ro   ? ":ro"
+					  : words->says_rw ? ":rw"
+							   : "");
+
+	return add_path_field(body, "guestPath", text, err);
+}
+
 static int mount_run(const struct args *args, struct err *err)
 {
 	AUTO(mount_words_release) struct mount_words words = { 0 };
@@ -64,11 +75,13 @@ static int mount_run(const struct args *args, struct err *err)
 		return ask(args, args_operand(args, 0), "/mounts", NULL, err);
 	if (!mount_words_parse(&words, args->operands[args->operand_count - 1], err) ||
 	    !add_path_field(body, "hostPath", words.path, err) ||
-	    (words.guest && !add_path_field(body, "guestPath", words.guest, err)))
+	    (words.guest && !add_guest_path(body, &words, err)))
 		return -1;
+	if (words.says_rw && args_flag(args, "read-only"))
+		return status_of(err_set(err, ERR_USAGE, "--read-only contradicts :rw"));
 	if (words.name)
 		json_add_string(body, "name", words.name);
-	json_add_string(body, "mode", args_flag(args, "read-only") ? "ro" : "rw");
+	json_add_string(body, "mode", words.says_ro || args_flag(args, "read-only") ? "ro" : "rw");
 	json_add_bool(body, "preservePaths", args_flag(args, "preserve-paths"));
 	json_add_strings(body, "hide", args_values(args, "hide"));
 	json_add_strings(body, "guestOnly", args_values(args, "guest-only"));
@@ -88,7 +101,7 @@ static int unmount_run(const struct args *args, struct err *err)
 
 const struct command cmd_mount = {
 	.name = "mount",
-	.operands = "[NAME] [[MOUNT=]PATH[:GUEST]]",
+	.operands = "[NAME] [[MOUNT=]PATH[:GUEST][:ro]]",
 	.max_operands = 2,
 	.complete = COMPLETE_DIRECTORY,
 	.summary = "Share a host directory with a running sandbox",

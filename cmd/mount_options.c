@@ -2,7 +2,7 @@
 
 #include "util/text.h"
 
-#define MOUNT "[NAME=]PATH[:GUEST]"
+#define MOUNT "[NAME=]PATH[:GUEST][:ro]"
 
 const struct opt_group mount_option_group = {
 	.title = "Mounts",

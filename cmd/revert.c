@@ -3,6 +3,7 @@
 #include "image/checkpoint.h"
 #include "serve/discovery.h"
 #include "util/report.h"
+#include "vm/grants.h"
 
 static bool revert_disk(const struct client *client, const struct checkpoint *checkpoint,
 			struct err *err)
@@ -14,7 +15,8 @@ static bool revert_disk(const struct client *client, const struct checkpoint *ch
 
 	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
 
-	return owner && checkpoint_revert_disk(checkpoint, owner->dir, err) &&
+	return owner && grants_hold_for_next_start(owner->dir, err) &&
+	       checkpoint_revert_disk(checkpoint, owner->dir, err) &&
 	       start_claimed(owner, NULL, err);
 }
 
@@ -75,7 +77,7 @@ const struct command cmd_revert = {
 	.description =
 		"Commands that are running end with an error. A stopped sandbox is started. Every\n"
 		"checkpoint is kept. Files in --mount-rw folders are the host's, and stay as\n"
-		"they are.",
+		"they are. So do the mounts, their patterns and the network policy.",
 	.options =
 		(const struct opt[]){
 			{ "disk-only", 0, NULL,

@@ -34,6 +34,7 @@ static bool be_the_owner(struct owner *owner, const char *checkpoint, struct err
 		owner_announce(owner, NULL, err);
 		return false;
 	}
+	ownership.vm.mounts.stored = true;
 	ownership.vm.image = image;
 	ownership.vm.recipe = (struct recipe_options){ 0 };
 	ownership.vm.name = path_name(owner->dir);

@@ -126,11 +126,11 @@ _esq_exec() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -179,11 +179,11 @@ _esq_connect() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -230,11 +230,11 @@ _esq_serve() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -281,11 +281,11 @@ _esq_mcp() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -352,11 +352,11 @@ _esq_run() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -391,11 +391,11 @@ _esq_shell() {
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
 		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
 		'--keep-running[Leave it running]' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
@@ -455,11 +455,11 @@ _esq_create() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -563,11 +563,11 @@ _esq_recreate() {
 		'--display[Add a screen, a keyboard and a mouse for esq desktop]' \
 		'--enable-display[The same, as Quicksand spells it]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
-		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST]:_files -/' \
-		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \

@@ -9,6 +9,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "util/thread.h"
+#include "vm/grants.h"
 #include "vm/history.h"
 
 struct brood {
@@ -78,6 +79,7 @@ static bool fill_homes(void *context, struct err *err)
 		const char *home = brood->owners[i]->dir;
 
 		filled = inherit_image(order, home, err) && inherit_ca(order->home, home, err) &&
+			 grants_bequeath(order->running, order->home, home, err) &&
 			 checkpoint_clone(checkpoint, home, err) &&
 			 definition_write(&definition, home, err);
 	}

@@ -2,7 +2,7 @@
 #include "serve/routes.h"
 #include "util/text.h"
 #include "vm/copy.h"
-#include "vm/mounts/mounts.h"
+#include "vm/grants.h"
 
 static bool bad_field(const char *key, const char *wanted, struct err *err)
 {
@@ -33,10 +33,13 @@ static bool read_spec(const cJSON *body, struct mount_spec *spec, struct err *er
 		return bad_field("mode", "\"ro\" or \"rw\"", err);
 	if (preserve && !cJSON_IsBool(preserve))
 		return bad_field("preservePaths", "true or false", err);
-	return read_text(body, "hostPath", true, &words.path, err) &&
-	       read_text(body, "name", false, &words.name, err) &&
-	       read_text(body, "guestPath", false, &words.guest, err) &&
-	       mount_spec_resolve(spec, &words, streq(mode, "ro"), cJSON_IsTrue(preserve), err);
+	if (!read_text(body, "hostPath", true, &words.path, err) ||
+	    !read_text(body, "name", false, &words.name, err) ||
+	    !read_text(body, "guestPath", false, &words.guest, err))
+		return false;
+	if (words.guest && !streq(words.guest, words.path))
+		mount_words_take_suffix(&words, words.guest);
+	return mount_spec_resolve(spec, &words, streq(mode, "ro"), cJSON_IsTrue(preserve), err);
 }
 
 bool route_mount(struct request *request, struct err *err)
@@ -52,8 +55,8 @@ bool route_mount(struct request *request, struct err *err)
 
 	return body && read_spec(body, &spec, err) && read_patterns(body, "hide", &hide, err) &&
 	       read_patterns(body, "guestOnly", &guest_only, err) &&
-	       mounts_add(sandbox_mounts(request->lease.sandbox), &spec, strlist_vector(&hide),
-			  strlist_vector(&guest_only), err) &&
+	       sandbox_mount(request->lease.sandbox, &spec, strlist_vector(&hide),
+			     strlist_vector(&guest_only), err) &&
 	       route_mounts(request, err);
 }
 
@@ -63,8 +66,7 @@ bool route_unmount(struct request *request, struct err *err)
 	AUTO(free) char *which = NULL;
 
 	return body && read_text(body, "mount", true, &which, err) &&
-	       mounts_remove(sandbox_mounts(request->lease.sandbox), which, err) &&
-	       route_mounts(request, err);
+	       sandbox_unmount(request->lease.sandbox, which, err) && route_mounts(request, err);
 }
 
 static bool reply_counts(struct request *request, const struct tree_counts *counts)

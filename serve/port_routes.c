@@ -4,6 +4,7 @@
 #include "serve/routes.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/grants.h"
 #include "vm/ports/ports.h"
 
 static struct ports *ports_of(const struct request *request)
@@ -72,6 +73,8 @@ bool route_unpublish(struct request *request, struct err *err)
 		 !ports_close_at(ports_of(request), (uint16_t)port))
 		return err_set(err, ERR_NOT_FOUND, "this sandbox publishes nothing on port %.20s",
 			       request->tail);
+	else if (!sandbox_record_grants(request->lease.sandbox, err))
+		return false;
 	return route_network_status(request, err);
 }
 

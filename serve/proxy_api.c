@@ -1,9 +1,10 @@
 /* Reading and changing the proxy's policy and log. */
 #include "serve/routes.h"
-#include "vm/network.h"
+#include "vm/grants.h"
 #include "vm/proxy/events.h"
 #include "vm/proxy/policy.h"
 #include "vm/proxy/proxy.h"
+#include "vm/proxy/recall.h"
 
 struct proxy *request_proxy(const struct request *request, struct err *err)
 {
@@ -26,18 +27,19 @@ static cJSON *describe_policy(struct proxy *proxy)
 	return reply;
 }
 
-static bool replace_policy(struct request *request, struct proxy *proxy, struct err *err)
+static bool replace_policy(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *document = request_json(request, err);
 
-	return document && proxy_replace_policy(proxy, document, request_is_trusted(request), err);
+	return document && sandbox_replace_policy(request->lease.sandbox, document,
+						  request_is_trusted(request), err);
 }
 
 bool route_proxy_api(struct request *request, struct err *err)
 {
 	struct proxy *proxy = request_proxy(request, err);
 
-	if (!proxy || (streq(request->method, "PUT") && !replace_policy(request, proxy, err)))
+	if (!proxy || (streq(request->method, "PUT") && !replace_policy(request, err)))
 		return false;
 
 	cJSON *reply = describe_policy(proxy);
@@ -73,7 +75,9 @@ bool route_network_allow(struct request *request, struct err *err)
 		return false;
 	if (!origins || !origins[strspn(origins, ", ")])
 		return err_set(err, ERR_INVALID, "name at least one origin or preset");
-	return proxy_allow(proxy, origins, err) && reply_json(request, describe_policy(proxy));
+	return proxy_allow(proxy, origins, err) &&
+	       sandbox_record_grants(request->lease.sandbox, err) &&
+	       reply_json(request, describe_policy(proxy));
 }
 
 bool route_network_keys(struct request *request, struct err *err)
@@ -91,7 +95,7 @@ bool route_network_keys(struct request *request, struct err *err)
 		return err_set(err, ERR_INVALID, "name, url and secret must be strings");
 
 	/* Apart from any variable that the policy's own rules name. */
-	AUTO(free) char *variable = xasprintf("ESQ_LENT_%s", name);
+	AUTO(free) char *variable = xasprintf(LENT_PREFIX "%s", name);
 
 	json_add_string(credential, "secretEnv", variable);
 	for (const char *const *key = STRINGS("header", "prefix", "placeholder"); *key; key++)

@@ -8,12 +8,14 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
-#include "vm/mounts/mounts.h"
+#include "vm/mounts/exposure.h"
 #include "vm/ports/ports.h"
+#include "vm/ports/spec.h"
 #include "vm/proxy/allow.h"
 #include "vm/proxy/ca.h"
 #include "vm/proxy/events.h"
 #include "vm/proxy/proxy.h"
+#include "vm/proxy/recall.h"
 #include "vm/proxy/secrets.h"
 #include "vm/sandbox.h"
 
@@ -23,6 +25,8 @@
 struct network {
 	bool nic;
 	char *policy_file; /* absolute, or NULL */
+	const char *ca_file;
+	struct short_text base_digest; /* of the policy that the options give */
 	struct proxy *proxy;
 	struct ports *ports;
 };
@@ -105,9 +109,35 @@ static struct policy *make_policy(const struct network_options *options, struct 
 	return parse_and_free(take_ptr(&document), NULL, err);
 }
 
-static struct proxy *make_proxy(const struct network_options *options, struct err *err)
+static struct policy *choose_policy(struct network *network, const struct network_options *options,
+				    struct err *err)
 {
-	AUTO(policy_release) struct policy *policy = make_policy(options, err);
+	AUTO(policy_release) struct policy *base = make_policy(options, err);
+	const cJSON *recorded = json_get(options->record, "policy");
+	const char *began_as = json_string(json_get(options->record, "basePolicy"));
+
+	if (!base)
+		return NULL;
+	network->base_digest = policy_digest(base->document);
+	if (!recorded)
+		return take_ptr(&base);
+
+	AUTO(policy_release) struct policy *edited = policy_parse(recorded, NULL, err);
+	bool base_changed = !began_as || !streq(began_as, network->base_digest.text);
+
+	if (!edited || options->record_is_whole)
+		return take_ptr(&edited);
+	if (base_changed)
+		report_warning(
+			"the policy was edited while the sandbox ran and in its file, so only "
+			"the rules that both have hold until it stops");
+	return parse_and_free(policy_narrow(base, edited, base_changed), NULL, err);
+}
+
+static struct proxy *make_proxy(struct network *network, const struct network_options *options,
+				struct err *err)
+{
+	AUTO(policy_release) struct policy *policy = choose_policy(network, options, err);
 	const struct proxy_config config = {
 		.policy = policy,
 		.ca_file = options->ca_file,
@@ -118,6 +148,37 @@ static struct proxy *make_proxy(const struct network_options *options, struct er
 	return policy ? proxy_new(&config, err) : NULL;
 }
 
+static bool was_closed(const char *published, const cJSON *record)
+{
+	struct port_spec spec;
+	const cJSON *port;
+
+	if (!record || !port_spec_publish(published, &spec, &(struct err){ 0 }))
+		return false;
+	cJSON_ArrayForEach(port, json_get(record, "ports")) {
+		const char *kind = json_string(json_get(port, "kind"));
+		int64_t number;
+
+		if (kind && streq(kind, "published") &&
+		    json_int(json_get(port, "guestPort"), spec.guest_port, spec.guest_port,
+			     &number) &&
+		    (!spec.host_port ||
+		     json_int(json_get(port, "hostPort"), spec.host_port, spec.host_port, &number)))
+			return false;
+	}
+	return true;
+}
+
+static struct ports *make_ports(const struct network_options *options, struct err *err)
+{
+	AUTO(strlist_release) struct strlist published = { 0 };
+
+	for (const char *const *text = options->published; text && *text; text++)
+		if (!was_closed(*text, options->record))
+			strlist_add(&published, *text);
+	return ports_create(strlist_vector(&published), options->guest_ports, err);
+}
+
 struct network *network_create(const struct network_options *options, struct err *err)
 {
 	AUTO(network_destroy) struct network *network = xcalloc(1, sizeof(*network));
@@ -126,12 +187,13 @@ struct network *network_create(const struct network_options *options, struct err
 			   (options->mirrors && *options->mirrors);
 
 	network->nic = options->nic;
-	if (wants_proxy && !(network->proxy = make_proxy(options, err)))
+	network->ca_file = options->ca_file;
+	if (wants_proxy && !(network->proxy = make_proxy(network, options, err)))
 		return NULL;
 	if (options->policy_file &&
 	    !(network->policy_file = path_absolute(options->policy_file, err)))
 		return NULL;
-	if (!(network->ports = ports_create(options->published, options->guest_ports, err)))
+	if (!(network->ports = make_ports(options, err)))
 		return NULL;
 	if (wants_proxy && options->nic)
 		report_warning(
@@ -139,27 +201,69 @@ struct network *network_create(const struct network_options *options, struct err
 	return take_ptr(&network);
 }
 
-bool network_check_mounts(const struct network *network, struct mounts *mounts, struct err *err)
+static bool refuse_if_shown(const struct mount_grants *mounts, const char *file, struct err *err)
 {
-	if (!network->policy_file)
+	if (exposure_of(mounts, file) != EXPOSED_NOT) {
+		err_set(err, ERR_CONFLICT, "a mount would give the guest the secret file %s", file);
+		return err_hint(err, "move it, and any link on the way to it, out of the shared "
+				     "folder, or cover it with --hide");
+	}
+
+	AUTO(free) char *link = find_shown_hard_link(mounts, file);
+
+	if (!link)
+		return true;
+	err_set(err, ERR_CONFLICT, "a mount would give the guest the secret file %s, as %s", file,
+		link);
+	return err_hint(err, "remove that hard link, or add --hide %s", path_name(link));
+}
+
+/* Nobody chose where the key is kept, so a mount of the home folder is not refused for it. */
+static bool hide_ca_key(const char *file, struct mount_grants *mounts, struct err *err)
+{
+	if (!file || exposure_of(mounts, file) == EXPOSED_NOT)
+		return true;
+	if (!strlist_contains(&mounts->globs.patterns[GLOB_HIDE], path_name(file)))
+		report_warning("a mount holds esq's state, so every file named %s is hidden",
+			       path_name(file));
+	return globs_add(&mounts->globs, GLOB_HIDE, path_name(file), err);
+}
+
+bool network_judge_mounts(const struct network *network, struct policy *policy,
+			  struct mount_grants *mounts, struct err *err)
+{
+	if (!network->proxy)
 		return true;
 
-	AUTO(policy_release) struct policy *policy = proxy_policy(network->proxy);
+	AUTO(policy_release) struct policy *held =
+		policy ? policy_hold(policy) : proxy_policy(network->proxy);
 
-	for (size_t i = 0; i < policy->rule_count; i++) {
-		const char *file = policy->rules[i].credential.secret_file;
+	for (size_t i = 0; i < held->rule_count; i++) {
+		const char *file = held->rules[i].credential.secret_file;
 
-		if (!file || mounts_exposure(mounts, file) == EXPOSED_NOT)
-			continue;
-		err_set(err, ERR_CONFLICT, "a mount would give the guest the secret file %s", file);
-		return err_hint(err, "move it out of the shared folder, or add --hide %s",
-				path_name(file));
+		if (file && !refuse_if_shown(mounts, file, err))
+			return false;
 	}
-	if (mounts_exposure(mounts, network->policy_file) == EXPOSED_TO_WRITE)
+	if (!policy && network->policy_file &&
+	    exposure_of(mounts, network->policy_file) == EXPOSED_TO_WRITE)
 		report_warning("the guest can edit %s, which the next start obeys; move it out of "
 			       "the shared folder, or add --hide %s",
 			       network->policy_file, path_name(network->policy_file));
-	return true;
+	return hide_ca_key(network->ca_file, mounts, err);
+}
+
+void network_remember(const struct network *network, bool whole, cJSON *record)
+{
+	ports_describe(network->ports, json_add_array(record, "ports"));
+	if (!network->proxy)
+		return;
+
+	AUTO(policy_release) struct policy *policy = proxy_policy(network->proxy);
+	AUTO(cJSON_Delete) cJSON *document = policy_without_loans(policy);
+
+	json_add_string(record, "basePolicy", network->base_digest.text);
+	if (whole || !streq(policy_digest(document).text, network->base_digest.text))
+		json_add(record, "policy", take_ptr(&document));
 }
 
 void network_destroy(struct network *network)
@@ -277,7 +381,7 @@ int network_probe(const struct network_options *options, const char *url, int64_
 	uint64_t status;
 	int ends[2];
 
-	if (!(network->proxy = make_proxy(options, err)))
+	if (!(network->proxy = make_proxy(network, options, err)))
 		return -1;
 	if (!os_socketpair(ends)) {
 		err_sys(err, errno, "cannot reach %s", url);

@@ -2,11 +2,11 @@
 #ifndef ESQ_VM_NETWORK_H
 #define ESQ_VM_NETWORK_H
 
-#include "util/err.h"
-#include "util/strlist.h"
+#include "util/json.h"
 
-struct mounts;
+struct mount_grants;
 struct network;
+struct policy;
 struct ports;
 struct proxy;
 struct sandbox;
@@ -25,13 +25,22 @@ struct network_options {
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
 	const char *const *published, *const *guest_ports; /* as in vm/ports/spec.h */
+	const cJSON *record; /* from network_remember: what it lacks is left out; or NULL */
+	bool record_is_whole; /* and what it has beyond the options is let in */
 };
 
 /* Validates the options and reads the policy, before any VM starts. */
 struct network *network_create(const struct network_options *options, struct err *err);
 
-/* Refuses a secret file that a mount shows, and warns of a policy file that the guest can edit. */
-bool network_check_mounts(const struct network *network, struct mounts *mounts, struct err *err);
+/*
+ * The one judge of mounts against a policy, which is the current one if NULL. Refuses mounts that
+ * show a secret file, and adds a pattern if they would show the key of the proxy's CA.
+ */
+bool network_judge_mounts(const struct network *network, struct policy *policy,
+			  struct mount_grants *mounts, struct err *err);
+
+/* Adds the ports to a record; and the policy, if whole is set or it was edited. */
+void network_remember(const struct network *network, bool whole, cJSON *record);
 
 /* Call once the guest's listeners are dropped, and before its machine ends. Accepts NULL. */
 void network_destroy(struct network *network);

@@ -48,6 +48,7 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 	};
 	pthread_rwlock_init(&sandbox->machine_lock, NULL);
 	pthread_mutex_init(&sandbox->history_lock, NULL);
+	pthread_mutex_init(&sandbox->grants_lock, NULL);
 	monitor_init(&sandbox->monitor);
 	return sandbox;
 }
@@ -62,11 +63,15 @@ bool sandbox_check_options(const struct vm_options *options, struct err *err)
 		if (!port_spec_publish(*unbound.published, &port, err))
 			return false;
 
-	AUTO(mounts_free) struct mounts *mounts = mounts_create(&options->mounts, err);
+	AUTO(mount_grants_release) struct mount_grants grants = { 0 };
+	AUTO(mounts_free) struct mounts *mounts =
+		mount_grants_read(&grants, &options->mounts, false, err)
+			? mounts_open(&grants, false, err)
+			: NULL;
 	AUTO(network_destroy) struct network *network =
 		mounts ? network_create(&unbound, err) : NULL;
 
-	return network && network_check_mounts(network, mounts, err);
+	return network && network_judge_mounts(network, NULL, &grants, err);
 }
 
 static bool find_parts(struct sandbox *sandbox, struct err *err)
@@ -75,10 +80,7 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 
 	if (!os_pipe(sandbox->failed))
 		return err_sys(err, errno, "cannot start the sandbox");
-	if (!options->checkpoint && !(sandbox->mounts = mounts_create(&options->mounts, err)))
-		return false;
-	if (!(sandbox->network = network_create(&options->network, err)) ||
-	    (sandbox->mounts && !network_check_mounts(sandbox->network, sandbox->mounts, err)))
+	if (!sandbox_open_grants(sandbox, err))
 		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
 	    !agent_blob_check(store_arch(&sandbox->store), err) ||
@@ -153,7 +155,7 @@ struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
 	describe(sandbox);
-	if (!sandbox_attach(sandbox, err))
+	if (!sandbox_attach(sandbox, err) || !sandbox_settle_grants(sandbox, err))
 		return NULL;
 	report_debug("ready after %d ms", (int)(now_ms() - began));
 	return take_ptr(&sandbox);
@@ -182,6 +184,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	close_fd(&sandbox->failed[1]);
 	monitor_destroy(&sandbox->monitor);
 	pthread_mutex_destroy(&sandbox->history_lock);
+	pthread_mutex_destroy(&sandbox->grants_lock);
 	pthread_rwlock_destroy(&sandbox->machine_lock);
 	free(sandbox);
 }

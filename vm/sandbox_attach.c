@@ -4,7 +4,7 @@
 #include "vm/own_init.h"
 #include "vm/sandbox_private.h"
 
-/* A checkpoint has brought its mounts. */
+/* Loading a checkpoint has done this. */
 static bool attach_mounts(struct sandbox *sandbox, struct err *err)
 {
 	return sandbox->options.checkpoint ||

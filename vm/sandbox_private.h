@@ -39,7 +39,11 @@ struct sandbox {
 	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
 	pthread_t *undertaker; /* a thread that ends the machine before this one, or NULL */
 
-	/* Set, under that lock, between the two steps of a revert. */
+	/* Held to change what the guest may reach. Taken after history_lock. */
+	pthread_mutex_t grants_lock;
+	bool heeds_record; /* it began with the grants that it or its parent had before */
+
+	/* Set, under both locks, between the two steps of a revert. */
 	struct successor *successor;
 
 	/* Held for reading to use the machine, and for writing to replace it. */
@@ -51,6 +55,10 @@ struct sandbox {
 	unsigned active_processes;
 	struct guest_listener *listeners;
 };
+
+/* sandbox_grants.c: gives a new sandbox its mounts and network; and once it runs, notes them. */
+bool sandbox_open_grants(struct sandbox *sandbox, struct err *err);
+bool sandbox_settle_grants(struct sandbox *sandbox, struct err *err);
 
 /* sandbox_boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool sandbox_boot(struct sandbox *sandbox, struct err *err);

@@ -79,7 +79,7 @@ static bool start_machine(struct successor *next, struct err *err)
 	spec.hardware = &next->hardware;
 	spec.disk = &next->disk.files;
 	return read_hardware(next, err) && read_file(path, MAX_MOUNTS_STATE, &state, err) &&
-	       (next->mounts = mounts_load(&state, err)) &&
+	       (next->mounts = mounts_load(&state, next->sandbox->mounts, err)) &&
 	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err));
 }
 
@@ -177,10 +177,22 @@ bool sandbox_check_current(const struct sandbox *sandbox, struct err *err)
 		       path_name(sandbox->successor->checkpoint->dir));
 }
 
+/* The host's files may have changed since the grants were last judged. */
+static bool judge_grants(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(mount_grants_release) struct mount_grants mounts = { 0 };
+
+	mounts_copy_grants(sandbox->mounts, &mounts);
+	return network_judge_mounts(sandbox->network, NULL, &mounts, err);
+}
+
 bool sandbox_prepare_revert(struct sandbox *sandbox, const char *tag, struct err *err)
 {
 	pthread_mutex_lock(&sandbox->history_lock);
-	bool prepared = (sandbox->successor = prepare(sandbox, tag, err));
+	pthread_mutex_lock(&sandbox->grants_lock);
+	bool prepared =
+		judge_grants(sandbox, err) && (sandbox->successor = prepare(sandbox, tag, err));
+	pthread_mutex_unlock(&sandbox->grants_lock);
 	pthread_mutex_unlock(&sandbox->history_lock);
 	if (!prepared)
 		sandbox_forget_failure(sandbox);

@@ -31,12 +31,19 @@ TEST(names_and_guest_paths)
 	assert_mounts_at("./a=b", "a-b", "a=b", "/mnt/a-b");
 	assert_mounts_at("a:b", "a-b", "a:b", "/mnt/a-b");
 	assert_mounts_at("é", "mount", "é", "/mnt/mount");
+	assert_mounts_at("app:ro", "app", "app", "/mnt/app");
+	assert_mounts_at("x=app:/srv/a:b/c:rw", "x", "app", "/srv/a:b/c");
+	assert_mounts_at("only:ro", "only-ro", "only:ro", "/mnt/only-ro");
+
+	/* A guest that can make this directory must not change what app:ro means. */
+	assert_mounts_at("app:ro/", "app-ro", "app:ro", "/mnt/app-ro");
+	assert_mounts_at("app:ro", "app", "app", "/mnt/app");
 }
 
 TEST(any_accepted_mount_has_a_plain_name_and_tidy_targets)
 {
-	static const char *const parts[] = { "a", "a",  ".", "..", "/",  "/",
-					     ":", ":/", "=", " ",  "usr" };
+	static const char *const parts[] = { "a",  "a", ".", "..",  "/",   "/",  ":",
+					     ":/", "=", " ", "usr", ":ro", ":rw" };
 	size_t accepted = 0;
 	struct err err;
 
@@ -52,6 +59,8 @@ TEST(any_accepted_mount_has_a_plain_name_and_tidy_targets)
 		    !mount_spec_resolve(&spec, &words, false, random_below(2), &err))
 			continue;
 		accepted++;
+		assert_int_equal(spec.read_only, has_suffix(text.data, ":ro"));
+		assert_null(strchr(path_name(spec.targets.items[0]), ':'));
 		assert_true(*spec.name != '.' && !strpbrk(spec.name, "/ :="));
 		for (size_t i = 0; i < spec.targets.count; i++) {
 			AUTO(free) char *target = xasprintf("%s/", spec.targets.items[i]);

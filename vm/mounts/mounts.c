@@ -4,7 +4,9 @@
 
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/report.h"
 #include "util/text.h"
+#include "vm/mounts/nodes.h"
 
 struct mounts *mounts_new(struct fs *fs)
 {
@@ -28,18 +30,6 @@ void mounts_free(struct mounts *mounts)
 const char *mounts_default_cwd(const struct mounts *mounts)
 {
 	return mounts->default_cwd;
-}
-
-static bool add_patterns(struct globs *globs, const char *const *hide,
-			 const char *const *guest_only, struct err *err)
-{
-	for (; *hide; hide++)
-		if (!globs_add(globs, GLOB_HIDE, *hide, err))
-			return false;
-	for (; *guest_only; guest_only++)
-		if (!globs_add(globs, GLOB_GUEST_ONLY, *guest_only, err))
-			return false;
-	return true;
 }
 
 /* A pattern with a slash starts at a mount's top, so a mount with another top would show it. */
@@ -67,28 +57,39 @@ static bool require_hidden_in_all(const struct fs *fs, const struct mount_spec *
 	return true;
 }
 
-struct mounts *mounts_create(const struct mount_options *options, struct err *err)
+struct share *mounts_open_share(struct fs *fs, const struct mount_spec *spec, struct err *err)
+{
+	AUTO(mount_spec_release) struct mount_spec copy = mount_spec_copy(spec);
+	struct err failure;
+	struct share *share = fs_add_share(fs, &copy, err ? err : &failure);
+
+	if (!share && !err)
+		report_warning("%s; going on without it", failure.message);
+	return share;
+}
+
+struct mounts *mounts_open(const struct mount_grants *grants, bool skip_missing, struct err *err)
 {
 	AUTO(fs_free) struct fs *fs = fs_new();
 
-	if (!add_patterns(&fs->globs, options->hide, options->guest_only, err))
+	if (!globs_add_all(&fs->globs, &grants->globs, err))
 		return NULL;
-	for (size_t i = 0; i < options->count; i++) {
-		const struct mount_request *request = &options->requests[i];
-		AUTO(mount_words_release) struct mount_words words = { .pinned = request->pinned };
-		AUTO(mount_spec_release) struct mount_spec spec = { 0 };
+	for (size_t i = 0; i < grants->count; i++) {
+		const struct mount_spec *spec = &grants->specs[i];
 
-		if (!mount_words_parse(&words, request->text, err) ||
-		    !mount_spec_resolve(&spec, &words, request->mode != MOUNT_READ_WRITE,
-					options->preserve_paths, err))
-			return NULL;
-		spec.copy_on_write = request->mode == MOUNT_COPY_ON_WRITE;
-		spec.cow_owner = spec.copy_on_write ? options->cow_owner : 0;
-		if (!require_hidden_in_all(fs, &spec, &fs->globs, err) ||
-		    !fs_add_share(fs, &spec, err))
+		if (!require_hidden_in_all(fs, spec, &fs->globs, err) ||
+		    (!mounts_open_share(fs, spec, skip_missing ? NULL : err) && !skip_missing))
 			return NULL;
 	}
 	return mounts_new(take_ptr(&fs));
+}
+
+struct mounts *mounts_create(const struct mount_options *options, struct err *err)
+{
+	AUTO(mount_grants_release) struct mount_grants grants = { 0 };
+
+	return mount_grants_read(&grants, options, false, err) ? mounts_open(&grants, false, err)
+							       : NULL;
 }
 
 /* One place in the guest where a share appears. */
@@ -115,7 +116,7 @@ static void order_mount(struct fs *fs, const struct share *share, const char *ta
 }
 
 /* In the order of their paths, so that none covers one below it. */
-static void order_mounts(struct fs *fs, struct share *const *shares, size_t share_count)
+void mounts_order(struct fs *fs, struct share *const *shares, size_t share_count)
 {
 	AUTO(free) struct target *targets = NULL;
 	size_t count = 0;
@@ -136,7 +137,7 @@ static void order_mounts(struct fs *fs, struct share *const *shares, size_t shar
 				 STRINGS(shares[i]->id, shares[i]->spec.name));
 }
 
-static bool await_mount_lane(struct files_port *port, struct err *err)
+bool mounts_await(struct files_port *port, struct err *err)
 {
 	AUTO(buf_release) struct buf failure = { 0 };
 
@@ -160,9 +161,9 @@ bool mounts_attach(struct mounts *mounts, int port, struct err *err)
 	AUTO(end_change) struct mounts *held = begin_change(mounts);
 	struct fs *fs = held->port.fs;
 
-	order_mounts(fs, fs->shares, fs->share_count);
+	mounts_order(fs, fs->shares, fs->share_count);
 	return (held->port.socket >= 0 || files_port_start(&held->port, port, err)) &&
-	       (!fs->share_count || await_mount_lane(&held->port, err));
+	       (!fs->share_count || mounts_await(&held->port, err));
 }
 
 void mounts_use_memory(struct mounts *mounts, const struct arch *arch, pid_t qemu, int memory_file,
@@ -188,20 +189,35 @@ bool mounts_sync(struct mounts *mounts, struct err *err)
 	return !held->port.fs->share_count || catch_up(&held->port, err);
 }
 
-/* The host stops serving first, so that it does not depend on the guest's good will. */
-static bool remove_share(struct mounts *mounts, struct share *share, struct err *err)
+void mounts_order_unmount(struct fs *fs, const struct share *share, const char *default_cwd)
 {
-	struct fs *fs = mounts->port.fs;
 	const struct strlist *targets = &share->spec.targets;
 
 	for (size_t i = targets->count; i--;) {
-		bool is_cwd = mounts->default_cwd && streq(targets->items[i], mounts->default_cwd);
+		bool is_cwd = default_cwd && streq(targets->items[i], default_cwd);
 
 		fs_order_awaited(fs, FILES_UNMOUNT, !is_cwd, STRINGS(targets->items[i]));
 	}
+}
+
+void mounts_withdraw_share(struct fs *fs, struct share *share)
+{
 	fs_order(fs, FILES_DROP_NAME, HUB_NODE, 0, STRINGS(share->id));
+
+	/* That leaves what a program holds open. */
+	for (struct node *node = TAILQ_FIRST(&fs->nodes); node; node = TAILQ_NEXT(node, all))
+		if (node->share == share && !node->guest_only)
+			fs_order(fs, FILES_DROP_CONTENT, node->id, 0, NULL);
 	fs_remove_share(fs, share);
-	return files_port_await(&mounts->port, FILES_LANE_MOUNT, err);
+}
+
+/* The host stops serving first, so that it does not depend on the guest's good will. */
+static bool remove_share(struct mounts *mounts, struct share *share, struct err *err)
+{
+	mounts_order_unmount(mounts->port.fs, share, mounts->default_cwd);
+	mounts_withdraw_share(mounts->port.fs, share);
+	return files_port_await(&mounts->port, FILES_LANE_MOUNT, err) &&
+	       catch_up(&mounts->port, err);
 }
 
 /* Another share that has a target below one of the spec's, or NULL. */
@@ -244,7 +260,7 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	AUTO(globs_release) struct globs more = { 0 };
 	struct fs *fs = held->port.fs;
 
-	if (!add_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
+	if (!add_mount_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
 	    !require_hidden_in_all(fs, spec, &more, err) || !require_none_below(fs, spec, err) ||
 	    !hide_more(&held->port, &more, err))
 		return false;
@@ -253,8 +269,8 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 
 	if (!share)
 		return false;
-	order_mounts(fs, &share, 1);
-	if (await_mount_lane(&held->port, err))
+	mounts_order(fs, &share, 1);
+	if (mounts_await(&held->port, err))
 		return true;
 	remove_share(held, share, &(struct err){ 0 });
 	return false;

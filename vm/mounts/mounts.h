@@ -7,12 +7,14 @@
 
 #include "image/arch.h"
 #include "util/json.h"
-#include "vm/mounts/globs.h"
-#include "vm/mounts/spec.h"
+#include "vm/mounts/grants.h"
 
 struct mounts;
 
-/* Checks the options and opens the directories, before any VM starts. */
+/* Opens the directories, before any VM starts. With skip_missing, one that is gone is a warning. */
+struct mounts *mounts_open(const struct mount_grants *grants, bool skip_missing, struct err *err);
+
+/* The same for all that the options ask for. */
 struct mounts *mounts_create(const struct mount_options *options, struct err *err);
 
 /* Answers a guest whose programs may look at the hub before mounts_attach. Mounts nothing. */
@@ -41,15 +43,10 @@ void mounts_describe(struct mounts *mounts, cJSON *array);
 /* Whether the guest has a mount at that path or below it. */
 bool mounts_any_within(struct mounts *mounts, const char *guest_dir);
 
-enum exposure {
-	EXPOSED_NOT,
-	EXPOSED_TO_READ,
-	EXPOSED_TO_WRITE, /* also if the path is a link that the guest can point elsewhere */
-};
+/* Fills empty grants with what is mounted now. */
+void mounts_copy_grants(struct mounts *mounts, struct mount_grants *grants);
 
-/* What the guest can do to the host's file at that absolute path. */
-enum exposure mounts_exposure(struct mounts *mounts, const char *path);
-/* The same question for a tidy path with no link above its last name. It reads no file. */
+/* Whether the guest can change the host's file at a tidy path with no link above its last name. */
 bool mounts_can_write(struct mounts *mounts, const char *real_path);
 
 /*
@@ -79,12 +76,16 @@ void mounts_resume(struct mounts *mounts);
 /* Appends the parked state, about 60 bytes for each file that the guest has in its caches. */
 void mounts_save(struct mounts *mounts, struct buf *state);
 
-/* The mounts of that snapshot. A directory that is gone is a warning, and ESTALE in the guest. */
-struct mounts *mounts_load(const struct buf *state, struct err *err);
+/*
+ * What the guest of that snapshot knows, under the grants of now: any other mount is gone before a
+ * request is served, and the patterns of both hold. A directory that is gone is a warning, and
+ * ESTALE in the guest.
+ */
+struct mounts *mounts_load(const struct buf *state, struct mounts *now, struct err *err);
 
 /*
  * Serves the VM that was restored from it and is running, on a copy of its new port. Blocks until
- * the guest has dropped whatever the host changed since.
+ * the guest has dropped whatever the host changed or took away since, and mounted what is new.
  */
 bool mounts_go_on(struct mounts *mounts, int port, struct err *err);
 

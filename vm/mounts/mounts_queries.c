@@ -3,6 +3,7 @@
 
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/exposure.h"
 #include "vm/mounts/host.h"
 
 void mounts_describe(struct mounts *mounts, cJSON *array)
@@ -40,41 +41,14 @@ bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
 	return false;
 }
 
-static bool share_shows(const struct fs *fs, const struct mount_spec *spec, const char *path)
+void mounts_copy_grants(struct mounts *mounts, struct mount_grants *grants)
 {
-	if (!path || !path_is_within(path, spec->host_path))
-		return false;
-
-	AUTO(free) char *below = xstrdup(path + strlen(spec->host_path));
-	struct glob_state state = fs->globs.top;
-	char *rest = below;
-
-	for (const char *name; (name = strsep(&rest, "/"));)
-		if (*name && globs_step(&fs->globs, &state, name, &state) != GLOB_NONE)
-			return false;
-	return true;
-}
-
-enum exposure mounts_exposure(struct mounts *mounts, const char *path)
-{
-	AUTO(free) char *dir = path_parent(path);
-	AUTO(free) char *real_dir = realpath(dir, NULL);
-	AUTO(free) char *entry = real_dir ? path_join(real_dir, path_name(path)) : NULL;
-	AUTO(free) char *file = realpath(path, NULL);
 	AUTO(leave) struct mounts *held = enter(mounts);
 	const struct fs *fs = held->port.fs;
-	enum exposure exposure = EXPOSED_NOT;
 
-	for (size_t i = 0; i < fs->share_count; i++) {
-		const struct mount_spec *spec = &fs->shares[i]->spec;
-		bool shown = share_shows(fs, spec, file);
-
-		if (!spec->read_only && (shown || share_shows(fs, spec, entry)))
-			return EXPOSED_TO_WRITE;
-		if (shown)
-			exposure = EXPOSED_TO_READ;
-	}
-	return exposure;
+	for (size_t i = 0; i < fs->share_count; i++)
+		mount_grants_add(grants, &fs->shares[i]->spec);
+	globs_add_all(&grants->globs, &fs->globs, &(struct err){ 0 });
 }
 
 bool mounts_can_write(struct mounts *mounts, const char *real_path)
@@ -84,7 +58,7 @@ bool mounts_can_write(struct mounts *mounts, const char *real_path)
 
 	for (size_t i = 0; i < fs->share_count; i++)
 		if (!fs->shares[i]->spec.read_only &&
-		    share_shows(fs, &fs->shares[i]->spec, real_path))
+		    mount_shows(&fs->shares[i]->spec, &fs->globs, real_path))
 			return true;
 	return false;
 }

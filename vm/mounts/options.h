@@ -14,7 +14,7 @@ enum mount_mode {
 };
 
 struct mount_request {
-	const char *text; /* [NAME=]PATH[:GUEST] */
+	const char *text; /* [NAME=]PATH[:GUEST][:ro|:rw] */
 	enum mount_mode mode;
 	const char *pinned; /* where PATH led when it was given, or NULL to follow it now */
 };
@@ -23,6 +23,7 @@ struct mount_options {
 	struct mount_request requests[MOUNTS_MAX];
 	size_t count;
 	bool preserve_paths;
+	bool stored; /* by a sandbox that was made with them, perhaps by an earlier esq */
 	uint32_t cow_owner; /* the guest's user who owns all in copy-on-write mounts, unless 0 */
 	const char *hide[MOUNT_PATTERNS_MAX + 1]; /* both end with NULL */
 	const char *guest_only[MOUNT_PATTERNS_MAX + 1];

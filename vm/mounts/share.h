@@ -10,4 +10,8 @@
  */
 struct share *share_new(struct fs *fs, struct mount_spec *spec, uint64_t root_id);
 
+/* The two steps of fs_load. The first tells the guest nothing, so shares can be removed between. */
+bool fs_read_state(struct fs *fs, const void *state, size_t len, struct err *err);
+void fs_recheck(struct fs *fs);
+
 #endif

@@ -34,6 +34,29 @@ static bool names_directory(const char *text)
 	return path && path_is_directory(path);
 }
 
+void mount_words_take_suffix(struct mount_words *words, char *text)
+{
+	words->says_ro = has_suffix(text, ":ro");
+	words->says_rw = has_suffix(text, ":rw");
+	if (words->says_ro || words->says_rw)
+		*strrchr(text, ':') = '\0';
+}
+
+/* Whether what follows the last colon belongs to a directory's name: in DIR alone, or DIR:DIR. */
+static bool ends_in_a_name(const char *text)
+{
+	const char *colon = strrchr(text, ':');
+	size_t half = strlen(text) / 2;
+
+	if (strstr(text, ":/"))
+		return text[half] == ':' && strlen(text + half + 1) == half &&
+		       strncmp(text, text + half + 1, half) == 0;
+
+	AUTO(free) char *before = colon ? xstrndup(text, (size_t)(colon - text)) : NULL;
+
+	return before && names_directory(text) && !names_directory(before);
+}
+
 bool mount_words_parse(struct mount_words *words, const char *text, struct err *err)
 {
 	const char *rest = text;
@@ -47,6 +70,8 @@ bool mount_words_parse(struct mount_words *words, const char *text, struct err *
 	AUTO(free) char *path = xstrdup(rest);
 	char *colon = NULL;
 
+	if (!words->literal && !ends_in_a_name(path))
+		mount_words_take_suffix(words, path);
 	for (char *at = path; (at = strstr(at, ":/")); at++)
 		colon = at;
 
@@ -59,7 +84,7 @@ bool mount_words_parse(struct mount_words *words, const char *text, struct err *
 	}
 	if (!*path) {
 		err_set(err, ERR_INVALID, "cannot mount '%s': it names no directory", text);
-		return err_hint(err, "write [NAME=]PATH[:GUEST], such as app=. or .:/srv/app");
+		return err_hint(err, "write [NAME=]PATH[:GUEST][:ro], such as app=. or .:/srv/app");
 	}
 	words->path = path_absolute(path, err);
 	return words->path;
@@ -150,6 +175,64 @@ static bool find_host_directory(struct mount_spec *spec, const char *path, struc
 	return true;
 }
 
+/* What follows a colon in the guest path's last name, or after a directory in a missing path. */
+static const char *find_unknown_suffix(const struct mount_words *words)
+{
+	const char *path = words->guest ? words->guest : words->path;
+	const char *colon = strrchr(path, ':');
+
+	if (!colon)
+		return NULL;
+
+	size_t len = strcspn(colon, "/");
+
+	if (colon[len + strspn(colon + len, "/")])
+		return NULL;
+	if (!words->guest) {
+		AUTO(free) char *before = xstrndup(path, (size_t)(colon - path));
+
+		return !words->pinned && !path_exists(path) && path_is_directory(before) ? colon
+											 : NULL;
+	}
+
+	/* A directory may appear at its own path, whatever that is. */
+	AUTO(free) char *real = realpath(words->path, NULL);
+
+	return streq(path, words->path) || (real && streq(path, real)) ? NULL : colon;
+}
+
+/* As in Docker's app:ro,z. */
+static bool lists_ro(const char *name)
+{
+	for (const char *at = name; (at = strpbrk(at, ":,"));)
+		if (strcspn(++at, ":,") == 2 && skip_prefix(at, "ro"))
+			return true;
+	return false;
+}
+
+static bool check_suffix(const struct mount_words *words, bool *read_only, struct err *err)
+{
+	const char *unknown = find_unknown_suffix(words);
+
+	if (words->literal) {
+		*read_only |= unknown && words->guest && lists_ro(path_name(words->guest));
+		return true;
+	}
+	if (unknown) {
+		err_set(err, ERR_INVALID, "cannot mount %s: '%s' is not a suffix of a mount",
+			words->path, unknown);
+		return err_hint(err,
+				"write [NAME=]PATH[:/GUEST/PATH], and then :ro, :rw or nothing");
+	}
+	if (*read_only && words->says_rw) {
+		err_set(err, ERR_INVALID, "cannot mount %s both read-only and with :rw",
+			words->path);
+		return err_hint(err, "leave one of the two out");
+	}
+	*read_only |= words->says_ro;
+	return true;
+}
+
 bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words, bool read_only,
 			bool preserve_paths, struct err *err)
 {
@@ -160,7 +243,8 @@ bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words
 				"a letter or digit",
 				MOUNT_NAME_MAX);
 	}
-	if (!find_host_directory(spec, words->pinned ? words->pinned : words->path, err))
+	if (!check_suffix(words, &read_only, err) ||
+	    !find_host_directory(spec, words->pinned ? words->pinned : words->path, err))
 		return false;
 
 	bool keeps_typed = (words->pinned && !strstr(words->path, "/..")) ||
@@ -209,6 +293,17 @@ char *mount_spec_cow_key(const struct mount_spec *spec)
 {
 	return xasprintf("%s-%s", spec->name,
 			 short_digest(spec->host_path, strlen(spec->host_path)).text);
+}
+
+struct mount_spec mount_spec_copy(const struct mount_spec *spec)
+{
+	struct mount_spec copy = *spec;
+
+	copy.name = xstrdup(spec->name);
+	copy.host_path = xstrdup(spec->host_path);
+	copy.targets = (struct strlist){ 0 };
+	strlist_add_all(&copy.targets, strlist_vector(&spec->targets));
+	return copy;
 }
 
 void mount_spec_release(struct mount_spec *spec)

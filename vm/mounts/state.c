@@ -262,7 +262,7 @@ static void recheck_root(struct fs *fs, struct share *share)
 	node_set_identity(fs, share->root, identity_of(fs, &st));
 }
 
-static void recheck(struct fs *fs)
+void fs_recheck(struct fs *fs)
 {
 	for (size_t i = 0; i < fs->share_count; i++)
 		recheck_root(fs, fs->shares[i]);
@@ -275,7 +275,7 @@ static void recheck(struct fs *fs)
 			drop_cached(fs, node);
 }
 
-bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err)
+bool fs_read_state(struct fs *fs, const void *state, size_t len, struct err *err)
 {
 	struct reader in = { .at = state, .end = (const unsigned char *)state + len };
 
@@ -296,6 +296,13 @@ bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err)
 	if (!require(&in, in.at == in.end && fs->last_node >= HUB_NODE))
 		return err_set(err, ERR_INVALID,
 			       "cannot restore the mounts: their state is damaged");
-	recheck(fs);
+	return true;
+}
+
+bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err)
+{
+	if (!fs_read_state(fs, state, len, err))
+		return false;
+	fs_recheck(fs);
 	return true;
 }
