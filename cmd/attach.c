@@ -1,18 +1,14 @@
 #include "cmd/attach.h"
 
-#include <sys/file.h>
-
 #include "cmd/furnish.h"
 #include "cmd/network_ports.h"
 #include "cmd/relay.h"
 #include "cmd/sandboxes.h"
 #include "cmd/variables.h"
+#include "serve/presence.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-
-/* Each attachment holds a shared lock on it, so one that was killed counts no longer. */
-#define ATTACHMENTS_FILE "attachments"
 
 #define SET_PATH "PATH=$HOME/.local/bin:$PATH:/usr/local/sbin:/usr/sbin:/sbin\n"
 
@@ -27,11 +23,12 @@ static const char agent_script[] =
 
 struct attachment {
 	const struct client *client;
-	const struct args *args;
+	const struct args *typed, *args;
 	struct sandbox_settings settings;
 	struct definition definition;
 	const struct preset *installed; /* NULL if the sandbox was made with no agent */
 	struct strlist env, argv;
+	int64_t started; /* the owner's process id, if this command started it; else 0 */
 };
 
 static void attachment_release(struct attachment *attachment)
@@ -204,34 +201,103 @@ static int run_program(struct attachment *attachment, enum program program, stru
 	return relay_run(client_spawn(client, &spec, err), &spec, err);
 }
 
-/* The exclusive lock also makes a newcomer wait for the stop, and then start the sandbox again. */
-static void stop_if_last(const struct client *client, int presence)
+/* 0 if the owner does not answer. */
+static int64_t owner_pid(const cJSON *status)
 {
+	int64_t pid = 0;
+
+	json_int(json_get(status, "pid"), 1, INT32_MAX, &pid);
+	return pid;
+}
+
+static cJSON *ask(const struct client *client, const char *path)
+{
+	return client_request(client, "GET", path, NULL, &(struct err){ 0 });
+}
+
+static bool arrive(struct attachment *attachment, bool is_new, struct err *err)
+{
+	const struct client *client = attachment->client;
+	AUTO(owner_release) struct owner *owner = NULL;
+
+	if (!claim_if_stopped(client, &owner, err))
+		return false;
+	if (owner)
+		presence_clear_marks(client->dir);
+	if (!(owner ? start_claimed(owner, NULL, err) : ensure_running(client, err)))
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *status = owner || is_new ? ask(client, "/esq/v1/status") : NULL;
+
+	attachment->started = owner_pid(status);
+	if (!attachment->settings.stop_on_exit)
+		presence_mark(client->dir, MARK_KEPT);
+	return true;
+}
+
+/* Why the sandbox must go on running, or NULL. Newcomers then wait, and start it again. */
+static const char *reason_to_stay(const struct attachment *attachment, bool was_cut_off)
+{
+	const struct client *client = attachment->client;
+
+	if (!presence_is_last(client->presence))
+		return "another command is using it";
+
+	AUTO(cJSON_Delete) cJSON *status = ask(client, "/esq/v1/status");
+	AUTO(cJSON_Delete) cJSON *health = ask(client, "/health");
+
+	if (owner_pid(status) != attachment->started)
+		return "another command has started it since";
+	if (presence_has_mark(client->dir, MARK_KEPT))
+		return "another command asked for that";
+	if (json_get(status, "url"))
+		return "its port is open";
+	if (cJSON_GetNumberValue(json_get(health, "activeCommands")) > 0)
+		return "another command is using it";
+
+	/* A revert cuts us off, and brings back the detached commands of its checkpoint. */
+	if ((was_cut_off || presence_has_mark(client->dir, MARK_DETACHED)) &&
+	    guest_runs_programs(client))
+		return "a detached command is running";
+	return NULL;
+}
+
+static void depart(const struct attachment *attachment, bool was_cut_off)
+{
+	const struct client *client = attachment->client;
 	struct err failure;
 
-	flock(presence, LOCK_UN);
-	if (flock(presence, LOCK_EX | LOCK_NB) < 0 || !owner_is_alive(client->dir))
+	if (!attachment->settings.stop_on_exit || !owner_is_alive(client->dir))
 		return;
-	if (isatty(STDERR_FILENO))
+	if (!attachment->started) {
+		if (args_flag(attachment->typed, "stop-on-exit"))
+			report_note("the sandbox stays running, since this command did not start "
+				    "it; `esq stop` ends it");
+		return;
+	}
+
+	const char *reason = reason_to_stay(attachment, was_cut_off);
+
+	if (isatty(STDERR_FILENO) && reason)
+		report_note("'%s' stays running, since %s; `esq stop %s` ends it", client->name,
+			    reason, client->name);
+	else if (isatty(STDERR_FILENO))
 		report_note("stopping '%s'; --keep-running would leave it up", client->name);
-	if (!client_stop(client, false, &failure))
+	if (!reason && !client_stop(client, false, &failure))
 		report_warning("%s", failure.message);
 }
 
-int attach(const struct client *client, enum program program, const struct args *args,
-	   struct err *err)
+int attach(struct client *client, enum program program, const struct order *order, struct err *err)
 {
-	AUTO(attachment_release) struct attachment attachment = { client, args };
-	AUTO(free) char *path = path_join(client->dir, ATTACHMENTS_FILE);
-	AUTO(close) int presence =
-		read_settings(&attachment, program, err) ? lock_file(path, LOCK_SH, err) : -1;
+	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
+								  order->args };
 
-	if (presence < 0 || !ensure_running(client, err))
+	if (!read_settings(&attachment, program, err) || !client_join(client, err) ||
+	    !arrive(&attachment, order->is_made, err))
 		return -1;
 
 	int status = run_program(&attachment, program, err);
 
-	if (client->name && attachment.settings.stop_on_exit)
-		stop_if_last(client, presence);
+	depart(&attachment, status < 0);
 	return status;
 }

@@ -2,16 +2,17 @@
 #ifndef ESQ_CMD_ATTACH_H
 #define ESQ_CMD_ATTACH_H
 
-#include "cmd/sandbox_options.h"
-#include "serve/client.h"
+#include "cmd/making.h"
 
 enum program {
 	PROGRAM_AGENT,
 	PROGRAM_SHELL,
 };
 
-/* Starts the sandbox if need be. Returns the program's exit status, or -1 with err filled. */
-int attach(const struct client *client, enum program program, const struct args *args,
-	   struct err *err);
+/*
+ * Starts the sandbox if need be, and stops it afterwards if it or the order started it and nobody
+ * else uses it. Returns the program's exit status, or -1 with err filled.
+ */
+int attach(struct client *client, enum program program, const struct order *order, struct err *err);
 
 #endif

@@ -101,8 +101,24 @@ bool config_name(const char **name, struct err *err)
 		err_hint(err, "choose another name, or give that one on the command line");
 		return setting_blame(file, setting->source, err);
 	}
+	if (file == &config.files[LAYER_PROJECT] && sandbox_reaches_out(wanted) &&
+	    !config_name_is_approved(file)) {
+		err_set(err, ERR_USAGE,
+			"the sandbox '%s' has a network or secrets, and was not made for this "
+			"file; give its name, or approve the file with --trust-config",
+			wanted);
+		return setting_blame(file, setting->source, err);
+	}
 	*name = wanted;
 	return true;
+}
+
+bool config_note_made(const char *name, struct err *err)
+{
+	const struct config_file *file = &config.files[LAYER_PROJECT];
+	const struct setting *setting = config_file_find(file, "name");
+
+	return !setting || !streq(setting->values.items[0], name) || config_approve_name(file, err);
 }
 
 const char *directory_sandbox_name(void)
@@ -142,10 +158,22 @@ static const char *existing_sandbox(void)
 	return named_exists(name) ? name : NULL;
 }
 
+/* A fault in a file is left for the command that reads it. */
+static bool approve_project(struct err *err)
+{
+	const struct config_file *file = &config.files[LAYER_PROJECT];
+
+	return !load(err) || !file->path || config_approve(file, err);
+}
+
 void config_init(const struct args *args)
 {
+	struct err err;
+
 	config.named_path = args_value(args, "config");
 	client_set_name_source(existing_sandbox);
+	if (args_flag(args, "trust-config") && !args_flag(args, "help") && !approve_project(&err))
+		report_warning("%s", err.message);
 }
 
 static bool takes_option(const struct command *command, const char *name)
@@ -199,14 +227,20 @@ static bool meets_other_mounts(const struct args *args)
 	return args_flag(args, "mount") || (source && source != &config.files[LAYER_PROJECT]);
 }
 
+static bool is_set_elsewhere(const struct args *args, const char *option)
+{
+	return args_flag(args, option) || config_file_find(&config.files[LAYER_USER], option) ||
+	       config_file_find(&config.files[LAYER_NAMED], option);
+}
+
 static const struct args *merge(const struct args *args, bool *asks_more, struct err *err)
 {
 	if (!load(err))
 		return NULL;
 	config.files[LAYER_PROJECT].meets_other_mounts = meets_other_mounts(args);
-	config.files[LAYER_PROJECT].meets_hiding =
-		args_flag(args, "hide") || config_file_find(&config.files[LAYER_USER], "hide") ||
-		config_file_find(&config.files[LAYER_NAMED], "hide");
+	config.files[LAYER_PROJECT].meets_hiding = is_set_elsewhere(args, "hide");
+	config.files[LAYER_PROJECT].meets_variables =
+		takes_option(args->command, "project-path") && is_set_elsewhere(args, "env");
 	args_release(&config.merged);
 	strlist_release(&config.words);
 	for (size_t layer = 0; layer < LAYER_COUNT; layer++)

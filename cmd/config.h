@@ -4,7 +4,7 @@
 
 #include "cmd/command.h"
 
-/* Notes --config, and has serve/client.h ask for the sandbox's name here. Reads no file. */
+/* Notes --config, acts on --trust-config, and has serve/client.h ask for names here. */
 void config_init(const struct args *args);
 
 /*
@@ -20,8 +20,14 @@ const struct args *with_unapproved_config(const struct args *args, struct err *e
 /* Leaves the project's file out from now on, for a sandbox that is another project's. */
 void config_ignore_project(void);
 
-/* Sets *name to the files' `name`, or NULL. A project cannot name another project's sandbox. */
+/*
+ * Sets *name to the files' `name`, or NULL. A project cannot name another project's sandbox, nor
+ * without approval one that reaches out.
+ */
 bool config_name(const char **name, struct err *err);
+
+/* A sandbox that was made under the name in the project's file may be found by it. */
+bool config_note_made(const char *name, struct err *err);
 
 /* The name that `esq run` gives this directory's sandbox if nothing else does. */
 const char *directory_sandbox_name(void);

@@ -28,6 +28,7 @@ struct config_file {
 	size_t count;
 	struct strlist warnings;
 	bool meets_other_mounts; /* a --mount from elsewhere, which this file could make writable */
+	bool meets_variables; /* an --env from elsewhere, which may name an API key */
 	bool meets_hiding; /* a --hide from elsewhere, which this file could reach behind */
 };
 

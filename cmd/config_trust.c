@@ -6,8 +6,10 @@
 #include "cmd/sandbox_options.h"
 #include "cmd/sandboxes.h"
 #include "image/save.h"
+#include "image/smolvm.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/import.h"
 #include "vm/mounts/spec.h"
 #include "vm/proxy/policy.h"
 
@@ -18,35 +20,16 @@
 
 /* An option that is not named in this file needs approval, so a new one is safe by default. */
 static const char *const harmless_options[] = {
-	"name",
-	"agent",
-	"packages",
-	"cpus",
-	"memory",
-	"disk-size",
-	"boot-timeout",
-	"hide",
-	"guest-only",
-	"preserve-paths",
-	"cow-owner",
-	"writable-mounts",
-	"run-user",
-	"git-config",
-	"auth-port",
-	"stop-on-exit",
-	"install-timeout",
-	"codex-pty",
-	"max-processes",
-	"base-version",
-	"init",
-	"arch",
-	"display",
-	"enable-display",
+	"name",     "cpus",         "memory",          "disk-size",      "boot-timeout",
+	"hide",     "guest-only",   "preserve-paths",  "cow-owner",      "writable-mounts",
+	"run-user", "stop-on-exit", "install-timeout", "codex-pty",      "max-processes",
+	"init",     "arch",         "display",         "enable-display",
 };
 
 static const char *const harmless_values[][2] = {
 	{ "network", "none" },        { "network", "mounts-only" },
 	{ "proxy", "false" },         { "copy-host-credentials", "false" },
+	{ "auth-port", "false" },     { "git-config", "false" },
 	{ "auth-host-port", "1455" }, { "auth-guest-port", "1455" },
 };
 
@@ -92,6 +75,10 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 	if (file->meets_other_mounts &&
 	    (streq(opt->name, "project-path") || streq(opt->name, "writable-mounts")))
 		return streq(value, "false") && !opt->value;
+
+	/* With no proxy, an agent's guest gets the real key that --env lists. */
+	if (file->meets_variables && streq(opt->name, "network"))
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(harmless_options); i++)
 		if (streq(opt->name, harmless_options[i]))
 			return true;
@@ -103,7 +90,7 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 	AUTO(free) char *place = place_of(opt, value);
 	bool inside = project && place && path_is_within(place, project);
 
-	/* Patterns apply below a mount's top, and not to a script. */
+	/* Patterns apply below a mount's top. */
 	if (inside && file->meets_hiding && !streq(place, project))
 		return false;
 
@@ -111,9 +98,10 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 	if (is_mount_option(opt->name))
 		return inside && leads_straight_to(value, place) &&
 		       (streq(place, project) || count_mounts(file) == 1);
-	if (names_image(opt))
-		return !place && !value[strspn(value, PLAIN_NAME)];
-	return streq(opt->name, "run") && inside;
+
+	/* A VM with a network builds Debian, and --os ubuntu logs in to Docker Hub. */
+	return names_image(opt) && !place && !value[strspn(value, PLAIN_NAME)] &&
+	       !streq(value, DEBIAN_IMAGE) && !(streq(opt->name, "os") && streq(value, "ubuntu"));
 }
 
 bool setting_needs_approval(const struct config_file *file, const struct setting *setting)
@@ -124,9 +112,22 @@ bool setting_needs_approval(const struct config_file *file, const struct setting
 	return false;
 }
 
+/* The agent that one of sbx's image folders asks for, or NULL. The caller frees it. */
+static char *agent_of_image(const char *folder)
+{
+	AUTO(free) char *path = path_join(folder, SMOLVM_MANIFEST);
+	struct stat st;
+	AUTO(cJSON_Delete) cJSON *manifest = stat(path, &st) == 0 && S_ISREG(st.st_mode)
+						     ? json_read_file(path, MIB, &(struct err){ 0 })
+						     : NULL;
+
+	return json_dup_string(json_get(json_get(manifest, "sbx"), "agent"));
+}
+
 static void add_request(struct buf *lines, const struct setting *setting, const char *value)
 {
 	AUTO(free) char *place = place_of(setting->opt, value);
+	AUTO(free) char *agent = names_image(setting->opt) ? agent_of_image(value) : NULL;
 
 	buf_printf(lines, "  %s = ", setting->source->key);
 	text_add_one_line(lines, value);
@@ -134,6 +135,10 @@ static void add_request(struct buf *lines, const struct setting *setting, const 
 		buf_add_str(lines, "  (");
 		text_add_one_line(lines, place);
 		buf_add_byte(lines, ')');
+	}
+	if (agent) {
+		buf_add_str(lines, ", which gives a network and your API key to the agent ");
+		text_add_one_line(lines, agent);
 	}
 	if (streq(setting->opt->name, "project-path"))
 		buf_add_str(lines, ", which makes every mount writable");
@@ -155,10 +160,9 @@ static char *list_requests(const struct config_file *file)
 	return buf_detach(&lines);
 }
 
-/* Covers where its links lead, and the policy that it names, which a guest could edit as well. */
+/* Covers where its links lead, and the files that it names, which a guest could edit as well. */
 static struct short_text fingerprint(const struct config_file *file)
 {
-	const struct setting *policy = config_file_find(file, "proxy-config");
 	AUTO(buf_release) struct buf all = { 0 };
 	struct stat st;
 
@@ -167,8 +171,12 @@ static struct short_text fingerprint(const struct config_file *file)
 		for (size_t i = 0; i < file->settings[each].values.count; i++)
 			add_request(&all, &file->settings[each],
 				    file->settings[each].values.items[i]);
-	if (policy && stat(policy->values.items[0], &st) == 0 && S_ISREG(st.st_mode))
-		read_file(policy->values.items[0], MIB, &all, &(struct err){ 0 });
+	for (const char *const *name = STRINGS("proxy-config", "run"); *name; name++) {
+		const struct setting *setting = config_file_find(file, *name);
+
+		if (setting && stat(setting->values.items[0], &st) == 0 && S_ISREG(st.st_mode))
+			read_file(setting->values.items[0], MIB, &all, &(struct err){ 0 });
+	}
 	return short_digest(all.data, all.len);
 }
 
@@ -177,22 +185,44 @@ static char *record_name(const char *subject)
 	return xasprintf("%s.json", short_digest(subject, strlen(subject)).text);
 }
 
-bool config_is_approved(const struct config_file *file)
+static const char *sandbox_name(const struct config_file *file)
+{
+	const struct setting *setting = config_file_find(file, "name");
+
+	return setting ? setting->values.items[0] : NULL;
+}
+
+static cJSON *read_approval(const struct config_file *file)
 {
 	struct err ignored;
-	AUTO(free) char *requests = list_requests(file);
-
-	if (!*requests)
-		return true;
-
 	AUTO(free) char *path = path_absolute(file->path, &ignored);
 	AUTO(free) char *folder = store_state_path(APPROVALS, &ignored);
 	AUTO(free) char *name = path && folder ? record_name(path) : NULL;
-	AUTO(cJSON_Delete) cJSON *record =
-		name ? store_read_record(folder, name, FORMAT, &ignored) : NULL;
-	const char *approved = json_string(json_get(record, "fingerprint"));
 
-	return approved && streq(approved, fingerprint(file).text);
+	return name ? store_read_record(folder, name, FORMAT, &ignored) : NULL;
+}
+
+static bool has_text(const cJSON *record, const char *key, const char *text)
+{
+	const char *found = json_string(json_get(record, key));
+
+	return found && streq(found, text);
+}
+
+bool config_is_approved(const struct config_file *file)
+{
+	AUTO(free) char *requests = list_requests(file);
+	AUTO(cJSON_Delete) cJSON *record = *requests ? read_approval(file) : NULL;
+
+	return !*requests || has_text(record, "fingerprint", fingerprint(file).text);
+}
+
+bool config_name_is_approved(const struct config_file *file)
+{
+	AUTO(cJSON_Delete) cJSON *record = read_approval(file);
+
+	return has_text(record, "name", sandbox_name(file)) ||
+	       has_text(record, "fingerprint", fingerprint(file).text);
 }
 
 static bool record_approval(const struct config_file *file, const char *approved, struct err *err)
@@ -210,12 +240,20 @@ static bool record_approval(const struct config_file *file, const char *approved
 	json_add_int(record, "version", FORMAT);
 	json_add_string(record, "file", path);
 	json_add_string(record, "fingerprint", approved);
+	json_add_string(record, "name", sandbox_name(file));
 	return make_dirs(folder, err) && json_write_file(record_path, record, err);
 }
 
 bool config_approve(const struct config_file *file, struct err *err)
 {
 	return record_approval(file, fingerprint(file).text, err);
+}
+
+bool config_approve_name(const struct config_file *file, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *record = read_approval(file);
+
+	return record_approval(file, json_string(json_get(record, "fingerprint")), err);
 }
 
 bool config_seek_approval(const struct config_file *file, bool granted, struct err *err)

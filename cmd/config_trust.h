@@ -15,6 +15,10 @@ bool config_is_approved(const struct config_file *file);
 /* Approves the file as it is now. */
 bool config_approve(const struct config_file *file, struct err *err);
 
+/* For a file that has a `name`. That approval outlasts edits of the other keys. */
+bool config_name_is_approved(const struct config_file *file);
+bool config_approve_name(const struct config_file *file, struct err *err);
+
 /* Asks on the terminal unless the file is approved or granted is set. A no is ERR_USAGE. */
 bool config_seek_approval(const struct config_file *file, bool granted, struct err *err);
 

@@ -8,6 +8,7 @@
 #include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
+#include "serve/presence.h"
 #include "util/report.h"
 #include "util/text.h"
 
@@ -99,9 +100,10 @@ static int finish(const struct order *order, bool attaches, struct err *err)
 	AUTO(client_free) struct client *client = client_locate(order->name, err);
 
 	if (client && attaches)
-		return attach(client, PROGRAM_AGENT, order->args, err);
+		return attach(client, PROGRAM_AGENT, order, err);
 	if (!client || !furnish_if_asked(order, client, err))
 		return -1;
+	presence_mark(client->dir, MARK_KEPT);
 	print_running(order->args, order->name);
 	return 0;
 }
@@ -212,18 +214,18 @@ const struct command cmd_recreate = {
 
 static int shell_run(const struct args *args, struct err *err)
 {
-	AUTO(order_release) struct order order = { 0 };
+	AUTO(order_release) struct order order = { .typed = args, .args = args };
 	AUTO(client_free) struct client *client =
 		choose_name(args, &order.name, err) ? client_locate(order.name, err) : NULL;
 
 	if (!client)
 		return status_of(!order.name && err->kind == ERR_NOT_FOUND && refuse_no_name(err));
 	if (!client->name)
-		return attach(client, PROGRAM_SHELL, args, err);
+		return attach(client, PROGRAM_SHELL, &order, err);
 	order.name = client->name;
 	if (!order_read(&order, args, err) || !order_refresh(&order, client, err))
 		return -1;
-	return attach(client, PROGRAM_SHELL, order.args, err);
+	return attach(client, PROGRAM_SHELL, &order, err);
 }
 
 const struct command cmd_shell = {

@@ -12,6 +12,9 @@ bool furnish(const struct client *client, const struct sandbox_settings *setting
 /* Adds the user if missing, and gives their id. */
 bool furnish_user(const struct client *client, const char *user, uint64_t *uid, struct err *err);
 
+/* Whether the guest runs anything but esq's agent. True if it cannot tell. */
+bool guest_runs_programs(const struct client *client);
+
 /* Logs Codex in with the key's placeholder, unless it has a login. */
 bool furnish_codex_login(const struct client *client, const char *user, struct err *err);
 

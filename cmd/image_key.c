@@ -81,7 +81,7 @@ static int key_run(const struct args *args, struct err *err)
 	AUTO(cJSON_Delete) cJSON *inputs = cJSON_CreateObject();
 	struct vm_options options;
 
-	args = with_config(args, err);
+	args = with_unapproved_config(args, err);
 	if (!args || !vm_options_from_args(&options, args, err) ||
 	    !store_open(&store, &options.store, err) ||
 	    !recipe_from_options(&recipe, options.image, &options.recipe, err))

@@ -46,6 +46,7 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 {
 	if (sandbox_is_foreign(order->name))
 		config_ignore_project();
+	order->typed = args;
 	order->args = with_config(args, err);
 	if (!order->args || !sandbox_settings_from_args(&order->settings, order->args, err) ||
 	    !sandbox_definition(&order->definition, order->args, err))
@@ -88,9 +89,10 @@ static const char *keep_os(struct order *order)
 }
 
 /* One of sbx's image folders has its agent already, and says how to run it. */
-static bool heed_manifest(struct definition *definition, const char *image, bool *is_sbx_image,
+static bool heed_manifest(struct order *order, const char *image, bool *is_sbx_image,
 			  struct err *err)
 {
+	struct definition *definition = &order->definition;
 	AUTO(free) char *path = image ? path_join(image, SMOLVM_MANIFEST) : NULL;
 
 	definition_drop_option(definition, "--launch");
@@ -106,7 +108,10 @@ static bool heed_manifest(struct definition *definition, const char *image, bool
 	if (agent && chosen && !streq(agent, chosen))
 		return err_set(err, ERR_USAGE, "%s is an image for %s, not for %s", image, agent,
 			       chosen);
-	add_default(definition, "--agent", agent);
+
+	/* A guest may have edited the manifest of an image that is only taken over. */
+	if (args_flag(order->args, "image") || args_flag(order->args, "os"))
+		add_default(definition, "--agent", agent);
 	add_default(definition, "--run-user", json_string(json_get(sbx, "run_user")));
 	add_default(definition, "--launch", json_string(json_get(sbx, "launch_command")));
 	return manifest;
@@ -131,7 +136,7 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 	const char *named = os_image ? NULL : definition_value(definition, "--image");
 	bool is_sbx_image;
 
-	if (!heed_manifest(definition, named, &is_sbx_image, err))
+	if (!heed_manifest(order, named, &is_sbx_image, err))
 		return NULL;
 	add_default(definition, "--agent", order->needs_agent ? DEFAULT_AGENT : NULL);
 
@@ -211,8 +216,9 @@ bool order_make(struct order *order, const struct client *old, struct err *err)
 
 	if (guesses_owner)
 		set_cow_owner(definition, FIRST_UID);
-	return image && (!old || remove_old(old, err)) &&
-	       create(order->name, definition, image, err) &&
+	order->is_made = image && (!old || remove_old(old, err)) &&
+			 create(order->name, definition, image, err);
+	return order->is_made && config_note_made(order->name, err) &&
 	       (!guesses_owner || correct_cow_owner(order, err));
 }
 

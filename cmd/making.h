@@ -8,10 +8,12 @@
 /* Zero but for the name is empty. */
 struct order {
 	const char *name;
+	const struct args *typed;
 	const struct args *args; /* with the config's settings */
 	struct sandbox_settings settings;
 	struct definition definition;
 	bool needs_agent; /* the default one, if none is named */
+	bool is_made; /* by order_make, which also started it */
 };
 
 /* Reads the config, unless it is that of another project than the sandbox's, and the arguments. */

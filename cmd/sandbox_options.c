@@ -53,7 +53,7 @@ const struct opt_group attachment_option_group = {
 			{ "auth-host-port", 0, "N", "That port here (default 1455)" },
 			{ "auth-guest-port", 0, "N", "That port in the guest (default 1455)" },
 			{ "stop-on-exit", 0, NULL,
-			  "The last to leave stops the sandbox (default)" },
+			  "Stop it if this started it and it is idle (default)" },
 			{ "keep-running", 0, NULL, "Leave it running" },
 			{ 0 },
 		},
@@ -196,13 +196,33 @@ bool sandbox_definition(struct definition *definition, const struct args *args, 
 	return valid;
 }
 
+static bool read_definition(struct definition *definition, const char *name)
+{
+	struct err ignored;
+	AUTO(free) char *dir = named_exists(name) ? named_find(name, &ignored) : NULL;
+
+	return dir && definition_read(definition, dir, &ignored);
+}
+
 bool sandbox_is_foreign(const char *name)
 {
 	AUTO(definition_release) struct definition definition = { 0 };
 	AUTO(free) char *here = getcwd(NULL, 0);
-	struct err ignored;
-	AUTO(free) char *dir = named_exists(name) ? named_find(name, &ignored) : NULL;
 
-	return dir && definition_read(&definition, dir, &ignored) &&
-	       !(here && streq(here, definition.directory));
+	return read_definition(&definition, name) && !(here && streq(here, definition.directory));
+}
+
+bool sandbox_reaches_out(const char *name)
+{
+	const char *const *signs = STRINGS("--agent", "--allow", "--proxy", "--network=full",
+					   "--publish", "--guest-port", "--env");
+	AUTO(definition_release) struct definition definition = { 0 };
+
+	if (!read_definition(&definition, name))
+		return false;
+	for (; *signs; signs++)
+		for (size_t i = 0; i < definition.options.count; i++)
+			if (skip_prefix(definition.options.items[i], *signs))
+				return true;
+	return false;
 }

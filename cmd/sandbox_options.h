@@ -48,4 +48,7 @@ bool sandbox_definition(struct definition *definition, const struct args *args, 
 /* Whether a sandbox of that name exists and was made in another directory than the current one. */
 bool sandbox_is_foreign(const char *name);
 
+/* Whether one of that name exists and was made with a network, a port, a key or variables. */
+bool sandbox_reaches_out(const char *name);
+
 #endif

@@ -325,7 +325,7 @@ _esq_run() {
 		'--no-auth-port[Do not]' \
 		'*--auth-host-port=[That port here (default 1455)]:N: ' \
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
-		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--stop-on-exit[Stop it if this started it and it is idle (default)]' \
 		'--keep-running[Leave it running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq run" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
@@ -389,7 +389,7 @@ _esq_shell() {
 		'--no-auth-port[Do not]' \
 		'*--auth-host-port=[That port here (default 1455)]:N: ' \
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
-		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--stop-on-exit[Stop it if this started it and it is idle (default)]' \
 		'--keep-running[Leave it running]' \
 		'*--mount-rw=[Share a directory, at /mnt/NAME or GUEST; repeatable]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
@@ -428,7 +428,7 @@ _esq_create() {
 		'--no-auth-port[Do not]' \
 		'*--auth-host-port=[That port here (default 1455)]:N: ' \
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
-		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--stop-on-exit[Stop it if this started it and it is idle (default)]' \
 		'--keep-running[Leave it running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq create" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
@@ -536,7 +536,7 @@ _esq_recreate() {
 		'--no-auth-port[Do not]' \
 		'*--auth-host-port=[That port here (default 1455)]:N: ' \
 		'*--auth-guest-port=[That port in the guest (default 1455)]:N: ' \
-		'--stop-on-exit[The last to leave stops the sandbox (default)]' \
+		'--stop-on-exit[Stop it if this started it and it is idle (default)]' \
 		'--keep-running[Leave it running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq recreate" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \

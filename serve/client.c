@@ -16,6 +16,7 @@ struct client *client_new(const char *owner_dir)
 	struct client *client = xcalloc(1, sizeof(*client));
 
 	client->dir = xstrdup(owner_dir);
+	client->presence = -1;
 	return client;
 }
 
@@ -23,13 +24,16 @@ struct client *client_for_url(const char *url, struct err *err)
 {
 	AUTO(client_free) struct client *client = xcalloc(1, sizeof(*client));
 
+	client->presence = -1;
 	return loopback_parse(&client->address, url, err) ? take_ptr(&client) : NULL;
 }
 
 void client_free(struct client *client)
 {
-	if (client)
-		free(client->dir);
+	if (!client)
+		return;
+	close_fd(&client->presence);
+	free(client->dir);
 	free(client);
 }
 

@@ -14,12 +14,13 @@ struct client {
 	char *dir; /* the owner's (serve/owner.h); NULL if it is reached through a port */
 	const char *name; /* NULL unless it is a named sandbox */
 	struct loopback address;
+	int presence; /* see client_join; or -1 */
 };
 
 /*
  * Finds the sandbox that a command means: name (which may be NULL), else ESQ_SANDBOX, else the
  * config's, else the oldest `esq serve` running in this directory. True with *client NULL if it
- * means none. A stopped one is ERR_CONFLICT.
+ * means none. A stopped one is ERR_CONFLICT. The client has joined it.
  */
 bool client_find(const char *name, struct client **client, struct err *err);
 
@@ -28,6 +29,9 @@ struct client *client_require(const char *name, struct err *err);
 
 /* The same, but a stopped one will do. */
 struct client *client_locate(const char *name, struct err *err);
+
+/* Until it is freed, the client counts as a user of a named sandbox (serve/presence.h). */
+bool client_join(struct client *client, struct err *err);
 
 /* name, or else the one that stands for it by default; NULL if there is none. */
 const char *client_default_name(const char *name);

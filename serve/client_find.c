@@ -1,6 +1,7 @@
 /* Which sandbox a command means. */
 #include "serve/client.h"
 #include "serve/named.h"
+#include "serve/presence.h"
 #include "serve/unnamed.h"
 #include "util/files.h"
 
@@ -46,8 +47,16 @@ static bool find_any(const char *name, struct client **client, struct err *err)
 	return true;
 }
 
+bool client_join(struct client *client, struct err *err)
+{
+	return !client->name || (client->presence = presence_take(client->dir, err)) >= 0;
+}
+
 static bool check_running(struct client **client, struct err *err)
 {
+	/* One that cannot make the lock, as on a full disk, may still use the sandbox. */
+	if (*client)
+		client_join(*client, &(struct err){ 0 });
 	if (!*client || !(*client)->name || owner_is_alive((*client)->dir))
 		return true;
 	err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", (*client)->name);

@@ -1,5 +1,7 @@
 /* The owner's end of /esq/v1/process: all of vm/process.h, with data in binary frames. */
 #include "serve/exec_request.h"
+#include "serve/owner.h"
+#include "serve/presence.h"
 #include "serve/process_wire.h"
 #include "serve/routes.h"
 #include "serve/session.h"
@@ -29,6 +31,8 @@ static bool start_process(struct session *session, const cJSON *message, struct 
 	state->flow_control = wire.flow_control;
 	state->credit[WIRE_STDOUT] = state->credit[WIRE_STDERR] = WIRE_WINDOW;
 	session->input_closed = !wire.spec.pipe_stdin && !wire.spec.tty;
+	if (wire.spec.detach)
+		presence_mark(server_owner(session->request->server)->dir, MARK_DETACHED);
 	session->process = sandbox_spawn(session->request->lease.sandbox, &wire.spec, err);
 	session->spawn_failed = !session->process;
 	return !session->spawn_failed;

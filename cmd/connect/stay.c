@@ -7,6 +7,7 @@
 #include "cmd/sandboxes.h"
 #include "cmd/vm_options.h"
 #include "serve/path_map.h"
+#include "serve/presence.h"
 #include "serve/unnamed.h"
 #include "util/child.h"
 #include "util/files.h"
@@ -194,8 +195,11 @@ static bool join_named(struct stay *stay, const char *name, const struct agent *
 {
 	AUTO(client_free) struct client *client = client_locate(name, err);
 
-	if (!client || !ensure_running(client, err) || !visit(stay, take_ptr(&client), err))
+	if (!client || !client_join(client, err) || !ensure_running(client, err) ||
+	    !visit(stay, take_ptr(&client), err))
 		return false;
+	if (keep)
+		presence_mark(stay->client->dir, MARK_KEPT);
 	if (!agent->needs_port)
 		return true;
 

@@ -156,10 +156,19 @@ def test_an_unknown_key_warns_and_suggests_the_nearest(esq):
         ('accel = "tcg"', False),
         ('run = "link/script"', False),
         ('os = "example.test/image"', False),
+        ('os = "alpine"\nauth_port = false\ngit_config = false', True),
+        ('agent = "claude"', False),
+        ('packages = ["git"]', False),
+        ('run = "sub/script"', False),
+        ('os = "ubuntu"', False),
+        ('os = "debian"', False),
+        ('base_version = "0.9.12"', False),
+        ("auth_port = true", False),
+        ("git_config = true", False),
     ],
 )
 def test_only_the_project_folder_needs_no_approval(esq, text, harmless):
-    (esq.cwd / "sub").mkdir()
+    write(esq.cwd / "sub/script", "true")
     (esq.cwd / "here").symlink_to(".")
     (esq.cwd / ".:").mkdir()
     (esq.cwd / ".:/app").symlink_to(esq.home)
@@ -192,6 +201,42 @@ def test_an_approval_lasts_until_the_file_or_what_it_names_changes(esq):
         assert accepts(esq, "--trust-config") and accepts(esq)
 
 
+def test_an_approval_covers_the_script_and_an_image_s_agent(esq):
+    def asks():
+        return "--trust-config" in esq.run("create", "--cpus", 0, check=False).stderr
+
+    write(esq.cwd / ".esq.toml", 'run = "setup"\nimage = "./image"')
+    script = write(esq.cwd / "setup", "true")
+    manifest = write(esq.cwd / "image/smolvm-image.json", "{}")
+    for path, text in ((script, "wget mirror.test"), (manifest, '{"sbx": {"agent": "pi"}}')):
+        esq.run("ls", "--trust-config")
+        assert not asks()
+        path.write_text(text)
+        assert asks()
+    assert "your API key to the agent pi" in refusal(esq, "create", status=2)
+
+
+def test_a_project_cannot_turn_off_the_proxy_that_keeps_a_key_from_the_guest(esq):
+    write(esq.cwd / ".esq.toml", 'network = "none"')
+    assert accepts(esq) and not accepts(esq, "-e", "ANTHROPIC_API_KEY")
+
+
+def test_a_project_cannot_move_to_a_sandbox_with_a_network_unasked(esq):
+    def lands_in(name, *flags):
+        result = esq.run("exec", *flags, "--", "hostname")
+        return result.stdout == f"{name}\n" and not result.stderr
+
+    config = write(esq.cwd / ".esq.toml", 'name = "own"')
+    Box.create(esq, "own", "--proxy")
+    Box.create(esq, "other", "--proxy")
+    config.write_text('name = "own"\ncpus = 2')
+    assert lands_in("own")
+    config.write_text('name = "other"')
+    assert "--trust-config" in refusal(esq, "shell", status=2)
+    assert esq.run("exec", "--", "hostname").stdout != "other\n"
+    assert lands_in("other", "--trust-config") and lands_in("other")
+
+
 @pytest.mark.parametrize("text", ['project_path = "."', "writable_mounts = true"])
 def test_a_project_cannot_make_the_user_s_mounts_writable_unasked(esq, text):
     write(esq.cwd / ".esq.toml", text)
@@ -201,7 +246,7 @@ def test_a_project_cannot_make_the_user_s_mounts_writable_unasked(esq, text):
     assert not accepts(esq)
 
 
-@pytest.mark.parametrize("text", ['mount = "secrets"', 'run = "secrets/key"'])
+@pytest.mark.parametrize("text", ['mount = "secrets"', 'mount_ro = "secrets"'])
 def test_a_project_cannot_reach_behind_what_the_user_hides_unasked(esq, text):
     write(esq.cwd / "secrets/key", "true")
     write(esq.cwd / ".esq.toml", text)
@@ -223,6 +268,7 @@ def test_a_guest_s_edit_of_the_policy_waits_for_approval(esq):
     write(esq.cwd / ".esq.toml", 'name = "box"\nproject_path = "."\nproxy_config = "policy.json"')
     write(esq.cwd / "policy.json", '{"allow": [], "guestEnv": {"WHOSE": "mine"}}')
     esq.run("create", "--trust-config")
+    esq.run("stop")
     show = ("--", "-c", "echo $WHOSE; sed -i s/mine/theirs/ policy.json")
     assert [esq.run("shell", *show).stdout for _ in range(2)] == ["mine\n"] * 2
     assert "--trust-config" in refusal(esq, "create", status=2)

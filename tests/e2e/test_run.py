@@ -14,7 +14,6 @@ from origins import Origin
 from rootfs_archives import archive, busybox, symlink
 from running import KEY, dead_end, holds, isolate, remove_all
 from sandboxes import Box
-from support import wait_until
 from terminal import Terminal
 
 # An image that has the program already gets no install.
@@ -59,10 +58,6 @@ def agent(module_esq, debian, proxy, authority):
 
 def shell(esq, script, *args, command="shell", **options):
     return esq.run(command, *args, "--", "-ec", script, **options).stdout
-
-
-def status(box):
-    return box.report("inspect")["status"]
 
 
 def test_the_agent_runs_in_the_project_on_a_terminal(agent):
@@ -162,29 +157,8 @@ def test_variables_pass_by_name_and_never_reach_the_disk(esq):
     env = {"LISTED": "forwarded-value", "OTHER": "x", "TZ": "Asia/Tokyo"}
     script = "echo $LISTED ${UNSET-a} ${OTHER-b} $(date +%z); echo written-value >file"
     assert shell(esq, script, env=env) == "forwarded-value a b +0900\n"
-    assert status(box) == "stopped"
+    box.do("stop")
     assert holds(box, "written-value") and not holds(box, "forwarded-value")
-
-
-def test_the_last_to_leave_stops_the_sandbox(esq):
-    box = Box.create(esq, "box")
-
-    def attach(*flags):
-        script = "echo in; read line"
-        process = esq.start("shell", "box", *flags, "--", "-c", script, stdin=subprocess.PIPE)
-        assert process.stdout.readline() == "in\n"
-        return process
-
-    first, killed, keeper = attach(), attach(), attach("--keep-running")
-    killed.kill()
-    killed.wait()
-    for process in (first, keeper):
-        process.communicate("\n")
-        assert status(box) == "running"
-
-    with closing(Terminal(esq, "shell", "box", "--", "-c", "echo in; read line")) as terminal:
-        terminal.expect("in")
-    wait_until(lambda: status(box) == "stopped", "a closed terminal to stop the sandbox")
 
 
 def test_mounts_mean_what_they_do_in_sbx_and_are_refreshed_at_a_start(esq):
@@ -199,6 +173,7 @@ def test_mounts_mean_what_they_do_in_sbx_and_are_refreshed_at_a_start(esq):
 
     flags = ("--project-path", ".", "--mount", two)
     assert "'box' is running" in box.do("shell", *flags, "--", "-c", "true").stderr
+    box.do("stop")
     assert shell(esq, f"touch c {two}/d; pwd", "box", *flags) == f"{esq.cwd}\n"
     assert (esq.cwd / "c").exists() and (two / "d").exists()
 
