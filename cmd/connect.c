@@ -110,7 +110,7 @@ static void print_as_shell(const struct launch *launch)
 static bool plan_launch(struct launch *launch, const struct agent *agent, const struct stay *stay,
 			const struct args *args, struct err *err)
 {
-	const struct target target = { stay->project, stay->status, stay->health };
+	const struct target target = { stay->project, stay->status, stay->health, stay->client };
 
 	strlist_add(&launch->argv, agent->name);
 	strlist_add_all(&launch->argv, args->rest);

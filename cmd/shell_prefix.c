@@ -1,6 +1,7 @@
 #include "cmd/shell_prefix.h"
 
 #include "cmd/command.h"
+#include "cmd/connect/claude_tools.h"
 #include "cmd/relay.h"
 #include "serve/client_exec.h"
 #include "serve/exec_request.h"
@@ -140,6 +141,8 @@ static int shell_prefix_run(const struct args *args, struct err *err)
 
 	if (!client || !read_spec(&spec, client, args, err))
 		return -1;
+	if (client->dir && streq(args_operand(args, 0), SHELL_PREFIX_HOOK_WORD))
+		return claude_answer_hook(client);
 	if (client->dir && has_suffix(args_operand(args, 0), SHELL_PREFIX_MCP_WORD)) {
 		AUTO(mcp_free) struct mcp *mcp =
 			mcp_new(client, client_has_display(client), STDIN_FILENO, STDOUT_FILENO);

@@ -5,6 +5,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/desktop/desktop.h"
+#include "vm/mounts/hiding.h"
 #include "vm/mounts/mounts.h"
 
 static void describe_mounts(struct sandbox *sandbox, cJSON *object)
@@ -40,6 +41,8 @@ static void describe_sandbox(struct sandbox *sandbox, cJSON *object)
 	json_add_int(object, "activeCommands", sandbox_active_processes(sandbox));
 	if (desktop_exists(sandbox))
 		json_add_bool(object, "display", true);
+	if (mounts_hide_files(sandbox_mounts(sandbox)))
+		json_add_bool(object, "hidesFiles", true);
 	describe_mounts(sandbox, object);
 	describe_network(sandbox, object);
 }

@@ -21,6 +21,15 @@ void launch_insert(struct launch *launch, size_t index, const char *const *words
 	strlist_add_all(&launch->argv, strlist_vector(&old) + index);
 }
 
+char *launch_file(const struct target *target, const char *extension, const struct buf *text,
+		  struct err *err)
+{
+	AUTO(free) char *path = xasprintf("%s/connect-%.16s.%s", target->client->dir,
+					  short_digest(text->data, text->len).text, extension);
+
+	return write_file_atomic(path, text->data, text->len, 0600, err) ? take_ptr(&path) : NULL;
+}
+
 char *connect_dir(const char *purpose, const char *subject, struct err *err)
 {
 	AUTO(store_close) struct store store = { 0 };

@@ -3,6 +3,7 @@
 #define ESQ_CMD_CONNECT_AGENTS_H
 
 #include "cmd/command.h"
+#include "serve/client.h"
 #include "util/json.h"
 #include "util/strlist.h"
 
@@ -11,6 +12,7 @@ struct target {
 	const char *project; /* its path on the host and in the guest */
 	const cJSON *status; /* of /esq/v1/status */
 	const cJSON *health;
+	const struct client *client;
 };
 
 /* Zero is empty. */
@@ -41,6 +43,10 @@ extern const struct agent claude_agent, codex_agent, pi_agent;
 
 /* Puts words into the launch's argv, before the one at index. */
 void launch_insert(struct launch *launch, size_t index, const char *const *words);
+
+/* Writes a private file that goes when the sandbox does. The caller frees its path. */
+char *launch_file(const struct target *target, const char *extension, const struct buf *text,
+		  struct err *err);
 
 /* A directory of esq's state, made if missing, that is the same for the same two words. */
 char *connect_dir(const char *purpose, const char *subject, struct err *err);

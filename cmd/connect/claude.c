@@ -1,5 +1,6 @@
 /* Claude Code runs each shell command through a prefix program, which is esq. */
 #include "cmd/connect/agents.h"
+#include "cmd/connect/claude_tools.h"
 #include "cmd/presets.h"
 #include "cmd/shell_prefix.h"
 #include "serve/client.h"
@@ -11,7 +12,6 @@
 #include "util/text.h"
 
 #define PROJECT_TEMP_DIR ".esq-tmp"
-#define HOST_FILE_TOOLS "Read,Write,Edit,NotebookEdit,Glob,Grep,EnterWorktree"
 
 static char *prefix_link(struct err *err)
 {
@@ -125,8 +125,6 @@ static char *mount_temp_dir(const struct target *target, struct err *err)
 {
 	AUTO(free) char *dir = connect_dir("tmp", target->project, err);
 	AUTO(free) char *real = dir ? realpath(dir, NULL) : NULL;
-	AUTO(free) char *owner = path_parent(json_string(json_get(target->status, "socket")));
-	AUTO(client_free) struct client *client = client_new(owner);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
 
 	if (!real) {
@@ -139,26 +137,9 @@ static char *mount_temp_dir(const struct target *target, struct err *err)
 	json_add_string(body, "guestPath", real);
 
 	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(client, "POST", "/esq/v1/mount", body, err);
+		client_request(target->client, "POST", "/esq/v1/mount", body, err);
 
 	return reply ? take_ptr(&real) : NULL;
-}
-
-/* Its own would read and write the host's folder, behind the guest's back. */
-static void replace_file_tools(struct launch *launch, const cJSON *env)
-{
-	AUTO(cJSON_Delete) cJSON *config = cJSON_CreateObject();
-	AUTO(buf_release) struct buf text = { 0 };
-	cJSON *server = json_add_object(json_add_object(config, "mcpServers"), "esq");
-
-	/* Claude Code starts a server through the prefix, so `esq mcp` would land in the guest. */
-	json_add_string(server, "command", json_string(json_get(env, "CLAUDE_CODE_SHELL_PREFIX")));
-	json_add_strings(server, "args", STRINGS(SHELL_PREFIX_MCP_WORD));
-	json_add_string(json_add_object(server, "env"), API_URL_VARIABLE,
-			json_string(json_get(env, API_URL_VARIABLE)));
-	json_print(&text, config);
-	launch_insert(launch, 1,
-		      STRINGS("--disallowedTools", HOST_FILE_TOOLS, "--mcp-config", text.data));
 }
 
 static bool configure(struct launch *launch, const struct target *target, const struct args *args,
@@ -175,7 +156,6 @@ static bool configure(struct launch *launch, const struct target *target, const 
 	AUTO(free) char *url =
 		xasprintf(UNIX_SCHEME "%s", json_string(json_get(target->status, "socket")));
 	AUTO(cJSON_Delete) cJSON *settings = claude_settings(url, target->project, temp_dir, err);
-	AUTO(buf_release) struct buf text = { 0 };
 	const cJSON *variable;
 
 	(void)args;
@@ -188,11 +168,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 		strlist_printf(&launch->env, "%s=%s", variable->string, json_string(variable));
 
 	/* Settings files outrank the environment, and the guest can write those of the project. */
-	json_print(&text, settings);
-	launch_insert(launch, 1, STRINGS("--settings", text.data));
-	if (is_copy)
-		replace_file_tools(launch, json_get(settings, "env"));
-	return true;
+	return claude_limit_and_set(launch, target, settings, err);
 }
 
 const struct agent claude_agent = {

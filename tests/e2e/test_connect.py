@@ -15,7 +15,8 @@ from support import BINARY, has_thread_sanitizer, wait_until
 
 ALPINE = ("--image", "alpine")
 # Like Claude Code, it runs each argument after its own through the prefix.
-CLAUDE = """shift 2
+CLAUDE = """until [ "$1" = --settings ]; do shift; done
+shift 2
 for command; do
     case $command in
     wait) echo waiting; read line ;;

@@ -12,7 +12,10 @@ from support import REPOSITORY
 
 # Options of other programs, and words of stored formats, that a page names by themselves.
 FOREIGN_OPTIONS = {
-    "docs/agents.md": {"--settings", "--no-daemon", "-c"},
+    "docs/agents.md": {
+        *("--settings", "--allowedTools", "--bare", "--safe-mode"),
+        *("--no-daemon", "-c"),
+    },
     "docs/containerfiles.md": {"--chown", "--chmod", "--link"},
     "docs/development.md": {"--seed", "--commands", "--clients", "--cycles"},
     "docs/formats.md": {"--launch"},

@@ -1,0 +1,10 @@
+#include "vm/mounts/hiding.h"
+
+#include "vm/mounts/mounts_private.h"
+
+bool mounts_hide_files(struct mounts *mounts)
+{
+	AUTO(leave) struct mounts *held = enter(mounts);
+
+	return held->port.fs->globs.patterns[GLOB_HIDE].count > 0;
+}
