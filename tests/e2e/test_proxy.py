@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import hashlib
 import http.client
+import json
 import os
 import random
 import re
@@ -12,7 +13,10 @@ import socket
 import ssl
 import subprocess
 import threading
+from base64 import b64encode, urlsafe_b64encode
 from contextlib import ExitStack, closing, suppress
+from itertools import product
+from urllib.parse import quote, quote_plus
 
 import pytest
 from websockets.asyncio.client import connect as websocket_connect
@@ -413,9 +417,10 @@ def test_events_stream_at_once_and_a_split_secret_is_redacted(start, secure):
 
     def stream(request):
         request.wfile.write(CHUNKED)
-        for piece in ("data: one\n\n", f"data: {SECRET[:5]}", f"{SECRET[5:]} sk\n\n", "sk-", ""):
+        split = (f"id: 2\ndata: {SECRET[:5]}", f"{SECRET[5:]} sk\n\n")
+        for piece in ("data: one\n\n", *split, "sk-", ""):
             request.chunk(piece.encode())
-            if piece.startswith("data"):
+            if "data" in piece:
                 assert seen.acquire(timeout=PATIENCE)
 
     secure.handlers["/"] = stream
@@ -423,10 +428,10 @@ def test_events_stream_at_once_and_a_split_secret_is_redacted(start, secure):
         connection.sendall(head(secure, "/", PLACEHOLDER))
         response = http.client.HTTPResponse(connection)
         response.begin()
-        for expected in (b"data: one\n\n", b"data: "):
+        for expected in (b"data: one\n\n", b"id: 2\n"):
             assert response.read(len(expected)) == expected
             seen.release()
-        assert response.read() == b"[REDACTED] sk\n\nsk-"
+        assert response.read() == b"data: [REDACTED] sk\n\nsk-"
 
 
 def test_a_secret_file_is_read_again_when_it_changes(start, secure, tmp_path):
@@ -678,3 +683,105 @@ def test_websocket(start, authority, with_credential):
             await talk(f"origin.test:{server.sockets[0].getsockname()[1]}")
 
     asyncio.run(main())
+
+
+GUESSES = ["sk-real-0", "sk-real-1", "sk-r", "sk-x", SECRET[:-1], SECRET[:-2] + "x"]
+
+
+@pytest.mark.parametrize("with_credential", [False, True])
+def test_a_cut_answer_does_not_tell_a_right_guess_from_a_wrong_one(start, secure, with_credential):
+    other = {"origin": "https://api.example.invalid", "credential": CREDENTIAL}
+    proxy = start(secure.rule(credential=CREDENTIAL) if with_credential else secure.rule(), other)
+    for filler in ("=", "line\n=", "=" * 5000):
+        received = set()
+        for guess in GUESSES:
+            piece = (filler + guess.rjust(20, "=")).encode()
+            secure.send_raw("/", CHUNKED + b"%x\r\n%s\r\n" % (len(piece), piece))
+            with pytest.raises(http.client.IncompleteRead) as cut:
+                fetch(proxy, secure, "/", PLACEHOLDER)
+            received.add(cut.value.partial)
+        assert len(received) == 1, received
+
+
+def test_websocket_fragments_do_not_tell_either(start, secure):
+    def talk(request):
+        request.close_connection = True
+        text = request.path.partition("?")[2].rjust(20, "=").encode()
+        request.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x01\x14" + text)
+
+    secure.handlers["/"] = talk
+    proxy = start(secure.rule(credential=CREDENTIAL, websocket=True))
+    received = set()
+    for guess in GUESSES:
+        with open_to(proxy, secure) as connection:
+            upgrade = ("Connection: Upgrade", "Upgrade: websocket")
+            connection.sendall(head(secure, f"/?{guess}", PLACEHOLDER, *upgrade))
+            received.add(connection.makefile("rb").read())
+    [answer] = received
+    assert answer.startswith(b"HTTP/1.1 101 ")
+
+
+def test_an_origin_that_gets_no_secret_streams_without_line_ends(start, secure, plain):
+    seen = threading.Event()
+
+    def stream(request):
+        request.wfile.write(CHUNKED)
+        for piece in ("working ", SECRET[:9], SECRET[9:], " sk-"):
+            request.chunk(piece.encode())
+        assert seen.wait(PATIENCE)
+        request.chunk(b"")
+
+    plain.handlers["/"] = stream
+    with start(secure.rule(credential=CREDENTIAL), plain.rule()).connect() as connection:
+        connection.sendall(head(plain))
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        assert response.read(22) == b"working [REDACTED] sk-"
+        seen.set()
+        assert response.read() == b""
+
+
+def test_an_encoded_secret_is_redacted(start, secure):
+    secret = 'sk/real+0123?>>456~789 "\\=='
+    proxy = start(secure.rule(credential=CREDENTIAL), env={"REAL_KEY": secret})
+    escaped = json.dumps(secret)[1:-1]
+    spellings = [escaped, escaped.replace("/", "\\/"), quote(secret), quote(secret, safe="")]
+    spellings += [quote_plus(secret), quote(secret, safe="").lower()]
+    for spelling in spellings:
+        secure.handlers["/"] = lambda request, text=spelling: request.answer(
+            f"<{text}>".encode(), f"A: {text}"
+        )
+        reply = fetch(proxy, secure, "/", PLACEHOLDER)
+        assert (reply.body, reply.headers["A"]) == (b"<[REDACTED]>", "[REDACTED]"), spelling
+    for encode, lead in product((b64encode, urlsafe_b64encode), ("key", "key:", "key: ")):
+        body = encode(f"{lead}{secret}, and more".encode())
+        secure.handlers["/"] = lambda request, body=body: request.answer(body)
+        reply = fetch(proxy, secure, "/", PLACEHOLDER)
+        assert re.fullmatch(rb"a2V5.{0,3}\[REDACTED\].{13,17}", reply.body), body
+
+
+def test_a_secret_cannot_be_fetched_in_ranges(start, secure):
+    whole = b"a" * 1000 + SECRET.encode() + b"z" * 1000
+    masked = whole.replace(SECRET.encode(), b"*" * len(SECRET))
+
+    def serve_range(request):
+        if not (asked := re.fullmatch(r"bytes=(\d*)-(\d*)", request.headers["Range"] or "")):
+            return request.answer(whole)
+        first = int(asked[1]) if asked[1] else max(len(whole) - int(asked[2]), 0)
+        part = whole[first : int(asked[2]) + 1 if asked[1] and asked[2] else None]
+        where = f"Content-Range: bytes {first}-{first + len(part) - 1}/{len(whole)}"
+        return request.answer(part, where, status=206)
+
+    def get(ranges):
+        reply = fetch(proxy, secure, "/", PLACEHOLDER, f"Range: bytes={ranges}")
+        return reply.status, reply.headers["Content-Range"], reply.body
+
+    secure.handlers["/"] = serve_range
+    proxy = start(secure.rule(credential=CREDENTIAL))
+    assert get("995-1004") == (206, "bytes 995-1004/2018", b"aaaaa*****")
+    assert get("1010-") == (206, "bytes 1010-2017/2018", masked[1010:])
+    assert get("-1003") == (206, "bytes 1015-2017/2018", masked[-1003:])
+    assert get("0-0") == (206, "bytes 0-0/2018", b"a")
+    assert get("2018-") == (416, "bytes */2018", b"")
+    assert get("1000-1004,1005-1020") == (200, None, whole.replace(SECRET.encode(), b"[REDACTED]"))
+    assert secure.requests[-1].headers["Range"] is None

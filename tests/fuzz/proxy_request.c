@@ -50,12 +50,15 @@ static void read_as_server_bytes(const uint8_t *data, size_t size, size_t head_s
 {
 	AUTO(http_head_release) struct http_head response = { 0 };
 	AUTO(strlist_release) struct strlist secrets = { 0 };
-	AUTO(frame_filter_free) struct frame_filter *filter = frame_filter_new(&secrets);
 	struct wire wire = { 0 };
 
 	if (head_size && !http_parse_response((const char *)data, head_size, &response))
 		assert(response.status >= 100 && response.status <= 999);
-	strlist_add(&secrets, "aab");
+	strlist_add_all(&secrets, STRINGS("aab", "a/b c+d=aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"));
+
+	AUTO(matcher_free) struct matcher *matcher = matcher_new(&secrets);
+	AUTO(frame_filter_free) struct frame_filter *filter = frame_filter_new(matcher);
+
 	buf_add(&wire.in, data, size);
 	frame_filter_run(filter, &wire.in, &wire.out);
 	wire_release(&wire);

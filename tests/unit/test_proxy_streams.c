@@ -7,15 +7,8 @@
 #include "vm/proxy/ca.h"
 #include "vm/proxy/frames.h"
 #include "vm/proxy/http.h"
-#include "vm/proxy/redact.h"
 
 #define ROUNDS 5000
-
-static void add_random_word(struct buf *out, size_t len)
-{
-	while (len--)
-		buf_add_byte(out, "ab"[random_below(2)]);
-}
 
 /* Moves a few bytes. */
 static void trickle(struct buf *from, struct buf *to)
@@ -24,60 +17,6 @@ static void trickle(struct buf *from, struct buf *to)
 
 	buf_add(to, from->data, len);
 	buf_consume(from, len);
-}
-
-static void redact_slowly(const struct strlist *secrets, const char *text, struct buf *out)
-{
-	while (*text) {
-		size_t longest = 0;
-
-		for (size_t i = 0; i < secrets->count; i++)
-			if (skip_prefix(text, secrets->items[i]))
-				longest = MAX(longest, strlen(secrets->items[i]));
-		if (longest)
-			buf_add_str(out, "[REDACTED]");
-		else
-			buf_add_byte(out, *text);
-		text += MAX(longest, 1);
-	}
-}
-
-TEST(redaction_matches_a_plain_search)
-{
-	for (int round = 0; round < ROUNDS; round++) {
-		AUTO(strlist_release) struct strlist secrets = { 0 };
-		AUTO(buf_release) struct buf text = { 0 };
-		AUTO(buf_release) struct buf expected = { 0 };
-		AUTO(buf_release) struct buf got = { 0 };
-		struct redactor redactor = { &secrets };
-
-		for (size_t count = 1 + random_below(3); count--;) {
-			add_random_word(&text, 1 + random_below(6));
-			strlist_add_owned(&secrets, buf_detach(&text));
-		}
-		add_random_word(&text, random_below(40));
-		redact_slowly(&secrets, buf_str(&text), &expected);
-		while (text.len) {
-			AUTO(buf_release) struct buf piece = { 0 };
-
-			trickle(&text, &piece);
-			redactor_add(&redactor, piece.data, piece.len, &got);
-			assert_true(redactor.held.len < 6);
-		}
-		redactor_finish(&redactor, &got);
-		redactor_release(&redactor);
-		assert_string_equal(buf_str(&got), buf_str(&expected));
-	}
-}
-
-TEST(a_secret_inside_the_marker_is_replaced_by_nothing)
-{
-	AUTO(strlist_release) struct strlist secrets = { 0 };
-	AUTO(buf_release) struct buf out = { 0 };
-
-	strlist_add(&secrets, "ACT");
-	redact(&secrets, "<ACT>", 5, &out);
-	assert_string_equal(out.data, "<>");
 }
 
 /* Reads one request as a session does, and describes the outcome. Consumes input. */
@@ -142,16 +81,19 @@ TEST(requests_read_the_same_in_pieces)
 TEST(websocket_messages_are_redacted_across_frames)
 {
 	static const char frames[] = "\x01\x04<sec\x89\x06secret\x00\x00\x80\x07ret> se";
+	AUTO(strlist_release) struct strlist secrets = { 0 };
+
+	strlist_add(&secrets, "secret");
+
+	AUTO(matcher_free) struct matcher *matcher = matcher_new(&secrets);
 
 	for (int round = 0; round < 200; round++) {
-		AUTO(strlist_release) struct strlist secrets = { 0 };
-		AUTO(frame_filter_free) struct frame_filter *filter = frame_filter_new(&secrets);
+		AUTO(frame_filter_free) struct frame_filter *filter = frame_filter_new(matcher);
 		AUTO(buf_release) struct buf source = { 0 };
 		AUTO(buf_release) struct buf in = { 0 };
 		AUTO(buf_release) struct buf out = { 0 };
 		AUTO(buf_release) struct buf message = { 0 };
 
-		strlist_add(&secrets, "secret");
 		buf_add(&source, frames, sizeof(frames) - 1);
 		while (source.len) {
 			trickle(&source, &in);
@@ -187,8 +129,6 @@ TEST(a_ca_is_kept_in_its_file)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(redaction_matches_a_plain_search),
-		cmocka_unit_test(a_secret_inside_the_marker_is_replaced_by_nothing),
 		cmocka_unit_test(requests_read_the_same_in_pieces),
 		cmocka_unit_test(websocket_messages_are_redacted_across_frames),
 		test_in_temp_dir(a_ca_is_kept_in_its_file),

@@ -41,7 +41,7 @@ void event_log_free(struct event_log *log)
 }
 
 static void keep(struct entry *entry, const char **text, size_t limit,
-		 const struct strlist *secrets)
+		 const struct matcher *secrets)
 {
 	AUTO(buf_release) struct buf clean = { 0 };
 	char *kept;
@@ -51,7 +51,7 @@ static void keep(struct entry *entry, const char **text, size_t limit,
 	strlist_add_owned(&entry->texts, kept);
 }
 
-void event_log_add(struct event_log *log, const struct event *event, const struct strlist *secrets)
+void event_log_add(struct event_log *log, const struct event *event, const struct matcher *secrets)
 {
 	struct entry entry = { .event = *event, .time_ns = clock_ns(CLOCK_REALTIME) };
 

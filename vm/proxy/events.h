@@ -3,8 +3,8 @@
 #define ESQ_VM_PROXY_EVENTS_H
 
 #include "util/json.h"
-#include "util/strlist.h"
 #include "vm/proxy/failure.h"
+#include "vm/proxy/matcher.h"
 
 #define EVENT_LIMIT 500
 
@@ -23,7 +23,7 @@ struct event_log *event_log_new(void);
 void event_log_free(struct event_log *log);
 
 /* Keeps a copy, redacted and cut to size. */
-void event_log_add(struct event_log *log, const struct event *event, const struct strlist *secrets);
+void event_log_add(struct event_log *log, const struct event *event, const struct matcher *secrets);
 
 /* Appends the kept events whose id is above after, oldest first. Ids count from 1. */
 void event_log_to_json(struct event_log *log, int64_t after, cJSON *array);

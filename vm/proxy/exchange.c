@@ -24,6 +24,13 @@ bool exchange_fail_because(struct exchange *exchange, enum failure failure, cons
 	return exchange_fail(exchange, failure);
 }
 
+const struct matcher *exchange_matcher(struct exchange *exchange)
+{
+	if (!exchange->matcher)
+		exchange->matcher = matcher_new(&exchange->secrets);
+	return exchange->matcher;
+}
+
 bool exchange_flush(struct exchange *exchange)
 {
 	return wire_flush(exchange->wire, exchange->idle_ms) ||
@@ -59,20 +66,18 @@ void exchange_request_fields(struct exchange *exchange, struct strlist *lines)
 	}
 }
 
-static bool is_returned(const struct exchange *exchange, const struct http_head *response,
+static bool is_returned(struct exchange *exchange, const struct http_head *response,
 			const char *name)
 {
-	if (http_is_hop_field(response, name) || strcasecmp(name, "content-length") == 0)
+	if (http_is_hop_field(response, name) || strcasecmp(name, "content-length") == 0 ||
+	    matcher_occurs_in(exchange_matcher(exchange), name))
 		return false;
-	for (size_t i = 0; i < exchange->secrets.count; i++)
-		if (strcasestr(name, exchange->secrets.items[i]))
-			return false;
 	return !exchange->secrets.count || strcasecmp(name, "content-encoding") != 0;
 }
 
 static void queue_redacted(struct exchange *exchange, const char *text)
 {
-	redact(&exchange->secrets, text, strlen(text), &exchange->wire->out);
+	redact(exchange_matcher(exchange), text, strlen(text), &exchange->wire->out);
 }
 
 void exchange_begin_response(struct exchange *exchange, const struct http_head *response)
@@ -106,8 +111,10 @@ void exchange_refuse(struct exchange *exchange)
 
 	/* Only a cause that came from a server can hold a secret. Others quote the guest's guesses.
 	 */
-	redact(info->status >= 500 ? &exchange->secrets : &(struct strlist){ 0 }, text,
-	       strlen(text), &clean);
+	if (info->status >= 500)
+		redact(exchange_matcher(exchange), text, strlen(text), &clean);
+	else
+		buf_add_str(&clean, text);
 	text_add_one_line(&line, buf_str(&clean));
 
 	AUTO(free) char *body = xasprintf("%d %s\n%s\n", info->status, info->phrase, line.data);
@@ -126,6 +133,7 @@ void exchange_refuse(struct exchange *exchange)
 void exchange_release(struct exchange *exchange)
 {
 	http_head_release(&exchange->request);
+	auto_matcher_free(&exchange->matcher);
 	secrets_release(&exchange->secrets);
 	secrets_release(&exchange->own_secret);
 	policy_release(exchange->policy);

@@ -3,6 +3,7 @@
 #define ESQ_VM_PROXY_EXCHANGE_H
 
 #include "vm/proxy/http.h"
+#include "vm/proxy/matcher.h"
 #include "vm/proxy/policy.h"
 #include "vm/proxy/wire.h"
 
@@ -13,6 +14,7 @@ struct exchange {
 	int64_t started;
 	struct policy *policy;
 	struct strlist secrets; /* all that must be redacted */
+	struct matcher *matcher; /* see exchange_matcher */
 
 	struct http_head request;
 	struct http_body body;
@@ -35,6 +37,9 @@ struct exchange {
 bool exchange_fail(struct exchange *exchange, enum failure failure);
 bool exchange_fail_because(struct exchange *exchange, enum failure failure, const char *format, ...)
 	PRINTF(3, 4);
+
+/* Made of the secrets on first use, so call it only once none will be added. */
+const struct matcher *exchange_matcher(struct exchange *exchange);
 
 /* Sends what is queued for the guest, waiting as long as it keeps reading. */
 bool exchange_flush(struct exchange *exchange);

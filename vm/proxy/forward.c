@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "util/clock.h"
+#include "vm/proxy/range.h"
 #include "vm/proxy/redact.h"
 
 /*
@@ -12,9 +13,12 @@
 #define READ_AHEAD_LIMIT MIB
 #define READ_AHEAD_PAUSE_MS 1000
 
+/* How long the end of a stream waits for more, if its origin is never sent a secret. */
+#define HOLD_BACK_MS 1000
+
 struct transfer {
 	struct exchange *exchange;
-	uint64_t activity;
+	struct progress progress;
 	struct curl_slist *fields;
 	struct buf upload; /* decoded, and not yet given to libcurl */
 	struct buf head;
@@ -22,6 +26,8 @@ struct transfer {
 	bool is_chunked;
 	struct redactor redactor;
 	struct buf redacted;
+	int64_t age_at;
+	struct range range;
 };
 
 static void auto_transfer_release(struct transfer *transfer)
@@ -71,7 +77,7 @@ static size_t on_upload(char *to, size_t one, size_t room, void *context)
 
 	memcpy(to, buf_str(upload), len);
 	buf_consume(upload, len);
-	transfer->activity++;
+	transfer->progress.activity++;
 	return len;
 }
 
@@ -141,6 +147,13 @@ static enum failure take_response_head(struct transfer *transfer)
 	if (failure || response.status < 200 ||
 	    (failure = check_response(transfer->exchange, &response)))
 		return failure;
+	if (!range_narrow(&transfer->range, &response)) {
+		exchange_fail_because(transfer->exchange, FAILURE_UPSTREAM,
+				      "the server sent a range that cannot be checked for secrets");
+		err_hint(&transfer->exchange->why, "ask for the whole, with no Range");
+		return FAILURE_UPSTREAM;
+	}
+	transfer->redactor.keeps_length = transfer->range.is_cut;
 	queue_response_head(transfer, &response);
 	return FAILURE_NONE;
 }
@@ -156,7 +169,7 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
 	(void)one;
 	if (transfer->exchange->status)
 		return size; /* a trailer */
-	transfer->activity++;
+	transfer->progress.activity++;
 	transfer->head_total += size;
 	while (len && (line[len - 1] == '\n' || line[len - 1] == '\r'))
 		len--;
@@ -182,21 +195,44 @@ static void queue_body(struct transfer *transfer, const char *data, size_t len)
 		buf_add_str(out, "\r\n");
 }
 
+static void queue_redacted(struct transfer *transfer)
+{
+	range_cut(&transfer->range, &transfer->redacted);
+	queue_body(transfer, buf_str(&transfer->redacted), transfer->redacted.len);
+	buf_truncate(&transfer->redacted, 0);
+}
+
+/* Keeps a stream without line ends moving, as of dots or of words. */
+static int64_t on_pause(void *context)
+{
+	struct transfer *transfer = context;
+
+	if (!redactor_holds_back(&transfer->redactor)) {
+		transfer->age_at = 0;
+		return NO_DEADLINE;
+	}
+	if (now_ms() >= transfer->age_at) {
+		redactor_age(&transfer->redactor, &transfer->redacted);
+		queue_redacted(transfer);
+		transfer->age_at = now_ms() + HOLD_BACK_MS;
+	}
+	return transfer->age_at;
+}
+
 static size_t on_body(char *data, size_t one, size_t len, void *context)
 {
 	struct transfer *transfer = context;
 	struct exchange *exchange = transfer->exchange;
 
 	(void)one;
-	transfer->activity++;
+	transfer->progress.activity++;
 	if (!exchange->status)
 		return exchange_fail(exchange, FAILURE_UPSTREAM);
 	if (wire_unsent(exchange->wire) >= WIRE_BATCH && !exchange_flush(exchange))
 		return 0;
 	if (exchange->secrets.count) {
 		redactor_add(&transfer->redactor, data, len, &transfer->redacted);
-		queue_body(transfer, buf_str(&transfer->redacted), transfer->redacted.len);
-		buf_truncate(&transfer->redacted, 0);
+		queue_redacted(transfer);
 	} else {
 		queue_body(transfer, data, len);
 	}
@@ -278,19 +314,24 @@ static bool invite_body(struct exchange *exchange)
 bool forward_request(struct upstreams *upstreams, struct exchange *exchange)
 {
 	AUTO(transfer_release)
-	struct transfer transfer = { .exchange = exchange, .redactor = { &exchange->secrets } };
+	struct transfer transfer = { .exchange = exchange,
+				     .redactor = { exchange_matcher(exchange) } };
 	AUTO(upstream_close) struct upstream *upstream = upstream_open(upstreams, exchange);
 
 	if (!upstream || !invite_body(exchange) ||
 	    !read_body(&transfer, READ_AHEAD_LIMIT, MIN(READ_AHEAD_PAUSE_MS, exchange->idle_ms)))
 		return false;
+	if (!exchange->rule->credential.header)
+		transfer.progress = (struct progress){ .on_pause = on_pause, .context = &transfer };
+	else if (exchange->secrets.count)
+		range_widen(&transfer.range, &exchange->request, matcher_reach(exchange->matcher));
 	describe_request(&transfer, upstream);
-	if (!upstream_transfer(upstream, exchange, &transfer.activity))
+	if (!upstream_transfer(upstream, exchange, &transfer.progress))
 		return false;
 	if (!exchange->status)
 		return exchange_fail(exchange, FAILURE_UPSTREAM);
 	redactor_finish(&transfer.redactor, &transfer.redacted);
-	queue_body(&transfer, buf_str(&transfer.redacted), transfer.redacted.len);
+	queue_redacted(&transfer);
 	if (transfer.is_chunked)
 		buf_add_str(&exchange->wire->out, "0\r\n\r\n");
 	return true;

@@ -35,12 +35,12 @@ static ssize_t on_receive(uint8_t *to, size_t room, int flags, void *context)
 	return (ssize_t)len;
 }
 
-struct frame_filter *frame_filter_new(const struct strlist *secrets)
+struct frame_filter *frame_filter_new(const struct matcher *matcher)
 {
 	static const struct wslay_frame_callbacks callbacks = { on_send, on_receive };
 	struct frame_filter *filter = xcalloc(1, sizeof(*filter));
 
-	filter->message.secrets = secrets;
+	filter->message.matcher = matcher;
 	if (wslay_frame_context_init(&filter->codec, &callbacks, filter) != 0)
 		abort(); /* out of memory */
 	return filter;
@@ -86,7 +86,7 @@ static void pass_piece(struct frame_filter *filter, const struct wslay_frame_ioc
 	buf_add(&filter->control, piece->data, piece->data_length);
 	if (!ends_frame)
 		return;
-	redact(filter->message.secrets, buf_str(&filter->control), filter->control.len, &payload);
+	redact(filter->message.matcher, buf_str(&filter->control), filter->control.len, &payload);
 	buf_truncate(&payload, MIN(payload.len, CONTROL_PAYLOAD_LIMIT));
 	buf_truncate(&filter->control, 0);
 	send_frame(filter, piece->opcode, true, &payload);

@@ -2,13 +2,12 @@
 #ifndef ESQ_VM_PROXY_FRAMES_H
 #define ESQ_VM_PROXY_FRAMES_H
 
-#include "util/buf.h"
-#include "util/strlist.h"
+#include "vm/proxy/matcher.h"
 
 struct frame_filter;
 
-/* secrets is borrowed. */
-struct frame_filter *frame_filter_new(const struct strlist *secrets);
+/* matcher is borrowed. */
+struct frame_filter *frame_filter_new(const struct matcher *matcher);
 void frame_filter_free(struct frame_filter *filter);
 DEFINE_AUTO(frame_filter_free, struct frame_filter *)
 

@@ -5,106 +5,106 @@
 
 #define MARKER "[REDACTED]"
 
-/* Where one secret next occurs. It is searched for again only once that place is passed. */
-struct match {
-	const char *secret;
-	size_t len;
-	size_t at;
-};
-
-static void find_next(struct match *match, const char *data, size_t from, size_t len)
+static void pass_plain(struct redactor *redactor, const char *data, size_t end, struct buf *out)
 {
-	const char *found = memmem(data + from, len - from, match->secret, match->len);
-
-	match->at = found ? (size_t)(found - data) : len;
+	if (end <= redactor->passed)
+		return;
+	buf_add(out, data + redactor->passed, end - redactor->passed);
+	redactor->passed = end;
 }
 
-/* The leftmost match, and of several there the longest. */
-static const struct match *first_match(struct match *matches, size_t count, const char *data,
-				       size_t from, size_t len)
+static void pass_secret(struct redactor *redactor, size_t end, struct buf *out)
 {
-	const struct match *best = matches;
+	if (end <= redactor->passed)
+		return;
+	if (redactor->keeps_length) {
+		memset(buf_reserve(out, end - redactor->passed), '*', end - redactor->passed);
+		buf_commit(out, end - redactor->passed);
+	} else {
+		size_t count;
 
-	for (struct match *match = matches; match < matches + count; match++) {
-		if (match->at < from)
-			find_next(match, data, from, len);
-		if (match->at < best->at || (match->at == best->at && match->len > best->len))
-			best = match;
+		free(matcher_find(redactor->matcher, MARKER, strlen(MARKER), &count));
+		buf_add_str(out, count ? "" : MARKER);
 	}
-	return best;
+	redactor->passed = end;
 }
 
-/* Where the longest tail starts that more data could turn into a secret; len if there is none. */
-static size_t undecided_tail(const struct match *matches, size_t count, const char *data,
-			     size_t from, size_t len)
+/* Deals with what starts before limit. Returns where the last secret among it ends, or 0. */
+static size_t pass(struct redactor *redactor, const char *data, size_t len, size_t limit,
+		   struct buf *out)
 {
-	size_t tail = len;
+	size_t count, done = 0;
+	AUTO(free) struct match *matches = matcher_find(redactor->matcher, data, len, &count);
 
-	for (const struct match *match = matches; match < matches + count; match++)
-		for (size_t at = len - MIN(len - from, match->len - 1); at < tail; at++)
-			if (memcmp(data + at, match->secret, len - at) == 0)
-				tail = at;
-	return tail;
+	for (size_t i = 0; i < count && matches[i].start < limit; i++) {
+		if (matches[i].start < done)
+			continue;
+		pass_plain(redactor, data, matches[i].start, out);
+		pass_secret(redactor, matches[i].end, out);
+		done = matches[i].end;
+	}
+	pass_plain(redactor, data, limit, out);
+	return done;
 }
 
-/* Returns how much of data it dealt with. */
-static size_t replace(const struct strlist *secrets, const char *data, size_t len, bool is_last,
-		      struct buf *out)
+static void forget(struct redactor *redactor, size_t len)
 {
-	size_t count = secrets->count;
+	buf_consume(&redactor->tail, len);
+	redactor->passed -= len;
+	redactor->aged -= MIN(len, redactor->aged);
+}
 
-	if (!count || !len) {
-		buf_add(out, data, len);
-		return len;
-	}
+static size_t pass_tail(struct redactor *redactor, size_t limit, struct buf *out)
+{
+	return pass(redactor, buf_str(&redactor->tail), redactor->tail.len, limit, out);
+}
 
-	AUTO(free) struct match *matches = xcalloc(count, sizeof(*matches));
-	const char *marker = MARKER;
+/* Where a secret could start that goes on past the end, whatever the secrets are. */
+static size_t undecided_start(const struct buf *tail, size_t reach)
+{
+	size_t start = tail->len, first = tail->len - MIN(tail->len, reach);
 
-	for (size_t i = 0; i < count; i++) {
-		matches[i] = (struct match){ secrets->items[i], strlen(secrets->items[i]) };
-		find_next(&matches[i], data, 0, len);
-		if (strstr(MARKER, secrets->items[i]))
-			marker = "";
-	}
-
-	size_t done = 0;
-	size_t tail = is_last ? len : undecided_tail(matches, count, data, 0, len);
-
-	for (const struct match *match;
-	     (match = first_match(matches, count, data, done, len))->at < tail;) {
-		buf_add(out, data + done, match->at - done);
-		buf_add_str(out, marker);
-		done = match->at + match->len;
-		if (done > tail)
-			tail = undecided_tail(matches, count, data, done, len);
-	}
-	buf_add(out, data + done, tail - done);
-	return tail;
+	while (start > first && tail->data[start - 1] >= ' ' && tail->data[start - 1] <= '~')
+		start--;
+	return start;
 }
 
 void redactor_add(struct redactor *redactor, const void *data, size_t len, struct buf *out)
 {
-	struct buf *held = &redactor->held;
+	buf_add(&redactor->tail, data, len);
 
-	buf_add(held, data, len);
-	buf_consume(held, replace(redactor->secrets, held->data, held->len, false, out));
+	size_t undecided = undecided_start(&redactor->tail, matcher_reach(redactor->matcher));
+	size_t done = pass_tail(redactor, undecided, out);
+
+	forget(redactor, MAX(done, undecided));
+}
+
+bool redactor_holds_back(const struct redactor *redactor)
+{
+	return redactor->passed < redactor->tail.len;
+}
+
+void redactor_age(struct redactor *redactor, struct buf *out)
+{
+	if (redactor->aged > redactor->passed)
+		forget(redactor, pass_tail(redactor, redactor->aged, out));
+	redactor->aged = redactor->tail.len;
 }
 
 void redactor_finish(struct redactor *redactor, struct buf *out)
 {
-	redact(redactor->secrets, buf_str(&redactor->held), redactor->held.len, out);
-	buf_truncate(&redactor->held, 0);
+	pass_tail(redactor, redactor->tail.len, out);
+	forget(redactor, redactor->tail.len);
 }
 
 void redactor_release(struct redactor *redactor)
 {
-	buf_release(&redactor->held);
+	buf_release(&redactor->tail);
 }
 
-void redact(const struct strlist *secrets, const void *data, size_t len, struct buf *out)
+void redact(const struct matcher *matcher, const void *data, size_t len, struct buf *out)
 {
-	replace(secrets, data, len, true, out);
+	pass(&(struct redactor){ matcher }, data, len, len, out);
 }
 
 void secrets_release(struct strlist *secrets)

@@ -229,6 +229,6 @@ bool forward_websocket(struct upstreams *upstreams, struct exchange *exchange)
 	}
 	buf_add_str(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
 	if (exchange->secrets.count)
-		relay.filter = frame_filter_new(&exchange->secrets);
+		relay.filter = frame_filter_new(exchange_matcher(exchange));
 	return relay_run(&relay);
 }

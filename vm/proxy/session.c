@@ -70,7 +70,7 @@ static bool intercept(struct session *session, struct exchange *exchange)
 	       exchange_fail(exchange, errno == ETIMEDOUT ? FAILURE_TIMEOUT : FAILURE_CLIENT_TLS);
 }
 
-static void record(struct session *session, const struct exchange *exchange)
+static void record(struct session *session, struct exchange *exchange)
 {
 	bool server_answered = !exchange->failure ||
 			       (exchange->failure == FAILURE_CLIENT_GONE && exchange->status);
@@ -87,7 +87,7 @@ static void record(struct session *session, const struct exchange *exchange)
 		.credential_injected = exchange->credential_injected,
 	};
 
-	event_log_add(proxy_events(session->proxy), &event, &exchange->secrets);
+	event_log_add(proxy_events(session->proxy), &event, exchange_matcher(exchange));
 }
 
 enum next_step {

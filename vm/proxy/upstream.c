@@ -315,7 +315,7 @@ static bool explain(const struct upstream *upstream, struct exchange *exchange, 
 
 /* Waits for the server, and meanwhile notices a guest that leaves. */
 static bool wait_for_server(struct upstream *upstream, struct exchange *exchange,
-			    int64_t quiet_since)
+			    int64_t quiet_since, int64_t wake_at)
 {
 	struct wire *wire = exchange->wire;
 	bool can_read = !wire->ended && wire->in.len < WIRE_BATCH;
@@ -326,6 +326,8 @@ static bool wait_for_server(struct upstream *upstream, struct exchange *exchange
 
 	if (!timeout)
 		return exchange_fail(exchange, may_be_gone ? FAILURE_CLIENT_GONE : FAILURE_TIMEOUT);
+	if (wake_at != NO_DEADLINE)
+		timeout = MIN(timeout, ms_until(wake_at));
 	if (curl_multi_poll(upstream->multi, &guest, 1, timeout, NULL) != CURLM_OK)
 		return exchange_fail(exchange, FAILURE_PROXY);
 	if (*exchange->cancelled || (!can_read && poll(&(struct pollfd){ wire->fd }, 1, 0) > 0))
@@ -335,14 +337,15 @@ static bool wait_for_server(struct upstream *upstream, struct exchange *exchange
 	return true;
 }
 
-static bool run(struct upstream *upstream, struct exchange *exchange, const uint64_t *activity)
+static bool run(struct upstream *upstream, struct exchange *exchange,
+		const struct progress *progress)
 {
 	int64_t quiet_since = now_ms();
 	int running = 1;
 
 	curl_multi_add_handle(upstream->multi, upstream->curl);
 	for (;;) {
-		uint64_t before = *activity;
+		uint64_t before = progress->activity;
 
 		if (*exchange->cancelled ||
 		    curl_multi_perform(upstream->multi, &running) != CURLM_OK)
@@ -351,16 +354,20 @@ static bool run(struct upstream *upstream, struct exchange *exchange, const uint
 			break;
 
 		/* While bytes come, gather them; the moment they pause, pass them on. */
-		if (*activity != before) {
+		if (progress->activity != before) {
 			quiet_since = now_ms();
 			continue;
 		}
+
+		int64_t wake_at =
+			progress->on_pause ? progress->on_pause(progress->context) : NO_DEADLINE;
+
 		if (wire_unsent(exchange->wire)) {
 			if (!exchange_flush(exchange))
 				return false;
 			quiet_since = now_ms();
 		}
-		if (!wait_for_server(upstream, exchange, quiet_since))
+		if (!wait_for_server(upstream, exchange, quiet_since, wake_at))
 			return false;
 		if (exchange->awaits_body)
 			curl_easy_pause(upstream->curl, CURLPAUSE_CONT);
@@ -373,9 +380,9 @@ static bool run(struct upstream *upstream, struct exchange *exchange, const uint
 }
 
 bool upstream_transfer(struct upstream *upstream, struct exchange *exchange,
-		       const uint64_t *activity)
+		       const struct progress *progress)
 {
-	upstream->reusable = run(upstream, exchange, activity);
+	upstream->reusable = run(upstream, exchange, progress);
 	return upstream->reusable;
 }
 
@@ -385,7 +392,7 @@ int upstream_connect(struct upstream *upstream, struct exchange *exchange)
 
 	curl_easy_setopt(upstream->curl, CURLOPT_CONNECT_ONLY, 1L);
 	curl_easy_setopt(upstream->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
-	if (!run(upstream, exchange, &(uint64_t){ 0 }))
+	if (!run(upstream, exchange, &(struct progress){ 0 }))
 		return -1;
 	curl_easy_getinfo(upstream->curl, CURLINFO_ACTIVESOCKET, &fd);
 	if (fd == CURL_SOCKET_BAD)

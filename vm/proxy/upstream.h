@@ -34,12 +34,17 @@ CURL *upstream_handle(const struct upstream *upstream);
 /* Whether requests go to a company proxy in the clear, and so need whole URLs. */
 bool upstream_needs_whole_url(const struct upstream *upstream);
 
-/*
- * Runs the request to its end, sending on whatever its callbacks queue for the guest. They add to
- * *activity to show that bytes are moving.
- */
+struct progress {
+	uint64_t activity; /* the request's callbacks add to it, to show that bytes are moving */
+
+	/* Called when they have paused. Returns by when to call it again, or NO_DEADLINE. */
+	int64_t (*on_pause)(void *context);
+	void *context;
+};
+
+/* Runs the request to its end, sending on whatever the callbacks queue for the guest. */
 bool upstream_transfer(struct upstream *upstream, struct exchange *exchange,
-		       const uint64_t *activity);
+		       const struct progress *progress);
 
 /* Only connects, with TLS for https. Returns the socket to poll for curl_easy_send, or -1. */
 int upstream_connect(struct upstream *upstream, struct exchange *exchange);
