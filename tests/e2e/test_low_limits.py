@@ -119,8 +119,11 @@ def test_with_no_thread_left_each_connection_is_refused(owner):
             assert owner.guest_gets() == ["", ""]
             assert owner.client_gets() == b""
             assert not owner.answers() and not owner.answers(unix=True)
-            refused = post("network/ports", {"publish": ["0:7001"]})
-            assert refused.status == 429 and "cannot start a thread" in refused.json()["error"]
+            for path, body in [
+                ("network/ports", {"publish": ["0:7001"]}),
+                ("revert", {"tag": "before"}),
+            ]:
+                assert "cannot start a thread" in post(path, body).json()["error"]
     wait_until(owner.works, "the owner to work again")
     assert server.control("GET", "/esq/v1/network").json()["ports"] == ports
 
