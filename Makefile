@@ -13,7 +13,7 @@ HOST_CPPFLAGS = $(LANGUAGE) -DESQ_VERSION='"$(VERSION)"' -I$(BUILD) $(CPPFLAGS)
 HOST_CFLAGS = $(CFLAGS) -pthread -fstack-protector-strong \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LDLIBS := -lcjson -lsodium -lwslay
-LAZY_LIBS := curl archive microhttpd crypto ssl z
+LAZY_LIBS := curl archive microhttpd crypto ssl z utf8proc
 
 # A file named *_linux.c or *_darwin.c is built on that system only.
 OTHER_OS := $(filter-out $(OS),linux darwin)

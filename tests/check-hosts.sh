@@ -9,7 +9,8 @@ shift
 libraries=build/hosts/include
 multiarch=/usr/include/$(cc -print-multiarch)
 mkdir -p $libraries/openssl
-for name in archive.h archive_entry.h cjson microhttpd.h sodium sodium.h wslay zconf.h zlib.h; do
+for name in archive.h archive_entry.h cjson microhttpd.h sodium sodium.h utf8proc.h wslay \
+	zconf.h zlib.h; do
 	ln -sfn /usr/include/$name $libraries/
 done
 ln -sfn "$multiarch/curl" $libraries/

@@ -15,6 +15,7 @@ enum lazy_library {
 	LAZY_CRYPTO,
 	LAZY_SSL, /* also loads LAZY_CRYPTO */
 	LAZY_Z,
+	LAZY_UTF8PROC,
 };
 
 /* Any thread may call this, any number of times. */

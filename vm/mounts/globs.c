@@ -61,8 +61,13 @@ bool globs_add(struct globs *globs, enum glob_kind kind, const char *pattern, st
 
 	globs->count += parts.count + 1;
 	globs->steps = xreallocarray(globs->steps, globs->count, sizeof(*globs->steps));
-	for (size_t i = 0; i < parts.count; i++)
-		globs->steps[first + i] = (struct glob_step){ xstrdup(parts.items[i]), kind };
+	for (size_t i = 0; i < parts.count; i++) {
+		struct glob_step *step = &globs->steps[first + i];
+
+		*step = (struct glob_step){ xstrdup(parts.items[i]), kind };
+		if (kind == GLOB_HIDE)
+			step->spelling = spelling_of_pattern(step->text);
+	}
 	globs->steps[globs->count - 1] = (struct glob_step){ NULL, kind };
 	reach(globs, &globs->top, first);
 	if (parts.count != 2 || !is_any_depth(&globs->steps[first]))
@@ -80,15 +85,19 @@ bool globs_add_all(struct globs *globs, const struct globs *more, struct err *er
 	return true;
 }
 
-/* Hiding ignores case, since on some hosts .ENV opens .env. */
-static bool step_matches(const struct glob_step *step, const char *name)
+/* Hiding covers every spelling, since on some hosts .ENV opens .env. */
+static bool step_matches(const struct glob_step *step, const struct spelling *name)
 {
-	return fnmatch(step->text, name, step->kind == GLOB_HIDE ? FNM_CASEFOLD : 0) == 0;
+	return step->kind == GLOB_HIDE ? spelling_matches(&step->spelling, name)
+				       : fnmatch(step->text, name->given, 0) == 0;
 }
 
 enum glob_kind globs_step(const struct globs *globs, const struct glob_state *dir, const char *name,
 			  struct glob_state *next)
 {
+	AUTO(spelling_release) struct spelling spelling = globs->patterns[GLOB_HIDE].count
+								  ? spelling_of_name(name)
+								  : (struct spelling){ name };
 	struct glob_state state = { 0 };
 	enum glob_kind verdict = GLOB_NONE;
 
@@ -99,7 +108,7 @@ enum glob_kind globs_step(const struct globs *globs, const struct glob_state *di
 			continue;
 		if (is_any_depth(step))
 			reach(globs, &state, i);
-		else if (!step_matches(step, name))
+		else if (!step_matches(step, &spelling))
 			continue;
 		else if (step[1].text)
 			reach(globs, &state, i + 1);
@@ -122,8 +131,10 @@ bool globs_differ(const struct globs *globs, enum glob_kind kind, const struct g
 
 void globs_release(struct globs *globs)
 {
-	for (size_t i = 0; i < globs->count; i++)
+	for (size_t i = 0; i < globs->count; i++) {
+		spelling_release(&globs->steps[i].spelling);
 		free(globs->steps[i].text);
+	}
 	free(globs->steps);
 	for (size_t kind = 0; kind < GLOB_KINDS; kind++)
 		strlist_release(&globs->patterns[kind]);

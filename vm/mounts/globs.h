@@ -7,6 +7,7 @@
 #define ESQ_VM_MOUNTS_GLOBS_H
 
 #include "util/err.h"
+#include "util/spelling.h"
 #include "util/strlist.h"
 
 #define GLOB_STEPS_MAX 1024
@@ -28,6 +29,7 @@ struct glob_state {
 struct glob_step {
 	char *text; /* NULL ends a pattern */
 	enum glob_kind kind;
+	struct spelling spelling; /* of the text, for GLOB_HIDE */
 };
 
 struct globs {

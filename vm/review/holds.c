@@ -1,8 +1,9 @@
 #include "vm/review/holds.h"
 
-#include <fnmatch.h>
 #include <string.h>
-#include <strings.h>
+
+#include "util/spelling.h"
+#include "util/strlist.h"
 
 /* clang-format off */
 static const char *const runs_code[] = {
@@ -31,9 +32,10 @@ static const char *const git_data[] = {
 static bool name_matches(const char *name, size_t len, const char *const *patterns)
 {
 	AUTO(free) char *copy = xstrndup(name, len);
+	AUTO(spelling_release) struct spelling spelling = spelling_of_name(copy);
 
 	for (; *patterns; patterns++)
-		if (fnmatch(*patterns, copy, FNM_CASEFOLD) == 0)
+		if (spelling_is(&spelling, *patterns))
 			return true;
 	return false;
 }
@@ -44,7 +46,7 @@ static const char *after_git_dir(const char *path)
 	for (const char *name = path;; name++) {
 		size_t len = strcspn(name, "/");
 
-		if (len == strlen(".git") && strncasecmp(name, ".git", len) == 0)
+		if (name_matches(name, len, STRINGS(".git")))
 			return name + len;
 		name += len;
 		if (!*name)
@@ -55,6 +57,11 @@ static const char *after_git_dir(const char *path)
 bool is_in_git_dir(const char *path)
 {
 	return after_git_dir(path);
+}
+
+bool is_apply_draft(const char *path)
+{
+	return name_matches(path, strlen(path), STRINGS("*" APPLY_DRAFT "*"));
 }
 
 enum hold hold_for_path(const char *path, bool is_dir)
@@ -73,8 +80,8 @@ enum hold hold_for_path(const char *path, bool is_dir)
 
 		/* With this file, git takes any directory for a repository and obeys its config. */
 		if (!name[len])
-			return !is_dir && strcasecmp(name, "HEAD") == 0 ? HOLD_RUNS_CODE
-									: HOLD_NONE;
+			return !is_dir && name_matches(name, len, STRINGS("HEAD")) ? HOLD_RUNS_CODE
+										   : HOLD_NONE;
 		name += len;
 	}
 }
@@ -82,10 +89,9 @@ enum hold hold_for_path(const char *path, bool is_dir)
 const char *hold_name(enum hold hold)
 {
 	static const char *const names[] = {
-		[HOLD_RUNS_CODE] = "runsCode",
-		[HOLD_GIT_DATA] = "gitData",
-		[HOLD_HIDDEN] = "hidden",
-		[HOLD_SPECIAL] = "special",
+		[HOLD_RUNS_CODE] = "runsCode",   [HOLD_GIT_DATA] = "gitData",
+		[HOLD_HIDDEN] = "hidden",        [HOLD_SPECIAL] = "special",
+		[HOLD_NAME_TAKEN] = "nameTaken",
 	};
 
 	return names[hold];

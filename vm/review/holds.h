@@ -4,7 +4,7 @@
 
 #include "util/mem.h"
 
-/* The temporary name in each directory. It is fixed, so that a second apply clears it away. */
+/* The temporary names in a directory start with this. */
 #define APPLY_DRAFT ".esq-apply.tmp"
 
 enum hold {
@@ -13,13 +13,16 @@ enum hold {
 	HOLD_GIT_DATA, /* a repository's objects, references and index */
 	HOLD_HIDDEN, /* --hide covers it, or something that it would replace */
 	HOLD_SPECIAL, /* neither a file, a symlink nor a directory */
+	HOLD_NAME_TAKEN, /* by another spelling on the host, or by a guest-only directory there */
 };
 
-/* Judges by the path alone, and ignores case as some file systems do. */
+/* Judges by the path alone, in any spelling (util/spelling.h). */
 enum hold hold_for_path(const char *path, bool is_dir);
 
 /* Whether any name in the path is .git, in which case no patch can hold it. */
 bool is_in_git_dir(const char *path);
+
+bool is_apply_draft(const char *path);
 
 /* The word for it in JSON. */
 const char *hold_name(enum hold hold);
