@@ -3,8 +3,10 @@
 
 #include "cmd/output.h"
 #include "cmd/reviewing.h"
+#include "image/store.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/review/review.h"
 
 static bool fetch_commits(const struct client *client, const struct args *args, struct err *err)
 {
@@ -36,9 +38,51 @@ static bool fetch_commits(const struct client *client, const struct args *args, 
 	return true;
 }
 
-static void print_applied(const cJSON *result)
+static void print_conflict(const cJSON *change, bool forced)
 {
-	bool applied = cJSON_IsTrue(json_get(result, "applied"));
+	AUTO(free) char *path = shown_path(change);
+	AUTO(buf_release) struct buf saved = { 0 };
+
+	text_add_one_line(&saved, text_of(change, "savedAs"));
+	if (saved.len)
+		report_warning("the host wrote %s twice meanwhile; one version is in %s", path,
+			       saved.data);
+	else if (json_get(change, "meanwhile"))
+		report_warning("left as it is, since the host changed it meanwhile: %s", path);
+	else if (forced)
+		report_warning("replaced the host's change: %s", path);
+	else if (json_get(change, "openForWriting"))
+		report_warning("a program on the host has it open for writing: %s", path);
+	else
+		report_warning("conflict: %s", path);
+}
+
+static void print_held(const cJSON *change)
+{
+	AUTO(free) char *path = shown_path(change);
+
+	if (streq(text_of(change, "held"), "nameTaken"))
+		report_note("not written, since the host has that name in another spelling or as a "
+			    "guest-only directory: %s",
+			    path);
+	else
+		note_hold(change);
+}
+
+/* Whether a conflict stopped it before the first write. */
+static bool was_refused(const cJSON *result)
+{
+	const cJSON *conflicts = json_get(result, "conflicts"), *change;
+
+	cJSON_ArrayForEach(change, conflicts)
+		if (json_get(change, "meanwhile"))
+			return false;
+	return !cJSON_IsTrue(json_get(result, "applied")) && !json_get(result, "written")->child &&
+	       cJSON_GetArraySize(conflicts);
+}
+
+static void print_applied(const cJSON *result, bool forced)
+{
 	const cJSON *change;
 
 	cJSON_ArrayForEach(change, json_get(result, "written")) {
@@ -47,19 +91,22 @@ static void print_applied(const cJSON *result)
 		printf("%s\t%s\n", json_string(json_get(change, "status")), path);
 	}
 	fflush(stdout);
-	cJSON_ArrayForEach(change, json_get(result, "conflicts")) {
-		AUTO(free) char *path = shown_path(change);
-
-		report_warning("%s: %s", applied ? "replaced the host's change" : "conflict", path);
-	}
-	if (!applied)
+	cJSON_ArrayForEach(change, json_get(result, "conflicts"))
+		print_conflict(change, forced);
+	if (was_refused(result))
 		return;
 	cJSON_ArrayForEach(change, json_get(result, "held"))
-		note_hold(change);
-	if (cJSON_IsTrue(json_get(result, "gitObjects")))
-		report_note("if the guest has made commits, `esq apply --commits` fetches them");
-	else if (!json_get(result, "written")->child && !json_get(result, "held")->child)
-		report_note("there is nothing to apply");
+		print_held(change);
+}
+
+/* Whether it is all applied. */
+static bool show_result(const cJSON *result, const struct args *args)
+{
+	if (args_flag(args, "json"))
+		print_json(result);
+	else
+		print_applied(result, args_flag(args, "force"));
+	return cJSON_IsTrue(json_get(result, "applied"));
 }
 
 static bool apply_files(const struct client *client, const struct args *args, struct err *err)
@@ -73,25 +120,79 @@ static bool apply_files(const struct client *client, const struct args *args, st
 
 	if (!result)
 		return false;
-	(args_flag(args, "json") ? print_json : print_applied)(result);
-	if (cJSON_IsTrue(json_get(result, "applied")))
+	if (!show_result(result, args)) {
+		err_set(err, ERR_CONFLICT, "%s was applied: the host has changed the same files",
+			was_refused(result) ? "nothing" : "not everything");
+		return err_hint(err, "keep the host's with `esq discard -- PATH`, or the guest's "
+				     "with `esq apply --force`");
+	}
+	if (args_flag(args, "json"))
 		return true;
-	err_set(err, ERR_CONFLICT, "nothing was applied: the host has changed the same files");
-	return err_hint(err, "keep the host's with `esq discard -- PATH`, or the guest's with "
-			     "`esq apply --force`");
+	if (cJSON_IsTrue(json_get(result, "gitObjects")))
+		report_note("if the guest has made commits, `esq apply --commits` fetches them");
+	else if (!json_get(result, "written")->child && !json_get(result, "held")->child)
+		report_note("there is nothing to apply");
+	return true;
+}
+
+static bool undo(const struct args *args, struct err *err)
+{
+	AUTO(free) char *cwd = getcwd(NULL, 0);
+	AUTO(store_close) struct store store = { 0 };
+	const struct undo_request request = {
+		.sandbox = args_operand(args, 0),
+		.cwd = cwd,
+		.mount = args_value(args, "mount"),
+		.redo = args_flag(args, "redo"),
+		.force = args_flag(args, "force"),
+	};
+	AUTO(cJSON_Delete) cJSON *result = store_open(&store, &(struct store_options){ 0 }, err)
+						   ? review_undo(store.state, &request, err)
+						   : NULL;
+
+	if (!result)
+		return false;
+	if (!show_result(result, args)) {
+		err_set(err, ERR_CONFLICT,
+			"%s was put back: the host has changed those files since",
+			was_refused(result) ? "nothing" : "not everything");
+		return err_hint(err, "%s",
+				json_get(result, "conflicts")->child
+					? "add --force to go ahead; what that replaces is kept too"
+					: "move away what is in the way, and run this again");
+	}
+	if (!args_flag(args, "json"))
+		report_note("%s the apply of %s to %s; `esq apply --%s` takes that back",
+			    request.redo ? "redid" : "undid", text_of(result, "appliedAt"),
+			    text_of(result, "hostPath"), request.redo ? "undo" : "redo");
+	return true;
+}
+
+static bool check_options(const struct args *args, struct err *err)
+{
+	bool commits = args_flag(args, "commits");
+	int modes = commits + args_flag(args, "undo") + args_flag(args, "redo");
+	bool chooses = (args->rest && args->rest[0]) || args_flag(args, "held");
+
+	if (modes > 1)
+		return err_set(err, ERR_USAGE, "give only one of --commits, --undo and --redo");
+	if (commits && (chooses || args_flag(args, "force")))
+		return err_set(err, ERR_USAGE, "--commits takes no PATH, --force or --held");
+	return !modes || !chooses ||
+	       err_set(err, ERR_USAGE, "--undo and --redo take no PATH or --held");
 }
 
 static int apply_run(const struct args *args, struct err *err)
 {
-	bool commits = args_flag(args, "commits");
-
-	if (commits && (args->rest || args_flag(args, "force") || args_flag(args, "held")))
-		return status_of(
-			err_set(err, ERR_USAGE, "--commits takes no PATH, --force or --held"));
+	if (!check_options(args, err))
+		return -1;
+	if (args_flag(args, "undo") || args_flag(args, "redo"))
+		return status_of(undo(args, err));
 
 	AUTO(client_free) struct client *client = review_client(args, err);
 
-	return status_of(client && (commits ? fetch_commits : apply_files)(client, args, err));
+	return status_of(client && (args_flag(args, "commits") ? fetch_commits
+							       : apply_files)(client, args, err));
 }
 
 const struct command cmd_apply = {
@@ -102,13 +203,16 @@ const struct command cmd_apply = {
 	.summary = "Write the guest's changes in a --mount-cow folder to the host",
 	.description =
 		"If the host has changed one of the same files, nothing is written. Files that\n"
-		"make the host run code, such as git hooks and .envrc, are held back and listed.",
+		"make the host run code, such as git hooks and .envrc, are held back and listed.\n"
+		"What an apply replaces or removes is kept for --undo, which needs no sandbox.",
 	.options =
 		(const struct opt[]){
 			{ "force", 'f', NULL, "Write over the host's own changes" },
 			{ "held", 0, NULL, "Write the files that can run code too" },
 			{ "commits", 0, NULL,
 			  "Instead, fetch the guest's commits as esq/NAME/BRANCH" },
+			{ "undo", 0, NULL, "Instead, put back what the last apply changed" },
+			{ "redo", 0, NULL, "Instead, take back the last --undo" },
 			MOUNT_CHOICE_OPTION,
 			JSON_OPTION,
 			{ 0 },
@@ -120,6 +224,10 @@ static int discard_run(const struct args *args, struct err *err)
 {
 	AUTO(client_free) struct client *client = review_client(args, err);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+
+	if (args_flag(args, "no-keep"))
+		json_add_bool(body, "noKeep", true);
+
 	AUTO(cJSON_Delete) cJSON *result =
 		client ? review_request(client, args, "/esq/v1/discard", body, err) : NULL;
 	const cJSON *in_use = json_get(result, "inUse"), *path;
@@ -128,6 +236,8 @@ static int discard_run(const struct args *args, struct err *err)
 		return -1;
 	if (args_flag(args, "json"))
 		print_json(result);
+	else
+		review_report_mount(result);
 	cJSON_ArrayForEach(path, in_use) {
 		AUTO(buf_release) struct buf shown = { 0 };
 
@@ -148,7 +258,15 @@ const struct command cmd_discard = {
 	.takes_rest = true,
 	.summary = "Drop the guest's changes in a --mount-cow folder",
 	.description =
-		"The guest sees the host's files there again. With no PATH, its commits go too.",
-	.options = (const struct opt[]){ MOUNT_CHOICE_OPTION, JSON_OPTION, { 0 } },
+		"The guest sees the host's files there again. With no PATH, its commits go too.\n"
+		"The changes are first kept as a patch, and the commits as a bundle.",
+	.options =
+		(const struct opt[]){
+			{ "no-keep", 0, NULL,
+			  "Keep no patch or bundle, and give up what none could hold" },
+			MOUNT_CHOICE_OPTION,
+			JSON_OPTION,
+			{ 0 },
+		},
 	.run = discard_run,
 };

@@ -84,11 +84,11 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq apply')
 		path='esq apply'
-		options='--force --held --commits --mount --json --config --trust-config --debug --help'
+		options='--force --held --commits --undo --redo --mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq discard')
 		path='esq discard'
-		options='--mount --json --config --trust-config --debug --help'
+		options='--no-keep --mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq image')
 		path='esq image'

@@ -680,6 +680,8 @@ _esq_apply() {
 		{-f,--force}'[Write over the host'\''s own changes]' \
 		'--held[Write the files that can run code too]' \
 		'--commits[Instead, fetch the guest'\''s commits as esq/NAME/BRANCH]' \
+		'--undo[Instead, put back what the last apply changed]' \
+		'--redo[Instead, take back the last --undo]' \
 		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -691,6 +693,7 @@ _esq_apply() {
 
 _esq_discard() {
 	_arguments -s -S \
+		'--no-keep[Keep no patch or bundle, and give up what none could hold]' \
 		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \

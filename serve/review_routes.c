@@ -80,6 +80,9 @@ bool route_diff(struct request *request, struct err *err)
 	    !json_int(json_get(call.body, "maxPatchBytes"), 0, PATCH_BYTES_MAX, &max_bytes))
 		return err_set(err, ERR_INVALID, "'maxPatchBytes' must be from 0 to %zu",
 			       PATCH_BYTES_MAX);
+	if (file && json_get(call.body, "maxPatchBytes"))
+		return err_set(err, ERR_INVALID,
+			       "give only one of 'patchFile' and 'maxPatchBytes'");
 	if (file && *file != '/')
 		return err_set(err, ERR_INVALID, "'patchFile' must be an absolute path");
 
@@ -95,20 +98,34 @@ bool route_diff(struct request *request, struct err *err)
 bool route_apply(struct request *request, struct err *err)
 {
 	AUTO(call_release) struct call call = { 0 };
-	struct apply_options options;
+	struct sandbox *sandbox = request->lease.sandbox;
+	struct apply_options options = { 0 };
+	bool undo, redo;
 
-	return read_call(&call, request, STRINGS("mount", "cwd", "paths", "force", "held"), err) &&
-	       read_switch(call.body, "force", &options.force, err) &&
-	       read_switch(call.body, "held", &options.held, err) &&
-	       reply_if(request, review_apply(request->lease.sandbox, &call.scope, &options, err));
+	if (!read_call(&call, request,
+		       STRINGS("mount", "cwd", "paths", "force", "held", "undo", "redo"), err) ||
+	    !read_switch(call.body, "force", &options.force, err) ||
+	    !read_switch(call.body, "held", &options.held, err) ||
+	    !read_switch(call.body, "undo", &undo, err) ||
+	    !read_switch(call.body, "redo", &redo, err))
+		return false;
+	if (!undo && !redo)
+		return reply_if(request, review_apply(sandbox, &call.scope, &options, err));
+	if ((undo && redo) || options.held || call.paths.count)
+		return err_set(err, ERR_INVALID,
+			       "'undo' and 'redo' take neither 'paths', 'held' nor each other");
+	return reply_if(request, review_undo_in(sandbox, &call.scope, redo, options.force, err));
 }
 
 bool route_discard(struct request *request, struct err *err)
 {
 	AUTO(call_release) struct call call = { 0 };
+	bool no_keep;
 
-	return read_call(&call, request, STRINGS("mount", "cwd", "paths"), err) &&
-	       reply_if(request, review_discard(request->lease.sandbox, &call.scope, err));
+	return read_call(&call, request, STRINGS("mount", "cwd", "paths", "noKeep"), err) &&
+	       read_switch(call.body, "noKeep", &no_keep, err) &&
+	       reply_if(request,
+			review_discard(request->lease.sandbox, &call.scope, !no_keep, err));
 }
 
 bool route_commits(struct request *request, struct err *err)

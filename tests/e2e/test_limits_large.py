@@ -47,10 +47,13 @@ def review(puppet, serve):
 
 
 def test_the_list_of_a_review(esq, puppet, review):
+    (esq.cwd / "unchanged").touch()
     puppet.outputs["^cow-list"] = listing_of_size(128 * MIB)
     esq.run("diff", "--", "unchanged")
     puppet.outputs["^cow-list"] = listing_of_size(128 * MIB + 1)
     assert TOO_MUCH in refusal(esq, "diff", "--", "unchanged")
+    assert "--no-keep" in refusal(esq, "discard", "--", "unchanged")
+    esq.run("discard", "--no-keep", "--", "unchanged")
 
 
 def diff_of_zeros(esq, puppet, size, *options):

@@ -96,7 +96,8 @@ def test_large_changes(server):
     assert "a patch takes files of up to 512" in refusal(esq, "diff")
     server.sh(f"truncate -s {8 * KIB * MIB + 1} big")
     assert "8.0 GiB" in refusal(esq, "apply")
-    esq.run("discard")
+    assert "--no-keep" in refusal(esq, "discard")
+    esq.run("discard", "--no-keep")
 
 
 def test_headers(server):

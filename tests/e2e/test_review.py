@@ -29,6 +29,7 @@ def shared(module_esq):
 
 @pytest.fixture
 def box(shared):
+    shared.run("discard", "--no-keep")
     shared.reset(FILES)
     return shared
 

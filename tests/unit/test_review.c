@@ -9,6 +9,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/nodes.h"
+#include "vm/review/journal.h"
 #include "vm/review/patch.h"
 
 static void add_entry(struct buf *list, const char *path, uint32_t mode, bool opaque)
@@ -85,19 +86,23 @@ static bool apply_list(const struct buf *list, const char *outside)
 	AUTO(inventory_release) struct inventory inventory = { 0 };
 	AUTO(folder_release) struct folder folder = FOLDER_INIT;
 	AUTO(changes_release) struct changes changes = { 0 };
+	AUTO(journal_close) struct journal journal = JOURNAL_INIT;
 	struct err err = { 0 };
 
+	assert_true(journal_open(&journal, "state", &err));
+	journal.origin = (struct origin){ "/top", "top" };
 	folder.root = host_open_dir(AT_FDCWD, "top");
 	folder.host_path = xstrdup("top");
 	assert_true(globs_add(&folder.globs, GLOB_HIDE, "*.pem", &err));
 	if (!inventory_parse(&inventory, buf_str(list), list->len, &err) ||
-	    !changes_find(&changes, &folder, &inventory, &(struct strlist){ 0 }, &err))
+	    !changes_find(&changes, &folder, &inventory, &(struct pathspec){ 0 }, &err))
 		return false;
 	for (size_t i = 0; i < changes.count; i++) {
 		changes.items[i].data = outside;
 		changes.items[i].size = strlen(outside);
 	}
-	return changes_apply(&changes, &folder, &(struct apply_options){ .force = true }, &err);
+	return changes_apply(&changes, &folder, &journal, &(struct apply_options){ .force = true },
+			     &err);
 }
 
 TEST(no_list_reaches_outside_or_what_is_hidden_or_held)
@@ -145,7 +150,7 @@ static bool removal_conflicts(uint64_t since)
 	AUTO(changes_release) struct changes changes = { 0 };
 
 	folder.root = host_open_dir(AT_FDCWD, ".");
-	assert_true(changes_find(&changes, &folder, &inventory, &(struct strlist){ 0 },
+	assert_true(changes_find(&changes, &folder, &inventory, &(struct pathspec){ 0 },
 				 &(struct err){ 0 }));
 	assert_int_equal(changes.count, 3);
 	assert_string_equal(changes.items[2].path, "lib/deep/file");

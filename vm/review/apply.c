@@ -1,21 +1,34 @@
-/* Writes changes to the host's folder: first the removals, deepest first, and then the rest. */
+/*
+ * Writes changes to the host's folder: first the removals, deepest first, and then the rest. No
+ * check can come at the same instant as a write, so a file is never written over. It is moved
+ * aside, and removed only if it then proves to be the version that the journal has.
+ */
 #include <fcntl.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
 
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/abi.h"
 #include "vm/mounts/nodes.h"
-#include "vm/review/changes.h"
+#include "vm/review/journal.h"
+
+#define ASIDE_MAX 64
+
+struct run {
+	struct folder *folder;
+	const struct apply_options *options;
+	struct err *err;
+	const char *beside; /* a path in the directory that is being written */
+	int dir;
+	struct change *aside[ASIDE_MAX]; /* their old files have the draft names of that index */
+	size_t aside_count;
+};
 
 bool change_is_held(const struct change *change, const struct apply_options *options)
 {
 	return change->hold > (options->held ? HOLD_RUNS_CODE : HOLD_NONE);
-}
-
-static bool is_due(const struct change *change, const struct apply_options *options)
-{
-	return change_is_pending(change) && !change_is_held(change, options);
 }
 
 /* Another apply, or the user, may have been there since the changes were found. */
@@ -23,7 +36,7 @@ static bool has_moved_on(const struct change *change, const struct host_stat *no
 {
 	if (S_ISDIR(change->old_mode) || !change->old_mode)
 		return (now->mode ^ change->old_mode) & S_IFMT;
-	return timespec_ns(now->ctime) != change->old_ctime;
+	return timespec_ns(now->ctime) != change->old_ctime || now->size != change->old_size;
 }
 
 static bool refuse_conflicts(struct changes *changes, struct folder *folder,
@@ -35,103 +48,383 @@ static bool refuse_conflicts(struct changes *changes, struct folder *folder,
 	for (size_t i = 0; i < changes->count; i++) {
 		struct change *change = &changes->items[i];
 
-		if (!is_due(change, options))
+		if (!change->due)
 			continue;
 		if (!folder_stat(folder, change->path, &now, err))
 			return false;
-		change->conflict |= has_moved_on(change, &now);
+
+		/* What such a program writes next would go to a file with no name. */
+		change->has_writer =
+			S_ISREG(now.mode) &&
+			has_writer(folder_parent(folder, change->path), path_name(change->path));
+		change->conflict |= change->has_writer || has_moved_on(change, &now);
 		conflicts += change->conflict;
 	}
 	return !conflicts || options->force ||
 	       err_set(err, ERR_CONFLICT, "the host has changed %zu of the files too", conflicts);
 }
 
+static struct short_text draft_name(size_t index)
+{
+	struct short_text name;
+
+	snprintf(name.text, sizeof(name.text), index ? APPLY_DRAFT "%zu" : APPLY_DRAFT, index);
+	return name;
+}
+
+static bool is_unsupported(int error)
+{
+	return error == EINVAL || error == ENOTSUP || error == ENOSYS;
+}
+
+static bool move_to_free_name(int dir, const char *from, const char *to)
+{
+	struct host_stat st;
+
+	if (host_rename(dir, from, dir, to, GUEST_RENAME_NOREPLACE))
+		return true;
+	if (!is_unsupported(errno))
+		return false;
+	if (!host_stat(dir, to, &st))
+		return renameat(dir, from, dir, to) == 0;
+	errno = EEXIST;
+	return false;
+}
+
+/* Where that takes three steps and the host takes the name between them, it fails with EEXIST. */
+static bool exchange(int dir, const char *draft, const char *name)
+{
+	const struct short_text spare = draft_name(ASIDE_MAX);
+
+	if (host_rename(dir, draft, dir, name, GUEST_RENAME_EXCHANGE))
+		return true;
+	if (!is_unsupported(errno) || renameat(dir, name, dir, spare.text) < 0)
+		return false;
+	if (move_to_free_name(dir, draft, name))
+		return renameat(dir, spare.text, dir, draft) == 0;
+
+	int error = errno;
+
+	move_to_free_name(dir, spare.text, name);
+	errno = error;
+	return false;
+}
+
+static bool is_version(int dir, const char *name, const struct version *expected,
+		       bool ignore_writer)
+{
+	struct version found;
+
+	return (ignore_writer || !has_writer(dir, name)) &&
+	       version_read(dir, name, &found, NULL, NULL) && version_equals(&found, expected);
+}
+
+static bool leave_to_host(struct change *change)
+{
+	change->conflict = change->overtaken = true;
+	change->agreed = false;
+	return true;
+}
+
+/* If the host has written to the name again by now, there are two versions of its own to keep. */
+static bool put_back(const struct run *run, struct change *change, const char *aside)
+{
+	const char *name = path_name(change->path);
+
+	leave_to_host(change);
+	change->touched = false;
+	if (move_to_free_name(run->dir, aside, name))
+		return true;
+	if (is_version(run->dir, name, &change->written, false) &&
+	    exchange(run->dir, aside, name) &&
+	    is_version(run->dir, aside, &change->written, false)) {
+		unlinkat(run->dir, aside, 0);
+		return true;
+	}
+	change->touched = true;
+	change->saved_as =
+		xasprintf("%.*s.esq-%08x", (int)(name - change->path + MIN(strlen(name), 200)),
+			  change->path, randombytes_random());
+	return move_to_free_name(run->dir, aside, path_name(change->saved_as)) ||
+	       folder_fail(run->folder, "put back", change->path, run->err);
+}
+
+/*
+ * The guest is about to drop its copies, so the new names must be on the disk. The wait also lets a
+ * program that was just opening an old file show itself as its writer.
+ */
+static bool leave_dir(struct run *run)
+{
+	AUTO(close) int fd = run->dir < 0 ? -1 : openat(run->dir, ".", O_RDONLY | O_CLOEXEC);
+	bool done = fd < 0 || fsync(fd) == 0 || is_unsupported(errno) ||
+		    folder_fail(run->folder, "write", run->beside, run->err);
+
+	for (size_t i = 0; i < run->aside_count; i++) {
+		struct change *change = run->aside[i];
+		const struct short_text aside = draft_name(i);
+
+		if (is_version(run->dir, aside.text, &change->kept, change->has_writer))
+			unlinkat(run->dir, aside.text, 0);
+		else
+			done &= put_back(run, change, aside.text);
+	}
+	run->aside_count = 0;
+	close_fd(&run->dir);
+	return done;
+}
+
+/* Leaves run->dir at -1 if the host has taken the directory away. */
+static bool enter_dir(struct run *run, const char *path)
+{
+	size_t len = (size_t)(path_name(path) - path);
+
+	if (run->dir >= 0 && run->aside_count < ASIDE_MAX &&
+	    path_name(run->beside) == run->beside + len && strncmp(run->beside, path, len) == 0)
+		return true;
+	if (!leave_dir(run))
+		return false;
+
+	int dir = folder_parent(run->folder, path);
+
+	run->beside = path;
+	run->dir = dir < 0 ? -1 : fcntl(dir, F_DUPFD_CLOEXEC, 0);
+	return run->dir >= 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
+	       folder_fail(run->folder, "write", path, run->err);
+}
+
+/* Most edits are caught here, before the name has shown anything else. */
+static bool is_still_kept(const struct run *run, const struct change *change)
+{
+	const char *name = path_name(change->path);
+	struct host_stat now;
+
+	return host_stat(run->dir, name, &now) &&
+	       (!has_moved_on(change, &now) ||
+		is_version(run->dir, name, &change->kept, change->has_writer));
+}
+
 /* A directory that becomes a file is in the way of a rename, and a file in the way of a mkdir. */
 static bool must_remove(const struct change *change)
 {
-	return change->old_mode &&
-	       (!change->new_mode || S_ISDIR(change->old_mode) || S_ISDIR(change->new_mode));
+	uint32_t old = change->kept.mode;
+
+	return old && (!change->new_mode || S_ISDIR(old) != S_ISDIR(change->new_mode));
 }
 
-static bool remove_old(struct change *change, struct folder *folder, struct err *err)
+static bool remove_dir(const struct run *run, struct change *change)
 {
-	bool is_dir = S_ISDIR(change->old_mode);
-	int dir = folder_parent(folder, change->path);
+	const char *name = path_name(change->path);
+	AUTO(close) int inside = host_open_dir(run->dir, name);
 
-	if (dir >= 0 && is_dir) {
-		AUTO(close) int inside = host_open_dir(dir, path_name(change->path));
-
-		unlinkat(inside, APPLY_DRAFT, 0);
-	}
-	if (dir >= 0 && unlinkat(dir, path_name(change->path), is_dir ? AT_REMOVEDIR : 0) == 0) {
-		change->agreed = !change->new_mode;
+	clear_drafts(inside);
+	change->touched = unlinkat(run->dir, name, AT_REMOVEDIR) == 0;
+	change->agreed = change->touched && !change->new_mode;
+	if (change->touched)
 		return true;
-	}
+	if (errno == ENOENT || errno == ENOTDIR)
+		return leave_to_host(change);
+	if (errno != ENOTEMPTY && errno != EEXIST)
+		return folder_fail(run->folder, "remove", change->path, run->err);
 
 	/* It has something that is held back, and so is held back too. */
-	if (errno == ENOTEMPTY || errno == EEXIST) {
-		change->hold = HOLD_HIDDEN;
-		change->vanished = !change->new_mode;
-		return true;
-	}
-	return folder_fail(folder, "remove", change->path, err);
+	change->hold = HOLD_HIDDEN;
+	change->vanished = !change->new_mode;
+	return true;
 }
 
-static bool write_draft(const struct change *change, int dir)
+static bool remove_old(struct run *run, struct change *change)
+{
+	if (!enter_dir(run, change->path))
+		return false;
+	if (run->dir >= 0 && S_ISDIR(change->kept.mode))
+		return remove_dir(run, change);
+	if (run->dir < 0 || !is_still_kept(run, change))
+		return leave_to_host(change);
+	if (renameat(run->dir, path_name(change->path), run->dir,
+		     draft_name(run->aside_count).text) < 0)
+		return errno == ENOENT ? leave_to_host(change)
+				       : folder_fail(run->folder, "remove", change->path, run->err);
+	run->aside[run->aside_count++] = change;
+	change->touched = true;
+	change->agreed = !change->new_mode;
+	return true;
+}
+
+/* Only the host's own files get their owner and set-id bits back, and the second with the first. */
+static bool set_mode(const struct run *run, const struct change *change, int fd)
+{
+	bool is_own = run->options->restores && fchown(fd, change->uid, change->gid) == 0;
+
+	return fchmod(fd, change->new_mode & (is_own ? ALLPERMS : ACCESSPERMS)) == 0;
+}
+
+static bool write_draft(const struct run *run, const struct change *change, const char *draft)
 {
 	if (S_ISLNK(change->new_mode)) {
 		AUTO(free) char *target = xstrndup(change->data, change->size);
 
-		return symlinkat(target, dir, APPLY_DRAFT) == 0;
+		return symlinkat(target, run->dir, draft) == 0;
 	}
+	if (!S_ISREG(change->new_mode))
+		return host_make_special(run->dir, draft, change->new_mode);
 
-	AUTO(close) int fd =
-		openat(dir, APPLY_DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	AUTO(close) int fd = openat(run->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	return fd >= 0 && write_all(fd, change->data, change->size) &&
-	       fchmod(fd, change->new_mode & ACCESSPERMS) == 0 && fsync(fd) == 0 &&
-	       close(take_fd(&fd)) == 0;
+	return fd >= 0 && write_all(fd, change->data, change->size) && set_mode(run, change, fd) &&
+	       fsync(fd) == 0 && close(take_fd(&fd)) == 0;
 }
 
-static bool put_new(struct change *change, struct folder *folder, struct err *err)
+/* The name was free. Either the host has just used it, or what has it goes by another. */
+static bool yield_name(const struct run *run, struct change *change)
 {
-	const char *name = path_name(change->path);
-	int dir = folder_parent(folder, change->path);
+	struct host_stat now;
 
-	if (dir < 0)
-		return folder_fail(folder, "write", change->path, err);
-	if (S_ISDIR(change->new_mode)) {
-		change->agreed =
-			mkdirat(dir, name, (change->new_mode & ACCESSPERMS) | S_IRWXU) == 0;
-		return change->agreed || folder_fail(folder, "create", change->path, err);
-	}
-	unlinkat(dir, APPLY_DRAFT, 0);
-	change->agreed = write_draft(change, dir) && renameat(dir, APPLY_DRAFT, dir, name) == 0;
-	if (change->agreed)
-		return true;
-	folder_fail(folder, "write", change->path, err);
-	unlinkat(dir, APPLY_DRAFT, 0);
-	return false;
+	if (!folder_stat(run->folder, change->path, &now, run->err))
+		return false;
+	if (!now.mode)
+		change->hold = HOLD_NAME_TAKEN;
+	change->agreed = S_ISDIR(now.mode) && S_ISDIR(change->new_mode);
+	return !now.mode || change->agreed || leave_to_host(change);
 }
 
-bool changes_apply(struct changes *changes, struct folder *folder,
+static bool put_file(struct run *run, struct change *change)
+{
+	const struct short_text draft = draft_name(run->aside_count);
+	const char *name = path_name(change->path);
+	bool replaces = change->kept.mode && !must_remove(change);
+
+	unlinkat(run->dir, draft.text, 0);
+
+	bool drafted = write_draft(run, change, draft.text);
+	bool overtaken = drafted && replaces && !is_still_kept(run, change);
+
+	if (drafted && !overtaken &&
+	    (replaces ? exchange : move_to_free_name)(run->dir, draft.text, name)) {
+		if (replaces)
+			run->aside[run->aside_count++] = change;
+		change->agreed = change->touched = true;
+		return true;
+	}
+
+	int error = errno;
+
+	unlinkat(run->dir, draft.text, 0);
+	if (overtaken || error == ENOENT)
+		return leave_to_host(change);
+	errno = error;
+	return error == EEXIST ? yield_name(run, change)
+			       : folder_fail(run->folder, "write", change->path, run->err);
+}
+
+static bool put_new(struct run *run, struct change *change)
+{
+	if (!enter_dir(run, change->path))
+		return false;
+	if (run->dir < 0)
+		return leave_to_host(change);
+	if (!S_ISDIR(change->new_mode))
+		return put_file(run, change);
+	if (mkdirat(run->dir, path_name(change->path),
+		    (change->new_mode & ACCESSPERMS) | S_IRWXU) == 0) {
+		change->agreed = change->touched = true;
+		return true;
+	}
+	return errno == EEXIST ? yield_name(run, change)
+			       : folder_fail(run->folder, "create", change->path, run->err);
+}
+
+static bool remove_all(struct run *run, struct changes *changes)
+{
+	for (size_t i = changes->count; i--;) {
+		struct change *change = &changes->items[i];
+
+		change->agreed |= change->due && !change->kept.mode && !change->new_mode;
+		if (change->due && must_remove(change) && !remove_old(run, change))
+			return false;
+	}
+	return true;
+}
+
+static bool put_all(struct run *run, struct changes *changes)
+{
+	const char *taken = NULL;
+
+	for (size_t i = 0; i < changes->count; i++) {
+		struct change *change = &changes->items[i];
+
+		if (!change->due || !change->new_mode || change->overtaken ||
+		    change_is_held(change, run->options))
+			continue;
+		if (taken && tree_holds(taken, change->path))
+			change->hold = HOLD_NAME_TAKEN;
+		else if (!put_new(run, change))
+			return false;
+		else if (change->hold == HOLD_NAME_TAKEN)
+			taken = change->path;
+	}
+	return true;
+}
+
+/* Last, since a mode may forbid writing there. */
+static void restore_dir_modes(const struct run *run, const struct changes *changes)
+{
+	for (size_t i = changes->count; i--;) {
+		const struct change *change = &changes->items[i];
+
+		if (!change->touched || !S_ISDIR(change->new_mode))
+			continue;
+
+		AUTO(close) int fd =
+			openat(folder_parent(run->folder, change->path), path_name(change->path),
+			       O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+		set_mode(run, change, fd);
+	}
+}
+
+static bool write_changes(struct run *run, struct changes *changes)
+{
+	size_t overtaken = 0;
+	bool done = remove_all(run, changes);
+
+	done &= leave_dir(run);
+	folder_forget(run->folder);
+	done = done && put_all(run, changes);
+	done &= leave_dir(run);
+	if (run->options->restores)
+		restore_dir_modes(run, changes);
+	for (size_t i = 0; i < changes->count; i++)
+		overtaken += changes->items[i].overtaken;
+	return done &&
+	       (!overtaken || err_set(run->err, ERR_CONFLICT,
+				      "the host changed %zu of the files meanwhile", overtaken));
+}
+
+bool changes_apply(struct changes *changes, struct folder *folder, struct journal *journal,
 		   const struct apply_options *options, struct err *err)
 {
 	AUTO(close) int lock = openat(folder->root, ".", O_RDONLY | O_CLOEXEC);
+	struct run run = { folder, options, err, .dir = -1 };
+	bool any_due = false;
+
+	for (size_t i = 0; i < changes->count; i++) {
+		struct change *change = &changes->items[i];
+
+		change->due = change_is_pending(change) && !change_is_held(change, options);
+		any_due |= change->due;
+	}
+	if (!any_due)
+		return true;
 
 	/* Forks of one project take turns, where the file system has locks. */
 	flock(lock, LOCK_EX);
 	folder_forget(folder);
-	if (!refuse_conflicts(changes, folder, options, err))
-		return false;
-	for (size_t i = changes->count; i--;)
-		if (is_due(&changes->items[i], options) && must_remove(&changes->items[i]) &&
-		    !remove_old(&changes->items[i], folder, err))
-			return false;
-	folder_forget(folder);
-	for (size_t i = 0; i < changes->count; i++)
-		if (is_due(&changes->items[i], options) && changes->items[i].new_mode &&
-		    !put_new(&changes->items[i], folder, err))
-			return false;
-	return true;
+
+	/* The second look shows that what was kept is what had no conflict. */
+	bool done = refuse_conflicts(changes, folder, options, err) &&
+		    journal_keep(journal, changes, folder, err) &&
+		    refuse_conflicts(changes, folder, options, err) && write_changes(&run, changes);
+
+	journal_finish(journal, changes);
+	return done;
 }

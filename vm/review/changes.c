@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "util/bytes.h"
+#include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/nodes.h"
 
@@ -10,31 +11,9 @@ struct search {
 	struct changes *changes;
 	struct folder *folder;
 	const struct inventory *inventory;
-	const struct strlist *paths;
+	const struct pathspec *paths;
 	struct err *err;
 };
-
-/* The chosen path that holds this one, or NULL. */
-static const char *chosen_by(const struct search *search, const char *path)
-{
-	const char *best = search->paths->count ? NULL : "";
-
-	for (size_t i = 0; i < search->paths->count; i++) {
-		const char *top = search->paths->items[i];
-
-		if (tree_holds(top, path) && (!best || strlen(top) > strlen(best)))
-			best = top;
-	}
-	return best;
-}
-
-static bool leads_to_chosen(const struct search *search, const char *dir)
-{
-	for (size_t i = 0; i < search->paths->count; i++)
-		if (tree_holds(dir, search->paths->items[i]))
-			return true;
-	return false;
-}
 
 static bool is_conflict(const struct search *search, const struct change *change)
 {
@@ -51,44 +30,46 @@ static bool is_conflict(const struct search *search, const struct change *change
 	       folder_moved_at(search->folder, change->path) > shadow->stamp;
 }
 
-static struct change *add(const struct search *search, const char *path,
-			  const struct host_stat *old, const struct listed *entry)
+struct change *changes_add(struct changes *changes, const char *path, const struct host_stat *old)
 {
-	struct changes *changes = search->changes;
-	const char *top = chosen_by(search, path);
-
 	if (changes->count == changes->capacity) {
 		changes->capacity = 2 * changes->capacity + 16;
 		changes->items =
 			xreallocarray(changes->items, changes->capacity, sizeof(*changes->items));
 	}
-
-	struct change *change = &changes->items[changes->count++];
-
-	*change = (struct change){
+	changes->items[changes->count] = (struct change){
 		.path = xstrdup(path),
 		.old_mode = old->mode & (S_IFMT | ACCESSPERMS),
-		.new_mode = entry ? entry->mode : 0,
 		.old_size = old->size,
 		.old_ctime = timespec_ns(old->ctime),
-		.size = entry && has_content(entry->mode) ? entry->size : 0,
-		.stamp = entry ? entry->stamp : 0,
-		.hold = hold_for_path(path,
-				      S_ISDIR(entry && entry->mode ? entry->mode : old->mode)),
 	};
+	return &changes->items[changes->count++];
+}
+
+static struct change *add(const struct search *search, const char *path,
+			  const struct host_stat *old, const struct listed *entry)
+{
+	struct change *change = changes_add(search->changes, path, old);
+	const char *top = pathspec_covers(search->paths, path);
+
+	if (entry) {
+		change->new_mode = entry->mode;
+		change->size = has_content(entry->mode) ? entry->size : 0;
+		change->stamp = entry->stamp;
+	}
+	change->hold =
+		hold_for_path(path, S_ISDIR(change->new_mode ? change->new_mode : old->mode));
 	if (change->hold == HOLD_GIT_DATA && (!top || is_in_git_dir(top)))
 		change->hold = HOLD_RUNS_CODE;
 	if (change->new_mode && !has_content(change->new_mode) && !S_ISDIR(change->new_mode))
 		change->hold = HOLD_SPECIAL;
 	change->agreed = change->old_mode ? S_ISDIR(change->old_mode) && S_ISDIR(change->new_mode)
 					  : !change->new_mode;
-	change->conflict = is_conflict(search, change);
-	return change;
-}
 
-static bool is_off_limits(const struct search *search, const char *path)
-{
-	return folder_judge(search->folder, path) != GLOB_NONE;
+	/* Nothing is ever written over a name that is taken. */
+	change->conflict =
+		is_conflict(search, change) && !folder_name_is_taken(search->folder, path);
+	return change;
 }
 
 /*
@@ -104,18 +85,23 @@ static bool add_removals(const struct search *search, const char *dir, bool *kep
 		return false;
 	for (size_t i = 0; i < paths.count; i++) {
 		const char *path = paths.items[i];
-		bool chosen = chosen_by(search, path), keeps = false;
+		bool chosen = pathspec_covers(search->paths, path), keeps = false;
 
-		if (listed_find(&search->inventory->entries, path))
+		if (listed_find(&search->inventory->entries, path) ||
+		    skip_prefix(path_name(path), APPLY_DRAFT))
 			continue;
-		if (is_off_limits(search, path) || (!chosen && !leads_to_chosen(search, path))) {
+		if (folder_judge(search->folder, path, false) != GLOB_NONE ||
+		    !pathspec_reaches(search->paths, path)) {
 			*kept = true;
 			continue;
 		}
 		if (!folder_stat(search->folder, path, &st, search->err) ||
 		    (S_ISDIR(st.mode) && !add_removals(search, path, &keeps)))
 			return false;
-		if (chosen && !keeps)
+
+		/* With no mode, it is a guest-only directory. */
+		keeps |= !chosen || !st.mode;
+		if (!keeps)
 			add(search, path, &st, NULL);
 		*kept |= keeps;
 	}
@@ -125,21 +111,38 @@ static bool add_removals(const struct search *search, const char *dir, bool *kep
 /* The host's file is not even examined, so that nothing shows whether there is one. */
 static void add_hidden(const struct search *search, const struct listed *entry)
 {
-	if (entry->mode && chosen_by(search, entry->path))
+	if (entry->mode && pathspec_covers(search->paths, entry->path))
 		add(search, entry->path, &(struct host_stat){ 0 }, entry)->hold = HOLD_HIDDEN;
+}
+
+/* Such a directory is no change, but the file that the guest removed to make room for it is. */
+static bool add_guest_only(const struct search *search, const struct listed *entry, bool opaque)
+{
+	struct host_stat st;
+
+	if (!opaque || folder_judge(search->folder, entry->path, false) != GLOB_NONE ||
+	    !pathspec_covers(search->paths, entry->path))
+		return true;
+	if (!folder_stat(search->folder, entry->path, &st, search->err))
+		return false;
+	if (st.mode)
+		add(search, entry->path, &st, NULL);
+	return true;
 }
 
 static bool add_entry(const struct search *search, const struct listed *entry, bool opaque)
 {
-	bool chosen = chosen_by(search, entry->path), kept = false;
-	enum glob_kind kind = folder_judge(search->folder, entry->path);
+	bool chosen = pathspec_covers(search->paths, entry->path), kept = false;
+	enum glob_kind kind = folder_judge(search->folder, entry->path, S_ISDIR(entry->mode));
 	struct host_stat st;
 
-	if (kind == GLOB_HIDE || strcasestr(entry->path, APPLY_DRAFT)) {
+	if (kind == GLOB_HIDE || is_apply_draft(entry->path)) {
 		add_hidden(search, entry);
 		return true;
 	}
-	if (kind == GLOB_GUEST_ONLY || (!chosen && !leads_to_chosen(search, entry->path)))
+	if (kind == GLOB_GUEST_ONLY)
+		return add_guest_only(search, entry, opaque);
+	if (!pathspec_reaches(search->paths, entry->path))
 		return true;
 	if (!folder_stat(search->folder, entry->path, &st, search->err) ||
 	    (S_ISDIR(st.mode) && (opaque || !S_ISDIR(entry->mode)) &&
@@ -157,8 +160,35 @@ static int by_path(const void *a, const void *b)
 	return tree_order(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
+void changes_sort(struct changes *changes)
+{
+	if (changes->count)
+		qsort(changes->items, changes->count, sizeof(*changes->items), by_path);
+}
+
+/* A directory that is not among the paths stays only as the way to something that is. */
+static void drop_dead_ends(struct changes *changes, const struct pathspec *paths)
+{
+	size_t first = changes->count;
+
+	for (size_t i = changes->count; i--;) {
+		const struct change *change = &changes->items[i];
+
+		if (pathspec_covers(paths, change->path) ||
+		    (first < changes->count &&
+		     tree_holds(change->path, changes->items[first].path)))
+			changes->items[--first] = *change;
+		else
+			free(change->path);
+	}
+	changes->count -= first;
+	if (first)
+		memmove(changes->items, changes->items + first,
+			changes->count * sizeof(*changes->items));
+}
+
 bool changes_find(struct changes *changes, struct folder *folder, const struct inventory *inventory,
-		  const struct strlist *paths, struct err *err)
+		  const struct pathspec *paths, struct err *err)
 {
 	const struct search search = { changes, folder, inventory, paths, err };
 	const char *opaque_top = NULL;
@@ -171,8 +201,8 @@ bool changes_find(struct changes *changes, struct folder *folder, const struct i
 		if (!add_entry(&search, entry, opaque_top))
 			return false;
 	}
-	if (changes->count)
-		qsort(changes->items, changes->count, sizeof(*changes->items), by_path);
+	changes_sort(changes);
+	drop_dead_ends(changes, paths);
 	return true;
 }
 
@@ -243,8 +273,10 @@ char change_letter(const struct change *change)
 
 void changes_release(struct changes *changes)
 {
-	for (size_t i = 0; i < changes->count; i++)
+	for (size_t i = 0; i < changes->count; i++) {
 		free(changes->items[i].path);
+		free(changes->items[i].saved_as);
+	}
 	free(changes->items);
 	*changes = (struct changes){ 0 };
 }

@@ -5,6 +5,10 @@
 #include "vm/review/folder.h"
 #include "vm/review/holds.h"
 #include "vm/review/inventory.h"
+#include "vm/review/pathspec.h"
+#include "vm/review/version.h"
+
+struct journal;
 
 struct change {
 	char *path;
@@ -18,6 +22,16 @@ struct change {
 	bool conflict; /* the host has changed the file since the guest last saw it */
 	bool agreed; /* both sides have the same, from the start or by an apply */
 	bool vanished; /* the guest has removed it since it was listed */
+
+	uint32_t uid, gid; /* for apply_options.restores */
+
+	/* These are set by changes_apply. */
+	bool due; /* it was to be written */
+	struct version kept, written; /* what the journal has of the host's, and what replaces it */
+	bool has_writer; /* a conflict: a program on the host has the file open for writing */
+	bool overtaken; /* a conflict that came about during the apply, so it was not written */
+	char *saved_as; /* if that left two versions of the host's, the path of the other one */
+	bool touched; /* the host no longer has what was kept */
 };
 
 /* Zero is empty. */
@@ -26,12 +40,16 @@ struct changes {
 	size_t count, capacity;
 };
 
+/* Adds a change from what the host has to nothing. The result is good until the next call. */
+struct change *changes_add(struct changes *changes, const char *path, const struct host_stat *old);
+void changes_sort(struct changes *changes);
+
 /*
- * Finds what may differ at or below the paths, which start at the top; none means all. Git's data
- * counts as HOLD_RUNS_CODE where a path leads into its git directory.
+ * Finds what may differ among the paths. Git's data counts as HOLD_RUNS_CODE where a path leads
+ * into its git directory.
  */
 bool changes_find(struct changes *changes, struct folder *folder, const struct inventory *inventory,
-		  const struct strlist *paths, struct err *err);
+		  const struct pathspec *paths, struct err *err);
 
 /* Fetch the data of these, hand it over as cow-read wrote it, and then compare. */
 bool change_needs_data(const struct change *change);
@@ -48,27 +66,23 @@ static inline bool change_is_pending(const struct change *change)
 	return !change->agreed && !change->vanished;
 }
 
-/* A regular file or a symlink. */
-static inline bool has_content(uint32_t mode)
-{
-	return S_ISREG(mode) || S_ISLNK(mode);
-}
-
 /* A, D, M or T, as git has them. */
 char change_letter(const struct change *change);
 
 struct apply_options {
 	bool force; /* write over conflicts */
 	bool held; /* write what may run code too */
+	bool restores; /* the files are the host's own, so they get their owners and whole modes */
 };
 
 bool change_is_held(const struct change *change, const struct apply_options *options);
 
 /*
- * Writes the changes that are not held, and marks each as agreed. A conflict among them is
- * ERR_CONFLICT, and nothing is written.
+ * Keeps what is there in the journal, writes the changes that are not held, and marks each as
+ * agreed. A conflict among them is ERR_CONFLICT, and nothing is written. So is one that comes about
+ * meanwhile, but then the others are written.
  */
-bool changes_apply(struct changes *changes, struct folder *folder,
+bool changes_apply(struct changes *changes, struct folder *folder, struct journal *journal,
 		   const struct apply_options *options, struct err *err);
 
 #endif

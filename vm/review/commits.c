@@ -13,9 +13,10 @@ static const char bundle_script[] =
 	"known=$(git --git-dir=\"$1/" COW_LOWER "/.git\" for-each-ref --format='^%(objectname)'"
 	" 2>/dev/null) || :\n"
 	"export GIT_DIR=\"$1/" COW_VIEW "/.git\"\n"
-	"set -- --ignore-missing --branches '--glob=refs/stas[h]' HEAD --stdin\n"
+	"set -- --ignore-missing --branches --tags '--glob=refs/stas[h]' HEAD --stdin\n"
 	"new=$(echo \"$known\" | git rev-list -1 \"$@\")\n"
-	"[ -z \"$new\" ] || echo \"$known\" | git bundle create - \"$@\"\n";
+	"stashes=$(git rev-list --walk-reflogs refs/stash -- 2>/dev/null) || :\n"
+	"[ -z \"$new\" ] || echo \"$known\" | git bundle create - \"$@\" $stashes\n";
 
 bool review_write_bundle(const struct review *review, int fd, struct err *err)
 {

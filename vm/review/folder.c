@@ -1,18 +1,27 @@
 #include "vm/review/folder.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/nodes.h"
+#include "vm/review/holds.h"
 
 #define READ_SIZE (64 * KIB)
 
-void folder_forget(struct folder *folder)
+static void close_last(struct folder *folder)
 {
 	free(take_ptr(&folder->last_dir));
 	close_fd(&folder->last_fd);
+}
+
+void folder_forget(struct folder *folder)
+{
+	close_last(folder);
+	for (size_t i = 0; i < FOLDER_LISTINGS; i++)
+		strlist_release(&folder->listings[i].names);
 }
 
 void folder_release(struct folder *folder)
@@ -45,6 +54,57 @@ static uint64_t moved_at(int dir)
 	return timespec_ns(st.ctime);
 }
 
+static bool read_names(int dir, struct strlist *names)
+{
+	AUTO(close) int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd >= 0 && read_dir_names(fd, names);
+}
+
+/* For an ASCII name, one lookup spares most file systems a listing. */
+static bool heeds_case(int dir, const char *name)
+{
+	AUTO(free) char *other = xstrdup(name);
+	struct host_stat st;
+
+	for (char *at = other; *at; at++) {
+		if (*at & 0x80)
+			return false;
+		if (isalpha((unsigned char)*at))
+			*at ^= 'a' ^ 'A';
+	}
+	return !host_stat(dir, other, &st) && errno == ENOENT;
+}
+
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool lists(const struct spellings *listing, const char *name)
+{
+	return listing->names.count &&
+	       bsearch(&name, listing->names.items, listing->names.count, sizeof(name), by_text);
+}
+
+/* Whether the directory itself spells a name so, which a lookup has found there. */
+static bool is_spelled_so(struct folder *folder, int dir, size_t depth, const char *name)
+{
+	struct spellings *listing = &folder->listings[depth % FOLDER_LISTINGS];
+	struct host_stat st;
+
+	if (heeds_case(dir, name) || !host_stat(dir, "", &st) ||
+	    (listing->device == st.device && listing->ino == st.ino && lists(listing, name)))
+		return true;
+	strlist_release(&listing->names);
+	*listing = (struct spellings){ st.device, st.ino };
+	if (!read_names(dir, &listing->names))
+		return true;
+	strlist_sort_unique(&listing->names);
+	errno = ENOENT;
+	return lists(listing, name);
+}
+
 int folder_parent(struct folder *folder, const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -56,20 +116,22 @@ int folder_parent(struct folder *folder, const char *path)
 
 	if (folder->last_dir && streq(folder->last_dir, dir))
 		return folder->last_fd;
-	folder_forget(folder);
+	close_last(folder);
 
 	AUTO(free) char *names = xstrdup(dir);
 	AUTO(close) int fd = -1;
 	char *rest = NULL;
+	size_t depth = 0;
 
 	folder->last_moved = 0;
 	for (char *name = strtok_r(names, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-		int next = host_open_dir(fd < 0 ? folder->root : fd, name);
+		int parent = fd < 0 ? folder->root : fd;
+		AUTO(close) int next = host_open_dir(parent, name);
 
-		if (next < 0)
+		if (next < 0 || !is_spelled_so(folder, parent, depth++, name))
 			return -1;
 		close_fd(&fd);
-		fd = next;
+		fd = take_fd(&next);
 
 		uint64_t moved = moved_at(fd);
 
@@ -88,12 +150,27 @@ uint64_t folder_moved_at(struct folder *folder, const char *path)
 bool folder_stat(struct folder *folder, const char *path, struct host_stat *st, struct err *err)
 {
 	int dir = folder_parent(folder, path);
+	size_t depth = 0;
 
-	if (dir >= 0 && host_stat(dir, path_name(path), st))
+	for (const char *at = path; *at; at++)
+		depth += *at == '/';
+	if (dir >= 0 && host_stat(dir, path_name(path), st)) {
+		if (!is_spelled_so(folder, dir, depth, path_name(path)) ||
+		    (S_ISDIR(st->mode) && folder_judge(folder, path, true) == GLOB_GUEST_ONLY))
+			*st = (struct host_stat){ 0 };
 		return true;
+	}
 	*st = (struct host_stat){ 0 };
 	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
 	       folder_fail(folder, "examine", path, err);
+}
+
+bool folder_name_is_taken(struct folder *folder, const char *path)
+{
+	struct host_stat st;
+
+	return folder_stat(folder, path, &st, &(struct err){ 0 }) && !st.mode &&
+	       host_stat(folder_parent(folder, path), path_name(path), &st);
 }
 
 static int open_in(struct folder *folder, const char *path, int flags)
@@ -105,13 +182,13 @@ static int open_in(struct folder *folder, const char *path, int flags)
 
 bool folder_list(struct folder *folder, const char *path, struct strlist *paths, struct err *err)
 {
-	AUTO(close) int fd = open_in(folder, path, O_RDONLY | O_DIRECTORY);
+	AUTO(close) int fd = open_in(folder, *path ? path : ".", O_RDONLY | O_DIRECTORY);
 	AUTO(strlist_release) struct strlist names = { 0 };
 
 	if (fd < 0 || !read_dir_names(fd, &names))
 		return folder_fail(folder, "list", path, err);
 	for (size_t i = 0; i < names.count; i++)
-		strlist_printf(paths, "%s/%s", path, names.items[i]);
+		strlist_printf(paths, "%s%s%s", path, *path ? "/" : "", names.items[i]);
 	strlist_sort_unique(paths);
 	return true;
 }
@@ -139,7 +216,7 @@ bool folder_read(struct folder *folder, const char *path, uint32_t mode, struct 
 	return len == 0 || folder_fail(folder, "read", path, err);
 }
 
-enum glob_kind folder_judge(const struct folder *folder, const char *path)
+enum glob_kind folder_judge(const struct folder *folder, const char *path, bool is_dir)
 {
 	AUTO(free) char *names = folder->globs.count ? xstrdup(path) : NULL;
 	struct glob_state state = folder->globs.top;
@@ -150,7 +227,18 @@ enum glob_kind folder_judge(const struct folder *folder, const char *path)
 	     name = strtok_r(NULL, "/", &rest)) {
 		enum glob_kind kind = globs_step(&folder->globs, &state, name, &state);
 
-		strongest = MAX(strongest, kind);
+		if (kind != GLOB_GUEST_ONLY || is_dir || path[name - names + strlen(name)])
+			strongest = MAX(strongest, kind);
 	}
 	return strongest;
+}
+
+void clear_drafts(int dir)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	read_names(dir, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (skip_prefix(names.items[i], APPLY_DRAFT))
+			unlinkat(dir, names.items[i], 0);
 }

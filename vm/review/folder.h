@@ -1,10 +1,21 @@
-/* The host's side of a copy-on-write mount. No way into it follows a symlink. */
+/*
+ * The host's side of a copy-on-write mount. No way into it follows a symlink, or takes a name for
+ * another spelling of it, as the file system might.
+ */
 #ifndef ESQ_VM_REVIEW_FOLDER_H
 #define ESQ_VM_REVIEW_FOLDER_H
 
 #include "util/buf.h"
 #include "vm/mounts/globs.h"
 #include "vm/mounts/host.h"
+
+#define FOLDER_LISTINGS 16
+
+/* A directory's names, sorted. */
+struct spellings {
+	uint64_t device, ino;
+	struct strlist names;
+};
 
 struct folder {
 	char *name, *host_path;
@@ -14,6 +25,7 @@ struct folder {
 	char *last_dir; /* the one that last_fd is open on, or NULL */
 	int last_fd;
 	uint64_t last_moved; /* folder_moved_at, for the names in last_dir */
+	struct spellings listings[FOLDER_LISTINGS]; /* by depth */
 };
 
 #define FOLDER_INIT ((struct folder){ .root = -1, .last_fd = -1 })
@@ -27,13 +39,16 @@ int folder_parent(struct folder *folder, const char *path);
 /* When a directory above the path was last seen to be moved, in ns; or 0. */
 uint64_t folder_moved_at(struct folder *folder, const char *path);
 
-/* Call after removing a directory. */
+/* Call after removing anything. */
 void folder_forget(struct folder *folder);
 
-/* The mode is 0 if nothing is there. */
+/* The mode is 0 if nothing is there, or a guest-only directory. */
 bool folder_stat(struct folder *folder, const char *path, struct host_stat *st, struct err *err);
 
-/* Adds the path of each name in the directory, in tree order. */
+/* Whether the file system has something at a path for which folder_stat finds nothing. */
+bool folder_name_is_taken(struct folder *folder, const char *path);
+
+/* Adds the path of each name in the directory, which may be "", in tree order. */
 bool folder_list(struct folder *folder, const char *path, struct strlist *paths, struct err *err);
 
 /* Appends a file's content or a symlink's target. */
@@ -41,7 +56,10 @@ bool folder_read(struct folder *folder, const char *path, uint32_t mode, struct 
 		 struct err *err);
 
 /* The strongest pattern that covers the path or a directory above it. */
-enum glob_kind folder_judge(const struct folder *folder, const char *path);
+enum glob_kind folder_judge(const struct folder *folder, const char *path, bool is_dir);
+
+/* Removes what an apply that was cut short has left in a directory. */
+void clear_drafts(int dir);
 
 /* Fails with "cannot ACTION PATH" and errno. The guest chose the path, so it is made harmless. */
 bool folder_fail(const struct folder *folder, const char *action, const char *path,

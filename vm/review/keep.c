@@ -72,12 +72,12 @@ static bool is_lost(const struct change *change)
 	return !streq(path_name(path), "index") && !has_suffix(path, ".sample");
 }
 
-static bool loses_any(const struct changes *changes)
+static const struct change *first_lost(const struct changes *changes)
 {
 	for (size_t i = 0; i < changes->count; i++)
 		if (is_lost(&changes->items[i]))
-			return true;
-	return false;
+			return &changes->items[i];
+	return NULL;
 }
 
 static bool keep_patch(struct review *review, cJSON *result, struct err *err)
@@ -93,20 +93,49 @@ static bool keep_patch(struct review *review, cJSON *result, struct err *err)
 	const cJSON *change;
 
 	name_inner_objects(&review->changes, left_out);
-	cJSON_ArrayForEach(change, json_get(diff, "changes"))
-		if (json_get(change, "notInPatch"))
-			json_add_string(left_out, NULL, json_string(json_get(change, "path")));
+	cJSON_ArrayForEach(change, json_get(diff, "changes")) {
+		const char *path = json_string(json_get(change, "path"));
+
+		if (json_get(change, "notInPatch") && hold_for_path(path, false) != HOLD_GIT_DATA)
+			json_add_string(left_out, NULL, path);
+	}
 	return diff && publish(&patch, review->folder.name, "patch", result, err);
+}
+
+/* Dropping a reference loses commits too, though their objects may not be among the paths. */
+static bool may_lose_commits(const struct review *review)
+{
+	const struct listed_set *entries = &review->inventory.entries;
+	bool covers_git = false, has_objects = false;
+
+	for (size_t i = 0; i < entries->count; i++) {
+		const char *path = entries->items[i].path;
+
+		covers_git |= tree_holds(".git", path) && pathspec_covers(&review->paths, path);
+		has_objects |= S_ISREG(entries->items[i].mode) && tree_holds(".git/objects", path);
+	}
+	return review->paths.count ? covers_git && has_objects : review_has_git_objects(review);
 }
 
 static bool keep_commits(const struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
 
-	return !review_has_git_objects(review) ||
+	return !may_lose_commits(review) ||
 	       (draft_create(&bundle, review->sandbox, err) &&
 		review_write_bundle(review, bundle.fd, err) &&
 		publish(&bundle, review->folder.name, "bundle", result, err));
+}
+
+bool review_keep_whole(struct review *review, cJSON *result, struct err *err)
+{
+	const struct change *lost = first_lost(&review->changes);
+	AUTO(buf_release) struct buf shown = { 0 };
+
+	if (!lost)
+		return keep_commits(review, result, err) && keep_patch(review, result, err);
+	text_add_one_line(&shown, lost->path);
+	return err_set(err, ERR_CONFLICT, "no patch can hold %s", buf_str(&shown));
 }
 
 static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, struct err *err)
@@ -124,7 +153,7 @@ static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, 
 
 	if (!keep_commits(&review, result, &failure))
 		json_add_string(result, "warning", failure.message);
-	if (failure.kind || loses_any(&review.changes))
+	if (failure.kind || first_lost(&review.changes))
 		json_add_bool(result, "whole", false);
 	return keep_patch(&review, result, err);
 }
@@ -145,29 +174,33 @@ cJSON *review_keep(struct sandbox *sandbox, struct err *err)
 	return take_ptr(&kept);
 }
 
+void review_report_mount(const cJSON *mount)
+{
+	const char *folder = json_string(json_get(mount, "hostPath"));
+	const char *patch = json_string(json_get(mount, "patch"));
+	const char *bundle = json_string(json_get(mount, "bundle"));
+	const char *warning = json_string(json_get(mount, "warning"));
+	const cJSON *left_out = json_get(mount, "leftOut");
+
+	if (patch)
+		report_note("unapplied changes to %s are kept for `git apply` in %s", folder,
+			    patch);
+	if (bundle)
+		report_note("the guest's commits are kept for `git fetch` in %s", bundle);
+	if (warning)
+		report_warning("%s", warning);
+	if (cJSON_GetArraySize(left_out))
+		report_warning("not kept, since no patch can hold it: %s%s",
+			       json_string(left_out->child),
+			       left_out->child->next ? ", and more" : "");
+}
+
 void review_report_kept(const cJSON *kept)
 {
 	const cJSON *mount;
 
-	cJSON_ArrayForEach(mount, json_get(kept, "kept")) {
-		const char *folder = json_string(json_get(mount, "hostPath"));
-		const char *patch = json_string(json_get(mount, "patch"));
-		const char *bundle = json_string(json_get(mount, "bundle"));
-		const char *warning = json_string(json_get(mount, "warning"));
-		const cJSON *left_out = json_get(mount, "leftOut");
-
-		if (patch)
-			report_note("unapplied changes to %s are kept for `git apply` in %s",
-				    folder, patch);
-		if (bundle)
-			report_note("the guest's commits are kept for `git fetch` in %s", bundle);
-		if (warning)
-			report_warning("%s", warning);
-		if (cJSON_GetArraySize(left_out))
-			report_warning("not kept, since no patch can hold it: %s%s",
-				       json_string(left_out->child),
-				       left_out->child->next ? ", and more" : "");
-	}
+	cJSON_ArrayForEach(mount, json_get(kept, "kept"))
+		review_report_mount(mount);
 }
 
 bool review_keep_at_end(struct sandbox *sandbox, struct err *err)

@@ -14,7 +14,7 @@
 #define SHA1_BYTES 20
 
 /* One side of a change. The mode is git's, and 0 if there is no file. */
-struct version {
+struct side {
 	uint32_t mode;
 	struct bytes content;
 };
@@ -76,7 +76,7 @@ static bool is_binary(struct bytes content, enum patch_style style)
 }
 
 static void add_side_name(struct buf *out, const char *prefix, const char *path,
-			  const struct version *version)
+			  const struct side *version)
 {
 	if (version->mode)
 		add_path(out, prefix, path);
@@ -84,8 +84,8 @@ static void add_side_name(struct buf *out, const char *prefix, const char *path,
 		buf_add_str(out, "/dev/null");
 }
 
-static void add_header(struct buf *out, const char *path, const struct version *old,
-		       const struct version *new)
+static void add_header(struct buf *out, const char *path, const struct side *old,
+		       const struct side *new)
 {
 	buf_add_str(out, "diff --git ");
 	add_path(out, "a/", path);
@@ -118,8 +118,8 @@ static void add_rename(struct buf *out, const struct change *from, const struct 
 	buf_add_byte(out, '\n');
 }
 
-static void add_text(struct buf *out, const char *path, const struct version *old,
-		     const struct version *new, enum patch_style style, struct patch_counts *counts)
+static void add_text(struct buf *out, const char *path, const struct side *old,
+		     const struct side *new, enum patch_style style, struct patch_counts *counts)
 {
 	AUTO(buf_release) struct buf hunks = { 0 };
 	struct line_counts lines = lines_diff(&hunks, old->content, new->content);
@@ -137,7 +137,7 @@ static void add_text(struct buf *out, const char *path, const struct version *ol
 	counts->lines.removed += lines.removed;
 }
 
-static bool add_blob_id(struct buf *out, const struct version *version)
+static bool add_blob_id(struct buf *out, const struct side *version)
 {
 	AUTO(free) char *header = xasprintf("blob %zu", version->content.len);
 	unsigned char id[SHA1_BYTES] = { 0 };
@@ -189,7 +189,7 @@ static bool add_literal(struct buf *out, struct bytes content)
 	return true;
 }
 
-static bool add_binary(struct buf *out, const struct version *old, const struct version *new,
+static bool add_binary(struct buf *out, const struct side *old, const struct side *new,
 		       struct err *err)
 {
 	if (!lazy_load(LAZY_CRYPTO, err) || !lazy_load(LAZY_Z, err))
@@ -205,8 +205,8 @@ static bool add_binary(struct buf *out, const struct version *old, const struct 
 	       err_set(err, ERR_FAILED, "cannot encode a binary file for the patch");
 }
 
-static void name_binary(struct buf *out, const char *path, const struct version *old,
-			const struct version *new)
+static void name_binary(struct buf *out, const char *path, const struct side *old,
+			const struct side *new)
 {
 	buf_add_str(out, "Binary files ");
 	add_side_name(out, "a/", path, old);
@@ -215,8 +215,8 @@ static void name_binary(struct buf *out, const char *path, const struct version 
 	buf_add_str(out, " differ\n");
 }
 
-static bool add_part(struct buf *out, const char *path, const struct version *old,
-		     const struct version *new, enum patch_style style, struct patch_counts *counts,
+static bool add_part(struct buf *out, const char *path, const struct side *old,
+		     const struct side *new, enum patch_style style, struct patch_counts *counts,
 		     struct err *err)
 {
 	size_t len = old->content.len;
@@ -243,9 +243,9 @@ static bool add_part(struct buf *out, const char *path, const struct version *ol
 bool patch_add(struct buf *out, struct folder *folder, const struct change *change,
 	       enum patch_style style, struct patch_counts *counts, struct err *err)
 {
-	const struct version none = { 0, { "" } };
-	struct version old = { git_mode(change->old_mode), { "" } };
-	struct version new = { git_mode(change->new_mode), { "" } };
+	const struct side none = { 0, { "" } };
+	struct side old = { git_mode(change->old_mode), { "" } };
+	struct side new = { git_mode(change->new_mode), { "" } };
 	AUTO(buf_release) struct buf content = { 0 };
 
 	if (change->twin) {

@@ -1,12 +1,10 @@
-/* Diff, apply and discard. */
+/* Diff and apply. */
 #include <inttypes.h>
 
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/review/session.h"
-
-#define IN_USE_NAMED_MAX 1000
 
 /* A directory's coming or going is news only if nothing in it tells the same. */
 static bool is_worth_listing(const struct changes *changes, size_t index)
@@ -132,6 +130,18 @@ static bool settle(const struct review *review, struct err *err)
 	return !agreed.len || review_task(review, "cow-settle", now, &agreed, NULL, err);
 }
 
+static void add_conflict(cJSON *conflicts, const struct change *change)
+{
+	cJSON *object = add_change(conflicts, change);
+
+	if (change->has_writer)
+		json_add_bool(object, "openForWriting", true);
+	if (change->overtaken)
+		json_add_bool(object, "meanwhile", true);
+	if (change->saved_as)
+		json_add_string(object, "savedAs", change->saved_as);
+}
+
 static cJSON *describe_apply(const struct review *review, const bool *listed, bool applied,
 			     const struct apply_options *options)
 {
@@ -141,75 +151,69 @@ static cJSON *describe_apply(const struct review *review, const bool *listed, bo
 	cJSON *conflicts = json_add_array(result, "conflicts");
 
 	json_add_bool(result, "applied", applied);
-	json_add_bool(result, "gitObjects", review_has_git_objects(review));
 	for (size_t i = 0; i < review->changes.count; i++) {
 		const struct change *change = &review->changes.items[i];
 
-		if (!listed[i] || change->vanished)
+		if (!(listed[i] || change->overtaken) || change->vanished)
 			continue;
 		if (change->agreed || change_is_held(change, options))
 			add_change(change->agreed ? written : held, change);
 		if (change->conflict && !change_is_held(change, options))
-			add_change(conflicts, change);
+			add_conflict(conflicts, change);
 	}
 	return result;
+}
+
+cJSON *review_write(struct review *review, struct journal *journal,
+		    const struct apply_options *options, struct err *err)
+{
+	AUTO(free) bool *listed = xcalloc(review->changes.count + 1, sizeof(*listed));
+
+	for (size_t i = 0; i < review->changes.count; i++)
+		listed[i] = is_worth_listing(&review->changes, i);
+
+	bool applied = changes_apply(&review->changes, &review->folder, journal, options, err);
+
+	if (applied || err->kind == ERR_CONFLICT)
+		return describe_apply(review, listed, applied, options);
+	if (!*err->hint)
+		err_hint(err, "mend that, and run the command again for the rest");
+	return NULL;
+}
+
+static bool any_touched(const struct changes *changes)
+{
+	for (size_t i = 0; i < changes->count; i++)
+		if (changes->items[i].touched)
+			return true;
+	return false;
 }
 
 cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
 		    const struct apply_options *options, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
+	AUTO(journal_close) struct journal journal = JOURNAL_INIT;
+	const struct sandbox_info *info = sandbox_info(sandbox);
 
-	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err))
+	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err) ||
+	    !journal_open(&journal, info->store->state, err))
 		return NULL;
+	journal.origin = (struct origin){ review.folder.host_path, review.folder.name, info->name,
+					  scope->cwd, time(NULL) };
 
-	AUTO(free) bool *listed = xcalloc(review.changes.count + 1, sizeof(*listed));
+	AUTO(cJSON_Delete) cJSON *result = review_write(&review, &journal, options, err);
 
-	for (size_t i = 0; i < review.changes.count; i++)
-		listed[i] = is_worth_listing(&review.changes, i);
-
-	bool applied = changes_apply(&review.changes, &review.folder, options, err);
-
-	if (!applied && err->kind != ERR_CONFLICT) {
-		settle(&review, &(struct err){ 0 });
-		if (!*err->hint)
-			err_hint(err, "mend that, and run `esq apply` again for the rest");
-		return NULL;
-	}
-	if (applied && !settle(&review, err)) {
+	/* No other apply is to wait for this guest. */
+	journal_close(&journal);
+	if (!cJSON_IsTrue(json_get(result, "applied"))) {
+		if (any_touched(&review.changes))
+			settle(&review, &(struct err){ 0 });
+	} else if (!settle(&review, err)) {
 		err_wrap(err, "the changes are applied, but the guest was not told");
 		return NULL;
 	}
-	return describe_apply(&review, listed, applied, options);
-}
-
-cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, struct err *err)
-{
-	AUTO(review_close) struct review review = REVIEW_INIT;
-	AUTO(buf_release) struct buf paths = { 0 };
-	AUTO(buf_release) struct buf kept = { 0 };
-	struct record record;
-
-	if (!review_open(&review, sandbox, scope, err))
-		return NULL;
-	if (!review.paths.count)
-		strlist_add(&review.paths, "");
-	for (size_t i = 0; i < review.paths.count; i++)
-		listed_encode(&paths, review.paths.items[i], 0);
-	if (!review_task(&review, "cow-discard", NULL, &paths, &kept, err))
-		return NULL;
-
-	cJSON *result = review_result(&review);
-	cJSON *in_use = json_add_array(result, "inUse");
-
-	for (size_t count = 0;
-	     count < IN_USE_NAMED_MAX &&
-	     record_parse(buf_str(&kept), kept.len, COW_RECORD_MAX, &record) == PARSE_OK;
-	     count++) {
-		AUTO(free) char *path = record_string(&record, COW_TAG_PATH);
-
-		json_add_string(in_use, NULL, path ? path : "");
-		buf_consume(&kept, RECORD_HEADER_SIZE + record.size);
-	}
-	return result;
+	if (result)
+		json_add_bool(result, "gitObjects", review_has_git_objects(&review));
+	return take_ptr(&result);
 }

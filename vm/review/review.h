@@ -31,7 +31,23 @@ cJSON *review_diff(struct sandbox *sandbox, const struct review_scope *scope,
 cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
 		    const struct apply_options *options, struct err *err);
 
-cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, struct err *err);
+/* Means the newest apply of the sandbox; else of the folder; else of, or from, where cwd is. */
+struct undo_request {
+	const char *sandbox, *folder, *cwd, *mount; /* each may be NULL */
+	bool redo; /* means the newest undo instead */
+	bool force;
+};
+
+/* Needs no sandbox, only the state folder. The result is like that of an apply. */
+cJSON *review_undo(const char *state, const struct undo_request *request, struct err *err);
+
+/* The same for the folder of a mount. */
+cJSON *review_undo_in(struct sandbox *sandbox, const struct review_scope *scope, bool redo,
+		      bool force, struct err *err);
+
+/* With `keep`, first does as review_keep, and drops nothing unless that is whole. */
+cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, bool keep,
+		      struct err *err);
 
 /* Fetches the guest's new commits into the host's repository, as refs/remotes/esq/REMOTE/. */
 cJSON *review_fetch_commits(struct sandbox *sandbox, const struct review_scope *scope,
@@ -42,6 +58,9 @@ cJSON *review_keep(struct sandbox *sandbox, struct err *err);
 
 /* Tells the user what review_keep has returned. */
 void review_report_kept(const cJSON *kept);
+
+/* The same for one mount of those, or for what review_discard has returned. */
+void review_report_mount(const cJSON *mount);
 
 /* Both, for a sandbox whose disk is about to go. */
 bool review_keep_at_end(struct sandbox *sandbox, struct err *err);

@@ -68,23 +68,6 @@ static char *choose_mount(struct sandbox *sandbox, const struct review_scope *sc
 	return NULL;
 }
 
-static bool add_path(struct review *review, const char *cwd, const char *path, struct err *err)
-{
-	const char *top = review->folder.host_path;
-	AUTO(free) char *joined =
-		*path == '/' ? xstrdup(path)
-			     : path_join(cwd && path_is_within(cwd, top) ? cwd : top, path);
-	AUTO(free) char *tidy = path_collapse(joined);
-	const char *rest = tidy + strlen(top);
-
-	if (!*path || !path_is_within(tidy, top)) {
-		err_set(err, ERR_INVALID, "'%s' is not in %s", path, top);
-		return err_hint(err, "give paths as they are on the host");
-	}
-	strlist_add(&review->paths, rest + (*rest == '/'));
-	return true;
-}
-
 bool review_open(struct review *review, struct sandbox *sandbox, const struct review_scope *scope,
 		 struct err *err)
 {
@@ -101,7 +84,7 @@ bool review_open(struct review *review, struct sandbox *sandbox, const struct re
 	folder->key = mount_spec_cow_key(&spec);
 	folder->host_path = take_ptr(&spec.host_path);
 	for (const char *const *path = scope->paths; path && *path; path++)
-		if (!add_path(review, scope->cwd, *path, err))
+		if (!pathspec_add(&review->paths, folder->host_path, scope->cwd, *path, err))
 			return false;
 	return true;
 }
@@ -111,7 +94,8 @@ void review_close(struct review *review)
 	if (review->contents)
 		munmap(review->contents, review->contents_len);
 	changes_release(&review->changes);
-	strlist_release(&review->paths);
+	inventory_release(&review->inventory);
+	pathspec_release(&review->paths);
 	folder_release(&review->folder);
 }
 
@@ -146,7 +130,8 @@ static bool too_much(struct err *err)
 	err_set(err, ERR_FAILED,
 		"the guest has changed more than esq can take at once: %s, or %s of names",
 		format_size(REVIEW_MAX_BYTES).text, format_size(INVENTORY_MAX_BYTES).text);
-	return err_hint(err, "name some paths after --, or drop some with esq discard -- PATH");
+	return err_hint(
+		err, "name some paths after --, or drop some with esq discard --no-keep -- PATH");
 }
 
 static bool judge_exit(const struct process_result *result, const struct buf *errors,
@@ -243,13 +228,46 @@ static bool fetch(struct review *review, struct err *err)
 		changes_take_data(&review->changes, review->contents, review->contents_len, err));
 }
 
-bool review_gather(struct review *review, struct err *err)
+bool review_list(struct review *review, struct err *err)
 {
-	AUTO(inventory_release) struct inventory inventory = { 0 };
 	AUTO(buf_release) struct buf listed = { 0 };
 
 	return review_task(review, "cow-list", NULL, NULL, &listed, err) &&
-	       inventory_parse(&inventory, buf_str(&listed), listed.len, err) &&
-	       changes_find(&review->changes, &review->folder, &inventory, &review->paths, err) &&
+	       inventory_parse(&review->inventory, buf_str(&listed), listed.len, err);
+}
+
+bool review_compare(struct review *review, struct err *err)
+{
+	return changes_find(&review->changes, &review->folder, &review->inventory, &review->paths,
+			    err) &&
 	       fetch(review, err) && changes_compare(&review->changes, &review->folder, err);
+}
+
+/* It would seem to have no changes. */
+static bool refuse_guest_only(struct review *review, struct err *err)
+{
+	struct host_stat st;
+
+	for (size_t i = 0; i < review->paths.count; i++) {
+		const struct pathspec_item *item = &review->paths.items[i];
+		const struct listed *entry = listed_find(&review->inventory.entries, item->path);
+
+		if (item->excludes || !entry ||
+		    folder_judge(&review->folder, item->path, S_ISDIR(entry->mode)) !=
+			    GLOB_GUEST_ONLY ||
+		    (folder_judge(&review->folder, item->path, false) == GLOB_NONE &&
+		     folder_stat(&review->folder, item->path, &st, err) && st.mode))
+			continue;
+		err_set(err, ERR_INVALID, "'%s' is guest-only, so it is never shown or applied",
+			item->given);
+		return err_hint(err, "copy it out with esq cp");
+	}
+	return true;
+}
+
+bool review_gather(struct review *review, struct err *err)
+{
+	return review_list(review, err) &&
+	       pathspec_resolve(&review->paths, &review->folder, &review->inventory, err) &&
+	       refuse_guest_only(review, err) && review_compare(review, err);
 }

@@ -2,15 +2,17 @@
 #ifndef ESQ_VM_REVIEW_SESSION_H
 #define ESQ_VM_REVIEW_SESSION_H
 
+#include "vm/review/journal.h"
 #include "vm/review/review.h"
 
 /* The most that one look takes from the guest. It waits in a file with no name. */
 #define REVIEW_MAX_BYTES ((uint64_t)8 * GIB)
 
 struct review {
-	struct sandbox *sandbox;
+	struct sandbox *sandbox; /* NULL for an undo */
 	struct folder folder;
-	struct strlist paths; /* from the top */
+	struct pathspec paths;
+	struct inventory inventory;
 	struct changes changes;
 	void *contents; /* mapped; the changes' data points into it */
 	size_t contents_len;
@@ -36,8 +38,17 @@ bool review_open(struct review *review, struct sandbox *sandbox, const struct re
 void review_close(struct review *review);
 #define auto_review_close review_close
 
-/* Fills in the changes. */
+/* Fills in the inventory; the changes, from that; or both, with a check of the paths between. */
+bool review_list(struct review *review, struct err *err);
+bool review_compare(struct review *review, struct err *err);
 bool review_gather(struct review *review, struct err *err);
+
+/* Like review_apply, once the changes are gathered, but the guest is not told. */
+cJSON *review_write(struct review *review, struct journal *journal,
+		    const struct apply_options *options, struct err *err);
+
+/* Adds to the result what review_keep has for a mount, or fails if that would not be whole. */
+bool review_keep_whole(struct review *review, cJSON *result, struct err *err);
 
 /* The names of the copy-on-write mounts. */
 void review_mounts(struct sandbox *sandbox, struct strlist *names);
