@@ -86,6 +86,38 @@ struct files_ack {
 };
 
 /*
+ * Locks. The relay asks with FUSE_GETLK or FUSE_SETLK, one at a time and always under this number,
+ * with a struct files_lock as the body. It does any waiting itself. Older relays never ask.
+ */
+#define FILES_LOCK_UNIQUE UINT64_MAX
+#define FILES_LOCK_END ((uint64_t)INT64_MAX)
+
+enum files_lock_type {
+	FILES_LOCK_READ,
+	FILES_LOCK_WRITE,
+	FILES_LOCK_NONE,
+};
+
+enum files_lock_kind {
+	FILES_LOCK_RANGE,
+	FILES_LOCK_FLOCK,
+	FILES_LOCK_KINDS,
+};
+
+struct files_lock {
+	uint64_t owner; /* 0 for one outside the guest */
+	uint64_t start, end; /* the last byte */
+	uint32_t type, kind;
+	uint32_t pid, thread;
+};
+
+struct files_lock_reply {
+	struct files_lock blocker; /* of type FILES_LOCK_NONE if nothing is in the way */
+	uint64_t token; /* the program must wait until the cache lane has got this far */
+	uint64_t holds_any; /* the owner, of this kind and on this file */
+};
+
+/*
  * Under emulation the port costs a millisecond a request, and carries 4 KiB an interrupt. So a host
  * that can reach the guest's memory may open the mailbox. Requests may then come through it, one at
  * a time, each side polling for a moment. Orders, acknowledgements and late replies stay on the

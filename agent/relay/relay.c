@@ -16,6 +16,7 @@
 #include "agent/fatal.h"
 #include "agent/port.h"
 #include "agent/relay/hub.h"
+#include "agent/relay/locks.h"
 #include "agent/relay/mailbox.h"
 #include "agent/relay/orders.h"
 #include "agent/threads.h"
@@ -74,6 +75,11 @@ static void send_up(const void *message, size_t len, uint64_t park_token)
 	pthread_mutex_unlock(&gate);
 }
 
+static void send_request(const void *message, size_t len)
+{
+	send_up(message, len, 0);
+}
+
 static struct files_ack ack_for(const struct files_order *order, size_t failure_len)
 {
 	return (struct files_ack){
@@ -118,6 +124,8 @@ static void carry_out(const struct files_order *order, const char *message)
 					   ? xstrdup("the image's kernel has no FUSE")
 					   : order_carry_out(order, &texts);
 
+	if (order->token && FILES_LANE_OF(order->type) == FILES_LANE_CACHE)
+		locks_note_dropped(order->token);
 	if (order->token)
 		acknowledge(order, failure ? failure : "");
 }
@@ -185,6 +193,10 @@ static void take_message(const struct fuse_out_header *header, const char *messa
 {
 	struct files_order order;
 
+	if (header->unique == FILES_LOCK_UNIQUE) {
+		locks_take_reply(header, message);
+		return;
+	}
 	if (header->unique) {
 		/* A refusal ends the request with an error, or says that nobody waits for it. */
 		(void)!write(device, message, header->len);
@@ -333,7 +345,8 @@ static void *carry_requests(void *unused)
 		/* The guest's root can abort the connection. */
 		if (len < 0 && errno == ENODEV)
 			return unused;
-		if (len <= 0 || answer_here(request) || answer_if_unserved(request))
+		if (len <= 0 || answer_here(request) || locks_take_request(request) ||
+		    answer_if_unserved(request))
 			continue;
 		for (size_t i = 0; i < FILES_LANES; i++)
 			if (request->pid && request->pid == lanes[i].thread_id)
@@ -353,6 +366,7 @@ void relay_start(void)
 	port = port_open(PORT_FILES, 0);
 	device = hub_connect();
 	mailbox = mailbox_new(&offer);
+	locks_init(device, send_request);
 	orders_warm_up();
 	for (size_t i = 0; i < FILES_LANES; i++) {
 		pthread_mutex_init(&lanes[i].mutex, NULL);
@@ -370,6 +384,8 @@ static void *tell_when_written(void *context)
 	AUTO(free) int *pipe_end = context;
 
 	hub_await_requests();
+	if (locks_any_held())
+		locks_release_closed();
 	(void)!write(*pipe_end, "", 1);
 	close(*pipe_end);
 	return NULL;
@@ -379,7 +395,7 @@ int relay_watch_writes(void)
 {
 	int ends[2];
 
-	if (!used || !hub_count_requests() || pipe2(ends, O_CLOEXEC) < 0)
+	if (!used || (!locks_any_held() && !hub_count_requests()) || pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
 
 	int *pipe_end = xmalloc(sizeof(*pipe_end));

@@ -12,7 +12,8 @@ void relay_set_unserved(bool value);
 
 /*
  * A descriptor that becomes readable once the host has what was written through the mappings that
- * have ended so far, or -1 if there is nothing to wait for. The caller closes it.
+ * have ended so far, and has let go of the locks on closed files. -1 if there is nothing to wait
+ * for. The caller closes it.
  */
 int relay_watch_writes(void);
 

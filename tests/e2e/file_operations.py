@@ -1,5 +1,6 @@
 """File operations as data, so that the same ones run on the host and, as a program, in a guest."""
 
+import ctypes
 import errno
 import json
 import mmap
@@ -10,6 +11,7 @@ import sys
 from typing import Any
 
 NAMES = ("a", "b", "c", "é \udcff")
+RENAME_EXCHANGE = 2
 
 
 def random_path(chance: random.Random) -> str:
@@ -55,6 +57,16 @@ def carry_out(top: int, verb: str, path: str, *rest: Any) -> None:
     elif verb in ("rename", "link"):
         options = {"follow_symlinks": False} if verb == "link" else {}
         getattr(os, verb)(path, rest[0], src_dir_fd=top, dst_dir_fd=top, **options)
+    elif verb == "swap":
+        libc = ctypes.CDLL(None, use_errno=True)
+        if libc.renameat2(top, os.fsencode(path), top, os.fsencode(rest[0]), RENAME_EXCHANGE):
+            raise OSError(ctypes.get_errno(), verb)
+    elif verb == "read":
+        fd = os.open(path, os.O_RDONLY, dir_fd=top)
+        try:
+            os.listdir(fd) if stat.S_ISDIR(os.fstat(fd).st_mode) else os.read(fd, 1 << 20)
+        finally:
+            os.close(fd)
     elif verb == "utime":
         os.utime(path, ns=(rest[0], rest[0]), dir_fd=top, follow_symlinks=False)
     elif verb == "mkdir":

@@ -28,6 +28,8 @@ enum opcode {
 	OP_RELEASE = 18,
 	OP_FSYNC = 20,
 	OP_FSYNCDIR = 30,
+	OP_GETLK = 31,
+	OP_SETLK = 32,
 	OP_ACCESS = 34,
 	OP_CREATE = 35,
 	OP_BATCH_FORGET = 42,

@@ -132,6 +132,7 @@ static int set_size(struct request *request)
 
 	if (error)
 		return error;
+	own_write(request->node, 0, 0, request->in.setattr.size ? NULL : "", 0);
 	error = ftruncate(request->node->fd, (off_t)request->in.setattr.size) < 0 ? errno : 0;
 	end_write(request, &st);
 	return error;
@@ -186,7 +187,11 @@ static int set_mode_and_times(struct request *request, struct place *place)
 	bool was_current = !node_stamp_differs(node, &place->st);
 	int error = 0;
 
-	request->fs->own.node = node->id;
+	own_attribute_change(request->fs, node);
+
+	/* Setting this time alone raises the same event as a write. */
+	if ((in->valid & (SET_ATIME | SET_MTIME)) == SET_MTIME && S_ISREG(node->identity.type))
+		own_content_change(request->fs, node);
 	if (in->valid & SET_MODE)
 		error = set_mode(place, node, in->mode);
 	if (!error && in->valid & (SET_ATIME | SET_MTIME))
@@ -196,7 +201,7 @@ static int set_mode_and_times(struct request *request, struct place *place)
 	if (!error && !node_is(request->fs, node, &place->st))
 		error = ESTALE;
 	if (!error && was_current)
-		node_stamp(node, &place->st);
+		node_stamp_own(node, &place->st);
 	if (!error && place->st.mode & ANY_EXECUTE && !node->fd_is_last_hold && place->name)
 		file_close(request->fs, node);
 	return error;
@@ -211,6 +216,8 @@ int serve_setattr(struct request *request)
 
 	if (!error)
 		error = find_or_imagine(&place, request);
+	if (!error)
+		own_attribute_change(request->fs, request->node);
 	if (!error && valid & (SET_MODE | SET_ATIME | SET_MTIME) &&
 	    (place.name || request->node->fd >= 0))
 		error = set_mode_and_times(request, &place);

@@ -5,11 +5,15 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/own.h"
 
 #define EVENTS_MAX 4096
 #define EVENT_DELAY_MS 20
 #define SWEEP_INTERVAL_MS 1000
 #define SWEEP_REST_FACTOR 20
+
+/* Files get one in so many of our watches, since directories need them more. */
+#define FILE_WATCH_SHARE 4
 
 static bool needs_full_sweep(const struct node *dir)
 {
@@ -50,27 +54,49 @@ void watch_dir(struct fs *fs, struct node *dir, int fd)
 		poll_dir(fs, dir);
 }
 
-void unwatch_dir(struct fs *fs, struct node *dir)
+void watch_file(const struct dir *dir, const char *name, struct node *file, struct host_stat *st)
 {
-	stop_polling(dir);
-	if (dir->watch < 0)
-		return;
-	table_remove(&fs->by_watch, &dir->by_watch);
+	struct fs *fs = dir->fs;
+	struct host_stat now;
 
-	/* Shares that overlap have a node each for one watch. */
-	if (fs->watcher >= 0 && !table_find(&fs->by_watch, (uint64_t)dir->watch))
-		host_unwatch(fs->watcher, dir->watch);
-	dir->watch = -1;
+	if (file->watch >= 0 || node_is_dir(file) || dir->node->watch < 0 ||
+	    fs->file_watches >= fs->limits.watches / FILE_WATCH_SHARE ||
+	    fs->by_watch.count >= fs->limits.watches)
+		return;
+	file->watch = host_watch_file(fs->watcher, dir->fd, name);
+	if (file->watch < 0)
+		return;
+	table_add(&fs->by_watch, &file->by_watch, (uint64_t)file->watch);
+	fs->file_watches++;
+	if (host_stat(dir->fd, name, &now) && node_is(fs, file, &now))
+		*st = now;
+	else
+		unwatch(fs, file);
 }
 
-static void drop(struct fs *fs, enum files_order_type type, const struct node *node)
+void unwatch(struct fs *fs, struct node *node)
+{
+	stop_polling(node);
+	if (node->watch < 0)
+		return;
+	table_remove(&fs->by_watch, &node->by_watch);
+	fs->file_watches -= !node_is_dir(node);
+
+	/* Shares that overlap have a node each for one watch. */
+	if (fs->watcher >= 0 && !table_find(&fs->by_watch, (uint64_t)node->watch))
+		host_unwatch(fs->watcher, node->watch);
+	node->watch = -1;
+}
+
+static void drop(struct fs *fs, enum files_order_type type, struct node *node)
 {
 	const struct node *parent = node_parent(node);
 
+	node->overtaken = node->unsettled;
 	fs_order(fs, type, node->id, parent ? parent->id : 0, NULL);
 }
 
-void drop_cached(struct fs *fs, const struct node *node)
+void drop_cached(struct fs *fs, struct node *node)
 {
 	drop(fs, node_is_dir(node) ? FILES_DROP_LISTING : FILES_DROP_CONTENT, node);
 }
@@ -99,8 +125,10 @@ void refresh_grown(struct fs *fs)
 	}
 }
 
-static void drop_name(struct fs *fs, const struct node *dir, const char *text)
+void drop_name(struct fs *fs, struct node *dir, const char *text)
 {
+	name_dispute(fs, dir, text);
+	fs->events_at = MIN(fs->events_at, now_ms() + EVENT_DELAY_MS);
 	fs_order(fs, FILES_DROP_NAME, dir->id, 0, STRINGS(text));
 }
 
@@ -121,6 +149,7 @@ static void queue_event(struct fs *fs, const struct node *dir, const char *text)
 void send_events(struct fs *fs)
 {
 	refresh_grown(fs);
+	fs_ask_to_confirm(fs);
 	strlist_sort_unique(&fs->events);
 	for (size_t i = 0; i < fs->events.count; i++)
 		fs_order(fs, FILES_RAISE_EVENT, 0, 0, STRINGS(fs->events.items[i]));
@@ -145,6 +174,13 @@ void notice_stat(struct fs *fs, struct node *node, const struct host_stat *st)
 		poll_dir(fs, node_parent(node));
 }
 
+/* Has the next look at a file find it changed, however coarse its times are. */
+static void distrust(struct node *node)
+{
+	if (!node_is_dir(node))
+		node->stamp.ctime = 0;
+}
+
 /* The host has taken a name away. A program that runs from the file keeps its pages. */
 static void lose_name(struct fs *fs, struct name *name)
 {
@@ -155,6 +191,9 @@ static void lose_name(struct fs *fs, struct name *name)
 	drop_name(fs, dir, name->text);
 	drop(fs, node_is_dir(node) ? FILES_DROP_LISTING : FILES_DROP_ATTRIBUTES, node);
 	name_remove(fs, name);
+	distrust(node);
+	if (!node_is_dir(node) && node_parent(node))
+		mark_unchecked(fs, node_parent(node));
 	if (node_is_dir(node))
 		files_close_linked(fs);
 	else if (node->fd >= 0 && host_stat(node->fd, "", &st) && st.nlink)
@@ -183,18 +222,6 @@ bool notice_name(const struct dir *dir, const char *text, struct node *node)
 	}
 	name_add(fs, dir->node, text, node);
 	return true;
-}
-
-void own_name_change(struct dir *dir, const char *text)
-{
-	struct own_change *own = &dir->fs->own;
-	size_t slot = own->dirs[0] ? 1 : 0;
-	bool was_current = !node_stamp_differs(dir->node, &dir->st);
-
-	own->dirs[slot] = dir->node->id;
-	own->names[slot] = text;
-	if (host_stat(dir->fd, "", &dir->st) && was_current)
-		node_stamp(dir->node, &dir->st);
 }
 
 enum suspicion {
@@ -242,10 +269,26 @@ static void check_name(const struct dir *dir, const char *name, enum suspicion s
 	if (!old && !error && name_may_seem_absent(fs, dir->node, name))
 		drop_name(fs, dir->node, name);
 	notice_name(dir, name, old || nodes_have_room(fs) ? node : NULL);
+	if (node)
+		watch_file(dir, name, node, &st);
 	if (node && check_node(fs, node, &st, suspicion))
 		changed = true;
 	if (changed && (!error || dir_judge(dir, name) == GLOB_NONE))
 		queue_event(fs, dir->node, error ? "" : name);
+}
+
+/* Whether a name, or the directory itself, is just as the guest's own request left it. */
+static bool is_as_known(const struct dir *dir, const char *text, enum host_change change)
+{
+	const struct name *name = name_find(dir->fs, dir->node, text);
+	struct host_stat st;
+
+	if (!*text)
+		return !node_stamp_differs(dir->node, &dir->st);
+	if (dir_stat(dir, text, &st))
+		return !name && change == CHANGED_NAME_REMOVED;
+	return name && node_is(dir->fs, name->node, &st) &&
+	       (change != CHANGED_ATTRIBUTES || !node_stamp_differs(name->node, &st));
 }
 
 static void check_own_stamp(const struct dir *dir)
@@ -266,24 +309,6 @@ static void drop_blindly(struct fs *fs, struct node *dir, const char *text)
 		drop_cached(fs, name->node);
 	if (*text)
 		drop_name(fs, dir, text);
-}
-
-static bool is_own(const struct fs *fs, const struct node *dir, enum host_change change,
-		   const char *text)
-{
-	const struct own_change *own = &fs->own;
-
-	for (size_t i = 0; i < ARRAY_SIZE(own->dirs); i++)
-		if (own->dirs[i] == dir->id && streq(own->names[i], text))
-			return true;
-	if (change == CHANGED_NAME)
-		return false;
-	if (!*text)
-		return own->node == dir->id;
-
-	const struct name *name = name_find(fs, dir, text);
-
-	return name && name->node->id == own->node;
 }
 
 /* The file, if the guest knows it and it was not the server that closed it. */
@@ -312,9 +337,28 @@ static void leave_to_sweep(struct fs *fs, struct node *dir, const char *text)
 	const struct name *name = name_find(fs, dir, text);
 
 	if (name)
-		name->node->stamp_is_fresh = true;
+		distrust(name->node);
+	dir->stamp_is_fresh = true;
 	dir->flooded = true;
 	mark_unchecked(fs, dir);
+}
+
+/* A write through a link that has come and gone leaves no other trace. */
+static void follow_file_change(struct fs *fs, struct node *file, enum host_change change)
+{
+	AUTO(place_close) struct place place = PLACE_INIT;
+	bool is_echo = file->id == fs->own.attributes_of;
+
+	if (change == CHANGED_WATCH_ENDED)
+		unwatch(fs, file);
+	if (change != CHANGED_ATTRIBUTES || LIST_EMPTY(&file->names))
+		return;
+	if (guest_is_behind(fs) || place_find(&place, fs, file)) {
+		distrust(file);
+		mark_unchecked(fs, node_parent(file));
+		return;
+	}
+	check_node(fs, file, &place.st, is_echo ? SUSPECT_NOTHING : SUSPECT_ATTRIBUTES);
 }
 
 static void follow_change(struct fs *fs, struct node *node, enum host_change change,
@@ -323,15 +367,16 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 	AUTO(dir_close) struct dir dir = DIR_INIT;
 
 	if (change == CHANGED_WATCH_ENDED) {
-		unwatch_dir(fs, node);
+		unwatch(fs, node);
 		poll_dir(fs, node);
 		return;
 	}
 
 	/* A write through a mapping raises no event, and only a page's first changes the stamp. */
 	struct node *closed = change == CHANGED_MAYBE ? closed_by_host(fs, node, name) : NULL;
+	bool is_echo = own_is_echo(fs, node, change, name);
 
-	if (!closed && is_own(fs, node, change, name))
+	if (is_echo && change == CHANGED_CONTENT)
 		return;
 	if (node->flooded || guest_is_behind(fs)) {
 		leave_to_sweep(fs, node, name);
@@ -345,12 +390,14 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 		mark_unchecked(fs, node);
 		return;
 	}
+	if (is_echo && is_as_known(&dir, name, change))
+		return;
 	if (*name)
 		check_name(&dir, name,
 			   change == CHANGED_MAYBE        ? SUSPECT_NOTHING
 			   : change == CHANGED_ATTRIBUTES ? SUSPECT_ATTRIBUTES
 							  : SUSPECT_CONTENT);
-	if (!*name || change == CHANGED_NAME) {
+	if (!*name || change == CHANGED_NAME_ADDED || change == CHANGED_NAME_REMOVED) {
 		if (needs_full_sweep(node) || fs->changes_lost)
 			drop_cached(fs, node);
 		else
@@ -373,10 +420,12 @@ static void on_change(void *context, int watch, enum host_change change, const c
 	     entry && count < ARRAY_SIZE(ids); entry = table_find_next(entry))
 		ids[count++] = OWNER_OF(entry, struct node, by_watch)->id;
 	for (size_t i = 0; i < count; i++) {
-		struct node *dir = node_by_id(fs, ids[i]);
+		struct node *node = node_by_id(fs, ids[i]);
 
-		if (dir)
-			follow_change(fs, dir, change, name);
+		if (node && node_is_dir(node))
+			follow_change(fs, node, change, name);
+		else if (node)
+			follow_file_change(fs, node, change);
 	}
 }
 
@@ -428,7 +477,7 @@ static bool check_known_names(const struct dir *dir, bool all)
 
 static void drop_unreachable(struct fs *fs, struct node *dir)
 {
-	/* No real file has this mode, so it also says that this was done. */
+	/* No real file has this mode. It says that this was done, until dir_open succeeds. */
 	if (!dir->stamp.mode)
 		return;
 	dir->stamp.mode = 0;
@@ -512,10 +561,15 @@ void sweep_polled(struct fs *fs)
 	sweep(fs, true);
 }
 
+void sweep_unwatched(struct fs *fs)
+{
+	sweep(fs, false);
+}
+
 void sweep_between_commands(struct fs *fs)
 {
 	if (guest_is_behind(fs))
 		fs->sweep_at = now_ms() + SWEEP_INTERVAL_MS;
 	else
-		sweep(fs, false);
+		sweep_unwatched(fs);
 }

@@ -11,10 +11,14 @@
 
 /* Call before reading anything of the directory. fd is its descriptor, or -1 to have it polled. */
 void watch_dir(struct fs *fs, struct node *dir, int fd);
-void unwatch_dir(struct fs *fs, struct node *dir);
+
+/* A directory's watch misses a link that is made elsewhere. Brings st up to date. */
+void watch_file(const struct dir *dir, const char *name, struct node *file, struct host_stat *st);
+void unwatch(struct fs *fs, struct node *node);
 
 /* Orders dropped all that the guest has cached of the node itself. */
-void drop_cached(struct fs *fs, const struct node *node);
+void drop_cached(struct fs *fs, struct node *node);
+void drop_name(struct fs *fs, struct node *dir, const char *text);
 
 /* exec, sendfile and splice go by a file's cached size, even once that has been dropped. */
 void notice_growth(struct fs *fs, struct node *node);
@@ -26,12 +30,12 @@ void notice_stat(struct fs *fs, struct node *node, const struct host_stat *st);
 /* Records that a name in an open directory leads to node, which may be NULL. False for a loop. */
 bool notice_name(const struct dir *dir, const char *text, struct node *node);
 
-/* Call after the guest's request has added, removed or replaced a name in the directory. */
-void own_name_change(struct dir *dir, const char *text);
-
 void sweep_polled(struct fs *fs);
 
-/* The same, but it leaves out hard links, and is put off while the guest is behind. */
+/* The same, but it leaves out hard links. */
+void sweep_unwatched(struct fs *fs);
+
+/* The same, but put off while the guest is behind. */
 void sweep_between_commands(struct fs *fs);
 
 /* Has the relay raise the modify events that have collected. */

@@ -50,7 +50,7 @@ int begin_write(struct request *request, struct host_stat *st)
 	if (!host_stat(node->fd, "", st))
 		return errno;
 	notice_stat(request->fs, node, st);
-	request->fs->own.node = node->id;
+	own_content_change(request->fs, node);
 
 	/* The host's kernel would leave these bits on if esq runs as root. */
 	if (st->mode & SET_ID_BITS) {
@@ -67,7 +67,7 @@ void end_write(struct request *request, struct host_stat *st)
 
 	if (!host_stat(node->fd, "", st))
 		return;
-	node_stamp(node, st);
+	node_stamp_own(node, st);
 
 	/* The host must be able to run a program as soon as the guest has built it. */
 	if (st->mode & S_IXUSR && !LIST_EMPTY(&node->names))
@@ -93,6 +93,7 @@ int serve_write(struct request *request)
 	uint64_t expected_size = MAX(st.size, offset + in->size);
 	uint32_t out[2] = { in->size };
 
+	own_write(request->node, st.size, offset, request->rest, in->size);
 	if (!pwrite_all(request->node->fd, request->rest, in->size, (off_t)offset))
 		error = errno;
 	end_write(request, &st);
@@ -112,6 +113,7 @@ int serve_fallocate(struct request *request)
 
 	if (error)
 		return error;
+	own_write(request->node, st.size, 0, NULL, 0);
 	if (!host_allocate(request->node->fd, in->mode, (off_t)in->offset, (off_t)in->length))
 		error = errno;
 	end_write(request, &st);

@@ -45,13 +45,26 @@ int fill_entry(const struct request *request, struct entry_out *entry, const str
 
 	struct node *node = node_by_stat(fs, dir->node->share, &st);
 
+	/*
+	 * The host moved it out of sight and may have changed it there. The guest would read its
+	 * old pages before a drop could arrive, so it is to take this for another file.
+	 */
+	if (node && !node_is_dir(node) && LIST_EMPTY(&node->names) &&
+	    node_stamp_differs(node, &st)) {
+		file_close(fs, node);
+		node->removed = true;
+		node = NULL;
+	}
 	if (!(known && known->node == node) && !nodes_have_room(fs))
 		return ENFILE;
-	if (!node) {
+
+	bool is_new = !node;
+
+	if (is_new)
 		node = node_new(fs, dir->node->share, ++fs->last_node, identity_of(fs, &st));
-		if (!node_is_dir(node))
-			node_stamp(node, &st);
-	}
+	watch_file(dir, name, node, &st);
+	if (is_new && !node_is_dir(node))
+		node_stamp(node, &st);
 	node->lookups++;
 	if (!notice_name(dir, name, node)) {
 		node->lookups--;
@@ -108,18 +121,26 @@ static int open_parent(struct dir *dir, const struct request *request)
 	return open_for_new_name(dir, request->fs, request->node, request->names[0]);
 }
 
-static int reply_new_entry(struct request *request, struct dir *dir, struct node **node)
+/* type is that of the file which was made. */
+static int reply_new_entry(struct request *request, struct dir *dir, mode_t type,
+			   struct node **node)
 {
+	struct fs *fs = request->fs;
+	const char *name = request->names[0];
+	uint64_t last_node = fs->last_node;
 	struct entry_out entry = { 0 };
+	int error = fill_entry(request, &entry, dir, name);
+	struct node *made = error ? NULL : node_by_id(fs, entry.node);
 
-	own_name_change(dir, request->names[0]);
-
-	int error = fill_entry(request, &entry, dir, request->names[0]);
-
-	if (error)
+	/* The host has put something else there already, and the kernel may refuse that. */
+	if (!made || made->identity.type != type || (type == S_IFDIR && made->id <= last_node))
+		drop_name(fs, dir->node, name);
+	own_name_change(dir, name, CHANGED_NAME_ADDED, made);
+	if (!made)
 		return error;
+	own_attribute_change(fs, made);
 	if (node)
-		*node = node_by_id(request->fs, entry.node);
+		*node = made;
 	buf_add(request->reply, &entry, sizeof(entry));
 	return 0;
 }
@@ -159,7 +180,7 @@ static int create_in_share(struct request *request, mode_t mode)
 		return errno;
 	if ((st.mode & GUEST_MODE_BITS) != mode)
 		fchmod(fd, mode);
-	error = reply_new_entry(request, &dir, &node);
+	error = reply_new_entry(request, &dir, S_IFREG, &node);
 	if (error || !node_is(request->fs, node, &st))
 		return error;
 	file_adopt(request->fs, node, take_fd(&fd), true);
@@ -198,7 +219,7 @@ int serve_mknod(struct request *request)
 	if (!host_make_special(dir.fd, request->names[0], type | mode))
 		return errno;
 	restore_mode(&dir, request->names[0], mode);
-	return reply_new_entry(request, &dir, NULL);
+	return reply_new_entry(request, &dir, type, NULL);
 }
 
 int serve_mkdir(struct request *request)
@@ -220,7 +241,7 @@ int serve_mkdir(struct request *request)
 	struct node *node = NULL;
 
 	/* The guest knows of all that it will put there. */
-	error = reply_new_entry(request, &dir, &node);
+	error = reply_new_entry(request, &dir, S_IFDIR, &node);
 	if (node)
 		node->lone_lookups = LISTED;
 	return error;
@@ -239,7 +260,7 @@ int serve_symlink(struct request *request)
 		return error;
 	if (symlinkat(request->rest, dir.fd, request->names[0]) < 0)
 		return errno;
-	return reply_new_entry(request, &dir, NULL);
+	return reply_new_entry(request, &dir, S_IFLNK, NULL);
 }
 
 /* The second node of a request, which must be of the same share. */
@@ -271,8 +292,8 @@ int serve_link(struct request *request)
 	if (linkat(from.dir.fd, from.name, dir.fd, request->names[0], 0) < 0)
 		return errno;
 	if (!place_stat(&from, node))
-		node_stamp(node, &from.st);
-	return reply_new_entry(request, &dir, NULL);
+		node_stamp_own(node, &from.st);
+	return reply_new_entry(request, &dir, node->identity.type, NULL);
 }
 
 /* A name as it is on the host now, and the guest's node for it if there is one. */
@@ -308,7 +329,7 @@ static void restamp(struct fs *fs, struct node *node, const struct host_stat *be
 	if (!node_stamp_differs(node, before) && !place_find(&place, fs, node) &&
 	    place.st.size == before->size &&
 	    timespec_ns(place.st.mtime) == timespec_ns(before->mtime))
-		node_stamp(node, &place.st);
+		node_stamp_own(node, &place.st);
 }
 
 static void forget_removed_name(struct fs *fs, const struct found *found)
@@ -334,7 +355,7 @@ static int remove_name(struct request *request, int flags)
 		file_open_for_removal(request->fs, found.node);
 	if (unlinkat(dir.fd, request->names[0], flags) < 0)
 		return errno;
-	own_name_change(&dir, request->names[0]);
+	own_name_change(&dir, request->names[0], CHANGED_NAME_REMOVED, found.node);
 	forget_removed_name(request->fs, &found);
 	return 0;
 }
@@ -416,13 +437,24 @@ static void give_name(struct fs *fs, const struct found *found, const struct end
 
 static void record_rename(struct fs *fs, struct end *from, struct end *to, bool exchanged)
 {
-	own_name_change(&from->dir, from->text);
-	own_name_change(&to->dir, to->text);
+	bool from_agreed = from->found.node && name_is_agreed(fs, from->dir.node, from->text);
+	bool to_agreed = to->found.node && name_is_agreed(fs, to->dir.node, to->text);
 
-	/* Renaming a file to another of its own names does nothing. */
+	/* An exchange raises both events for both names, so neither says anything. */
+	own_name_change(&from->dir, from->text, exchanged ? CHANGED_UNKNOWN : CHANGED_NAME_REMOVED,
+			from->found.node);
+	own_name_change(&to->dir, to->text, exchanged ? CHANGED_UNKNOWN : CHANGED_NAME_ADDED,
+			to->found.node);
+
+	/* This did nothing. The kernel asks only if it takes the names for two files. */
 	if (to->exists && from->found.st.ino == to->found.st.ino &&
-	    from->found.st.device == to->found.st.device)
+	    from->found.st.device == to->found.st.device) {
+		drop_name(fs, from->dir.node, from->text);
+		drop_name(fs, to->dir.node, to->text);
+		drop_cached(fs, from->dir.node);
+		drop_cached(fs, to->dir.node);
 		return;
+	}
 	if (from->found.name)
 		name_remove(fs, from->found.name);
 	if (!exchanged) {
@@ -433,11 +465,11 @@ static void record_rename(struct fs *fs, struct end *from, struct end *to, bool 
 	}
 	give_name(fs, &from->found, to);
 
-	/* The guest has moved what it thought was there, which the host had already replaced. */
-	if (!from->found.node)
-		fs_order(fs, FILES_DROP_NAME, to->dir.node->id, 0, STRINGS(to->text));
-	if (exchanged && !to->found.node)
-		fs_order(fs, FILES_DROP_NAME, from->dir.node->id, 0, STRINGS(from->text));
+	/* The guest has moved what it thought was there, which the host may have replaced. */
+	if (!from_agreed)
+		drop_name(fs, to->dir.node, to->text);
+	if (exchanged && !to_agreed)
+		drop_name(fs, from->dir.node, from->text);
 }
 
 int serve_rename(struct request *request)

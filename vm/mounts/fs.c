@@ -9,11 +9,14 @@
 #include "util/text.h"
 #include "vm/mounts/abi.h"
 #include "vm/mounts/held.h"
+#include "vm/mounts/locks.h"
+#include "vm/mounts/own.h"
 #include "vm/mounts/share.h"
 
 #define NODES_MAX 1000000
 #define CACHED_FILES_MAX 64
 #define REMOVED_FILES_MAX 4096
+#define LOCKED_FILES_MAX 1024
 
 /* Acknowledgements along the way show how far the guest has got. */
 #define ORDERS_PER_SYNC 128
@@ -28,6 +31,7 @@ struct fs *fs_new(void)
 		.nodes = NODES_MAX,
 		.cached_files = MIN(CACHED_FILES_MAX, descriptors.rlim_cur / 16 + 1),
 		.removed_files = MIN(REMOVED_FILES_MAX, descriptors.rlim_cur / 2 + 1),
+		.locked_files = MIN(LOCKED_FILES_MAX, descriptors.rlim_cur / 8 + 1),
 	};
 	TAILQ_INIT(&fs->nodes);
 	TAILQ_INIT(&fs->cached_files.nodes);
@@ -35,6 +39,7 @@ struct fs *fs_new(void)
 	fs->last_node = HUB_NODE;
 	fs->watcher = -1;
 	fs->close_at = fs->events_at = fs->sweep_at = fs->release_at = NO_DEADLINE;
+	fs->settle_at = fs->claim_at = NO_DEADLINE;
 	return fs;
 }
 
@@ -156,8 +161,12 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 	append_order(fs, (struct files_order){ .type = type, .node = node, .value = value }, texts);
 	if (FILES_LANE_OF(type) != FILES_LANE_CACHE)
 		return;
-	fs->needs_sync |= type != FILES_RAISE_EVENT;
-	if (++fs->last_token - fs->awaited[FILES_LANE_CACHE] >= ORDERS_PER_SYNC)
+	fs->last_token++;
+	if (type != FILES_RAISE_EVENT) {
+		fs->needs_sync = true;
+		fs->last_drop = fs->last_token;
+	}
+	if (fs->last_token - fs->awaited[FILES_LANE_CACHE] >= ORDERS_PER_SYNC)
 		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
 }
 
@@ -170,12 +179,20 @@ void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
 	append_order(fs, order, texts);
 }
 
+void fs_ask_to_confirm(struct fs *fs)
+{
+	if (fs->last_drop > fs->awaited[FILES_LANE_CACHE])
+		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
+}
+
 void fs_catch_up(struct fs *fs)
 {
 	uint64_t began = (uint64_t)clock_ns(CLOCK_REALTIME);
 
 	fs_read_changes(fs);
 	sweep_polled(fs);
+	own_settle(fs);
+	locks_claim(fs);
 	refresh_grown(fs);
 	if (fs->needs_sync)
 		fs_order_awaited(fs, FILES_SYNC, began, NULL);
@@ -188,11 +205,18 @@ int64_t fs_tick(struct fs *fs)
 
 	if (now >= fs->close_at)
 		files_close_writers(fs);
+	if (now >= fs->settle_at)
+		own_settle(fs);
+	if (now >= fs->claim_at)
+		locks_claim(fs);
 	if (now >= fs->sweep_at)
 		sweep_between_commands(fs);
 	if (now >= fs->events_at)
 		send_events(fs);
 	if (now >= fs->release_at)
 		release_replies(fs, AWAIT_NOTHING);
-	return MIN(MIN(fs->close_at, fs->sweep_at), MIN(fs->events_at, fs->release_at));
+
+	int64_t next = MIN(MIN(fs->close_at, fs->sweep_at), MIN(fs->events_at, fs->release_at));
+
+	return MIN(next, MIN(fs->settle_at, fs->claim_at));
 }

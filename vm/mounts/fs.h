@@ -15,11 +15,13 @@
 #include "mux/files.h"
 #include "util/buf.h"
 #include "vm/mounts/globs.h"
+#include "vm/mounts/host.h"
 #include "vm/mounts/spec.h"
 #include "vm/mounts/table.h"
 
 #define FS_DEVICES_MAX 4096
 #define FS_LISTINGS_MAX 8
+#define FS_LOCKS_MAX 4096
 
 /* Past this much in `out`, stop feeding requests. */
 #define FS_BACKLOG_MAX (16 * MIB)
@@ -39,6 +41,7 @@ struct fs_limits {
 	size_t watches;
 	size_t cached_files; /* descriptors kept for the next request */
 	size_t removed_files; /* descriptors of files that the guest removed and may still use */
+	size_t locked_files;
 };
 
 struct file_list {
@@ -46,11 +49,17 @@ struct file_list {
 	size_t count;
 };
 
-/* What the request being served has changed, so that its echo is not taken for the host's doing. */
+struct own_name {
+	uint64_t dir, node;
+	const char *text;
+	enum host_change change; /* of its echo */
+	bool contested; /* another event came for it too */
+};
+
+/* What the request being served has changed (vm/mounts/own.h). */
 struct own_change {
-	uint64_t node;
-	uint64_t dirs[2];
-	const char *names[2];
+	uint64_t attributes_of, content_of;
+	struct own_name names[2];
 };
 
 struct fs {
@@ -72,11 +81,17 @@ struct fs {
 
 	int watcher; /* poll it and call fs_read_changes; -1 if there is none */
 	LIST_HEAD(, node) polled; /* directories whose changes a watch does not cover */
+	size_t file_watches;
 	bool changes_lost;
 	int64_t changes_read_ns; /* wall clock; watches have reported all that is older */
 	struct own_change own;
+	LIST_HEAD(, node) unsettled; /* what the guest has changed since own_settle */
 	struct buf grown; /* ids of the files whose size the guest must ask for */
 	struct strlist events; /* paths whose watchers in the guest are still to be told */
+
+	LIST_HEAD(, locked_file) locked_files;
+	size_t locked_file_count, lock_count;
+	bool may_fence; /* some lock from a checkpoint may not be held on the host */
 
 	struct buf reply;
 	struct buf held_replies;
@@ -86,11 +101,12 @@ struct fs {
 
 	uint64_t last_token; /* each order of the cache lane uses one up, awaited or not */
 	uint64_t awaited[FILES_LANES], acknowledged[FILES_LANES];
+	uint64_t last_drop; /* its token */
 	bool needs_sync; /* something was ordered dropped since the last fs_catch_up */
 	char failure[FILES_FAILURE_MAX + 1]; /* the guest's words on the first order that failed */
 
 	/* When fs_tick next has something to do, or NO_DEADLINE. */
-	int64_t close_at, events_at, sweep_at, release_at;
+	int64_t close_at, events_at, sweep_at, release_at, settle_at, claim_at;
 	int64_t trimmed_at;
 };
 
@@ -132,6 +148,9 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 /* The same, for an order that the relay acknowledges. */
 void fs_order_awaited(struct fs *fs, enum files_order_type type, uint64_t value,
 		      const char *const *texts);
+
+/* Has the relay acknowledge the drops so far, unless it has been asked to. */
+void fs_ask_to_confirm(struct fs *fs);
 
 static inline bool fs_awaits(const struct fs *fs, enum files_lane lane)
 {

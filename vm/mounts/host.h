@@ -5,12 +5,13 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "util/mem.h"
+#include "mux/files.h"
 
 struct host_stat {
 	uint64_t device, ino, size, blocks;
 	uint64_t birth; /* tells files apart that had one inode number in turn; 0 if unknown */
 	struct timespec atime, mtime, ctime;
+	int64_t asked_ns; /* the wall clock just before */
 	uint32_t mode, nlink, uid, gid;
 };
 
@@ -29,11 +30,18 @@ bool host_sync(int fd, bool data_only);
 /* Makes a FIFO or a socket. */
 bool host_make_special(int dir, const char *name, mode_t mode);
 
+/* Never waits. The lock belongs to the open file, whatever owner it names. */
+bool host_lock(int fd, const struct files_lock *lock);
+
+/* Fills blocker if a range lock of another open file is in the way. */
+void host_test_lock(int fd, const struct files_lock *lock, struct files_lock *blocker);
+
 /* Linux's number for an errno of this host. */
 int host_errno_for_guest(int error);
 
 enum host_change {
-	CHANGED_NAME, /* made, removed or renamed */
+	CHANGED_NAME_ADDED, /* also by a rename, and in place of another file */
+	CHANGED_NAME_REMOVED,
 	CHANGED_CONTENT,
 	CHANGED_ATTRIBUTES,
 	CHANGED_MAYBE, /* a writer has gone, which may have written through a mapping */
@@ -41,7 +49,7 @@ enum host_change {
 	CHANGED_UNKNOWN, /* events were lost */
 };
 
-/* The name is empty for the watched directory itself. */
+/* The name is empty for the watched file or directory itself. */
 typedef void host_change_fn(void *context, int watch, enum host_change change, const char *name);
 
 /*
@@ -52,6 +60,10 @@ int host_watcher_open(size_t *max_watches);
 
 /* Watching a directory twice gives the same number. -1 if its changes would not all be seen. */
 int host_watch(int watcher, int dir);
+
+/* Reports a change of a file's attributes by any name, and so a new link to it, wherever that is.
+ */
+int host_watch_file(int watcher, int dir, const char *name);
 void host_unwatch(int watcher, int watch);
 
 /* Reports at least the changes made before this call. Never blocks. */

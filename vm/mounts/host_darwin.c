@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "util/clock.h"
 #include "vm/mounts/abi.h"
 
 bool host_stat(int dir, const char *name, struct host_stat *st)
 {
+	int64_t asked_ns = clock_ns(CLOCK_REALTIME);
 	struct stat info;
 
 	if ((*name ? fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) : fstat(dir, &info)) < 0)
@@ -21,6 +23,7 @@ bool host_stat(int dir, const char *name, struct host_stat *st)
 		.atime = info.st_atimespec,
 		.mtime = info.st_mtimespec,
 		.ctime = info.st_ctimespec,
+		.asked_ns = asked_ns,
 		.mode = info.st_mode,
 		.nlink = info.st_nlink,
 		.uid = info.st_uid,
@@ -76,6 +79,7 @@ int host_errno_for_guest(int error)
 		{ EAGAIN, 11 },     { EDEADLK, 35 }, { ENAMETOOLONG, 36 }, { ENOSYS, 38 },
 		{ ENOTEMPTY, 39 },  { ELOOP, 40 },   { EOVERFLOW, 75 },    { EILSEQ, 84 },
 		{ EOPNOTSUPP, 95 }, { ENOTSUP, 95 }, { ESTALE, 116 },      { EDQUOT, 122 },
+		{ ENOLCK, 37 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(differing); i++)
@@ -96,6 +100,12 @@ int host_watch(int watcher, int dir)
 	(void)watcher;
 	(void)dir;
 	return -1;
+}
+
+int host_watch_file(int watcher, int dir, const char *name)
+{
+	(void)name;
+	return host_watch(watcher, dir);
 }
 
 void host_unwatch(int watcher, int watch)

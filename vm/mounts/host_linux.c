@@ -23,6 +23,7 @@ static struct timespec to_timespec(struct statx_timestamp time)
 
 bool host_stat(int dir, const char *name, struct host_stat *st)
 {
+	int64_t asked_ns = clock_ns(CLOCK_REALTIME);
 	struct statx sx;
 
 	if (statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
@@ -36,6 +37,7 @@ bool host_stat(int dir, const char *name, struct host_stat *st)
 		.atime = to_timespec(sx.stx_atime),
 		.mtime = to_timespec(sx.stx_mtime),
 		.ctime = to_timespec(sx.stx_ctime),
+		.asked_ns = asked_ns,
 		.mode = sx.stx_mode,
 		.nlink = sx.stx_nlink,
 		.uid = sx.stx_uid,
@@ -122,6 +124,14 @@ int host_watch(int watcher, int dir)
 					 IN_EXCL_UNLINK | IN_ONLYDIR);
 }
 
+int host_watch_file(int watcher, int dir, const char *name)
+{
+	AUTO(free) char *path = xasprintf("/proc/self/fd/%d/%s", dir, name);
+
+	/* By now the name may lead to a directory, whose watch must keep its events. */
+	return inotify_add_watch(watcher, path, IN_ATTRIB | IN_DONT_FOLLOW | IN_MASK_ADD);
+}
+
 void host_unwatch(int watcher, int watch)
 {
 	inotify_rm_watch(watcher, watch);
@@ -134,7 +144,7 @@ static enum host_change change_of(uint32_t mask)
 	if (mask & IN_IGNORED)
 		return CHANGED_WATCH_ENDED;
 	if (mask & NAME_EVENTS)
-		return CHANGED_NAME;
+		return mask & (IN_CREATE | IN_MOVED_TO) ? CHANGED_NAME_ADDED : CHANGED_NAME_REMOVED;
 	if (mask & IN_MODIFY)
 		return CHANGED_CONTENT;
 	return mask & IN_ATTRIB ? CHANGED_ATTRIBUTES : CHANGED_MAYBE;

@@ -4,6 +4,8 @@
 #include "util/text.h"
 #include "vm/mounts/changes.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/locks.h"
+#include "vm/mounts/own.h"
 
 #define TRIM_INTERVAL_MS 1000
 
@@ -100,10 +102,11 @@ bool nodes_have_room(struct fs *fs)
 static void node_free(struct fs *fs, struct node *node)
 {
 	file_close(fs, node);
-	if (node_is_dir(node)) {
-		unwatch_dir(fs, node);
+	locks_forget(fs, node);
+	own_forget(node);
+	unwatch(fs, node);
+	if (node_is_dir(node))
 		listing_drop(fs, node);
-	}
 	table_remove(&fs->by_id, &node->by_id);
 	table_remove(&fs->by_identity, &node->by_identity);
 	TAILQ_REMOVE(&fs->nodes, node, all);
@@ -188,7 +191,13 @@ bool stamp_is_fresh_at(const struct stamp *stamp, int64_t wall_ns)
 void node_stamp(struct node *node, const struct host_stat *st)
 {
 	node->stamp = stamp_of(st);
-	node->stamp_is_fresh = stamp_is_fresh_at(&node->stamp, clock_ns(CLOCK_REALTIME));
+	node->stamp_is_fresh = stamp_is_fresh_at(&node->stamp, st->asked_ns);
+}
+
+void node_stamp_own(struct node *node, const struct host_stat *st)
+{
+	node->stamp = stamp_of(st);
+	node->stamp_is_fresh = true;
 }
 
 uint64_t node_ino(const struct node *node)
@@ -252,7 +261,7 @@ struct name *name_find(const struct fs *fs, const struct node *dir, const char *
 	return NULL;
 }
 
-static uint64_t absence_bits(const struct fs *fs, const struct node *dir, const char *text)
+static uint64_t filter_bits(const struct fs *fs, const struct node *dir, const char *text)
 {
 	uint64_t hash = name_hash(fs, dir, text);
 
@@ -261,12 +270,28 @@ static uint64_t absence_bits(const struct fs *fs, const struct node *dir, const 
 
 void name_tell_absent(const struct fs *fs, struct node *dir, const char *text)
 {
-	dir->told_absent |= absence_bits(fs, dir, text);
+	dir->told_absent |= filter_bits(fs, dir, text);
 }
 
 bool name_may_seem_absent(const struct fs *fs, const struct node *dir, const char *text)
 {
-	return !(absence_bits(fs, dir, text) & ~dir->told_absent);
+	return !(filter_bits(fs, dir, text) & ~dir->told_absent);
+}
+
+static bool has_disputes(const struct fs *fs, const struct node *dir)
+{
+	return dir->disputed_until > fs->acknowledged[FILES_LANE_CACHE];
+}
+
+void name_dispute(const struct fs *fs, struct node *dir, const char *text)
+{
+	dir->disputed = (has_disputes(fs, dir) ? dir->disputed : 0) | filter_bits(fs, dir, text);
+	dir->disputed_until = fs->last_token + 1;
+}
+
+bool name_is_agreed(const struct fs *fs, const struct node *dir, const char *text)
+{
+	return !has_disputes(fs, dir) || filter_bits(fs, dir, text) & ~dir->disputed;
 }
 
 bool node_holds(const struct node *node, const struct node *dir)

@@ -22,7 +22,7 @@ struct stamp {
 /* One file of one share. It lives while the guest counts on it or on a name in it. */
 struct node {
 	TAILQ_ENTRY(node) all, in_file_list;
-	LIST_ENTRY(node) in_polled;
+	LIST_ENTRY(node) in_polled, in_unsettled;
 	struct table_entry by_id, by_identity, by_watch;
 	uint64_t id;
 	uint64_t lookups;
@@ -32,6 +32,9 @@ struct node {
 	LIST_HEAD(, name) names; /* none if it is gone; a directory has at most one */
 	LIST_HEAD(, name) children;
 	uint64_t told_absent; /* a Bloom filter of the names that the guest thinks are not here */
+	uint64_t disputed, disputed_until; /* another such filter, and the token that clears it */
+	uint64_t digest; /* of a file, if the guest wrote all digest_len bytes of it in order */
+	uint32_t digest_len;
 	int watch; /* -1 for none */
 	int fd; /* a regular file's, or -1 */
 	uint8_t lone_lookups; /* of a directory: names asked for one by one since it was listed */
@@ -40,10 +43,14 @@ struct node {
 	bool has_grown : 1; /* it is among the server's grown files */
 	bool fd_writes : 1;
 	bool closed_writer : 1; /* and the event for that is still to come */
+	bool is_locked : 1;
+	bool unsettled : 1;
+	bool written : 1; /* while unsettled */
+	bool overtaken : 1; /* a drop may have reached the guest before the reply to its change */
 	bool fd_is_last_hold : 1; /* the node is among the removed files, not the cached ones */
 	bool removed : 1; /* by the guest */
 	bool guest_only : 1; /* a mount point that the host does not have */
-	bool stamp_is_fresh : 1; /* so fresh that another change might leave it the same */
+	bool stamp_is_fresh : 1; /* a change since the last drop may have left it the same */
 	bool awaits_listing : 1; /* by the relay, and lookups in it are held until then */
 	bool polled : 1;
 	bool flooded : 1; /* this directory's events are passed over until it is swept */
@@ -91,6 +98,9 @@ void nodes_remove_share(struct fs *fs, const struct share *share);
 
 bool node_stamp_differs(const struct node *node, const struct host_stat *st);
 void node_stamp(struct node *node, const struct host_stat *st);
+
+/* After a change of our own, beside which the host may have made one. */
+void node_stamp_own(struct node *node, const struct host_stat *st);
 bool stamp_is_fresh_at(const struct stamp *stamp, int64_t wall_ns);
 
 /* The inode number that the guest sees. */
@@ -110,6 +120,11 @@ struct name *name_find(const struct fs *fs, const struct node *dir, const char *
 /* The guest remembers that a name is absent until it is told otherwise. */
 void name_tell_absent(const struct fs *fs, struct node *dir, const char *text);
 bool name_may_seem_absent(const struct fs *fs, const struct node *dir, const char *text);
+
+/* Until the guest has confirmed the next order, it may take the name for another file than we do.
+ */
+void name_dispute(const struct fs *fs, struct node *dir, const char *text);
+bool name_is_agreed(const struct fs *fs, const struct node *dir, const char *text);
 
 /* Whether node is dir or lies above it, so that naming it there would make a loop. */
 bool node_holds(const struct node *node, const struct node *dir);

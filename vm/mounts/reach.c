@@ -5,6 +5,7 @@
 
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/mounts/own.h"
 
 #define WRITER_LIFE_MS 50
 
@@ -51,7 +52,10 @@ int dir_open(struct dir *dir, struct fs *fs, struct node *node)
 	}
 	if (!host_stat(dir->fd, "", &dir->st))
 		return errno;
-	return node_is(fs, node, &dir->st) ? 0 : ESTALE;
+	if (!node_is(fs, node, &dir->st))
+		return ESTALE;
+	node->stamp.mode |= S_IFDIR;
+	return 0;
 }
 
 void dir_close(struct dir *dir)
@@ -166,7 +170,8 @@ void file_close(struct fs *fs, struct node *node)
 		return;
 	leave_list(fs, node);
 	close_fd(&node->fd);
-	node->closed_writer |= node->fd_writes;
+	if (node->fd_writes)
+		own_writer_closed(fs, node);
 }
 
 void file_adopt(struct fs *fs, struct node *node, int fd, bool writes)
@@ -207,9 +212,9 @@ static int open_despite_mode(struct fs *fs, struct node *node, const struct plac
 
 	if (fd < 0 || fchmod(fd, mode) < 0)
 		fchmodat(place->dir.fd, place->name, mode, AT_SYMLINK_NOFOLLOW);
-	fs->own.node = node->id;
+	own_attribute_change(fs, node);
 	if (fd >= 0 && !node_stamp_differs(node, &place->st) && host_stat(fd, "", &st))
-		node_stamp(node, &st);
+		node_stamp_own(node, &st);
 	errno = error;
 	return fd;
 }

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "util/text.h"
+#include "vm/mounts/locks.h"
 
 /* Linux keeps the numbers from here on for itself, but NFS and others let some out. */
 #define FIRST_PRIVATE_ERRNO 512
@@ -22,7 +23,7 @@ static int serve_release(struct request *request)
 	return 0;
 }
 
-/* The rest get ENOSYS. The kernel then opens, flushes and locks files without asking us. */
+/* The rest get ENOSYS. The kernel then opens and flushes files without asking us. */
 static const struct operation operations[OP_COUNT] = {
 	[OP_LOOKUP] = { serve_lookup, 0, 1 },
 	[OP_GETATTR] = { serve_getattr },
@@ -41,6 +42,8 @@ static const struct operation operations[OP_COUNT] = {
 	[OP_RELEASE] = { serve_release },
 	[OP_FSYNC] = { serve_fsync, sizeof(struct fsync_in) },
 	[OP_FSYNCDIR] = { serve_fsyncdir, sizeof(struct fsync_in) },
+	[OP_GETLK] = { serve_lock, sizeof(struct files_lock) },
+	[OP_SETLK] = { serve_lock, sizeof(struct files_lock) },
 	[OP_ACCESS] = { serve_access, sizeof(uint32_t) },
 	[OP_CREATE] = { serve_create, sizeof(struct create_in), 1, .writes = true },
 	[OP_FALLOCATE] = { serve_fallocate, sizeof(struct fallocate_in), .writes = true },
@@ -133,11 +136,10 @@ static int serve_node(struct request *request, const struct operation *operation
 	if (operation->writes && request->node->share->spec.read_only)
 		return EROFS;
 
-	int error = operation->serve(request);
+	bool fenced = operation->writes && locks_fence(fs, request->node, request->header.pid);
+	int error = fenced ? EIO : operation->serve(request);
 
-	if (fs->own.node || fs->own.dirs[0])
-		fs_read_changes(fs);
-	fs->own = (struct own_change){ 0 };
+	own_end_request(fs);
 	return error;
 }
 

@@ -5,6 +5,7 @@
 #include "vm/mounts/abi.h"
 #include "vm/mounts/changes.h"
 #include "vm/mounts/held.h"
+#include "vm/mounts/own.h"
 
 /* Ten years, in seconds. */
 #define CACHE_FOR_GOOD (10 * 365 * 86400)
@@ -25,6 +26,7 @@ struct request {
 		struct fsync_in fsync;
 		struct fallocate_in fallocate;
 		struct lseek_in lseek;
+		struct files_lock lock;
 	} in;
 	const char *names[2]; /* each is one component, and neither . nor .. */
 	const char *rest; /* what follows those */
@@ -60,6 +62,9 @@ handler_fn serve_lseek;
 /* Opens the request's file for writing and gives its state; then, after the change, stamps it. */
 int begin_write(struct request *request, struct host_stat *st);
 void end_write(struct request *request, struct host_stat *st);
+
+/* locks.c */
+handler_fn serve_lock;
 
 /* listing.c */
 handler_fn serve_readdirplus;

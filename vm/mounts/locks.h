@@ -1,0 +1,43 @@
+/*
+ * The guest's file locks. Its programs contend with each other here. In a writable share, what they
+ * hold between them is also held on the host, through one descriptor for each file and kind.
+ * Nothing here waits: the relay asks again, and tells us when an owner has gone.
+ *
+ * A lock from a checkpoint is only claimed again if its file is unchanged. Until then, or for good,
+ * that file and the process that took the lock are fenced: they get EIO for each write and lock.
+ */
+#ifndef ESQ_VM_MOUNTS_LOCKS_H
+#define ESQ_VM_MOUNTS_LOCKS_H
+
+#include "vm/mounts/nodes.h"
+#include "vm/mounts/ranges.h"
+
+struct locked_file {
+	LIST_ENTRY(locked_file) all;
+	struct node *node;
+	enum files_lock_kind kind;
+	struct ranges ranges;
+	int fd; /* -1 while the host holds nothing */
+	bool fd_writes;
+	enum {
+		LOCKS_HELD,
+		LOCKS_UNCLAIMED,
+		LOCKS_LOST,
+	} state;
+	struct stamp saved; /* the file at the checkpoint */
+};
+
+/* Gives up all locks on the node. */
+void locks_forget(struct fs *fs, struct node *node);
+
+/* Tries to claim those that are unclaimed. */
+void locks_claim(struct fs *fs);
+
+/* Whether writes to the node, or those of the guest's thread or process, must fail. */
+bool locks_fence(struct fs *fs, const struct node *node, uint32_t pid);
+
+/* Adds a lock of a saved state, while the node still has its saved stamp. False if it is invalid.
+ */
+bool locks_restore(struct fs *fs, struct node *node, const struct files_lock *lock, bool lost);
+
+#endif

@@ -1,0 +1,157 @@
+#include "vm/mounts/own.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/mounts/changes.h"
+
+#define REST_MS 1000
+
+/* A larger file is dropped, since reading it back would hold up the next command. */
+#define DIGEST_LEN_MAX (4 * MIB)
+#define DIGEST_UNKNOWN UINT32_MAX
+#define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+
+/* Only the guest can aim at a collision, and it would fool only itself. */
+static uint64_t digest_more(uint64_t digest, const char *data, size_t len)
+{
+	for (size_t i = 0; i < len; i++) {
+		digest = (digest + (unsigned char)data[i] + 1) * DIGEST_FACTOR;
+		digest ^= digest >> 32;
+	}
+	return digest;
+}
+
+static void unsettle(struct fs *fs, struct node *node)
+{
+	if (!node->unsettled)
+		LIST_INSERT_HEAD(&fs->unsettled, node, in_unsettled);
+	node->unsettled = true;
+	fs->settle_at = now_ms() + REST_MS;
+}
+
+void own_forget(struct node *node)
+{
+	if (node->unsettled)
+		LIST_REMOVE(node, in_unsettled);
+	node->unsettled = node->written = node->overtaken = false;
+}
+
+void own_name_change(struct dir *dir, const char *text, enum host_change change, struct node *node)
+{
+	struct own_change *own = &dir->fs->own;
+	bool was_current = !node_stamp_differs(dir->node, &dir->st);
+
+	own->names[own->names[0].dir ? 1 : 0] = (struct own_name){
+		.dir = dir->node->id,
+		.node = node ? node->id : 0,
+		.text = text,
+		.change = name_is_agreed(dir->fs, dir->node, text) ? change : CHANGED_UNKNOWN,
+	};
+	if (change == CHANGED_NAME_REMOVED)
+		name_tell_absent(dir->fs, dir->node, text);
+	if (host_stat(dir->fd, "", &dir->st) && was_current)
+		node_stamp_own(dir->node, &dir->st);
+}
+
+void own_attribute_change(struct fs *fs, struct node *node)
+{
+	fs->own.attributes_of = node->id;
+	unsettle(fs, node);
+}
+
+void own_content_change(struct fs *fs, struct node *node)
+{
+	fs->own.content_of = node->id;
+	unsettle(fs, node);
+	node->written = true;
+}
+
+void own_writer_closed(struct fs *fs, struct node *node)
+{
+	unsettle(fs, node);
+	node->closed_writer = node->written = true;
+}
+
+void own_write(struct node *node, uint64_t size, uint64_t offset, const char *data, size_t len)
+{
+	if (!size)
+		node->digest = node->digest_len = 0;
+	if (!data || offset != size || size != node->digest_len || size + len > DIGEST_LEN_MAX) {
+		node->digest_len = DIGEST_UNKNOWN;
+		return;
+	}
+	node->digest = digest_more(node->digest, data, len);
+	node->digest_len += (uint32_t)len;
+}
+
+bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change, const char *text)
+{
+	const struct name *name = name_find(fs, dir, text);
+	const struct node *node = !*text ? dir : name ? name->node : NULL;
+	struct own_change *own = &fs->own;
+	bool echo = node && ((change == CHANGED_ATTRIBUTES && node->id == own->attributes_of) ||
+			     (change == CHANGED_CONTENT && node->id == own->content_of));
+
+	for (size_t i = 0; i < ARRAY_SIZE(own->names); i++) {
+		struct own_name *changed = &own->names[i];
+
+		if (changed->dir != dir->id || !streq(changed->text, text))
+			continue;
+		echo |= changed->change == change;
+		changed->contested |= !echo && change != CHANGED_MAYBE;
+	}
+	return echo;
+}
+
+void own_end_request(struct fs *fs)
+{
+	if (fs->own.attributes_of || fs->own.content_of || fs->own.names[0].dir)
+		fs_read_changes(fs);
+
+	/* The host's event may be about the file that has just lost that name. */
+	for (size_t i = 0; i < ARRAY_SIZE(fs->own.names); i++) {
+		struct node *node = node_by_id(fs, fs->own.names[i].node);
+
+		if (node && fs->own.names[i].contested)
+			drop_cached(fs, node);
+	}
+	fs->own = (struct own_change){ 0 };
+}
+
+static bool holds_what_was_written(struct fs *fs, struct node *node)
+{
+	char block[16 * KIB];
+	uint64_t digest = 0, done = 0;
+	ssize_t len = 0;
+
+	if (node->digest_len != node->stamp.size || !(node->stamp.mode & S_IRUSR) ||
+	    file_open(fs, node, false))
+		return false;
+	while (done <= node->digest_len &&
+	       (len = pread(node->fd, block, sizeof(block), (off_t)done)) > 0) {
+		digest = digest_more(digest, block, (size_t)len);
+		done += (uint64_t)len;
+	}
+	return !len && done == node->digest_len && digest == node->digest;
+}
+
+void own_settle(struct fs *fs)
+{
+	if (!LIST_EMPTY(&fs->unsettled)) {
+		files_close_writers(fs);
+		fs_read_changes(fs);
+	}
+	for (struct node *node; (node = LIST_FIRST(&fs->unsettled));) {
+		bool grew = node->overtaken && !node_is_dir(node);
+		bool in_doubt = node->overtaken || (node->written && !node->removed &&
+						    !holds_what_was_written(fs, node));
+
+		own_forget(node);
+		node->closed_writer = false;
+		if (in_doubt)
+			drop_cached(fs, node);
+		if (in_doubt && grew)
+			notice_growth(fs, node);
+	}
+	fs->settle_at = NO_DEADLINE;
+}
