@@ -42,7 +42,7 @@ static void redact_slowly(const struct strlist *spellings, const char *text, str
 /* Whole spellings, their starts and their ends, among other bytes. */
 static void add_near_misses(struct buf *text, const struct strlist *spellings)
 {
-	for (size_t count = random_below(8); count--;) {
+	for (size_t count = random_below(8); spellings->count && count--;) {
 		const char *word = spellings->items[random_below(spellings->count)];
 		size_t len = strlen(word), from = random_below(3) ? 0 : random_below(len);
 
