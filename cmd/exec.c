@@ -1,6 +1,7 @@
-#include <sys/statvfs.h>
+#include <stdio.h>
 
 #include "cmd/config.h"
+#include "cmd/owning.h"
 #include "cmd/relay.h"
 #include "cmd/reviewing.h"
 #include "cmd/save_options.h"
@@ -8,10 +9,12 @@
 #include "cmd/variables.h"
 #include "cmd/vm_options.h"
 #include "serve/client.h"
+#include "serve/rescue.h"
 #include "serve/unnamed.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/review/review.h"
+#include "vm/mounts/cow.h"
+#include "vm/review/fit.h"
 
 /* The hint for a word that is a whole command line, as ssh would take it. The caller frees it. */
 static char *through_a_shell(const char *word)
@@ -71,20 +74,45 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 /* The guest sees only I/O errors, and for writes that it had cached not even those. */
 static void warn_of_full_host_disk(const char *dir)
 {
-	struct statvfs fs;
-
-	if (statvfs(dir, &fs) == 0 && fs.f_blocks && (uint64_t)fs.f_bavail * fs.f_frsize < MIB)
+	if (host_disk_is_full(dir))
 		report_warning("the host's disk is full at %s, so the guest's writes may be lost",
 			       dir);
 }
 
-/* The command may have done its work though esq failed, as when its output had no room. */
-static void keep_after_failure(struct sandbox *sandbox)
+/* A patch that is printed whole, and holds all of the work, stands in for the kept one. */
+static bool print_diff(struct sandbox *sandbox, const char *home, struct err *err)
 {
-	struct err failure = { 0 };
+	if (!print_patch_of_sandbox(sandbox, err))
+		return false;
+	if (!ferror(stdout) && review_fits_patch(sandbox))
+		rescue_cancel(home);
+	return true;
+}
 
-	if (!review_keep_at_end(sandbox, &failure))
-		report_warning("%s", failure.message);
+static int run_and_finish(const struct args *args, const struct process_spec *spec,
+			  const struct vm_options *options, const struct save_options *save,
+			  struct err *err)
+{
+	static const struct save_options no_save;
+	const char *home = options->home;
+	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(options, err);
+
+	if (!sandbox || (home && !rescue_prepare(sandbox, options, err)))
+		return -1;
+
+	int status = run_and_relay(sandbox_spawn(sandbox, spec, err), spec, err);
+
+	warn_of_full_host_disk(home ? home : sandbox_info(sandbox)->store->cache);
+	if (status > 0)
+		report_last_refusal(sandbox_info(sandbox)->network);
+
+	/* The command may have done its work though esq failed, as when its output had no room. */
+	bool shown = status >= 0 && (!args_flag(args, "diff") || print_diff(sandbox, home, err));
+	enum disk_fate fate = keep_at_end(sandbox, home);
+
+	if (!finish_sandbox(sandbox, fate, status < 0 ? &no_save : save, err))
+		return -1;
+	return shown ? status : -1;
 }
 
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
@@ -102,24 +130,20 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 		return -1;
 	if (args_flag(args, "diff") && !require_cow_mount(&options.mounts, err))
 		return -1;
-	unnamed_sweep();
+	if (!mount_options_have_cow(&options.mounts))
+		return run_and_finish(args, spec, &options, &save, err);
 
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
-	int status = sandbox ? run_and_relay(sandbox_spawn(sandbox, spec, err), spec, err) : -1;
+	/* Its disk gets a name, to be found by if we are killed. */
+	AUTO(owner_release) struct owner *owner = unnamed_claim_private(err);
 
-	if (sandbox)
-		warn_of_full_host_disk(sandbox_info(sandbox)->store->cache);
-	if (status > 0)
-		report_last_refusal(sandbox_info(sandbox)->network);
-	if (status < 0 && sandbox)
-		keep_after_failure(sandbox);
-	if (status < 0)
+	if (!owner)
 		return -1;
+	options.home = owner->dir;
 
-	bool shown = (args_flag(args, "diff") ? print_patch_of_sandbox
-					      : review_keep_at_end)(sandbox, err);
+	int status = run_and_finish(args, spec, &options, &save, err);
 
-	return save_at_end(sandbox, &save, err) && shown ? status : -1;
+	unnamed_remove(owner, false);
+	return status;
 }
 
 static int exec_run(const struct args *args, struct err *err)

@@ -6,6 +6,7 @@
 #include "cmd/help.h"
 #include "cmd/output.h"
 #include "cmd/shell_prefix.h"
+#include "serve/unnamed.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
@@ -17,6 +18,16 @@ static void open_missing_standard_fds(void)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			exit(EXIT_ESQ_FAILED);
+}
+
+/* The stderr of these goes to a program or a log, where a notice would be spent unread. */
+static bool speaks_to_user(const struct args *args)
+{
+	for (const char *const *path = STRINGS("esq completion", "esq shell-prefix", "esq mcp");
+	     *path; path++)
+		if (skip_prefix(args->path, *path))
+			return false;
+	return !owner_is_inherited();
 }
 
 static int dispatch(const struct args *args, struct err *err)
@@ -35,6 +46,8 @@ static int dispatch(const struct args *args, struct err *err)
 		print_help(stderr, command, args->path);
 		return EXIT_USAGE;
 	}
+	if (speaks_to_user(args))
+		unnamed_sweep_and_tell();
 	return command->run(args, err);
 }
 

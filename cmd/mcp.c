@@ -55,7 +55,7 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 	bool served = own_sandbox(owner, &(struct ownership){ *options, NO_PORT }, err);
 
 	/* Or a call would go on waiting for the socket. */
-	remove_tree(owner->dir, &(struct err){ 0 });
+	unnamed_remove(owner, false);
 	close(conversation.stop[1]);
 	pthread_join(thread, NULL);
 	close(conversation.stop[0]);

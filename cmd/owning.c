@@ -6,10 +6,11 @@
 #include "cmd/output.h"
 #include "serve/discovery.h"
 #include "serve/named.h"
+#include "serve/rescue.h"
 #include "serve/server.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/review/review.h"
+#include "vm/mounts/cow.h"
 
 static _Atomic(struct server *) running_server;
 static atomic_bool stopping;
@@ -83,6 +84,11 @@ static bool start_and_run(struct owner *owner, struct server *server,
 	if (has_port)
 		warn_of_missing_bash(sandbox_info(sandbox)->shell);
 	running_server = server;
+	if (!options->name && mount_options_have_cow(&options->mounts) &&
+	    !rescue_prepare(sandbox, options, err)) {
+		sandbox_stop(sandbox);
+		return false;
+	}
 	server_provide(server, sandbox);
 	return open_and_announce(owner, server, &port, err) && server_run(server, err);
 }
@@ -93,17 +99,16 @@ void warn_of_missing_bash(const char *shell)
 		report_warning("this image has no bash, so commands run in %s", shell);
 }
 
-static bool wind_up(struct sandbox *sandbox, const struct ownership *ownership, struct err *err)
+bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const struct save_options *save,
+		    struct err *err)
 {
 	struct err failure;
 
-	if (ownership->vm.name && !sandbox_shut_down(sandbox, &failure))
+	/* A save shuts the guest down too. */
+	if (fate == DISK_STAYS && !save->target && !sandbox_shut_down(sandbox, &failure))
 		report_warning("%s; what it had not synced is lost", failure.message);
 	report_event("stopped");
-
-	bool kept = ownership->vm.name || review_keep_at_end(sandbox, err);
-
-	return save_at_end(sandbox, &ownership->save, err) && kept;
+	return save_at_end(sandbox, save, err);
 }
 
 bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err)
@@ -123,8 +128,10 @@ bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct 
 
 	AUTO(close) int mark = served ? owner_mark_stopping(owner) : -1;
 	struct sandbox *sandbox = server ? server_close(server, served ? &shutdown : err) : NULL;
+	enum disk_fate fate =
+		sandbox && !options.name ? keep_at_end(sandbox, owner->dir) : DISK_STAYS;
 
-	served = served && wind_up(sandbox, ownership, err);
+	served = served && finish_sandbox(sandbox, fate, &ownership->save, err);
 	sandbox_stop(sandbox);
 	if (!served)
 		owner_announce(owner, NULL, err);

@@ -2,6 +2,7 @@
 #ifndef ESQ_CMD_OWNING_H
 #define ESQ_CMD_OWNING_H
 
+#include "cmd/keeping.h"
 #include "cmd/save_options.h"
 #include "serve/owner.h"
 
@@ -18,6 +19,10 @@ void owning_catch_signals(void);
 
 /* Starts the VM in the owner's directory, and serves it until a signal (true) or a failure. */
 bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err);
+
+/* Closes a disk that stays, and writes any save. Only sandbox_stop may follow. */
+bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const struct save_options *save,
+		    struct err *err);
 
 /* For an owner in the background, while it has its lock: who sees that go reads the log at once. */
 int log_outcome(bool served, const struct err *err);

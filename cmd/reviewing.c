@@ -4,7 +4,6 @@
 #include "cmd/sandboxes.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/review/review.h"
 
 struct client *review_client(const struct args *args, struct err *err)
 {
@@ -60,29 +59,12 @@ void note_hold(const cJSON *change)
 			    path);
 }
 
-static bool keep_unapplied(const struct client *client, struct err *err)
-{
-	AUTO(cJSON_Delete) cJSON *kept = client_request(client, "POST", "/esq/v1/keep", NULL, err);
-
-	review_report_kept(kept);
-	return kept;
-}
-
 static bool is_defined_with_cow(const struct client *client)
 {
 	AUTO(definition_release) struct definition definition = { 0 };
 
 	return definition_read(&definition, client->dir, &(struct err){ 0 }) &&
 	       definition_value(&definition, "--mount-cow");
-}
-
-bool keep_before_removal(const struct args *args, const struct client *client, struct err *err)
-{
-	if (args_flag(args, "discard") || !is_defined_with_cow(client) ||
-	    (ensure_running(client, err) && keep_unapplied(client, err)))
-		return true;
-	err_wrap(err, "'%s' stays, since it may have unapplied changes", client->name);
-	return err_hint(err, "add --discard to give them up");
 }
 
 static bool runs_with_cow(const struct client *client)
@@ -95,28 +77,6 @@ static bool runs_with_cow(const struct client *client)
 		if (json_get(mount, "copyOnWrite"))
 			return true;
 	return false;
-}
-
-/* One that is still starting has no changes, and most routes would wait for it. */
-static bool is_ready(const struct client *client)
-{
-	AUTO(cJSON_Delete) cJSON *status =
-		client_request(client, "GET", "/esq/v1/status", NULL, &(struct err){ 0 });
-
-	return cJSON_IsTrue(json_get(status, "ready"));
-}
-
-/* An unnamed server's own words at its end may go to a log that nobody reads. */
-bool keep_before_stop(const struct client *client, bool force, struct err *err)
-{
-	if (client->name || !is_ready(client) || !runs_with_cow(client))
-		return true;
-	if (force)
-		report_warning("the unapplied changes in --mount-cow are given up");
-	if (force || keep_unapplied(client, err))
-		return true;
-	err_wrap(err, "the server goes on");
-	return err_hint(err, "apply its changes, or give them up with `esq stop --force`");
 }
 
 void note_changes_held_by(const struct client *client, const char *what)

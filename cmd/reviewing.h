@@ -2,9 +2,7 @@
 #ifndef ESQ_CMD_REVIEWING_H
 #define ESQ_CMD_REVIEWING_H
 
-#include "cmd/command.h"
-#include "serve/client.h"
-#include "vm/sandbox.h"
+#include "cmd/keeping.h"
 
 /* clang-format off */
 #define MOUNT_CHOICE_OPTION \
@@ -27,12 +25,6 @@ char *shown_path(const cJSON *change);
 
 /* Says why a change is held back, if it is. */
 void note_hold(const cJSON *change);
-
-/* If stopping will end the sandbox for good, keeps its unapplied work and says where. */
-bool keep_before_stop(const struct client *client, bool force, struct err *err);
-
-/* The same for a named one, which it may have to start, unless --discard was given. */
-bool keep_before_removal(const struct args *args, const struct client *client, struct err *err);
 
 /* Says that what was just taken of the sandbox holds its unapplied changes, if it can have any. */
 void note_changes_held_by(const struct client *client, const char *what);

@@ -37,7 +37,8 @@ const struct command cmd_rm = {
 	.operands = "[NAME...]",
 	.max_operands = ANY_NUMBER,
 	.summary = "Remove sandboxes, with their disks and checkpoints",
-	.description = "Their forks and saves stay. A sandbox that is missing counts as removed.",
+	.description = "Their forks and saves stay. A sandbox that is missing counts as removed.\n"
+		       "Unapplied changes are kept as a patch; if that cannot hold them, it stays.",
 	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
 					 DISCARD_OPTION,
 					 { 0 } },

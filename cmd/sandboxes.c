@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cmd/keeping.h"
 #include "cmd/output.h"
 #include "serve/named.h"
 #include "util/clock.h"
@@ -73,6 +74,9 @@ bool claim_if_stopped(const struct client *client, struct owner **owner, struct 
 
 bool start_claimed(const struct owner *owner, const char *checkpoint, struct err *err)
 {
+	if (!checkpoint && !check_cow_folders(owner->dir, err))
+		return false;
+
 	AUTO(cJSON_Delete) cJSON *announcement = named_start(owner, checkpoint, STDERR_FILENO, err);
 
 	return announcement != NULL;

@@ -124,6 +124,7 @@ const struct command cmd_stop = {
 	.description =
 		"A named sandbox keeps its disk and checkpoints; its programs get SIGTERM first.\n"
 		"Without NAME, stops the `esq serve` that was started first in this directory.\n"
+		"Its disk stays only if no patch of the changes in --mount-cow can be kept.\n"
 		"Returns once its VM has ended and its port is free.",
 	.options =
 		(const struct opt[]){

@@ -1,5 +1,8 @@
 #include "image/pin.h"
 
+#include <string.h>
+#include <sys/stat.h>
+
 #include "image/base.h"
 #include "util/files.h"
 
@@ -39,6 +42,38 @@ bool pin_create(const struct image *image, const char *dir, struct err *err)
 	AUTO(close) int hold = store_ensure(dir, build_pin, (void *)&image, err);
 
 	return hold >= 0;
+}
+
+static bool takes_copies(const struct image *image, const char *folder)
+{
+	struct stat here, layer;
+
+	for (size_t i = 0; i < image->layers.count; i++)
+		if (stat(folder, &here) == 0 && stat(image->layers.items[i], &layer) == 0 &&
+		    here.st_dev != layer.st_dev)
+			return true;
+	return image->in_user_folder;
+}
+
+bool pin_create_often(const struct store *store, const struct image *image, const char *dir,
+		      struct err *err)
+{
+	if (!takes_copies(image, store->state))
+		return pin_create(image, dir, err);
+
+	AUTO(free) char *root = path_join(store->state, "pinned");
+	AUTO(free) char *shared = xasprintf("%s/%s-%d", root, image->id, image->own_init);
+	AUTO(strlist_release) struct strlist all = { 0 };
+
+	store_list(root, &all, &(struct err){ 0 });
+	for (size_t i = 0; i < all.count; i++)
+		if (strcmp(all.items[i], shared) != 0)
+			store_remove(all.items[i], false, &(struct err){ 0 });
+
+	AUTO(close) int hold = store_ensure(shared, build_pin, (void *)&image, err);
+	AUTO(image_close) struct image *copy = hold < 0 ? NULL : pin_open(shared, err);
+
+	return copy && pin_create(copy, dir, err);
 }
 
 struct image *pin_open(const char *dir, struct err *err)

@@ -11,6 +11,13 @@
 bool pin_create(const struct image *image, const char *dir, struct err *err);
 
 /*
+ * The same for a pin that is made at each start. Where that would take copies, one pin in the state
+ * folder has them, for the image that was used last, and the others link to it.
+ */
+bool pin_create_often(const struct store *store, const struct image *image, const char *dir,
+		      struct err *err);
+
+/*
  * The image again, with the same id, so that it shares warm snapshots with the original. It holds
  * no lock. image_open does the same for the path of a pin below the store's state folder.
  */

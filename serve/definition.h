@@ -14,11 +14,21 @@ struct definition {
 	char *forked_from; /* or NULL */
 	int64_t created_at;
 	cJSON *pins; /* for some of the options, what their paths led to; may be NULL */
+	struct strlist
+		set_aside; /* each --mount-cow that it once had; the disk has their changes */
 };
 
 bool definition_exists(const char *home);
 bool definition_read(struct definition *definition, const char *home, struct err *err);
+
+/* Adds to set_aside each --mount-cow that only the definition which it replaces has. */
 bool definition_write(const struct definition *definition, const char *home, struct err *err);
+
+/* For one that is not in force, in another file of home. Its words may be any bytes. */
+bool definition_read_as(struct definition *definition, const char *home, const char *file,
+			struct err *err);
+bool definition_write_as(const struct definition *definition, const char *home, const char *file,
+			 struct err *err);
 
 /* After this the sandbox no longer exists, whatever else its directory has. */
 bool definition_remove(const char *home, struct err *err);

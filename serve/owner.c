@@ -255,6 +255,11 @@ cJSON *owner_start_background(const struct owner *owner, const char *const *argv
 	return NULL;
 }
 
+bool owner_is_inherited(void)
+{
+	return getenv(DIR_VARIABLE);
+}
+
 struct owner *owner_inherit(void)
 {
 	const char *dir = getenv(DIR_VARIABLE);

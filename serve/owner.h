@@ -42,6 +42,9 @@ int owner_listen(const struct owner *owner, struct err *err);
 cJSON *owner_start_background(const struct owner *owner, const char *const *argv, int echo_fd,
 			      struct err *err);
 
+/* Whether this process was started so. */
+bool owner_is_inherited(void);
+
 /* The claim handed to this process, or NULL if it was not started so. Call it before any open. */
 struct owner *owner_inherit(void);
 

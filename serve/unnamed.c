@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "image/store.h"
+#include "serve/rescue.h"
 #include "util/files.h"
+#include "util/report.h"
 #include "util/text.h"
 
 static char *servers_dir(struct err *err)
@@ -19,6 +21,18 @@ static char *name_prefix(void)
 	return cwd ? xasprintf("%.16s-", short_digest(cwd, strlen(cwd)).text) : NULL;
 }
 
+/* Call with the guard held. */
+static void clear_away(const char *dir)
+{
+	struct err failure;
+
+	if (!rescue_is_due(dir))
+		remove_tree(dir, &failure);
+	else if (!rescue_adopt(dir, &failure))
+		report_warning("the unapplied changes of a VM that ended wait in %s: %s", dir,
+			       failure.message);
+}
+
 static struct owner *claim_next(const char *prefix, struct err *err)
 {
 	AUTO(free) char *root = servers_dir(err);
@@ -32,9 +46,9 @@ static struct owner *claim_next(const char *prefix, struct err *err)
 		AUTO(free) char *dir = path_join(root, names.items[i]);
 		const char *number = skip_prefix(names.items[i], prefix);
 
-		if (!owner_is_alive(dir))
-			remove_tree(dir, &(struct err){ 0 });
-		else if (number)
+		if (!rescue_is_notice(names.items[i]) && !owner_is_alive(dir))
+			clear_away(dir);
+		if (number && path_exists(dir))
 			parse_uint(number, 0, UINT32_MAX, &last);
 	}
 
@@ -94,20 +108,50 @@ static bool was_killed(const char *dir)
 	return path_exists(lock) && !owner_is_alive(dir);
 }
 
-void unnamed_sweep(void)
+/* Nearly every command comes here, so one with nothing to do takes no lock. */
+static void sweep(bool tells)
 {
 	struct err ignored;
 	AUTO(free) char *root = servers_dir(&ignored);
-	AUTO(strlist_release) struct strlist dirs = { 0 };
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	bool any = false;
 
-	if (!root || !store_list(root, &dirs, &ignored) || !dirs.count)
+	if (!root || !list_dir_paths(root, "", &paths, &ignored))
 		return;
+	for (size_t i = 0; i < paths.count && !any; i++)
+		any = rescue_is_notice(path_name(paths.items[i])) || was_killed(paths.items[i]);
 
-	AUTO(close) int guard = owner_guard(root, &ignored);
+	AUTO(close) int guard = any ? owner_guard(root, &ignored) : -1;
 
-	for (size_t i = 0; guard >= 0 && i < dirs.count; i++)
-		if (was_killed(dirs.items[i]))
-			remove_tree(dirs.items[i], &ignored);
+	if (guard < 0)
+		return;
+	for (size_t i = 0; i < paths.count; i++)
+		if (was_killed(paths.items[i]))
+			clear_away(paths.items[i]);
+	strlist_release(&paths);
+	list_dir_paths(root, "", &paths, &ignored);
+	for (size_t i = 0; tells && i < paths.count; i++)
+		if (rescue_is_notice(path_name(paths.items[i])))
+			rescue_tell(paths.items[i]);
+}
+
+void unnamed_sweep(void)
+{
+	sweep(false);
+}
+
+void unnamed_sweep_and_tell(void)
+{
+	sweep(true);
+}
+
+static void rescue_own(const struct owner *owner)
+{
+	AUTO(free) char *root = path_parent(owner->dir);
+	AUTO(close) int guard = owner_guard(root, &(struct err){ 0 });
+
+	if (guard >= 0)
+		clear_away(owner->dir);
 }
 
 void unnamed_remove(const struct owner *owner, bool keep_log)
@@ -115,6 +159,13 @@ void unnamed_remove(const struct owner *owner, bool keep_log)
 	AUTO(strlist_release) struct strlist paths = { 0 };
 	AUTO(free) char *lock = path_join(owner->dir, OWNER_LOCK);
 	struct err ignored;
+
+	/* A log has to stay in its place for now, so then the next sweep does the rescue. */
+	if (rescue_is_due(owner->dir)) {
+		if (!keep_log)
+			rescue_own(owner);
+		return;
+	}
 
 	/* The lock goes last, since whoever waits for our end then looks at what is left. */
 	list_dir_paths(owner->dir, "", &paths, &ignored);

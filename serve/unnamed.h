@@ -1,6 +1,7 @@
 /*
  * The owners that `esq serve` makes. They have no name, so they are known by the directory that
- * they were started in, and nothing of them is kept once they end.
+ * they were started in, and nothing of them is kept once they end, unless a rescue is due
+ * (serve/rescue.h).
  */
 #ifndef ESQ_SERVE_UNNAMED_H
 #define ESQ_SERVE_UNNAMED_H
@@ -20,10 +21,14 @@ bool unnamed_list(struct strlist *dirs, struct err *err);
 /* The same from every directory, the private and the dead ones too. */
 bool unnamed_list_all(struct strlist *dirs, struct err *err);
 
-/* Removes what killed owners left. */
+/* Removes or rescues what killed owners left. */
 void unnamed_sweep(void);
 
-/* An owner's last act. A log that is kept stays until the next unnamed_claim. */
+/* The same, and tells the user of each rescued sandbox that no command has told of yet. */
+void unnamed_sweep_and_tell(void);
+
+/* An owner's last act, after its VM's end. A log that is kept stays until the next unnamed_claim.
+ */
 void unnamed_remove(const struct owner *owner, bool keep_log);
 
 #endif

@@ -7,6 +7,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
+#include "vm/mounts/cow.h"
 #include "vm/sandbox_private.h"
 #include "vm/warm.h"
 
@@ -53,6 +54,12 @@ static bool make_disk(struct sandbox *sandbox, struct new_disk disk, struct err 
 	       live_disk_add_dir(&sandbox->disk, dir, err);
 }
 
+/* Its disk may be all that is left of the work in a copy-on-write mount. */
+static bool may_outlive_owner(const struct vm_options *options)
+{
+	return options->name || (options->home && mount_options_have_cow(&options->mounts));
+}
+
 struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms)
 {
 	const char *name = sandbox->options.name;
@@ -62,7 +69,7 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 		.hardware = &sandbox->hardware,
 		.disk = &sandbox->disk.files,
 		.own_init = sandbox->image->own_init,
-		.durable = name != NULL,
+		.durable = may_outlive_owner(&sandbox->options),
 		.host_name = name,
 		.events = &sandbox->events,
 		.deadline = now_ms() + timeout_ms,

@@ -50,10 +50,11 @@ def test_an_exec_that_cannot_write_its_output_still_keeps_its_changes(esq, proje
     assert_patch_was_kept(project, failed.stderr)
 
 
-def test_the_loss_of_an_inner_repositorys_commits_is_told(esq, project):
+def test_an_inner_repositorys_commits_keep_the_disk(esq, project):
     write_files(project, {"sub/.git/objects/ab/old": "x"})
     said = esq.run("exec", *COW, "--", "sh", "-c", "echo x >sub/.git/objects/ab/new").stderr
-    assert re.search("not kept.*: sub/.git/objects\n", said)
+    (row,) = json.loads(esq.run("ls", "-a", "--json").stdout)
+    assert ": sub/.git/objects\n" in said and row["name"] in said
 
 
 def test_a_stopped_sandbox_keeps_its_changes_and_rm_keeps_a_patch(esq, project):

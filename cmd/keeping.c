@@ -1,0 +1,277 @@
+#include "cmd/keeping.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+
+#include "cmd/defining.h"
+#include "cmd/reviewing.h"
+#include "cmd/sandboxes.h"
+#include "serve/rescue.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+#include "vm/mounts/spec.h"
+#include "vm/review/review.h"
+
+#define COW_PREFIX "--mount-cow="
+#define ANSWER_MS 8000
+
+bool host_disk_is_full(const char *dir)
+{
+	struct statvfs fs;
+
+	return statvfs(dir, &fs) == 0 && fs.f_blocks && (uint64_t)fs.f_bavail * fs.f_frsize < MIB;
+}
+
+/* Takes what review_keep returned, and tells the user of it. Fails unless all work is in it. */
+static bool report_whole(cJSON *result, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *kept = result;
+	const cJSON *mount;
+
+	review_report_kept(kept);
+	cJSON_ArrayForEach(mount, json_get(kept, "kept"))
+		if (cJSON_IsFalse(json_get(mount, "whole")))
+			return err_set(err, ERR_CONFLICT,
+				       "a patch and a bundle cannot hold all of the changes to %s",
+				       json_string(json_get(mount, "hostPath")));
+	return kept;
+}
+
+static bool keep_through(const struct client *client, struct err *err)
+{
+	return report_whole(client_request(client, "POST", "/esq/v1/keep", NULL, err), err);
+}
+
+static void note_rescue(const char *home)
+{
+	AUTO(free) char *name = rescue_name(home);
+
+	report_note("the VM's disk stays, as the stopped sandbox '%s'; see `esq diff %s`", name,
+		    name);
+}
+
+/* Nothing can listen on port 0, so an agent that lives ends the connection at once. */
+static bool guest_answers(struct sandbox *sandbox)
+{
+	AUTO(close) int probe = sandbox_connect(sandbox, 0, &(struct err){ 0 });
+
+	return probe >= 0 && wait_fd(probe, POLLIN, now_ms() + ANSWER_MS) &&
+	       !wait_fd(sandbox_failure_fd(sandbox), POLLIN, now_ms());
+}
+
+enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home)
+{
+	struct err failure = { 0 };
+
+	if (!home || !rescue_is_due(home))
+		return DISK_GOES;
+
+	bool answers = guest_answers(sandbox);
+
+	if (answers && report_whole(review_keep(sandbox, &failure), &failure)) {
+		rescue_cancel(home);
+		return DISK_GOES;
+	}
+	if (answers)
+		report_warning("%s", failure.message);
+	note_rescue(home);
+	return answers ? DISK_STAYS : DISK_STAYS_AS_IT_IS;
+}
+
+/* An unnamed server's own words at its end may go to a log that nobody reads. */
+bool keep_before_stop(const struct client *client, bool force, struct err *err)
+{
+	if (client->name || !rescue_is_due(client->dir) || (!force && keep_through(client, err)))
+		return true;
+
+	/* The guest may have writes in its memory that its disk had no room for. */
+	if (!force && host_disk_is_full(client->dir)) {
+		err_wrap(err, "the server goes on");
+		return err_hint(err, "make room in %s, or apply its changes", client->dir);
+	}
+	if (!force)
+		report_warning("%s", err->message);
+	note_rescue(client->dir);
+	return true;
+}
+
+static bool check_place(const char *path, struct err *err)
+{
+	AUTO(free) char *tidy = path_collapse(path);
+	AUTO(free) char *real = realpath(path, NULL);
+	AUTO(buf_release) struct buf quoted = { 0 };
+
+	if (real ? streq(real, tidy) : errno != ENOENT)
+		return true;
+	if (real) {
+		err_set(err, ERR_CONFLICT, "its changes lie over %s, which now leads to %s", tidy,
+			real);
+		return err_hint(err, "put the folder back in its place");
+	}
+	text_add_shell_quoted(&quoted, tidy);
+	err_set(err, ERR_CONFLICT, "its changes lie over %s, which is gone", tidy);
+	return err_hint(err, "put the folder back, or make an empty one with `mkdir -p %s`",
+			quoted.data);
+}
+
+/* The guest files its changes under the folder's real path, and would show none under another. */
+static bool check_folder(const struct definition *definition, const char *word, struct err *err)
+{
+	const char *text = skip_prefix(word, COW_PREFIX);
+	const char *pinned = json_string(json_get(definition->pins, word));
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+
+	/* Without pins, or with no UTF-8 for one, a link may have been there from the start. */
+	if (!text || !definition->pins)
+		return true;
+	if (pinned)
+		return check_place(pinned, err);
+
+	size_t name_len = strcspn(text, "=/");
+
+	if (!strchr("/~", text[text[name_len] == '=' ? name_len + 1 : 0]) &&
+	    !check_place(definition->directory, err))
+		return false;
+	return !mount_words_parse(&words, text, &(struct err){ 0 }) || check_place(words.path, err);
+}
+
+/* Relative paths start in the sandbox's own directory. Returns the way back, for go_back. */
+static int enter_project(const struct definition *definition)
+{
+	AUTO(close) int here = open(".", O_RDONLY | O_CLOEXEC);
+
+	return chdir(definition->directory) == 0 ? take_fd(&here) : -1;
+}
+
+static void auto_go_back(int *here)
+{
+	if (*here >= 0 && fchdir(*here) < 0)
+		report_warning("cannot return to the current directory");
+	close_fd(here);
+}
+
+static bool check_folders(const struct definition *definition, struct err *err)
+{
+	for (size_t i = 0; i < definition->options.count; i++)
+		if (!check_folder(definition, definition->options.items[i], err))
+			return false;
+	return true;
+}
+
+bool check_cow_folders(const char *dir, struct err *err)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+
+	/* The start itself reports a damaged one. */
+	if (!definition_read(&definition, dir, &(struct err){ 0 }) ||
+	    !definition_value(&definition, "--mount-cow"))
+		return true;
+
+	AUTO(go_back) int here = enter_project(&definition);
+
+	return check_folders(&definition, err) ||
+	       err_wrap(err, "cannot start '%s'", path_name(dir));
+}
+
+static bool refuse_unseen(struct err *err)
+{
+	err_set(err, ERR_CONFLICT, "it started without its copy-on-write mount");
+	return err_hint(err, "try again");
+}
+
+/* Boots a stopped sandbox for this alone, so it needs no network, secret, port or other folder. */
+static bool keep_from_disk(const struct owner *owner, const struct definition *definition,
+			   struct err *err)
+{
+	AUTO(go_back) int here = enter_project(definition);
+	AUTO(args_release) struct args args = { 0 };
+	AUTO(free) char *image = pinned_image_dir(owner->dir);
+	struct vm_options options;
+	size_t count = 0;
+
+	if (!check_folders(definition, err) ||
+	    !definition_to_options(definition, &args, &options, err))
+		return false;
+	for (size_t i = 0; i < options.mounts.count; i++)
+		if (options.mounts.requests[i].mode == MOUNT_COPY_ON_WRITE)
+			options.mounts.requests[count++] = options.mounts.requests[i];
+	options.mounts.count = count;
+	options.mounts.stored = true;
+	options.network = (struct network_options){ 0 };
+	options.recipe = (struct recipe_options){ 0 };
+	options.image = image;
+	options.home = owner->dir;
+	options.name = path_name(owner->dir);
+
+	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+
+	if (!sandbox)
+		return false;
+
+	/* The first start after a revert has only the mounts that were there before it. */
+	bool whole = review_has_mounts(sandbox) ? report_whole(review_keep(sandbox, err), err)
+						: refuse_unseen(err);
+
+	sandbox_shut_down(sandbox, &(struct err){ 0 });
+	return whole;
+}
+
+/* One at a time, since their names and places may clash. */
+static bool keep_set_aside(const struct owner *owner, struct definition *definition,
+			   struct err *err)
+{
+	for (size_t i = 0; i < definition->set_aside.count; i++) {
+		const char *word = definition->set_aside.items[i];
+		AUTO(buf_release) struct buf mount = { 0 };
+
+		definition_drop_option(definition, word);
+		strlist_add(&definition->options, word);
+		if (keep_from_disk(owner, definition, err))
+			continue;
+		text_add_shell_quoted(&mount, word + strlen(COW_PREFIX));
+		if (!*err->hint)
+			err_hint(err,
+				 "in %s, mount it again with `esq create %s --mount %s` and apply "
+				 "them",
+				 definition->directory, path_name(owner->dir), mount.data);
+		return false;
+	}
+	return true;
+}
+
+static bool keep_all(const struct client *client, struct definition *definition, struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = NULL;
+
+	if (!claim_if_stopped(client, &owner, err))
+		return false;
+	if (definition_value(definition, "--mount-cow") &&
+	    !(owner ? keep_from_disk(owner, definition, err) : keep_through(client, err)))
+		return false;
+	if (!definition->set_aside.count)
+		return true;
+	return (owner || (owner = stop_and_claim(client, false, err))) &&
+	       keep_set_aside(owner, definition, err);
+}
+
+bool keep_before_removal(const struct args *args, const struct client *client, struct err *err)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+	struct err failure = { 0 };
+
+	if (args_flag(args, "discard") ||
+	    !definition_read(&definition, client->dir, &(struct err){ 0 }) ||
+	    (!definition_value(&definition, "--mount-cow") && !definition.set_aside.count) ||
+	    keep_all(client, &definition, &failure))
+		return true;
+	*err = failure;
+	err_wrap(err, "'%s' stays, since it may have unapplied changes", client->name);
+	if (*failure.hint)
+		return err_hint(err, "%s; or add --discard to give them up", failure.hint);
+	return err_hint(
+		err, "take them with `esq apply %s` or `esq cp`, or add --discard to give them up",
+		client->name);
+}

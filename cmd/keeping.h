@@ -1,0 +1,33 @@
+/* Making sure that the unapplied work in copy-on-write mounts outlasts a disk that is to go. */
+#ifndef ESQ_CMD_KEEPING_H
+#define ESQ_CMD_KEEPING_H
+
+#include "cmd/command.h"
+#include "serve/client.h"
+#include "vm/sandbox.h"
+
+enum disk_fate {
+	DISK_GOES,
+	DISK_STAYS,
+	DISK_STAYS_AS_IT_IS, /* the guest does not answer, so it cannot close it */
+};
+
+/*
+ * For the owner of an unnamed sandbox: keeps the work as files, or else leaves the rescue of its
+ * disk due (serve/rescue.h). Says which.
+ */
+enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home);
+
+/* If stopping will end the sandbox for good, keeps its unapplied work and says where. */
+bool keep_before_stop(const struct client *client, bool force, struct err *err);
+
+/* The same for a named one, unless --discard was given. Fails if any work would be lost. */
+bool keep_before_removal(const struct args *args, const struct client *client, struct err *err);
+
+/* Fails if a sandbox's changes lie over a folder that is no longer in its place. */
+bool check_cow_folders(const char *dir, struct err *err);
+
+/* Whether the host's disk has next to no room left there. */
+bool host_disk_is_full(const char *dir);
+
+#endif

@@ -1,0 +1,37 @@
+#include "vm/review/fit.h"
+
+#include "util/files.h"
+#include "util/text.h"
+#include "vm/review/session.h"
+
+/* A `git status` rewrites the index, which is no work. */
+static bool fits(const struct change *change)
+{
+	if (!change_is_pending(change) || !has_content(change->new_mode))
+		return true;
+	return is_in_git_dir(change->path) ? streq(path_name(change->path), "index")
+					   : change->hold <= HOLD_RUNS_CODE;
+}
+
+static bool mount_fits(struct sandbox *sandbox, const char *name)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+	struct err ignored = { 0 };
+	bool all = review_open(&review, sandbox, &(struct review_scope){ name }, &ignored) &&
+		   review_gather(&review, &ignored);
+
+	for (size_t i = 0; all && i < review.changes.count; i++)
+		all = fits(&review.changes.items[i]);
+	return all;
+}
+
+bool review_fits_patch(struct sandbox *sandbox)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+	bool all = true;
+
+	review_mounts(sandbox, &names);
+	for (size_t i = 0; all && i < names.count; i++)
+		all = mount_fits(sandbox, names.items[i]);
+	return all;
+}
