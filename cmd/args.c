@@ -242,7 +242,7 @@ bool args_parse(struct args *args, const struct command *root, const char *const
 
 	free(parser.known);
 	list_values(args);
-	return parsed;
+	return parsed && (!root->check || args_flag(args, "help") || root->check(args, err));
 }
 
 void args_release(struct args *args)

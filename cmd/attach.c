@@ -2,6 +2,7 @@
 
 #include "cmd/furnish.h"
 #include "cmd/network_ports.h"
+#include "cmd/option_rules.h"
 #include "cmd/relay.h"
 #include "cmd/sandboxes.h"
 #include "cmd/variables.h"
@@ -157,13 +158,27 @@ static char *choose_cwd(const cJSON *health, const struct args *args)
 	cJSON_ArrayForEach(mount, mounts)
 		if (project && path_is_within(project, json_string(json_get(mount, "guestPath"))))
 			return take_ptr(&project);
+	if (given)
+		report_warning("the sandbox does not have %s at its own path, so this starts "
+			       "elsewhere",
+			       given);
 	return cJSON_GetArraySize(mounts) ? json_dup_string(json_get(health, "defaultCwd")) : NULL;
 }
 
-static void offer_auth_port(const struct attachment *attachment)
+/* An agent gets it by default, and a shell if it asks. */
+static void offer_auth_port(const struct attachment *attachment, enum program program)
 {
 	const struct sandbox_settings *settings = &attachment->settings;
+	const struct args *typed = attachment->typed;
+	bool asked = args_flag(typed, "auth-port") || args_flag(typed, "auth-host-port") ||
+		     args_flag(typed, "auth-guest-port");
 	struct err busy = { 0 };
+
+	if (!settings->auth_host_port)
+		warn_of_options(typed, "auth-host-port auth-guest-port", "give --auth-port too");
+	if (!settings->auth_host_port || !(asked || program == PROGRAM_AGENT))
+		return;
+
 	AUTO(cJSON_Delete) cJSON *reply =
 		open_auth_port(attachment->client, settings->auth_host_port,
 			       settings->auth_guest_port, false, &busy);
@@ -182,8 +197,7 @@ static int run_program(struct attachment *attachment, enum program program, stru
 	if (!health || !furnish(client, &attachment->settings, attachment->args, err) ||
 	    !gather_env(attachment, tty, err) || !choose_command(attachment, program, err))
 		return -1;
-	if (program == PROGRAM_AGENT && attachment->settings.auth_host_port)
-		offer_auth_port(attachment);
+	offer_auth_port(attachment, program);
 
 	AUTO(free) char *cwd = choose_cwd(health, attachment->args);
 	struct process_spec spec = {

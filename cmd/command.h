@@ -78,6 +78,9 @@ struct command {
 	const struct opt_group *const *groups; /* ends with NULL; may be NULL */
 	const struct command *const *subcommands; /* ends with NULL; such a command has no run */
 
+	/* Of the root only: judges a whole command line once it is parsed. May be NULL. */
+	bool (*check)(const struct args *args, struct err *err);
+
 	/* Returns the exit status, or -1 with err filled. */
 	int (*run)(const struct args *args, struct err *err);
 };

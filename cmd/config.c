@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "cmd/config_trust.h"
+#include "cmd/option_rules.h"
 #include "cmd/sandbox_options.h"
 #include "serve/client.h"
 #include "serve/named.h"
@@ -23,6 +24,7 @@ enum layer {
 static struct {
 	const char *named_path;
 	bool loaded, warned;
+	bool host_keys_only; /* during a merge */
 	struct err failure;
 	struct config_file files[LAYER_COUNT];
 	struct strlist words;
@@ -186,12 +188,23 @@ static bool takes_option(const struct command *command, const char *name)
 	return count > 0;
 }
 
+/* Where this machine keeps its images, how it gets them, and how it runs a VM. */
+static bool is_host_key(const char *name)
+{
+	for (const struct opt *opt = store_option_group.options; opt->name; opt++)
+		if (streq(opt->name, name))
+			return true;
+	return streq(name, "accel") || streq(name, "boot-timeout") ||
+	       skip_prefix(name, "upstream-");
+}
+
 static bool applies(const struct setting *setting, const struct config_file *file,
 		    const struct args *args)
 {
 	const char *name = setting->opt->name;
 
-	if (!takes_option(args->command, name) ||
+	if (!takes_option(args->command, name) || (config.host_keys_only && !is_host_key(name)) ||
+	    (streq(name, "image") && args_flag(args, "os")) ||
 	    (setting->for_sandboxes && !takes_option(args->command, "project-path")))
 		return false;
 
@@ -265,11 +278,27 @@ const struct args *with_config(const struct args *args, struct err *err)
 	bool asks_more = false;
 	const struct args *merged = merge(args, &asks_more, err);
 
+	/* A sandbox's options are known only once it has taken over those of an older one. */
+	if (merged && !takes_option(args->command, "project-path") &&
+	    !check_option_needs(args, merged, err))
+		return NULL;
 	if (merged && asks_more &&
 	    !config_seek_approval(&config.files[LAYER_PROJECT], args_flag(args, "trust-config"),
 				  err))
 		return NULL;
 	return merged;
+}
+
+const struct args *with_host_config(const struct args *args, bool may_ask, struct err *err)
+{
+	bool asks_more = false;
+
+	config.host_keys_only = true;
+
+	const struct args *merged = may_ask ? with_config(args, err) : merge(args, &asks_more, err);
+
+	config.host_keys_only = false;
+	return asks_more && !config_is_approved(&config.files[LAYER_PROJECT]) ? args : merged;
 }
 
 const struct args *with_unapproved_config(const struct args *args, struct err *err)

@@ -17,6 +17,12 @@ const struct args *with_config(const struct args *args, struct err *err);
 /* The same without asking for approval, for a command that only looks. */
 const struct args *with_unapproved_config(const struct args *args, struct err *err);
 
+/*
+ * The same with only the keys about this machine, such as cache_dir and accel. Without may_ask, it
+ * gives args itself if those need an approval.
+ */
+const struct args *with_host_config(const struct args *args, bool may_ask, struct err *err);
+
 /* Leaves the project's file out from now on, for a sandbox that is another project's. */
 void config_ignore_project(void);
 

@@ -134,7 +134,8 @@ static bool add_setting(struct config_file *file, const struct toml *source, str
 	struct setting *setting = &file->settings[file->count++];
 
 	*setting = (struct setting){ source, opt };
-	setting->for_sandboxes = streq(opt->name, "mount") || skip_prefix(source->key, "port");
+	setting->for_sandboxes =
+		is_one_of(opt->name, STRINGS("mount", "env")) || skip_prefix(source->key, "port");
 	if (source->type != TOML_ARRAY || !config_takes_list(opt))
 		return add_value(setting, source, err);
 	for (const struct toml *item = source->first; item; item = item->next)

@@ -12,10 +12,10 @@
 
 static volatile sig_atomic_t agent_pid;
 
+static const struct agent *const agents[] = { &claude_agent, &codex_agent, &pi_agent };
+
 static const struct agent *find_agent(const char *name, struct err *err)
 {
-	static const struct agent *const agents[] = { &claude_agent, &codex_agent, &pi_agent };
-
 	for (size_t i = 0; i < ARRAY_SIZE(agents); i++)
 		if (streq(agents[i]->name, name))
 			return agents[i];
@@ -29,6 +29,13 @@ static bool check_agent(const struct agent *agent, const struct args *args, bool
 {
 	AUTO(free) char *program = will_run ? path_find_program(agent->name) : NULL;
 
+	for (size_t i = 0; i < ARRAY_SIZE(agents); i++) {
+		if (agents[i] == agent || !agents[i]->option || !args_flag(args, agents[i]->option))
+			continue;
+		err_set(err, ERR_USAGE, "--%s is for %s, and has no effect on %s",
+			agents[i]->option, agents[i]->name, agent->name);
+		return err_hint(err, "leave it out, or put it after `--` if it is the agent's own");
+	}
 	if (will_run && !program) {
 		err_set(err, ERR_NOT_FOUND, "cannot find %s on PATH", agent->name);
 		return err_hint(err, "install it: npm install -g %s", agent->package);

@@ -5,6 +5,7 @@
 #include "cmd/config.h"
 #include "cmd/furnish.h"
 #include "cmd/making.h"
+#include "cmd/option_rules.h"
 #include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
@@ -21,7 +22,14 @@ enum verb {
 /* Leaves *name NULL if nothing names a sandbox. */
 static bool choose_name(const struct args *args, const char **name, struct err *err)
 {
-	*name = args->operand_count ? args->operands[0] : args_value(args, "name");
+	const char *flagged = args_value(args, "name");
+
+	*name = args->operand_count ? args->operands[0] : flagged;
+	if (flagged && !streq(flagged, *name)) {
+		err_set(err, ERR_USAGE, "--name %s and the operand %s name two sandboxes", flagged,
+			*name);
+		return err_hint(err, "leave out one; the agent's arguments go after `--`");
+	}
 	if (!*name)
 		*name = given_or_env(NULL, "ESQ_SANDBOX");
 	if (!*name && !config_name(name, err))
@@ -116,6 +124,10 @@ static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 
 	if (attaches && args_flag(typed, "json"))
 		return status_of(err_set(err, ERR_USAGE, "--json needs --no-attach"));
+	if (!attaches && typed->rest && *typed->rest) {
+		err_set(err, ERR_USAGE, "--no-attach starts no agent for the words after `--`");
+		return status_of(err_hint(err, "give them to the `esq run` that attaches"));
+	}
 	if (!choose_name(typed, &order.name, err) ||
 	    (!order.name && verb == VERB_RECREATE && !refuse_no_name(err)))
 		return -1;
@@ -212,6 +224,21 @@ const struct command cmd_recreate = {
 	.run = recreate_run,
 };
 
+/* An `esq serve` keeps the mounts that it has. */
+static bool refuse_mounts(const struct args *args, struct err *err)
+{
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+
+		if (given->group != &mount_option_group &&
+		    !streq(given->opt->name, "writable-mounts"))
+			continue;
+		err_set(err, ERR_USAGE, "--%s has no effect on a running server", given->opt->name);
+		return err_hint(err, "add a folder to it with `esq mount`");
+	}
+	return true;
+}
+
 static int shell_run(const struct args *args, struct err *err)
 {
 	AUTO(order_release) struct order order = { .typed = args, .args = args };
@@ -221,7 +248,7 @@ static int shell_run(const struct args *args, struct err *err)
 	if (!client)
 		return status_of(!order.name && err->kind == ERR_NOT_FOUND && refuse_no_name(err));
 	if (!client->name)
-		return attach(client, PROGRAM_SHELL, &order, err);
+		return refuse_mounts(args, err) ? attach(client, PROGRAM_SHELL, &order, err) : -1;
 	order.name = client->name;
 	if (!order_read(&order, args, err) || !order_refresh(&order, client, err))
 		return -1;

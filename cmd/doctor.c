@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <sys/statvfs.h>
 
+#include "cmd/config.h"
+#include "cmd/image.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
 #include "image/base.h"
@@ -235,11 +237,15 @@ static void describe_qemu(cJSON *report, const struct qemu_install *qemu)
 
 static int doctor_run(const struct args *args, struct err *err)
 {
-	const struct store_options store_options = store_options_from_args(args);
+	/* A fault in the config is one of the findings. */
+	const struct args *configured = with_host_config(args, false, &(struct err){ 0 });
+	const struct args *host = configured ? configured : args;
+	const struct store_options store_options = store_options_from_args(host);
 	struct doctor doctor = { .arch = arch_host(), .fix = args_flag(args, "fix") };
 	enum accel accel;
 
-	if (!accel_parse(args_value(args, "accel"), &accel, err) ||
+	warn_of_download_options(args);
+	if (!accel_parse(args_value(host, "accel"), &accel, err) ||
 	    !store_open(&doctor.store, &store_options, err))
 		return -1;
 

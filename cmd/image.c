@@ -2,15 +2,32 @@
 
 #include <stdio.h>
 
+#include "cmd/config.h"
+#include "cmd/option_rules.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
 #include "image/catalog.h"
 
 bool image_store_from_args(struct store *store, const struct args *args, struct err *err)
 {
+	if (!(args = with_host_config(args, true, err)))
+		return false;
+
 	const struct store_options options = store_options_from_args(args);
 
 	return store_open(store, &options, err);
+}
+
+void warn_of_download_options(const struct args *args)
+{
+	warn_of_options(args, "index-url quicksand-index wheel-dir",
+			"this command downloads nothing");
+}
+
+bool image_cache_from_args(struct store *store, const struct args *args, struct err *err)
+{
+	warn_of_download_options(args);
+	return image_store_from_args(store, args, err);
 }
 
 bool image_print_made(const struct store *store, const char *dir, const struct args *args,

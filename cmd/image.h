@@ -14,6 +14,10 @@ extern const struct opt_group *const image_prepare_groups[];
 
 bool image_store_from_args(struct store *store, const struct args *args, struct err *err);
 
+/* The same for a command that downloads nothing, which warns of options for that. */
+bool image_cache_from_args(struct store *store, const struct args *args, struct err *err);
+void warn_of_download_options(const struct args *args);
+
 /* Prints the name that --image takes for the image at dir, or with --json its row of `ls`. */
 bool image_print_made(const struct store *store, const char *dir, const struct args *args,
 		      struct err *err);

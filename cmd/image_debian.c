@@ -1,5 +1,6 @@
 #include "cmd/image.h"
 
+#include "cmd/config.h"
 #include "cmd/vm_options.h"
 #include "image/qcow2.h"
 #include "vm/import.h"
@@ -66,6 +67,7 @@ static int build_debian_run(const struct args *args, struct err *err)
 	struct vm_options options;
 
 	if (!refuse_meaningless(args, err) || !check_needs_file(args, has_file, err) ||
+	    !(args = with_host_config(args, true, err)) ||
 	    !vm_options_from_args(&options, args, err))
 		return -1;
 	request.disk_mib = options.disk_mib;

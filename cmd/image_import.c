@@ -1,5 +1,6 @@
 #include "cmd/image.h"
 
+#include "cmd/config.h"
 #include "cmd/vm_options.h"
 #include "vm/import.h"
 
@@ -8,7 +9,9 @@ static int import_run(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
 
-	if (!vm_options_from_args(&options, args, err) || !store_open(&store, &options.store, err))
+	args = with_host_config(args, true, err);
+	if (!args || !vm_options_from_args(&options, args, err) ||
+	    !store_open(&store, &options.store, err))
 		return -1;
 
 	AUTO(free) char *dir =

@@ -44,7 +44,7 @@ static int ls_run(const struct args *args, struct err *err)
 	AUTO(catalog_release) struct catalog catalog = { 0 };
 	AUTO(cJSON_Delete) cJSON *rows = cJSON_CreateArray();
 
-	if (!image_store_from_args(&store, args, err) || !catalog_load(&catalog, &store, err))
+	if (!image_cache_from_args(&store, args, err) || !catalog_load(&catalog, &store, err))
 		return -1;
 	for (size_t i = 0; i < catalog.count; i++)
 		json_add(rows, NULL, catalog_describe(&catalog.items[i]));
@@ -103,7 +103,7 @@ static int inspect_run(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	AUTO(catalog_release) struct catalog catalog = { 0 };
 
-	if (!image_store_from_args(&store, args, err) || !catalog_load(&catalog, &store, err))
+	if (!image_cache_from_args(&store, args, err) || !catalog_load(&catalog, &store, err))
 		return -1;
 
 	const struct catalog_item *item =

@@ -1,8 +1,10 @@
 #include "cmd/image.h"
 
 #include "cmd/config.h"
+#include "cmd/option_rules.h"
 #include "cmd/output.h"
 #include "cmd/vm_options.h"
+#include "util/report.h"
 #include "vm/prepare.h"
 #include "vm/proxy/allow.h"
 
@@ -11,6 +13,15 @@ bool image_prepare_for_serve(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
 
+	warn_of_other_options(
+		args,
+		"prepare-image image packages run mirror mirror-key base-version parent "
+		"sha256 allow upstream-proxy upstream-ca arch accel init cache-dir "
+		"index-url quicksand-index wheel-dir",
+		"--prepare-image starts no server; `esq image prepare` takes sizes");
+	if (args->operand_count)
+		report_warning("%s has no effect: --prepare-image starts no server",
+			       args->operands[0]);
 	args = with_config(args, err);
 	if (!args || !image_options_from_args(&options, args, err) ||
 	    !store_open(&store, &options.store, err))

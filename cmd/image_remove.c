@@ -56,7 +56,7 @@ static int rm_run(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	AUTO(cJSON_Delete) cJSON *removed = cJSON_CreateArray();
 	struct reclaim reclaim = { .store = &store, .removed = removed };
-	bool done = image_store_from_args(&store, args, err);
+	bool done = image_cache_from_args(&store, args, err);
 
 	for (size_t i = 0; done && i < args->operand_count; i++)
 		done = remove_named(&reclaim, args->operands[i], args_flag(args, "force"), err);
@@ -93,7 +93,7 @@ static int gc_run(const struct args *args, struct err *err)
 	uint64_t days = DEFAULT_DAYS;
 
 	if (!args_uint(args, "days", 0, MAX_DAYS, &days, err) ||
-	    !image_store_from_args(&store, args, err) ||
+	    !image_cache_from_args(&store, args, err) ||
 	    !reclaim_garbage(&reclaim, time(NULL) - (int64_t)days * SECONDS_PER_DAY,
 			     args_flag(args, "all"), err))
 		return -1;

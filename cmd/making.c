@@ -5,6 +5,7 @@
 #include "cmd/config.h"
 #include "cmd/config_trust.h"
 #include "cmd/furnish.h"
+#include "cmd/option_rules.h"
 #include "cmd/pins.h"
 #include "cmd/sandboxes.h"
 #include "image/pin.h"
@@ -56,6 +57,11 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 
 	if (os && !args_flag(order->args, "image"))
 		strlist_printf(&order->definition.options, "--image=%s", image_of_os(os));
+	if (args_flag(args, "image"))
+		warn_of_options(args, "os", "--image names the image");
+	if (!args_flag(order->args, "mount"))
+		warn_of_options(args, "writable-mounts",
+				"it is for a --mount that is given with it");
 	return shield_policy(order, args, err);
 }
 
@@ -151,7 +157,10 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 	checked.pins = cJSON_Duplicate(definition->pins, true);
 	if (replaces)
 		definition_drop_option(&checked, "--publish");
+	if (!agent || is_sbx_image)
+		warn_of_options(order->typed, "install-timeout", "no agent is installed");
 	if (!check_definition(&checked, &args, &options, err) ||
+	    !check_option_needs(order->typed, &args, err) ||
 	    !store_open(&store, &options.store, err))
 		return NULL;
 	store.own_choice = os_image;
@@ -316,6 +325,7 @@ bool order_refresh(const struct order *order, const struct client *client, struc
 
 	bool is_here = streq(existing.directory, order->definition.directory);
 
+	warn_of_options(order->typed, "install-timeout", "the sandbox exists");
 	if (owner && is_here && !rewrite(&existing, order, client->dir, err))
 		return false;
 	for (size_t i = 0; i < wanted->count; i++) {

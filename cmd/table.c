@@ -1,5 +1,5 @@
 /* Every command, in the order that help lists them. After a change, run `make completions`. */
-#include "cmd/command.h"
+#include "cmd/option_rules.h"
 
 /* clang-format off */
 #define COMMANDS(ROW) \
@@ -53,4 +53,5 @@ const struct command esq_command = {
 			{ 0 },
 		},
 	.subcommands = (const struct command *const[]){ COMMANDS(ADDRESS) NULL },
+	.check = check_option_rules,
 };

@@ -26,7 +26,7 @@ static const char *read_name(const cJSON *body, struct err *err)
 
 bool route_add_user(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("name"), err);
 	const char *name = read_name(body, err);
 	cJSON *user = name ? users_add(request->lease.sandbox, name, err) : NULL;
 

@@ -27,6 +27,7 @@ void launch_release(struct launch *launch);
 struct agent {
 	const char *name; /* of its program too */
 	const char *package; /* on npm */
+	const char *option; /* of `esq connect`, that is for this agent alone; or NULL */
 	bool needs_port;
 	bool shares_temp_dir; /* with the guest, as the mount AGENT_TEMP_MOUNT */
 

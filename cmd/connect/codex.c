@@ -2,6 +2,7 @@
  * Codex takes the address of an exec-server from a variable. Its own sandbox is turned off for
  * that, so each way in which it could ignore the variable is closed here.
  */
+#include "cmd/config.h"
 #include "cmd/connect/agents.h"
 #include "cmd/presets.h"
 #include "util/child.h"
@@ -88,6 +89,9 @@ static size_t place_for_settings(const struct strlist *argv)
 static bool configure(struct launch *launch, const struct target *target, const struct args *args,
 		      struct err *err)
 {
+	if (!(args = with_unapproved_config(args, err)))
+		return false;
+
 	bool terminals = args_flag(args, "codex-pty");
 	AUTO(free) char *url = codex_url(json_string(json_get(target->status, "url")), terminals);
 	AUTO(strlist_release) struct strlist settings = { 0 };
@@ -107,6 +111,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 const struct agent codex_agent = {
 	.name = "codex",
 	.package = CODEX_PACKAGE,
+	.option = "codex-pty",
 	.needs_port = true,
 	.check = check,
 	.configure = configure,

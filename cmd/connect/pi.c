@@ -42,6 +42,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 const struct agent pi_agent = {
 	.name = "pi",
 	.package = PI_PACKAGE,
+	.option = "extension",
 	.needs_port = true,
 	.check = check,
 	.configure = configure,

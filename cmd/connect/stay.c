@@ -4,6 +4,7 @@
 
 #include "cmd/config.h"
 #include "cmd/reviewing.h"
+#include "cmd/sandbox_options.h"
 #include "cmd/sandboxes.h"
 #include "cmd/vm_options.h"
 #include "serve/path_map.h"
@@ -89,15 +90,22 @@ static bool add_temp_mount(struct strlist *argv, const char *project, struct err
 	return real || (dir && err_sys(err, errno, "cannot find %s", dir));
 }
 
-static bool serve_command(struct strlist *argv, const struct agent *agent, const struct args *args,
+/* The server reads the config itself, but would let our mounts take the place of the config's. */
+static bool serve_command(struct strlist *argv, const struct agent *agent, const struct args *typed,
 			  const char *project, struct err *err)
 {
+	/* The server has no terminal on which to ask for approval. */
+	const struct args *args = with_config(typed, err);
+
 	strlist_add_all(argv, STRINGS("esq", "serve", "--detach", "--port=0"));
-	if (!add_project_mount(argv, args, project, err))
+	if (!args || !add_project_mount(argv, args, project, err))
 		return false;
 	for (size_t i = 0; i < args->given_count; i++)
-		if (args->given[i].group)
+		if (is_mount_option(args->given[i].opt->name))
 			strlist_add_owned(argv, given_opt_word(&args->given[i]));
+	for (size_t i = 0; i < typed->given_count; i++)
+		if (typed->given[i].group && !is_mount_option(typed->given[i].opt->name))
+			strlist_add_owned(argv, given_opt_word(&typed->given[i]));
 	return !agent->shares_temp_dir || add_temp_mount(argv, project, err);
 }
 
@@ -154,9 +162,7 @@ static bool start_sandbox(struct stay *stay, const struct agent *agent, const st
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 
-	/* The server has no terminal on which to ask for approval. */
-	args = with_config(args, err);
-	if (!args || !serve_command(&argv, agent, args, stay->project, err))
+	if (!serve_command(&argv, agent, args, stay->project, err))
 		return false;
 
 	struct client *client = start_server(&argv, err);
@@ -208,6 +214,25 @@ static bool join_named(struct stay *stay, const char *name, const struct agent *
 	return (!closed || open_port(stay, err)) && take_presence(stay, closed, keep, err);
 }
 
+/* A sandbox that exists keeps the options that it was made with, but this one guards secrets. */
+static void warn_of_new_patterns(const struct stay *stay, const struct args *typed)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+	const struct args *args = with_unapproved_config(typed, &(struct err){ 0 });
+
+	if (!args || !definition_read(&definition, stay->client->dir, &(struct err){ 0 }))
+		return;
+	for (const char *const *pattern = args_values(args, "hide"); *pattern; pattern++) {
+		AUTO(free) char *word = xasprintf("--hide=%s", *pattern);
+
+		if (!strlist_contains(&definition.options, word))
+			report_warning(
+				"the config hides %s, but this sandbox was made without that; "
+				"make it anew, as with `esq recreate`",
+				*pattern);
+	}
+}
+
 static bool arrive(struct stay *stay, const struct agent *agent, const struct args *args, bool keep,
 		   struct err *err)
 {
@@ -251,7 +276,10 @@ struct stay *stay_begin(const struct agent *agent, const struct args *args, bool
 	/* Declared after the stay, so that it is released before stay_end takes it again. */
 	AUTO(close) int gate = find_project(stay, err) ? lock_file(stay->gate, LOCK_EX, err) : -1;
 
-	return gate >= 0 && arrive(stay, agent, args, keep, err) ? take_ptr(&stay) : NULL;
+	if (gate < 0 || !arrive(stay, agent, args, keep, err))
+		return NULL;
+	warn_of_new_patterns(stay, args);
+	return take_ptr(&stay);
 }
 
 static bool close_port(const struct client *client, struct err *err)
