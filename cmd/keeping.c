@@ -12,7 +12,7 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/history.h"
-#include "vm/mounts/spec.h"
+#include "vm/mounts/mounts.h"
 #include "vm/review/review.h"
 
 #define COW_PREFIX "--mount-cow="
@@ -104,7 +104,8 @@ static bool check_place(const char *path, struct err *err)
 	AUTO(free) char *real = realpath(path, NULL);
 	AUTO(buf_release) struct buf quoted = { 0 };
 
-	if (real ? streq(real, tidy) : errno != ENOENT)
+	/* No pin can hold a path that is not UTF-8, so a link to one may have been there always. */
+	if (real ? streq(real, tidy) || !utf8_valid(real, strlen(real)) : errno != ENOENT)
 		return true;
 	if (real) {
 		err_set(err, ERR_CONFLICT, "its changes lie over %s, which now leads to %s", tidy,
@@ -124,7 +125,7 @@ static bool check_folder(const struct definition *definition, const char *word, 
 	const char *pinned = json_string(json_get(definition->pins, word));
 	AUTO(mount_words_release) struct mount_words words = { 0 };
 
-	/* Without pins, or with no UTF-8 for one, a link may have been there from the start. */
+	/* Without pins, a link may have been there from the start. */
 	if (!text || !definition->pins)
 		return true;
 	if (pinned)
@@ -161,6 +162,31 @@ static bool check_folders(const struct definition *definition, struct err *err)
 	return true;
 }
 
+/* A new sandbox may have taken over options whose folders have moved since they were pinned. */
+static bool pin_moved_folders(struct definition *definition, const char *dir, struct err *err)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < definition->options.count; i++) {
+		const char *word = definition->options.items[i];
+		const char *pinned = json_string(json_get(definition->pins, word));
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+
+		if (check_folder(definition, word, &(struct err){ 0 }) ||
+		    !mount_words_parse(&words, word + strlen(COW_PREFIX), &(struct err){ 0 }))
+			continue;
+
+		AUTO(free) char *real = realpath(pinned ? pinned : words.path, NULL);
+
+		if (!real)
+			continue;
+		cJSON_DeleteItemFromObjectCaseSensitive(definition->pins, word);
+		json_add_string(definition->pins, word, real);
+		any = true;
+	}
+	return !any || definition_write(definition, dir, err);
+}
+
 bool check_cow_folders(const char *dir, struct err *err)
 {
 	AUTO(definition_release) struct definition definition = { 0 };
@@ -171,14 +197,28 @@ bool check_cow_folders(const char *dir, struct err *err)
 		return true;
 
 	AUTO(go_back) int here = enter_project(&definition);
+	AUTO(free) char *disk = disk_dir(dir);
 
+	if (!path_exists(disk))
+		return pin_moved_folders(&definition, dir, err);
 	return check_folders(&definition, err) ||
 	       err_wrap(err, "cannot start '%s'", path_name(dir));
 }
 
-static bool refuse_unseen(struct err *err)
+/* A start after a revert may go on without one. mounts is as GET /mounts has them. */
+static bool has_every_copy(const cJSON *mounts, const struct definition *definition,
+			   struct err *err)
 {
-	err_set(err, ERR_CONFLICT, "it started without its copy-on-write mount");
+	const cJSON *mount;
+	int missing = 0;
+
+	for (size_t i = 0; i < definition->options.count; i++)
+		missing += skip_prefix(definition->options.items[i], COW_PREFIX) != NULL;
+	cJSON_ArrayForEach(mount, mounts)
+		missing -= json_get(mount, "copyOnWrite") != NULL;
+	if (missing <= 0)
+		return true;
+	err_set(err, ERR_CONFLICT, "it started without one of its copy-on-write mounts");
 	return err_hint(err, "try again");
 }
 
@@ -211,9 +251,12 @@ static bool keep_from_disk(const struct owner *owner, const struct definition *d
 	if (!sandbox)
 		return false;
 
-	/* The first start after a revert has only the mounts that were there before it. */
-	bool whole = review_has_mounts(sandbox) ? report_whole(review_keep(sandbox, err), err)
-						: refuse_unseen(err);
+	AUTO(cJSON_Delete) cJSON *mounts = cJSON_CreateArray();
+
+	mounts_describe(sandbox_mounts(sandbox), mounts);
+
+	bool whole = has_every_copy(mounts, definition, err) &&
+		     report_whole(review_keep(sandbox, err), err);
 
 	sandbox_shut_down(sandbox, &(struct err){ 0 });
 	return whole;
@@ -242,18 +285,25 @@ static bool keep_set_aside(const struct owner *owner, struct definition *definit
 	return true;
 }
 
+static bool runs_with_every_copy(const struct client *client, const struct definition *definition)
+{
+	AUTO(cJSON_Delete) cJSON *reply =
+		client_request(client, "GET", "/mounts", NULL, &(struct err){ 0 });
+
+	return has_every_copy(json_get(reply, "mounts"), definition, &(struct err){ 0 });
+}
+
 static bool keep_all(const struct client *client, struct definition *definition, struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = NULL;
 
 	if (!claim_if_stopped(client, &owner, err))
 		return false;
-	if (definition_value(definition, "--mount-cow") &&
-	    !(owner ? keep_from_disk(owner, definition, err) : keep_through(client, err)))
-		return false;
-	if (!definition->set_aside.count)
-		return true;
+	if (!owner && !definition->set_aside.count && runs_with_every_copy(client, definition))
+		return keep_through(client, err);
 	return (owner || (owner = stop_and_claim(client, false, err))) &&
+	       (!definition_value(definition, "--mount-cow") ||
+		keep_from_disk(owner, definition, err)) &&
 	       keep_set_aside(owner, definition, err);
 }
 

@@ -24,7 +24,8 @@ bool keep_before_stop(const struct client *client, bool force, struct err *err);
 /* The same for a named one, unless --discard was given. Fails if any work would be lost. */
 bool keep_before_removal(const struct args *args, const struct client *client, struct err *err);
 
-/* Fails if a sandbox's changes lie over a folder that is no longer in its place. */
+/* Before a start. Fails if a claimed sandbox's changes lie over a folder that is no longer in its
+ * place. */
 bool check_cow_folders(const char *dir, struct err *err);
 
 /* Whether the host's disk has next to no room left there. */

@@ -92,6 +92,7 @@ def test_a_killed_exec_needs_nothing_of_its_surroundings_to_be_applied(
 def test_the_loss_of_the_guest_keeps_the_disk_and_rm_keeps_a_patch(esq, end):
     process = start_editing(esq, *COW)
     (qemu,) = qemus_of(process.pid)
+    assert b'"no-flush":false' in Path(f"/proc/{qemu}/cmdline").read_bytes()
     if end != "panic":
         os.kill(qemu, signal.SIGKILL if end == "qemu" else signal.SIGSTOP)
     if end == "hang":
@@ -117,8 +118,9 @@ def test_a_forced_stop_of_a_server_keeps_the_disk_with_todays_patterns(esq, proj
 
 
 @pytest.mark.slow
-def test_a_killed_mcp_server_keeps_the_disk(esq):
-    server = esq.start("mcp", *COW, stdin=subprocess.PIPE)
+def test_a_killed_mcp_server_keeps_the_disk_for_a_mount_of_the_config(esq):
+    write_files(esq.cwd, {".esq.toml": 'mount_cow = ["."]\n'})
+    server = esq.start("mcp", "--image", "alpine", stdin=subprocess.PIPE)
     test_mcp.send_command(server, 1, EDIT)
     test_mcp.receive(server)
     kill_and_wait(server.pid)
@@ -194,6 +196,7 @@ def test_a_vm_that_is_killed_in_its_start_leaves_nothing(esq):
     assert_nothing_is_left(esq)
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_the_rescue_loses_nothing(esq):
     kill_and_wait(start_editing(esq, *COW).pid)
     (home,) = esq.state.glob("esq/servers/*")
@@ -243,3 +246,20 @@ def test_rm_sees_the_work_in_a_mount_that_a_later_start_left_out(esq, project, t
     assert f"esq create box --mount work={project}:{project}" in refused.stderr
     box.do("rm", "--force", "--discard")
     assert_nothing_is_left(esq)
+
+
+@pytest.mark.slow
+def test_a_moved_folder_stops_rm_after_a_revert_but_not_a_new_disk(esq, tmp_path):
+    folder, moved = tmp_path / "folder", tmp_path / "moved"
+    write_files(folder, {"a.txt": "host\n"})
+    box = Box.create(esq, "box", "--mount-cow", folder)
+    box.sh(EDIT)
+    box.do("checkpoint", "edited")
+    box.do("stop")
+    folder.rename(moved)
+    box.do("start", "--from", "edited")
+    assert "which is gone" in box.do("rm", "--force", check=False).stderr
+    folder.symlink_to(moved)
+    box.do("recreate", "--force", "--discard")
+    box.do("stop")
+    assert box.do("diff").stdout == "" and box.sh("cat a.txt") == "host\n"
