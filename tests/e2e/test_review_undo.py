@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from puppets import PRELOADS
-from reviewing import Workspace, git, tree, write_files
+from reviewing import GIT, Workspace, git, tree, write_files
+from serving import Server
 from support import Esq, wait_until
 
 FILES = {"a.txt": "a\n", "b.md": "b\n", "src/c.txt": "c\n", "src/deep/d.md": "d\n"}
@@ -103,6 +104,19 @@ def test_undo_goes_back_one_apply_at_a_time_and_redo_forward(box):
     assert "no apply to undo" in box.esq.run("apply", "other", "--undo", check=False).stderr
 
 
+def test_the_routes(box):
+    (socket,) = (path for path in box.esq.state.rglob("socket") if path.parent.name == "box")
+    server = Server(box.esq, {"url": "http://localhost:1", "socket": socket})
+    box.sh("echo A >a.txt")
+    for body, text in (({}, "A\n"), ({"undo": True}, "a\n"), ({"redo": True}, "A\n")):
+        assert server.control("POST", "/esq/v1/apply", body).status == 200
+        assert (box.top / "a.txt").read_text() == text
+    for more in ({"redo": True}, {"held": True}, {"paths": ["a.txt"]}):
+        assert server.control("POST", "/esq/v1/apply", {"undo": True} | more).status == 400
+    both = {"patchFile": str(box.top / "patch"), "maxPatchBytes": 1}
+    assert server.control("POST", "/esq/v1/diff", both).status == 400
+
+
 def test_undo_spares_later_edits_and_keeps_what_force_replaces(box):
     before = tree(box.top)
     box.sh(EVERY_KIND)
@@ -183,6 +197,25 @@ def test_discard_refuses_what_it_cannot_keep(box, path):
     assert "kept" not in box.run("discard", "--no-keep", "--", path).stderr
     box.run("discard")
     assert box.sh("cat a.txt .git/index") == "a\nhost"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("paths", [[], [".git/refs"]])
+def test_discard_keeps_commits_tags_and_stashes(esq, debian, paths):
+    write_files(esq.cwd, FILES)
+    for words in (("init", "-qb", "main"), ("add", "."), ("commit", "-qm", "first")):
+        git(esq.cwd, *words)
+    esq.run("create", "repo", "--image", debian(esq), "--mount-cow", ".")
+    box, run = Workspace(esq, "repo"), " ".join(GIT)
+    older = box.sh(
+        f"echo older >a.txt; {run} stash -q; git rev-parse stash; echo newer >a.txt;"
+        f"{run} stash -q; echo work >a.txt; {run} commit -qam second; git tag v2"
+    )
+    bundle = json.loads(box.run("discard", "--json", "--", *paths).stdout)["bundle"]
+    assert box.sh("git log --format=%s") == "first\n"
+    box.run("rm", "--force", "--discard")
+    git(esq.cwd, "fetch", "-q", bundle, "refs/*:refs/kept/*")
+    assert git(esq.cwd, "show", "kept/tags/v2:a.txt", f"{older.strip()}:a.txt") == "work\nolder\n"
 
 
 def test_guest_only_covers_directories_alone(box):
@@ -279,7 +312,7 @@ def test_an_apply_never_harms_a_file_through_another_spelling(box, stepper):
         "cd folding; rm readme; echo host >t; mv t README; rm STAY; echo guest | tee NOTES DIR/f;"
         "echo 1 >Twin; echo 2 >twin; mkdir New new; echo 1 >New/f; echo 2 >new/f"
     )
-    applied = json.loads(box.run("apply", "--force", "--json").stdout)
+    applied = json.loads(box.run("apply", "--json").stdout)
     kept = dict.fromkeys(["README", "notes", "stay", "dir/f", "caf\u00e8s"], "host\n")
     assert texts(top) == kept | {"Twin": "1\n", "New/f": "1\n"}
     assert {row["path"]: row["held"] for row in applied["held"]} == {

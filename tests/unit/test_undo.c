@@ -89,7 +89,7 @@ static void await_progress(size_t index, const atomic_int *over)
 	bool existed = index % 3 != 2;
 	struct stat st;
 
-	while (!*over && (stat(file_name(index).text, &st) == 0) == existed &&
+	while (!(over && *over) && (stat(file_name(index).text, &st) == 0) == existed &&
 	       (!existed || st.st_size == strlen("host\n")))
 		;
 }
@@ -163,7 +163,7 @@ TEST(an_apply_that_is_killed_anywhere_can_be_undone)
 
 		if (!applier)
 			_exit(!apply(&review, &err));
-		await_progress(trigger, &(atomic_int){ false });
+		await_progress(trigger, NULL);
 		kill(applier, SIGKILL);
 		waitpid(applier, NULL, 0);
 		assert_true(undo(&review, &err));

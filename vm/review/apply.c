@@ -91,7 +91,10 @@ static bool move_to_free_name(int dir, const char *from, const char *to)
 	return false;
 }
 
-/* Where that takes three steps and the host takes the name between them, it fails with EEXIST. */
+/*
+ * On some file systems this takes three steps. If the host takes the name between them, it fails
+ * with EEXIST, and what was there has the last draft name.
+ */
 static bool exchange(int dir, const char *draft, const char *name)
 {
 	const struct short_text spare = draft_name(ASIDE_MAX);
@@ -292,12 +295,16 @@ static bool put_file(struct run *run, struct change *change)
 	const struct short_text draft = draft_name(run->aside_count);
 	const char *name = path_name(change->path);
 	bool replaces = change->kept.mode && !must_remove(change);
+	struct host_stat st;
 
 	unlinkat(run->dir, draft.text, 0);
 
 	bool drafted = write_draft(run, change, draft.text);
 	bool overtaken = drafted && replaces && !is_still_kept(run, change);
 
+	/* Some file systems give a file the mode that they choose. */
+	if (drafted && host_stat(run->dir, draft.text, &st))
+		change->written.mode = st.mode;
 	if (drafted && !overtaken &&
 	    (replaces ? exchange : move_to_free_name)(run->dir, draft.text, name)) {
 		if (replaces)
@@ -311,6 +318,8 @@ static bool put_file(struct run *run, struct change *change)
 	unlinkat(run->dir, draft.text, 0);
 	if (overtaken || error == ENOENT)
 		return leave_to_host(change);
+	if (replaces && error == EEXIST)
+		return put_back(run, change, draft_name(ASIDE_MAX).text);
 	errno = error;
 	return error == EEXIST ? yield_name(run, change)
 			       : folder_fail(run->folder, "write", change->path, run->err);

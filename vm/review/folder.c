@@ -167,10 +167,13 @@ bool folder_stat(struct folder *folder, const char *path, struct host_stat *st, 
 
 bool folder_name_is_taken(struct folder *folder, const char *path)
 {
+	AUTO(free) char *copy = xstrdup(path);
 	struct host_stat st;
 
-	return folder_stat(folder, path, &st, &(struct err){ 0 }) && !st.mode &&
-	       host_stat(folder_parent(folder, path), path_name(path), &st);
+	while (folder_parent(folder, copy) < 0 && strchr(copy, '/'))
+		*strrchr(copy, '/') = '\0';
+	return folder_stat(folder, copy, &st, &(struct err){ 0 }) && !st.mode &&
+	       host_stat(folder_parent(folder, copy), path_name(copy), &st);
 }
 
 static int open_in(struct folder *folder, const char *path, int flags)

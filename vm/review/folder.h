@@ -45,7 +45,7 @@ void folder_forget(struct folder *folder);
 /* The mode is 0 if nothing is there, or a guest-only directory. */
 bool folder_stat(struct folder *folder, const char *path, struct host_stat *st, struct err *err);
 
-/* Whether the file system has something at a path for which folder_stat finds nothing. */
+/* Whether the file system has something that folder_stat does not find, at or above the path. */
 bool folder_name_is_taken(struct folder *folder, const char *path);
 
 /* Adds the path of each name in the directory, which may be "", in tree order. */

@@ -22,7 +22,8 @@ enum {
 	RECORD_ORIGIN = 1,
 	RECORD_STEP,
 	RECORD_SKIPPED,
-	RECORD_END
+	RECORD_END,
+	RECORD_OTHER_MODE,
 };
 enum {
 	TAG_VERSION = 1,
@@ -121,6 +122,9 @@ bool entry_parse(struct entry *entry, const char *data, size_t len, struct err *
 			sound = parse_step(entry, &record, data, len);
 		else if (record.type == RECORD_SKIPPED && index < entry->count)
 			entry->steps[index].skipped = true;
+		else if (record.type == RECORD_OTHER_MODE && index < entry->count)
+			entry->steps[index].written.mode =
+				(uint32_t)record_number(&record, TAG_NEW_MODE);
 	}
 	return (sound && entry->count) || err_set(err, ERR_FAILED, "it is damaged");
 }
@@ -364,13 +368,17 @@ void journal_finish(struct journal *journal, const struct changes *changes)
 	bool any_touched = false;
 
 	for (size_t i = 0, index = 0; i < changes->count; index += changes->items[i++].due) {
-		any_touched |= changes->items[i].touched;
-		if (!changes->items[i].due || changes->items[i].touched)
+		const struct change *change = &changes->items[i];
+
+		any_touched |= change->touched;
+		if (!change->due || (change->touched && change->written.mode == change->new_mode))
 			continue;
 
-		size_t start = record_begin(&out, RECORD_SKIPPED);
+		size_t start =
+			record_begin(&out, change->touched ? RECORD_OTHER_MODE : RECORD_SKIPPED);
 
 		record_add_number(&out, TAG_INDEX, index);
+		record_add_number(&out, TAG_NEW_MODE, change->written.mode);
 		record_end(&out, start);
 	}
 	record_end(&out, record_begin(&out, RECORD_END));

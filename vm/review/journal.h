@@ -39,7 +39,7 @@ void journal_close(struct journal *journal);
 bool journal_keep(struct journal *journal, struct changes *changes, struct folder *folder,
 		  struct err *err);
 
-/* Notes which of those were never touched, and drops the oldest entries beyond the limits. */
+/* Notes where the outcome was another, and drops the oldest entries beyond the limits. */
 void journal_finish(struct journal *journal, const struct changes *changes);
 
 /* The entries' paths, oldest first. */
