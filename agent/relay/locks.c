@@ -247,16 +247,36 @@ static void serve_call(struct call *call)
 	}
 }
 
+/* A crowd that waits for one lock then costs one request. */
+static bool shares_fate(const struct call *call, const struct call *refused)
+{
+	const struct files_lock *one = &call->lock, *other = &refused->lock;
+
+	return call->node == refused->node && one->kind == other->kind &&
+	       one->type == other->type && one->start == other->start && one->end == other->end &&
+	       one->owner != refused->blocker;
+}
+
 /* The longest waiting come first. */
 static void retry_waiters(bool those_of_the_host)
 {
+	const struct call *refused = NULL;
+
 	for (size_t i = 0; i < waiter_count;) {
 		struct call *call = &waiters[i];
+		bool is_due = call->may_succeed || (those_of_the_host && !call->blocker);
 
-		if ((call->may_succeed || (those_of_the_host && !call->blocker)) && attempt(call))
+		if (is_due && refused && shares_fate(call, refused)) {
+			call->blocker = refused->blocker;
+			call->may_succeed = false;
+		} else if (is_due && attempt(call)) {
 			remove_waiter(i);
-		else
-			i++;
+			refused = NULL;
+			continue;
+		} else if (is_due) {
+			refused = call;
+		}
+		i++;
 	}
 }
 

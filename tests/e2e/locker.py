@@ -4,9 +4,12 @@ import errno
 import fcntl
 import json
 import os
+import queue
 import sqlite3
 import struct
 import sys
+import threading
+from contextlib import closing
 from typing import Any
 
 RANGE = "hhqqi4x"
@@ -16,6 +19,7 @@ VERBS = {
     "posix": (fcntl.F_SETLK, fcntl.F_SETLKW),
     "ofd": (fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW),
 }
+results: queue.Queue[Any] = queue.Queue()
 
 
 def use(path: str) -> int:
@@ -51,14 +55,23 @@ def connect(path: str, timeout: float = 0) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout, isolation_level=None)
 
 
+def query(path: str, statement: str) -> Any:
+    with closing(connect(path, 120)) as db:
+        return (db.execute(statement).fetchone() or [None])[0]
+
+
 def insert_rows(path: str, times: int) -> None:
     """Each row is numbered by what its writer saw."""
-    db = connect(path, 120)
     for _ in range(times):
-        db.executescript(
-            "begin immediate; insert into t select count(*), randomblob(3000) from t; commit"
-        )
-    db.close()
+        query(path, "insert into t select count(*), randomblob(3000) from t")
+
+
+def start_waiting(fd: int, count: int) -> Any:
+    """Returns what the first to give up got."""
+    call = f"lock({fd}, 'posix', 'read', wait=True)"
+    for _ in range(count):
+        threading.Thread(target=lambda: results.put(evaluate(call))).start()
+    return results.get()
 
 
 def evaluate(line: str) -> Any:

@@ -1,6 +1,7 @@
 """File locks between a guest, the host and a second sandbox."""
 
 import json
+import select
 import signal
 import subprocess
 import sys
@@ -20,7 +21,7 @@ LOCKED = "database is locked"
 class Locker:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         assert process.stdin and process.stdout
-        self.process, self.stdin, self.stdout = process, process.stdin, process.stdout
+        self.stdin, self.stdout = process.stdin, process.stdout
 
     def start(self, expression: str) -> None:
         print(expression, file=self.stdin, flush=True)
@@ -32,8 +33,8 @@ class Locker:
         self.start(expression)
         return self.finish()
 
-    def end(self) -> None:
-        self.process.communicate()
+    def is_busy(self, seconds: float) -> bool:
+        return not select.select([self.stdout], [], [], seconds)[0]
 
 
 def in_guest(box: Box, directory: str) -> Locker:
@@ -141,6 +142,15 @@ def test_a_wait_ends_with_a_signal_or_with_the_lock_and_outlasts_a_checkpoint(bo
     assert guest.finish() == ["ok", "mine"]
 
 
+@pytest.mark.slow
+def test_only_so_many_programs_wait(host, guest):
+    assert host("lock(fd := use('crowded'), 'posix', 'write')") == "ok"
+    guest("(fd := use('crowded'))")
+    assert guest("start_waiting(fd, 1025)") == "ENOLCK"
+    host("os.close(fd)")
+    assert guest("[results.get() for _ in range(1024)]") == ["ok"] * 1024
+
+
 def test_a_deadlock_in_the_guest_is_refused(box, guest, neighbour):
     pid = guest("os.getpid()")
     guest("lock(fd := use('crossed'), 'posix', 'write', 0, 1)")
@@ -168,29 +178,28 @@ def test_no_update_under_a_lock_is_lost(folder, host, guest, neighbour, kind):
     for side in guest, neighbour:
         side.start(f"count_under_lock('{kind}', 15)")
     turns = 0
-    while int((folder / "count").read_text()) < 30 + turns:
-        assert host(f"count_under_lock('{kind}', 1), __import__('time').sleep(0.01)") == [None] * 2
+    while turns < 200 and guest.is_busy(0.01):
+        assert host(f"count_under_lock('{kind}', 1)") is None
         turns += 1
-        assert turns < 5000
     assert [guest.finish(), neighbour.finish()] == [None, None]
     assert (folder / "count").read_text() == str(30 + turns)
 
 
-def test_sqlite_with_a_rollback_journal_works_from_both_sides_at_once(host, guest, neighbour):
-    host("(db := connect('rollback.db', 120)).execute('create table t(n unique, filler)')")
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_sqlite_loses_no_row_of_writers_on_both_sides(host, guest, neighbour, mode):
+    host(f"query('{mode}.db', 'pragma journal_mode={mode}')")
+    host(f"query('{mode}.db', 'create table t(n unique, filler)')")
     for side in guest, neighbour:
-        side.start("insert_rows('rollback.db', 15)")
-    rows = "db.execute('select count(*) from t').fetchall()[0][0]"
+        side.start(f"insert_rows('{mode}.db', 10)")
     turns = 0
-    while host(rows) != 30 + turns:
-        assert host("insert_rows('rollback.db', 1), __import__('time').sleep(0.1)") == [None] * 2
+    # SQLite is not fair, so a host that never stopped could starve the slower guest.
+    while turns < 30 and guest.is_busy(0.1):
+        assert host(f"insert_rows('{mode}.db', 1)") is None
         turns += 1
-        assert turns < 2000
     assert [guest.finish(), neighbour.finish()] == [None, None]
     for side in host, guest:
-        assert side("connect('rollback.db', 120).execute('pragma integrity_check').fetchall()") == [
-            ["ok"]
-        ]
+        assert side(f"query('{mode}.db', 'pragma integrity_check')") == "ok"
+        assert side(f"query('{mode}.db', 'select count(*) from t')") == 20 + turns
 
 
 def test_sqlite_in_wal_mode_belongs_to_the_side_that_came_first(host, guest, neighbour):
@@ -205,7 +214,10 @@ def test_sqlite_in_wal_mode_belongs_to_the_side_that_came_first(host, guest, nei
         assert second(insert) == 1
         assert first(f"(db := connect('wal{number}.db')) and {insert}") == LOCKED
         assert second("db.execute('pragma integrity_check').fetchall()") == [["ok"]]
-        assert second("db.execute('select count(*) from t').fetchall(), db.close()") == [[[3]], None]
+        assert second("db.execute('select count(*) from t').fetchall(), db.close()") == [
+            [[3]],
+            None,
+        ]
     for side in guest, neighbour:
         assert side(f"(db := connect('wal1.db')) and {insert}") == 1
 

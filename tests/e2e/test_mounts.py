@@ -284,6 +284,17 @@ def test_a_write_through_a_link_outside_the_mount_is_seen(place, tmp_path):
     assert place.sh("cat inside") == "new"
 
 
+def test_so_is_one_through_a_link_made_after_the_guest_read_the_file(place, tmp_path):
+    (place.host / "inside").write_text("old")
+    assert place.sh("cat inside") == "old"
+    for text, stays in ("mid", False), ("new", True):
+        os.link(place.host / "inside", tmp_path / "outside")
+        (tmp_path / "outside").write_text(text)
+        if not stays:
+            (tmp_path / "outside").unlink()
+        assert place.sh("cat inside") == text
+
+
 def test_commands_keep_up_with_a_directory_that_never_rests(place):
     churn = """
 import itertools, os

@@ -19,12 +19,16 @@ static struct arena_reply ask(struct fs *fs, uint32_t opcode, uint64_t node, con
 
 static uint64_t look_up(struct fs *fs, const char *name)
 {
-	struct entry_out entry;
+	struct entry_out entry = { 0 };
 
 	/* No lookup is then held for a listing. */
 	fs->shares[0]->root->lone_lookups = LISTED;
-	memcpy(&entry, ask(fs, OP_LOOKUP, fs->shares[0]->root->id, name, strlen(name) + 1).data,
-	       sizeof(entry));
+
+	struct arena_reply reply =
+		ask(fs, OP_LOOKUP, fs->shares[0]->root->id, name, strlen(name) + 1);
+
+	if (!reply.error)
+		memcpy(&entry, reply.data, sizeof(entry));
 	return entry.node;
 }
 

@@ -201,7 +201,9 @@ static void read_in_guest(uint64_t node)
 
 	struct arena_reply reply = ask(OP_READ, node, &in, sizeof(in), NULL);
 
-	cache[node].has_text = !reply.error;
+	if (reply.error)
+		return;
+	cache[node].has_text = true;
 	cache[node].len = reply.len;
 	memcpy(cache[node].text, reply.data, reply.len);
 }
@@ -318,6 +320,7 @@ static void compare(uint64_t dir, const char *dir_path)
 			continue;
 		}
 		read_in_guest(id);
+		assert_true(node->has_text);
 		assert_true(read_file(path, TEXT_MAX, &text, &(struct err){ 0 }));
 		if (node->len != text.len || memcmp(node->text, buf_str(&text), text.len) != 0)
 			fail_msg("the guest has old content of %s", path);

@@ -353,7 +353,7 @@ static void follow_file_change(struct fs *fs, struct node *file, enum host_chang
 		unwatch(fs, file);
 	if (change != CHANGED_ATTRIBUTES || LIST_EMPTY(&file->names))
 		return;
-	if (guest_is_behind(fs) || place_find(&place, fs, file)) {
+	if (guest_is_behind(fs) || place_find(&place, fs, file) || !place.name) {
 		distrust(file);
 		mark_unchecked(fs, node_parent(file));
 		return;

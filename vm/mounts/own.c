@@ -142,9 +142,11 @@ void own_settle(struct fs *fs)
 		fs_read_changes(fs);
 	}
 	for (struct node *node; (node = LIST_FIRST(&fs->unsettled));) {
+		/* A program may be running from it, and could not get its pages again. */
+		bool is_gone = LIST_EMPTY(&node->names) && !node_is_root(node);
 		bool grew = node->overtaken && !node_is_dir(node);
-		bool in_doubt = node->overtaken || (node->written && !node->removed &&
-						    !holds_what_was_written(fs, node));
+		bool in_doubt = !is_gone && (node->overtaken ||
+					     (node->written && !holds_what_was_written(fs, node)));
 
 		own_forget(node);
 		node->closed_writer = false;
