@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include "agent/cow/incomplete.h"
 #include "agent/fatal.h"
 
 #define ROOT_DISK "/dev/vda"
@@ -46,6 +47,17 @@ static void load_modules(void)
 	}
 	if (count >= 0)
 		free(entries);
+}
+
+/* Ask before it is mounted. The offsets are those of ext4's superblock. */
+static bool was_closed_cleanly(void)
+{
+	const unsigned state = 0x3a, is_clean = 1, features = 0x60, needs_recovery = 4;
+	AUTO(close) int disk = open(ROOT_DISK, O_RDONLY | O_CLOEXEC);
+	unsigned char block[0x64];
+
+	return pread(disk, block, sizeof(block), KIB) == sizeof(block) && block[state] & is_clean &&
+	       !(block[features] & needs_recovery);
 }
 
 static void enter_root_disk(void)
@@ -160,10 +172,13 @@ void boot_devices(void)
 void boot_from_disk(void)
 {
 	const struct rlimit open_files = { .rlim_cur = 65536, .rlim_max = 1048576 };
+	bool was_clean = was_closed_cleanly();
 
 	enter_root_disk();
 	grow_root();
 	mount_kernel_file_systems();
+	if (!was_clean)
+		incomplete_find();
 	raise_loopback();
 	make_usual_directories();
 	fill_hosts_file();

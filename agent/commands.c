@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "agent/command_io.h"
+#include "agent/disk_sync.h"
 #include "agent/identity.h"
 #include "agent/relay/relay.h"
 #include "agent/reply.h"
@@ -308,6 +309,8 @@ static void take_exit(struct command *command, int status)
 	output_drain(&command->errors);
 	if (command->timed_out || command->ending_signal)
 		hurry_output(command);
+
+	disk_sync_soon();
 
 	/* Tasks map nothing, and a save must not depend on the file server. */
 	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();

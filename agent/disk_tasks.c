@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "agent/cow/incomplete.h"
 #include "agent/init/handover.h"
 #include "util/clock.h"
 #include "util/mem.h"
@@ -22,11 +23,9 @@ static int fail(const char *what)
 
 int sync_task(int argc, char **argv)
 {
-	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
-
 	(void)argc;
 	(void)argv;
-	return syncfs(root) < 0 ? fail("cannot sync the disk") : 0;
+	return incomplete_sync(&(bool){ false }) ? 0 : fail("cannot sync the disk");
 }
 
 /* Whether there were any. Kernel threads and zombies have no program, and PID 1 does not count. */
@@ -103,6 +102,7 @@ int shutdown_task(int argc, char **argv)
 	end_programs(SIGTERM);
 	end_programs(SIGKILL);
 	trim(root);
+	incomplete_sync(&(bool){ false });
 
 	/* Freezing empties the journal and marks the file system clean, whatever is open. */
 	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : 0;

@@ -6,6 +6,7 @@
 #include "agent/boot.h"
 #include "agent/commands.h"
 #include "agent/cpus.h"
+#include "agent/disk_sync.h"
 #include "agent/fatal.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
@@ -43,6 +44,8 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 	AUTO(buf_release) struct buf answer = { 0 };
 
 	identity_renew(hello);
+	if (record_find(hello, TAG_HOST_NAME, &(struct field){ 0 }))
+		disk_sync_enable();
 	if (!record_number(hello, TAG_LEAVE_DISK)) {
 		relay_set_unserved(record_number(hello, TAG_NO_FILE_SERVER));
 		finish_boot(record_number(hello, TAG_OWN_INIT));

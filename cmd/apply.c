@@ -115,6 +115,8 @@ static bool apply_files(const struct client *client, const struct args *args, st
 
 	json_add_bool(body, "force", args_flag(args, "force"));
 	json_add_bool(body, "held", args_flag(args, "held"));
+	if (args_flag(args, "incomplete"))
+		json_add_bool(body, "incomplete", true);
 
 	AUTO(cJSON_Delete) cJSON *result = review_request(client, args, "/esq/v1/apply", body, err);
 
@@ -172,14 +174,16 @@ static bool check_options(const struct args *args, struct err *err)
 {
 	bool commits = args_flag(args, "commits");
 	int modes = commits + args_flag(args, "undo") + args_flag(args, "redo");
-	bool chooses = (args->rest && args->rest[0]) || args_flag(args, "held");
+	bool chooses = (args->rest && args->rest[0]) || args_flag(args, "held") ||
+		       args_flag(args, "incomplete");
 
 	if (modes > 1)
 		return err_set(err, ERR_USAGE, "give only one of --commits, --undo and --redo");
 	if (commits && (chooses || args_flag(args, "force")))
-		return err_set(err, ERR_USAGE, "--commits takes no PATH, --force or --held");
+		return err_set(err, ERR_USAGE,
+			       "--commits takes no PATH, --force, --held or --incomplete");
 	return !modes || !chooses ||
-	       err_set(err, ERR_USAGE, "--undo and --redo take no PATH or --held");
+	       err_set(err, ERR_USAGE, "--undo and --redo take no PATH, --held or --incomplete");
 }
 
 static int apply_run(const struct args *args, struct err *err)
@@ -209,6 +213,7 @@ const struct command cmd_apply = {
 		(const struct opt[]){
 			{ "force", 'f', NULL, "Write over the host's own changes" },
 			{ "held", 0, NULL, "Write the files that can run code too" },
+			{ "incomplete", 0, NULL, "Write what a crash may have cut short too" },
 			{ "commits", 0, NULL,
 			  "Instead, fetch the guest's commits as esq/NAME/BRANCH" },
 			{ "undo", 0, NULL, "Instead, put back what the last apply changed" },

@@ -48,6 +48,10 @@ void note_hold(const cJSON *change)
 	const char *hold = json_string(json_get(change, "held"));
 	AUTO(free) char *path = shown_path(change);
 
+	if (json_get(change, "incomplete"))
+		report_warning("held back until `esq apply --incomplete`, since a crash may have "
+			       "cut it short: %s",
+			       path);
 	if (!hold)
 		return;
 	if (streq(hold, "runsCode"))

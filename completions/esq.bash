@@ -84,7 +84,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq apply')
 		path='esq apply'
-		options='--force --held --commits --undo --redo --mount --json --config --trust-config --debug --help'
+		options='--force --held --incomplete --commits --undo --redo --mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq discard')
 		path='esq discard'

@@ -679,6 +679,7 @@ _esq_apply() {
 	_arguments -s -S \
 		{-f,--force}'[Write over the host'\''s own changes]' \
 		'--held[Write the files that can run code too]' \
+		'--incomplete[Write what a crash may have cut short too]' \
 		'--commits[Instead, fetch the guest'\''s commits as esq/NAME/BRANCH]' \
 		'--undo[Instead, put back what the last apply changed]' \
 		'--redo[Instead, take back the last --undo]' \

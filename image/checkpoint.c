@@ -60,6 +60,14 @@ bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_byte
 	       stage_record(dir, DISK_RECORD, position, err);
 }
 
+bool disk_copy_reads(const char *from, const char *to, struct err *err)
+{
+	AUTO(free) char *source = path_join(from, DISK_READS);
+	AUTO(free) char *copy = path_join(to, DISK_READS);
+
+	return !path_exists(source) || store_copy_file(source, copy, err);
+}
+
 bool disk_read_position(const char *home, char **tag, struct err *err)
 {
 	AUTO(free) char *dir = disk_dir(home);
@@ -290,7 +298,8 @@ bool checkpoint_fill_disk(const struct checkpoint *checkpoint, const char *dir, 
 	return fdlist_open(&top, STRINGS(layers->items[layers->count - 1]), err) &&
 	       qcow2_inspect(top.fds[0], &virtual_bytes, err) &&
 	       disk_fill(dir, strlist_vector(layers), virtual_bytes, path_name(checkpoint->dir),
-			 err);
+			 err) &&
+	       disk_copy_reads(checkpoint->dir, dir, err);
 }
 
 static bool build_disk(const char *staging, void *checkpoint, struct err *err)

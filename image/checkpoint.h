@@ -15,6 +15,13 @@
 /* The layers that the VM runs on, over its image. The caller frees the path. */
 char *disk_dir(const char *home);
 
+/* In that directory, and in a checkpoint's: which versions of the host's files the guest has read.
+ */
+#define DISK_READS "reads"
+
+/* Copies that file, if there is one, between two such directories. */
+bool disk_copy_reads(const char *from, const char *to, struct err *err);
+
 /* For a store_build_fn: frozen layers, an empty one on top, and the disk's place in the tree. */
 bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_bytes,
 	       const char *checkpoint, struct err *err);

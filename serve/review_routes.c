@@ -102,18 +102,22 @@ bool route_apply(struct request *request, struct err *err)
 	struct apply_options options = { 0 };
 	bool undo, redo;
 
-	if (!read_call(&call, request,
-		       STRINGS("mount", "cwd", "paths", "force", "held", "undo", "redo"), err) ||
+	if (!read_call(
+		    &call, request,
+		    STRINGS("mount", "cwd", "paths", "force", "held", "incomplete", "undo", "redo"),
+		    err) ||
 	    !read_switch(call.body, "force", &options.force, err) ||
 	    !read_switch(call.body, "held", &options.held, err) ||
+	    !read_switch(call.body, "incomplete", &options.incomplete, err) ||
 	    !read_switch(call.body, "undo", &undo, err) ||
 	    !read_switch(call.body, "redo", &redo, err))
 		return false;
 	if (!undo && !redo)
 		return reply_if(request, review_apply(sandbox, &call.scope, &options, err));
-	if ((undo && redo) || options.held || call.paths.count)
+	if ((undo && redo) || options.held || options.incomplete || call.paths.count)
 		return err_set(err, ERR_INVALID,
-			       "'undo' and 'redo' take neither 'paths', 'held' nor each other");
+			       "'undo' and 'redo' take no 'paths', 'held' or 'incomplete', nor "
+			       "each other");
 	return reply_if(request, review_undo_in(sandbox, &call.scope, redo, options.force, err));
 }
 

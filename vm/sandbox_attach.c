@@ -57,6 +57,8 @@ bool sandbox_attach(struct sandbox *sandbox, struct err *err)
 	AUTO(strlist_release) struct strlist variables = { 0 };
 
 	sandbox_speed_up_mounts(sandbox);
+	if (!sandbox->options.checkpoint && !sandbox_load_reads(sandbox, sandbox->mounts, err))
+		return false;
 	if (!link_check(sandbox->machine->link, err) || !raise_display(sandbox, err) ||
 	    !network_attach(sandbox->network, sandbox, err))
 		return false;

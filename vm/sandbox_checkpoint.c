@@ -43,7 +43,8 @@ static bool capture_paused(struct taking *taking, struct err *err)
 		reference =
 			(struct capture_reference){ parent_dir ? parent_dir : sandbox->warm_dir };
 	mounts_save(sandbox->mounts, &taking->mounts);
-	return live_disk_freeze(&sandbox->disk, sandbox->machine, &taking->new_layer_bytes, err) &&
+	return sandbox_save_reads(sandbox, taking->staging, err) &&
+	       live_disk_freeze(&sandbox->disk, sandbox->machine, &taking->new_layer_bytes, err) &&
 	       capture_machine(sandbox->machine, &reference, taking->staging, err);
 }
 

@@ -87,6 +87,11 @@ bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);
 /* sandbox_mounts.c: call for each new machine. */
 void sandbox_speed_up_mounts(struct sandbox *sandbox);
 
+/* sandbox_reads.c: call before the mounts are served, and while they are parked for a checkpoint.
+ */
+bool sandbox_load_reads(const struct sandbox *sandbox, struct mounts *mounts, struct err *err);
+bool sandbox_save_reads(const struct sandbox *sandbox, const char *checkpoint, struct err *err);
+
 /* sandbox_listen.c */
 void sandbox_accept(uint16_t guest_port, int socket, void *context);
 void sandbox_drop_listeners(struct sandbox *sandbox);

@@ -160,7 +160,8 @@ static bool take_over(struct sandbox *sandbox, struct successor *next, struct er
 
 	/* Two machines must not share the mounts. */
 	mounts_free(take_ptr(&next->mounts));
-	return mounts_go_on(sandbox->mounts, sandbox->machine->files_port, err);
+	return sandbox_load_reads(sandbox, sandbox->mounts, err) &&
+	       mounts_go_on(sandbox->mounts, sandbox->machine->files_port, err);
 }
 
 bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err)

@@ -7,14 +7,19 @@
 #include <sys/mount.h>
 #include <sys/xattr.h>
 
-bool layers_open(struct layers *layers, const char *key)
+bool layers_open_store(struct layers *layers, const char *key)
 {
 	AUTO(free) char *store = xasprintf(COW_STORE_DIR "/%s", key);
 	AUTO(free) char *run = xasprintf(COW_RUN_DIR "/%s", key);
 
 	return (layers->store = open_dir_in(AT_FDCWD, store)) >= 0 &&
 	       (layers->run = open_dir_in(AT_FDCWD, run)) >= 0 &&
-	       (layers->upper = open_dir_in(layers->store, "upper")) >= 0 &&
+	       (layers->upper = open_dir_in(layers->store, "upper")) >= 0;
+}
+
+bool layers_open(struct layers *layers, const char *key)
+{
+	return layers_open_store(layers, key) &&
 	       (layers->lower = open_dir_in(layers->run, COW_LOWER "/.")) >= 0 &&
 	       (layers->view = open_dir_in(layers->run, COW_VIEW)) >= 0;
 }
@@ -44,11 +49,11 @@ void layers_refresh(const char *key)
 	mount(NULL, view, NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOATIME, NULL);
 }
 
-uint64_t layers_seen_at(const struct layers *layers)
+void layers_list_mounted(struct strlist *keys)
 {
-	struct stat st;
+	AUTO(close) int runs = open_dir_in(AT_FDCWD, COW_RUN_DIR);
 
-	return stat_in(layers->run, COW_TARGETS, &st) ? time_ns(st.st_mtim) : 0;
+	list_in(runs, "", keys);
 }
 
 bool stat_in(int layer, const char *path, struct stat *st)
@@ -82,11 +87,22 @@ bool list_in(int layer, const char *path, struct strlist *paths)
 	return true;
 }
 
+char *path_in(int layer, const char *path)
+{
+	return xasprintf("/proc/self/fd/%d/%s", layer, path);
+}
+
 bool has_xattr(int layer, const char *path, const char *name)
 {
-	AUTO(free) char *full = xasprintf("/proc/self/fd/%d/%s", layer, path);
+	AUTO(free) char *full = path_in(layer, path);
 
 	return lgetxattr(full, name, NULL, 0) >= 0;
+}
+
+bool is_merged_dir(int upper, const char *path, const struct stat *st)
+{
+	return S_ISDIR(st->st_mode) && !has_xattr(upper, path, XATTR_OPAQUE) &&
+	       !has_xattr(upper, path, XATTR_REDIRECT);
 }
 
 bool is_at_or_below(const char *path, const char *top)

@@ -8,7 +8,7 @@
 
 #define COW_STORE_DIR "/var/lib/esq/cow"
 
-/* In the run directory: the guest paths, each ending in NUL. Its mtime is layers_seen_at. */
+/* In the run directory: the guest paths, each ending in NUL. */
 #define COW_TARGETS "targets"
 
 #define XATTR_OPAQUE "trusted.overlay.opaque"
@@ -24,6 +24,9 @@ struct layers {
 /* Sets errno. Close them after a failure too. */
 bool layers_open(struct layers *layers, const char *key);
 
+/* The same without lower and view, so that the host is not needed. */
+bool layers_open_store(struct layers *layers, const char *key);
+
 /* Keeps others from the shadows and from moving things in the upper directory, until the close. */
 void layers_lock(const struct layers *layers);
 
@@ -33,15 +36,19 @@ void layers_close(struct layers *layers);
 /* Makes the overlay look at both layers again, for every name that is not in use. */
 void layers_refresh(const char *key);
 
-/* The host's clock, in ns, when the guest last saw all that the host had written. */
-uint64_t layers_seen_at(const struct layers *layers);
+/* The keys of the mounts that are there now. */
+void layers_list_mounted(struct strlist *keys);
 
 /* In these the empty path is the top. */
 bool stat_in(int layer, const char *path, struct stat *st);
 bool is_dir_in(int layer, const char *path);
 int open_dir_in(int layer, const char *path);
 bool list_in(int layer, const char *path, struct strlist *paths);
+char *path_in(int layer, const char *path); /* for calls that take no descriptor */
 bool has_xattr(int layer, const char *path, const char *name);
+
+/* Whether this in the upper directory is a directory that still shows the host's names in it. */
+bool is_merged_dir(int upper, const char *path, const struct stat *st);
 
 static inline bool is_whiteout(const struct stat *st)
 {

@@ -5,30 +5,13 @@
 #include <string.h>
 #include <sys/mount.h>
 
-#include "agent/cow/shadows.h"
+#include "agent/cow/incomplete.h"
+#include "agent/cow/watch.h"
+#include "agent/disk_sync.h"
 #include "agent/init/handover.h"
 
 static atomic_bool any_mounted;
 static bool dropping;
-
-static void note_shadows(const char *key)
-{
-	AUTO(layers_close) struct layers layers = LAYERS_INIT;
-
-	if (!layers_open(&layers, key))
-		return;
-	layers_lock(&layers);
-	shadows_update(&layers, NULL);
-}
-
-static void set_seen_at(const char *key, uint64_t host_time)
-{
-	AUTO(free) char *path = xasprintf(COW_RUN_DIR "/%s/" COW_TARGETS, key);
-	const struct timespec time = { (time_t)(host_time / 1000000000U),
-				       (long)(host_time % 1000000000U) };
-
-	utimensat(AT_FDCWD, path, (struct timespec[]){ time, time }, 0);
-}
 
 static int make_dir_in(int parent, const char *name, mode_t mode)
 {
@@ -71,13 +54,14 @@ static bool mount_view(const char *lower, const char *key, const char *view)
 	/* Under systemd its binds would otherwise pass mounts on to each other. */
 	if (handover_done())
 		mount(NULL, view, NULL, MS_PRIVATE, NULL);
-	if (!is_new)
-		note_shadows(key);
 	any_mounted = true;
-	return true;
+	if (!watch_mount(key, !is_new && !incomplete_has_mark(store)))
+		return false;
+	incomplete_begin(store);
+	return disk_sync_regularly();
 }
 
-bool overlay_mount(const char *lower, const char *key, const char *target, uint64_t host_time)
+bool overlay_mount(const char *lower, const char *key, const char *target)
 {
 	AUTO(free) char *view = xasprintf(COW_RUN_DIR "/%s/" COW_VIEW, key);
 	AUTO(free) char *targets = xasprintf(COW_RUN_DIR "/%s/" COW_TARGETS, key);
@@ -89,42 +73,21 @@ bool overlay_mount(const char *lower, const char *key, const char *target, uint6
 
 	if (write(fd, target, strlen(target) + 1) < 0)
 		return false;
-	set_seen_at(key, host_time);
 	return mount(view, target, NULL, MS_BIND, NULL) == 0;
 }
 
-static void list_keys(struct strlist *keys)
-{
-	AUTO(close) int runs = open_dir_in(AT_FDCWD, COW_RUN_DIR);
-
-	list_in(runs, "", keys);
-}
-
-/* Until the drop, the kernel still remembers what the host had. */
 void overlays_before_drop(void)
 {
-	AUTO(strlist_release) struct strlist keys = { 0 };
-
-	if (!any_mounted || dropping)
-		return;
-	dropping = true;
-	list_keys(&keys);
-	for (size_t i = 0; i < keys.count; i++)
-		note_shadows(keys.items[i]);
+	dropping = any_mounted;
 }
 
-void overlays_after_drops(uint64_t host_time)
+void overlays_after_drops(void)
 {
 	AUTO(strlist_release) struct strlist keys = { 0 };
 
-	if (!any_mounted || (!dropping && !host_time))
-		return;
-	list_keys(&keys);
-	for (size_t i = 0; i < keys.count; i++) {
-		if (dropping)
-			layers_refresh(keys.items[i]);
-		if (host_time)
-			set_seen_at(keys.items[i], host_time);
-	}
+	if (dropping)
+		layers_list_mounted(&keys);
+	for (size_t i = 0; i < keys.count; i++)
+		layers_refresh(keys.items[i]);
 	dropping = false;
 }

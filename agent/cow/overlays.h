@@ -5,13 +5,10 @@
 #include "util/mem.h"
 
 /* Shows lower at target, which exists, with the changes kept under key. Sets errno. */
-bool overlay_mount(const char *lower, const char *key, const char *target, uint64_t host_time);
+bool overlay_mount(const char *lower, const char *key, const char *target);
 
-/*
- * One thread calls these around dropping what the host has changed. host_time, unless it is 0, is
- * the host's clock before which nothing is left to drop.
- */
+/* One thread calls these around dropping what the host has changed. */
 void overlays_before_drop(void);
-void overlays_after_drops(uint64_t host_time);
+void overlays_after_drops(void);
 
 #endif

@@ -1,244 +1,198 @@
 #include "agent/cow/shadows.h"
 
 #include <fcntl.h>
+#include <search.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #define SHADOWS_FILE "shadows"
 #define SHADOWS_DRAFT "shadows.new"
+#define BEHIND "behind" /* in the run directory, which has room when the disk has none */
 
-#define WANT_BIRTH 0x800 /* STATX_BTIME */
+/* The file is written anew once it has this many more records than twice the shadows. */
+#define SPARE_RECORDS 1000
 
-struct shadow {
-	char *path;
-	uint64_t since;
-	bool existed;
-};
-
-struct shadows {
-	struct shadow *items;
-	size_t count, capacity;
-};
-
-/* Takes the path over. */
-static void add(struct shadows *shadows, struct shadow shadow)
+/* The tree's keys are the paths inside the shadows. */
+static struct shadow *shadow_of(const void *node)
 {
-	if (shadows->count == shadows->capacity) {
-		shadows->capacity = 2 * shadows->capacity + 16;
-		shadows->items = xreallocarray(shadows->items, shadows->capacity, sizeof(shadow));
-	}
-	shadows->items[shadows->count++] = shadow;
-}
-
-static void auto_shadows_release(struct shadows *shadows)
-{
-	for (size_t i = 0; i < shadows->count; i++)
-		free(shadows->items[i].path);
-	free(shadows->items);
+	return (struct shadow *)(*(char *const *)node - offsetof(struct shadow, path));
 }
 
 static int by_path(const void *a, const void *b)
 {
-	return strcmp(((const struct shadow *)a)->path, ((const struct shadow *)b)->path);
+	return strcmp(a, b);
 }
 
-static void sort(struct shadows *shadows)
+struct shadow *shadows_find(const struct shadows *shadows, const char *path)
 {
-	if (shadows->count)
-		qsort(shadows->items, shadows->count, sizeof(struct shadow), by_path);
+	const void *node = tfind(path, &shadows->tree, by_path);
+
+	return node ? shadow_of(node) : NULL;
 }
 
-/* The shadow of the path, or of the nearest directory above it, among the first count. */
-static struct shadow *find(const struct shadows *shadows, size_t count, const char *path)
+struct shadow *shadows_find_above(const struct shadows *shadows, const char *path)
 {
 	AUTO(free) char *copy = xstrdup(path);
-	const struct shadow key = { .path = copy };
+	struct shadow *found = NULL;
 
-	while (count) {
-		struct shadow *found = bsearch(&key, shadows->items, count, sizeof(key), by_path);
-		char *slash = strrchr(copy, '/');
-
-		if (found || !slash)
-			return found;
+	for (char *slash; !found && (slash = strrchr(copy, '/'));) {
 		*slash = '\0';
+		found = shadows_find(shadows, copy);
 	}
-	return NULL;
+	return found;
 }
 
-static void load(const struct layers *layers, struct shadows *shadows, struct buf *stored)
+static struct shadow *put(struct shadows *shadows, const char *path, const struct cow_base *base)
+{
+	struct shadow *shadow = shadows_find(shadows, path);
+
+	if (!shadow) {
+		shadow = xcalloc(1, sizeof(*shadow) + strlen(path) + 1);
+		memcpy(shadow->path, path, strlen(path) + 1);
+		if (!tsearch(shadow->path, &shadows->tree, by_path))
+			abort();
+		shadows->count++;
+	}
+	shadow->base = *base;
+	return shadow;
+}
+
+static void lift(struct shadows *shadows, struct shadow *shadow)
+{
+	tdelete(shadow->path, &shadows->tree, by_path);
+	shadows->count--;
+	free(shadow);
+}
+
+struct shadow *shadows_put(struct shadows *shadows, const char *path, const struct cow_base *base)
+{
+	cow_add_shadow(&shadows->pending, path, base);
+	shadows->records++;
+	return put(shadows, path, base);
+}
+
+void shadows_lift(struct shadows *shadows, struct shadow *shadow)
+{
+	size_t start = record_begin(&shadows->pending, COW_LIFTED);
+
+	record_add_string(&shadows->pending, COW_TAG_PATH, shadow->path);
+	record_end(&shadows->pending, start);
+	shadows->records++;
+	lift(shadows, shadow);
+}
+
+static _Thread_local struct shadow **listed;
+
+static void list_one(const void *node, VISIT visit, int depth)
+{
+	(void)depth;
+	if (visit == postorder || visit == leaf)
+		*listed++ = shadow_of(node);
+}
+
+struct shadow **shadows_list(const struct shadows *shadows)
+{
+	struct shadow **all = listed = xcalloc(shadows->count + 1, sizeof(struct shadow *));
+
+	twalk(shadows->tree, list_one);
+	return all;
+}
+
+void shadows_release(struct shadows *shadows)
+{
+	while (shadows->tree)
+		lift(shadows, shadow_of(shadows->tree));
+	buf_release(&shadows->pending);
+	*shadows = (struct shadows){ 0 };
+}
+
+static bool is_as_known(const struct shadows *shadows, const struct stat *st)
+{
+	return st->st_ino == shadows->file.st_ino && st->st_size == shadows->file.st_size &&
+	       time_ns(st->st_ctim) == time_ns(shadows->file.st_ctim);
+}
+
+void shadows_load(struct shadows *shadows, const struct layers *layers)
 {
 	AUTO(close) int fd = openat(layers->store, SHADOWS_FILE, O_RDONLY | O_CLOEXEC);
-	struct record record;
-
-	read_to_end(fd, stored);
-	for (size_t at = 0; record_parse(buf_str(stored) + at, stored->len - at, COW_RECORD_MAX,
-					 &record) == PARSE_OK;
-	     at += RECORD_HEADER_SIZE + record.size) {
-		char *path = record_string(&record, COW_TAG_PATH);
-
-		if (path)
-			add(shadows, (struct shadow){ path, record_number(&record, COW_TAG_STAMP),
-						      record_number(&record, COW_TAG_EXISTED) });
-	}
-}
-
-static void encode(struct shadows *shadows, struct buf *out)
-{
-	size_t start = record_begin(out, COW_FORMAT);
-
-	record_add_number(out, COW_TAG_STAMP, COW_VERSION);
-	record_end(out, start);
-	sort(shadows);
-	for (size_t i = 0; i < shadows->count; i++) {
-		start = record_begin(out, COW_SHADOW);
-		record_add_string(out, COW_TAG_PATH, shadows->items[i].path);
-		record_add_number(out, COW_TAG_STAMP, shadows->items[i].since);
-		record_add_number(out, COW_TAG_EXISTED, shadows->items[i].existed);
-		record_end(out, start);
-	}
-}
-
-static bool store(const struct layers *layers, const struct buf *encoded)
-{
-	AUTO(close)
-	int fd = openat(layers->store, SHADOWS_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
-			0600);
-
-	/* ext4 writes a file's content before a rename that replaces another. */
-	return fd >= 0 && write(fd, encoded->data, encoded->len) == (ssize_t)encoded->len &&
-	       renameat(layers->store, SHADOWS_DRAFT, layers->store, SHADOWS_FILE) == 0;
-}
-
-/* All removed names share one inode, whose birth says nothing of any. */
-static uint64_t changed_at(int upper, const char *path, const struct stat *st)
-{
-	struct {
-		uint32_t mask, before[19];
-		int64_t birth_s;
-		uint32_t birth_ns, after[41];
-	} extended;
-
-	if (is_whiteout(st) ||
-	    syscall(SYS_statx, upper, path, AT_SYMLINK_NOFOLLOW, WANT_BIRTH, &extended) < 0 ||
-	    !(extended.mask & WANT_BIRTH))
-		return time_ns(st->st_ctim);
-	return time_ns((struct timespec){ extended.birth_s, extended.birth_ns });
-}
-
-static bool host_has_file(const struct layers *layers, const char *path)
-{
-	struct stat st;
-
-	return stat_in(layers->lower, path, &st) && !S_ISDIR(st.st_mode);
-}
-
-struct walk {
-	const struct layers *layers;
-	uint64_t seen_at;
-	struct shadows old, now;
-};
-
-static void note(struct walk *walk, const char *path, const struct stat *st)
-{
-	const struct layers *layers = walk->layers;
-	const struct shadow *old = find(&walk->old, walk->old.count, path);
-	struct shadow shadow = { .path = xstrdup(path) };
-
-	if (old) {
-		shadow.since = old->since;
-		shadow.existed =
-			strcmp(old->path, path) == 0 ? old->existed : host_has_file(layers, path);
-	} else {
-		uint64_t changed = changed_at(layers->upper, path, st);
-
-		shadow.since = MAX(changed, walk->seen_at);
-		shadow.existed = host_has_file(layers, path);
-	}
-	add(&walk->now, shadow);
-}
-
-static bool is_merged(const struct layers *layers, const char *path)
-{
-	return !has_xattr(layers->upper, path, XATTR_OPAQUE) &&
-	       !has_xattr(layers->upper, path, XATTR_REDIRECT) && is_dir_in(layers->lower, path);
-}
-
-/* A tree that is all the guest's has one shadow, so its size does not matter. */
-static void walk_dir(struct walk *walk, const char *dir)
-{
-	AUTO(strlist_release) struct strlist paths = { 0 };
-	struct stat st;
-
-	list_in(walk->layers->upper, dir, &paths);
-	for (size_t i = 0; i < paths.count; i++) {
-		if (!stat_in(walk->layers->upper, paths.items[i], &st))
-			continue;
-		if (S_ISDIR(st.st_mode) && is_merged(walk->layers, paths.items[i]))
-			walk_dir(walk, paths.items[i]);
-		else
-			note(walk, paths.items[i], &st);
-	}
-}
-
-/* A file may have been in shadow for longer than the directory that has since been removed. */
-static void keep_covered(struct walk *walk)
-{
-	size_t count = walk->now.count;
-
-	sort(&walk->now);
-	for (size_t i = 0; i < walk->old.count; i++) {
-		struct shadow old = walk->old.items[i];
-		const struct shadow *cover = find(&walk->now, count, old.path);
-
-		if (cover && strcmp(cover->path, old.path) != 0)
-			add(&walk->now,
-			    (struct shadow){ xstrdup(old.path), old.since, old.existed });
-	}
-}
-
-bool shadows_update(const struct layers *layers, struct buf *out)
-{
-	struct walk walk = { .layers = layers, .seen_at = layers_seen_at(layers) };
 	AUTO(buf_release) struct buf stored = { 0 };
-	AUTO(buf_release) struct buf encoded = { 0 };
+	struct record record;
+	struct stat st;
 
-	load(layers, &walk.old, &stored);
-	walk_dir(&walk, "");
-	keep_covered(&walk);
-	encode(&walk.now, &encoded);
+	if (fstat(fd, &st) < 0 || is_as_known(shadows, &st))
+		return;
+	shadows_release(shadows);
+	shadows->file = st;
+	read_to_end(fd, &stored);
+	for (; record_parse(buf_str(&stored), stored.len, COW_RECORD_MAX, &record) == PARSE_OK &&
+	       record.type;
+	     buf_consume(&stored, RECORD_HEADER_SIZE + record.size), shadows->records++) {
+		AUTO(free) char *path = record_string(&record, COW_TAG_PATH);
+		struct cow_base base = cow_base_of(&record);
 
-	bool same = stored.len ? stored.len == encoded.len &&
-					 memcmp(stored.data, encoded.data, stored.len) == 0
-			       : !walk.now.count;
+		if (path && record.type == COW_SHADOW)
+			put(shadows, path, &base);
+		else if (path && shadows_find(shadows, path))
+			lift(shadows, shadows_find(shadows, path));
+	}
 
-	auto_shadows_release(&walk.old);
-	auto_shadows_release(&walk.now);
-	if (out)
-		buf_add(out, encoded.data, encoded.len);
-	return same || store(layers, &encoded);
+	/* A crash has cut the last record short, and nothing can follow that. */
+	if (stored.len)
+		shadows->records = SIZE_MAX / 2;
 }
 
-bool shadows_restart(const struct layers *layers, const struct strlist *paths, uint64_t time)
+void shadows_encode(const struct shadows *shadows, struct buf *out)
 {
-	AUTO(shadows_release) struct shadows shadows = { 0 };
-	AUTO(buf_release) struct buf bytes = { 0 };
+	AUTO(free) struct shadow **all = shadows_list(shadows);
 
-	load(layers, &shadows, &bytes);
+	cow_add_format(out);
+	for (size_t i = 0; i < shadows->count; i++)
+		cow_add_shadow(out, all[i]->path, &all[i]->base);
+}
 
-	size_t count = shadows.count;
+static bool write_to(int dir, const char *name, int flags, const struct buf *bytes)
+{
+	AUTO(close) int fd = openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
 
-	for (size_t i = 0; i < paths->count; i++) {
-		const char *path = paths->items[i];
-		struct shadow *old = find(&shadows, count, path);
-		bool existed = host_has_file(layers, path);
+	return write(fd, buf_str(bytes), bytes->len) == (ssize_t)bytes->len;
+}
 
-		if (old && strcmp(old->path, path) == 0)
-			*old = (struct shadow){ old->path, time, existed };
-		else if (old)
-			add(&shadows, (struct shadow){ xstrdup(path), time, existed });
+/* ext4 writes a file's content before a rename that replaces another. */
+static bool write_anew(const struct shadows *shadows, int store)
+{
+	AUTO(buf_release) struct buf all = { 0 };
+
+	shadows_encode(shadows, &all);
+	return write_to(store, SHADOWS_DRAFT, O_TRUNC, &all) &&
+	       renameat(store, SHADOWS_DRAFT, store, SHADOWS_FILE) == 0;
+}
+
+bool shadows_store(struct shadows *shadows, const struct layers *layers)
+{
+	bool anew = !shadows->file.st_ino || shadows->records > 2 * shadows->count + SPARE_RECORDS;
+
+	if (!shadows->pending.len)
+		return true;
+
+	bool stored = anew ? write_anew(shadows, layers->store)
+			   : write_to(layers->store, SHADOWS_FILE, O_APPEND, &shadows->pending);
+
+	stat_in(layers->store, SHADOWS_FILE, &shadows->file);
+	if (!stored) {
+		shadows->records = SIZE_MAX / 2;
+		mknodat(layers->run, BEHIND, S_IFREG, 0);
+		return false;
 	}
-	buf_truncate(&bytes, 0);
-	encode(&shadows, &bytes);
-	return store(layers, &bytes);
+	if (anew) {
+		shadows->records = shadows->count;
+		unlinkat(layers->run, BEHIND, 0);
+	}
+	buf_release(&shadows->pending);
+	return true;
+}
+
+bool shadows_are_behind(const struct layers *layers)
+{
+	return faccessat(layers->run, BEHIND, F_OK, 0) == 0;
 }

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/cow/shadows.h"
+#include "agent/cow/bases.h"
+#include "agent/cow/incomplete.h"
 #include "agent/cow/upper.h"
 #include "util/bytes.h"
 
@@ -15,6 +16,8 @@ struct request {
 	struct layers layers;
 	struct strlist paths;
 	uint64_t *stamps; /* one for each path */
+	struct cow_base *bases; /* the same */
+	struct shadows shadows;
 	struct buf out;
 };
 
@@ -23,6 +26,8 @@ static void auto_request_release(struct request *request)
 	layers_close(&request->layers);
 	strlist_release(&request->paths);
 	free(request->stamps);
+	free(request->bases);
+	shadows_release(&request->shadows);
 	buf_release(&request->out);
 }
 
@@ -38,13 +43,19 @@ static bool begin(struct request *request, int argc, char **argv)
 	struct record record;
 
 	read_to_end(STDIN_FILENO, &input);
-	request->stamps = xcalloc(input.len / RECORD_HEADER_SIZE + 1, sizeof(*request->stamps));
+
+	size_t most = input.len / (2 * RECORD_HEADER_SIZE) + 1;
+
+	request->stamps = xcalloc(most, sizeof(*request->stamps));
+	request->bases = xcalloc(most, sizeof(*request->bases));
 	for (; record_parse(buf_str(&input), input.len, COW_RECORD_MAX, &record) == PARSE_OK;
 	     buf_consume(&input, RECORD_HEADER_SIZE + record.size)) {
 		char *path = record_string(&record, COW_TAG_PATH);
 
 		request->stamps[request->paths.count] = record_number(&record, COW_TAG_STAMP);
-		strlist_add_owned(&request->paths, path ? path : xstrdup(""));
+		request->bases[request->paths.count] = cow_base_of(&record);
+		if (path)
+			strlist_add_owned(&request->paths, path);
 	}
 	return (argc > 1 && layers_open(&request->layers, argv[1])) ||
 	       !fail("open", "the mount's changes");
@@ -66,8 +77,16 @@ static uint64_t stamp_of(const struct stat *st)
 	return is_whiteout(st) || S_ISDIR(st->st_mode) ? 0 : time_ns(st->st_ctim);
 }
 
-static void add_entry(struct buf *out, const char *path, const struct stat *st, bool opaque)
+struct listing {
+	const struct layers *layers;
+	bool after_crash; /* so that some changes may be incomplete */
+	struct buf *out;
+};
+
+static void add_entry(const struct listing *listing, const char *path, const struct stat *st)
 {
+	int upper = listing->layers->upper;
+	struct buf *out = listing->out;
 	size_t start = record_begin(out, COW_ENTRY);
 
 	record_add_string(out, COW_TAG_PATH, path);
@@ -75,16 +94,19 @@ static void add_entry(struct buf *out, const char *path, const struct stat *st, 
 		record_add_number(out, COW_TAG_MODE, is_whiteout(st) ? 0 : st->st_mode);
 		record_add_number(out, COW_TAG_SIZE, (uint64_t)st->st_size);
 		record_add_number(out, COW_TAG_STAMP, stamp_of(st));
+		if (S_ISDIR(st->st_mode) && has_xattr(upper, path, XATTR_OPAQUE))
+			record_add_number(out, COW_TAG_OPAQUE, 1);
+		if (listing->after_crash && is_incomplete(upper, path, st))
+			record_add_number(out, COW_TAG_INCOMPLETE, 1);
 	}
-	if (opaque)
-		record_add_number(out, COW_TAG_OPAQUE, 1);
 	record_end(out, start);
 	flush_if(out, CHUNK);
 }
 
-static bool list_tree(const struct layers *layers, const char *dir, struct buf *out)
+static bool list_tree(const struct listing *listing, const char *dir)
 {
 	AUTO(strlist_release) struct strlist paths = { 0 };
+	const struct layers *layers = listing->layers;
 	struct stat st;
 
 	if (!list_in(layers->upper, dir, &paths))
@@ -96,28 +118,47 @@ static bool list_tree(const struct layers *layers, const char *dir, struct buf *
 			if (errno != ENOENT)
 				return !fail("examine", path);
 		} else if (!S_ISDIR(st.st_mode)) {
-			add_entry(out, path, &st, false);
+			add_entry(listing, path, &st);
 		} else if (!upper_detach_renamed(layers, path)) {
 			return !fail("copy the renamed directory", path);
 		} else {
-			add_entry(out, path, &st, has_xattr(layers->upper, path, XATTR_OPAQUE));
-			if (!list_tree(layers, path, out))
+			add_entry(listing, path, &st);
+			if (!list_tree(listing, path))
 				return false;
 		}
 	}
 	return true;
 }
 
+/* Takes the lock. A change that the agent has not got to yet gets its base here. */
+static void load_shadows(struct request *request)
+{
+	layers_lock(&request->layers);
+	shadows_load(&request->shadows, &request->layers);
+}
+
+/* A full disk must not keep the user from the changes, so a failure to store is passed over. */
+static void update_shadows(struct request *request)
+{
+	const struct layers *layers = &request->layers;
+
+	bases_update(&request->shadows, layers,
+		     shadows_are_behind(layers) ? &(struct cow_base){ BASE_UNKNOWN } : NULL, NULL);
+	shadows_store(&request->shadows, layers);
+}
+
 int cow_list_task(int argc, char **argv)
 {
 	AUTO(request_release) struct request request = { LAYERS_INIT };
 
-	if (!begin(&request, argc, argv) || !list_tree(&request.layers, "", &request.out))
+	if (!begin(&request, argc, argv) ||
+	    !list_tree(&(struct listing){ &request.layers, incomplete_has_any(request.layers.store),
+					  &request.out },
+		       ""))
 		return 1;
-	layers_lock(&request.layers);
-
-	/* A full disk must not keep the user from the changes. */
-	shadows_update(&request.layers, &request.out);
+	load_shadows(&request);
+	update_shadows(&request);
+	shadows_encode(&request.shadows, &request.out);
 	layers_close(&request.layers);
 	flush_if(&request.out, 0);
 	return 0;
@@ -179,7 +220,7 @@ int cow_read_task(int argc, char **argv)
 }
 
 /* All are judged before any goes, since removing one hard link restamps the others. */
-static void sort_out(const struct request *request, struct strlist *files, struct strlist *same)
+static void sort_out(const struct request *request, struct strlist *same)
 {
 	const struct layers *layers = &request->layers;
 	struct stat st, host;
@@ -187,11 +228,7 @@ static void sort_out(const struct request *request, struct strlist *files, struc
 	for (size_t i = 0; i < request->paths.count; i++) {
 		const char *path = request->paths.items[i];
 
-		if (!stat_in(layers->upper, path, &st))
-			continue;
-		if (!S_ISDIR(st.st_mode))
-			strlist_add(files, path);
-		if (stamp_of(&st) == request->stamps[i] &&
+		if (stat_in(layers->upper, path, &st) && stamp_of(&st) == request->stamps[i] &&
 		    is_whiteout(&st) != stat_in(layers->lower, path, &host))
 			strlist_add(same, path);
 	}
@@ -201,19 +238,20 @@ int cow_settle_task(int argc, char **argv)
 {
 	AUTO(request_release) struct request request = { LAYERS_INIT };
 	AUTO(upper_end) struct upper upper = { &request.layers };
-	AUTO(strlist_release) struct strlist files = { 0 };
 	AUTO(strlist_release) struct strlist same = { 0 };
 
-	if (argc < 3 || !begin(&request, argc, argv))
+	if (!begin(&request, argc, argv))
 		return 1;
-	sort_out(&request, &files, &same);
+	sort_out(&request, &same);
 	upper_begin(&upper);
-	layers_lock(&request.layers);
-	shadows_restart(&request.layers, &files, strtoull(argv[2], NULL, 10));
+	load_shadows(&request);
+	for (size_t i = 0; i < request.paths.count; i++)
+		if (request.bases[i].kind > BASE_UNKNOWN)
+			shadows_put(&request.shadows, request.paths.items[i], &request.bases[i]);
 	for (size_t i = same.count; i--;)
 		upper_reveal(&upper, same.items[i]);
 	layers_refresh(argv[1]);
-	shadows_update(&request.layers, NULL);
+	update_shadows(&request);
 	return 0;
 }
 
@@ -226,14 +264,15 @@ int cow_discard_task(int argc, char **argv)
 	if (!begin(&request, argc, argv))
 		return 1;
 	upper_begin(&upper);
-	layers_lock(&request.layers);
+	load_shadows(&request);
 	for (size_t i = 0; i < request.paths.count; i++)
 		upper_discard(&upper, request.paths.items[i], &kept);
 	layers_refresh(argv[1]);
-	shadows_update(&request.layers, NULL);
+	update_shadows(&request);
 	layers_close(&request.layers);
 	for (size_t i = 0; i < kept.count; i++)
-		add_entry(&request.out, kept.items[i], NULL, false);
+		add_entry(&(struct listing){ &request.layers, .out = &request.out }, kept.items[i],
+			  NULL);
 	flush_if(&request.out, 0);
 	return 0;
 }

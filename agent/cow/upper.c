@@ -1,52 +1,14 @@
 #include "agent/cow/upper.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/xattr.h>
 
-static void note_link(struct upper *upper, const struct buf *targets, int proc, const char *link)
-{
-	char path[PATH_MAX];
-	ssize_t len = readlinkat(proc, link, path, sizeof(path) - 1);
-
-	if (len <= 0)
-		return;
-	path[len] = '\0';
-	for (size_t at = 0; at < targets->len; at += strlen(targets->data + at) + 1) {
-		const char *rest = path + strlen(targets->data + at);
-
-		if (is_at_or_below(path, targets->data + at) && *rest)
-			strlist_add(&upper->in_use, rest + 1);
-	}
-}
-
-static void list_links(int proc, const char *pid, struct strlist *links)
-{
-	AUTO(free) char *files = xasprintf("%s/fd", pid);
-	AUTO(free) char *mappings = xasprintf("%s/map_files", pid);
-
-	strlist_printf(links, "%s/cwd", pid);
-	list_in(proc, files, links);
-	list_in(proc, mappings, links);
-}
+#include "agent/cow/in_use.h"
 
 void upper_begin(struct upper *upper)
 {
-	AUTO(close) int proc = open_dir_in(AT_FDCWD, "/proc");
-	AUTO(close) int file = openat(upper->layers->run, COW_TARGETS, O_RDONLY | O_CLOEXEC);
-	AUTO(buf_release) struct buf targets = { 0 };
-	AUTO(strlist_release) struct strlist pids = { 0 };
-	AUTO(strlist_release) struct strlist links = { 0 };
-
-	read_to_end(file, &targets);
-	list_in(proc, "", &pids);
-	for (size_t i = 0; i < pids.count; i++)
-		if (*pids.items[i] >= '1' && *pids.items[i] <= '9')
-			list_links(proc, pids.items[i], &links);
-	for (size_t i = 0; i < links.count; i++)
-		note_link(upper, &targets, proc, links.items[i]);
-	strlist_sort_unique(&upper->in_use);
+	list_files_in_use(upper->layers, false, &upper->in_use);
 }
 
 void upper_end(struct upper *upper)

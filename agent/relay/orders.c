@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "agent/cow/overlays.h"
+#include "agent/cow/watch.h"
 #include "agent/relay/hub.h"
 #include "agent/small_files.h"
 
@@ -59,14 +60,13 @@ static char *mount_share(const char *id, const char *target, bool read_only)
 	return NULL;
 }
 
-static char *mount_cow_share(const char *id, const char *target, const char *key, uint64_t time)
+static char *mount_cow_share(const char *id, const char *target, const char *key)
 {
 	AUTO(free) char *source = in_hub(id);
 
 	if (!make_path(target) && errno != EEXIST)
 		return failure("make", target);
-	return overlay_mount(source, key, target, time) ? NULL
-							: failure("mount an overlay at", target);
+	return overlay_mount(source, key, target) ? NULL : failure("mount an overlay at", target);
 }
 
 static void unmount_share(const char *target, bool remove_mount_point)
@@ -204,7 +204,7 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 	case FILES_MOUNT:
 		return mount_share(text[0], text[1], order->value);
 	case FILES_MOUNT_COW:
-		return mount_cow_share(text[0], text[1], text[2], order->value);
+		return mount_cow_share(text[0], text[1], text[2]);
 	case FILES_UNMOUNT:
 		unmount_share(text[0], order->value);
 		return NULL;
@@ -224,7 +224,8 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 		return NULL;
 	case FILES_SYNC:
 	case FILES_PARK:
-		overlays_after_drops(order->value);
+		overlays_after_drops();
+		watch_catch_up();
 		return NULL;
 	default:
 		return xstrdup("this guest was started by an older esq, which cannot do that");

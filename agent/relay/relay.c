@@ -12,6 +12,7 @@
 #include <sys/prctl.h>
 
 #include "agent/cow/overlays.h"
+#include "agent/cow/watch.h"
 #include "agent/cpus.h"
 #include "agent/fatal.h"
 #include "agent/port.h"
@@ -20,6 +21,7 @@
 #include "agent/relay/mailbox.h"
 #include "agent/relay/orders.h"
 #include "agent/threads.h"
+#include "mux/cow.h"
 #include "mux/protocol.h"
 #include "util/buf.h"
 
@@ -166,7 +168,7 @@ static void *run_lane(void *context)
 				carry_out(&order, orders.data);
 		}
 		if (lane == &lanes[FILES_LANE_CACHE])
-			overlays_after_drops(0);
+			overlays_after_drops();
 	}
 	return NULL;
 }
@@ -266,9 +268,10 @@ static void *carry_replies(void *unused)
 static bool answer_here(const struct fuse_in_header *request)
 {
 	const struct fuse_read_in *listing = (const void *)(request + 1);
+	const struct fuse_ioctl_in *ioctl = (const void *)(request + 1);
 	struct fuse_out_header reply = { .len = sizeof(reply), .unique = request->unique };
 
-	if (request->opcode == FUSE_IOCTL)
+	if (request->opcode == FUSE_IOCTL && ioctl->cmd != COW_ASK)
 		reply.error = -ENOTTY;
 	else if (request->opcode != FUSE_RELEASE &&
 		 (request->opcode != FUSE_READDIRPLUS || listing->offset != FILES_LISTING_END))
@@ -383,6 +386,7 @@ static void *tell_when_written(void *context)
 {
 	AUTO(free) int *pipe_end = context;
 
+	watch_catch_up();
 	hub_await_requests();
 	if (locks_any_held())
 		locks_release_closed();
@@ -395,7 +399,8 @@ int relay_watch_writes(void)
 {
 	int ends[2];
 
-	if (!used || (!locks_any_held() && !hub_count_requests()) || pipe2(ends, O_CLOEXEC) < 0)
+	if (!used || (!locks_any_held() && !hub_count_requests() && !watch_has_news()) ||
+	    pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
 
 	int *pipe_end = xmalloc(sizeof(*pipe_end));

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from sandboxes import Box, kill_and_wait, qemus_of
 from support import Esq, Word
 
 GIT = ("git", "-c", "user.name=Tester", "-c", "user.email=tester@example.com")
@@ -43,9 +44,12 @@ class Workspace:
 
     def __init__(self, esq: Esq, name: str) -> None:
         self.esq, self.name, self.top = esq, name, esq.cwd
+        self.has_clean_start = False
 
     def reset(self, files: Mapping[str, str | bytes]) -> None:
-        self.run("discard")
+        """Goes back to the first call, so that the guest has not read what other tests left."""
+        self.run("revert" if self.has_clean_start else "checkpoint", "clean")
+        self.has_clean_start = True
         for path in self.top.iterdir():
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         write_files(self.top, files)
@@ -55,6 +59,11 @@ class Workspace:
 
     def sh(self, script: str) -> str:
         return self.run("exec", "--", "sh", "-ec", script).stdout
+
+    def kill(self) -> None:
+        """Ends the owner and its QEMU as a crash would."""
+        pid = Box(self.esq, self.name).pid
+        kill_and_wait(pid, *qemus_of(pid))
 
     def names(self, *args: Word) -> list[str]:
         return self.run("diff", "--name-status", *args).stdout.replace("\t", " ").splitlines()

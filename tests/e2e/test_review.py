@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import time
 
 import pytest
 
@@ -29,7 +28,6 @@ def shared(module_esq):
 
 @pytest.fixture
 def box(shared):
-    shared.run("discard", "--no-keep")
     shared.reset(FILES)
     return shared
 
@@ -128,9 +126,6 @@ def test_applying_and_discarding_some_of_the_changes(box):
 
 def test_a_conflict_is_named_and_nothing_is_written(box):
     box.sh("echo guest >a.txt; rm b.txt; echo guest >new; echo guest >src/c.txt; rm -r src/deep")
-    # File times go in ticks, and the guest's clock may be ahead.
-    guests_second = int(box.sh("date +%s"))
-    wait_until(lambda: time.time() > guests_second + 1.1, "the host's clock to pass the guest's")
     write_files(box.top, dict.fromkeys(["a.txt", "b.txt", "new", "src/deep/more"], "host\n"))
     (box.top / "src/c.txt").unlink()
     # A save by rename must not hide that the guest never saw the host's edit.
@@ -154,7 +149,7 @@ def test_a_conflict_is_named_and_nothing_is_written(box):
 
 
 def test_a_host_edit_that_the_guest_built_on_is_no_conflict(box):
-    box.sh("rm b.txt; cat a.txt src/c.txt")
+    box.sh("rm b.txt; cat a.txt")
     write_files(box.top, {"a.txt": "host\n", "src/c.txt": "host\n"})
     box.sh("echo guest >>a.txt; rm src/c.txt")
     box.run("apply")

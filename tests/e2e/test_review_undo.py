@@ -63,7 +63,6 @@ def shared(module_esq: Esq, stepper: Stepper) -> Iterator[Workspace]:
 
 @pytest.fixture
 def box(shared: Workspace) -> Workspace:
-    shared.run("discard", "--no-keep", check=False)
     shared.reset(FILES)
     return shared
 

@@ -9,6 +9,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/nodes.h"
+#include "vm/review/conflicts.h"
 #include "vm/review/journal.h"
 #include "vm/review/patch.h"
 
@@ -141,10 +142,10 @@ static uint64_t ctime_of(const char *path)
 	return timespec_ns(st.ctime);
 }
 
-/* The guest removed lib at that time, or made its own. */
+/* The guest removed lib at that time, under an agent that noted nothing else. */
 static bool removal_conflicts(uint64_t since)
 {
-	struct listed lib = { .path = (char *)"lib", .stamp = since };
+	struct listed lib = { .path = (char *)"lib", .base = { BASE_BY_TIME, .since = since } };
 	const struct inventory inventory = { { &lib, 1 }, { &lib, 1 } };
 	AUTO(folder_release) struct folder folder = FOLDER_INIT;
 	AUTO(changes_release) struct changes changes = { 0 };
@@ -152,6 +153,7 @@ static bool removal_conflicts(uint64_t since)
 	folder.root = host_open_dir(AT_FDCWD, ".");
 	assert_true(changes_find(&changes, &folder, &inventory, &(struct pathspec){ 0 },
 				 &(struct err){ 0 }));
+	changes_judge(&changes, &folder, &inventory, NULL);
 	assert_int_equal(changes.count, 3);
 	assert_string_equal(changes.items[2].path, "lib/deep/file");
 	return changes.items[2].conflict;

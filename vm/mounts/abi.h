@@ -32,6 +32,7 @@ enum opcode {
 	OP_SETLK = 32,
 	OP_ACCESS = 34,
 	OP_CREATE = 35,
+	OP_IOCTL = 39,
 	OP_BATCH_FORGET = 42,
 	OP_FALLOCATE = 43,
 	OP_READDIRPLUS = 44,
@@ -124,6 +125,18 @@ struct fallocate_in {
 struct lseek_in {
 	uint64_t handle, offset;
 	uint32_t whence, unused;
+};
+
+struct ioctl_in {
+	uint64_t handle;
+	uint32_t flags, command;
+	uint64_t argument;
+	uint32_t in_size, out_size;
+};
+
+struct ioctl_out {
+	int32_t result;
+	uint32_t unused[3];
 };
 
 struct attr {

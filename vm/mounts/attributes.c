@@ -4,6 +4,7 @@
 
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/mounts/bases.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/request.h"
 
@@ -38,6 +39,8 @@ uint64_t fill_attr(const struct request *request, struct attr *attr, const struc
 		.nlink = st->nlink,
 		.block_size = BLOCK_SIZE,
 	};
+
+	reading_notice_attributes(request, node, st);
 
 	/* An overlay checks rights by these, and asks as root for everyone. */
 	if (node->share->spec.cow_owner) {

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "util/files.h"
+#include "vm/mounts/bases.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/request.h"
 
@@ -20,7 +21,7 @@ int serve_read(struct request *request)
 
 	int error = file_open(request->fs, request->node, false);
 
-	if (error)
+	if (error || (error = reading_notice_file(request)))
 		return error;
 	listing_count_read(request->node);
 
@@ -132,6 +133,8 @@ int serve_lseek(struct request *request)
 	if (error)
 		return error;
 
+	reading_notice_seek(request);
+
 	int64_t found = lseek(request->node->fd, (off_t)in->offset,
 			      in->whence == GUEST_SEEK_DATA ? SEEK_DATA : SEEK_HOLE);
 
@@ -159,7 +162,7 @@ int serve_readlink(struct request *request)
 	if (len < 0)
 		return errno;
 	buf_commit(request->reply, (size_t)len);
-	return 0;
+	return reading_notice_link(request);
 }
 
 int serve_fsync(struct request *request)

@@ -7,7 +7,7 @@
 
 #include "util/clock.h"
 #include "util/text.h"
-#include "vm/mounts/abi.h"
+#include "vm/mounts/bases.h"
 #include "vm/mounts/held.h"
 #include "vm/mounts/locks.h"
 #include "vm/mounts/own.h"
@@ -36,6 +36,8 @@ struct fs *fs_new(void)
 	TAILQ_INIT(&fs->nodes);
 	TAILQ_INIT(&fs->cached_files.nodes);
 	TAILQ_INIT(&fs->removed_files.nodes);
+	STAILQ_INIT(&fs->bases.doubts);
+	fs->reads = reads_new();
 	fs->last_node = HUB_NODE;
 	fs->watcher = -1;
 	fs->close_at = fs->events_at = fs->sweep_at = fs->release_at = NO_DEADLINE;
@@ -60,6 +62,8 @@ void fs_free(struct fs *fs)
 	buf_release(&fs->out);
 	buf_release(&fs->reply);
 	buf_release(&fs->held_replies);
+	doubts_release(&fs->bases);
+	reads_free(fs->reads);
 	free(fs->offer);
 	free(fs);
 }
@@ -142,6 +146,7 @@ void fs_remove_share(struct fs *fs, struct share *share)
 	nodes_remove_share(fs, share);
 	close_fd(&share->root_fd);
 	mount_spec_release(&share->spec);
+	buf_release(&share->answer);
 	free(share);
 }
 
@@ -165,6 +170,7 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 	if (type != FILES_RAISE_EVENT) {
 		fs->needs_sync = true;
 		fs->last_drop = fs->last_token;
+		doubts_notice_order(fs, type, node, texts);
 	}
 	if (fs->last_token - fs->awaited[FILES_LANE_CACHE] >= ORDERS_PER_SYNC)
 		fs_order_awaited(fs, FILES_SYNC, 0, NULL);
@@ -215,6 +221,7 @@ int64_t fs_tick(struct fs *fs)
 		send_events(fs);
 	if (now >= fs->release_at)
 		release_replies(fs, AWAIT_NOTHING);
+	doubts_settle(fs);
 
 	int64_t next = MIN(MIN(fs->close_at, fs->sweep_at), MIN(fs->events_at, fs->release_at));
 

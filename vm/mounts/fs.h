@@ -16,6 +16,7 @@
 #include "util/buf.h"
 #include "vm/mounts/globs.h"
 #include "vm/mounts/host.h"
+#include "vm/mounts/reads.h"
 #include "vm/mounts/spec.h"
 #include "vm/mounts/table.h"
 
@@ -34,6 +35,19 @@ struct share {
 	char id[24]; /* its name in the hub: the number of its root node, so never used twice */
 	int root_fd; /* -1 if the directory was gone at a restore */
 	struct node *root;
+	struct buf answer; /* what the guest has still to fetch of the last COW_ASK */
+};
+
+/* See bases.h. */
+struct bases {
+	STAILQ_HEAD(, doubt) doubts; /* oldest first */
+	size_t doubt_count;
+	uint64_t all_in_doubt; /* the token of the last one that had no room */
+	struct seeker {
+		uint64_t node;
+		uint32_t pid;
+	} seekers[64]; /* the latest to look for a file's first data */
+	size_t seeks;
 };
 
 struct fs_limits {
@@ -92,6 +106,9 @@ struct fs {
 	LIST_HEAD(, locked_file) locked_files;
 	size_t locked_file_count, lock_count;
 	bool may_fence; /* some lock from a checkpoint may not be held on the host */
+
+	struct reads *reads;
+	struct bases bases;
 
 	struct buf reply;
 	struct buf held_replies;

@@ -56,6 +56,10 @@ bool mounts_can_write(struct mounts *mounts, const char *real_path);
 int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
 		struct globs *globs, struct err *err);
 
+/* What the guest has read in copy-on-write mounts (vm/mounts/reads.h). It lasts as the mounts do.
+ */
+struct reads *mounts_reads(struct mounts *mounts);
+
 /* Mounts in the running guest, and takes the spec over. The patterns apply to every mount. */
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
 		const char *const *guest_only, struct err *err);

@@ -90,3 +90,8 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
 	spec->host_path = xstrdup(share->spec.host_path);
 	return globs_add_all(globs, &held->port.fs->globs, err) ? take_fd(&fd) : -1;
 }
+
+struct reads *mounts_reads(struct mounts *mounts)
+{
+	return mounts->port.fs->reads;
+}

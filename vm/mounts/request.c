@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "util/text.h"
+#include "vm/mounts/bases.h"
 #include "vm/mounts/locks.h"
 
 /* Linux keeps the numbers from here on for itself, but NFS and others let some out. */
@@ -46,6 +47,7 @@ static const struct operation operations[OP_COUNT] = {
 	[OP_SETLK] = { serve_lock, sizeof(struct files_lock) },
 	[OP_ACCESS] = { serve_access, sizeof(uint32_t) },
 	[OP_CREATE] = { serve_create, sizeof(struct create_in), 1, .writes = true },
+	[OP_IOCTL] = { serve_ioctl, sizeof(struct ioctl_in) },
 	[OP_FALLOCATE] = { serve_fallocate, sizeof(struct fallocate_in), .writes = true },
 	[OP_READDIRPLUS] = { serve_readdirplus, sizeof(struct io_in) },
 	[OP_RENAME2] = { serve_rename, sizeof(struct rename_in), 2, .writes = true },

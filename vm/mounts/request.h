@@ -27,6 +27,7 @@ struct request {
 		struct fallocate_in fallocate;
 		struct lseek_in lseek;
 		struct files_lock lock;
+		struct ioctl_in ioctl;
 	} in;
 	const char *names[2]; /* each is one component, and neither . nor .. */
 	const char *rest; /* what follows those */

@@ -28,7 +28,8 @@ struct run {
 
 bool change_is_held(const struct change *change, const struct apply_options *options)
 {
-	return change->hold > (options->held ? HOLD_RUNS_CODE : HOLD_NONE);
+	return change->hold > (options->held ? HOLD_RUNS_CODE : HOLD_NONE) ||
+	       (change->incomplete && !options->incomplete);
 }
 
 /* Another apply, or the user, may have been there since the changes were found. */

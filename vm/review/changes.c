@@ -15,21 +15,6 @@ struct search {
 	struct err *err;
 };
 
-static bool is_conflict(const struct search *search, const struct change *change)
-{
-	const struct listed *shadow = listed_find_above(&search->inventory->shadows, change->path);
-	bool is_own = shadow && streq(shadow->path, change->path);
-
-	if (!shadow || S_ISDIR(change->old_mode))
-		return false;
-	if (!change->old_mode)
-		return is_own && shadow->existed && !S_ISDIR(change->new_mode);
-
-	/* A file keeps its ctime when it arrives with a directory. */
-	return change->old_ctime > shadow->stamp || (is_own && !shadow->existed) ||
-	       folder_moved_at(search->folder, change->path) > shadow->stamp;
-}
-
 struct change *changes_add(struct changes *changes, const char *path, const struct host_stat *old)
 {
 	if (changes->count == changes->capacity) {
@@ -65,10 +50,6 @@ static struct change *add(const struct search *search, const char *path,
 		change->hold = HOLD_SPECIAL;
 	change->agreed = change->old_mode ? S_ISDIR(change->old_mode) && S_ISDIR(change->new_mode)
 					  : !change->new_mode;
-
-	/* Nothing is ever written over a name that is taken. */
-	change->conflict =
-		is_conflict(search, change) && !folder_name_is_taken(search->folder, path);
 	return change;
 }
 

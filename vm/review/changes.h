@@ -20,6 +20,7 @@ struct change {
 	const struct change *twin; /* the other half of a rename, or NULL */
 	enum hold hold;
 	bool conflict; /* the host has changed the file since the guest last saw it */
+	bool incomplete; /* a crash may have cut it short */
 	bool agreed; /* both sides have the same, from the start or by an apply */
 	bool vanished; /* the guest has removed it since it was listed */
 
@@ -72,6 +73,7 @@ char change_letter(const struct change *change);
 struct apply_options {
 	bool force; /* write over conflicts */
 	bool held; /* write what may run code too */
+	bool incomplete; /* and what a crash may have cut short */
 	bool restores; /* the files are the host's own, so they get their owners and whole modes */
 };
 

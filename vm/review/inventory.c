@@ -49,13 +49,21 @@ const struct listed *listed_find_above(const struct listed_set *set, const char 
 	}
 }
 
-void listed_encode(struct buf *out, const char *path, uint64_t stamp)
+void listed_encode_agreed(struct buf *out, const char *path, uint64_t stamp,
+			  const struct cow_base *base)
 {
 	size_t start = record_begin(out, COW_ENTRY);
 
 	record_add_string(out, COW_TAG_PATH, path);
 	record_add_number(out, COW_TAG_STAMP, stamp);
+	if (base)
+		cow_base_add(out, base);
 	record_end(out, start);
+}
+
+void listed_encode(struct buf *out, const char *path, uint64_t stamp)
+{
+	listed_encode_agreed(out, path, stamp, NULL);
 }
 
 static bool is_tidy(const char *path)
@@ -85,11 +93,11 @@ static bool add(struct listed_set *set, const struct record *record, struct err 
 		err_set(err, ERR_FAILED,
 			"the guest listed a path that is malformed or over %d deep",
 			INVENTORY_MAX_DEPTH);
-		return err_hint(err, "remove it in the guest, or use esq discard");
+		return err_hint(err, "remove it in the guest, or use esq discard --no-keep");
 	}
 	if (set->count == INVENTORY_MAX_ENTRIES) {
 		err_set(err, ERR_FAILED, "the guest has over %d changes", INVENTORY_MAX_ENTRIES);
-		return err_hint(err, "drop some with: esq discard -- PATH");
+		return err_hint(err, "drop some with: esq discard --no-keep -- PATH");
 	}
 	if (set->count == set->capacity) {
 		set->capacity = 2 * set->capacity + 16;
@@ -101,7 +109,8 @@ static bool add(struct listed_set *set, const struct record *record, struct err 
 		.stamp = record_number(record, COW_TAG_STAMP),
 		.mode = (uint32_t)record_number(record, COW_TAG_MODE) & (S_IFMT | ACCESSPERMS),
 		.opaque = record_number(record, COW_TAG_OPAQUE),
-		.existed = record_number(record, COW_TAG_EXISTED),
+		.incomplete = record_number(record, COW_TAG_INCOMPLETE),
+		.base = cow_base_of(record),
 	};
 	return true;
 }

@@ -14,7 +14,8 @@ struct listed {
 	char *path;
 	uint64_t size, stamp;
 	uint32_t mode;
-	bool opaque, existed;
+	bool opaque, incomplete;
+	struct cow_base base; /* a shadow's */
 };
 
 struct listed_set {
@@ -39,6 +40,8 @@ const struct listed *listed_find_above(const struct listed_set *set, const char 
 
 /* Appends a COW_ENTRY for a task's input. */
 void listed_encode(struct buf *out, const char *path, uint64_t stamp);
+void listed_encode_agreed(struct buf *out, const char *path, uint64_t stamp,
+			  const struct cow_base *base);
 
 /* Like strcmp, but all that is in a directory follows it at once. */
 int tree_order(const char *a, const char *b);

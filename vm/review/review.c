@@ -4,6 +4,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/review/conflicts.h"
 #include "vm/review/session.h"
 
 /* A directory's coming or going is news only if nothing in it tells the same. */
@@ -35,6 +36,8 @@ static cJSON *add_change(cJSON *array, const struct change *change)
 	json_add_string(object, "type", type_name(change));
 	if (change->hold)
 		json_add_string(object, "held", hold_name(change->hold));
+	if (change->incomplete)
+		json_add_bool(object, "incomplete", true);
 	return object;
 }
 
@@ -123,10 +126,7 @@ static bool settle(const struct review *review, struct err *err)
 	AUTO(free) char *now = xasprintf("%" PRId64, clock_ns(CLOCK_REALTIME));
 	AUTO(buf_release) struct buf agreed = { 0 };
 
-	for (size_t i = 0; i < review->changes.count; i++)
-		if (review->changes.items[i].agreed)
-			listed_encode(&agreed, review->changes.items[i].path,
-				      review->changes.items[i].stamp);
+	changes_settle(&review->changes, &review->folder, review->reads, &agreed);
 	return !agreed.len || review_task(review, "cow-settle", now, &agreed, NULL, err);
 }
 

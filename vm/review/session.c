@@ -6,6 +6,7 @@
 #include "util/os.h"
 #include "util/text.h"
 #include "vm/mounts/mounts.h"
+#include "vm/review/conflicts.h"
 
 #define GUEST_TIMEOUT_MS 1800000
 
@@ -75,6 +76,7 @@ bool review_open(struct review *review, struct sandbox *sandbox, const struct re
 	struct folder *folder = &review->folder;
 
 	review->sandbox = sandbox;
+	review->reads = mounts_reads(sandbox_mounts(sandbox));
 	if (!(folder->name = choose_mount(sandbox, scope, err)))
 		return false;
 	folder->root =
@@ -238,9 +240,12 @@ bool review_list(struct review *review, struct err *err)
 
 bool review_compare(struct review *review, struct err *err)
 {
-	return changes_find(&review->changes, &review->folder, &review->inventory, &review->paths,
-			    err) &&
-	       fetch(review, err) && changes_compare(&review->changes, &review->folder, err);
+	if (!changes_find(&review->changes, &review->folder, &review->inventory, &review->paths,
+			  err) ||
+	    !fetch(review, err) || !changes_compare(&review->changes, &review->folder, err))
+		return false;
+	changes_judge(&review->changes, &review->folder, &review->inventory, review->reads);
+	return true;
 }
 
 /* It would seem to have no changes. */

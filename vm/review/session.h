@@ -11,6 +11,7 @@
 struct review {
 	struct sandbox *sandbox; /* NULL for an undo */
 	struct folder folder;
+	struct reads *reads;
 	struct pathspec paths;
 	struct inventory inventory;
 	struct changes changes;

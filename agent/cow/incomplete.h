@@ -1,0 +1,27 @@
+/*
+ * Which changes a crash may have cut short. Each sync of the disk leaves a mark in each mount's
+ * store: the time at which it began, and the files that were open for writing. After a crash, those
+ * files and all that changed later are labelled, until the guest writes them again.
+ */
+#ifndef ESQ_AGENT_COW_INCOMPLETE_H
+#define ESQ_AGENT_COW_INCOMPLETE_H
+
+#include "agent/cow/layers.h"
+
+/* A store of version 1 has no mark. */
+bool incomplete_has_mark(int store);
+
+/* Call before the guest can change anything in a mount. */
+void incomplete_begin(int store);
+
+/* Syncs the disk and renews the marks. Says whether any file is being written. Sets errno. */
+bool incomplete_sync(bool *has_writers);
+
+/* Labels the changes in every store. Call at a boot from a disk that was not closed. */
+void incomplete_find(void);
+
+/* If not, is_incomplete need not be asked. */
+bool incomplete_has_any(int store);
+bool is_incomplete(int upper, const char *path, const struct stat *st);
+
+#endif

@@ -1,0 +1,109 @@
+#include "agent/disk_sync.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+
+#include "agent/cow/incomplete.h"
+#include "agent/small_files.h"
+#include "agent/threads.h"
+
+/* One sync then serves all the commands of a burst. */
+#define DELAY_US 250000
+#define INTERVAL_S 5
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken;
+static bool started, wanted, regular;
+static atomic_bool enabled;
+
+/* Returns whether a command has ended. */
+static bool wait_for_turn(void)
+{
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	due.tv_sec += INTERVAL_S;
+	pthread_mutex_lock(&mutex);
+	while (!wanted && !(regular ? pthread_cond_timedwait(&woken, &mutex, &due)
+				    : pthread_cond_wait(&woken, &mutex)))
+		continue;
+
+	bool has_ended = wanted;
+
+	pthread_mutex_unlock(&mutex);
+	if (!has_ended)
+		return false;
+	usleep(DELAY_US);
+	pthread_mutex_lock(&mutex);
+	wanted = false;
+	pthread_mutex_unlock(&mutex);
+	return true;
+}
+
+static unsigned long long sectors_written(void)
+{
+	char text[256], *rest = text;
+	unsigned long long number = 0;
+
+	read_start("/sys/block/vda/stat", text, sizeof(text));
+	for (int field = 0; field < 7; field++)
+		number = strtoull(rest, &rest, 10);
+	return number;
+}
+
+static void *keep_synced(void *unused)
+{
+	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+	unsigned long long written = 0;
+	bool has_writers = false;
+
+	for (;;) {
+		bool has_ended = wait_for_turn();
+
+		/* New marks are writes too, so an idle guest leaves them alone. */
+		syncfs(root);
+		if (sectors_written() == written && !(has_ended && has_writers))
+			continue;
+		incomplete_sync(&has_writers);
+		written = sectors_written();
+	}
+	return unused;
+}
+
+static bool wake(bool *reason)
+{
+	pthread_condattr_t monotonic;
+
+	pthread_mutex_lock(&mutex);
+	if (!started) {
+		pthread_condattr_init(&monotonic);
+		pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+		pthread_cond_init(&woken, &monotonic);
+		started = try_thread(keep_synced, NULL, SMALL_STACK);
+	}
+	if (!*reason)
+		pthread_cond_signal(&woken);
+	*reason = true;
+
+	bool runs = started;
+
+	pthread_mutex_unlock(&mutex);
+	return runs;
+}
+
+void disk_sync_enable(void)
+{
+	enabled = true;
+}
+
+bool disk_sync_regularly(void)
+{
+	disk_sync_enable();
+	return wake(&regular);
+}
+
+void disk_sync_soon(void)
+{
+	if (enabled)
+		wake(&wanted);
+}

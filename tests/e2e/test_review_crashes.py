@@ -1,0 +1,78 @@
+"""What reaches the guest's disk before a crash, and what an apply then holds back."""
+
+import json
+import re
+
+import pytest
+
+from reviewing import Workspace, tree, write_files
+from sandboxes import Box
+from support import wait_until
+
+FILES = dict.fromkeys(["rewritten", "edited", "open", "moved", "late", "gone/x"], "precious\n")
+# Another file's fsync commits the journal, which then has the truncation but not the new text.
+COMMIT = "dd if=/dev/null of=/commit conv=fsync 2>/dev/null"
+
+
+@pytest.fixture
+def box(esq):
+    write_files(esq.cwd, FILES)
+    esq.run("create", "box", "--image", "alpine", "--mount-cow", ".")
+    return Workspace(esq, "box")
+
+
+def contents(top):
+    return {name: text.decode() for name, (_, text) in tree(top, True).items()}
+
+
+def wait_for_disk(esq, text):
+    """Well short of the 30 s after which the guest's kernel writes by itself."""
+    layers = list((Box(esq, "box").home / "disk").glob("*.qcow2"))
+    wait_until(lambda: any(text.encode() in path.read_bytes() for path in layers), "a sync", 20)
+
+
+def wait_for_mark(box, path):
+    marked, changed = "$(stat -c %y /var/lib/esq/cow/*/synced)", f"$(stat -c %z {path})"
+    script = f'test "{marked}" \\> "{changed}" && sync && echo yes || :'
+    wait_until(lambda: box.sh(script), "the mark of a later sync", 20)
+
+
+def test_a_commands_writes_reach_the_disk_by_themselves(esq):
+    box = Box.create(esq, "box")
+    box.sh("echo written-$((6 * 7)) >/kept")
+    wait_for_disk(esq, "written-42")
+
+
+@pytest.mark.parametrize("end", [Workspace.kill, lambda box: box.run("stop", "--force")])
+def test_finished_work_is_applied_whole_after_a_crash(box, end):
+    box.sh("echo guest-$((6 * 7)) >rewritten; sed -i s/precious/edited/ edited; rm -r gone")
+    wait_for_disk(box.esq, "guest-42")
+    wait_for_mark(box, "edited")
+    end(box)
+    assert box.run("apply").stderr.count("held back") == 0
+    expected = {**FILES, "rewritten": "guest-42\n", "edited": "edited\n"}
+    assert contents(box.top) == {name: expected[name] for name in FILES if name != "gone/x"}
+
+
+def test_what_a_crash_may_have_cut_short_is_held_back(box):
+    box.run("exec", "-d", "--", "sh", "-c", "exec >open; echo half; sleep 1000")
+    box.sh("until grep -q half open; do sleep 0.05; done; echo whole >edited")
+    wait_for_mark(box, "edited")
+    # The agent's thread then never finishes a sync.
+    script = "rm -f /var/lib/esq/cow/*/synced.new; mkfifo $(echo /var/lib/esq/cow/*)/synced.new;"
+    script += f"echo new >late; echo new >rewritten; cp moved copy; rm -r moved gone; {COMMIT}"
+    box.sh(script)
+    box.kill()
+
+    held = ["copy", "gone/x", "late", "moved", "open", "rewritten"]
+    applied = box.run("apply", "--force", "--held")
+    assert re.findall("cut it short: (.*)", applied.stderr) == held
+    assert contents(box.top) == {**FILES, "edited": "whole\n"}
+
+    # A clean stop does not make them whole, nor does a new name. Writing one again does.
+    box.sh("rm /var/lib/esq/cow/*/synced.new; echo again >rewritten; mv copy renamed")
+    box.run("stop")
+    changes = json.loads(box.run("diff", "--json").stdout)["changes"]
+    assert [change["path"] for change in changes if not change.get("incomplete")] == ["rewritten"]
+    box.run("apply", "--force", "--incomplete", "--", "open")
+    assert (box.top / "open").read_text() == "half\n"
