@@ -160,14 +160,18 @@ static bool add_mount(struct mount_list *list, const char *text, struct err *err
 	if (!mount_spec_resolve(&spec, &words, false, false, err))
 		return false;
 
-	AUTO(free) char *place = xasprintf("%s:%s", spec.host_path, spec.targets.items[0]);
+	AUTO(free) char *place = xasprintf("%s:%s%s", spec.host_path, spec.targets.items[0],
+					   spec.read_only ? ":ro" : "");
 	AUTO(free) char *name = unused_name(&list->names, spec.name);
 
 	if (strlist_contains(&list->places, place))
 		return true;
 	strlist_add(&list->places, place);
 	strlist_add(&list->names, name);
-	strlist_printf(&list->words, "--%s=%s=%s", list->option, name, place);
+
+	/* Not --mount-ro, which the next --mount would not replace. */
+	strlist_printf(&list->words, "--%s=%s=%s", spec.read_only ? "mount-rw" : list->option, name,
+		       place);
 	return true;
 }
 

@@ -44,6 +44,15 @@ def test_every_way_to_mount_takes_a_suffix(esq):
     assert len(server.health()["mounts"]) == 10
 
 
+@pytest.mark.parametrize("options", [[], ["--writable-mounts"], ["--project-path", "project"]])
+def test_sbxs_mount_takes_a_suffix(esq, options):
+    make_folders(esq, "project", "a", "b", "c")
+    mounts = ("--mount", "a:/srv/a:ro", "--mount", "b:ro", "--mount", "c:/srv/c:rw")
+    box = Box.create(esq, "box", *options, *mounts, "--no-write-config")
+    assert box.sh(WRITE_TO_EACH.format(f"/srv/* {esq.cwd}/b")).split() == list("ac+b")
+    assert written(esq) == (["c"] if options else [])
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [
