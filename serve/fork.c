@@ -116,14 +116,14 @@ static void *reap(void *pid)
 	return NULL;
 }
 
-/* A fork's owner is our child, and may end long before we do. */
+/* A fork's owner is our child, and may end long before we do. With no thread it stays a zombie. */
 static void reap_later(const cJSON *fork)
 {
 	int64_t pid;
 
 	if (json_int(json_get(fork, "pid"), 1, INT32_MAX, &pid))
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, as a thread's argument */
-		pthread_detach(thread_start(reap, (void *)(intptr_t)pid));
+		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
 }
 
 static void warn_of_shared_mounts(const cJSON *fork, cJSON *warnings)

@@ -116,7 +116,10 @@ static void retire(struct sandbox *sandbox, struct machine *machine)
 	link_free(take_ptr(&machine->link));
 	sandbox_await_undertaker(sandbox);
 	sandbox->undertaker = xmalloc(sizeof(*sandbox->undertaker));
-	*sandbox->undertaker = thread_start(bury, machine);
+	if (thread_create(sandbox->undertaker, bury, machine, &(struct err){ 0 }))
+		return;
+	free(take_ptr(&sandbox->undertaker));
+	bury(machine);
 }
 
 #define SWAP(a, b) \

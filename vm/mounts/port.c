@@ -104,8 +104,10 @@ bool files_port_start(struct files_port *port, int socket, struct err *err)
 		return err_sys(err, errno, "cannot start the file server");
 	set_nonblocking(port->socket);
 	set_nonblocking(port->wake[1]);
-	port->thread = thread_start(carry, port);
-	return true;
+	if (thread_create(&port->thread, carry, port, err))
+		return true;
+	close_fd(&port->socket);
+	return false;
 }
 
 static void wake(const struct files_port *port)
