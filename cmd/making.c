@@ -289,7 +289,7 @@ static void warn_of_dropped_copies(const struct definition *existing, const stru
 		if (skip_prefix(word, "--mount-cow=") && !strlist_contains(words, word))
 			report_warning(
 				"%s is left out now; its unapplied changes come back with it, "
-				"but until then `esq diff` and `esq rm` do not see them",
+				"and `esq rm` keeps them, but `esq diff` does not show them now",
 				word);
 	}
 }

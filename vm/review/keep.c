@@ -202,11 +202,3 @@ void review_report_kept(const cJSON *kept)
 	cJSON_ArrayForEach(mount, json_get(kept, "kept"))
 		review_report_mount(mount);
 }
-
-bool review_keep_at_end(struct sandbox *sandbox, struct err *err)
-{
-	AUTO(cJSON_Delete) cJSON *kept = review_keep(sandbox, err);
-
-	review_report_kept(kept);
-	return kept;
-}

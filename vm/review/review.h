@@ -62,7 +62,4 @@ void review_report_kept(const cJSON *kept);
 /* The same for one mount of those, or for what review_discard has returned. */
 void review_report_mount(const cJSON *mount);
 
-/* Both, for a sandbox whose disk is about to go. */
-bool review_keep_at_end(struct sandbox *sandbox, struct err *err);
-
 #endif
