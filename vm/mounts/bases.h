@@ -24,7 +24,7 @@ handler_fn serve_ioctl;
 char *bases_path_in(const struct node *dir, const char *name);
 
 /* doubts.c: call with each order of the cache lane. */
-void doubts_notice_order(struct fs *fs, enum files_order_type type, uint64_t node,
+void doubts_notice_order(struct fs *fs, enum files_order_type type, uint64_t id,
 			 const char *const *texts);
 
 /* Forgets those that the guest has got past, and orders a FILES_SYNC for the others. */
