@@ -1,5 +1,6 @@
 #include "cmd/attach.h"
 
+#include "cmd/defaults.h"
 #include "cmd/furnish.h"
 #include "cmd/network_ports.h"
 #include "cmd/option_rules.h"
@@ -27,6 +28,8 @@ struct attachment {
 	const struct args *typed, *args;
 	struct sandbox_settings settings;
 	struct definition definition;
+	struct strlist words; /* the sandbox's defaults, and then the options of args */
+	struct args layered; /* those, parsed */
 	const struct preset *installed; /* NULL if the sandbox was made with no agent */
 	struct strlist env, argv;
 	int64_t started; /* the owner's process id, if this command started it; else 0 */
@@ -35,6 +38,8 @@ struct attachment {
 static void attachment_release(struct attachment *attachment)
 {
 	definition_release(&attachment->definition);
+	args_release(&attachment->layered);
+	strlist_release(&attachment->words);
 	strlist_release(&attachment->env);
 	strlist_release(&attachment->argv);
 }
@@ -45,8 +50,10 @@ static bool read_settings(struct attachment *attachment, enum program program, s
 	const struct client *client = attachment->client;
 	struct sandbox_settings *settings = &attachment->settings;
 
-	if (!sandbox_settings_from_args(settings, attachment->args, err) ||
-	    (client->name && !definition_read(&attachment->definition, client->dir, err)))
+	if ((client->name && !definition_read(&attachment->definition, client->dir, err)) ||
+	    !defaults_lay_under(&attachment->layered, &attachment->words, &attachment->definition,
+				attachment->args, err) ||
+	    !sandbox_settings_from_args(settings, &attachment->layered, err))
 		return false;
 
 	const char *agent = definition_value(&attachment->definition, "--agent");
@@ -299,6 +306,25 @@ static void depart(const struct attachment *attachment, bool was_cut_off)
 		report_note("stopping '%s'; --keep-running would leave it up", client->name);
 	if (!reason && !client_stop(client, false, &failure))
 		report_warning("%s", failure.message);
+}
+
+bool furnish_unattached(const struct client *client, const struct order *order, struct err *err)
+{
+	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
+								  order->args };
+
+	if (!read_settings(&attachment, PROGRAM_SHELL, err) ||
+	    !add_variables(&attachment.env, order->settings.env, err))
+		return false;
+	for (const char *const *text = order->settings.env; attachment.installed && *text; text++) {
+		const struct api_key *key = preset_key(attachment.installed, *text);
+
+		if (key && !lend_key(&attachment, key, err))
+			return false;
+	}
+	return !(order->settings.user || order->settings.copy_credentials ||
+		 args_flag(order->typed, "git-config")) ||
+	       furnish(client, &attachment.settings, order->args, err);
 }
 
 int attach(struct client *client, enum program program, const struct order *order, struct err *err)

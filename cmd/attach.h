@@ -15,4 +15,7 @@ enum program {
  */
 int attach(struct client *client, enum program program, const struct order *order, struct err *err);
 
+/* For a running sandbox that nothing attaches to: sets up only what the order asks for by name. */
+bool furnish_unattached(const struct client *client, const struct order *order, struct err *err);
+
 #endif

@@ -3,7 +3,6 @@
 
 #include "cmd/attach.h"
 #include "cmd/config.h"
-#include "cmd/furnish.h"
 #include "cmd/making.h"
 #include "cmd/option_rules.h"
 #include "cmd/reviewing.h"
@@ -56,12 +55,12 @@ static bool recreate(struct order *order, const struct args *typed, struct err *
 	       order_make(order, old, err);
 }
 
-static bool start_existing(const struct order *order, bool attaches, struct err *err)
+static bool start_existing(struct order *order, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(order->name, err);
 
 	return client && order_refresh(order, client, err) &&
-	       (attaches || ensure_running(client, err));
+	       (order->attaches || ensure_running(client, err));
 }
 
 /* A sandbox made with none of sbx's options leaves no file behind. */
@@ -89,27 +88,13 @@ static bool write_config(const struct order *order, const struct args *typed, bo
 	return !asked;
 }
 
-static bool furnish_if_asked(const struct order *order, const struct client *client,
-			     struct err *err)
-{
-	struct sandbox_settings settings = order->settings;
-
-	if (!settings.user && !settings.copy_credentials)
-		return true;
-	if (!settings.user)
-		settings.user = definition_value(&order->definition, "--run-user");
-	if (!settings.user)
-		settings.user = "root";
-	return furnish(client, &settings, order->args, err);
-}
-
-static int finish(const struct order *order, bool attaches, struct err *err)
+static int finish(const struct order *order, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(order->name, err);
 
-	if (client && attaches)
+	if (client && order->attaches)
 		return attach(client, PROGRAM_AGENT, order, err);
-	if (!client || !furnish_if_asked(order, client, err))
+	if (!client || !furnish_unattached(client, order, err))
 		return -1;
 	presence_mark(client->dir, MARK_KEPT);
 	print_running(order->args, order->name);
@@ -119,7 +104,8 @@ static int finish(const struct order *order, bool attaches, struct err *err)
 static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 {
 	bool attaches = args_switch(typed, "attach", "no-attach", verb == VERB_RUN);
-	AUTO(order_release) struct order order = { .needs_agent = attaches || verb == VERB_RUN };
+	AUTO(order_release) struct order order = { .attaches = attaches,
+						   .needs_agent = attaches || verb == VERB_RUN };
 	AUTO(free) char *name = NULL;
 
 	if (attaches && args_flag(typed, "json"))
@@ -142,12 +128,12 @@ static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 		return -1;
 
 	bool ready = replaces ? recreate(&order, typed, err)
-		     : exists ? start_existing(&order, attaches, err)
+		     : exists ? start_existing(&order, err)
 			      : order_make(&order, NULL, err);
 
 	if (!ready || !write_config(&order, typed, !exists, err))
 		return -1;
-	return finish(&order, attaches, err);
+	return finish(&order, err);
 }
 
 static int run_run(const struct args *args, struct err *err)
@@ -203,7 +189,9 @@ const struct command cmd_create = {
 	.summary = "Make a named sandbox that keeps its disk, and start it",
 	.description =
 		"It runs in the background until `esq stop`. Without NAME it gets a made-up one,\n"
-		"which is printed. If the sandbox exists, it is only started.\n"
+		"which is printed. If the sandbox exists, it is only started. Every command in it\n"
+		"gets the variables of --env, and the other options for attaching are its "
+		"defaults.\n"
 		"\n" SBX_MOUNTS,
 	.groups = making_groups,
 	.run = create_run,
@@ -241,7 +229,7 @@ static bool refuse_mounts(const struct args *args, struct err *err)
 
 static int shell_run(const struct args *args, struct err *err)
 {
-	AUTO(order_release) struct order order = { .typed = args, .args = args };
+	AUTO(order_release) struct order order = { .typed = args, .args = args, .attaches = true };
 	AUTO(client_free) struct client *client =
 		choose_name(args, &order.name, err) ? client_locate(order.name, err) : NULL;
 

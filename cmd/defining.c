@@ -22,6 +22,22 @@ const struct opt_group server_option_group = {
 		},
 };
 
+const struct opt_group default_option_group = {
+	.options =
+		(const struct opt[]){
+			{ "env", 0, "KEY[=VALUE]" },
+			{ "git-config" },
+			{ "no-git-config" },
+			{ "auth-port" },
+			{ "no-auth-port" },
+			{ "auth-host-port", 0, "N" },
+			{ "auth-guest-port", 0, "N" },
+			{ "stop-on-exit" },
+			{ "keep-running" },
+			{ 0 },
+		},
+};
+
 static const struct command stored_options = {
 	.name = "esq create",
 	.options = (const struct opt[]){ { "agent", 0, "AGENT" },
@@ -29,7 +45,8 @@ static const struct command stored_options = {
 					 { "run-user", 0, "USER" },
 					 { "launch", 0, "COMMAND" },
 					 { 0 } },
-	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, NULL },
+	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, &default_option_group,
+						     NULL },
 };
 
 static bool is_kept(const struct given_opt *given)
@@ -95,6 +112,7 @@ bool definition_to_options(const struct definition *definition, struct args *arg
 	if (!args_parse(args, &stored_options, strlist_vector(&definition->options), err) ||
 	    !server_options_from_args(options, args, err))
 		return false;
+	options->env = args_values(args, "env");
 	pins_apply(definition, args, &options->mounts);
 	return add_agent_needs(options, args, err);
 }

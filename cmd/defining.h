@@ -8,6 +8,9 @@
 /* --max-processes, --codex-pty. */
 extern const struct opt_group server_option_group;
 
+/* The options for attaching that a definition may keep; see cmd/defaults.h. */
+extern const struct opt_group default_option_group;
+
 /* The groups whose options a definition keeps. */
 #define DEFINING_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group
 

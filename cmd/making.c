@@ -4,6 +4,7 @@
 
 #include "cmd/config.h"
 #include "cmd/config_trust.h"
+#include "cmd/defaults.h"
 #include "cmd/furnish.h"
 #include "cmd/option_rules.h"
 #include "cmd/pins.h"
@@ -57,6 +58,8 @@ bool order_read(struct order *order, const struct args *args, struct err *err)
 
 	if (os && !args_flag(order->args, "image"))
 		strlist_printf(&order->definition.options, "--image=%s", image_of_os(os));
+	if (!order->attaches)
+		defaults_keep(order);
 	if (args_flag(args, "image"))
 		warn_of_options(args, "os", "--image names the image");
 	if (!args_flag(order->args, "mount"))
@@ -151,6 +154,7 @@ static struct image *check_and_prepare(struct order *order, bool replaces, struc
 	if (agent && !(order->settings.preset = preset_find(agent, err)))
 		return NULL;
 	add_default(definition, "--memory", agent ? AGENT_MEMORY : NULL);
+	defaults_shield_keys(&definition->options, definition);
 
 	/* The sandbox that is to go may hold those very ports. */
 	strlist_add_all(&checked.options, strlist_vector(&definition->options));
@@ -278,7 +282,7 @@ bool order_inherit(struct order *order, const struct client *client, struct err 
 static bool is_refreshed(const struct order *order, const char *word)
 {
 	return skip_prefix(word, "--publish=") || skip_prefix(word, "--proxy-config=") ||
-	       (has_sbx_mounts(order->args) && skip_prefix(word, "--mount-"));
+	       is_default(word) || (has_sbx_mounts(order->args) && skip_prefix(word, "--mount-"));
 }
 
 static void warn_of_dropped_copies(const struct definition *existing, const struct strlist *words)
@@ -314,9 +318,20 @@ static bool rewrite(struct definition *existing, const struct order *order, cons
 	       definition_write(existing, dir, err);
 }
 
-bool order_refresh(const struct order *order, const struct client *client, struct err *err)
+/* A running sandbox keeps the value that a variable had at its start. */
+static bool is_passed_on(const struct order *order, const char *word)
 {
-	const struct strlist *wanted = &order->definition.options;
+	const char *name = skip_prefix(word, "--env=");
+
+	for (const char *const *typed = args_values(order->typed, "env"); name && *typed; typed++)
+		if (streq(*typed, name) && !strchr(name, '='))
+			return true;
+	return false;
+}
+
+bool order_refresh(struct order *order, const struct client *client, struct err *err)
+{
+	struct strlist *wanted = &order->definition.options;
 	AUTO(definition_release) struct definition existing = { 0 };
 	AUTO(owner_release) struct owner *owner = NULL;
 
@@ -325,14 +340,24 @@ bool order_refresh(const struct order *order, const struct client *client, struc
 
 	bool is_here = streq(existing.directory, order->definition.directory);
 
+	defaults_shield_keys(wanted, &existing);
 	warn_of_options(order->typed, "install-timeout", "the sandbox exists");
 	if (owner && is_here && !rewrite(&existing, order, client->dir, err))
 		return false;
 	for (size_t i = 0; i < wanted->count; i++) {
-		const char *word = wanted->items[i];
+		const char *whole = wanted->items[i], *variable = skip_prefix(whole, "--env=");
 
-		if (strlist_contains(&existing.options, word) || skip_prefix(word, "--run-user="))
+		if ((strlist_contains(&existing.options, whole) &&
+		     (owner || !is_passed_on(order, whole))) ||
+		    (skip_prefix(whole, "--run-user=") &&
+		     (order->attaches || !args_flag(order->typed, "run-user"))))
 			continue;
+
+		/* A variable's value may be a secret. */
+		AUTO(free) char *word =
+			variable ? xasprintf("--env=%.*s", (int)strcspn(variable, "="), variable)
+				 : xstrdup(whole);
+
 		if (is_here && is_refreshed(order, word))
 			report_warning("'%s' is running, so %s has no effect; stop it first",
 				       client->name, word);

@@ -12,6 +12,7 @@ struct order {
 	const struct args *args; /* with the config's settings */
 	struct sandbox_settings settings;
 	struct definition definition;
+	bool attaches; /* or else the options for that become the sandbox's defaults */
 	bool needs_agent; /* the default one, if none is named */
 	bool is_made; /* by order_make, which also started it */
 };
@@ -29,6 +30,6 @@ bool order_inherit(struct order *order, const struct client *old, struct err *er
 
 /* Gives a stopped sandbox the order's mounts, ports and policy, and warns of what it cannot take.
  */
-bool order_refresh(const struct order *order, const struct client *client, struct err *err);
+bool order_refresh(struct order *order, const struct client *client, struct err *err);
 
 #endif

@@ -77,6 +77,17 @@ const struct preset *preset_find(const char *name, struct err *err)
 	return NULL;
 }
 
+const struct api_key *preset_key(const struct preset *preset, const char *text)
+{
+	for (const struct api_key *const *key = preset->keys; *key; key++) {
+		const char *rest = skip_prefix(text, (*key)->variable);
+
+		if (rest && (!*rest || *rest == '='))
+			return *key;
+	}
+	return NULL;
+}
+
 static struct image *install(const struct store *store, const struct vm_options *options,
 			     const struct preset *preset, int64_t timeout_ms, struct err *err)
 {

@@ -36,6 +36,9 @@ struct preset {
 
 const struct preset *preset_find(const char *name, struct err *err);
 
+/* The key of the preset that text, as NAME or NAME=VALUE, names; or NULL. */
+const struct api_key *preset_key(const struct preset *preset, const char *text);
+
 /*
  * Like prepare_choose, with the preset installed unless it is NULL. Debian, which is a preset's
  * default image, is built on first use. A timeout of 0 is the default.

@@ -107,6 +107,18 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 	return sandbox->hardware.display;
 }
 
+static void add_variable(struct strlist *env, const char *text)
+{
+	const char *value = strchr(text, '=') ? NULL : getenv(text);
+	AUTO(free) char *assignment = value ? xasprintf("%s=%s", text, value) : xstrdup(text);
+
+	if (strchr(assignment, '='))
+		strlist_put_env(env, assignment);
+	else
+		report_warning("%s is not set here, so the sandbox's commands start without it",
+			       text);
+}
+
 static void describe(struct sandbox *sandbox)
 {
 	const char *first_mount = mounts_default_cwd(sandbox->mounts);
@@ -129,6 +141,8 @@ static void describe(struct sandbox *sandbox)
 	for (size_t i = 0; i < sandbox->image->env.count; i++)
 		strlist_put_env(&sandbox->env, sandbox->image->env.items[i]);
 	network_add_env(sandbox->network, &sandbox->env);
+	for (const char *const *text = sandbox->options.env; text && *text; text++)
+		add_variable(&sandbox->env, *text);
 }
 
 /* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */

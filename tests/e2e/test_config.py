@@ -361,4 +361,4 @@ def test_writing_the_config(esq):
     assert "--trust-config" in refusal(esq, "create", status=2)
 
     esq.run("recreate", "--force", "--trust-config")
-    assert options(esq, "box") == {"--max-processes=7"}
+    assert options(esq, "box") == {"--max-processes=7", "--env=A"}
