@@ -5,6 +5,7 @@
 #include "serve/allowed_users.h"
 #include "serve/discovery.h"
 #include "serve/routes.h"
+#include "util/text.h"
 
 bool route_status(struct request *request, struct err *err)
 {
@@ -23,6 +24,11 @@ static void terminate_owner(struct request *request)
 
 bool route_stop(struct request *request, struct err *err)
 {
+	const char *force = strlist_get_env(&request->query, "force");
+
+	if (force && !streq(force, "1") && !streq(force, "true") && *force)
+		return err_set(err, ERR_INVALID,
+			       "force can only be 1; leave it out for a clean stop");
 	request->on_end = terminate_owner;
 	return route_status(request, err);
 }
@@ -47,7 +53,8 @@ static bool open_port(struct server *server, uint16_t port, const char *const *u
 bool route_open_port(struct request *request, struct err *err)
 {
 	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
+	AUTO(cJSON_Delete) cJSON *body =
+		request_fields(request, STRINGS("port", "allowUsers"), err);
 	AUTO(strlist_release) struct strlist users = { 0 };
 	int64_t port;
 

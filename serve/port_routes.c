@@ -48,12 +48,14 @@ static cJSON *publish(struct request *request, const char *const *specs, struct 
 
 bool route_publish(struct request *request, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("publish", "auth"), err);
 	AUTO(strlist_release) struct strlist specs = { 0 };
 	const struct port_use use = { .is_auth = cJSON_IsTrue(json_get(body, "auth")) };
 
 	if (!body)
 		return false;
+	if (json_get(body, "auth") && !cJSON_IsBool(json_get(body, "auth")))
+		return err_set(err, ERR_INVALID, "'auth' must be true or false");
 	if (!json_strings(json_get(body, "publish"), &specs) || (use.is_auth && specs.count != 1))
 		return err_set(err, ERR_INVALID,
 			       "'publish' must list ports, and for 'auth' just one");

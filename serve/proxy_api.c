@@ -68,7 +68,8 @@ bool route_network_log(struct request *request, struct err *err)
 bool route_network_allow(struct request *request, struct err *err)
 {
 	struct proxy *proxy = request_proxy(request, err);
-	AUTO(cJSON_Delete) cJSON *body = proxy ? request_json(request, err) : NULL;
+	AUTO(cJSON_Delete) cJSON *body =
+		proxy ? request_fields(request, STRINGS("origins"), err) : NULL;
 	const char *origins = json_string(json_get(body, "origins"));
 
 	if (!body)
@@ -83,7 +84,9 @@ bool route_network_allow(struct request *request, struct err *err)
 bool route_network_keys(struct request *request, struct err *err)
 {
 	struct proxy *proxy = request_proxy(request, err);
-	AUTO(cJSON_Delete) cJSON *body = proxy ? request_json(request, err) : NULL;
+	const char *const *keys =
+		STRINGS("name", "url", "secret", "header", "prefix", "placeholder");
+	AUTO(cJSON_Delete) cJSON *body = proxy ? request_fields(request, keys, err) : NULL;
 	AUTO(cJSON_Delete) cJSON *credential = cJSON_CreateObject();
 	const char *name = json_string(json_get(body, "name"));
 	const char *url = json_string(json_get(body, "url"));

@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "util/text.h"
 #include "vm/mounts/exposure.h"
 #include "vm/ports/ports.h"
 #include "vm/ports/spec.h"
@@ -36,8 +37,6 @@ static const char *const proxy_variables[] = {
 	"HTTPS_PROXY=" GUEST_PROXY_URL,
 	"http_proxy=" GUEST_PROXY_URL,
 	"https_proxy=" GUEST_PROXY_URL,
-	"NO_PROXY=",
-	"no_proxy=",
 	"NODE_USE_ENV_PROXY=1",
 	"SSL_CERT_FILE=" GUEST_CA_BUNDLE,
 	"REQUESTS_CA_BUNDLE=" GUEST_CA_BUNDLE,
@@ -276,8 +275,26 @@ void network_destroy(struct network *network)
 	free(network);
 }
 
+/* Tools differ in the spelling that they read, so one stands for both. */
+static void add_bypass(struct strlist *env, const cJSON *variables)
+{
+	const char *const *names = STRINGS("NO_PROXY", "no_proxy");
+
+	for (size_t i = 0; names[i]; i++) {
+		const char *own = json_string(json_get(variables, names[i]));
+		const char *other = json_string(json_get(variables, names[!i]));
+		AUTO(free) char *assignment = xasprintf("%s=%s", names[i],
+							own     ? own
+							: other ? other
+								: "");
+
+		strlist_put_env(env, assignment);
+	}
+}
+
 void network_add_proxy_env(struct strlist *env)
 {
+	add_bypass(env, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(tool_variables); i++)
 		strlist_put_env(env, tool_variables[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(proxy_variables); i++)
@@ -309,6 +326,7 @@ void network_add_env(struct network *network, struct strlist *env)
 
 		strlist_put_env(env, assignment);
 	}
+	add_bypass(env, variables);
 	for (size_t i = 0; i < ARRAY_SIZE(proxy_variables); i++)
 		strlist_put_env(env, proxy_variables[i]);
 }
@@ -318,10 +336,29 @@ static void accept_connection(int socket, void *proxy)
 	proxy_serve(proxy, socket);
 }
 
+static void warn_of_lost_variables(struct proxy *proxy)
+{
+	AUTO(policy_release) struct policy *policy = proxy_policy(proxy);
+	const cJSON *variables = json_get(policy->document, "guestEnv");
+
+	for (size_t i = 0; i < ARRAY_SIZE(proxy_variables); i++) {
+		const char *ours = proxy_variables[i];
+		AUTO(free) char *name = xstrndup(ours, strcspn(ours, "="));
+		const char *theirs = json_string(json_get(variables, name));
+
+		if (theirs && !streq(theirs, ours + strlen(name) + 1))
+			report_warning(
+				"guestEnv.%s has no effect, since the proxy sets it; take it "
+				"out, or give it to a command with --env",
+				name);
+	}
+}
+
 static bool attach_proxy(struct proxy *proxy, struct sandbox *sandbox, struct err *err)
 {
 	const struct ca *ca = proxy_ca(proxy, err);
 
+	warn_of_lost_variables(proxy);
 	return ca &&
 	       sandbox_task(sandbox, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
 	       sandbox_listen(sandbox, GUEST_PROXY_PORT, accept_connection, proxy, err);

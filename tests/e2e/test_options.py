@@ -140,3 +140,22 @@ def test_options_on_a_server_that_runs_already(esq, serve, free_port):
     (esq.cwd / ".esq.toml").write_text("codex_pty = true\nhide = '.env'")
     printed = esq.run("connect", "codex", "--print")
     assert "?pty=1" in printed.stdout and "the config hides .env, but" in printed.stderr
+
+
+def test_a_policy_s_variables_and_the_fields_of_routes(esq, serve):
+    variables = {"no_proxy": "localhost", "HTTPS_PROXY": "http://other.test"}
+    (esq.home / "policy.json").write_text(json.dumps({"allow": [], "guestEnv": variables}))
+    options = ("--proxy-config", esq.home / "policy.json")
+    shown = esq.run("exec", *options, "--", "sh", "-c", "echo $no_proxy $NO_PROXY")
+    assert shown.stdout == "localhost localhost\n"
+    assert "guestEnv.HTTPS_PROXY has no effect" in shown.stderr
+
+    server = serve(*options)
+    for route, body in {
+        "users": {"name": "dev", "uid": 7},
+        "port": {"port": 0, "host": "::"},
+        "network/ports": {"publish": ["0:80"], "auth": "yes"},
+        "network/allow": {"origins": "npm", "methods": ["GET"]},
+        "stop?force=0": {},
+    }.items():
+        assert server.control("POST", f"/esq/v1/{route}", body).status == 400, route
