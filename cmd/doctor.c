@@ -51,8 +51,10 @@ static void check_libraries(struct doctor *doctor)
 	struct err err;
 
 	if (lazy_load(LAZY_CURL, &err) && lazy_load(LAZY_ARCHIVE, &err) &&
-	    lazy_load(LAZY_MICROHTTPD, &err) && lazy_load(LAZY_SSL, &err))
-		pass(doctor, "libraries", "libcurl, libarchive, libmicrohttpd and OpenSSL load");
+	    lazy_load(LAZY_MICROHTTPD, &err) && lazy_load(LAZY_SSL, &err) &&
+	    lazy_load(LAZY_UTF8PROC, &err))
+		pass(doctor, "libraries",
+		     "libcurl, libarchive, libmicrohttpd, OpenSSL and libutf8proc load");
 	else
 		doctor_fail(doctor, "libraries", &err);
 }
