@@ -5,13 +5,15 @@
  *   "esq-mounts\n", version, last node, last token, guest-only patterns, hide patterns, devices,
  *   shares (root node, mount_mode + cow_owner, name, host path, targets),
  *   nodes (id, root node of its share, lookups, flags, identity, stamp),
- *   names (directory, node, text)
+ *   names (directory, node, text),
+ *   and only if there are any, locks (node, lost, owner, start, end, type, kind, pid, thread)
  */
 #include <limits.h>
 
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/mounts/abi.h"
+#include "vm/mounts/locks.h"
 #include "vm/mounts/share.h"
 
 #define MAGIC "esq-mounts\n"
@@ -50,6 +52,8 @@ static bool is_still_fresh(const struct fs *fs, const struct node *node)
 {
 	const struct node *dir = node_is_dir(node) ? node : node_parent(node);
 
+	if (node->unsettled)
+		return true;
 	if (!dir || dir->watch < 0 || dir->unchecked || fs->changes_lost ||
 	    (dir != node && node->stamp.nlink > 1))
 		return node->stamp_is_fresh;
@@ -91,6 +95,27 @@ static void put_share(struct buf *out, const struct share *share)
 	put_texts(out, &share->spec.targets);
 }
 
+static void put_locks(const struct fs *fs, struct buf *out)
+{
+	put_number(out, fs->lock_count);
+	for (const struct locked_file *file = LIST_FIRST(&fs->locked_files); file;
+	     file = LIST_NEXT(file, all)) {
+		for (size_t i = 0; i < file->ranges.count; i++) {
+			const struct files_lock *lock = &file->ranges.items[i];
+			const uint64_t numbers[] = {
+				file->node->id, file->state == LOCKS_LOST,
+				lock->owner,    lock->start,
+				lock->end,      lock->type,
+				lock->kind,     lock->pid,
+				lock->thread,
+			};
+
+			for (size_t j = 0; j < ARRAY_SIZE(numbers); j++)
+				put_number(out, numbers[j]);
+		}
+	}
+}
+
 void fs_save(const struct fs *fs, struct buf *state)
 {
 	buf_add_str(state, MAGIC);
@@ -117,6 +142,8 @@ void fs_save(const struct fs *fs, struct buf *state)
 			put_text(state, name->text);
 		}
 	}
+	if (fs->lock_count)
+		put_locks(fs, state);
 }
 
 /* After the first fault, numbers read as 0 and texts as empty. */
@@ -232,6 +259,23 @@ static void get_name(struct reader *in, struct fs *fs)
 		name_add(fs, dir, text, node);
 }
 
+static void get_lock(struct reader *in, struct fs *fs)
+{
+	struct node *node = node_by_id(fs, get_number(in, fs->last_node));
+	bool lost = get_number(in, 1);
+	struct files_lock lock;
+
+	lock.owner = get_number(in, UINT64_MAX);
+	lock.start = get_number(in, UINT64_MAX);
+	lock.end = get_number(in, UINT64_MAX);
+	lock.type = (uint32_t)get_number(in, UINT32_MAX);
+	lock.kind = (uint32_t)get_number(in, UINT32_MAX);
+	lock.pid = (uint32_t)get_number(in, UINT32_MAX);
+	lock.thread = (uint32_t)get_number(in, UINT32_MAX);
+	if (require(in, node))
+		require(in, locks_restore(fs, node, &lock, lost));
+}
+
 static void get_list(struct reader *in, struct fs *fs, uint64_t max,
 		     void (*get_item)(struct reader *in, struct fs *fs))
 {
@@ -293,6 +337,8 @@ bool fs_read_state(struct fs *fs, const void *state, size_t len, struct err *err
 	get_list(&in, fs, MOUNTS_MAX, get_share);
 	get_list(&in, fs, fs->limits.nodes + MOUNTS_MAX, get_node);
 	get_list(&in, fs, fs->limits.nodes, get_name);
+	if (in.at < in.end)
+		get_list(&in, fs, FS_LOCKS_MAX + 1, get_lock);
 	if (!require(&in, in.at == in.end && fs->last_node >= HUB_NODE))
 		return err_set(err, ERR_INVALID,
 			       "cannot restore the mounts: their state is damaged");
