@@ -1,10 +1,12 @@
 """Guest and host change one tree at the same time. Afterwards they must see the same."""
 
+import ctypes
 import json
 import os
 import random
 import select
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import file_operations
 from sandboxes import Box, kill_and_wait
 
 SEED = int(os.environ.get("ESQ_TEST_SEED", 1))
+IN_MODIFY, IN_MOVED_TO, IN_DELETE = 0x2, 0x80, 0x200
 PROGRAM = Path(file_operations.__file__).read_text()
 
 
@@ -99,3 +102,37 @@ def test_random_edits_at_the_same_time_leave_one_view(esq, debian, rounds, break
         box.sh(":")
         guest.start("describe", ".", True)
         assert guest.finish() == file_operations.describe(str(esq.cwd), True), number
+
+
+def test_the_host_may_undo_each_change_of_the_guests_at_once(esq):
+    """Its event then comes together with that of the guest's own request."""
+    count = 100
+    for number in range(count):
+        for prefix in "written", "removed", "from":
+            (esq.cwd / f"{prefix}{number}").write_text("old\n")
+    box = Box.create(esq, "box", "--mount-rw", ".")
+    look = f"for i in $(seq 0 {count - 1}); do [ ! -e to$i ] || echo to$i; done; cat w* r*"
+    writers = {path: os.open(path, os.O_WRONLY) for path in esq.cwd.glob("w*")}
+    box.sh(look)
+    undo = {
+        IN_MODIFY: lambda path: os.pwrite(writers[path], b"new", 0),
+        IN_DELETE: lambda path: path.write_text("new\n"),
+        IN_MOVED_TO: Path.unlink,
+    }
+    libc, seen = ctypes.CDLL(None), set()
+    with open(libc.inotify_init(), "rb") as events:
+        libc.inotify_add_watch(events.fileno(), bytes(esq.cwd), sum(undo))
+        script = (
+            "for f in w*; do echo our 1<>$f; done; rm r*; for f in f*; do mv $f to${f#from}; done"
+        )
+        guest = esq.start("exec", "box", "--", "sh", "-ec", script)
+        while len(seen) < 3 * count:
+            _, kind, _, size = struct.unpack("iIII", events.read(16))
+            name = events.read(size).rstrip(b"\0").decode()
+            if name not in seen:
+                seen.add(name)
+                undo[kind](esq.cwd / name)
+    assert guest.wait() == 0
+    assert box.sh(look) == "new\n" * 2 * count
+    for writer in writers.values():
+        os.close(writer)

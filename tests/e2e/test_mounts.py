@@ -286,8 +286,9 @@ def test_a_write_through_a_link_outside_the_mount_is_seen(place, tmp_path):
 
 def test_so_is_one_through_a_link_made_after_the_guest_read_the_file(place, tmp_path):
     (place.host / "inside").write_text("old")
-    assert place.sh("cat inside") == "old"
     for text, stays in ("mid", False), ("new", True):
+        # A read has the guest ask for the attributes once more.
+        place.sh("cat inside; stat inside")
         os.link(place.host / "inside", tmp_path / "outside")
         (tmp_path / "outside").write_text(text)
         if not stays:

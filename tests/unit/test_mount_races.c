@@ -99,6 +99,21 @@ static void forget_entries(struct cached *dir)
 		dir->entries[i] = UNKNOWN;
 }
 
+/* The kernel also forgets the names below that are not in use, as absent ones never are. */
+static void drop_entry(uint64_t *entry)
+{
+	uint64_t node = *entry;
+
+	*entry = UNKNOWN;
+	for (size_t i = 0; i < NAMES && node && node != UNKNOWN; i++) {
+		uint64_t below = cache[node].entries[i];
+
+		drop_entry(&cache[node].entries[i]);
+		if (below)
+			cache[node].entries[i] = below;
+	}
+}
+
 static void collect_orders(void)
 {
 	struct files_order order;
@@ -121,7 +136,7 @@ static void obey(size_t count)
 		struct cached *node = &cache[order.node];
 
 		if (order.type == FILES_DROP_NAME)
-			node->entries[orders.data[sizeof(order)] - 'a'] = UNKNOWN;
+			drop_entry(&node->entries[orders.data[sizeof(order)] - 'a']);
 		if (order.type >= FILES_DROP_ATTRIBUTES && order.type <= FILES_DROP_LISTING)
 			node->has_mode = false;
 		if (order.type == FILES_DROP_CONTENT)

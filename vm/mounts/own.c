@@ -103,8 +103,13 @@ bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change,
 	return echo;
 }
 
-void own_end_request(struct fs *fs)
+void own_end_request(struct fs *fs, bool failed)
 {
+	uint64_t changed = fs->own.content_of ? fs->own.content_of : fs->own.attributes_of;
+
+	/* The guest takes it that nothing was done. */
+	if (failed && node_by_id(fs, changed))
+		drop_cached(fs, node_by_id(fs, changed));
 	if (fs->own.attributes_of || fs->own.content_of || fs->own.names[0].dir)
 		fs_read_changes(fs);
 

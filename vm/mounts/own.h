@@ -29,7 +29,7 @@ void own_write(struct node *node, uint64_t size, uint64_t offset, const char *da
 bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change, const char *text);
 
 /* Call after each request. */
-void own_end_request(struct fs *fs);
+void own_end_request(struct fs *fs, bool failed);
 
 /* Orders dropped each file that the guest has changed and that may not be as it thinks. */
 void own_settle(struct fs *fs);

@@ -141,7 +141,7 @@ static int serve_node(struct request *request, const struct operation *operation
 	bool fenced = operation->writes && locks_fence(fs, request->node, request->header.pid);
 	int error = fenced ? EIO : operation->serve(request);
 
-	own_end_request(fs);
+	own_end_request(fs, error);
 	return error;
 }
 
