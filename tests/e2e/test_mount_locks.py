@@ -251,3 +251,30 @@ def test_sandboxes_contend_and_a_dead_owner_lets_go(box):
     assert box.sh("flock -n /mnt/rw/both true || echo busy") == "busy\n"
     kill_and_wait(other.pid)
     assert box.sh("flock -n /mnt/rw/both echo free") == "free\n"
+
+
+def test_a_lock_in_a_checkpoint_is_taken_again_or_fences_its_holder(box, folder, host):
+    def holder(sandbox: Box, expression: str) -> object:
+        script = 'echo "$0" >/run/ask; head -n1 /run/answer'
+        return json.loads(sandbox.do("exec", "--", "sh", "-c", script, expression).stdout)
+
+    box.sh("mkfifo /run/ask /run/answer")
+    script = 'exec python3 -Sc "$0" <>/run/ask 1<>/run/answer'
+    box.do("exec", "-d", "--", "sh", "-c", script, PROGRAM)
+    assert holder(box, "lock(fd := use('kept'), 'posix', 'write'), os.write(fd, b'a')") == ["ok", 1]
+    box.do("checkpoint", "held")
+    box.do("revert", "held")
+    box.sh("true")
+    assert host("lock(fd := use('kept'), 'posix', 'write')") == "EAGAIN"
+
+    box.do("fork", "twin", "--from", "held")
+    assert holder(Box(box.esq, "twin"), "os.write(fd, b'twin')") == "EIO"
+    assert holder(box, "os.write(fd, b'b'), lock(fd, 'posix', 'none')") == [1, "ok"]
+    assert host("lock(fd, 'posix', 'write', wait=True), os.pwrite(fd, b'c', 2), os.close(fd)")
+
+    box.do("revert", "held")
+    for call in "os.write(fd, b'x')", "lock(fd, 'posix', 'read')", "use('kept-journal')":
+        assert holder(box, call) == "EIO"
+    assert (folder / "kept").read_text() == "abc"
+    holder(box, "os.close(fd)")
+    assert holder(box, "lock(fd := use('kept'), 'posix', 'write'), os.write(fd, b'A')") == ["ok", 1]
