@@ -87,10 +87,10 @@ void own_write(struct node *node, uint64_t size, uint64_t offset, const char *da
 bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change, const char *text)
 {
 	const struct name *name = name_find(fs, dir, text);
-	const struct node *node = !*text ? dir : name ? name->node : NULL;
+	uint64_t id = name ? name->node->id : *text ? 0 : dir->id;
 	struct own_change *own = &fs->own;
-	bool echo = node && ((change == CHANGED_ATTRIBUTES && node->id == own->attributes_of) ||
-			     (change == CHANGED_CONTENT && node->id == own->content_of));
+	bool echo = id && ((change == CHANGED_ATTRIBUTES && id == own->attributes_of) ||
+			   (change == CHANGED_CONTENT && id == own->content_of));
 
 	for (size_t i = 0; i < ARRAY_SIZE(own->names); i++) {
 		struct own_name *changed = &own->names[i];
