@@ -76,3 +76,4 @@ def test_what_a_crash_may_have_cut_short_is_held_back(box):
     assert [change["path"] for change in changes if not change.get("incomplete")] == ["rewritten"]
     box.run("apply", "--force", "--incomplete", "--", "open")
     assert (box.top / "open").read_text() == "half\n"
+    assert "cut this short, in the patch too: gone/x, and more" in box.run("rm", "--force").stderr

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import struct
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -185,7 +186,7 @@ def test_discard_keeps_a_patch_of_what_it_drops(box):
 
 
 @pytest.mark.parametrize(
-    "path", [".git/hooks/pre-push", "src/.git/objects/ab/new", "my.key", ".git/objects/ab/new"]
+    "path", ["src/.git/objects/ab/new", "my.key", ".git/objects/ab/new"]
 )
 def test_discard_refuses_what_it_cannot_keep(box, path):
     """The last is a commit that cannot be bundled, since this guest has no git."""
@@ -196,6 +197,23 @@ def test_discard_refuses_what_it_cannot_keep(box, path):
     assert "kept" not in box.run("discard", "--no-keep", "--", path).stderr
     box.run("discard")
     assert box.sh("cat a.txt .git/index") == "a\nhost"
+
+
+def test_discard_keeps_hooks_and_settings_in_a_tar_file(box):
+    write_files(box.top, {".git/config": "host\n", ".git/index": "host"})
+    box.sh(
+        "mkdir .git/hooks; echo guest | tee -a .git/config .git/index .git/hooks/caf\udce9;"
+        "chmod +x .git/hooks/*; ln -s ../../a.txt .git/hooks/pre-push"
+    )
+    (path,) = re.findall(r"in (/\S+\.tar)\n", box.run("discard").stderr)
+    assert box.names() == []
+    subprocess.run(["tar", "-xf", path], cwd=box.top, check=True)
+    assert tree(box.top / ".git", True) == {
+        "config": ("--", b"host\nguest\n"),
+        "index": ("--", b"host"),
+        "hooks/caf\udce9": ("-x", b"guest\n"),
+        "hooks/pre-push": ("lx", b"../../a.txt"),
+    }
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from support import Esq, Word, wait_until
 
 COW = ("--image", "alpine", "--mount-cow", ".")
 EDIT = "echo guest >>a.txt; sync"
-HOOK = "echo hook >.git/hooks/pre-commit"
+INNER_COMMIT = "mkdir -p lib/.git/objects/ab; echo commit >lib/.git/objects/ab/cd"
 NOTICE = "kept in the stopped sandbox"
 
 place = test_crashes.place
@@ -26,7 +26,7 @@ place = test_crashes.place
 
 @pytest.fixture(autouse=True)
 def project(esq):
-    write_files(esq.cwd, {"a.txt": "host\n", ".git/index": "", ".git/hooks/old": ""})
+    write_files(esq.cwd, {"a.txt": "host\n", ".git/index": ""})
     yield esq.cwd
     esq.run("stop", "--all", "--force", check=False, cwd=esq.cwd if esq.cwd.exists() else "/")
 
@@ -133,16 +133,16 @@ def test_a_killed_mcp_server_keeps_the_disk_for_a_mount_of_the_config(esq):
 def test_what_no_patch_holds_keeps_the_disk_until_it_is_applied(esq, project, how):
     if how == "serve":
         esq.run("serve", "-d", "--port", 0, *COW)
-        esq.run("exec", "--", "sh", "-c", HOOK)
+        esq.run("exec", "--", "sh", "-c", INNER_COMMIT)
         said = esq.run("stop").stderr
     else:
-        said = esq.run("exec", *COW, *["--diff"] * (how == "diff"), "--", "sh", "-c", HOOK).stderr
+        said = esq.run("exec", *COW, *["--diff"] * (how == "diff"), "--", "sh", "-c", INNER_COMMIT).stderr
     box = the_kept(esq)
     assert box.name in said
     refused = box.do("rm", "--force", check=False)
     assert refused.returncode == 1 and "--discard" in refused.stderr
-    box.do("apply", "--held")
-    assert (project / ".git/hooks/pre-commit").read_text() == "hook\n"
+    box.do("apply", "--held", "--", "lib/.git")
+    assert (project / "lib/.git/objects/ab/cd").read_text() == "commit\n"
     box.do("rm", "--force")
     assert_nothing_is_left(esq)
 
@@ -235,7 +235,7 @@ def test_work_over_a_folder_that_moved_is_neither_hidden_nor_dropped(esq, tmp_pa
 
 def test_rm_sees_the_work_in_a_mount_that_a_later_start_left_out(esq, project, tmp_path):
     box = Box.create(esq, "box", "--mount", ".")
-    box.sh(f"{EDIT}; {HOOK}")
+    box.sh(f"{EDIT}; {INNER_COMMIT}")
     assert "--discard" in box.do("recreate", "--force", check=False).stderr
     box.do("stop")
     for patch in esq.state.glob("esq/unapplied/*"):

@@ -1,4 +1,4 @@
-/* Unapplied work outlasts its sandbox, as a patch and a bundle in the state folder. */
+/* Unapplied work outlasts its sandbox, as a patch, a bundle and a tar file in the state folder. */
 #include <sodium.h>
 #include <stdio.h>
 
@@ -58,7 +58,7 @@ static void name_inner_objects(const struct changes *changes, cJSON *left_out)
 	}
 }
 
-/* Content that is in neither the patch nor the bundle, and that git would not make again. */
+/* Content that is in none of those files, and that git would not make again. */
 static bool is_lost(const struct change *change)
 {
 	const char *path = change->path;
@@ -67,9 +67,8 @@ static bool is_lost(const struct change *change)
 		return false;
 	if (change->hold == HOLD_HIDDEN || !is_in_git_dir(path))
 		return change->hold == HOLD_HIDDEN;
-	if (hold_for_path(path, false) == HOLD_GIT_DATA)
-		return !change->old_mode && strstr(path, "/objects/") && !tree_holds(".git", path);
-	return !streq(path_name(path), "index") && !has_suffix(path, ".sample");
+	return hold_for_path(path, false) == HOLD_GIT_DATA && !change->old_mode &&
+	       strstr(path, "/objects/") && !tree_holds(".git", path);
 }
 
 static const struct change *first_lost(const struct changes *changes)
@@ -80,7 +79,16 @@ static const struct change *first_lost(const struct changes *changes)
 	return NULL;
 }
 
-static bool keep_patch(struct review *review, cJSON *result, struct err *err)
+static bool keep_git_files(const struct review *review, cJSON *result, struct err *err)
+{
+	AUTO(draft_release) struct draft tar = DRAFT_INIT;
+
+	return draft_create(&tar, review->sandbox, err) &&
+	       review_write_git_files(review, tar.fd, err) &&
+	       publish(&tar, review->folder.name, "tar", result, err);
+}
+
+static bool keep_files(struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft patch = DRAFT_INIT;
 
@@ -90,16 +98,20 @@ static bool keep_patch(struct review *review, cJSON *result, struct err *err)
 	AUTO(cJSON_Delete) cJSON *diff =
 		review_describe(review, &(struct patch_output){ PATCH_EXACT, patch.fd }, err);
 	cJSON *left_out = json_add_array(result, "leftOut");
+	cJSON *incomplete = json_add_array(result, "incomplete");
 	const cJSON *change;
 
 	name_inner_objects(&review->changes, left_out);
 	cJSON_ArrayForEach(change, json_get(diff, "changes")) {
 		const char *path = json_string(json_get(change, "path"));
 
-		if (json_get(change, "notInPatch") && hold_for_path(path, false) != HOLD_GIT_DATA)
+		if (json_get(change, "notInPatch") && !is_in_git_dir(path))
 			json_add_string(left_out, NULL, path);
+		if (json_get(change, "incomplete"))
+			json_add_string(incomplete, NULL, path);
 	}
-	return diff && publish(&patch, review->folder.name, "patch", result, err);
+	return diff && publish(&patch, review->folder.name, "patch", result, err) &&
+	       keep_git_files(review, result, err);
 }
 
 /* Dropping a reference loses commits too, though their objects may not be among the paths. */
@@ -133,7 +145,7 @@ bool review_keep_whole(struct review *review, cJSON *result, struct err *err)
 	AUTO(buf_release) struct buf shown = { 0 };
 
 	if (!lost)
-		return keep_commits(review, result, err) && keep_patch(review, result, err);
+		return keep_commits(review, result, err) && keep_files(review, result, err);
 	text_add_one_line(&shown, lost->path);
 	return err_set(err, ERR_CONFLICT, "no patch can hold %s", buf_str(&shown));
 }
@@ -155,7 +167,7 @@ static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, 
 		json_add_string(result, "warning", failure.message);
 	if (failure.kind || first_lost(&review.changes))
 		json_add_bool(result, "whole", false);
-	return keep_patch(&review, result, err);
+	return keep_files(&review, result, err);
 }
 
 cJSON *review_keep(struct sandbox *sandbox, struct err *err)
@@ -174,25 +186,36 @@ cJSON *review_keep(struct sandbox *sandbox, struct err *err)
 	return take_ptr(&kept);
 }
 
+static void warn_of_paths(const char *what, const cJSON *paths)
+{
+	AUTO(buf_release) struct buf shown = { 0 };
+
+	if (!cJSON_GetArraySize(paths) || !json_string(paths->child))
+		return;
+	text_add_one_line(&shown, json_string(paths->child));
+	report_warning("%s: %s%s", what, buf_str(&shown), paths->child->next ? ", and more" : "");
+}
+
 void review_report_mount(const cJSON *mount)
 {
 	const char *folder = json_string(json_get(mount, "hostPath"));
 	const char *patch = json_string(json_get(mount, "patch"));
 	const char *bundle = json_string(json_get(mount, "bundle"));
+	const char *tar = json_string(json_get(mount, "tar"));
 	const char *warning = json_string(json_get(mount, "warning"));
-	const cJSON *left_out = json_get(mount, "leftOut");
 
 	if (patch)
 		report_note("unapplied changes to %s are kept for `git apply` in %s", folder,
 			    patch);
 	if (bundle)
 		report_note("the guest's commits are kept for `git fetch` in %s", bundle);
+	if (tar)
+		report_note("changed hooks and settings of git are kept in %s", tar);
 	if (warning)
 		report_warning("%s", warning);
-	if (cJSON_GetArraySize(left_out))
-		report_warning("not kept, since no patch can hold it: %s%s",
-			       json_string(left_out->child),
-			       left_out->child->next ? ", and more" : "");
+	warn_of_paths("no patch can hold this change", json_get(mount, "leftOut"));
+	warn_of_paths("a crash may have cut this short, in the patch too",
+		      json_get(mount, "incomplete"));
 }
 
 void review_report_kept(const cJSON *kept)

@@ -70,6 +70,10 @@ bool review_has_git_objects(const struct review *review);
 /* Writes the guest's new commits to an empty file as a git bundle; nothing if there are none. */
 bool review_write_bundle(const struct review *review, int fd, struct err *err);
 
+/* The same for the changed hooks and settings of repositories, as a tar file. */
+bool is_git_file_to_keep(const struct change *change);
+bool review_write_git_files(const struct review *review, int fd, struct err *err);
+
 /* Runs a command with its stdout going to fd, up to REVIEW_MAX_BYTES. */
 bool review_run_into(const struct review *review, struct process_spec spec, int fd,
 		     struct err *err);
