@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from images import listed, use_own_cache
+from reviewing import tree, write_files
 from sandboxes import Box
 from support import REPOSITORY, TEST_CACHE
 from test_checkpoints import count, start_counter
 
-RELEASES = ["46976696a1aa", "a3c825d77a3d"]
+RELEASES = ["46976696a1aa", "a3c825d77a3d", "8e3b3645bdd1"]
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
@@ -27,11 +29,11 @@ def released_binary(request, tmp_path_factory):
         sources = subprocess.run(archive, capture_output=True)
         if sources.returncode:
             pytest.skip("this is no clone that has the release's commit")
-        tree = tmp_path_factory.mktemp("release")
-        subprocess.run(["tar", "-xC", tree], input=sources.stdout, check=True)
+        top = tmp_path_factory.mktemp("release")
+        subprocess.run(["tar", "-xC", top], input=sources.stdout, check=True)
         plain = {**os.environ, "MAKEFLAGS": "", "SANITIZE": ""}
-        subprocess.run(["make", "-sj2", "-C", tree], env=plain, check=True)
-        Path(shutil.copy(tree / "esq", f"{binary}.{os.getpid()}")).rename(binary)
+        subprocess.run(["make", "-sj2", "-C", top], env=plain, check=True)
+        Path(shutil.copy(top / "esq", f"{binary}.{os.getpid()}")).rename(binary)
     return binary
 
 
@@ -69,6 +71,28 @@ def test_a_sandbox_and_its_checkpoint(esq, release):
     esq.run("cp", "box:/kept", "fetched")
     assert (esq.cwd / "fetched").read_text() == "disk\n"
     box.do("stop")
+
+
+@pytest.mark.parametrize("way", [("start",), ("revert", "one")])
+def test_unapplied_changes_and_their_conflicts(esq, release, way):
+    write_files(esq.cwd, dict.fromkeys(["edited", "both", "removed", "dir/moved"], "host\n"))
+    old = Box.create(release, "box", "--mount-cow", ".")
+    old.sh("for f in edited both new; do echo guest >>$f; done; rm removed; mv dir renamed")
+    old.do("checkpoint", "one")
+    old.do("stop")
+    write_files(esq.cwd, {"both": "later\n"})
+
+    box = Box(esq, "box")
+    box.do(*way)
+    assert re.findall("conflict: (.*)", box.do("apply", check=False).stderr) == ["both"]
+    box.do("discard", "--", "both")
+    box.do("apply")
+    assert {name: text for name, (_, text) in tree(esq.cwd, True).items()} == {
+        "both": b"later\n",
+        "edited": b"host\nguest\n",
+        "new": b"guest\n",
+        "renamed/moved": b"host\n",
+    }
 
 
 def test_an_import_that_has_a_name_of_quicksands(esq, release):
