@@ -9,7 +9,6 @@
 #include "image/smolvm.h"
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/import.h"
 #include "vm/mounts/spec.h"
 #include "vm/proxy/policy.h"
 
@@ -20,10 +19,11 @@
 
 /* An option that is not named in this file needs approval, so a new one is safe by default. */
 static const char *const harmless_options[] = {
-	"name",     "cpus",         "memory",          "disk-size",      "boot-timeout",
-	"hide",     "guest-only",   "preserve-paths",  "cow-owner",      "writable-mounts",
-	"run-user", "stop-on-exit", "install-timeout", "codex-pty",      "max-processes",
-	"init",     "arch",         "display",         "enable-display",
+	"name",           "cpus",         "memory",          "disk-size", "boot-timeout",
+	"hide",           "guest-only",   "preserve-paths",  "cow-owner", "writable-mounts",
+	"run-user",       "stop-on-exit", "install-timeout", "codex-pty", "max-processes",
+	"init",           "packages",     "base-version",    "arch",      "display",
+	"enable-display",
 };
 
 static const char *const harmless_values[][2] = {
@@ -99,9 +99,9 @@ static bool is_harmless(const struct config_file *file, const struct opt *opt, c
 		return inside && leads_straight_to(value, place) &&
 		       (streq(place, project) || count_mounts(file) == 1);
 
-	/* A VM with a network builds Debian, and --os ubuntu logs in to Docker Hub. */
+	/* --os ubuntu logs in to Docker Hub. */
 	return names_image(opt) && !place && !value[strspn(value, PLAIN_NAME)] &&
-	       !streq(value, DEBIAN_IMAGE) && !(streq(opt->name, "os") && streq(value, "ubuntu"));
+	       !(streq(opt->name, "os") && streq(value, "ubuntu"));
 }
 
 bool setting_needs_approval(const struct config_file *file, const struct setting *setting)
