@@ -24,6 +24,7 @@ static const struct {
 	{ "cow-read", cow_read_task },
 	{ "cow-settle", cow_settle_task },
 	{ "files", files_task },
+	{ "init-await", init_await_task },
 	{ "init-start", init_start_task },
 	{ "init-stop", init_stop_task },
 	{ "init-variables", init_variables_task },

@@ -48,6 +48,15 @@ bool own_init_start(struct machine *machine, const struct init_start *start, str
 	return true;
 }
 
+bool own_init_await(struct machine *machine, int64_t boot_timeout_ms, struct err *err)
+{
+	AUTO(free) char *up_ms = xasprintf("%" PRId64, boot_timeout_ms / UP_DIVISOR);
+	struct process_spec task = task_spec(STRINGS("init-await", up_ms), false);
+
+	task.timeout_ms += boot_timeout_ms;
+	return task_run(guest_process_start(machine->link, &task, NULL, err), NULL, 0, NULL, err);
+}
+
 bool own_init_add_variables(struct machine *machine, const struct strlist *variables,
 			    struct err *err)
 {

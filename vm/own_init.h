@@ -14,6 +14,9 @@ struct init_start {
  * ERR_CONFLICT. */
 bool own_init_start(struct machine *machine, const struct init_start *start, struct err *err);
 
+/* Fails if the init is still booting after a further wait. */
+bool own_init_await(struct machine *machine, int64_t boot_timeout_ms, struct err *err);
+
 /* For the services that start from now on. */
 bool own_init_add_variables(struct machine *machine, const struct strlist *variables,
 			    struct err *err);

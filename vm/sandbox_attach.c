@@ -22,6 +22,16 @@ static bool boot_may_clear_a_mount(struct sandbox *sandbox)
 	return false;
 }
 
+/* The mounts must be served meanwhile, since a service may look at every file system. */
+static bool attach_after_boot(struct sandbox *sandbox, struct err *err)
+{
+	if (own_init_await(sandbox->machine, sandbox->options.boot_timeout_ms, err))
+		return attach_mounts(sandbox, err);
+	err_set(err, ERR_CONFLICT,
+		"the image's init is still booting, and might empty a mount in /tmp or /run");
+	return err_hint(err, "mount the folder elsewhere, or give a longer --boot-timeout");
+}
+
 static bool start_init(struct sandbox *sandbox, const struct strlist *variables, struct err *err)
 {
 	const struct init_start start = { variables, sandbox->options.boot_timeout_ms };
@@ -31,7 +41,7 @@ static bool start_init(struct sandbox *sandbox, const struct strlist *variables,
 			     : mounts_serve(sandbox->mounts, sandbox->machine->files_port, err)) &&
 	       own_init_start(sandbox->machine, &start, err) &&
 	       network_raise_nic(sandbox->network, sandbox, err) &&
-	       (mounts_first || attach_mounts(sandbox, err));
+	       (mounts_first || attach_after_boot(sandbox, err));
 }
 
 /* A warm snapshot's init has those of the proxy already, and telling it is slow. */
@@ -68,5 +78,10 @@ bool sandbox_attach(struct sandbox *sandbox, struct err *err)
 	if (sandbox->init_waits)
 		return start_init(sandbox, &variables, err);
 	tell_init(sandbox, &variables);
-	return attach_mounts(sandbox, err);
+	if (sandbox->options.checkpoint || !boot_may_clear_a_mount(sandbox))
+		return attach_mounts(sandbox, err);
+
+	/* A snapshot is taken even of an init that is late. */
+	return mounts_serve(sandbox->mounts, sandbox->machine->files_port, err) &&
+	       attach_after_boot(sandbox, err);
 }

@@ -96,6 +96,12 @@ int init_start_task(int argc, char **argv)
 	return 0;
 }
 
+int init_await_task(int argc, char **argv)
+{
+	return argc != 2 ||
+	       !wait_until_up(init_system_find().kind, now_ms() + strtoll(argv[1], NULL, 10));
+}
+
 int init_variables_task(int argc, char **argv)
 {
 	const struct init_kind *kind = init_system_find().kind;

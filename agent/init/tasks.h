@@ -8,6 +8,9 @@
  */
 int init_start_task(int argc, char **argv);
 
+/* init-await UP_MS: fails if it is not up by then. */
+int init_await_task(int argc, char **argv);
+
 /* init-variables NAME=VALUE...: for the services that start from now on. */
 int init_variables_task(int argc, char **argv);
 

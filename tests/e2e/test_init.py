@@ -274,6 +274,8 @@ def test_an_init_that_hangs_delays_neither_a_start_nor_a_stop_for_long(esq):
     assert "had not stopped its services after 15 s" in box.do("logs").stdout
     box.do("start")
     assert box.sh("cat /var/lib/unsynced") == "kept\n"
+    with pytest.raises(AssertionError, match="still booting, and might empty a mount"):
+        restart_with(box, f"--mount-rw={esq.cwd}:/tmp/project")
 
 
 @pytest.mark.slow
