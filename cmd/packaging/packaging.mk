@@ -22,7 +22,7 @@ install: esq
 	umask 022 && mkdir -p '$(BIN_DIR)' '$(SHARE_DIR)/man/man1' '$(SHARE_DIR)/doc/esq/docs'
 	install -m 755 esq '$(BIN_DIR)/esq'
 	umask 022 && ./esq help --man-pages '$(SHARE_DIR)/man/man1'
-	install -m 644 README.md LICENSE '$(SHARE_DIR)/doc/esq'
+	install -m 644 README.md CHANGELOG.md LICENSE '$(SHARE_DIR)/doc/esq'
 	install -m 644 docs/* '$(SHARE_DIR)/doc/esq/docs'
 	umask 022 && for pair in $(COMPLETIONS); do \
 		file='$(SHARE_DIR)'/$${pair#*:}; mkdir -p "$${file%/*}" && \
