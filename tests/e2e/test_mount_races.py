@@ -1,6 +1,7 @@
 """Guest and host change one tree at the same time. Afterwards they must see the same."""
 
 import ctypes
+import hashlib
 import json
 import os
 import random
@@ -102,6 +103,20 @@ def test_random_edits_at_the_same_time_leave_one_view(esq, debian, rounds, break
         box.sh(":")
         guest.start("describe", ".", True)
         assert guest.finish() == file_operations.describe(str(esq.cwd), True), number
+
+
+def test_appends_on_both_sides_lose_no_byte(esq):
+    box = Box.create(esq, "box", "--mount-rw", ".")
+    count = 0
+    with open(esq.cwd / "log", "ab", buffering=0) as log:
+        script = "for i in $(seq 500); do printf g; done >>log; printf G 1<>log"
+        log.write(b"?")
+        guest = esq.start("exec", "box", "--", "sh", "-ec", script)
+        while guest.poll() is None:
+            count += log.write(b"h")
+    written = (esq.cwd / "log").read_text()
+    assert (written[0], written.count("g"), written.count("h")) == ("G", 500, count)
+    assert box.sh("md5sum <log").split()[0] == hashlib.md5(written.encode()).hexdigest()
 
 
 def test_the_host_may_undo_each_change_of_the_guests_at_once(esq):

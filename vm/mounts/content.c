@@ -75,6 +75,17 @@ void end_write(struct request *request, struct host_stat *st)
 		file_close(request->fs, node);
 }
 
+/* Only the kernel can find the end and write there in one step. */
+static bool append_all(int fd, const void *data, size_t len)
+{
+	bool written = fcntl(fd, F_SETFL, O_APPEND) == 0 && write_all(fd, data, len);
+	int error = errno;
+
+	fcntl(fd, F_SETFL, 0);
+	errno = error;
+	return written;
+}
+
 int serve_write(struct request *request)
 {
 	const struct io_in *in = &request->in.io;
@@ -95,7 +106,8 @@ int serve_write(struct request *request)
 	uint32_t out[2] = { in->size };
 
 	own_write(request->node, st.size, offset, request->rest, in->size);
-	if (!pwrite_all(request->node->fd, request->rest, in->size, (off_t)offset))
+	if (!(appends ? append_all(request->node->fd, request->rest, in->size)
+		      : pwrite_all(request->node->fd, request->rest, in->size, (off_t)offset)))
 		error = errno;
 	end_write(request, &st);
 	if (error || offset != in->offset || st.size != expected_size) {
