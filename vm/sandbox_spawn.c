@@ -62,13 +62,29 @@ static char *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
 	return xstrdup(cwd ? cwd : sandbox->info.default_cwd);
 }
 
-/* The agent fills in a user's own. */
-static void drop_identity(struct strlist *env)
+/* given holds KEY or KEY=VALUE, and may be NULL. */
+static bool is_given(const char *const *given, const char *assignment)
 {
-	for (size_t i = env->count; i--;)
-		if (skip_prefix(env->items[i], "HOME=") || skip_prefix(env->items[i], "USER=") ||
-		    skip_prefix(env->items[i], "LOGNAME=") || skip_prefix(env->items[i], "SHELL="))
+	size_t len = strcspn(assignment, "=");
+
+	for (; given && *given; given++)
+		if (strcspn(*given, "=") == len && strncmp(*given, assignment, len) == 0 &&
+		    ((*given)[len] || getenv(*given)))
+			return true;
+	return false;
+}
+
+/* The agent fills in a user's own, but for those that the sandbox was given. */
+static void drop_identity(struct strlist *env, const char *const *given)
+{
+	for (size_t i = env->count; i--;) {
+		const char *item = env->items[i];
+
+		if ((skip_prefix(item, "HOME=") || skip_prefix(item, "USER=") ||
+		     skip_prefix(item, "LOGNAME=") || skip_prefix(item, "SHELL=")) &&
+		    !is_given(given, item))
 			strlist_remove(env, i);
+	}
 }
 
 static struct process *start(struct sandbox *sandbox, struct process_spec spec, struct err *err)
@@ -85,7 +101,7 @@ static struct process *start(struct sandbox *sandbox, struct process_spec spec, 
 	if (!spec.env_is_whole)
 		strlist_add_all(&env, strlist_vector(&sandbox->env));
 	if (spec.user)
-		drop_identity(&env);
+		drop_identity(&env, sandbox->options.env);
 	for (const char *const *each = spec.env; each && *each; each++)
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);

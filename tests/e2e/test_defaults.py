@@ -35,6 +35,12 @@ def test_every_command_gets_the_variables_and_no_passed_value_is_stored(esq):
     assert Box(esq, "twin").sh(show) == "new none\n"
 
 
+def test_a_user_s_own_variables_give_way_to_the_sandbox_s(esq):
+    box = Box.create(esq, "box", "--run-user", "dev", "-e", "SHELL=/bin/ash", "--no-write-config")
+    shown = box.do("shell", "--", "-c", "echo $SHELL $HOME").stdout
+    assert shown == "/bin/ash /home/dev\n"
+
+
 @pytest.mark.slow
 def test_the_agent_s_key_stays_a_placeholder(esq, debian):
     (esq.home / "stand-in.sh").write_text(STAND_IN)
