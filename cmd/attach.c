@@ -257,7 +257,7 @@ static bool arrive(struct attachment *attachment, bool is_new, struct err *err)
 }
 
 /* Why the sandbox must go on running, or NULL. Newcomers then wait, and start it again. */
-static const char *reason_to_stay(const struct attachment *attachment, bool was_cut_off)
+static const char *reason_to_stay(const struct attachment *attachment)
 {
 	const struct client *client = attachment->client;
 
@@ -275,15 +275,12 @@ static const char *reason_to_stay(const struct attachment *attachment, bool was_
 		return "its port is open";
 	if (cJSON_GetNumberValue(json_get(health, "activeCommands")) > 0)
 		return "another command is using it";
-
-	/* A revert cuts us off, and brings back the detached commands of its checkpoint. */
-	if ((was_cut_off || presence_has_mark(client->dir, MARK_DETACHED)) &&
-	    guest_runs_programs(client))
+	if (presence_has_mark(client->dir, MARK_DETACHED) && guest_runs_programs(client))
 		return "a detached command is running";
 	return NULL;
 }
 
-static void depart(const struct attachment *attachment, bool was_cut_off)
+static void depart(const struct attachment *attachment)
 {
 	const struct client *client = attachment->client;
 	struct err failure;
@@ -297,7 +294,7 @@ static void depart(const struct attachment *attachment, bool was_cut_off)
 		return;
 	}
 
-	const char *reason = reason_to_stay(attachment, was_cut_off);
+	const char *reason = reason_to_stay(attachment);
 
 	if (isatty(STDERR_FILENO) && reason)
 		report_note("'%s' stays running, since %s; `esq stop %s` ends it", client->name,
@@ -338,6 +335,6 @@ int attach(struct client *client, enum program program, const struct order *orde
 
 	int status = run_program(&attachment, program, err);
 
-	depart(&attachment, status < 0);
+	depart(&attachment);
 	return status;
 }

@@ -46,7 +46,7 @@ static int fork_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 	AUTO(client_free) struct client *client =
-		make_names(&names, args, err) ? find_leading(client_locate, args, err) : NULL;
+		make_names(&names, args, err) ? find_leading(client_use, args, err) : NULL;
 	AUTO(cJSON_Delete) cJSON *made =
 		client ? make_forks(client, &names, args_value(args, "from"), err) : NULL;
 	const cJSON *warning;

@@ -52,7 +52,7 @@ static void note_host_folders(const struct client *client)
 static int revert_run(const struct args *args, struct err *err)
 {
 	const char *tag = last_operand(args);
-	AUTO(client_free) struct client *client = find_leading(client_locate, args, err);
+	AUTO(client_free) struct client *client = find_leading(client_use, args, err);
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
 		client ? checkpoint_open(client->dir, tag, err) : NULL;
 

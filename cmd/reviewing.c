@@ -7,7 +7,7 @@
 
 struct client *review_client(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_locate(args_operand(args, 0), err);
+	AUTO(client_free) struct client *client = client_use(args_operand(args, 0), err);
 
 	if (!client && args_operand(args, 0) && access(args_operand(args, 0), F_OK) == 0)
 		err_hint(err, "put paths after two dashes: %s -- %s", args->path,

@@ -35,7 +35,7 @@ static cJSON *save_running(const struct client *client, const char *target, bool
 
 static int save_run(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = find_leading(client_locate, args, err);
+	AUTO(client_free) struct client *client = find_leading(client_use, args, err);
 	AUTO(free) char *target = client ? save_target(last_operand(args), err) : NULL;
 	AUTO(owner_release) struct owner *owner = NULL;
 	bool compress = args_flag(args, "compress");

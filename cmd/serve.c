@@ -136,7 +136,7 @@ static bool refuse_options_for_new_vm(const struct args *args, struct err *err)
 /* The sandbox's own process opens the port. This one only stands for it. */
 static bool serve_named(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_locate(args->operands[0], err);
+	AUTO(client_free) struct client *client = client_use(args->operands[0], err);
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
 	const char *const *users = args_values(args, "allow-user");
 	bool detached = args_flag(args, "detach");

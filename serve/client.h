@@ -28,6 +28,9 @@ bool client_find(const char *name, struct client **client, struct err *err);
 struct client *client_require(const char *name, struct err *err);
 
 /* The same, but a stopped one will do. */
+struct client *client_use(const char *name, struct err *err);
+
+/* The same without joining it, for a command that only looks at it or ends it. */
 struct client *client_locate(const char *name, struct err *err);
 
 /* Until it is freed, the client counts as a user of a named sandbox (serve/presence.h). */

@@ -52,11 +52,17 @@ bool client_join(struct client *client, struct err *err)
 	return !client->name || (client->presence = presence_take(client->dir, err)) >= 0;
 }
 
+/* One that cannot make the lock, as on a full disk, may still use the sandbox. */
+static struct client *joined(struct client *client)
+{
+	if (client)
+		client_join(client, &(struct err){ 0 });
+	return client;
+}
+
 static bool check_running(struct client **client, struct err *err)
 {
-	/* One that cannot make the lock, as on a full disk, may still use the sandbox. */
-	if (*client)
-		client_join(*client, &(struct err){ 0 });
+	joined(*client);
 	if (!*client || !(*client)->name || owner_is_alive((*client)->dir))
 		return true;
 	err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", (*client)->name);
@@ -79,6 +85,11 @@ struct client *client_locate(const char *name, struct err *err)
 		err_hint(err, "name one that `esq ls` lists, or start one: esq serve --detach");
 	}
 	return client;
+}
+
+struct client *client_use(const char *name, struct err *err)
+{
+	return joined(client_locate(name, err));
 }
 
 struct client *client_require(const char *name, struct err *err)

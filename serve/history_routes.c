@@ -3,6 +3,7 @@
 #include "serve/discovery.h"
 #include "serve/fork.h"
 #include "serve/owner.h"
+#include "serve/presence.h"
 #include "serve/routes.h"
 #include "util/text.h"
 #include "vm/history.h"
@@ -68,6 +69,9 @@ bool route_revert(struct request *request, struct err *err)
 	if (reverted) {
 		err_set(&reason, ERR_FAILED, "the sandbox was reverted to the checkpoint '%s'",
 			tag);
+
+		/* A shell that this cuts off must not stop what was just brought back. */
+		presence_mark(home_of(request), MARK_KEPT);
 		server_revoke(request->server, &reason);
 		reverted = sandbox_finish_revert(sandbox, err);
 	}

@@ -106,3 +106,21 @@ def test_so_does_what_a_client_left_behind(box, words):
     box.do("stop", "--force")
     box.do("shell", "--", "-c", "true")
     assert status(box) == "stopped"
+
+
+def test_a_shell_that_a_revert_cuts_off_leaves_it_running(box):
+    with shell(box) as first:
+        box.do("checkpoint", "idle")
+        box.do("revert", "idle")
+        assert first.wait(PATIENCE) != 0
+    assert status(box) == "running"
+
+
+def test_a_diff_under_way_keeps_it_running(esq):
+    box = Box.create(esq, "box", "--mount-cow", ".")
+    box.sh("seq 100000 >more-than-a-pipe-holds")
+    box.do("stop")
+    with shell(box) as first, staying(box, "diff", "box"):
+        first.stdin.write("\n")
+        first.stdin.flush()
+        assert first.wait(PATIENCE) == 0 and status(box) == "running"
