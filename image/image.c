@@ -9,6 +9,7 @@
 #include "image/recipe.h"
 #include "image/save.h"
 #include "util/files.h"
+#include "util/report.h"
 #include "util/text.h"
 
 bool image_check_arch(const struct store *store, const char *name, const struct arch *arch,
@@ -125,8 +126,13 @@ struct image *image_open(const struct store *store, const char *name, struct err
 {
 	AUTO(image_close) struct image *image = find_image(store, name, err);
 
-	return image && image_check_arch(store, image->label, image->arch, err) ? take_ptr(&image)
-										: NULL;
+	if (!image || !image_check_arch(store, image->label, image->arch, err))
+		return NULL;
+	if (store->base_version && image->base.wheel_version &&
+	    !streq(store->base_version, image->base.wheel_version))
+		report_warning("--base-version has no effect: %s names its own release, %s",
+			       image->label, image->base.wheel_version);
+	return take_ptr(&image);
 }
 
 bool image_add_layer(struct image *image, const char *path, struct err *err)

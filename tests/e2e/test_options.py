@@ -116,6 +116,12 @@ def test_one_that_scripts_may_pass_draws_a_warning(esq, line, option):
     assert f"warning: {option} has no effect: " in esq.run(*line.split(), check=False).stderr
 
 
+def test_a_release_that_the_image_s_name_outranks_draws_a_warning(esq):
+    esq.run("exec", "--image", "alpine", "--save", "mine", "--", "true")
+    said = esq.run("image", "export", "mine", "out", "--base-version", "0.9.12").stderr
+    assert said.count("warning: --base-version has no effect: ") == 1
+
+
 def test_the_image_commands_and_doctor_use_the_config_s_cache(esq, tmp_path):
     config = tmp_path / "config.toml"
     config.write_text(f'cache_dir = "{tmp_path}/cache"\naccel = "tcg-single"')
