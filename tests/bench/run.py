@@ -17,7 +17,7 @@ sys.path.append(str(HERE.parent / "e2e"))
 
 from harness import Bench, note  # noqa: E402
 from support import isolate_environment  # noqa: E402
-from table import markdown  # noqa: E402
+from table import markdown, shortfalls  # noqa: E402
 
 TOPICS = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
 
@@ -53,6 +53,8 @@ def run_topic(topic: str, quick: bool) -> bool:
         return False
     finally:
         print(f"\n### {topic}\n\n{markdown(rows)}", flush=True)
+        if lines := shortfalls(rows):
+            print("\nTargets not met:", *lines, sep="\n", flush=True)
     return True
 
 

@@ -1,10 +1,10 @@
-"""Rows as a Markdown table."""
+"""Rows as a Markdown table, in the form of docs/benchmarks.md."""
 
 from collections.abc import Sequence
 
 from harness import Row, Samples
 
-HEADINGS = ["Measure", "esq", "Peer", "Ratio", "Target", "Result"]
+HEADINGS = ["Measure", "esq", "Peer", "Ratio"]
 
 
 def number(value: float) -> str:
@@ -53,7 +53,7 @@ def cells(row: Row) -> list[str]:
         comparison = ""
     else:
         comparison = f"{number(ratio)}× better" if ratio >= 1 else f"{number(1 / ratio)}× worse"
-    return [row.measure, summary(row.esq, row.unit), peer, comparison, *verdict(row)]
+    return [row.measure, summary(row.esq, row.unit), peer, comparison]
 
 
 def markdown(rows: Sequence[Row]) -> str:
@@ -61,3 +61,13 @@ def markdown(rows: Sequence[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def shortfalls(rows: Sequence[Row]) -> list[str]:
+    """A line for each target that was not met. The manual's tables leave targets out."""
+    verdicts = ((row, *verdict(row)) for row in rows)
+    return [
+        f"- {row.measure}: {target} ({result})"
+        for row, target, result in verdicts
+        if result not in ("", "met")
+    ]
