@@ -785,3 +785,6 @@ def test_a_secret_cannot_be_fetched_in_ranges(start, secure):
     assert get("2018-") == (416, "bytes */2018", b"")
     assert get("1000-1004,1005-1020") == (200, None, whole.replace(SECRET.encode(), b"[REDACTED]"))
     assert secure.requests[-1].headers["Range"] is None
+
+    writing = fetch(proxy, secure, "/", PLACEHOLDER, "Range: bytes=1000-1004", method="PUT")
+    assert secure.requests[-1].headers["Range"] == "bytes=1000-1004" and writing.status == 502

@@ -16,7 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	*answered++ = '\0';
 
-	struct http_head request = { .fields = { { "Range", asked } }, .field_count = 1 };
+	struct http_head request = { .method = "GET",
+				     .fields = { { "Range", asked } },
+				     .field_count = 1 };
 	struct http_head response = { .status = 206,
 				      .fields = { { "Content-Range", answered } },
 				      .field_count = 1 };

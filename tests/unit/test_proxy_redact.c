@@ -147,7 +147,9 @@ TEST(a_secret_inside_the_marker_is_replaced_by_nothing)
 /* The server sends at most so many bytes of a body of 100, in which each is its own offset. */
 static void check_range(const char *asked, size_t first, size_t last, size_t most)
 {
-	struct http_head request = { .fields = { { "Range", asked } }, .field_count = 1 };
+	struct http_head request = { .method = "GET",
+				     .fields = { { "Range", asked } },
+				     .field_count = 1 };
 	AUTO(buf_release) struct buf body = { 0 };
 	struct range range = { 0 };
 	char *rest;
@@ -202,7 +204,8 @@ TEST(a_range_without_its_margins_is_refused)
 	for (const char *const *sent = STRINGS("bytes 13-37/100", "bytes 12-27/100", "bytes 12-37",
 					       "bytes 12-37/30", "items 12-37/100", "");
 	     *sent; sent++) {
-		struct http_head request = { .fields = { { "Range", "bytes=20-29" } },
+		struct http_head request = { .method = "GET",
+					     .fields = { { "Range", "bytes=20-29" } },
 					     .field_count = 1 };
 		struct http_head response = { .status = 206,
 					      .fields = { { "Content-Range", *sent } },

@@ -70,6 +70,10 @@ void range_widen(struct range *range, struct http_head *request, size_t margin)
 	if (!asked || !strcasestr(asked, "bytes"))
 		return;
 	range->margin = margin;
+
+	/* Here it says where to write, as in Azure's storage. */
+	if (streq(request->method, "PUT") || streq(request->method, "PATCH"))
+		return;
 	range->is_widened = read_request(range, asked);
 	if (range->is_suffix)
 		snprintf(text, size, "bytes=-%" PRIu64, range->last + margin);
@@ -103,9 +107,9 @@ bool range_narrow(struct range *range, struct http_head *response)
 	char *text = range->response_text;
 	struct part part;
 
-	if (!range->is_widened || response->status != 206)
+	if (!range->margin || response->status != 206)
 		return true;
-	if (!read_part(http_field(response, "content-range"), &part) ||
+	if (!range->is_widened || !read_part(http_field(response, "content-range"), &part) ||
 	    (coding && !http_name_in(coding, STRINGS("", "identity"))))
 		return false;
 	if (range->is_suffix) {

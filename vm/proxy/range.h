@@ -16,7 +16,7 @@ struct range {
 	char request_text[48], response_text[72];
 };
 
-/* Any other request for bytes than one plain range becomes a request for the whole. */
+/* Any other read of bytes than one plain range becomes one of the whole. A write stays as it is. */
 void range_widen(struct range *range, struct http_head *request, size_t margin);
 
 /* Makes a 206 the answer to what the guest asked. False if it lacks the margins. */
