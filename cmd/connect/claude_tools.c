@@ -19,6 +19,7 @@
 #define INSTRUCTIONS_TIMEOUT_MS 120000
 #define MAX_QUESTION (64 * MIB)
 #define HOOK_REFUSES 2
+#define SETTINGS_CHANGE "ConfigChange"
 
 static const char print_instructions[] =
 	"while :; do\n"
@@ -117,9 +118,8 @@ static cJSON *add_hook(cJSON *hooks, const char *event)
 	return entry;
 }
 
-static void add_hooks(cJSON *settings)
+static void add_tool_hooks(cJSON *hooks)
 {
-	cJSON *hooks = json_add_object(settings, "hooks");
 	AUTO(strlist_release) struct strlist tools = { 0 };
 
 	/* A skill's text can have @-mentions. */
@@ -129,7 +129,22 @@ static void add_hooks(cJSON *settings)
 
 	json_add_string(add_hook(hooks, "PreToolUse"), "matcher", matcher);
 	add_hook(hooks, "UserPromptSubmit");
-	json_add_bool(settings, "disableAllHooks", false);
+}
+
+static void add_hooks(cJSON *settings, const cJSON *project, bool hides)
+{
+	cJSON *hooks = json_add_object(settings, "hooks");
+
+	if (!hides)
+		add_tool_hooks(hooks);
+
+	/* Claude Code would reload these at once, and they can name programs for the host to run.
+	 */
+	if (mount_writes_to_host(project))
+		json_add_string(add_hook(hooks, SETTINGS_CHANGE), "matcher",
+				"project_settings|local_settings");
+	if (hooks->child)
+		json_add_bool(settings, "disableAllHooks", false);
 }
 
 bool claude_limit_and_set(struct launch *launch, const struct target *target, cJSON *settings,
@@ -143,8 +158,7 @@ bool claude_limit_and_set(struct launch *launch, const struct target *target, cJ
 	/* The host's copy of such a project lacks the guest's changes. */
 	if (json_get(project, "copyOnWrite") || runs_no_hooks(launch))
 		limit = LIMIT_ALL;
-	if (!hides)
-		add_hooks(settings);
+	add_hooks(settings, project, hides);
 	if (!claude_pass_settings(launch, target, settings, err) ||
 	    (hides && !pass_instructions(launch, target, err)))
 		return false;
@@ -178,8 +192,15 @@ int claude_answer_hook(const struct client *client)
 	}
 
 	AUTO(cJSON_Delete) cJSON *question = json_parse(buf_str(&text), text.len, &err);
+	const char *event = json_string(json_get(question, "hook_event_name"));
 	enum limit forbidding = forbidding_limit(question);
 
+	if (event && streq(event, SETTINGS_CHANGE)) {
+		fputs("esq: the guest can write the project's settings, so a change counts only "
+		      "once you connect again; read it first.\n",
+		      stderr);
+		return HOOK_REFUSES;
+	}
 	if (forbidding == LIMIT_NONE)
 		return 0;
 
