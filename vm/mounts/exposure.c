@@ -9,6 +9,10 @@
 
 #define LINKS_MAX 40
 
+/* A code point that HFS+ and ext4's casefold skip; and what normalising makes of some others. */
+#define IGNORABLE "\xe2\x80\x8c"
+#define ASCII_WITH_EQUIVALENTS "K;`"
+
 static bool same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -35,17 +39,29 @@ static ssize_t find_top(const char *path, const char *dir)
 	return -1;
 }
 
-/* Whether the directory also answers to its name in the other case, which no pattern covers. */
+static bool is_open_alias(const struct globs *globs, const struct glob_state *state,
+			  const char *path, const struct stat *st)
+{
+	struct stat found;
+
+	return globs_step(globs, state, path_name(path), NULL) == GLOB_NONE &&
+	       lstat(path, &found) == 0 && same_file(&found, st);
+}
+
+/* Whether the directory may also answer to a spelling that no pattern covers. */
 static bool has_open_spelling(const struct globs *globs, const struct glob_state *state,
 			      const char *path, const struct stat *st)
 {
-	AUTO(free) char *other = xstrdup(path);
-	struct stat found;
+	AUTO(free) char *other_case = xstrdup(path);
+	AUTO(free) char *padded = xasprintf("%s" IGNORABLE, path);
 
-	for (char *at = strrchr(other, '/'); *at; at++)
+	for (char *at = strrchr(other_case, '/'); *at; at++) {
+		if (*at & 0x80 || strchr(ASCII_WITH_EQUIVALENTS, *at))
+			return true;
 		*at = (char)(islower((unsigned char)*at) ? toupper : tolower)((unsigned char)*at);
-	return globs_step(globs, state, path_name(other), NULL) == GLOB_NONE &&
-	       lstat(other, &found) == 0 && same_file(&found, st);
+	}
+	return is_open_alias(globs, state, other_case, st) ||
+	       is_open_alias(globs, state, padded, st);
 }
 
 /* Judges the last name of path and steps into it. Guest-only patterns cover directories only. */
