@@ -244,6 +244,7 @@ static bool keep_from_disk(const struct owner *owner, const struct definition *d
 	options.recipe = (struct recipe_options){ 0 };
 	options.image = image;
 	options.home = owner->dir;
+	options.is_errand = true;
 	options.name = path_name(owner->dir);
 
 	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);

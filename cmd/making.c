@@ -15,6 +15,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/grants.h"
 #include "vm/history.h"
 
 #define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
@@ -318,6 +319,29 @@ static bool rewrite(struct definition *existing, const struct order *order, cons
 	       definition_write(existing, dir, err);
 }
 
+/* A word that is typed again takes back an unmount or an edit. One of the config's does not. */
+static bool give_again(const struct definition *existing, const struct order *order,
+		       const char *dir, struct err *err)
+{
+	AUTO(definition_release) struct definition typed = { 0 };
+	AUTO(strlist_release) struct strlist folders = { 0 };
+
+	if (!sandbox_definition(&typed, order->typed, err))
+		return false;
+	for (size_t i = 0; i < typed.options.count; i++) {
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+		const char *word = typed.options.items[i];
+		char *folder = NULL;
+
+		if (skip_prefix(word, "--mount-") && strlist_contains(&existing->options, word) &&
+		    mount_words_parse(&words, strchr(word, '=') + 1, err))
+			folder = realpath(words.path, NULL);
+		if (folder)
+			strlist_add_owned(&folders, folder);
+	}
+	return grants_give_again(dir, &folders, args_flag(order->typed, "proxy-config"), err);
+}
+
 /* A running sandbox keeps the value that a variable had at its start. */
 static bool is_passed_on(const struct order *order, const char *word)
 {
@@ -342,7 +366,9 @@ bool order_refresh(struct order *order, const struct client *client, struct err 
 
 	defaults_shield_keys(wanted, &existing);
 	warn_of_options(order->typed, "install-timeout", "the sandbox exists");
-	if (owner && is_here && !rewrite(&existing, order, client->dir, err))
+	if (owner && is_here &&
+	    !(rewrite(&existing, order, client->dir, err) &&
+	      give_again(&existing, order, client->dir, err)))
 		return false;
 	for (size_t i = 0; i < wanted->count; i++) {
 		const char *whole = wanted->items[i], *variable = skip_prefix(whole, "--env=");

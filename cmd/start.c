@@ -73,7 +73,9 @@ const struct command cmd_start = {
 	.operands = "[NAME]",
 	.max_operands = 1,
 	.summary = "Start a stopped sandbox",
-	.description = "It boots from its disk, with the options that it was created with.",
+	.description =
+		"It boots from its disk, with the options that it was created with. What was\n"
+		"unmounted, hidden or taken out of its policy since then stays so.",
 	.options =
 		(const struct opt[]){
 			{ "from", 0, "TAG", "Go on from this checkpoint, as `esq revert` does" },

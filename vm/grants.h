@@ -1,7 +1,7 @@
 /*
  * What a sandbox's guest may reach: its mounts, its policy and its ports. Each change is judged
- * before it takes effect, and recorded in the sandbox's home, so that no checkpoint can undo it.
- * Any thread may call; the calls take turns.
+ * before it takes effect, and recorded in the sandbox's home, so that no checkpoint or restart
+ * can undo it. Any thread may call; the calls take turns.
  */
 #ifndef ESQ_VM_GRANTS_H
 #define ESQ_VM_GRANTS_H
@@ -25,8 +25,12 @@ bool sandbox_record_grants(struct sandbox *sandbox, struct err *err);
 bool grants_bequeath(struct sandbox *running, const char *home, const char *to_home,
 		     struct err *err);
 
-/* Has a stopped sandbox's next start leave out what was taken away, as one from a checkpoint does.
- */
+/* Has a stopped sandbox's next start give no more than one from a checkpoint does. */
 bool grants_hold_for_next_start(const char *home, struct err *err);
+
+/* Has its next boot take these real paths, and the policy if that is set, as its options give them.
+ */
+bool grants_give_again(const char *home, const struct strlist *folders, bool policy,
+		       struct err *err);
 
 #endif

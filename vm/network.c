@@ -118,19 +118,27 @@ static struct policy *choose_policy(struct network *network, const struct networ
 	if (!base)
 		return NULL;
 	network->base_digest = policy_digest(base->document);
-	if (!recorded)
+
+	bool base_changed = !began_as || !streq(began_as, network->base_digest.text);
+
+	if (!recorded || (base_changed && options->recall == RECALL_LOSSES))
 		return take_ptr(&base);
 
 	AUTO(policy_release) struct policy *edited = policy_parse(recorded, NULL, err);
-	bool base_changed = !began_as || !streq(began_as, network->base_digest.text);
 
-	if (!edited || options->record_is_whole)
+	if (!edited || options->recall == RECALL_WHOLE)
 		return take_ptr(&edited);
+
+	cJSON *narrowed = policy_narrow(base, edited, base_changed);
+
 	if (base_changed)
 		report_warning(
 			"the policy was edited while the sandbox ran and in its file, so only "
-			"the rules that both have hold until it stops");
-	return parse_and_free(policy_narrow(base, edited, base_changed), NULL, err);
+			"the rules that both have hold until the file changes again");
+	else if (!cJSON_Compare(narrowed, base->document, true))
+		report_note("the network's rules stay as they were edited, until the policy file "
+			    "changes or is given again");
+	return parse_and_free(narrowed, NULL, err);
 }
 
 static struct proxy *make_proxy(struct network *network, const struct network_options *options,
@@ -173,7 +181,7 @@ static struct ports *make_ports(const struct network_options *options, struct er
 	AUTO(strlist_release) struct strlist published = { 0 };
 
 	for (const char *const *text = options->published; text && *text; text++)
-		if (!was_closed(*text, options->record))
+		if (options->recall == RECALL_LOSSES || !was_closed(*text, options->record))
 			strlist_add(&published, *text);
 	return ports_create(strlist_vector(&published), options->guest_ports, err);
 }

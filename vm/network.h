@@ -3,6 +3,7 @@
 #define ESQ_VM_NETWORK_H
 
 #include "util/json.h"
+#include "vm/recall.h"
 
 struct mount_grants;
 struct network;
@@ -25,8 +26,8 @@ struct network_options {
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
 	const char *const *published, *const *guest_ports; /* as in vm/ports/spec.h */
-	const cJSON *record; /* from network_remember: what it lacks is left out; or NULL */
-	bool record_is_whole; /* and what it has beyond the options is let in */
+	const cJSON *record; /* from network_remember, or NULL */
+	enum recall recall;
 };
 
 /* Validates the options and reads the policy, before any VM starts. */

@@ -194,6 +194,7 @@ void sandbox_stop(struct sandbox *sandbox)
 	image_close(sandbox->image);
 	store_close(&sandbox->store);
 	strlist_release(&sandbox->env);
+	strlist_release(&sandbox->given_folders);
 	close_fd(&sandbox->failed[0]);
 	close_fd(&sandbox->failed[1]);
 	monitor_destroy(&sandbox->monitor);

@@ -8,7 +8,7 @@
 #define RECORD_FILE "grants.json"
 #define RECORD_FORMAT 1
 
-/* Keys that hold for one start: to heed the record even in a boot; to take all of it. */
+/* Keys that hold for one start: to treat a boot as one from a checkpoint; to take all of it. */
 #define HELD "held"
 #define WHOLE "whole"
 
@@ -19,6 +19,12 @@ static bool read_record(const char *home, cJSON **record, struct err *err)
 
 	return !path || !path_exists(path) ||
 	       (*record = store_read_record(home, RECORD_FILE, RECORD_FORMAT, err));
+}
+
+static bool explain_damage(const char *home, struct err *err)
+{
+	err_wrap(err, "cannot tell what was taken away from the sandbox");
+	return err_hint(err, "to begin again from its options, remove %s/" RECORD_FILE, home);
 }
 
 static bool write_record(const char *home, const cJSON *record, struct err *err)
@@ -35,7 +41,7 @@ static cJSON *describe(struct sandbox *sandbox, bool whole)
 
 	json_add_int(record, "version", RECORD_FORMAT);
 	mounts_copy_grants(sandbox->mounts, &mounts);
-	mount_grants_remember(&mounts, record);
+	mount_grants_remember(&mounts, &sandbox->given_folders, record);
 	network_remember(sandbox->network, whole, record);
 	return record;
 }
@@ -45,7 +51,17 @@ static bool record_change(struct sandbox *sandbox, struct err *err)
 	AUTO(cJSON_Delete) cJSON *record = describe(sandbox, false);
 
 	return !sandbox->options.home || write_record(sandbox->options.home, record, err) ||
-	       err_wrap(err, "the change is made, but would not outlast a stop and a revert");
+	       err_wrap(err, "the change is made, but would not outlast a stop");
+}
+
+static enum recall choose_recall(const struct vm_options *options, const cJSON *record)
+{
+	if (options->is_errand)
+		return RECALL_LOSSES;
+	if (cJSON_IsTrue(json_get(record, WHOLE)))
+		return RECALL_WHOLE;
+	return options->checkpoint || cJSON_IsTrue(json_get(record, HELD)) ? RECALL_COMMON
+									   : RECALL_LOSSES;
 }
 
 bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
@@ -55,22 +71,18 @@ bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
 	AUTO(mount_grants_release) struct mount_grants mounts = { 0 };
 	AUTO(cJSON_Delete) cJSON *record = NULL;
 
-	if (!read_record(options->home, &record, options->checkpoint ? err : &(struct err){ 0 }) &&
-	    options->checkpoint)
-		return err_hint(err, "esq start begins again from the sandbox's options");
+	if (!read_record(options->home, &record, err))
+		return explain_damage(options->home, err);
+	network.recall = choose_recall(options, record);
+	network.record = record;
+	sandbox->renews_record = record && !options->is_errand;
 
-	bool whole = cJSON_IsTrue(json_get(record, WHOLE));
-	bool goes_on = options->checkpoint || whole || cJSON_IsTrue(json_get(record, HELD));
+	bool goes_on = network.recall != RECALL_LOSSES;
 
-	sandbox->heeds_record = goes_on && record;
-	if (sandbox->heeds_record) {
-		network.record = record;
-		network.record_is_whole = whole;
-	}
 	if (!mount_grants_read(&mounts, &options->mounts, goes_on, err))
 		return false;
-	if (sandbox->heeds_record && !mount_grants_recall(&mounts, record, whole, err))
-		return err_wrap(err, "cannot read %s/" RECORD_FILE, options->home);
+	if (!mount_grants_narrow(&mounts, record, network.recall, &sandbox->given_folders, err))
+		return explain_damage(options->home, err);
 	return (sandbox->network = network_create(&network, err)) &&
 	       network_judge_mounts(sandbox->network, NULL, &mounts, err) &&
 	       (sandbox->mounts = mounts_open(&mounts, goes_on, err));
@@ -78,15 +90,9 @@ bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
 
 bool sandbox_settle_grants(struct sandbox *sandbox, struct err *err)
 {
-	const char *home = sandbox->options.home;
-	AUTO(free) char *path = home ? path_join(home, RECORD_FILE) : NULL;
+	AUTO(cJSON_Delete) cJSON *record = sandbox->renews_record ? describe(sandbox, false) : NULL;
 
-	if (!sandbox->heeds_record)
-		return !path || remove_tree(path, err);
-
-	AUTO(cJSON_Delete) cJSON *record = describe(sandbox, false);
-
-	return write_record(home, record, err);
+	return !record || write_record(sandbox->options.home, record, err);
 }
 
 static struct sandbox *lock_grants(struct sandbox *sandbox)
@@ -187,5 +193,21 @@ bool grants_hold_for_next_start(const char *home, struct err *err)
 	if (!record || json_get(record, HELD))
 		return true;
 	json_add_bool(record, HELD, true);
+	return write_record(home, record, err);
+}
+
+bool grants_give_again(const char *home, const struct strlist *folders, bool policy,
+		       struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *record = NULL;
+
+	if (!read_record(home, &record, err))
+		return explain_damage(home, err);
+	if (!record || (!folders->count && !policy))
+		return true;
+	for (size_t i = 0; i < folders->count; i++)
+		mount_grants_give_again(record, folders->items[i]);
+	if (policy)
+		cJSON_DeleteItemFromObjectCaseSensitive(record, "policy");
 	return write_record(home, record, err);
 }

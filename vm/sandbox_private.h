@@ -41,7 +41,8 @@ struct sandbox {
 
 	/* Held to change what the guest may reach. Taken after history_lock. */
 	pthread_mutex_t grants_lock;
-	bool heeds_record; /* it began with the grants that it or its parent had before */
+	bool renews_record; /* it began with the grants that it or its parent had before */
+	struct strlist given_folders; /* those that the options have ever mounted */
 
 	/* Set, under both locks, between the two steps of a revert. */
 	struct successor *successor;

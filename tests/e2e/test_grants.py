@@ -100,9 +100,36 @@ def test_no_checkpoint_brings_back_a_mount_or_a_hidden_file(esq):
     box.do("revert", "--disk-only", "one")
     check(box, has_later=False, has_holder=False)
 
-    box.do("stop")
-    box.do("start")
-    assert modes_of(box) == {"project": "rw", "private": "rw", "docs": "rw"}
+    for sandbox in (box, cold):
+        sandbox.do("stop", "--force")
+        assert "private stays unmounted" in sandbox.do("start").stderr
+        check(sandbox, has_later=False, has_holder=False)
+
+
+def test_a_restart_gives_back_only_what_is_given_again(esq):
+    def write_policy(*hosts):
+        rules = [{"origin": f"https://{host}.test"} for host in hosts]
+        (esq.cwd / "policy.json").write_text(json.dumps({"allow": rules}))
+
+    def restart(*options):
+        box.do("stop", "--force")
+        esq.run("create", "box", "--no-write-config", *options)
+        return list(modes_of(box)), [origin[8] for origin in origins_of(box)]
+
+    make_folders(esq, "one", "two", "three", "new")
+    write_policy("a", "b")
+    mounts = (f"--mount-ro={name}" for name in ("one", "two", "three"))
+    box = Box.create(esq, "box", "--proxy-config=policy.json", *mounts)
+    for name in ("one", "two", "three"):
+        box.do("unmount", name)
+    box.do("mount", "three")
+    assert put_policy(box, rules_of(box)[0]).status == 200
+    assert restart("--mount-rw=one") == (["three"], ["a"])
+    assert modes_of(box) == {"three": "ro"}
+    assert restart("--mount-ro=one", "--proxy-config=policy.json") == (["one", "three"], ["a", "b"])
+    assert put_policy(box, rules_of(box)[0]).status == 200
+    write_policy("b", "c")
+    assert restart("--project-path=new") == (["new", "one", "three"], ["b", "c"])
 
 
 def test_a_mount_inside_one_that_changed_is_mounted_again(esq):
@@ -158,7 +185,7 @@ def secret_rule(path):
 
 
 def test_no_change_shows_a_secret_file(esq):
-    make_folders(esq, "keys", "linked", "way", "shared", "shared/cache")
+    make_folders(esq, "keys", "linked", "way", "shared", "shared/cache", "shared/café")
     token = esq.cwd / "keys/token"
     token.write_text(SECRET)
     (esq.cwd / "way/keys").symlink_to("../keys")
@@ -183,7 +210,8 @@ def test_no_change_shows_a_secret_file(esq):
     (esq.cwd / "next").rename(token)
     assert box.sh("ls /mnt/keys") == "file\n"
 
-    box.do("mount", "shared", "--guest-only", "cache")
+    box.do("mount", "shared", "--guest-only", "cache", "--guest-only", "café")
+    assert put_policy(box, secret_rule(esq.cwd / "shared/café/file")).status == 400
     before = rules_of(box)
     reply = put_policy(box, secret_rule(esq.cwd / "shared/file"))
     assert reply.status == 400 and "secret file" in reply.json()["error"]

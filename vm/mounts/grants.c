@@ -153,7 +153,8 @@ static bool get_texts(const cJSON *array, struct strlist *texts)
 	return cJSON_IsArray(array);
 }
 
-void mount_grants_remember(const struct mount_grants *grants, cJSON *record)
+void mount_grants_remember(const struct mount_grants *grants, const struct strlist *given,
+			   cJSON *record)
 {
 	cJSON *mounts = json_add_array(record, "mounts");
 
@@ -168,6 +169,7 @@ void mount_grants_remember(const struct mount_grants *grants, cJSON *record)
 		if (spec->copy_on_write)
 			json_add_int(mount, "cowOwner", spec->cow_owner);
 	}
+	put_texts(record, "given", given);
 	put_texts(record, "hide", &grants->globs.patterns[GLOB_HIDE]);
 	put_texts(record, "guestOnly", &grants->globs.patterns[GLOB_GUEST_ONLY]);
 }
@@ -200,17 +202,15 @@ static bool refuse_damaged(struct err *err)
 	return err_set(err, ERR_INVALID, "its mounts are damaged");
 }
 
-bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, bool whole,
-			 struct err *err)
+static bool get_grants(const cJSON *record, struct mount_grants *then, struct strlist *given,
+		       struct err *err)
 {
-	AUTO(mount_grants_release) struct mount_grants before = *grants;
 	AUTO(strlist_release) struct strlist hide = { 0 };
 	AUTO(strlist_release) struct strlist guest_only = { 0 };
 	const cJSON *mounts = json_get(record, "mounts"), *mount;
 
-	*grants = (struct mount_grants){ .globs = before.globs };
-	before.globs = (struct globs){ 0 };
 	if (!cJSON_IsArray(mounts) || cJSON_GetArraySize(mounts) > MOUNTS_MAX ||
+	    !get_texts(json_get(record, "given"), given) ||
 	    !get_texts(json_get(record, "hide"), &hide) ||
 	    !get_texts(json_get(record, "guestOnly"), &guest_only))
 		return refuse_damaged(err);
@@ -219,9 +219,69 @@ bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, bool 
 
 		if (!get_spec(mount, &spec))
 			return refuse_damaged(err);
-		if (whole || covers(&before, &spec))
-			mount_grants_add(grants, &spec);
+		mount_grants_add(then, &spec);
 	}
-	return add_mount_patterns(&grants->globs, strlist_vector(&hide),
-				  strlist_vector(&guest_only), err);
+	return add_mount_patterns(&then->globs, strlist_vector(&hide), strlist_vector(&guest_only),
+				  err);
+}
+
+bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, bool whole,
+			 struct err *err)
+{
+	AUTO(strlist_release) struct strlist given = { 0 };
+
+	(void)whole;
+	return get_grants(record, grants, &given, err);
+}
+
+/* May make the spec read-only. A copy cannot be unmounted, so one that is absent was missing. */
+static bool outlasts(struct mount_spec *spec, const struct mount_grants *then,
+		     const struct strlist *given)
+{
+	if (spec->copy_on_write || !strlist_contains(given, spec->host_path) || covers(then, spec))
+		return true;
+	spec->read_only = true;
+
+	bool stays = covers(then, spec);
+
+	report_note("%s stays %s until `esq mount` mounts it again", spec->host_path,
+		    stays ? "read-only" : "unmounted");
+	return stays;
+}
+
+bool mount_grants_narrow(struct mount_grants *grants, const cJSON *record, enum recall recall,
+			 struct strlist *given, struct err *err)
+{
+	AUTO(mount_grants_release) struct mount_grants options = *grants;
+	AUTO(mount_grants_release) struct mount_grants then = { 0 };
+	bool boots = !record || recall == RECALL_LOSSES;
+
+	*grants = (struct mount_grants){ .globs = options.globs };
+	options.globs = (struct globs){ 0 };
+	if (record && !get_grants(record, &then, given, err))
+		return false;
+	for (size_t i = 0; boots && i < options.count; i++)
+		if (outlasts(&options.specs[i], &then, given))
+			mount_grants_add(grants, &options.specs[i]);
+	for (size_t i = 0; !boots && i < then.count; i++)
+		if (recall == RECALL_WHOLE || covers(&options, &then.specs[i]))
+			mount_grants_add(grants, &then.specs[i]);
+	for (size_t i = 0; i < options.count; i++)
+		if (covers(grants, &options.specs[i]) &&
+		    !strlist_contains(given, options.specs[i].host_path))
+			strlist_add(given, options.specs[i].host_path);
+	return globs_add_all(&grants->globs, &then.globs, err);
+}
+
+void mount_grants_give_again(cJSON *record, const char *folder)
+{
+	cJSON *given = json_get(record, "given"), *value;
+
+	cJSON_ArrayForEach(value, given) {
+		AUTO(free) char *text = get_text(value);
+
+		if (text && streq(text, folder))
+			break;
+	}
+	cJSON_Delete(cJSON_DetachItemViaPointer(given, value));
 }
