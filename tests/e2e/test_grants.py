@@ -179,6 +179,17 @@ def test_no_fork_or_revert_brings_back_an_origin_or_a_port(esq, free_port):
     assert origins_of(box) == ["https://c.test"]
 
 
+def test_keeping_a_stopped_sandboxs_work_leaves_its_grants(esq):
+    make_folders(esq, "project", "docs", "private")
+    box = Box.create(esq, "box", "--mount-cow=project", "--mount-ro=docs", "--mount-ro=private")
+    box.sh("echo work >file")
+    box.do("unmount", "private")
+    box.do("stop")
+    refusal(esq, "recreate", "box", "--force", "--mount-ro=missing")
+    box.do("start")
+    assert list(modes_of(box)) == ["project", "docs"]
+
+
 def secret_rule(path):
     credential = {"header": "Authorization", "placeholder": "x", "secretFile": str(path)}
     return {"origin": "https://api.test", "credential": credential}
