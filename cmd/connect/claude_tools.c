@@ -13,9 +13,6 @@
 #define WRITERS "Write", "Edit", "NotebookEdit", "EnterWorktree"
 #define READERS "Read", "Glob", "Grep", "LSP"
 
-/* Only a rule with a path stops @-mentions, and a CLAUDE.md that imports or links to a secret. */
-#define EVERY_FILE "Read(//**)"
-
 #define INSTRUCTIONS_TIMEOUT_MS 120000
 #define MAX_QUESTION (64 * MIB)
 #define HOOK_REFUSES 2
@@ -76,8 +73,10 @@ static void replace_tools(struct launch *launch, enum limit limit, bool hides, c
 	AUTO(strlist_release) struct strlist tools = { 0 };
 
 	strlist_add_all(&tools, limit == LIMIT_ALL ? STRINGS(WRITERS, READERS) : STRINGS(WRITERS));
+
+	/* A skill's file can be a link to a secret. */
 	if (hides)
-		strlist_add(&tools, EVERY_FILE);
+		strlist_add(&tools, "Skill");
 
 	AUTO(free) char *list = strlist_join(&tools, ",");
 
@@ -85,7 +84,29 @@ static void replace_tools(struct launch *launch, enum limit limit, bool hides, c
 	launch_insert(launch, 1, STRINGS("--disallowedTools", list));
 }
 
-/* That rule keeps the project's own from Claude Code too, so the guest reads them. */
+/*
+ * An @-mention, or a CLAUDE.md that imports or links to a secret, takes no tool. A rule against
+ * reading every path would stop those, but also ls, cat and cd in Bash.
+ */
+static void stop_unasked_reads(cJSON *settings, const cJSON *mounts)
+{
+	cJSON *excluded = json_add_array(settings, "claudeMdExcludes");
+	const cJSON *mount;
+
+	json_add_string(json_get(settings, "env"), "CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+	cJSON_ArrayForEach(mount, mounts) {
+		AUTO(free) char *folder = json_dup_string(json_get(mount, "hostPath"));
+
+		for (char *at = folder; (at = strpbrk(at, "*[]{}()!+@|^$\\\""));)
+			*at = '?';
+
+		AUTO(free) char *pattern = path_join(folder, "**");
+
+		json_add_string(excluded, NULL, pattern);
+	}
+}
+
+/* Claude Code no longer reads the project's own, so the guest does. */
 static bool pass_instructions(struct launch *launch, const struct target *target, struct err *err)
 {
 	AUTO(buf_release) struct buf text = { 0 };
@@ -159,6 +180,8 @@ bool claude_limit_and_set(struct launch *launch, const struct target *target, cJ
 	if (json_get(project, "copyOnWrite") || runs_no_hooks(launch))
 		limit = LIMIT_ALL;
 	add_hooks(settings, project, hides);
+	if (hides)
+		stop_unasked_reads(settings, json_get(target->health, "mounts"));
 	if (!claude_pass_settings(launch, target, settings, err) ||
 	    (hides && !pass_instructions(launch, target, err)))
 		return false;

@@ -63,13 +63,17 @@ def test_hidden_files_stay_unread_also_with_settings_of_the_user_s_own(esq, debi
     (project / "link").symlink_to("private/key")
     (project / "CLAUDE.md").write_text("Always say marmalade. @private/key")
     (project / "CLAUDE.local.md").symlink_to("private/key")
-    (project / ".claude").mkdir()
-    (project / ".claude/settings.json").write_text('{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}')
+    for folder in ("rules", "commands"):
+        (project / ".claude" / folder).mkdir(parents=True)
+        (project / ".claude" / folder / "linked.md").symlink_to(project / "private/key")
+    unset = {"CLAUDE_CODE_SHELL_PREFIX": "", "CLAUDE_CODE_DISABLE_ATTACHMENTS": ""}
+    (project / ".claude/settings.json").write_text(json.dumps({"env": unset}))
     own = esq.home / "own.json"
     own.write_text('{"model": "my-model"}')
     calls = [
         *reads(project),
-        {"command": "cat private/key"},
+        {"tool": "Skill", "skill": "linked"},
+        {"command": "cat private/key plain"},
         {"tool": "mcp__esq__read_file", "path": "plain"},
     ]
     with Model(calls) as model:
@@ -80,7 +84,8 @@ def test_hidden_files_stay_unread_also_with_settings_of_the_user_s_own(esq, debi
             env=claude_environment(model, "pinned"),
         )
     sent = json.dumps(model.requests)
-    assert SECRET not in sent and "marmalade" in sent and "plain text" in model.results[-1]
+    assert SECRET not in sent and "marmalade" in sent
+    assert all("plain text" in result for result in model.results[-2:])
     assert model.requests[-1][1]["model"] == "my-model"
 
 
