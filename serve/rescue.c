@@ -19,8 +19,6 @@
 
 /* The definition that the sandbox will have. While it exists, the rescue is due. */
 #define RESCUE_FILE "rescue.json"
-#define GRANTS_FILE "grants.json" /* of vm/grants.h */
-#define GRANTS_FORMAT 1
 #define NOTICE_PREFIX ".untold-"
 #define RESERVE_BYTES (32 * MIB)
 
@@ -164,29 +162,6 @@ char *rescue_name(const char *home)
 	}
 }
 
-/* What `esq mount` has hidden since the start stays hidden. */
-static bool add_later_patterns(const char *home, struct err *err)
-{
-	AUTO(definition_release) struct definition definition = { 0 };
-	AUTO(mount_grants_release) struct mount_grants grants = { 0 };
-	AUTO(free) char *path = path_join(home, GRANTS_FILE);
-
-	if (!path_exists(path))
-		return true;
-
-	AUTO(cJSON_Delete) cJSON *record = store_read_record(home, GRANTS_FILE, GRANTS_FORMAT, err);
-
-	if (!record || !mount_grants_recall(&grants, record, true, err) ||
-	    !definition_read_as(&definition, home, RESCUE_FILE, err))
-		return false;
-
-	size_t before = definition.options.count;
-
-	add_patterns(&definition.options, &grants.globs);
-	return definition.options.count == before ||
-	       definition_write_as(&definition, home, RESCUE_FILE, err);
-}
-
 /* A server's own definition has its network. This takes no new room on the disk. */
 static bool swap_definition(const char *home, struct err *err)
 {
@@ -212,7 +187,7 @@ bool rescue_adopt(const char *home, struct err *err)
 	AUTO(free) char *root = NULL;
 	AUTO(close) int guard = guard_named(&root, err);
 
-	if (guard < 0 || !add_later_patterns(home, err) || !swap_definition(home, err))
+	if (guard < 0 || !swap_definition(home, err))
 		return false;
 
 	AUTO(free) char *name = rescue_name(home);

@@ -81,7 +81,7 @@ bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
 
 	if (!mount_grants_read(&mounts, &options->mounts, goes_on, err))
 		return false;
-	if (!mount_grants_narrow(&mounts, record, network.recall, &sandbox->given_folders, err))
+	if (!mount_grants_recall(&mounts, record, network.recall, &sandbox->given_folders, err))
 		return explain_damage(options->home, err);
 	return (sandbox->network = network_create(&network, err)) &&
 	       network_judge_mounts(sandbox->network, NULL, &mounts, err) &&

@@ -225,15 +225,6 @@ static bool get_grants(const cJSON *record, struct mount_grants *then, struct st
 				  err);
 }
 
-bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, bool whole,
-			 struct err *err)
-{
-	AUTO(strlist_release) struct strlist given = { 0 };
-
-	(void)whole;
-	return get_grants(record, grants, &given, err);
-}
-
 /* May make the spec read-only. A copy cannot be unmounted, so one that is absent was missing. */
 static bool outlasts(struct mount_spec *spec, const struct mount_grants *then,
 		     const struct strlist *given)
@@ -249,7 +240,7 @@ static bool outlasts(struct mount_spec *spec, const struct mount_grants *then,
 	return stays;
 }
 
-bool mount_grants_narrow(struct mount_grants *grants, const cJSON *record, enum recall recall,
+bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, enum recall recall,
 			 struct strlist *given, struct err *err)
 {
 	AUTO(mount_grants_release) struct mount_grants options = *grants;

@@ -32,12 +32,8 @@ void mount_grants_remember(const struct mount_grants *grants, const struct strli
  * Narrows the options' grants by a record, which may be NULL, and fills given for the next record.
  * Its patterns are added. How its mounts count depends on the start.
  */
-bool mount_grants_narrow(struct mount_grants *grants, const cJSON *record, enum recall recall,
+bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, enum recall recall,
 			 struct strlist *given, struct err *err);
-
-/* Reads all that a record has. */
-bool mount_grants_recall(struct mount_grants *grants, const cJSON *record, bool whole,
-			 struct err *err);
 
 /* Has the next boot take the options' mount of that real path as a new one. */
 void mount_grants_give_again(cJSON *record, const char *folder);
