@@ -222,7 +222,8 @@ def test_no_change_shows_a_secret_file(esq):
     assert box.sh("ls /mnt/keys") == "file\n"
 
     box.do("mount", "shared", "--guest-only", "cache", "--guest-only", "café")
-    assert put_policy(box, secret_rule(esq.cwd / "shared/café/file")).status == 400
+    (esq.cwd / "accented").symlink_to("shared/café")
+    assert "secret file" in put_policy(box, secret_rule(esq.cwd / "accented/file")).json()["error"]
     before = rules_of(box)
     reply = put_policy(box, secret_rule(esq.cwd / "shared/file"))
     assert reply.status == 400 and "secret file" in reply.json()["error"]
