@@ -10,10 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from support import TEST_CACHE
+from support import TEST_CACHE, Esq
 
 Json = dict[str, Any]
 PINNED = {"codex": "@openai/codex@0.169.0", "claude": "@anthropic-ai/claude-code@2.1.328"}
+CODEX_EXEC = ("exec", "--skip-git-repo-check", "--ephemeral", "--json")
+CLAUDE_PRINT = ("-p", "go", "--permission-mode", "default", "--allowedTools", "Bash")
 
 
 def npm_programs(package: str) -> Path:
@@ -132,3 +134,48 @@ class ModelHandler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def exec_command(command: str, **arguments: Any) -> Json:
+    arguments = {"cmd": command, "yield_time_ms": 30_000, **arguments}
+    return {"type": "function_call", "name": "exec_command", "arguments": json.dumps(arguments)}
+
+
+def codex_config(model: Model) -> str:
+    """A user's own settings. Nothing in them leaves loopback."""
+    return f"""
+        model = "gpt-5.5"
+        model_provider = "fake"
+        approval_policy = "never"
+        check_for_update_on_startup = false
+        features.plugins = false
+        analytics.enabled = false
+        feedback.enabled = false
+        model_providers.fake.name = "fake"
+        model_providers.fake.base_url = "{model.url}/v1"
+        model_providers.fake.wire_api = "responses"
+        model_providers.fake.requires_openai_auth = true
+        model_providers.fake.request_max_retries = 0
+        model_providers.fake.stream_max_retries = 0
+    """
+
+
+def codex_home(esq: Esq, model: Model, more: dict[str, str] | None = None) -> dict[str, str]:
+    files = {
+        "config.toml": 'sandbox_mode = "workspace-write"\n' + codex_config(model),
+        "auth.json": json.dumps({"OPENAI_API_KEY": "the-login"}),
+        **(more or {}),
+    }
+    (esq.home / ".codex").mkdir()
+    for name, text in files.items():
+        (esq.home / ".codex" / name).write_text(text)
+    return files
+
+
+def claude_environment(model: Model, release: str) -> dict[str, str | None]:
+    return {
+        **agent_environment("claude", release),
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": "the-login",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }

@@ -14,7 +14,16 @@ import pytest
 from origins import Authority, Listener, Origin, shout_back
 from support import BINARY, Esq, isolate_environment
 
-pytest_plugins = ["browsing", "debian", "images", "puppets", "reading", "serving"]
+pytest_plugins = [
+    "browsing",
+    "debian",
+    "images",
+    "puppets",
+    "reading",
+    "serving",
+    "small_disks",
+    "wheel_host",
+]
 
 REPORTS = pytest.StashKey[Path]()
 

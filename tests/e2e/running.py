@@ -10,6 +10,13 @@ from sandboxes import Box
 from support import Esq
 
 KEY = "sk-the-real-key"
+# An image that has the program already gets no install.
+STAND_IN = """cat >/usr/local/bin/pi <<'END'
+#!/bin/sh
+exec bash "$@"
+END
+chmod +x /usr/local/bin/pi
+"""
 
 
 @contextmanager

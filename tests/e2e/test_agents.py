@@ -9,15 +9,22 @@ from contextlib import closing
 
 import pytest
 
-from agents import Model, agent_environment
+from agents import (
+    CLAUDE_PRINT,
+    CODEX_EXEC,
+    Model,
+    agent_environment,
+    claude_environment,
+    codex_config,
+    codex_home,
+    exec_command,
+)
 from serving import PATIENCE
 from terminal import Terminal
 
 RELEASES = ["pinned", pytest.param("newest", marks=pytest.mark.slow)]
 # The guest has no such file, so a command that prints this ran there.
 WHERE = 'test -e "{}" && echo on the host || echo in the guest'
-CODEX_EXEC = ("exec", "--skip-git-repo-check", "--ephemeral", "--json")
-CLAUDE_PRINT = ("-p", "go", "--permission-mode", "default", "--allowedTools", "Bash")
 PATCH = """*** Begin Patch
 *** Add File: new/deep/a.txt
 +one
@@ -43,55 +50,10 @@ def where(esq):
     return WHERE.format(esq.home / "host-only")
 
 
-def exec_command(command, **arguments):
-    arguments = {"cmd": command, "yield_time_ms": 30_000, **arguments}
-    return {"type": "function_call", "name": "exec_command", "arguments": json.dumps(arguments)}
-
-
-def codex_config(model):
-    """A user's own settings. Nothing in them leaves loopback."""
-    return f"""
-        model = "gpt-5.5"
-        model_provider = "fake"
-        approval_policy = "never"
-        check_for_update_on_startup = false
-        features.plugins = false
-        analytics.enabled = false
-        feedback.enabled = false
-        model_providers.fake.name = "fake"
-        model_providers.fake.base_url = "{model.url}/v1"
-        model_providers.fake.wire_api = "responses"
-        model_providers.fake.requires_openai_auth = true
-        model_providers.fake.request_max_retries = 0
-        model_providers.fake.stream_max_retries = 0
-    """
-
-
-def codex_home(esq, model, more=None):
-    files = {
-        "config.toml": 'sandbox_mode = "workspace-write"\n' + codex_config(model),
-        "auth.json": json.dumps({"OPENAI_API_KEY": "the-login"}),
-        **(more or {}),
-    }
-    (esq.home / ".codex").mkdir()
-    for name, text in files.items():
-        (esq.home / ".codex" / name).write_text(text)
-    return files
-
-
 def assert_codex_kept_its_settings(esq, model, files):
     headers, request = model.requests[0]
     assert (headers["authorization"], request["model"]) == ("Bearer the-login", "gpt-5.5")
     assert {name: (esq.home / ".codex" / name).read_text() for name in files} == files
-
-
-def claude_environment(model, release):
-    return {
-        **agent_environment("claude", release),
-        "ANTHROPIC_BASE_URL": model.url,
-        "ANTHROPIC_API_KEY": "the-login",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    }
 
 
 @pytest.mark.parametrize("release", RELEASES)

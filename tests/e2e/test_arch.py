@@ -11,6 +11,7 @@ import pytest
 
 from alpine_mirror import AlpineMirror
 from container_images import CPU, OTHER_CPU, Layout
+from cpus import ARCH, OTHER, OWN
 from file_server import FileServer
 from images import refusal, report, use_own_cache
 from origins import PATIENCE, Origin
@@ -18,9 +19,7 @@ from rootfs_archives import archive, busybox, member
 from sandboxes import Box
 from support import REPOSITORY
 
-OWN, OTHER = ("x86_64", "arm64") if CPU == "amd64" else ("arm64", "x86_64")
 OWN_MACHINE, MACHINE = (name.replace("arm64", "aarch64") for name in (OWN, OTHER))
-ARCH = ("--arch", OTHER)
 QEMU = f"qemu-system-{MACHINE}"
 MACOS_FDS = REPOSITORY / "build/preload/macos_fds.so"
 MAILBOX = "file requests now come through the guest's memory"

@@ -8,26 +8,11 @@ from collections import Counter
 
 import pytest
 
+from counting import count, start_counter
 from images import refusal, use_own_cache
 from sandboxes import Box, kill_and_wait, qemu_wrapper
 from serving import read_reply
 from support import wait_until
-
-# Counts each line that it is fed, in memory, and notes the count in a file that it keeps open.
-COUNTER = (
-    "exec 3>>counts 4<>/run/feed; count=0; "
-    "while read -r _ <&4; do count=$((count + 1)); echo $(hostname) $count >&3; "
-    "echo $count $(cat marker) >/run/answer; done"
-)
-
-
-def start_counter(box):
-    box.sh("mkfifo /run/feed /run/answer")
-    box.do("exec", "-d", "--", "sh", "-c", COUNTER)
-
-
-def count(box):
-    return box.sh("echo >/run/feed; cat /run/answer").split()
 
 
 def test_a_process_in_a_mount_goes_on_after_a_revert_and_in_a_fork(esq):

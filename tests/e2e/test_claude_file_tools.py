@@ -5,11 +5,10 @@ import subprocess
 
 import pytest
 
-from agents import Model
+from agents import Model, claude_environment
 from sandboxes import Box
 from serving import PATIENCE
 from support import wait_until
-from test_agents import claude_environment
 
 SECRET = "the-hidden-value"
 TOOLS = "Bash,Read,Grep,Glob,Write,Edit,NotebookEdit,mcp__esq"

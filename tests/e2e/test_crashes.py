@@ -1,21 +1,18 @@
 """Damage at each step of a save, checkpoint, revert, fork and delete loses nothing earlier."""
 
-import errno
 import itertools
 import json
 import mmap
-import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
-from images import in_own_mounts, leftovers
+from images import leftovers
 from sandboxes import Box, kill_and_wait, qemus_of
-from support import BINARY, REPOSITORY, wait_until
+from stepping import STEPPER
+from support import wait_until
 
-STEPPER = REPOSITORY / "build/preload/stepper.so"
 STEPS_LEFT, HELD = 0, 1
 OPERATIONS = {
     "save": lambda place: ("save", "box", place / "save"),
@@ -24,44 +21,6 @@ OPERATIONS = {
     "fork": lambda _: ("fork", "box", "twin"),
     "delete": lambda _: ("checkpoint", "box", "--delete", "new"),
 }
-
-
-@pytest.fixture
-def place(esq):
-    """A small file system in memory, for the state and the saves."""
-    mount = in_own_mounts('mount -t tmpfs -o size=900m none "$1"', esq.state)
-    wait = [sys.executable, "-c", "print(flush=True); input()"]
-    with subprocess.Popen([*mount, *wait], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        enter = esq.home / "enter"
-        enter.write_text(
-            f"#!/bin/sh\nexec nsenter --target {holder.pid} --user --mount "
-            f'--preserve-credentials --wd="$PWD" "{BINARY}" "$@"\n'
-        )
-        enter.chmod(0o755)
-        esq.binary = enter
-        yield Place(esq.state, holder.pid)
-        esq.run("rm", "--force", "box", "twin")
-        holder.communicate(b"\n")
-
-
-class Place:
-    def __init__(self, inside, holder):
-        self.inside = inside
-        self.outside = type(inside)(f"/proc/{holder}/root{inside}")
-
-    def fill(self):
-        with (self.outside / "filler").open("wb") as filler:
-            # In pieces, since the guest may take some of the room meanwhile.
-            while (room := os.fstatvfs(filler.fileno())).f_bavail:
-                piece = min(room.f_bavail * room.f_frsize, 8 << 20)
-                try:
-                    os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), piece)
-                except OSError as error:
-                    assert error.errno == errno.ENOSPC
-
-    def empty(self):
-        (self.outside / "filler").unlink(missing_ok=True)
 
 
 def check_layers(place):
@@ -166,17 +125,17 @@ def try_steps(esq, place, operation, damage, steps):
     ("operation", "damage", "step"),
     [("checkpoint", "owner", 7), ("save", "disk", 8), ("revert", "qemu", 4)],
 )
-def test_damage_at_one_step(esq, place, operation, damage, step):
-    assert try_steps(esq, place, operation, damage, [step]) == [step]
+def test_damage_at_one_step(esq, small_disk, operation, damage, step):
+    assert try_steps(esq, small_disk, operation, damage, [step]) == [step]
 
 
-def test_a_host_disk_that_fills_under_the_guest_is_named(esq, place):
+def test_a_host_disk_that_fills_under_the_guest_is_named(esq, small_disk):
     box = Box.create(esq, "box")
     box.sh("echo synced >/root/file; sync")
-    place.fill()
+    small_disk.fill()
     write = ("dd", "if=/dev/urandom", "of=/root/big", "bs=1M", "count=2", "conv=fsync")
     assert "the host's disk is full" in box.do("exec", "--", *write, check=False).stderr
-    place.empty()
+    small_disk.empty()
     box.do("stop")
     box.do("start")
     assert box.sh("cat /root/file") == "synced\n"
@@ -186,8 +145,8 @@ def test_a_host_disk_that_fills_under_the_guest_is_named(esq, place):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("damage", ["owner", "qemu", "disk"])
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_damage_at_each_step(esq, place, operation, damage):
-    tried = try_steps(esq, place, operation, damage, itertools.count(1))
+def test_damage_at_each_step(esq, small_disk, operation, damage):
+    tried = try_steps(esq, small_disk, operation, damage, itertools.count(1))
     print(f"{operation} has {len(tried)} steps")
     assert len(tried) >= 3
-    assert not leftovers(place.outside)
+    assert not leftovers(small_disk.outside)

@@ -17,13 +17,12 @@ import pytest
 from playwright.sync_api import expect
 
 from browsing import screenshot
+from cpus import ARCH
 from images import refusal
+from mcp_client import connect
 from sandboxes import Box, qemu_wrapper, qemus_of
 from screens import HEIGHT, WIDTH, Desktop, Picture, decode_png
 from support import wait_until
-from test_arch import ARCH
-from test_mcp import connect
-from test_qemu_builds import newer_host  # noqa: F401
 
 HEADER = Path("/usr/include/linux/input-event-codes.h").read_text()
 CODES = {name: int(code, 0) for name, code in re.findall(r"#define (\w+)\s+(0x\w+|\d+)\b", HEADER)}
@@ -412,7 +411,7 @@ def test_other_guests(esq, options):
 
 
 @pytest.mark.slow
-def test_the_wheels_qemu(esq, newer_host):  # noqa: F811
+def test_the_wheels_qemu(esq, newer_host):
     create = esq.argv("create", "wheel", "--image", "alpine", "--display")
     subprocess.run([*newer_host, *create], env=esq.environment({"ESQ_QEMU": None}), check=True)
     desktop = Desktop(esq, "wheel")

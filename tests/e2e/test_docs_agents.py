@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from agents import Model, agent_environment
-from test_agents import claude_environment, codex_config, exec_command
+from agents import Model, agent_environment, claude_environment, codex_config, exec_command
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 

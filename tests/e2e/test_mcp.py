@@ -4,19 +4,13 @@ import base64
 import json
 import socket
 import subprocess
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
-from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
 
+from mcp_client import connect, receive, send, send_command
 from support import wait_until
 
-META = {
-    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-    "io.modelcontextprotocol/clientCapabilities": {},
-}
 TOOLS = [
     "run_command",
     "read_file",
@@ -30,29 +24,6 @@ TOOLS = [
 ]
 
 
-class Session:
-    def __init__(self, portal, client):
-        self.portal, self.client = portal, client
-
-    def start(self, tool, **arguments):
-        return self.portal.start_task_soon(partial(self.client.call_tool, tool, arguments))
-
-    def call(self, tool, fails=False, **arguments):
-        result = self.start(tool, **arguments).result()
-        text = "|".join(block.text for block in result.content)
-        assert result.is_error == fails, text
-        return text
-
-
-@contextmanager
-def connect(esq, *args, mode="auto"):
-    program, *words = esq.argv("mcp", *args)
-    command = StdioServerParameters(command=program, args=words, env=esq.env, cwd=esq.cwd)
-    with start_blocking_portal() as portal:
-        with portal.wrap_async_context_manager(Client(command, mode=mode)) as client:
-            yield Session(portal, client)
-
-
 @pytest.fixture(scope="module")
 def server(module_serve):
     return module_serve()
@@ -62,20 +33,6 @@ def server(module_serve):
 def session(server):
     with connect(server.esq) as session:
         yield session
-
-
-def send(process, number, method, **params):
-    request = {"jsonrpc": "2.0", "method": method, "params": {**params, "_meta": META}}
-    print(json.dumps({**request, "id": number} if number else request), file=process.stdin)
-    process.stdin.flush()
-
-
-def send_command(process, number, command):
-    send(process, number, "tools/call", name="run_command", arguments={"command": command})
-
-
-def receive(process):
-    return json.loads(process.stdout.readline())
 
 
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])

@@ -1,39 +1,10 @@
 """Both builds that users get: the system's QEMU, and the one in Quicksand's wheel."""
 
 import os
-import platform
 import shutil
 import subprocess
 
-import pytest
-
-from debian import debian_archive
-from images import in_own_mounts
-
 CPU = os.uname().machine
-LIBRARIES = f"usr/lib/{CPU}-linux-gnu"
-# The wheel's QEMU also looks in these, which would hide any file that it lacks.
-HIDE_SYSTEM_QEMU = f"""
-for folder in /usr/share/qemu /usr/share/seabios /usr/lib/ipxe /{LIBRARIES}/qemu; do
-    [ ! -d $folder ] || mount -t tmpfs none $folder
-done
-"""
-# Its files only work together, so mount itself must not run while some are swapped.
-SWAP_C_LIBRARY = f"""
-mount -t overlay -o "lowerdir=$1/{LIBRARIES}:/{LIBRARIES}" none /{LIBRARIES}
-"""
-
-
-@pytest.fixture
-def newer_host(tmp_path):
-    """The start of a command that runs where the wheel can, on Debian 13's libc if need be."""
-    if [int(part) for part in platform.libc_ver()[1].split(".")] >= [2, 38]:
-        return in_own_mounts(HIDE_SYSTEM_QEMU)
-    names = ["ld-linux*", "libc.so.6", "libm.so.6", "libresolv.so.2"]
-    members = [f"./{LIBRARIES}/{name}" for name in names]
-    unpack = ["tar", "-C", tmp_path, "-xf", debian_archive("base"), "--wildcards", *members]
-    subprocess.run(unpack, check=True)
-    return in_own_mounts(SWAP_C_LIBRARY + HIDE_SYSTEM_QEMU, tmp_path)
 
 
 def check_a_cold_and_a_warm_start(run):

@@ -7,9 +7,15 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-import test_agents
-import test_mcp
-from agents import Model, agent_environment
+import mcp_client
+from agents import (
+    CLAUDE_PRINT,
+    CODEX_EXEC,
+    Model,
+    agent_environment,
+    claude_environment,
+    codex_home,
+)
 from browsing import screenshot
 from reviewing import GIT, Workspace, git, tree, write_files
 
@@ -89,8 +95,8 @@ def test_recreate_keeps_a_patch_and_a_save_keeps_the_changes_for_that_folder(
 
 def test_the_end_of_mcp_keeps_a_patch(esq, project):
     server = esq.start("mcp", *COW, stdin=subprocess.PIPE)
-    test_mcp.send_command(server, 1, EDIT)
-    test_mcp.receive(server)
+    mcp_client.send_command(server, 1, EDIT)
+    mcp_client.receive(server)
     assert_patch_was_kept(project, server.communicate()[1])
 
 
@@ -130,7 +136,7 @@ def test_the_page_and_mcp_show_the_diff_and_the_end_of_serve_keeps_it(esq, proje
     expect(page.locator("#diffs .added")).to_have_text(["+guest", "+<b>x</b>"])
     expect(page.locator("#diffs .badge")).to_have_text("can run code")
     screenshot(page, "changes")
-    with test_mcp.connect(esq) as session:
+    with mcp_client.connect(esq) as session:
         assert re.fullmatch(
             r"M\ta.txt\n\ndiff .*\+guest\n", session.call("diff", path="a.txt"), re.S
         )
@@ -171,8 +177,8 @@ def test_codex_edits_the_copy(esq, project):
     patch = "*** Begin Patch\n*** Update File: a.txt\n@@\n host\n+guest\n*** End Patch"
     before = tree(project)
     with Model([{"type": "custom_tool_call", "name": "apply_patch", "input": patch}]) as model:
-        test_agents.codex_home(esq, model)
-        words = ("connect", "codex", *COW, "--keep", "--", *test_agents.CODEX_EXEC, "go")
+        codex_home(esq, model)
+        words = ("connect", "codex", *COW, "--keep", "--", *CODEX_EXEC, "go")
         esq.run(*words, env=agent_environment("codex", "pinned"))
     assert esq.run("diff").stdout.endswith(" host\n+guest\n") and tree(project) == before
 
@@ -194,11 +200,11 @@ def test_claude_edits_the_copy_with_our_tools(esq, debian, project, named):
         words = (
             *(("box",) if named else options),
             "--",
-            *test_agents.CLAUDE_PRINT,
+            *CLAUDE_PRINT,
             "Write",
             "mcp__esq",
         )
-        env = test_agents.claude_environment(model, "pinned")
+        env = claude_environment(model, "pinned")
         said = esq.run("connect", "claude", *words, env=env).stderr
     offered = {tool["name"] for tool in model.requests[-1][1]["tools"]}
     assert "Bash" in offered and not offered & {"Read", "Write", "Edit", "Glob", "Grep"}

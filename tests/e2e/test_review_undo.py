@@ -5,7 +5,6 @@ import json
 import os
 import re
 import signal
-import struct
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 from puppets import PRELOADS
 from reviewing import GIT, Workspace, git, tree, write_files
 from serving import Server
+from stepping import STEPPER, Stepper
 from support import Esq, wait_until
 
 FILES = {"a.txt": "a\n", "b.md": "b\n", "src/c.txt": "c\n", "src/deep/d.md": "d\n"}
@@ -25,21 +25,6 @@ EVERY_KIND = (
 HIDDEN = ["secrets", "*.key", "caf\u00e9", "profile", "class"]
 
 
-class Stepper:
-    """Holds a process before its nth rename, or run of writes or removals."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        path.write_bytes(bytes(8))
-
-    def set(self, steps: int) -> None:
-        with self.path.open("r+b") as file:
-            file.write(struct.pack("ii", steps, 0))
-
-    def held(self) -> int:
-        return int(struct.unpack("ii", self.path.read_bytes())[1])
-
-
 @pytest.fixture(scope="module")
 def stepper(tmp_path_factory: pytest.TempPathFactory) -> Stepper:
     return Stepper(tmp_path_factory.mktemp("stepper") / "state")
@@ -47,7 +32,7 @@ def stepper(tmp_path_factory: pytest.TempPathFactory) -> Stepper:
 
 def preloads(esq: Esq, stepper: Stepper) -> dict[str, str | Path]:
     return {
-        "LD_PRELOAD": f"{PRELOADS / 'stepper.so'} {PRELOADS / 'folding.so'}",
+        "LD_PRELOAD": f"{STEPPER} {PRELOADS / 'folding.so'}",
         "ESQ_TEST_STEPPER": stepper.path,
         "ESQ_TEST_FOLDING": esq.cwd / "folding",
     }
@@ -185,9 +170,7 @@ def test_discard_keeps_a_patch_of_what_it_drops(box):
     assert texts(box.top)["a.txt"] + texts(box.top)["b.md"] == "A\nB\n"
 
 
-@pytest.mark.parametrize(
-    "path", ["src/.git/objects/ab/new", "my.key", ".git/objects/ab/new"]
-)
+@pytest.mark.parametrize("path", ["src/.git/objects/ab/new", "my.key", ".git/objects/ab/new"])
 def test_discard_refuses_what_it_cannot_keep(box, path):
     """The last is a commit that cannot be bundled, since this guest has no git."""
     write_files(box.top, {".git/index": "host", "src/.git/index": "host"})

@@ -12,17 +12,9 @@ from file_server import FileServer
 from images import refusal, report, use_own_cache
 from origins import Origin
 from rootfs_archives import archive, busybox, symlink
-from running import KEY, dead_end, holds, isolate, remove_all
+from running import KEY, STAND_IN, dead_end, holds, isolate, remove_all
 from sandboxes import Box
 from terminal import Terminal
-
-# An image that has the program already gets no install.
-STAND_IN = """cat >/usr/local/bin/pi <<'END'
-#!/bin/sh
-exec bash "$@"
-END
-chmod +x /usr/local/bin/pi
-"""
 
 
 @pytest.fixture(scope="module")

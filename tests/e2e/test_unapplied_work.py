@@ -10,18 +10,16 @@ from pathlib import Path
 
 import pytest
 
-import test_crashes
-import test_mcp
+import mcp_client
 from reviewing import write_files
 from sandboxes import Box, kill_and_wait, qemu_wrapper, qemus_of
+from stepping import STEPPER
 from support import Esq, Word, wait_until
 
 COW = ("--image", "alpine", "--mount-cow", ".")
 EDIT = "echo guest >>a.txt; sync"
 INNER_COMMIT = "mkdir -p lib/.git/objects/ab; echo commit >lib/.git/objects/ab/cd"
 NOTICE = "kept in the stopped sandbox"
-
-place = test_crashes.place
 
 
 @pytest.fixture(autouse=True)
@@ -121,8 +119,8 @@ def test_a_forced_stop_of_a_server_keeps_the_disk_with_todays_patterns(esq, proj
 def test_a_killed_mcp_server_keeps_the_disk_for_a_mount_of_the_config(esq):
     write_files(esq.cwd, {".esq.toml": 'mount_cow = ["."]\n'})
     server = esq.start("mcp", "--image", "alpine", stdin=subprocess.PIPE)
-    test_mcp.send_command(server, 1, EDIT)
-    test_mcp.receive(server)
+    mcp_client.send_command(server, 1, EDIT)
+    mcp_client.receive(server)
     kill_and_wait(server.pid)
     assert the_kept(esq).do("diff").stdout.endswith(" host\n+guest\n")
 
@@ -136,7 +134,9 @@ def test_what_no_patch_holds_keeps_the_disk_until_it_is_applied(esq, project, ho
         esq.run("exec", "--", "sh", "-c", INNER_COMMIT)
         said = esq.run("stop").stderr
     else:
-        said = esq.run("exec", *COW, *["--diff"] * (how == "diff"), "--", "sh", "-c", INNER_COMMIT).stderr
+        said = esq.run(
+            "exec", *COW, *["--diff"] * (how == "diff"), "--", "sh", "-c", INNER_COMMIT
+        ).stderr
     box = the_kept(esq)
     assert box.name in said
     refused = box.do("rm", "--force", check=False)
@@ -161,12 +161,12 @@ def test_a_file_too_large_for_a_patch_is_applied_with_a_new_cache(esq, project, 
 
 
 @pytest.mark.slow
-def test_a_full_state_disk_loses_nothing(esq, place):
+def test_a_full_state_disk_loses_nothing(esq, small_disk):
     process = start_editing(esq, *COW)
-    place.fill()
+    small_disk.fill()
     process.communicate("yes x | head -n 1000000 >later\n")
     box = the_kept(esq)
-    place.empty()
+    small_disk.empty()
     assert box.do("diff", "--name-status").stdout == "M\ta.txt\nA\tlater\n"
     assert box.sh("grep -c x later") == "1000000\n"
     box.do("rm", "--force", "--discard")
@@ -205,7 +205,7 @@ def test_a_kill_at_each_step_of_the_rescue_loses_nothing(esq):
     while home.exists():
         steps += 1
         stepper.write_bytes(steps.to_bytes(4, "little") + bytes(4))
-        env = {"LD_PRELOAD": test_crashes.STEPPER, "ESQ_TEST_STEPPER": stepper}
+        env = {"LD_PRELOAD": STEPPER, "ESQ_TEST_STEPPER": stepper}
         process = esq.start("ls", env=env)
         wait_until(lambda: any(stepper.read_bytes()[4:]) or process.poll() is not None, "a step")  # noqa: B023
         kill_and_wait(process.pid)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from counting import count, start_counter
 from images import listed, use_own_cache
 from reviewing import tree, write_files
 from sandboxes import Box
 from support import REPOSITORY, TEST_CACHE
-from test_checkpoints import count, start_counter
 
 RELEASES = ["46976696a1aa", "a3c825d77a3d", "8e3b3645bdd1"]
 
