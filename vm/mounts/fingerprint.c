@@ -1,76 +1,48 @@
 #include "vm/mounts/fingerprint.h"
 
-#include <fcntl.h>
-#include <limits.h>
-#include <sodium.h>
 #include <string.h>
 
 #include "vm/mounts/nodes.h"
+#include "vm/mounts/version.h"
 
-#define READ_SIZE (64 * KIB)
-
-static struct cow_base of_kind(enum cow_base_kind kind, uint32_t mode)
+static struct cow_base shorten(enum cow_base_kind kind, uint32_t mode, struct version version)
 {
-	return (struct cow_base){ kind, S_ISLNK(mode) ? S_IFLNK : mode & (S_IFMT | ACCESSPERMS) };
+	struct cow_base base = { kind, S_ISLNK(mode) ? S_IFLNK : mode & (S_IFMT | ACCESSPERMS) };
+
+	memcpy(base.digest, version.digest, sizeof(base.digest));
+	return base;
 }
 
 struct cow_base fingerprint_of_data(uint32_t mode, const char *data, size_t len)
 {
-	struct cow_base version = of_kind(BASE_CONTENT, mode);
-
-	crypto_generichash(version.digest, sizeof(version.digest), (const unsigned char *)data, len,
-			   NULL, 0);
-	return version;
+	return shorten(BASE_CONTENT, mode, version_of(mode, data, len));
 }
 
 struct cow_base fingerprint_of_inode(const struct host_stat *st)
 {
 	const uint64_t facts[] = { st->ino, st->size, timespec_ns(st->mtime),
 				   timespec_ns(st->ctime) };
-	struct cow_base version = fingerprint_of_data(st->mode, (const char *)facts, sizeof(facts));
 
-	version.kind = BASE_INODE;
-	return version;
-}
-
-/* It reads no further than st says, since the file may be growing. */
-static struct cow_base of_content(int fd, const struct host_stat *st)
-{
-	struct cow_base version = of_kind(BASE_CONTENT, st->mode);
-	AUTO(free) unsigned char *chunk = xmalloc(READ_SIZE);
-	crypto_generichash_state state;
-	ssize_t len = 1;
-
-	crypto_generichash_init(&state, NULL, 0, sizeof(version.digest));
-	for (uint64_t at = 0; at < st->size && len; at += (uint64_t)len) {
-		len = pread(fd, chunk, MIN(READ_SIZE, st->size - at), (off_t)at);
-		if (len < 0)
-			return fingerprint_of_inode(st);
-		crypto_generichash_update(&state, chunk, (size_t)len);
-	}
-	crypto_generichash_final(&state, version.digest, sizeof(version.digest));
-	return version;
+	return shorten(BASE_INODE, st->mode,
+		       version_of(S_IFREG, (const char *)facts, sizeof(facts)));
 }
 
 struct cow_base fingerprint_of_file(int fd, const struct host_stat *st)
 {
-	return st->size > FINGERPRINT_CONTENT_MAX ? fingerprint_of_inode(st) : of_content(fd, st);
+	struct version version;
+
+	if (st->size > FINGERPRINT_CONTENT_MAX || !version_read_file(fd, st, &version, NULL, NULL))
+		return fingerprint_of_inode(st);
+	return shorten(BASE_CONTENT, version.mode, version);
 }
 
 static struct cow_base of_content_at(int dir, const char *name, const struct host_stat *st)
 {
-	if (S_ISLNK(st->mode)) {
-		char target[PATH_MAX];
-		ssize_t len = readlinkat(dir, name, target, sizeof(target));
+	struct version version;
 
-		return len < 0 ? fingerprint_of_inode(st)
-			       : fingerprint_of_data(S_IFLNK, target, (size_t)len);
-	}
-
-	const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	AUTO(close) int fd = S_ISREG(st->mode) ? openat(dir, name, flags) : -1;
-
-	return fd < 0 ? fingerprint_of_inode(st) : of_content(fd, st);
+	if (!version_read(dir, name, &version, NULL, NULL) || !has_content(version.mode))
+		return fingerprint_of_inode(st);
+	return shorten(BASE_CONTENT, version.mode, version);
 }
 
 struct cow_base fingerprint_at(int dir, const char *name, const struct host_stat *st)

@@ -13,6 +13,7 @@
 #include "vm/mounts/abi.h"
 #include "vm/mounts/nodes.h"
 #include "vm/review/journal.h"
+#include "vm/review/writer.h"
 
 #define ASIDE_MAX 64
 

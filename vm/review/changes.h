@@ -2,11 +2,11 @@
 #ifndef ESQ_VM_REVIEW_CHANGES_H
 #define ESQ_VM_REVIEW_CHANGES_H
 
+#include "vm/mounts/version.h"
 #include "vm/review/folder.h"
 #include "vm/review/holds.h"
 #include "vm/review/inventory.h"
 #include "vm/review/pathspec.h"
-#include "vm/review/version.h"
 
 struct journal;
 

@@ -1,10 +1,10 @@
 /* What is at a name on the host, known by its content and not by its times. */
-#ifndef ESQ_VM_REVIEW_VERSION_H
-#define ESQ_VM_REVIEW_VERSION_H
+#ifndef ESQ_VM_MOUNTS_VERSION_H
+#define ESQ_VM_MOUNTS_VERSION_H
 
 #include <sys/stat.h>
 
-#include "util/mem.h"
+#include "vm/mounts/host.h"
 
 struct version {
 	uint32_t mode; /* 0 where there is nothing */
@@ -26,10 +26,11 @@ typedef bool version_piece_fn(const char *data, size_t len, void *context);
 bool version_read(int dir, const char *name, struct version *version, version_piece_fn *piece,
 		  void *context);
 
+/* The same for an open regular file. It reads no further than st says: the file may be growing. */
+bool version_read_file(int fd, const struct host_stat *st, struct version *version,
+		       version_piece_fn *piece, void *context);
+
 /* Permissions count for regular files alone. */
 bool version_equals(const struct version *a, const struct version *b);
-
-/* Whether some program has the file open for writing, where the system tells. */
-bool has_writer(int dir, const char *name);
 
 #endif

@@ -1,8 +1,11 @@
-#include "vm/review/version.h"
+#include "vm/review/writer.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
+
+#include "util/mem.h"
 
 /* NFS, CIFS and SMB2 refuse a lease whenever their server has granted none. */
 static bool is_remote(int fd)

@@ -1,11 +1,9 @@
-#include "vm/review/version.h"
+#include "vm/mounts/version.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sodium.h>
 #include <string.h>
-
-#include "util/files.h"
-#include "vm/mounts/host.h"
 
 #define PIECE_SIZE (64 * KIB)
 
@@ -19,26 +17,28 @@ struct version version_of(uint32_t mode, const char *data, size_t len)
 	return version;
 }
 
-static bool read_regular(int fd, char *room, struct version *version, version_piece_fn *piece,
-			 void *context)
+bool version_read_file(int fd, const struct host_stat *st, struct version *version,
+		       version_piece_fn *piece, void *context)
 {
+	AUTO(free) char *room = xmalloc(PIECE_SIZE);
 	crypto_generichash_state hash;
-	ssize_t len;
+	ssize_t len = 1;
 
 	crypto_generichash_init(&hash, NULL, 0, sizeof(version->digest));
-	while ((len = read_full(fd, room, PIECE_SIZE)) > 0) {
-		crypto_generichash_update(&hash, (const uint8_t *)room, (size_t)len);
-		if (piece && !piece(room, (size_t)len, context))
+	for (uint64_t at = 0; at < st->size && len; at += (uint64_t)len) {
+		len = pread(fd, room, MIN(PIECE_SIZE, st->size - at), (off_t)at);
+		if (len < 0 || (piece && !piece(room, (size_t)len, context)))
 			return false;
+		crypto_generichash_update(&hash, (const uint8_t *)room, (size_t)len);
 	}
+	version->mode = st->mode;
 	crypto_generichash_final(&hash, version->digest, sizeof(version->digest));
-	return len == 0;
+	return true;
 }
 
 bool version_read(int dir, const char *name, struct version *version, version_piece_fn *piece,
 		  void *context)
 {
-	AUTO(free) char *room = xmalloc(PIECE_SIZE);
 	struct host_stat st;
 
 	*version = (struct version){ 0 };
@@ -46,19 +46,21 @@ bool version_read(int dir, const char *name, struct version *version, version_pi
 		return errno == ENOENT;
 	version->mode = st.mode;
 	if (S_ISLNK(st.mode)) {
-		ssize_t len = readlinkat(dir, name, room, PIECE_SIZE);
+		char target[PATH_MAX];
+		ssize_t len = readlinkat(dir, name, target, sizeof(target));
 
 		if (len < 0)
 			return false;
-		*version = version_of(st.mode, room, (size_t)len);
-		return !piece || piece(room, (size_t)len, context);
+		*version = version_of(st.mode, target, (size_t)len);
+		return !piece || piece(target, (size_t)len, context);
 	}
 	if (!S_ISREG(st.mode))
 		return true;
 
-	AUTO(close) int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	AUTO(close) int fd = openat(dir, name, flags);
 
-	return fd >= 0 && read_regular(fd, room, version, piece, context);
+	return fd >= 0 && version_read_file(fd, &st, version, piece, context);
 }
 
 bool version_equals(const struct version *a, const struct version *b)
