@@ -9,7 +9,8 @@
  *   cow-read     reads COW_ENTRYs; writes for each a size (8 bytes, big-endian) and the content
  *   cow-settle   reads the COW_ENTRYs that the host has too, each with its new base; an agent of
  *                version 1 takes the time in its second argument instead
- *   cow-discard  reads COW_ENTRYs, and writes those that are in use and stay
+ *   cow-discard  reads COW_ENTRYs, and writes those that stay: what is in use, and any file whose
+ *                stamp is later than the second argument, if there is one
  */
 #ifndef ESQ_MUX_COW_H
 #define ESQ_MUX_COW_H

@@ -245,9 +245,11 @@ int cow_settle_task(int argc, char **argv)
 	sort_out(&request, &same);
 	upper_begin(&upper);
 	load_shadows(&request);
-	for (size_t i = 0; i < request.paths.count; i++)
+	for (size_t i = 0; i < request.paths.count; i++) {
+		upper.newest = MAX(upper.newest, request.stamps[i]);
 		if (request.bases[i].kind > BASE_UNKNOWN)
 			shadows_put(&request.shadows, request.paths.items[i], &request.bases[i]);
+	}
 	for (size_t i = same.count; i--;)
 		upper_reveal(&upper, same.items[i]);
 	layers_refresh(argv[1]);
@@ -263,6 +265,7 @@ int cow_discard_task(int argc, char **argv)
 
 	if (!begin(&request, argc, argv))
 		return 1;
+	upper.newest = argc > 2 ? strtoull(argv[2], NULL, 10) : UINT64_MAX;
 	upper_begin(&upper);
 	load_shadows(&request);
 	for (size_t i = 0; i < request.paths.count; i++)

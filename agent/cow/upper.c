@@ -1,6 +1,7 @@
 #include "agent/cow/upper.h"
 
 #include <fcntl.h>
+#include <search.h>
 #include <string.h>
 #include <sys/xattr.h>
 
@@ -14,6 +15,7 @@ void upper_begin(struct upper *upper)
 void upper_end(struct upper *upper)
 {
 	strlist_release(&upper->in_use);
+	tdestroy(upper->restamped, free);
 	free(upper->opened);
 }
 
@@ -22,6 +24,25 @@ static bool is_in_use(const struct upper *upper, const char *path)
 	for (size_t i = 0; i < upper->in_use.count; i++)
 		if (is_at_or_below(upper->in_use.items[i], path))
 			return true;
+	return false;
+}
+
+static int by_inode(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(ino_t));
+}
+
+/* Call right before removing it, since a program may write it at any time. */
+static bool is_new_work(struct upper *upper, const struct stat *st)
+{
+	if (S_ISDIR(st->st_mode) || is_whiteout(st) ||
+	    tfind(&st->st_ino, &upper->restamped, by_inode))
+		return false;
+	if (time_ns(st->st_ctim) > upper->newest)
+		return true;
+	if (st->st_nlink > 1)
+		tsearch(memcpy(xmalloc(sizeof(ino_t)), &st->st_ino, sizeof(ino_t)),
+			&upper->restamped, by_inode);
 	return false;
 }
 
@@ -157,31 +178,36 @@ static bool clear_way_to(struct upper *upper, const char *path)
 bool upper_reveal(struct upper *upper, const char *path)
 {
 	const struct layers *layers = upper->layers;
+	struct stat st;
 
-	if (is_in_use(upper, path) || !clear_way_to(upper, path))
+	if (is_in_use(upper, path) || !clear_way_to(upper, path) ||
+	    !stat_in(layers->upper, path, &st))
 		return false;
-	if (!is_dir_in(layers->upper, path))
-		return unlinkat(layers->upper, path, 0) == 0 || errno == ENOENT;
+	if (!S_ISDIR(st.st_mode))
+		return !is_new_work(upper, &st) && unlinkat(layers->upper, path, 0) == 0;
 	return is_dir_in(layers->lower, path) && unfold(layers, path) &&
 	       unlinkat(layers->upper, path, AT_REMOVEDIR) == 0;
 }
 
-static void remove_unused(const struct upper *upper, const char *path, struct strlist *kept)
+/* Returns whether a program is at work there. */
+static bool remove_unused(struct upper *upper, const char *path, struct strlist *kept)
 {
 	const struct layers *layers = upper->layers;
 	AUTO(strlist_release) struct strlist paths = { 0 };
-	bool is_dir = is_dir_in(layers->upper, path);
+	bool is_dir = is_dir_in(layers->upper, path), busy = is_in_use(upper, path);
 	struct stat st;
 
 	if (is_dir)
 		list_in(layers->upper, path, &paths);
 	for (size_t i = 0; i < paths.count; i++)
-		remove_unused(upper, paths.items[i], kept);
+		busy |= remove_unused(upper, paths.items[i], kept);
 	if (!*path || !stat_in(layers->upper, path, &st))
-		return;
-	if (is_in_use(upper, path) ? !is_dir || !is_merged_now(layers, path)
-				   : unlinkat(layers->upper, path, is_dir ? AT_REMOVEDIR : 0) < 0)
+		return busy;
+	busy = busy || is_new_work(upper, &st);
+	if (busy ? !is_dir || !is_merged_now(layers, path)
+		 : unlinkat(layers->upper, path, is_dir ? AT_REMOVEDIR : 0) < 0)
 		strlist_add(kept, path);
+	return busy;
 }
 
 static bool has_link_above(const struct layers *layers, const char *path)

@@ -10,7 +10,9 @@
  */
 struct upper {
 	const struct layers *layers;
+	uint64_t newest; /* the host has no copy of a file with a later stamp, so that stays too */
 	struct strlist in_use;
+	void *restamped; /* a tree of the inodes that have lost a link here */
 	char *opened; /* the directory that last had its way cleared */
 };
 

@@ -1,4 +1,6 @@
 /* Drops the guest's changes, once they are kept. */
+#include <inttypes.h>
+
 #include "util/text.h"
 #include "vm/review/session.h"
 
@@ -84,6 +86,20 @@ static bool prepare(struct review *review, bool keep, cJSON *result, struct err 
 	       err_hint(err, "add --no-keep to give it up, or name other paths after --");
 }
 
+/* What a program writes after the list was made may be missing from the patch. */
+static bool drop(const struct review *review, bool keep, const struct buf *paths,
+		 struct buf *stayed, struct err *err)
+{
+	uint64_t newest = 0;
+
+	for (size_t i = 0; i < review->inventory.entries.count; i++)
+		newest = MAX(newest, review->inventory.entries.items[i].stamp);
+
+	AUTO(free) char *limit = keep ? xasprintf("%" PRIu64, newest) : NULL;
+
+	return !paths->len || review_task(review, "cow-discard", limit, paths, stayed, err);
+}
+
 cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, bool keep,
 		      struct err *err)
 {
@@ -99,7 +115,7 @@ cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope,
 	cJSON *in_use = json_add_array(result, "inUse");
 
 	if (!prepare(&review, keep, result, err) || !encode_paths(&review, &paths, err) ||
-	    (paths.len && !review_task(&review, "cow-discard", NULL, &paths, &stayed, err)))
+	    !drop(&review, keep, &paths, &stayed, err))
 		return NULL;
 	for (size_t count = 0;
 	     count < IN_USE_NAMED_MAX &&

@@ -1,0 +1,63 @@
+"""What the guest writes while a discard or an apply is under way is not dropped."""
+
+import re
+
+import pytest
+
+from puppets import PRELOADS
+from reviewing import Workspace
+from support import wait_until
+from test_review_undo import Stepper
+
+
+@pytest.fixture(scope="module")
+def stepper(tmp_path_factory):
+    return Stepper(tmp_path_factory.mktemp("stepper") / "state")
+
+
+@pytest.fixture(scope="module")
+def shared(module_esq, stepper):
+    env = {"LD_PRELOAD": PRELOADS / "stepper.so", "ESQ_TEST_STEPPER": stepper.path}
+    module_esq.run("create", "box", "--image", "alpine", "--mount-cow", ".", env=env)
+    return Workspace(module_esq, "box")
+
+
+@pytest.fixture
+def box(shared):
+    shared.reset({"a": "a\n", "d/b": "b\n"})
+    return shared
+
+
+def test_a_discard_leaves_what_its_patch_lacks(box, stepper):
+    box.sh("echo kept >a; echo kept >d/b; echo kept >one; ln one two; ln one d/three")
+    # The first step gives the patch its name.
+    stepper.set(1)
+    discard = box.esq.start("discard", "box")
+    wait_until(stepper.held, "the patch")
+    box.sh("echo later >>a; echo later >d/new")
+    stepper.set(0)
+    said = discard.communicate()[1]
+    assert sorted(re.findall("not discarded: (.*)", said)) == ["a", "d/new"]
+    assert discard.returncode == 1 and box.names() == ["M a", "A d/new"]
+    assert box.sh("cat a d/b d/new") == "kept\nlater\nb\nlater\n"
+    box.run("discard")
+    assert box.names() == []
+
+
+def test_an_apply_leaves_what_is_written_as_the_guest_drops_its_copies(box, stepper):
+    """The guest has compared its copies by the time that it waits for the lock on its store."""
+    box.sh("echo first >a; echo first >one; ln one two")
+    stepper.set(1)
+    apply = box.esq.start("apply", "box")
+    wait_until(stepper.held, "the journal")
+    script = (
+        'exec 9<"$(echo /var/lib/esq/cow/*)"; flock 9; echo locked;'
+        "until grep -q -e '-> FLOCK' /proc/locks; do sleep 0.05; done; echo later >>a"
+    )
+    writer = box.esq.start("exec", "box", "--", "sh", "-ec", script)
+    assert writer.stdout.readline() == "locked\n"
+    stepper.set(0)
+    assert writer.wait() == 0 and apply.wait() == 0
+    assert box.sh("cat a; ls /var/lib/esq/cow/*/upper") == "first\nlater\na\n"
+    box.run("apply")
+    assert (box.top / "a").read_text() == "first\nlater\n"
