@@ -55,15 +55,22 @@ static void *keep_synced(void *unused)
 {
 	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
 	unsigned long long written = 0;
-	bool has_writers = false;
+	bool has_writers = false, was_busy = false;
 
 	for (;;) {
 		bool has_ended = wait_for_turn();
 
-		/* New marks are writes too, so an idle guest leaves them alone. */
 		syncfs(root);
-		if (sectors_written() == written && !(has_ended && has_writers))
+
+		bool is_busy = sectors_written() != written;
+
+		/*
+		 * New marks are writes too, so an idle guest leaves them alone. But the last sync
+		 * may also have written changes that came after its mark.
+		 */
+		if (!is_busy && !was_busy && !(has_ended && has_writers))
 			continue;
+		was_busy = is_busy;
 		incomplete_sync(&has_writers);
 		written = sectors_written();
 	}

@@ -54,6 +54,16 @@ def test_finished_work_is_applied_whole_after_a_crash(box, end):
     assert contents(box.top) == {name: expected[name] for name in FILES if name != "gone/x"}
 
 
+def test_a_write_during_a_sync_gets_a_later_mark(box):
+    """The FIFO holds a sync just after it has taken the time for its mark."""
+    box.sh(
+        "draft=$(echo /var/lib/esq/cow/*)/synced.new; until mkfifo $draft; do :; done;"
+        "ln $draft /fifo; until grep -qs wait_for_partner /proc/1/task/*/wchan; do sleep 0.1; done;"
+        "echo whole >edited; rm $draft; cat /fifo"
+    )
+    wait_for_mark(box, "edited")
+
+
 def test_what_a_crash_may_have_cut_short_is_held_back(box):
     box.run("exec", "-d", "--", "sh", "-c", "exec >open; echo half; sleep 1000")
     box.sh("until grep -q half open; do sleep 0.05; done; echo whole >edited")
