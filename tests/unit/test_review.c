@@ -8,6 +8,7 @@
 #include "util/bytes.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/fingerprint.h"
 #include "vm/mounts/nodes.h"
 #include "vm/review/conflicts.h"
 #include "vm/review/journal.h"
@@ -143,17 +144,23 @@ static uint64_t ctime_of(const char *path)
 }
 
 /* The guest removed lib at that time, under an agent that noted nothing else. */
-static bool removal_conflicts(uint64_t since)
+static bool removal_conflicts(uint64_t since, const char *text_read)
 {
 	struct listed lib = { .path = (char *)"lib", .base = { BASE_BY_TIME, .since = since } };
 	const struct inventory inventory = { { &lib, 1 }, { &lib, 1 } };
 	AUTO(folder_release) struct folder folder = FOLDER_INIT;
 	AUTO(changes_release) struct changes changes = { 0 };
+	AUTO(reads_free) struct reads *reads = reads_new();
 
 	folder.root = host_open_dir(AT_FDCWD, ".");
+	folder.key = xstrdup("key");
+	if (text_read)
+		reads_put(reads, folder.key, "lib/deep/file",
+			  &(struct reading){ fingerprint_of_data(S_IFREG | 0644, text_read,
+								 strlen(text_read)) });
 	assert_true(changes_find(&changes, &folder, &inventory, &(struct pathspec){ 0 },
 				 &(struct err){ 0 }));
-	changes_judge(&changes, &folder, &inventory, NULL);
+	changes_judge(&changes, &folder, &inventory, reads);
 	assert_int_equal(changes.count, 3);
 	assert_string_equal(changes.items[2].path, "lib/deep/file");
 	return changes.items[2].conflict;
@@ -167,12 +174,20 @@ TEST(a_file_that_the_host_moved_in_with_its_directory_is_a_conflict)
 
 	while (ctime_of("lib") <= since)
 		assert_true(mkdir("lib/brief", 0700) == 0 && rmdir("lib/brief") == 0);
-	assert_false(removal_conflicts(since));
+	assert_false(removal_conflicts(since, NULL));
 	since = ctime_of("lib");
 	while (ctime_of("lib") <= since)
 		assert_true(rename("lib", "src") == 0 && rename("src", "lib") == 0);
-	assert_true(removal_conflicts(since));
-	assert_false(removal_conflicts(ctime_of("lib")));
+	assert_true(removal_conflicts(since, NULL));
+	assert_false(removal_conflicts(ctime_of("lib"), NULL));
+}
+
+TEST(a_stale_read_is_a_conflict_under_an_agent_that_notes_only_times)
+{
+	put("lib/deep/file");
+	assert_true(chmod("lib/deep/file", 0644) == 0);
+	assert_false(removal_conflicts(UINT64_MAX, "host"));
+	assert_true(removal_conflicts(UINT64_MAX, "older"));
 }
 
 TEST(a_link_longer_than_any_path_is_dropped)
@@ -275,6 +290,7 @@ int main(void)
 		cmocka_unit_test(only_a_tidy_tree_is_accepted),
 		test_in_temp_dir(no_list_reaches_outside_or_what_is_hidden_or_held),
 		test_in_temp_dir(a_file_that_the_host_moved_in_with_its_directory_is_a_conflict),
+		test_in_temp_dir(a_stale_read_is_a_conflict_under_an_agent_that_notes_only_times),
 		cmocka_unit_test(a_link_longer_than_any_path_is_dropped),
 		cmocka_unit_test(holds_go_by_whole_names_in_any_case),
 		cmocka_unit_test(hunks_lead_to_the_new_text_by_the_fewest_edits),

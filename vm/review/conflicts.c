@@ -71,8 +71,18 @@ static bool is_conflict(const struct change *change, struct folder *folder,
 
 	struct cow_base base = base_of(change, folder, inventory, reads);
 
-	if (base.kind == BASE_BY_TIME)
-		return has_changed_since(&base, change, folder, inventory);
+	if (base.kind == BASE_BY_TIME) {
+		struct reading reading;
+
+		if (has_changed_since(&base, change, folder, inventory))
+			return true;
+
+		/* Such an agent lives on in a checkpoint, and its reads are noted like any. */
+		if (S_ISDIR(change->old_mode) ||
+		    !reads_find(reads, folder->key, change->path, &reading))
+			return false;
+		base = reading.version;
+	}
 
 	/* An apply that was cut short may have got as far as removing the directory. */
 	if (base.kind == BASE_DIRECTORY && !change->old_mode)
