@@ -16,11 +16,13 @@
 #define BLIND_INTERVAL_MS 1000
 
 #define EVENTS (IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_ONLYDIR)
+#define COPY_OF_MOUNT 1 /* OPEN_TREE_CLONE */
 #define WANT_BIRTH 0x800 /* STATX_BTIME */
 
 struct mount {
 	struct mount *next;
 	char *key;
+	int lower; /* in a mount of its own, since an init unmounts ours before it ends programs */
 	struct shadows shadows;
 	struct strlist changed;
 };
@@ -93,7 +95,8 @@ static void update(struct mount *mount, bool all, const struct cow_base *unasked
 	const struct dir_watcher watcher = { watch_dir, mount };
 
 	strlist_sort_unique(&mount->changed);
-	if (layers_open(&layers, mount->key)) {
+	if (layers_open_store(&layers, mount->key)) {
+		layers.lower = open_dir_in(mount->lower, "");
 		layers_lock(&layers);
 		shadows_load(&mount->shadows, &layers);
 		if (all)
@@ -175,9 +178,17 @@ static struct cow_base migrate(struct mount *mount)
 
 bool watch_mount(const char *key, bool is_of_version_1)
 {
+	AUTO(free) char *path = xasprintf(COW_RUN_DIR "/%s/" COW_LOWER, key);
+	int lower = (int)syscall(SYS_open_tree, AT_FDCWD, path, COPY_OF_MOUNT | O_CLOEXEC);
+
+	/* Kernels before 5.2 make no such copy. */
+	if (lower < 0 && (lower = open(path, O_PATH | O_CLOEXEC)) < 0)
+		return false;
+
 	struct mount *mount = xcalloc(1, sizeof(*mount));
 
 	mount->key = xstrdup(key);
+	mount->lower = lower;
 	pthread_mutex_lock(&mutex);
 	mount->next = mounts;
 	mounts = mount;
