@@ -252,7 +252,7 @@ static int discard_run(const struct args *args, struct err *err)
 	if (!in_use->child)
 		return 0;
 	err_set(err, ERR_CONFLICT,
-		"some changes are in use in the guest, came meanwhile, or lie below a changed file");
+		"some changes are in use in the guest, are too new, or lie below a changed file");
 	return status_of(err_hint(err, "end the programs that use them, and discard again"));
 }
 
