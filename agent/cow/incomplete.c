@@ -8,8 +8,6 @@
 
 #include "agent/cow/in_use.h"
 
-/* Its mtime is the time, and it holds the inode numbers. */
-#define MARK "synced"
 #define HAS_LABELS "crashed"
 
 /* It holds the file's mtime and size, so a write ends it and a rename does not. */
@@ -24,19 +22,19 @@ static void make_empty(int store, const char *name)
 
 bool incomplete_has_mark(int store)
 {
-	return faccessat(store, MARK, F_OK, 0) == 0;
+	return faccessat(store, COW_MARK, F_OK, 0) == 0;
 }
 
 /* The journal has this before any change that follows, so it needs no sync. */
 void incomplete_begin(int store)
 {
-	make_empty(store, MARK);
+	make_empty(store, COW_MARK);
 }
 
 /* The agent and a task may sync at once, and a mark is only true after the sync that follows it. */
 static char *draft_path(const char *key)
 {
-	return xasprintf(COW_STORE_DIR "/%s/" MARK ".%s", key,
+	return xasprintf(COW_STORE_DIR "/%s/" COW_MARK ".%s", key,
 			 gettid() == getpid() ? "task" : "new");
 }
 
@@ -65,7 +63,7 @@ static bool draft_mark(const char *key, struct timespec began, bool *has_writers
 static void publish_mark(const char *key)
 {
 	AUTO(free) char *draft = draft_path(key);
-	AUTO(free) char *mark = xasprintf(COW_STORE_DIR "/%s/" MARK, key);
+	AUTO(free) char *mark = xasprintf(COW_STORE_DIR "/%s/" COW_MARK, key);
 	AUTO(close) int fd = rename(draft, mark) == 0 ? open(mark, O_RDONLY | O_CLOEXEC) : -1;
 
 	fsync(fd);
@@ -152,7 +150,7 @@ static void label_store(int stores, const char *key)
 {
 	AUTO(close) int store = open_dir_in(stores, key);
 	AUTO(close) int upper = open_dir_in(store, "upper");
-	AUTO(close) int mark = openat(store, MARK, O_RDONLY | O_CLOEXEC);
+	AUTO(close) int mark = openat(store, COW_MARK, O_RDONLY | O_CLOEXEC);
 	struct search search = { store, upper };
 	struct stat st;
 

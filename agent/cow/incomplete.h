@@ -8,6 +8,13 @@
 
 #include "agent/cow/layers.h"
 
+/* Its mtime is the time, and it holds the inode numbers. */
+#define COW_MARK "synced"
+
+/* A shell script that does as incomplete_sync, once the agent and all programs have ended. */
+#define INCOMPLETE_MARK_ALL \
+	"sync; for m in " COW_STORE_DIR "/*/" COW_MARK "; do [ ! -e \"$m\" ] || : >\"$m\"; done"
+
 /* A store of version 1 has no mark. */
 bool incomplete_has_mark(int store);
 

@@ -1,6 +1,7 @@
 #include <glob.h>
 #include <string.h>
 
+#include "agent/cow/incomplete.h"
 #include "agent/init/system.h"
 #include "agent/small_files.h"
 
@@ -25,6 +26,10 @@ static bool write_runner(char *const *variables)
 	AUTO(buf_release) struct buf script = { 0 };
 
 	buf_add_str(&script, "#!/bin/sh\n[ \"$RC_SVCNAME\" != quicksand-guest-agent ] || exit 0\n");
+
+	/* Set up for a container, it powers off without closing the disk, as a crash would. */
+	buf_add_str(&script, "[ \"$RC_SVCNAME $2\" != 'killprocs start' ] || "
+			     "trap '" INCOMPLETE_MARK_ALL "' EXIT\n");
 	for (; *variables; variables++) {
 		buf_add_str(&script, "export '");
 		for (const char *at = *variables; *at; at++)
