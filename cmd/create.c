@@ -51,8 +51,7 @@ static bool recreate(struct order *order, const struct args *typed, struct err *
 		configured && streq(configured, order->name) && !sandbox_is_foreign(order->name);
 
 	return (is_described || order_inherit(order, old, err)) &&
-	       confirm_removal(typed, order->name, err) && keep_before_removal(typed, old, err) &&
-	       order_make(order, old, err);
+	       confirm_removal(typed, order->name, err) && order_make(order, old, err);
 }
 
 static bool start_existing(struct order *order, struct err *err)

@@ -4,8 +4,11 @@
 #include <sys/statvfs.h>
 
 #include "cmd/defining.h"
+#include "cmd/furnish.h"
 #include "cmd/reviewing.h"
 #include "cmd/sandboxes.h"
+#include "serve/named.h"
+#include "serve/presence.h"
 #include "serve/rescue.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -25,24 +28,34 @@ bool host_disk_is_full(const char *dir)
 	return statvfs(dir, &fs) == 0 && fs.f_blocks && (uint64_t)fs.f_bavail * fs.f_frsize < MIB;
 }
 
+/* Of what review_keep returned, a mount whose work is not all in it; or NULL. */
+static const cJSON *find_partial(const cJSON *kept)
+{
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, json_get(kept, "kept"))
+		if (cJSON_IsFalse(json_get(mount, "whole")))
+			break;
+	return mount;
+}
+
 /* Takes what review_keep returned, and tells the user of it. Fails unless all work is in it. */
 static bool report_whole(cJSON *result, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *kept = result;
-	const cJSON *mount;
+	const cJSON *partial = find_partial(kept);
 
 	review_report_kept(kept);
-	cJSON_ArrayForEach(mount, json_get(kept, "kept"))
-		if (cJSON_IsFalse(json_get(mount, "whole")))
-			return err_set(err, ERR_CONFLICT,
-				       "a patch and a bundle cannot hold all of the changes to %s",
-				       json_string(json_get(mount, "hostPath")));
-	return kept;
+	if (!partial)
+		return kept;
+	return err_set(err, ERR_CONFLICT,
+		       "a patch and a bundle cannot hold all of the changes to %s",
+		       json_string(json_get(partial, "hostPath")));
 }
 
-static bool keep_through(const struct client *client, struct err *err)
+static cJSON *keep_through(const struct client *client, struct err *err)
 {
-	return report_whole(client_request(client, "POST", "/esq/v1/keep", NULL, err), err);
+	return client_request(client, "POST", "/esq/v1/keep", NULL, err);
 }
 
 static void note_rescue(const char *home)
@@ -84,7 +97,8 @@ enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home)
 /* An unnamed server's own words at its end may go to a log that nobody reads. */
 bool keep_before_stop(const struct client *client, bool force, struct err *err)
 {
-	if (client->name || !rescue_is_due(client->dir) || (!force && keep_through(client, err)))
+	if (client->name || !rescue_is_due(client->dir) ||
+	    (!force && report_whole(keep_through(client, err), err)))
 		return true;
 
 	/* The guest may have writes in its memory that its disk had no room for. */
@@ -294,35 +308,66 @@ static bool runs_with_every_copy(const struct client *client, const struct defin
 	return has_every_copy(json_get(reply, "mounts"), definition, &(struct err){ 0 });
 }
 
-static bool keep_all(const struct client *client, struct definition *definition, struct err *err)
+/* Whether nothing can write in it. If so, newcomers wait for as long as presence is open. */
+static bool is_idle(const struct client *client, int presence)
 {
+	AUTO(cJSON_Delete) cJSON *status =
+		client_request(client, "GET", "/esq/v1/status", NULL, &(struct err){ 0 });
+
+	return presence_is_last(presence) && !json_get(status, "url") &&
+	       !guest_runs_programs(client);
+}
+
+static struct owner *keep_and_claim(const struct client *client, struct definition *definition,
+				    struct err *err)
+{
+	AUTO(close) int presence = presence_take(client->dir, &(struct err){ 0 });
 	AUTO(owner_release) struct owner *owner = NULL;
 
 	if (!claim_if_stopped(client, &owner, err))
-		return false;
-	if (!owner && !definition->set_aside.count && runs_with_every_copy(client, definition))
-		return keep_through(client, err);
-	return (owner || (owner = stop_and_claim(client, false, err))) &&
-	       (!definition_value(definition, "--mount-cow") ||
-		keep_from_disk(owner, definition, err)) &&
-	       keep_set_aside(owner, definition, err);
+		return NULL;
+
+	/* For a busy one this is only a trial, so that a refusal leaves its programs running. */
+	if (!owner && !definition->set_aside.count && runs_with_every_copy(client, definition)) {
+		bool is_final = is_idle(client, presence);
+		cJSON *kept = keep_through(client, err);
+
+		if (is_final || !kept || find_partial(kept))
+			return report_whole(kept, err) ? stop_and_claim(client, true, err) : NULL;
+		cJSON_Delete(kept);
+	}
+
+	bool whole = (owner || (owner = stop_and_claim(client, false, err))) &&
+		     (!definition_value(definition, "--mount-cow") ||
+		      keep_from_disk(owner, definition, err)) &&
+		     keep_set_aside(owner, definition, err);
+
+	return whole ? take_ptr(&owner) : NULL;
 }
 
-bool keep_before_removal(const struct args *args, const struct client *client, struct err *err)
+static bool explain_stay(const char *name, const struct err *failure, struct err *err)
+{
+	*err = *failure;
+	err_wrap(err, "'%s' stays, since it may have unapplied changes", name);
+	if (*failure->hint)
+		return err_hint(err, "%s; or add --discard to give them up", failure->hint);
+	return err_hint(
+		err, "take them with `esq apply %s` or `esq cp`, or add --discard to give them up",
+		name);
+}
+
+bool keep_and_remove(const struct args *args, const struct client *client, struct err *err)
 {
 	AUTO(definition_release) struct definition definition = { 0 };
 	struct err failure = { 0 };
+	bool keeps = !args_flag(args, "discard") &&
+		     definition_read(&definition, client->dir, &(struct err){ 0 }) &&
+		     (definition_value(&definition, "--mount-cow") || definition.set_aside.count);
+	AUTO(owner_release) struct owner *owner =
+		keeps ? keep_and_claim(client, &definition, &failure)
+		      : stop_and_claim(client, true, err);
 
-	if (args_flag(args, "discard") ||
-	    !definition_read(&definition, client->dir, &(struct err){ 0 }) ||
-	    (!definition_value(&definition, "--mount-cow") && !definition.set_aside.count) ||
-	    keep_all(client, &definition, &failure))
-		return true;
-	*err = failure;
-	err_wrap(err, "'%s' stays, since it may have unapplied changes", client->name);
-	if (*failure.hint)
-		return err_hint(err, "%s; or add --discard to give them up", failure.hint);
-	return err_hint(
-		err, "take them with `esq apply %s` or `esq cp`, or add --discard to give them up",
-		client->name);
+	if (!owner && keeps)
+		return explain_stay(client->name, &failure, err);
+	return owner && named_remove(owner, err);
 }

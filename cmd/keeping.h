@@ -21,8 +21,9 @@ enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home);
 /* If stopping will end the sandbox for good, keeps its unapplied work and says where. */
 bool keep_before_stop(const struct client *client, bool force, struct err *err);
 
-/* The same for a named one, unless --discard was given. Fails if any work would be lost. */
-bool keep_before_removal(const struct args *args, const struct client *client, struct err *err);
+/* Removes a named one. Unless --discard was given, keeps its work, and fails if any would be lost.
+ */
+bool keep_and_remove(const struct args *args, const struct client *client, struct err *err);
 
 /* Before a start. Fails if a claimed sandbox's changes lie over a folder that is no longer in its
  * place. */

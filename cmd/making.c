@@ -6,6 +6,7 @@
 #include "cmd/config_trust.h"
 #include "cmd/defaults.h"
 #include "cmd/furnish.h"
+#include "cmd/keeping.h"
 #include "cmd/option_rules.h"
 #include "cmd/pins.h"
 #include "cmd/sandboxes.h"
@@ -213,13 +214,6 @@ static bool correct_cow_owner(struct order *order, struct err *err)
 	       start_claimed(owner, NULL, err);
 }
 
-static bool remove_old(const struct client *old, struct err *err)
-{
-	AUTO(owner_release) struct owner *owner = stop_and_claim(old, true, err);
-
-	return owner && named_remove(owner, err);
-}
-
 bool order_make(struct order *order, const struct client *old, struct err *err)
 {
 	struct definition *definition = &order->definition;
@@ -230,7 +224,7 @@ bool order_make(struct order *order, const struct client *old, struct err *err)
 
 	if (guesses_owner)
 		set_cow_owner(definition, FIRST_UID);
-	order->is_made = image && (!old || remove_old(old, err)) &&
+	order->is_made = image && (!old || keep_and_remove(order->typed, old, err)) &&
 			 create(order->name, definition, image, err);
 	return order->is_made && config_note_made(order->name, err) &&
 	       (!guesses_owner || correct_cow_owner(order, err));

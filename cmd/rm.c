@@ -12,13 +12,8 @@ static bool remove_one(const struct args *args, const char *name, struct err *er
 
 	AUTO(client_free) struct client *client = locate_named(name, err);
 
-	if (!client || !confirm_removal(args, client->name, err) ||
-	    !keep_before_removal(args, client, err))
-		return false;
-
-	AUTO(owner_release) struct owner *owner = stop_and_claim(client, true, err);
-
-	return owner && named_remove(owner, err);
+	return client && confirm_removal(args, client->name, err) &&
+	       keep_and_remove(args, client, err);
 }
 
 static int rm_run(const struct args *args, struct err *err)
