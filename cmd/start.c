@@ -4,6 +4,7 @@
 #include "cmd/owning.h"
 #include "cmd/sandboxes.h"
 #include "serve/named.h"
+#include "serve/presence.h"
 #include "util/files.h"
 #include "vm/history.h"
 
@@ -61,9 +62,12 @@ static int start_run(const struct args *args, struct err *err)
 
 	AUTO(client_free) struct client *client = locate_named(args_operand(args, 0), err);
 
-	if (!client ||
-	    !(checkpoint ? start_from(client, checkpoint, err) : ensure_running(client, err)))
+	if (!client)
 		return -1;
+	client_join(client, &(struct err){ 0 });
+	if (!(checkpoint ? start_from(client, checkpoint, err) : ensure_running(client, err)))
+		return -1;
+	presence_mark(client->dir, MARK_KEPT);
 	print_running(args, client->name);
 	return 0;
 }

@@ -94,6 +94,7 @@ def test_another_client_keeps_it_running(box, words):
     "words",
     [
         ("exec", "-d", "--", "sh", "-c", "env -i setsid sleep 1000 & sleep 1000"),
+        ("start",),
         ("serve", "--detach", "--port", 0),
         ("shell", "--keep-running", "--", "-c", "true"),
     ],
