@@ -26,8 +26,32 @@ void defaults_keep(struct order *order)
 		if (is_default(word) && !skip_prefix(word, "--env="))
 			strlist_add(words, word);
 	}
-	if (args_flag(order->typed, "root"))
-		definition_drop_option(&order->definition, "--run-user");
+	if (!args_flag(order->typed, "root"))
+		return;
+
+	/* As a word, so that it outranks the user of an older definition or of an image. */
+	definition_drop_option(&order->definition, "--run-user");
+	strlist_add(words, ROOT_WORD);
+}
+
+static bool sets_variable_of(const struct strlist *words, const char *word)
+{
+	size_t len = strlen("--env=") + strcspn(word + strlen("--env="), "=");
+
+	for (size_t i = 0; i < words->count; i++)
+		if (strncmp(words->items[i], word, len) == 0 && strchr("=", words->items[i][len]))
+			return true;
+	return false;
+}
+
+void defaults_add_other_variables(struct strlist *words, const struct definition *sandbox)
+{
+	for (size_t i = sandbox->options.count; i--;) {
+		const char *word = sandbox->options.items[i];
+
+		if (skip_prefix(word, "--env=") && !sets_variable_of(words, word))
+			strlist_add(words, word);
+	}
 }
 
 static bool has_proxy(const struct definition *sandbox)

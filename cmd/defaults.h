@@ -5,6 +5,8 @@
 
 #include "cmd/making.h"
 
+#define ROOT_WORD "--run-user=root"
+
 /* Adds them to the order's definition. A variable that is passed on is kept by its name alone. */
 void defaults_keep(struct order *order);
 
@@ -17,5 +19,8 @@ void defaults_shield_keys(struct strlist *words, const struct definition *sandbo
 /* Parses the defaults, but for the variables, and then what args says. out borrows from words. */
 bool defaults_lay_under(struct args *out, struct strlist *words, const struct definition *sandbox,
 			const struct args *args, struct err *err);
+
+/* Adds those of the sandbox's variables that words do not give again. */
+void defaults_add_other_variables(struct strlist *words, const struct definition *sandbox);
 
 #endif

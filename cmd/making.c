@@ -195,6 +195,11 @@ static void set_cow_owner(struct definition *definition, uint64_t uid)
 	strlist_printf(&definition->options, "--cow-owner=%" PRIu64, uid);
 }
 
+static uint64_t guess_uid(const struct definition *definition)
+{
+	return strlist_contains(&definition->options, ROOT_WORD) ? 0 : FIRST_UID;
+}
+
 /* A copy-on-write mount takes its owner at the start, and only the guest knows the user's id. */
 static bool correct_cow_owner(struct order *order, struct err *err)
 {
@@ -204,7 +209,7 @@ static bool correct_cow_owner(struct order *order, struct err *err)
 
 	if (!client || !furnish_user(client, user, &uid, err))
 		return false;
-	if (uid == FIRST_UID)
+	if (uid == guess_uid(&order->definition))
 		return true;
 
 	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
@@ -223,7 +228,7 @@ bool order_make(struct order *order, const struct client *old, struct err *err)
 			     !args_flag(order->args, "cow-owner");
 
 	if (guesses_owner)
-		set_cow_owner(definition, FIRST_UID);
+		set_cow_owner(definition, guess_uid(definition));
 	order->is_made = image && (!old || keep_and_remove(order->typed, old, err)) &&
 			 create(order->name, definition, image, err);
 	return order->is_made && config_note_made(order->name, err) &&
@@ -308,6 +313,7 @@ static bool rewrite(struct definition *existing, const struct order *order, cons
 		return true;
 	if (has_sbx_mounts(order->args))
 		warn_of_dropped_copies(existing, &words);
+	defaults_add_other_variables(&words, existing);
 	lay_over(existing, &words, has_sbx_mounts(order->args));
 	return check_definition(existing, &args, &options, err) &&
 	       definition_write(existing, dir, err);
@@ -347,6 +353,15 @@ static bool is_passed_on(const struct order *order, const char *word)
 	return false;
 }
 
+/* An attachment takes any user, and the config's needs no warning. */
+static bool asks_for_other_user(const struct order *order, const struct definition *existing,
+				const char *word)
+{
+	return !order->attaches &&
+	       (args_flag(order->typed, "run-user") || args_flag(order->typed, "root")) &&
+	       (definition_value(existing, "--run-user") || !streq(word, ROOT_WORD));
+}
+
 bool order_refresh(struct order *order, const struct client *client, struct err *err)
 {
 	struct strlist *wanted = &order->definition.options;
@@ -370,7 +385,7 @@ bool order_refresh(struct order *order, const struct client *client, struct err 
 		if ((strlist_contains(&existing.options, whole) &&
 		     (owner || !is_passed_on(order, whole))) ||
 		    (skip_prefix(whole, "--run-user=") &&
-		     (order->attaches || !args_flag(order->typed, "run-user"))))
+		     !asks_for_other_user(order, &existing, whole)))
 			continue;
 
 		/* A variable's value may be a secret. */

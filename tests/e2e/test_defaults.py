@@ -29,16 +29,21 @@ def test_every_command_gets_the_variables_and_no_passed_value_is_stored(esq):
     assert box.sh(show) == "a b=c second-value\n"
 
     box.do("stop", "--force")
-    box.do("create", "-e", "SET=new")
-    assert box.sh(show) == "new none\n"
+    box.do("create", "-e", "SET=new", env={"PASSED": "third-value"})
+    assert box.sh(show) == "new third-value\n"
     box.do("fork", "twin")
-    assert Box(esq, "twin").sh(show) == "new none\n"
+    assert Box(esq, "twin").sh(show) == "new third-value\n"
 
 
-def test_a_user_s_own_variables_give_way_to_the_sandbox_s(esq):
-    box = Box.create(esq, "box", "--run-user", "dev", "-e", "SHELL=/bin/ash", "--no-write-config")
+def test_the_user_gets_the_sandbox_s_variables_and_root_can_take_their_place(esq):
+    flags = ("--run-user", "dev", "-e", "SHELL=/bin/ash", "--mount", ".", "--no-write-config")
+    box = Box.create(esq, "box", *flags)
     shown = box.do("shell", "--", "-c", "echo $SHELL $HOME").stdout
     assert shown == "/bin/ash /home/dev\n"
+    assert "--run-user=root has no effect" in box.do("create", "--root").stderr
+    box.do("recreate", "--force", "--root")
+    assert box.do("shell", "--", "-c", "id -un").stdout == "root\n"
+    assert box.do("create", "--root").stderr == ""
 
 
 @pytest.mark.slow
