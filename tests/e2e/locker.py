@@ -9,6 +9,7 @@ import sqlite3
 import struct
 import sys
 import threading
+import time
 from contextlib import closing
 from typing import Any
 
@@ -49,6 +50,26 @@ def count_under_lock(kind: str, times: int) -> None:
             new.write(str(int(old.read()) + 1))
         os.replace("count.new", "count")
         os.close(fd)
+
+
+def count_under_lock_file(kind: str, times: int) -> None:
+    """As git does it, or with a directory."""
+    give_up = time.monotonic() + 60
+    while times:
+        try:
+            os.mkdir("count.lock") if kind == "directory" else open("count.lock", "x").close()
+        except FileExistsError:
+            if time.monotonic() > give_up:
+                raise
+            time.sleep(0.001)
+            continue
+        draft = "count.new" if kind == "directory" else "count.lock"
+        with open("count") as old, open(draft, "w") as new:
+            new.write(str(int(old.read()) + 1))
+        os.replace(draft, "count")
+        if kind == "directory":
+            os.rmdir("count.lock")
+        times -= 1
 
 
 def connect(path: str, timeout: float = 0) -> sqlite3.Connection:

@@ -185,6 +185,25 @@ def test_no_update_under_a_lock_is_lost(folder, host, guest, neighbour, kind):
     assert (folder / "count").read_text() == str(30 + turns)
 
 
+@pytest.mark.parametrize("kind", ["file", "directory"])
+def test_no_update_under_a_lock_file_is_lost(folder, host, guest, kind):
+    (folder / "count").write_text("0")
+    guest.start(f"count_under_lock_file('{kind}', 20)")
+    turns = 0
+    while turns < 60 and guest.is_busy(0.02):
+        assert host(f"count_under_lock_file('{kind}', 1)") is None
+        turns += 1
+    assert guest.finish() is None
+    assert (folder / "count").read_text() == str(20 + turns)
+
+
+def test_a_lock_file_that_is_free_can_be_had_at_once(box, folder):
+    (folder / "free.lock").touch()
+    box.sh("ls /mnt/rw/free.lock")
+    (folder / "free.lock").unlink()
+    box.sh("set -Ce; cd /mnt/rw; for i in 1 2 3 4 5; do : >free.lock; mv free.lock free; done")
+
+
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_sqlite_loses_no_row_of_writers_on_both_sides(host, guest, neighbour, mode):
     host(f"query('{mode}.db', 'pragma journal_mode={mode}')")

@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/locks.h"
 #include "vm/mounts/own.h"
 
 #define EVENTS_MAX 4096
@@ -378,6 +379,11 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 
 	if (is_echo && change == CHANGED_CONTENT)
 		return;
+
+	/* The guest is not to have the lock before it has heard of all that its holder did. */
+	if (!is_echo && change == CHANGED_NAME_REMOVED && is_lock_name(name) &&
+	    !node->share->spec.read_only && !node->share->spec.copy_on_write)
+		drop_name(fs, node, name);
 	if (node->flooded || guest_is_behind(fs)) {
 		leave_to_sweep(fs, node, name);
 		return;

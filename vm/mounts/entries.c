@@ -4,6 +4,7 @@
 
 #include "util/text.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/locks.h"
 #include "vm/mounts/request.h"
 
 /* The watch comes before the stat, so that no change falls between the two. */
@@ -116,8 +117,28 @@ static int open_for_new_name(struct dir *dir, struct fs *fs, struct node *node, 
 	return nodes_have_room(fs) ? 0 : ENFILE;
 }
 
+/*
+ * A lock file's maker must see what the last holder wrote. Its reply cannot wait for the drops,
+ * which need the directory that it has locked. So until they are done, the file is still there.
+ */
+static bool is_still_locked(const struct request *request)
+{
+	const char *name = request->names[0];
+
+	if (!is_lock_name(name) ||
+	    (request->header.opcode == OP_CREATE && !(request->in.create.flags & GUEST_O_EXCL)))
+		return false;
+	fs_read_changes(request->fs);
+	if (name_is_agreed(request->fs, request->node, name))
+		return false;
+	send_events(request->fs);
+	return true;
+}
+
 static int open_parent(struct dir *dir, const struct request *request)
 {
+	if (is_still_locked(request))
+		return EEXIST;
 	return open_for_new_name(dir, request->fs, request->node, request->names[0]);
 }
 
@@ -139,6 +160,13 @@ static int reply_new_entry(struct request *request, struct dir *dir, mode_t type
 	if (!made)
 		return error;
 	own_attribute_change(fs, made);
+
+	/* The host had it until a moment ago. */
+	if (is_still_locked(request) &&
+	    unlinkat(dir->fd, name, type == S_IFDIR ? AT_REMOVEDIR : 0) == 0) {
+		node_forget(fs, made, 1);
+		return EEXIST;
+	}
 	if (node)
 		*node = made;
 	buf_add(request->reply, &entry, sizeof(entry));

@@ -1,6 +1,7 @@
 #include "vm/mounts/locks.h"
 
 #include <fcntl.h>
+#include <strings.h>
 
 #include "util/clock.h"
 #include "util/text.h"
@@ -17,6 +18,13 @@
 #define SQLITE_SHARED_BYTE (SQLITE_PENDING_BYTE + 2)
 #define SQLITE_SHM_USERS_BYTE 128
 #define LMDB_USERS_BYTE 0
+
+bool is_lock_name(const char *name)
+{
+	const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
+
+	return !strcasecmp(last, "lock") || !strcasecmp(last, "lck") || streq(last, "wlock");
+}
 
 static struct locked_file *find_file(const struct fs *fs, const struct node *node, uint32_t kind)
 {

@@ -27,6 +27,9 @@ struct locked_file {
 	struct stamp saved; /* the file at the checkpoint */
 };
 
+/* Whether programs take a lock by making that name, as git does with index.lock. */
+bool is_lock_name(const char *name);
+
 /* Gives up all locks on the node. */
 void locks_forget(struct fs *fs, struct node *node);
 
