@@ -213,12 +213,17 @@ def test_services_live_on_in_a_revert_and_a_fork(box, system):
 
 def test_a_stop_goes_through_the_init_and_a_start_runs_it_again(box, system, folder):
     box.sh("rm -f /var/lib/farewell /mnt/work/farewell")
+    # systemd ends a command's programs only once it has unmounted all that it can.
+    script = "trap 'echo bye >last; exit' TERM; exec >log; while :; do sleep 0.1; done"
+    box.do("exec", "-d", "-C", "/mnt/draft", "--", "sh", "-c", script)
+    box.sh("until [ -e /mnt/draft/log ]; do sleep 0.1; done")
     box.do("stop")
     assert (folder / "work/farewell").read_text() == "bye\n"
     assert "had not stopped" not in box.do("logs").stdout
     box.do("start")
     await_probe(box)
     assert box.sh("cat /var/lib/farewell; uname -n") == f"bye\n{box.name}\n"
+    assert box.do("apply", "--", "last").stdout == "A\tlast\n"
     box.sh(system.healthy)
     check_probe_had_the_variables(box)
     assert box.sh("cat /run/probe.saw") == "hello\n"
