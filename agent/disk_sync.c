@@ -6,10 +6,15 @@
 #include "agent/cow/incomplete.h"
 #include "agent/small_files.h"
 #include "agent/threads.h"
+#include "util/clock.h"
 
 /* One sync then serves all the commands of a burst. */
 #define DELAY_US 250000
-#define INTERVAL_S 5
+
+/* Between those, a guest that writes much spends only so small a share of its time on syncs. */
+#define SHORTEST_REST_MS 1000
+#define LONGEST_REST_MS 5000
+#define REST_FACTOR 10
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken;
@@ -17,12 +22,12 @@ static bool started, wanted, regular;
 static atomic_bool enabled;
 
 /* Returns whether a command has ended. */
-static bool wait_for_turn(void)
+static bool wait_for_turn(int64_t last_sync_ms)
 {
-	struct timespec due;
+	int64_t rest_ms = MIN(MAX(last_sync_ms * REST_FACTOR, SHORTEST_REST_MS), LONGEST_REST_MS);
+	int64_t due_ms = now_ms() + rest_ms;
+	const struct timespec due = { due_ms / 1000, due_ms % 1000 * NS_PER_MS };
 
-	clock_gettime(CLOCK_MONOTONIC, &due);
-	due.tv_sec += INTERVAL_S;
 	pthread_mutex_lock(&mutex);
 	while (!wanted && !(regular ? pthread_cond_timedwait(&woken, &mutex, &due)
 				    : pthread_cond_wait(&woken, &mutex)))
@@ -57,9 +62,10 @@ static void *keep_synced(void *unused)
 	unsigned long long written = 0;
 	bool has_writers = false, was_busy = false;
 
-	for (;;) {
-		bool has_ended = wait_for_turn();
+	for (int64_t began = now_ms();;) {
+		bool has_ended = wait_for_turn(now_ms() - began);
 
+		began = now_ms();
 		syncfs(root);
 
 		bool is_busy = sectors_written() != written;

@@ -17,7 +17,9 @@ from stepping import STEPPER
 from support import Esq, Word, wait_until
 
 COW = ("--image", "alpine", "--mount-cow", ".")
-EDIT = "echo guest >>a.txt; sync"
+# An apply holds back what came after the mark of the agent's last sync.
+MARKED = 'test "$(stat -c %y /var/lib/esq/cow/*/synced | tail -1)" \\> "$(stat -c %z a.txt)"'
+EDIT = f"echo guest >>a.txt; for _ in $(seq 600); do {MARKED} && break; sleep 0.1; done; sync"
 INNER_COMMIT = "mkdir -p lib/.git/objects/ab; echo commit >lib/.git/objects/ab/cd"
 NOTICE = "kept in the stopped sandbox"
 
