@@ -47,6 +47,7 @@ enum cow_tag {
 	COW_TAG_BASE, /* the kind (1 byte), the mode (4, big-endian) and the digest */
 	COW_TAG_INCOMPLETE, /* the guest's disk may have only a part of this change */
 	COW_TAG_HEAD, /* the first bytes of a file */
+	COW_TAG_ONLY_APPLIED, /* see vm/mounts/reads.h */
 };
 
 /* The host's version that a change of the guest's started from. */

@@ -140,6 +140,14 @@ def test_an_apply_is_the_base_of_the_next_change(box, story):
     assert story.conflicts() == "f new"
 
 
+def test_the_guest_may_make_again_what_the_host_cleared_away(box, story):
+    build = "mkdir -p dist; echo built | tee lock dist/out f"
+    story.play("cat f", build)
+    box.run("apply", "--", story.name)
+    story.play(":rm -r lock dist f", build)
+    assert story.conflicts() == "f"
+
+
 def test_a_discard_and_a_fresh_read_end_a_conflict(box, story):
     story.play("cat f", ":echo host >>f", "mv f h")
     box.run("discard", "--", story.name)

@@ -48,7 +48,10 @@ static size_t add(struct search *search, const char *path, int dir, const struct
 		found.there = fingerprint_at(dir, path_name(path), st);
 		search->bytes_read += found.there.kind == BASE_CONTENT ? st->size : 0;
 	}
-	found.was_read = reads_find(search->fs->reads, search->key, path, &reading);
+
+	/* The guest may make its own output again after the host has cleared it away. */
+	found.was_read = reads_find(search->fs->reads, search->key, path, &reading) &&
+			 !(reading.only_applied && found.there.kind == BASE_ABSENT);
 	found.read = reading.version;
 	if (search->count == search->capacity) {
 		search->capacity = 2 * search->capacity + 16;

@@ -101,6 +101,7 @@ static void encode(struct buf *out, const char *name, const struct reading *read
 	cow_base_add(out, &reading->version);
 	record_add_number(out, COW_TAG_SIZE, reading->size);
 	record_add(out, COW_TAG_HEAD, reading->head, sizeof(reading->head));
+	record_add_number(out, COW_TAG_ONLY_APPLIED, reading->only_applied);
 	record_end(out, start);
 }
 
@@ -117,6 +118,7 @@ static void decode(struct reads *reads, const struct buf *stored)
 					   record_number(&record, COW_TAG_SIZE) };
 		struct field head;
 
+		reading.only_applied = record_number(&record, COW_TAG_ONLY_APPLIED);
 		if (record_find(&record, COW_TAG_HEAD, &head))
 			memcpy(reading.head, head.data, MIN(head.size, sizeof(reading.head)));
 		if (record.type == COW_READ && name)

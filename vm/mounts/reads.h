@@ -14,6 +14,7 @@ struct reading {
 	struct cow_base version;
 	uint64_t size;
 	char head[16]; /* enough to tell most versions from a shortened one */
+	bool only_applied; /* the guest wrote this version, and was not seen to read the file */
 };
 
 struct reads;

@@ -22,7 +22,7 @@ static struct cow_base base_of(const struct change *change, const struct folder 
 	struct cow_base base = cow_base_below(&shadow->base);
 
 	if (base.kind == BASE_ABSENT && !change->old_mode &&
-	    reads_find(reads, folder->key, change->path, &reading))
+	    reads_find(reads, folder->key, change->path, &reading) && !reading.only_applied)
 		return reading.version;
 	return base;
 }
@@ -140,10 +140,12 @@ void changes_settle(const struct changes *changes, const struct folder *folder, 
 
 		listed_encode_agreed(agreed, change->path, change->stamp, &reading.version);
 
+		struct reading before;
+		bool is_known = reads_find(reads, folder->key, change->path, &before);
+
 		/* Nobody sees the guest read its own copy, so it counts as read. */
-		if (change->data ||
-		    (!change->new_mode &&
-		     reads_find(reads, folder->key, change->path, &(struct reading){ 0 })))
+		reading.only_applied = !is_known || before.only_applied;
+		if (change->data || (!change->new_mode && is_known))
 			reads_put(reads, folder->key, change->path, &reading);
 	}
 }
