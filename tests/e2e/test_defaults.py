@@ -5,9 +5,8 @@ import json
 import pytest
 
 from origins import Origin
-from running import KEY, dead_end, holds, isolate
+from running import KEY, STAND_IN, dead_end, holds, isolate
 from sandboxes import Box
-from test_run import STAND_IN
 
 
 def test_every_command_gets_the_variables_and_no_passed_value_is_stored(esq):

@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from puppets import PRELOADS
 from reviewing import Workspace
+from stepping import STEPPER, Stepper
 from support import wait_until
-from test_review_undo import Stepper
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +16,7 @@ def stepper(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared(module_esq, stepper):
-    env = {"LD_PRELOAD": PRELOADS / "stepper.so", "ESQ_TEST_STEPPER": stepper.path}
+    env = {"LD_PRELOAD": STEPPER, "ESQ_TEST_STEPPER": stepper.path}
     module_esq.run("create", "box", "--image", "alpine", "--mount-cow", ".", env=env)
     return Workspace(module_esq, "box")
 
