@@ -55,13 +55,13 @@ test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS)
 IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
 PARALLEL_E2E := tests/e2e $(IN_PARALLEL)
 # The VMs take most of the time, so only the main job is tried on both builds.
-RELEASE_E2E := tests/e2e/test_exec.py tests/e2e/test_serve_ws.py $(IN_PARALLEL)
+RELEASE_E2E := tests/e2e/commands/test_exec.py tests/e2e/serve/test_serve_ws.py $(IN_PARALLEL)
 
 # What the tests need, so that downloads overlap compiling.
 ready: ready-debian ready-programs
 
 ready-debian:
-	@PYTHONPATH=tests/e2e $(PYTHON) -c 'import debian; debian.debian_archive("tools")'
+	@PYTHONPATH=tests/e2e/lib $(PYTHON) -c 'import debian; debian.debian_archive("tools")'
 
 ready-programs:
 	@$(MAKE) --silent test-programs SANITIZE=
@@ -170,6 +170,6 @@ bench: esq $(TOOLS)
 	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
 
 soak: $(BUILD)/esq
-	ESQ_TEST_BINARY=$(BUILD)/esq PYTHONPATH=tests/e2e $(PYTHON) tests/soak/soak.py $(SOAK)
+	ESQ_TEST_BINARY=$(BUILD)/esq PYTHONPATH=tests/e2e/lib $(PYTHON) tests/soak/soak.py $(SOAK)
 
 -include $(wildcard $(BUILD)/tests/*/*.d)

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "e2e"))
+sys.path.append(str(HERE.parent / "e2e/lib"))
 
 from harness import Bench, note  # noqa: E402
 from support import isolate_environment  # noqa: E402

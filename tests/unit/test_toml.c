@@ -1,4 +1,4 @@
-/* tests/e2e/test_toml.py compares the reader with Python's. */
+/* tests/e2e/config/test_toml.py compares the reader with Python's. */
 #include "tests/unit/unit.h"
 
 #include "util/text.h"

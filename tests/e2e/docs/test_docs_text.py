@@ -110,7 +110,7 @@ def test_the_readme_lists_every_page():
 
 def followed_blocks():
     """Read from the tests' source, so that slow ones count also when they are left out."""
-    for file in REPOSITORY.glob("tests/e2e/test_*.py"):
+    for file in REPOSITORY.glob("tests/e2e/*/test_*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "pytest.mark.follows":
                 page, *starts = map(ast.literal_eval, node.args)

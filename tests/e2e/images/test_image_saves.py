@@ -243,7 +243,7 @@ def test_a_full_disk_leaves_no_half_of_an_export_or_an_import(esq, save, exporte
 
 
 def quicksand(esq, *args):
-    script = Path(__file__).with_name("quicksand_peer.py")
+    script = REPOSITORY / "tests/e2e/lib/quicksand_peer.py"
     venv = [REPOSITORY / "tests/venv.sh", REPOSITORY / "tests/bench/requirements.txt"]
     # Quicksand's own boot hangs now and then.
     for _ in range(3):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+REPOSITORY = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("ESQ_TEST_BINARY") or REPOSITORY / "esq").resolve()
 TEST_CACHE = Path(os.environ.get("ESQ_TEST_CACHE") or Path.home() / ".cache/esq-test").resolve()
 # These choose what the tests run on; any other ESQ_ variable would change what they mean.

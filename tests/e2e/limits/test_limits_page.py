@@ -27,7 +27,7 @@ def value_in(file, name):
 
 @pytest.fixture(scope="module")
 def test_names():
-    files = [*REPOSITORY.glob("tests/e2e/test_*.py"), *REPOSITORY.glob("tests/unit/test_*.c")]
+    files = [*REPOSITORY.glob("tests/e2e/*/test_*.py"), *REPOSITORY.glob("tests/unit/test_*.c")]
     return set(re.findall(r"^(?:def test_|TEST\()(\w+)", "".join(map(text_of, files)), re.M))
 
 

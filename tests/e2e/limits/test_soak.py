@@ -15,7 +15,7 @@ raise SystemExit(soak.main())
 
 
 def soak(esq, *words):
-    env = {**esq.env, "PYTHONPATH": f"{REPOSITORY}/tests/e2e:{SOAK}"}
+    env = {**esq.env, "PYTHONPATH": f"{REPOSITORY}/tests/e2e/lib:{SOAK}"}
     argv = [sys.executable, *map(str, words)]
     return subprocess.run(argv, env=env, capture_output=True, text=True)
 
