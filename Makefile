@@ -19,7 +19,7 @@ LAZY_LIBS := curl archive microhttpd crypto ssl z utf8proc
 OTHER_OS := $(filter-out $(OS),linux darwin)
 sources = $(filter-out %_$(OTHER_OS).c,$(sort $(shell find $(1) -name '*.c' -o -name '*.S')))
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
-LIB_SRC := $(call sources,serve vm image mux util)
+LIB_SRC := $(call sources,serve sandbox vm image mux util)
 CMD_SRC := $(call sources,cmd)
 LIB_OBJ := $(call objects,$(LIB_SRC))
 CMD_OBJ := $(call objects,$(CMD_SRC))
@@ -110,14 +110,14 @@ build/agents.txt: FORCE
 	@mkdir -p $(@D)
 	@echo '$(AGENT) $(OTHER_AGENT)' | cmp -s - $@ || echo '$(AGENT) $(OTHER_AGENT)' >$@
 
-$(BUILD)/vm/agent_blob.o: $(AGENT) $(OTHER_AGENT) build/agents.txt
-$(BUILD)/vm/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"' \
+$(BUILD)/vm/guest/agent_blob.o: $(AGENT) $(OTHER_AGENT) build/agents.txt
+$(BUILD)/vm/guest/agent_blob.o: HOST_CPPFLAGS += -DAGENT_PATH='"$(AGENT)"' \
 	$(if $(OTHER_AGENT),-DOTHER_AGENT_PATH='"$(OTHER_AGENT)"')
 
 # The pages' files. Their directories are listed too, so that a removal is noticed.
-WEB_FILES = $(patsubst serve/web/%,%,$(sort $(shell find serve/web -type f -name '[a-z]*[a-z]')))
-$(BUILD)/serve/web_files.o: $(shell find serve/web)
-$(BUILD)/serve/web_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
+WEB_FILES = $(patsubst serve/web/static/%,%,$(sort $(shell find serve/web/static -type f -name '[a-z]*[a-z]')))
+$(BUILD)/serve/web/static_files.o: $(shell find serve/web/static)
+$(BUILD)/serve/web/static_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
 
 completions: esq
 	for shell in bash zsh fish; do ./esq completion $$shell >completions/esq.$$shell || exit; done

@@ -4,17 +4,17 @@
 #include <sys/signalfd.h>
 
 #include "agent/boot.h"
-#include "agent/commands.h"
 #include "agent/cpus.h"
 #include "agent/disk_sync.h"
+#include "agent/exec/commands.h"
+#include "agent/exec/pipe_end.h"
+#include "agent/exec/standby.h"
 #include "agent/fatal.h"
+#include "agent/fuse/relay.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
-#include "agent/pipe_end.h"
+#include "agent/net/sockets.h"
 #include "agent/port.h"
-#include "agent/relay/relay.h"
-#include "agent/sockets.h"
-#include "agent/standby.h"
 #include "mux/protocol.h"
 #include "util/clock.h"
 

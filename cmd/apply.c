@@ -1,8 +1,8 @@
 /* esq apply and esq discard. */
 #include <stdio.h>
 
-#include "cmd/output.h"
-#include "cmd/reviewing.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/review_client.h"
 #include "image/store.h"
 #include "util/report.h"
 #include "util/text.h"

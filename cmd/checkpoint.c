@@ -1,8 +1,8 @@
 #include "image/checkpoint.h"
-#include "cmd/checkpoint_tree.h"
-#include "cmd/output.h"
-#include "cmd/reviewing.h"
-#include "cmd/sandboxes.h"
+#include "cmd/cli/checkpoint_tree.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/review_client.h"
 #include "util/report.h"
 #include "util/text.h"
 

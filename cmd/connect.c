@@ -1,9 +1,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cmd/connect/stay.h"
-#include "cmd/output.h"
-#include "cmd/vm_options.h"
+#include "cmd/cli/output.h"
+#include "cmd/coding_agents/connection.h"
+#include "cmd/options/vm.h"
 #include "util/child.h"
 #include "util/files.h"
 #include "util/os.h"

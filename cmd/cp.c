@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "cmd/mount_options.h"
-#include "cmd/output.h"
-#include "serve/client.h"
+#include "cmd/cli/output.h"
+#include "cmd/options/mounts.h"
+#include "serve/client/client.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"

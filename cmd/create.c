@@ -1,14 +1,14 @@
 /* esq run, create, recreate and shell. */
 #include <sodium.h>
 
-#include "cmd/attach.h"
-#include "cmd/config.h"
-#include "cmd/making.h"
-#include "cmd/option_rules.h"
-#include "cmd/reviewing.h"
-#include "cmd/sandboxes.h"
-#include "serve/named.h"
-#include "serve/presence.h"
+#include "cmd/coding_agents/attach.h"
+#include "cmd/lifecycle/create.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/review_client.h"
+#include "cmd/options/config.h"
+#include "cmd/options/rules.h"
+#include "sandbox/named.h"
+#include "sandbox/presence.h"
 #include "util/report.h"
 #include "util/text.h"
 

@@ -4,10 +4,10 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "cmd/command.h"
-#include "cmd/output.h"
-#include "serve/allowed_users.h"
-#include "serve/viewer.h"
+#include "cmd/cli/command.h"
+#include "cmd/cli/output.h"
+#include "serve/http/allowed_users.h"
+#include "serve/web/viewer.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"

@@ -2,9 +2,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cmd/mount_options.h"
-#include "cmd/output.h"
-#include "cmd/reviewing.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/review_client.h"
+#include "cmd/options/mounts.h"
 #include "util/child.h"
 #include "util/files.h"
 #include "util/os.h"

@@ -1,10 +1,10 @@
-#include "serve/fork.h"
+#include "serve/api/fork.h"
 
 #include <stdio.h>
 
-#include "cmd/output.h"
-#include "cmd/sandboxes.h"
-#include "serve/named.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
+#include "sandbox/named.h"
 #include "util/report.h"
 
 static bool make_names(struct strlist *names, const struct args *args, struct err *err)

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "cmd/output.h"
-#include "cmd/sandboxes.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
 #include "util/files.h"
 #include "util/text.h"
 

@@ -1,8 +1,8 @@
 /* esq ls and esq inspect. */
-#include "cmd/output.h"
-#include "cmd/sandboxes.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
 #include "image/pin.h"
-#include "serve/named.h"
+#include "sandbox/named.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"

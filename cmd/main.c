@@ -2,15 +2,15 @@
 #include <signal.h>
 #include <sodium.h>
 
-#include "cmd/config.h"
-#include "cmd/help.h"
-#include "cmd/output.h"
+#include "cmd/cli/help.h"
+#include "cmd/cli/output.h"
+#include "cmd/options/config.h"
 #include "cmd/shell_prefix.h"
-#include "serve/unnamed.h"
+#include "sandbox/unnamed.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/qemu.h"
+#include "vm/qemu/qemu.h"
 
 /* Otherwise the next file opened would take the number, and receive what is printed. */
 static void open_missing_standard_fds(void)

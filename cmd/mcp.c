@@ -1,13 +1,13 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "cmd/config.h"
-#include "cmd/owning.h"
-#include "cmd/target.h"
-#include "cmd/vm_options.h"
-#include "image/published.h"
+#include "cmd/lifecycle/run_owner.h"
+#include "cmd/options/config.h"
+#include "cmd/options/target.h"
+#include "cmd/options/vm.h"
+#include "image/quicksand/published.h"
+#include "sandbox/unnamed.h"
 #include "serve/mcp/mcp.h"
-#include "serve/unnamed.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"

@@ -1,7 +1,7 @@
 /* esq mount and esq unmount. */
-#include "cmd/mount_options.h"
-#include "cmd/output.h"
-#include "serve/client.h"
+#include "cmd/cli/output.h"
+#include "cmd/options/mounts.h"
+#include "serve/client/client.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 

@@ -1,7 +1,7 @@
-#include "cmd/output.h"
-#include "cmd/sandboxes.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
 #include "image/checkpoint.h"
-#include "serve/discovery.h"
+#include "serve/api/discovery.h"
 #include "util/report.h"
 #include "vm/grants.h"
 

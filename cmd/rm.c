@@ -1,6 +1,6 @@
-#include "cmd/reviewing.h"
-#include "cmd/sandboxes.h"
-#include "serve/named.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/review_client.h"
+#include "sandbox/named.h"
 #include "util/report.h"
 
 static bool remove_one(const struct args *args, const char *name, struct err *err)

@@ -1,11 +1,11 @@
 #include <stdio.h>
 
-#include "cmd/defining.h"
-#include "cmd/output.h"
-#include "cmd/reviewing.h"
-#include "cmd/sandboxes.h"
+#include "cmd/cli/output.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/review_client.h"
+#include "cmd/options/definition.h"
 #include "image/save.h"
-#include "serve/discovery.h"
+#include "serve/api/discovery.h"
 #include "vm/history.h"
 
 static cJSON *save_stopped(const struct owner *owner, const char *target, bool compress,

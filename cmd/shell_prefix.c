@@ -1,12 +1,12 @@
 #include "cmd/shell_prefix.h"
 
-#include "cmd/command.h"
-#include "cmd/connect/claude_tools.h"
-#include "cmd/relay.h"
-#include "serve/client_exec.h"
-#include "serve/exec_request.h"
+#include "cmd/cli/command.h"
+#include "cmd/cli/relay.h"
+#include "cmd/coding_agents/claude_tools.h"
+#include "serve/api/exec_request.h"
+#include "serve/client/exec.h"
+#include "serve/client/path_map.h"
 #include "serve/mcp/mcp.h"
-#include "serve/path_map.h"
 #include "util/files.h"
 #include "util/text.h"
 

@@ -8,7 +8,7 @@
 /* A command that ends in this word is not run. The prefix serves MCP for its sandbox instead. */
 #define SHELL_PREFIX_MCP_WORD "esq-serve-mcp-here"
 
-/* Nor is this one. It is the hook of cmd/connect/claude_tools.h. */
+/* Nor is this one. It is the hook of cmd/coding_agents/claude_tools.h. */
 #define SHELL_PREFIX_HOOK_WORD "esq-check-file-tools"
 
 #define API_URL_VARIABLE "EXTERNAL_SANDBOX_API_URL"

@@ -1,10 +1,10 @@
 #include <sys/stat.h>
 
-#include "cmd/defining.h"
-#include "cmd/owning.h"
-#include "cmd/sandboxes.h"
-#include "serve/named.h"
-#include "serve/presence.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/run_owner.h"
+#include "cmd/options/definition.h"
+#include "sandbox/named.h"
+#include "sandbox/presence.h"
 #include "util/files.h"
 #include "vm/history.h"
 

@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
-#include "cmd/reviewing.h"
-#include "serve/unnamed.h"
+#include "cmd/lifecycle/review_client.h"
+#include "sandbox/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"

@@ -1,5 +1,5 @@
 /* Every command, in the order that help lists them. After a change, run `make completions`. */
-#include "cmd/option_rules.h"
+#include "cmd/options/rules.h"
 
 /* clang-format off */
 #define COMMANDS(ROW) \

@@ -1,6 +1,6 @@
-#include "cmd/command.h"
-#include "cmd/output.h"
-#include "serve/client.h"
+#include "cmd/cli/command.h"
+#include "cmd/cli/output.h"
+#include "serve/client/client.h"
 
 #define USERS_ROUTE "/esq/v1/users"
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <time.h>
 
-#include "image/published.h"
+#include "image/quicksand/published.h"
 #include "image/sha256.h"
 #include "util/files.h"
 #include "util/text.h"

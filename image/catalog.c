@@ -1,7 +1,7 @@
 #include "image/catalog.h"
 
 #include "image/base.h"
-#include "image/published.h"
+#include "image/quicksand/published.h"
 #include "image/recipe.h"
 #include "image/save.h"
 #include "util/files.h"

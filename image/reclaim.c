@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "image/published.h"
+#include "image/quicksand/published.h"
 #include "image/recipe.h"
 #include "util/files.h"
 #include "util/text.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "image/base.h"
-#include "image/published.h"
+#include "image/quicksand/published.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/os.h"

@@ -2,7 +2,7 @@
 #ifndef ESQ_IMAGE_SMOLVM_H
 #define ESQ_IMAGE_SMOLVM_H
 
-#include "image/qemu_install.h"
+#include "image/fetch/qemu_install.h"
 
 #define SMOLVM_MANIFEST "smolvm-image.json"
 

@@ -5,8 +5,9 @@ set -eu
 
 allowed() {
 	case $1 in
-	cmd) echo 'cmd/|serve/|vm/|image/|mux/|util/' ;;
-	serve) echo 'serve/|vm/|image/|mux/|util/' ;;
+	cmd) echo 'cmd/|serve/|sandbox/|vm/|image/|mux/|util/' ;;
+	serve) echo 'serve/|sandbox/|vm/|image/|mux/|util/' ;;
+	sandbox) echo 'sandbox/|vm/|image/|mux/|util/' ;;
 	vm) echo 'vm/|image/|mux/|util/' ;;
 	image) echo 'image/|mux/|util/' ;;
 	# The guest has only libc, and these parts of util need no more.

@@ -101,12 +101,12 @@ fuzz:
 	@$(MAKE) $(SUBMAKE) fuzz-runs CC=clang SANITIZE=fuzzer-no-link,address,undefined
 
 # Linting. A file's stamp stands until the file, a header of its own or the settings change.
-FILES ?= cmd serve vm image mux util agent tests .ci completions setup.sh
+FILES ?= cmd serve sandbox vm image mux util agent tests .ci completions setup.sh
 LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
 LINT_PYTHON = $(filter %.py,$(LINT_FILES))
 LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_SHELL = $(filter %.sh %.bash .ci/run,$(LINT_FILES))
-LINT_WEB = $(filter serve/web/% tests/web/%.js,$(LINT_FILES))
+LINT_WEB = $(filter serve/web/static/% tests/web/%.js,$(LINT_FILES))
 LINT_CC = $(CC) $(HOST_CPPFLAGS)
 
 build/lint/agent/%: LINT_CC = $(AGENT_CC) $(AGENT_CPPFLAGS)
@@ -152,7 +152,7 @@ lint-shell:
 lint-web: $(WEB_TOOLS)/installed
 	@$(WEB_TOOLS)/node_modules/.bin/prettier --log-level warn --print-width 100 \
 		--ignore-unknown --check $(LINT_WEB)
-	@$(WEB_TOOLS)/node_modules/.bin/eslint --config $(WEB_TOOLS)/eslint.config.js serve/web
+	@$(WEB_TOOLS)/node_modules/.bin/eslint --config $(WEB_TOOLS)/eslint.config.js serve/web/static
 	@$(WEB_TOOLS)/node_modules/.bin/tsc --project $(WEB_TOOLS)
 
 -include $(patsubst %,build/lint/%.checked.d,$(filter %.c,$(LINT_FILES)))

@@ -4,7 +4,7 @@
 
 #include "image/recipe.h"
 #include "vm/mounts/options.h"
-#include "vm/network.h"
+#include "vm/net/network.h"
 
 enum accel {
 	ACCEL_AUTO,

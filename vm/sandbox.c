@@ -3,15 +3,15 @@
 
 #include <sys/resource.h>
 
-#include "image/published.h"
+#include "image/quicksand/published.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
-#include "vm/agent_blob.h"
+#include "vm/build/prepare.h"
 #include "vm/desktop/display.h"
-#include "vm/ports/spec.h"
-#include "vm/prepare.h"
+#include "vm/guest/agent_blob.h"
+#include "vm/net/ports/spec.h"
 
 #define WANTED_DESCRIPTORS 10240 /* the most that macOS grants */
 #define DEFAULT_CWD "/workspace"

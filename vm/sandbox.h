@@ -3,8 +3,8 @@
 #define ESQ_VM_SANDBOX_H
 
 #include "image/image.h"
+#include "vm/guest/run.h"
 #include "vm/options.h"
-#include "vm/run.h"
 
 struct sandbox;
 

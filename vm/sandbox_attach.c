@@ -1,7 +1,7 @@
 /* Gives a new sandbox what is in no warm snapshot: its network, its mounts, a kept disk's init. */
 #include "util/report.h"
 #include "vm/desktop/display.h"
-#include "vm/own_init.h"
+#include "vm/guest/own_init.h"
 #include "vm/sandbox_private.h"
 
 /* Loading a checkpoint has done this. */

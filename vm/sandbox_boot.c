@@ -9,7 +9,7 @@
 #include "util/text.h"
 #include "vm/mounts/cow.h"
 #include "vm/sandbox_private.h"
-#include "vm/warm.h"
+#include "vm/snapshot/warm.h"
 
 #define DEFAULT_DISK_BYTES ((uint64_t)32 * GIB)
 

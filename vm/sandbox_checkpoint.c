@@ -4,10 +4,10 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/capture.h"
 #include "vm/history.h"
-#include "vm/qemu_args.h"
+#include "vm/qemu/args.h"
 #include "vm/sandbox_private.h"
+#include "vm/snapshot/capture.h"
 
 struct taking {
 	struct sandbox *sandbox;

@@ -1,8 +1,8 @@
 #include "vm/grants.h"
 
 #include "util/files.h"
-#include "vm/proxy/policy.h"
-#include "vm/proxy/proxy.h"
+#include "vm/net/proxy/policy.h"
+#include "vm/net/proxy/proxy.h"
 #include "vm/sandbox_private.h"
 
 #define RECORD_FILE "grants.json"

@@ -3,9 +3,9 @@
 #define ESQ_VM_SANDBOX_PRIVATE_H
 
 #include "util/thread.h"
-#include "vm/live_disk.h"
 #include "vm/mounts/mounts.h"
 #include "vm/sandbox.h"
+#include "vm/snapshot/live_disk.h"
 
 struct guest_listener {
 	struct guest_listener *next;

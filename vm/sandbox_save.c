@@ -7,10 +7,10 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/guest/own_init.h"
 #include "vm/history.h"
-#include "vm/merge.h"
-#include "vm/own_init.h"
 #include "vm/sandbox_private.h"
+#include "vm/snapshot/merge.h"
 
 #define ROOM_WAIT_MS 30000
 #define ROOM_POLL_MS 100

@@ -1,7 +1,7 @@
 /* Commands in a sandbox. */
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/guest_process.h"
+#include "vm/guest/guest_process.h"
 #include "vm/sandbox_private.h"
 
 static bool is_lost(struct sandbox *sandbox)

@@ -2,7 +2,7 @@
 #ifndef ESQ_AGENT_DESKTOP_TASKS_H
 #define ESQ_AGENT_DESKTOP_TASKS_H
 
-#include "agent/tasks.h"
+#include "agent/tasks/tasks.h"
 
 /* raise-display MODULE: loads that driver of the screen, and those of the keyboard and pointer. */
 task_fn raise_display_task;

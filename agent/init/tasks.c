@@ -6,11 +6,11 @@
 #include <sys/utsname.h>
 
 #include "agent/boot.h"
-#include "agent/disk_tasks.h"
+#include "agent/fuse/hub.h"
 #include "agent/init/handover.h"
 #include "agent/init/system.h"
-#include "agent/relay/hub.h"
 #include "agent/small_files.h"
+#include "agent/tasks/disk.h"
 #include "util/clock.h"
 
 #define POLL_MS 100

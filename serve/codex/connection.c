@@ -3,10 +3,10 @@
 #include <sodium.h>
 #include <stdatomic.h>
 
+#include "serve/api/file_uri.h"
+#include "serve/api/routes.h"
 #include "serve/codex/files.h"
 #include "serve/codex/processes.h"
-#include "serve/file_uri.h"
-#include "serve/routes.h"
 #include "util/clock.h"
 #include "util/text.h"
 

@@ -1,9 +1,9 @@
 #include "serve/codex/files.h"
 
-#include "serve/file_methods.h"
+#include "serve/api/file_methods.h"
 #include "util/clock.h"
 #include "util/text.h"
-#include "vm/guest_files.h"
+#include "vm/guest/files.h"
 
 #define MAX_QUEUED 512
 #define MAX_HANDLES 64

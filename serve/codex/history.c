@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "serve/params.h"
+#include "serve/api/params.h"
 
 void history_drop_oldest(struct history *history)
 {

@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "serve/exec_request.h"
+#include "serve/api/exec_request.h"
 #include "util/clock.h"
 #include "util/text.h"
 

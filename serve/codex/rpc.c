@@ -1,7 +1,7 @@
 #include "serve/codex/rpc.h"
 
-#include "serve/session.h"
-#include "vm/file_call.h"
+#include "serve/api/session.h"
+#include "vm/guest/file_call.h"
 
 static bool is_id(const cJSON *value)
 {

@@ -2,8 +2,8 @@
 #ifndef ESQ_SERVE_CODEX_RPC_H
 #define ESQ_SERVE_CODEX_RPC_H
 
-#include "serve/params.h"
-#include "serve/websocket.h"
+#include "serve/api/params.h"
+#include "serve/http/websocket.h"
 
 #define CODEX_MAX_MESSAGE (12 * MIB)
 #define CODEX_MAX_NAME 256

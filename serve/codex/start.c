@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "serve/api/exec_request.h"
 #include "serve/codex/rpc.h"
-#include "serve/exec_request.h"
 #include "util/text.h"
 
 #define MAX_ARGUMENTS 1024

@@ -2,9 +2,9 @@
 #ifndef ESQ_SERVE_CODEX_START_H
 #define ESQ_SERVE_CODEX_START_H
 
-#include "serve/params.h"
+#include "serve/api/params.h"
 #include "util/strlist.h"
-#include "vm/process.h"
+#include "vm/guest/process.h"
 
 /* A spec, and what it points to besides the parameters. */
 struct codex_start {

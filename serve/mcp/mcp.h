@@ -2,7 +2,7 @@
 #ifndef ESQ_SERVE_MCP_MCP_H
 #define ESQ_SERVE_MCP_MCP_H
 
-#include "serve/client.h"
+#include "serve/client/client.h"
 
 struct mcp;
 

@@ -3,7 +3,7 @@
 
 #include "serve/mcp/tool.h"
 #include "util/text.h"
-#include "vm/run.h"
+#include "vm/guest/run.h"
 
 #define DEFAULT_SECONDS 120
 #define MAX_SECONDS 3600

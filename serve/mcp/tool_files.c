@@ -1,11 +1,11 @@
 /* The tools that read, write, edit and list the guest's files. */
 #include <pthread.h>
 
+#include "serve/api/params.h"
 #include "serve/mcp/tool.h"
-#include "serve/params.h"
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/file_call.h"
+#include "vm/guest/file_call.h"
 
 #define PATH_HELP "Absolute, or relative to the default working directory"
 #define MAX_IMAGE (3 * MIB)

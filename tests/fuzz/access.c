@@ -1,8 +1,8 @@
 /* Header names and values in turn, with | between: no web page passes without a token. */
 #include "tests/fuzz/fuzz.h"
 
-#include "serve/access.h"
-#include "serve/loopback.h"
+#include "serve/client/loopback.h"
+#include "serve/http/access.h"
 #include "util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

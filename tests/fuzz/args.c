@@ -1,7 +1,7 @@
 /* Command lines against the real table, with spaces between the words. Nothing is run. */
 #include "tests/fuzz/fuzz.h"
 
-#include "cmd/command.h"
+#include "cmd/cli/command.h"
 #include "util/strlist.h"
 #include "util/text.h"
 

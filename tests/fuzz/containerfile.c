@@ -1,5 +1,5 @@
 /* A plan that is accepted has absolute paths and something to do in each step. */
-#include "image/build_plan.h"
+#include "image/containerfile/plan.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

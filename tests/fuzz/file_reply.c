@@ -1,7 +1,7 @@
 /* Whatever fields a guest puts in the reply to a file call, the client gets valid JSON. */
 #include "tests/fuzz/fuzz.h"
 
-#include "serve/file_methods.h"
+#include "serve/api/file_methods.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* Any text as a container reference, a registry's challenge and a Debian index; ~ is a newline. */
 #include "tests/fuzz/fuzz.h"
 
-#include "image/debian_index.h"
-#include "image/oci_reference.h"
+#include "image/debian/index.h"
+#include "image/oci/reference.h"
 #include "util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* A page of any content gives no link or one that fits in it, with no hash or a whole one. */
 #include "tests/fuzz/fuzz.h"
 
-#include "image/index.h"
+#include "image/fetch/index.h"
 #include "util/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,12 +1,12 @@
 /* One JSON text, given to each of the server's message parsers and to the client's. */
 #include "tests/fuzz/fuzz.h"
 
+#include "serve/api/exec_request.h"
+#include "serve/api/file_methods.h"
+#include "serve/api/process_wire.h"
+#include "serve/client/path_map.h"
 #include "serve/codex/rpc.h"
 #include "serve/codex/start.h"
-#include "serve/exec_request.h"
-#include "serve/file_methods.h"
-#include "serve/path_map.h"
-#include "serve/process_wire.h"
 #include "util/text.h"
 
 static void try_commands(const cJSON *object)

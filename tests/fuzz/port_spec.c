@@ -1,8 +1,8 @@
 /* A port that is accepted has a guest's end, and a published one an address to listen on. */
 #include "tests/fuzz/fuzz.h"
 
-#include "vm/ports/spec.h"
-#include "vm/proxy/address.h"
+#include "vm/net/ports/spec.h"
+#include "vm/net/proxy/address.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* A policy that is accepted can be sent back, also after --allow has added to it. */
 #include "tests/fuzz/fuzz.h"
 
-#include "vm/proxy/allow.h"
-#include "vm/proxy/policy.h"
+#include "vm/net/proxy/allow.h"
+#include "vm/net/proxy/policy.h"
 
 static void read_as_origins(const char *words)
 {

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "util/text.h"
-#include "vm/proxy/range.h"
+#include "vm/net/proxy/range.h"
 
 #define MARGIN 8
 

@@ -1,8 +1,8 @@
 /* A request that is admitted names the allowed origin, and cannot add lines to what is sent on. */
 #include "tests/fuzz/fuzz.h"
 
-#include "vm/proxy/admit.h"
-#include "vm/proxy/frames.h"
+#include "vm/net/proxy/admit.h"
+#include "vm/net/proxy/frames.h"
 
 static const char policy_text[] = "{\"allow\":[{\"origin\":\"http://a\",\"pathPrefixes\":[\"/p\"]},"
 				  "{\"origin\":\"https://a\"}]}";

@@ -1,7 +1,7 @@
 /* Any bytes after the handshake give whole messages within the limit, and text that is UTF-8. */
 #include "tests/fuzz/fuzz.h"
 
-#include "serve/websocket.h"
+#include "serve/http/websocket.h"
 #include "util/os.h"
 #include "util/text.h"
 

@@ -12,10 +12,10 @@
 #include <stdio.h>
 
 #include "util/os.h"
-#include "vm/proxy/ca.h"
-#include "vm/proxy/events.h"
-#include "vm/proxy/proxy.h"
-#include "vm/proxy/secrets.h"
+#include "vm/net/proxy/ca.h"
+#include "vm/net/proxy/events.h"
+#include "vm/net/proxy/proxy.h"
+#include "vm/net/proxy/secrets.h"
 
 static const char *hosts_file;
 

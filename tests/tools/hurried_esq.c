@@ -2,7 +2,7 @@
  * esq, giving a boot the time that it would have with hardware virtualisation. Only that choice is
  * misled: the accelerator stays the one that is asked for, so nothing looks for another.
  */
-#include "vm/accel.h"
+#include "vm/qemu/accel.h"
 
 #define accel_is_emulated(accel) false
 

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "cmd/command.h"
+#include "cmd/cli/command.h"
 #include "util/strlist.h"
 #include "util/text.h"
 

@@ -1,11 +1,11 @@
 /* The parsers behind /codex, and the output that it retains. */
 #include "tests/unit/unit.h"
 
+#include "serve/api/file_methods.h"
+#include "serve/api/file_uri.h"
 #include "serve/codex/history.h"
 #include "serve/codex/rpc.h"
 #include "serve/codex/start.h"
-#include "serve/file_methods.h"
-#include "serve/file_uri.h"
 #include "util/files.h"
 #include "util/text.h"
 

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "image/build_context.h"
-#include "image/build_plan.h"
-#include "image/containerfile_words.h"
+#include "image/containerfile/context.h"
+#include "image/containerfile/plan.h"
+#include "image/containerfile/words.h"
 #include "tests/unit/unit.h"
 #include "util/text.h"
 

@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 
 #include "image/base.h"
-#include "image/build_context.h"
-#include "image/build_plan.h"
-#include "image/download.h"
+#include "image/containerfile/context.h"
+#include "image/containerfile/plan.h"
+#include "image/fetch/download.h"
 #include "image/initramfs.h"
 #include "image/kernel.h"
 #include "image/reclaim.h"

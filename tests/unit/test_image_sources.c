@@ -1,9 +1,9 @@
 /* The readers of container references, registries' challenges and Debian's indexes. */
 #include "tests/unit/unit.h"
 
-#include "image/debian_index.h"
-#include "image/oci.h"
-#include "image/oci_reference.h"
+#include "image/debian/index.h"
+#include "image/oci/oci.h"
+#include "image/oci/reference.h"
 #include "util/text.h"
 
 #define HASH "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

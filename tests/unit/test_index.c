@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "image/download.h"
-#include "image/index.h"
+#include "image/fetch/download.h"
+#include "image/fetch/index.h"
 #include "util/text.h"
 
 #define HASH "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -2,7 +2,7 @@
 
 #include "util/clock.h"
 #include "util/os.h"
-#include "vm/guest_process.h"
+#include "vm/guest/guest_process.h"
 
 #define PAUSE_MS 200
 

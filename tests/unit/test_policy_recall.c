@@ -1,7 +1,7 @@
 /* What is left of an edited policy after a stop. */
 #include "tests/unit/unit.h"
 
-#include "vm/proxy/recall.h"
+#include "vm/net/proxy/recall.h"
 
 #define WIDE "{\"origin\":\"https://a.test\",\"subdomains\":true}"
 #define STRICT "{\"origin\":\"https://x.a.test\",\"methods\":[\"GET\"]}"

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "util/strlist.h"
-#include "vm/ports/spec.h"
+#include "vm/net/ports/spec.h"
 
 /* The spec in its longest form, or NULL if it is refused. */
 static char *respell(const char *text, bool from_guest)

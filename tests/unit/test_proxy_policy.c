@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "vm/proxy/allow.h"
-#include "vm/proxy/company.h"
-#include "vm/proxy/secrets.h"
+#include "vm/net/proxy/allow.h"
+#include "vm/net/proxy/company.h"
+#include "vm/net/proxy/secrets.h"
 
 #define ORIGIN "'origin':'https://a.test'"
 #define RULE(keys) "{'allow':[{" keys "}]}"

@@ -3,9 +3,9 @@
 #include "tests/unit/unit.h"
 
 #include "util/text.h"
-#include "vm/proxy/range.h"
-#include "vm/proxy/redact.h"
-#include "vm/proxy/spellings.h"
+#include "vm/net/proxy/range.h"
+#include "vm/net/proxy/redact.h"
+#include "vm/net/proxy/spellings.h"
 
 #define ROUNDS 2000
 

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "util/files.h"
-#include "vm/proxy/ca.h"
-#include "vm/proxy/frames.h"
-#include "vm/proxy/http.h"
+#include "vm/net/proxy/ca.h"
+#include "vm/net/proxy/frames.h"
+#include "vm/net/proxy/http.h"
 
 #define ROUNDS 5000
 

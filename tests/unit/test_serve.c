@@ -1,11 +1,11 @@
 /* The server's parsers: request heads, commands, addresses and path maps. */
 #include "tests/unit/unit.h"
 
-#include "serve/access.h"
-#include "serve/exec_request.h"
-#include "serve/loopback.h"
-#include "serve/path_map.h"
-#include "serve/process_wire.h"
+#include "serve/api/exec_request.h"
+#include "serve/api/process_wire.h"
+#include "serve/client/loopback.h"
+#include "serve/client/path_map.h"
+#include "serve/http/access.h"
 #include "util/text.h"
 
 #define ROUNDS 3000

@@ -5,7 +5,7 @@
 #include "mux/input.h"
 #include "util/os.h"
 #include "vm/desktop/actions.h"
-#include "vm/run.h"
+#include "vm/guest/run.h"
 #include "vm/sandbox_private.h"
 
 /* About a second of typing. Every pointer action is shorter, so none stops with a button down. */

@@ -2,8 +2,8 @@
 
 #include "util/child.h"
 #include "util/text.h"
-#include "vm/guest_process.h"
-#include "vm/run.h"
+#include "vm/guest/guest_process.h"
+#include "vm/guest/run.h"
 
 #define POINTER_DEVICE "virtio-tablet-pci"
 

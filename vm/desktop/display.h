@@ -2,7 +2,7 @@
 #ifndef ESQ_VM_DESKTOP_DISPLAY_H
 #define ESQ_VM_DESKTOP_DISPLAY_H
 
-#include "vm/machine.h"
+#include "vm/qemu/machine.h"
 
 /* The first of the CPU's screens that this QEMU has. Runs QEMU to ask. */
 const struct display *display_choose(const struct qemu_install *qemu, const struct arch *arch,

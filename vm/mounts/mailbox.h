@@ -3,8 +3,8 @@
 #define ESQ_VM_MOUNTS_MAILBOX_H
 
 #include "image/arch.h"
-#include "vm/guest_memory.h"
 #include "vm/mounts/fs.h"
+#include "vm/qemu/guest_memory.h"
 
 struct mailbox {
 	enum {

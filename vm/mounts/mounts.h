@@ -23,7 +23,8 @@ bool mounts_serve(struct mounts *mounts, int port, struct err *err);
 /* Mounts everything in a guest that has no mounts yet. Keeps its own copy of port. Blocks. */
 bool mounts_attach(struct mounts *mounts, int port, struct err *err);
 
-/* Lets requests come through the guest's memory (vm/guest_memory.h) where that works. Call once. */
+/* Lets requests come through the guest's memory (vm/qemu/guest_memory.h) where that works. Call
+ * once. */
 void mounts_use_memory(struct mounts *mounts, const struct arch *arch, pid_t qemu, int memory_file,
 		       size_t pages);
 

@@ -9,7 +9,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/host_path.h"
+#include "vm/guest/host_path.h"
 
 #define JOURNAL_DIR "undo"
 #define JOURNAL_VERSION 1

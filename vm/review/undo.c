@@ -3,7 +3,7 @@
 
 #include "util/files.h"
 #include "util/text.h"
-#include "vm/host_path.h"
+#include "vm/guest/host_path.h"
 #include "vm/mounts/nodes.h"
 #include "vm/review/session.h"
 

@@ -1,0 +1,13 @@
+#ifndef ESQ_AGENT_EXEC_BECOME_H
+#define ESQ_AGENT_EXEC_BECOME_H
+
+#include "util/strlist.h"
+
+/*
+ * Makes this process the user, given by name or id, with their groups and its standard descriptors.
+ * Adds to env those of HOME, USER, LOGNAME and SHELL that it lacks. False with errno set, to ENOENT
+ * if there is no such user.
+ */
+bool become_user(const char *who, struct strlist *env, bool go_home);
+
+#endif

@@ -1,0 +1,341 @@
+#include "agent/exec/commands.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "agent/disk_sync.h"
+#include "agent/exec/command_io.h"
+#include "agent/exec/spawn.h"
+#include "agent/fuse/relay.h"
+#include "agent/identity.h"
+#include "agent/reply.h"
+#include "util/clock.h"
+
+#define BRIEF_MS 15
+
+/* How long the last output of a command may take, once it has been told to end. */
+#define LAST_OUTPUT_MS 1000
+
+struct command {
+	struct command *next;
+	struct mux_stream *control; /* NULL once the command is over */
+	struct buf requests;
+	struct flow input, output, errors; /* the first two share a stream */
+	pid_t pid; /* 0 until it is spawned, and -1 once it is reaped */
+	int terminal, terminal_peer, status;
+	int writes, wait_status; /* its end waits for its writes and its output */
+	int ending_signal; /* the first that told it to end */
+	size_t status_slot, writes_slot;
+	int64_t deadline, output_deadline;
+	int64_t brief_until; /* see commands_hold_news */
+	bool timed_out, detached, is_task, reports_stdin_closed;
+};
+
+static struct command *commands;
+
+bool commands_open(struct mux *mux, uint32_t id)
+{
+	struct command *command = xmalloc(sizeof(*command));
+
+	*command = (struct command){
+		.next = commands,
+		.control = mux_accept(mux, id),
+		.output.stream = mux_accept(mux, id + 2),
+		.errors.stream = mux_accept(mux, id + 4),
+		.terminal = -1,
+		.terminal_peer = -1,
+		.status = -1,
+		.writes = -1,
+		.deadline = NO_DEADLINE,
+		.output_deadline = NO_DEADLINE,
+	};
+	command->input.stream = command->output.stream;
+	commands = command;
+	return command->control && command->output.stream && command->errors.stream;
+}
+
+static void signal_group(const struct command *command, int signal)
+{
+	/* Just after the fork, the group does not exist yet. */
+	if (command->pid > 0 && kill(-command->pid, signal) < 0)
+		kill(command->pid, signal);
+}
+
+static void finish(struct command *command, struct mux *mux)
+{
+	flow_close(&command->input);
+	flow_close(&command->output);
+	flow_close(&command->errors);
+	mux_close(mux, command->output.stream);
+	mux_close(mux, command->errors.stream);
+	close_fd(&command->terminal);
+	close_fd(&command->terminal_peer);
+	close_fd(&command->status);
+	close_fd(&command->writes);
+	buf_release(&command->requests);
+	mux_close(mux, take_ptr(&command->control));
+}
+
+static void kill_and_finish(struct command *command, struct mux *mux)
+{
+	signal_group(command, SIGKILL);
+	finish(command, mux);
+}
+
+static void start(struct command *command, struct mux *mux, const struct record *request)
+{
+	uint64_t timeout_ms = record_number(request, TAG_TIMEOUT_MS);
+	uint64_t flags = record_number(request, TAG_FLAGS);
+	struct spawned spawned;
+
+	identity_check_clock(record_number(request, TAG_TIME_NS));
+	if (!spawn(request, &spawned)) {
+		int error = errno;
+
+		reply_failed(command->control, STAGE_SETUP, error);
+		finish(command, mux);
+		if ((flags & SPAWN_MAKE_ROOM) && (error == EAGAIN || error == ENOMEM))
+			kill(-1, SIGKILL);
+		return;
+	}
+	command->pid = spawned.pid;
+	command->terminal = spawned.terminal;
+	command->terminal_peer = spawned.terminal_peer;
+	command->status = spawned.status;
+	command->detached = flags & SPAWN_DETACH;
+	command->is_task = flags & SPAWN_TASK;
+	command->reports_stdin_closed = spawned.in >= 0 && spawned.terminal < 0;
+	if (!(flags & (SPAWN_DETACH | SPAWN_TTY | SPAWN_TASK)))
+		command->brief_until = now_ms() + BRIEF_MS;
+	if (timeout_ms)
+		command->deadline = now_ms() + (int64_t)timeout_ms;
+	input_open(&command->input, mux, spawned.in);
+	output_open(&command->output, spawned.out);
+	output_open(&command->errors, spawned.errors);
+	mux_stop(mux, command->errors.stream);
+}
+
+static void hurry_output(struct command *command)
+{
+	command->output_deadline = MIN(command->output_deadline, now_ms() + LAST_OUTPUT_MS);
+}
+
+static void take_signal(struct command *command, int signal)
+{
+	signal_group(command, signal);
+	if (signal != SIGHUP && signal != SIGINT && signal != SIGQUIT && signal != SIGTERM &&
+	    signal != SIGKILL)
+		return;
+	if (!command->ending_signal)
+		command->ending_signal = signal;
+	if (command->pid < 0) {
+		hurry_output(command);
+		close_fd(&command->writes);
+	}
+}
+
+static void take_requests(struct command *command, struct mux *mux)
+{
+	struct mux_stream *control = command->control;
+	struct buf *requests = &command->requests;
+	struct record request;
+
+	if (!control->received.len)
+		return;
+	buf_add(requests, control->received.data, control->received.len);
+	mux_consume(mux, control, control->received.len);
+	while (record_parse(requests->data, requests->len, RECORD_MAX_TO_AGENT, &request) ==
+	       PARSE_OK) {
+		if (request.type == RECORD_SPAWN && !command->pid)
+			start(command, mux, &request);
+		else if (request.type == RECORD_SIGNAL)
+			take_signal(command, (int)record_number(&request, TAG_SIGNAL));
+		else if (request.type == RECORD_RESIZE)
+			resize_terminal(command->terminal, &request);
+		if (!command->control)
+			return;
+		buf_consume(requests, RECORD_HEADER_SIZE + request.size);
+	}
+}
+
+static void report_exit(struct command *command, struct mux *mux, int status)
+{
+	struct buf *out = &command->control->unsent;
+	size_t start = record_begin(out, RECORD_EXITED);
+
+	if (WIFSIGNALED(status))
+		record_add_number(out, TAG_SIGNAL, (uint64_t)WTERMSIG(status));
+	else
+		record_add_number(out, TAG_EXIT_CODE, (uint64_t)WEXITSTATUS(status));
+	record_add_number(out, TAG_TIMED_OUT, command->timed_out);
+	record_add_number(out, TAG_STDOUT_BYTES, command->output.stream->written);
+	record_add_number(out, TAG_STDERR_BYTES, command->errors.stream->written);
+	record_end(out, start);
+	finish(command, mux);
+}
+
+static void report_start(struct command *command, struct mux *mux)
+{
+	struct launch_failure failure;
+
+	if (read(command->status, &failure, sizeof(failure)) == sizeof(failure)) {
+		reply_failed(command->control, failure.stage, failure.error);
+		finish(command, mux);
+		return;
+	}
+	close_fd(&command->status);
+	launch_forget(command->pid);
+	reply(command->control, RECORD_STARTED);
+	if (command->detached)
+		report_exit(command, mux, 0);
+}
+
+static void move_bytes(struct command *command, struct mux *mux, const struct pollset *set)
+{
+	input_run(&command->input, mux, set);
+	output_run(&command->output, mux, set);
+	output_run(&command->errors, mux, set);
+	if (command->reports_stdin_closed && !command->input.end && command->status < 0 &&
+	    command->pid > 0) {
+		command->reports_stdin_closed = false;
+		if (!command->input.stream->peer_ended)
+			reply(command->control, RECORD_STDIN_CLOSED);
+	}
+
+	/* A terminal that nobody reads hangs up, as a pipe would break. */
+	if (command->terminal >= 0 && command->output.stream->peer_stopped) {
+		flow_close(&command->input);
+		close_fd(&command->terminal);
+	}
+}
+
+static bool has_all_output(const struct command *command)
+{
+	return !command->output.end && !command->errors.end;
+}
+
+/* A command whose output was cut off must not seem to have succeeded. */
+static void cut_output(struct command *command)
+{
+	flow_close(&command->output);
+	flow_close(&command->errors);
+	if (command->ending_signal)
+		command->wait_status = command->ending_signal;
+	else
+		command->timed_out = true;
+}
+
+static void await_end(struct command *command, struct mux *mux, const struct pollset *set)
+{
+	bool is_late = !ms_until(command->deadline);
+
+	if (is_late || pollset_events(set, command->writes_slot))
+		close_fd(&command->writes);
+	if (!has_all_output(command) && (is_late || !ms_until(command->output_deadline)))
+		cut_output(command);
+	if (has_all_output(command) && command->writes < 0)
+		report_exit(command, mux, command->wait_status);
+}
+
+static void run(struct command *command, struct mux *mux, const struct pollset *set)
+{
+	if (command->control->peer_ended) {
+		kill_and_finish(command, mux);
+		return;
+	}
+	take_requests(command, mux);
+
+	/* Reaping may have reported the start since the poll. */
+	if (command->status >= 0 && pollset_events(set, command->status_slot))
+		report_start(command, mux);
+	if (!command->control || !command->pid)
+		return;
+	move_bytes(command, mux, set);
+	if (command->pid < 0) {
+		await_end(command, mux, set);
+	} else if (ms_until(command->deadline) == 0) {
+		command->timed_out = true;
+		command->deadline = NO_DEADLINE;
+		signal_group(command, SIGKILL);
+	}
+}
+
+void commands_run(struct mux *mux, const struct pollset *set)
+{
+	for (struct command *command = commands; command; command = command->next)
+		if (command->control)
+			run(command, mux, set);
+}
+
+bool commands_hold_news(void)
+{
+	return commands && commands->control && !commands->next && ms_until(commands->brief_until);
+}
+
+int64_t commands_watch(const struct mux *mux, struct pollset *set)
+{
+	int64_t deadline = NO_DEADLINE;
+
+	for (struct command **link = &commands; *link;) {
+		struct command *command = *link;
+
+		if (!command->control) {
+			*link = command->next;
+			free(command);
+			continue;
+		}
+		if (ms_until(command->brief_until))
+			deadline = MIN(deadline, command->brief_until);
+		command->status_slot =
+			pollset_add(set, commands_hold_news() ? -1 : command->status, POLLIN);
+		command->writes_slot = pollset_add(set, command->writes, POLLIN);
+		input_watch(&command->input, set);
+		output_watch(&command->output, mux, set);
+		output_watch(&command->errors, mux, set);
+		deadline = MIN(deadline, command->deadline);
+		if (!has_all_output(command))
+			deadline = MIN(deadline, command->output_deadline);
+		link = &command->next;
+	}
+	return deadline;
+}
+
+static void take_exit(struct command *command, int status)
+{
+	kill(-command->pid, SIGKILL);
+	command->pid = -1;
+	command->wait_status = status;
+	output_drain(&command->output);
+	output_drain(&command->errors);
+	if (command->timed_out || command->ending_signal)
+		hurry_output(command);
+
+	disk_sync_soon();
+
+	/* Tasks map nothing, and a save must not depend on the file server. */
+	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();
+}
+
+void commands_reap(struct mux *mux)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		struct command *command = commands;
+
+		launch_forget(pid);
+		while (command && !(command->control && command->pid == pid))
+			command = command->next;
+		if (command && command->status >= 0)
+			report_start(command, mux);
+		if (command && command->control)
+			take_exit(command, status);
+	}
+}
+
+void commands_drop(struct mux *mux)
+{
+	for (struct command *command = commands; command; command = command->next)
+		if (command->control)
+			kill_and_finish(command, mux);
+}

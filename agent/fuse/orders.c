@@ -1,0 +1,233 @@
+#include "agent/fuse/orders.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "agent/cow/overlays.h"
+#include "agent/cow/watch.h"
+#include "agent/fuse/hub.h"
+#include "agent/small_files.h"
+
+#define BIND_TRIES 500
+/* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
+#define GUEST_ONLY_STORE "/var/lib/esq/guest-only"
+
+static char *failure(const char *action, const char *path)
+{
+	return xasprintf("cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static char *in_hub(const char *path)
+{
+	return xasprintf(HUB_PATH "/%s", path);
+}
+
+/* Fails with EEXIST if it was there. */
+static bool make_path(const char *path)
+{
+	if (mkdir(path, 0755) == 0)
+		return true;
+	if (errno != ENOENT)
+		return false;
+
+	AUTO(free) char *parent = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+
+	return (make_path(parent) || errno == EEXIST) && mkdir(path, 0755) == 0;
+}
+
+void orders_warm_up(void)
+{
+	const char *path = "/mnt/.esq";
+
+	if (mkdir(path, 0755) == 0)
+		rmdir(path);
+}
+
+static char *mount_share(const char *id, const char *target, bool read_only)
+{
+	const unsigned long flags = MS_BIND | MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOATIME;
+	AUTO(free) char *source = in_hub(id);
+
+	if (!make_path(target) && errno != EEXIST)
+		return failure("make", target);
+	if (mount(source, target, NULL, MS_BIND, NULL) < 0 ||
+	    (read_only && mount(NULL, target, NULL, flags | MS_RDONLY, NULL) < 0))
+		return failure("mount at", target);
+	return NULL;
+}
+
+static char *mount_cow_share(const char *id, const char *target, const char *key)
+{
+	AUTO(free) char *source = in_hub(id);
+
+	if (!make_path(target) && errno != EEXIST)
+		return failure("make", target);
+	return overlay_mount(source, key, target) ? NULL : failure("mount an overlay at", target);
+}
+
+static void unmount_share(const char *target, bool remove_mount_point)
+{
+	if (umount2(target, MNT_DETACH) == 0 && remove_mount_point)
+		rmdir(target);
+}
+
+static char *flush(void)
+{
+	AUTO(close) int hub = open(HUB_PATH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (hub < 0)
+		return failure("open", HUB_PATH);
+
+	/* A write that the host refused is the business of the program that made it. */
+	syncfs(hub);
+	hub_await_requests();
+	return NULL;
+}
+
+static FILE *open_guest_only_list(const char *name, const char *mode)
+{
+	AUTO(free) char *path = xasprintf(GUEST_ONLY_STORE "/%s/paths", name);
+
+	return fopen(path, mode);
+}
+
+/* The host answers each mkdir with an order to bind. */
+static void remake_guest_only(const char *id, const char *name)
+{
+	FILE *list = open_guest_only_list(name, "re");
+	AUTO(free) char *path = NULL;
+	size_t size = 0;
+
+	if (!list)
+		return;
+	while (getdelim(&path, &size, '\0', list) > 0) {
+		AUTO(free) char *mount_point = xasprintf(HUB_PATH "/%s/%s", id, path);
+
+		mkdir(mount_point, 0755);
+	}
+	fclose(list);
+}
+
+static bool remember_guest_only(const char *name, const char *path)
+{
+	FILE *list = open_guest_only_list(name, "ae");
+
+	if (!list)
+		return false;
+	fwrite(path, strlen(path) + 1, 1, list);
+	return fclose(list) == 0;
+}
+
+/* The order can overtake the mkdir's reply. Until then the kernel takes the name for absent. */
+static bool bind_once_made(const char *source, const char *mount_point)
+{
+	for (int tries = 1; mount(source, mount_point, NULL, MS_BIND, NULL) < 0; tries++) {
+		if (errno != ENOENT || tries == BIND_TRIES)
+			return false;
+		usleep(2000);
+	}
+	return true;
+}
+
+static char *bind_guest_only(const char *name, const char *path, char *const *targets)
+{
+	AUTO(free) char *source = xasprintf(GUEST_ONLY_STORE "/%s/dirs/%s", name, path);
+
+	/* Every user of the guest may write to a mount. */
+	if (make_path(source) ? chmod(source, 0777) < 0 || !remember_guest_only(name, path)
+			      : errno != EEXIST)
+		return failure("make", source);
+	for (; *targets; targets++) {
+		AUTO(free) char *mount_point = xasprintf("%s/%s", *targets, path);
+
+		if (!bind_once_made(source, mount_point))
+			return failure("mount at", mount_point);
+	}
+	return NULL;
+}
+
+/* The host changes nothing for the relay, but the kernel tells the file's watchers. */
+static void raise_event(const char *path)
+{
+	const struct timespec modified[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
+	AUTO(free) char *file = in_hub(path);
+
+	utimensat(AT_FDCWD, file, modified, AT_SYMLINK_NOFOLLOW);
+}
+
+static void refresh(const char *path)
+{
+	AUTO(free) char *file = in_hub(path);
+
+	lstat(file, &(struct stat){ 0 });
+}
+
+static void list_ahead(const char *path)
+{
+	AUTO(free) char *dir = in_hub(path);
+	AUTO(close) int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	char entries[32 * KIB];
+
+	while (syscall(SYS_getdents64, fd, entries, sizeof(entries)) > 0)
+		continue;
+}
+
+char *order_carry_out(const struct files_order *order, const struct strlist *texts)
+{
+	char *const *text = texts->items;
+
+	if (order->type >= FILES_DROP_NAME && order->type <= FILES_DROP_LISTING)
+		overlays_before_drop();
+	switch (order->type) {
+	case FILES_DROP_NAME:
+		hub_drop_name(order->node, text[0]);
+		return NULL;
+	case FILES_DROP_ATTRIBUTES:
+		hub_drop_attributes(order->node, order->value);
+		return NULL;
+	case FILES_DROP_CONTENT:
+		hub_drop_content(order->node, order->value);
+		return NULL;
+	case FILES_DROP_LISTING:
+		hub_drop_listing(order->node, order->value);
+		return NULL;
+	case FILES_REFRESH:
+		refresh(text[0]);
+		return NULL;
+	case FILES_RAISE_EVENT:
+		raise_event(text[0]);
+		return NULL;
+	case FILES_MOUNT:
+		return mount_share(text[0], text[1], order->value);
+	case FILES_MOUNT_COW:
+		return mount_cow_share(text[0], text[1], text[2]);
+	case FILES_UNMOUNT:
+		unmount_share(text[0], order->value);
+		return NULL;
+	case FILES_FLUSH:
+		return flush();
+	case FILES_REMAKE_GUEST_ONLY:
+		remake_guest_only(text[0], text[1]);
+		return NULL;
+	case FILES_BIND_GUEST_ONLY:
+		return bind_guest_only(text[0], text[1], text + 2);
+	case FILES_LIST_AHEAD:
+		hub_drop_content(order->node, 0);
+		list_ahead(text[0]);
+		return NULL;
+	case FILES_TRIM:
+		set_kernel_value("/proc/sys/vm/drop_caches", "2");
+		return NULL;
+	case FILES_SYNC:
+	case FILES_PARK:
+		overlays_after_drops();
+		watch_catch_up();
+		return NULL;
+	default:
+		return xstrdup("this guest was started by an older esq, which cannot do that");
+	}
+}

@@ -1,0 +1,54 @@
+#include "agent/tasks/tasks.h"
+
+#include <string.h>
+
+#include "agent/cow/tasks.h"
+#include "agent/desktop/tasks.h"
+#include "agent/init/tasks.h"
+#include "agent/net/tasks.h"
+#include "agent/tasks/copy.h"
+#include "agent/tasks/disk.h"
+#include "agent/tasks/files/task.h"
+#include "agent/tasks/rehearse.h"
+#include "agent/tasks/unpack.h"
+#include "agent/tasks/users.h"
+#include "util/mem.h"
+
+static const struct {
+	const char *name;
+	task_fn *run;
+} tasks[] = {
+	/* clang-format off */
+	{ "cow-discard", cow_discard_task },
+	{ "cow-list", cow_list_task },
+	{ "cow-read", cow_read_task },
+	{ "cow-settle", cow_settle_task },
+	{ "files", files_task },
+	{ "init-await", init_await_task },
+	{ "init-start", init_start_task },
+	{ "init-stop", init_stop_task },
+	{ "init-variables", init_variables_task },
+	{ "input", input_task },
+	{ "raise-display", raise_display_task },
+	{ "raise-nic", raise_nic_task },
+	{ "receive-tree", receive_tree_task },
+	{ "rehearse", rehearse_task },
+	{ "send-tree", send_tree_task },
+	{ "shutdown", shutdown_task },
+	{ "sync", sync_task },
+	{ "trim", trim_task },
+	{ "trust-ca", trust_ca_task },
+	{ "unpack", unpack_task },
+	{ "user-add", user_add_task },
+	{ "user-list", user_list_task },
+	{ "user-remove", user_remove_task },
+	/* clang-format on */
+};
+
+task_fn *task_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		if (strcmp(tasks[i].name, name) == 0)
+			return tasks[i].run;
+	return NULL;
+}

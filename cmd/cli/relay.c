@@ -1,0 +1,310 @@
+#include "cmd/cli/relay.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "cmd/cli/command.h"
+#include "cmd/cli/output.h"
+#include "cmd/cli/sink.h"
+#include "cmd/cli/terminal.h"
+#include "util/clock.h"
+#include "util/files.h"
+#include "util/os.h"
+
+#define INPUT_CHUNK (128 * KIB)
+#define END_OF_TEXT "\x04"
+
+/* Nothing tells a running job that it was brought to the foreground. */
+#define FOREGROUND_CHECK_MS 200
+
+/* An owner that waits for a hung guest's mounts has no command yet to pass a signal to. */
+#define START_GRACE_MS 8000
+
+static const struct {
+	int host;
+	enum guest_signal guest; /* 0 for a resize */
+} relayed[] = {
+	{ SIGHUP, GUEST_SIGHUP },
+	{ SIGINT, GUEST_SIGINT },
+	{ SIGQUIT, GUEST_SIGQUIT },
+	{ SIGTERM, GUEST_SIGTERM },
+	{ SIGUSR1, GUEST_SIGUSR1 },
+	{ SIGUSR2, GUEST_SIGUSR2 },
+	{ SIGWINCH, 0 },
+};
+
+static int signal_pipe[2] = { -1, -1 };
+
+struct relay {
+	struct process *process;
+	bool tty;
+	struct sink out, errors;
+	struct buf input;
+	bool reading, in_line; /* in_line: the last byte read was no newline */
+	bool started, ended;
+	int64_t start_deadline; /* set by an interrupt that comes before the start */
+	struct process_event last;
+	struct sigaction saved_actions[ARRAY_SIZE(relayed)];
+};
+
+void relay_fit_spec(struct process_spec *spec)
+{
+	struct stat out, errors;
+
+	if (spec->tty)
+		terminal_size(&spec->rows, &spec->columns);
+	spec->merge_stderr = fstat(STDOUT_FILENO, &out) == 0 &&
+			     fstat(STDERR_FILENO, &errors) == 0 && out.st_dev == errors.st_dev &&
+			     out.st_ino == errors.st_ino;
+}
+
+static void on_signal(int number)
+{
+	int saved = errno;
+	unsigned char byte = (unsigned char)number;
+
+	/* A full pipe has signals enough. */
+	while (write(signal_pipe[1], &byte, 1) < 0 && errno == EINTR)
+		;
+	errno = saved;
+}
+
+static bool catch_signals(struct relay *relay, struct err *err)
+{
+	/* No SA_RESTART, so that a signal ends a write to a stopped terminal. */
+	const struct sigaction action = { .sa_handler = on_signal };
+
+	if (signal_pipe[0] < 0 && !os_pipe(signal_pipe))
+		return err_sys(err, errno, "cannot watch for signals");
+	set_nonblocking(signal_pipe[0]);
+	set_nonblocking(signal_pipe[1]);
+	for (size_t i = 0; i < ARRAY_SIZE(relayed); i++) {
+		sigaction(relayed[i].host, NULL, &relay->saved_actions[i]);
+		if (relay->saved_actions[i].sa_handler != SIG_IGN) /* as under nohup */
+			sigaction(relayed[i].host, &action, NULL);
+	}
+	return true;
+}
+
+static void release_signals(const struct relay *relay)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(relayed); i++)
+		sigaction(relayed[i].host, &relay->saved_actions[i], NULL);
+}
+
+static void note_interrupt(struct relay *relay)
+{
+	if (!relay->started)
+		relay->start_deadline = MIN(relay->start_deadline, now_ms() + START_GRACE_MS);
+}
+
+static void pass_signal(struct relay *relay, enum guest_signal signal)
+{
+	unsigned rows, columns;
+
+	if (guest_signal_interrupts(signal))
+		note_interrupt(relay);
+	if (signal) {
+		process_signal(relay->process, signal);
+	} else if (relay->tty) {
+		terminal_size(&rows, &columns);
+		process_resize(relay->process, rows, columns);
+	}
+}
+
+static void pass_signals(struct relay *relay)
+{
+	unsigned char number;
+
+	while (read(signal_pipe[0], &number, 1) == 1)
+		for (size_t i = 0; i < ARRAY_SIZE(relayed); i++)
+			if (relayed[i].host == number)
+				pass_signal(relay, relayed[i].guest);
+}
+
+static void read_input(struct relay *relay)
+{
+	char *chunk = buf_reserve(&relay->input, INPUT_CHUNK);
+	ssize_t count = read(STDIN_FILENO, chunk, INPUT_CHUNK);
+
+	if (count > 0) {
+		if (relay->tty && memchr(chunk, INTERRUPT_KEY, (size_t)count))
+			note_interrupt(relay);
+		relay->in_line = chunk[count - 1] != '\n';
+		buf_commit(&relay->input, (size_t)count);
+		return;
+	}
+	if (will_retry(count))
+		return;
+	relay->reading = false;
+
+	/* A terminal has no end, only a key for it; within a line, the first just sends the line.
+	 */
+	if (relay->tty)
+		buf_add_str(&relay->input, relay->in_line ? END_OF_TEXT END_OF_TEXT : END_OF_TEXT);
+	else
+		process_end_stdin(relay->process);
+}
+
+static unsigned wants_of(const struct relay *relay)
+{
+	return (relay->out.pending.len ? 0 : WANT_STDOUT) |
+	       (relay->errors.pending.len ? 0 : WANT_STDERR) |
+	       (relay->input.len ? WANT_STDIN_ROOM : 0);
+}
+
+/* The command then meets a broken pipe, as it would have here. */
+static void pass_breakage(const struct relay *relay)
+{
+	if (relay->out.error)
+		process_close_output(relay->process, PROCESS_STDOUT);
+	if (relay->errors.error)
+		process_close_output(relay->process, PROCESS_STDERR);
+}
+
+static void handle_event(struct relay *relay, const struct process_event *event)
+{
+	if (event->type == PROCESS_STDOUT || event->type == PROCESS_STDERR) {
+		sink_write(event->type == PROCESS_STDOUT ? &relay->out : &relay->errors,
+			   event->data, event->len);
+	} else if (event->type == PROCESS_STDIN_CLOSED) {
+		relay->reading = false;
+	} else if (event->type == PROCESS_STARTED) {
+		relay->started = true;
+		relay->start_deadline = NO_DEADLINE;
+	} else {
+		relay->ended = true;
+		relay->last = *event;
+	}
+}
+
+enum {
+	SLOT_SIGNALS,
+	SLOT_INPUT,
+	SLOT_OUT,
+	SLOT_ERRORS,
+	SLOT_PROCESS
+};
+
+static struct pollfd watch_sink(const struct sink *sink)
+{
+	return (struct pollfd){ sink->pending.len ? sink->fd : -1, POLLOUT };
+}
+
+/* Without may_wait it only looks, so that a flood of output holds back no signal or input. */
+static void wait_and_move(struct relay *relay, bool may_wait)
+{
+	bool wants_input = relay->reading && !relay->input.len;
+	bool held_back = wants_input && terminal_in_background();
+	struct pollfd fds[SLOT_PROCESS + PROCESS_POLL_FDS] = {
+		[SLOT_SIGNALS] = { signal_pipe[0], POLLIN },
+		[SLOT_INPUT] = { wants_input && !held_back ? STDIN_FILENO : -1, POLLIN },
+		[SLOT_OUT] = watch_sink(&relay->out),
+		[SLOT_ERRORS] = watch_sink(&relay->errors),
+	};
+	int64_t deadline =
+		may_wait ? process_poll_setup(relay->process, wants_of(relay), fds + SLOT_PROCESS)
+			 : 0;
+
+	deadline = MIN(deadline, relay->start_deadline);
+	if (held_back)
+		deadline = MIN(deadline, now_ms() + FOREGROUND_CHECK_MS);
+	poll(fds, may_wait ? ARRAY_SIZE(fds) : SLOT_PROCESS, ms_until(deadline));
+	if (fds[SLOT_SIGNALS].revents)
+		pass_signals(relay);
+	if (fds[SLOT_INPUT].revents)
+		read_input(relay);
+	if (relay->input.len)
+		buf_consume(&relay->input,
+			    process_write(relay->process, relay->input.data, relay->input.len));
+	sink_flush(&relay->out);
+	sink_flush(&relay->errors);
+}
+
+static void drain_sinks(struct relay *relay)
+{
+	while (relay->out.pending.len || relay->errors.pending.len) {
+		poll((struct pollfd[]){ watch_sink(&relay->out), watch_sink(&relay->errors) }, 2,
+		     -1);
+		sink_flush(&relay->out);
+		sink_flush(&relay->errors);
+	}
+}
+
+static void run_to_end(struct relay *relay)
+{
+	static const struct err silence = { ERR_TIMEOUT, .message = "the guest does not answer" };
+	static const struct process_event given_up = { PROCESS_FAILED, .failure = FAILED_BACKEND,
+						       .error = &silence };
+	bool out_broken = false, errors_broken = false;
+
+	while (!relay->ended) {
+		struct process_event event;
+		bool got_event = process_next(relay->process, wants_of(relay), &event);
+
+		if (got_event)
+			handle_event(relay, &event);
+		else if (!ms_until(relay->start_deadline))
+			handle_event(relay, &given_up);
+		if (relay->ended)
+			return;
+		if (out_broken != !!relay->out.error || errors_broken != !!relay->errors.error) {
+			out_broken = relay->out.error;
+			errors_broken = relay->errors.error;
+			pass_breakage(relay);
+			continue;
+		}
+		wait_and_move(relay, !got_event);
+	}
+}
+
+static int status_of_failure(const struct process_event *event, struct err *err)
+{
+	*err = *event->error;
+	if (event->failure != FAILED_EXEC)
+		return -1;
+	print_failure(err);
+	return err->sys_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int exit_status(const struct relay *relay, struct err *err)
+{
+	const struct process_result *result = &relay->last.result;
+	int lost_output = relay->out.error;
+
+	if (relay->last.type == PROCESS_FAILED)
+		return status_of_failure(&relay->last, err);
+	if (lost_output && lost_output != EPIPE && lost_output != ECONNRESET)
+		return status_of(err_sys(err, lost_output, "cannot write the command's output"));
+	if (result->timed_out)
+		return EXIT_TIMEOUT;
+	if (result->output_limit_exceeded)
+		return status_of(err_set(err, ERR_FAILED, "the command wrote more than its limit"));
+	return result->signal ? 128 + result->signal : result->exit_code;
+}
+
+int relay_run(struct process *process, const struct process_spec *spec, struct err *err)
+{
+	AUTO(process_free) struct process *owned = process;
+	struct relay relay = {
+		.process = owned,
+		.tty = spec->tty,
+		.reading = spec->pipe_stdin,
+		.start_deadline = NO_DEADLINE,
+	};
+
+	if (!owned || !catch_signals(&relay, err))
+		return -1;
+	sink_open(&relay.out, STDOUT_FILENO);
+	sink_open(&relay.errors, STDERR_FILENO);
+	if (relay.tty && relay.reading)
+		terminal_make_raw();
+	run_to_end(&relay);
+	terminal_restore();
+	release_signals(&relay);
+	drain_sinks(&relay);
+	sink_close(&relay.out);
+	sink_close(&relay.errors);
+	buf_release(&relay.input);
+	return exit_status(&relay, err);
+}

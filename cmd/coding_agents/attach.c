@@ -1,0 +1,340 @@
+#include "cmd/coding_agents/attach.h"
+
+#include "cmd/cli/relay.h"
+#include "cmd/coding_agents/guest_setup.h"
+#include "cmd/lifecycle/named.h"
+#include "cmd/network/ports.h"
+#include "cmd/options/defaults.h"
+#include "cmd/options/rules.h"
+#include "cmd/options/variables.h"
+#include "sandbox/presence.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+
+#define SET_PATH "PATH=$HOME/.local/bin:$PATH:/usr/local/sbin:/usr/sbin:/sbin\n"
+
+static const char shell_script[] = SET_PATH "exec \"$(command -v bash || echo sh)\" \"$@\"\n";
+
+/* $0 is the agent. */
+static const char agent_script[] =
+	SET_PATH "! command -v $0 >/dev/null || exec $0 \"$@\"\n"
+		 "echo \"esq: this sandbox has no $0\" >&2\n"
+		 "echo \"hint: \\`esq recreate --agent $0\\` installs it, on a new disk\" >&2\n"
+		 "exit 127\n";
+
+struct attachment {
+	const struct client *client;
+	const struct args *typed, *args;
+	struct sandbox_settings settings;
+	struct definition definition;
+	struct strlist words; /* the sandbox's defaults, and then the options of args */
+	struct args layered; /* those, parsed */
+	const struct preset *installed; /* NULL if the sandbox was made with no agent */
+	struct strlist env, argv;
+	int64_t started; /* the owner's process id, if this command started it; else 0 */
+};
+
+static void attachment_release(struct attachment *attachment)
+{
+	definition_release(&attachment->definition);
+	args_release(&attachment->layered);
+	strlist_release(&attachment->words);
+	strlist_release(&attachment->env);
+	strlist_release(&attachment->argv);
+}
+#define auto_attachment_release attachment_release
+
+static bool read_settings(struct attachment *attachment, enum program program, struct err *err)
+{
+	const struct client *client = attachment->client;
+	struct sandbox_settings *settings = &attachment->settings;
+
+	if ((client->name && !definition_read(&attachment->definition, client->dir, err)) ||
+	    !defaults_lay_under(&attachment->layered, &attachment->words, &attachment->definition,
+				attachment->args, err) ||
+	    !sandbox_settings_from_args(settings, &attachment->layered, err))
+		return false;
+
+	const char *agent = definition_value(&attachment->definition, "--agent");
+
+	if (agent && !(attachment->installed = preset_find(agent, err)))
+		return false;
+	if (!settings->preset)
+		settings->preset = attachment->installed;
+	if (!settings->user)
+		settings->user = definition_value(&attachment->definition, "--run-user");
+	if (!settings->user)
+		settings->user = "root";
+	if (settings->preset || program == PROGRAM_SHELL)
+		return true;
+	err_set(err, ERR_USAGE, "'%s' was made with no agent", client->name);
+	return err_hint(err, "open a shell with `esq shell`, or give --agent to `esq recreate`");
+}
+
+/* The proxy gets the key, and the guest a placeholder. With no proxy, only --env passes one. */
+static bool lend_key(struct attachment *attachment, const struct api_key *key, struct err *err)
+{
+	const char *given = strlist_get_env(&attachment->env, key->variable);
+	const char *secret = given ? given : getenv(key->variable);
+	const char *url = getenv(key->url_variable);
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	AUTO(free) char *placeholder = xasprintf("%s=%s", key->variable, key->placeholder);
+	AUTO(free) char *field = xasprintf("%s%s", key->prefix, key->placeholder);
+
+	if (!secret || !*secret)
+		return true;
+	json_add_string(body, "name", key->variable);
+	json_add_string(body, "url", url && *url ? url : key->url);
+	json_add_string(body, "header", key->header);
+	json_add_string(body, "prefix", key->prefix);
+	json_add_string(body, "placeholder", field);
+	json_add_string(body, "secret", secret);
+
+	AUTO(cJSON_Delete) cJSON *reply =
+		client_request(attachment->client, "POST", "/esq/v1/network/keys", body, err);
+
+	if (reply) {
+		strlist_put_env(&attachment->env, placeholder);
+		return !url || !*url ||
+		       add_variables(&attachment->env, STRINGS(key->url_variable), err);
+	}
+
+	/* A conflict is a credential of the user's own policy. */
+	return err->kind == ERR_NOT_FOUND || err->kind == ERR_CONFLICT ||
+	       err_wrap(err, "cannot pass %s for %s", key->variable,
+			url && *url ? key->url_variable : key->url);
+}
+
+/* Keys follow the agent that the user made the sandbox for, whatever the config says by now. */
+static bool gather_env(struct attachment *attachment, bool tty, struct err *err)
+{
+	if (tty)
+		add_terminal_type(&attachment->env);
+	if ((tty && !add_variables(&attachment->env, STRINGS("COLORTERM"), err)) ||
+	    !add_variables(&attachment->env, attachment->settings.env, err))
+		return false;
+	for (size_t i = 0; attachment->installed && attachment->installed->keys[i]; i++)
+		if (!lend_key(attachment, attachment->installed->keys[i], err))
+			return false;
+	return true;
+}
+
+/* Codex takes its key and its address from settings, not from the usual variables. */
+static bool prepare_codex(struct attachment *attachment, enum program program, struct err *err)
+{
+	const char *key = strlist_get_env(&attachment->env, openai_key.variable);
+	const char *url = strlist_get_env(&attachment->env, openai_key.url_variable);
+
+	if (url && program == PROGRAM_AGENT) {
+		strlist_add(&attachment->argv, "-c");
+		strlist_printf(&attachment->argv, "openai_base_url=%s", url);
+	}
+	if (key && streq(key, openai_key.placeholder))
+		return furnish_codex_login(attachment->client, attachment->settings.user, err);
+	if (key)
+		strlist_printf(&attachment->env, "CODEX_API_KEY=%s", key);
+	return true;
+}
+
+static bool choose_command(struct attachment *attachment, enum program program, struct err *err)
+{
+	const struct preset *preset = attachment->settings.preset;
+	const char *launch = definition_value(&attachment->definition, "--launch");
+	AUTO(free) char *launch_script = launch ? xasprintf(SET_PATH "%s \"$@\"", launch) : NULL;
+
+	strlist_add_all(&attachment->argv, STRINGS("/bin/sh", "-c"));
+	if (program == PROGRAM_SHELL)
+		strlist_add_all(&attachment->argv, STRINGS(shell_script, "sh"));
+	else
+		strlist_add_all(&attachment->argv,
+				STRINGS(launch ? launch_script : agent_script, preset->name));
+	if (preset && streq(preset->name, "codex") && !prepare_codex(attachment, program, err))
+		return false;
+	strlist_add_all(&attachment->argv, attachment->args->rest);
+	return true;
+}
+
+/* The project if the guest has it, else the first mount; NULL for the user's home. */
+static char *choose_cwd(const cJSON *health, const struct args *args)
+{
+	const char *given = args_value(args, "project-path");
+	AUTO(free) char *project = given ? realpath(given, NULL) : NULL;
+	const cJSON *mounts = json_get(health, "mounts"), *mount;
+
+	cJSON_ArrayForEach(mount, mounts)
+		if (project && path_is_within(project, json_string(json_get(mount, "guestPath"))))
+			return take_ptr(&project);
+	if (given)
+		report_warning("the sandbox does not have %s at its own path, so this starts "
+			       "elsewhere",
+			       given);
+	return cJSON_GetArraySize(mounts) ? json_dup_string(json_get(health, "defaultCwd")) : NULL;
+}
+
+/* An agent gets it by default, and a shell if it asks. */
+static void offer_auth_port(const struct attachment *attachment, enum program program)
+{
+	const struct sandbox_settings *settings = &attachment->settings;
+	const struct args *typed = attachment->typed;
+	bool asked = args_flag(typed, "auth-port") || args_flag(typed, "auth-host-port") ||
+		     args_flag(typed, "auth-guest-port");
+	struct err busy = { 0 };
+
+	if (!settings->auth_host_port)
+		warn_of_options(typed, "auth-host-port auth-guest-port", "give --auth-port too");
+	if (!settings->auth_host_port || !(asked || program == PROGRAM_AGENT))
+		return;
+
+	AUTO(cJSON_Delete) cJSON *reply =
+		open_auth_port(attachment->client, settings->auth_host_port,
+			       settings->auth_guest_port, false, &busy);
+
+	if (!reply)
+		report_warning("a browser cannot finish a sign-in: %s%s%s", busy.message,
+			       *busy.hint ? "; " : "", busy.hint);
+}
+
+static int run_program(struct attachment *attachment, enum program program, struct err *err)
+{
+	const struct client *client = attachment->client;
+	bool tty = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	AUTO(cJSON_Delete) cJSON *health = client_request(client, "GET", "/health", NULL, err);
+
+	if (!health || !furnish(client, &attachment->settings, attachment->args, err) ||
+	    !gather_env(attachment, tty, err) || !choose_command(attachment, program, err))
+		return -1;
+	offer_auth_port(attachment, program);
+
+	AUTO(free) char *cwd = choose_cwd(health, attachment->args);
+	struct process_spec spec = {
+		.argv = strlist_vector(&attachment->argv),
+		.env = strlist_vector(&attachment->env),
+		.cwd = cwd,
+		.user = attachment->settings.user,
+		.pipe_stdin = true,
+		.tty = tty,
+	};
+
+	if (!cwd && program == PROGRAM_AGENT)
+		report_note("no folder is shared with the agent; --project-path . shares this one");
+	relay_fit_spec(&spec);
+	return relay_run(client_spawn(client, &spec, err), &spec, err);
+}
+
+/* 0 if the owner does not answer. */
+static int64_t owner_pid(const cJSON *status)
+{
+	int64_t pid = 0;
+
+	json_int(json_get(status, "pid"), 1, INT32_MAX, &pid);
+	return pid;
+}
+
+static cJSON *ask(const struct client *client, const char *path)
+{
+	return client_request(client, "GET", path, NULL, &(struct err){ 0 });
+}
+
+static bool arrive(struct attachment *attachment, bool is_new, struct err *err)
+{
+	const struct client *client = attachment->client;
+	AUTO(owner_release) struct owner *owner = NULL;
+
+	if (!claim_if_stopped(client, &owner, err))
+		return false;
+	if (owner)
+		presence_clear_marks(client->dir);
+	if (!(owner ? start_claimed(owner, NULL, err) : ensure_running(client, err)))
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *status = owner || is_new ? ask(client, "/esq/v1/status") : NULL;
+
+	attachment->started = owner_pid(status);
+	if (!attachment->settings.stop_on_exit)
+		presence_mark(client->dir, MARK_KEPT);
+	return true;
+}
+
+/* Why the sandbox must go on running, or NULL. Newcomers then wait, and start it again. */
+static const char *reason_to_stay(const struct attachment *attachment)
+{
+	const struct client *client = attachment->client;
+
+	if (!presence_is_last(client->presence))
+		return "another command is using it";
+
+	AUTO(cJSON_Delete) cJSON *status = ask(client, "/esq/v1/status");
+	AUTO(cJSON_Delete) cJSON *health = ask(client, "/health");
+
+	if (owner_pid(status) != attachment->started)
+		return "another command has started it since";
+	if (presence_has_mark(client->dir, MARK_KEPT))
+		return "another command asked for that";
+	if (json_get(status, "url"))
+		return "its port is open";
+	if (cJSON_GetNumberValue(json_get(health, "activeCommands")) > 0)
+		return "another command is using it";
+	if (presence_has_mark(client->dir, MARK_DETACHED) && guest_runs_programs(client))
+		return "a detached command is running";
+	return NULL;
+}
+
+static void depart(const struct attachment *attachment)
+{
+	const struct client *client = attachment->client;
+	struct err failure;
+
+	if (!attachment->settings.stop_on_exit || !owner_is_alive(client->dir))
+		return;
+	if (!attachment->started) {
+		if (args_flag(attachment->typed, "stop-on-exit"))
+			report_note("the sandbox stays running, since this command did not start "
+				    "it; `esq stop` ends it");
+		return;
+	}
+
+	const char *reason = reason_to_stay(attachment);
+
+	if (isatty(STDERR_FILENO) && reason)
+		report_note("'%s' stays running, since %s; `esq stop %s` ends it", client->name,
+			    reason, client->name);
+	else if (isatty(STDERR_FILENO))
+		report_note("stopping '%s'; --keep-running would leave it up", client->name);
+	if (!reason && !client_stop(client, false, &failure))
+		report_warning("%s", failure.message);
+}
+
+bool furnish_unattached(const struct client *client, const struct order *order, struct err *err)
+{
+	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
+								  order->args };
+
+	if (!read_settings(&attachment, PROGRAM_SHELL, err) ||
+	    !add_variables(&attachment.env, order->settings.env, err))
+		return false;
+	for (const char *const *text = order->settings.env; attachment.installed && *text; text++) {
+		const struct api_key *key = preset_key(attachment.installed, *text);
+
+		if (key && !lend_key(&attachment, key, err))
+			return false;
+	}
+	return !(order->settings.user || order->settings.copy_credentials ||
+		 args_flag(order->typed, "git-config")) ||
+	       furnish(client, &attachment.settings, order->args, err);
+}
+
+int attach(struct client *client, enum program program, const struct order *order, struct err *err)
+{
+	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
+								  order->args };
+
+	if (!read_settings(&attachment, program, err) || !client_join(client, err) ||
+	    !arrive(&attachment, order->is_made, err))
+		return -1;
+
+	int status = run_program(&attachment, program, err);
+
+	depart(&attachment);
+	return status;
+}

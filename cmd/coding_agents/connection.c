@@ -1,0 +1,326 @@
+#include "cmd/coding_agents/connection.h"
+
+#include <sys/file.h>
+
+#include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/review_client.h"
+#include "cmd/options/config.h"
+#include "cmd/options/sbx.h"
+#include "cmd/options/vm.h"
+#include "sandbox/presence.h"
+#include "sandbox/unnamed.h"
+#include "serve/client/path_map.h"
+#include "util/child.h"
+#include "util/files.h"
+#include "util/os.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/mounts/spec.h"
+
+/* In the directory of an owner that is to end, or close its port, with its last stay. */
+#define PRESENCE_FILE "agents.lock"
+
+static void forget_sandbox(struct stay *stay)
+{
+	client_free(take_ptr(&stay->client));
+	cJSON_Delete(take_ptr(&stay->status));
+	cJSON_Delete(take_ptr(&stay->health));
+}
+
+/* Takes the client. */
+static bool visit(struct stay *stay, struct client *client, struct err *err)
+{
+	forget_sandbox(stay);
+	stay->client = client;
+	if (!(stay->health = client_request(client, "GET", "/health", NULL, err)) ||
+	    !(stay->status = client_request(client, "GET", "/esq/v1/status", NULL, err)))
+		return false;
+	if (mount_preserving(json_get(stay->health, "mounts"), stay->project))
+		return true;
+	err_set(err, ERR_CONFLICT, "the sandbox does not have %s at that same path", stay->project);
+	return err_hint(err, "mount it there, as with --mount-rw . --preserve-paths");
+}
+
+static bool lies_within(const char *path, const char *dir)
+{
+	AUTO(free) char *real_path = realpath(path, NULL);
+	AUTO(free) char *real_dir = realpath(dir, NULL);
+
+	return real_path && real_dir && path_is_within(real_path, real_dir);
+}
+
+static bool user_mounts_project(const struct args *args, const char *project)
+{
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+
+		if (given->group == &mount_option_group && given->value &&
+		    mount_words_parse(&words, given->value, &(struct err){ 0 }) &&
+		    lies_within(project, words.path))
+			return true;
+	}
+	return false;
+}
+
+static bool add_project_mount(struct strlist *argv, const struct args *args, const char *project,
+			      struct err *err)
+{
+	if (user_mounts_project(args, project)) {
+		strlist_add(argv, "--preserve-paths");
+		return true;
+	}
+	if (getenv("HOME") && lies_within(getenv("HOME"), project)) {
+		err_set(err, ERR_INVALID, "sharing %s would give the guest all of your home",
+			project);
+		return err_hint(err,
+				"run this in a project's directory, or insist with --mount-rw .");
+	}
+	strlist_printf(argv, "--mount-rw=project=%s:%s", project, project);
+	return true;
+}
+
+static bool add_temp_mount(struct strlist *argv, const char *project, struct err *err)
+{
+	AUTO(free) char *dir = connect_dir("tmp", project, err);
+	AUTO(free) char *real = dir ? realpath(dir, NULL) : NULL;
+
+	if (real)
+		strlist_printf(argv, "--mount-rw=" AGENT_TEMP_MOUNT "=%s:%s", real, real);
+	return real || (dir && err_sys(err, errno, "cannot find %s", dir));
+}
+
+/* The server reads the config itself, but would let our mounts take the place of the config's. */
+static bool serve_command(struct strlist *argv, const struct agent *agent, const struct args *typed,
+			  const char *project, struct err *err)
+{
+	/* The server has no terminal on which to ask for approval. */
+	const struct args *args = with_config(typed, err);
+
+	strlist_add_all(argv, STRINGS("esq", "serve", "--detach", "--port=0"));
+	if (!args || !add_project_mount(argv, args, project, err))
+		return false;
+	for (size_t i = 0; i < args->given_count; i++)
+		if (is_mount_option(args->given[i].opt->name))
+			strlist_add_owned(argv, given_opt_word(&args->given[i]));
+	for (size_t i = 0; i < typed->given_count; i++)
+		if (typed->given[i].group && !is_mount_option(typed->given[i].opt->name))
+			strlist_add_owned(argv, given_opt_word(&typed->given[i]));
+	return !agent->shares_temp_dir || add_temp_mount(argv, project, err);
+}
+
+/* The child shows its own progress, and its reason if it fails. */
+static struct client *start_server(const struct strlist *argv, struct err *err)
+{
+	char line[256 * KIB];
+	int ends[2];
+
+	if (!os_pipe(ends)) {
+		err_sys(err, errno, "cannot start a sandbox");
+		return NULL;
+	}
+
+	AUTO(close) int reader = ends[0];
+	const int fds[] = { -1, ends[1], STDERR_FILENO };
+	pid_t pid = child_start(&(struct child_spec){ os_self_exec_path(), strlist_vector(argv),
+						      NULL, fds, ARRAY_SIZE(fds) },
+				err);
+
+	close(ends[1]);
+	if (pid < 0)
+		return NULL;
+
+	ssize_t len = read_full(reader, line, sizeof(line));
+	AUTO(cJSON_Delete) cJSON *listening = json_parse(line, len > 0 ? (size_t)len : 0, err);
+	const char *socket = json_string(json_get(listening, "socket"));
+
+	close_fd(&reader);
+	if (child_wait(pid) != 0 || !socket) {
+		err_set(err, ERR_FAILED, "the sandbox did not start");
+		return NULL;
+	}
+
+	AUTO(free) char *dir = path_parent(socket);
+
+	return client_new(dir);
+}
+
+static bool take_presence(struct stay *stay, bool is_new, bool keep, struct err *err)
+{
+	AUTO(free) char *path = path_join(stay->client->dir, PRESENCE_FILE);
+
+	if (keep)
+		unlink(path);
+	if (keep || (!is_new && !path_exists(path)))
+		return true;
+	stay->presence = lock_file(path, LOCK_SH, err);
+	return stay->presence >= 0;
+}
+
+static bool start_sandbox(struct stay *stay, const struct agent *agent, const struct args *args,
+			  bool keep, struct err *err)
+{
+	AUTO(strlist_release) struct strlist argv = { 0 };
+
+	if (!serve_command(&argv, agent, args, stay->project, err))
+		return false;
+
+	struct client *client = start_server(&argv, err);
+
+	if (!client)
+		return false;
+	if (visit(stay, client, err) && take_presence(stay, true, keep, err))
+		return true;
+	client_stop(client, false, &(struct err){ 0 });
+	return false;
+}
+
+static bool find_unnamed(struct stay *stay, const struct strlist *dirs)
+{
+	for (size_t i = 0; i < dirs->count; i++)
+		if (visit(stay, client_new(dirs->items[i]), &(struct err){ 0 }))
+			return true;
+	if (dirs->count)
+		report_note("the server of this directory lacks the project at its own path, so "
+			    "another is started");
+	return false;
+}
+
+static bool open_port(struct stay *stay, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+
+	json_add_int(body, "port", 0);
+	cJSON_Delete(stay->status);
+	stay->status = client_request(stay->client, "POST", "/esq/v1/port", body, err);
+	return stay->status != NULL;
+}
+
+static bool join_named(struct stay *stay, const char *name, const struct agent *agent, bool keep,
+		       struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(name, err);
+
+	if (!client || !client_join(client, err) || !ensure_running(client, err) ||
+	    !visit(stay, take_ptr(&client), err))
+		return false;
+	if (keep)
+		presence_mark(stay->client->dir, MARK_KEPT);
+	if (!agent->needs_port)
+		return true;
+
+	bool closed = !json_get(stay->status, "url");
+
+	return (!closed || open_port(stay, err)) && take_presence(stay, closed, keep, err);
+}
+
+/* A sandbox that exists keeps the options that it was made with, but this one guards secrets. */
+static void warn_of_new_patterns(const struct stay *stay, const struct args *typed)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+	const struct args *args = with_unapproved_config(typed, &(struct err){ 0 });
+
+	if (!args || !definition_read(&definition, stay->client->dir, &(struct err){ 0 }))
+		return;
+	for (const char *const *pattern = args_values(args, "hide"); *pattern; pattern++) {
+		AUTO(free) char *word = xasprintf("--hide=%s", *pattern);
+
+		if (!strlist_contains(&definition.options, word))
+			report_warning(
+				"the config hides %s, but this sandbox was made without that; "
+				"make it anew, as with `esq recreate`",
+				*pattern);
+	}
+}
+
+static bool arrive(struct stay *stay, const struct agent *agent, const struct args *args, bool keep,
+		   struct err *err)
+{
+	AUTO(strlist_release) struct strlist unnamed = { 0 };
+	const struct opt *vm_option = vm_option_given(args);
+	const char *name = args_operand(args, 1);
+
+	if (vm_option && name)
+		return refuse_vm_option(vm_option->name, name, err);
+	if (vm_option)
+		return start_sandbox(stay, agent, args, keep, err);
+	if (client_default_name(name))
+		return join_named(stay, name, agent, keep, err);
+	if (!unnamed_list(&unnamed, err))
+		return false;
+	if (find_unnamed(stay, &unnamed))
+		return take_presence(stay, false, keep, err);
+	return start_sandbox(stay, agent, args, keep, err);
+}
+
+static bool find_project(struct stay *stay, struct err *err)
+{
+	if (!(stay->project = getcwd(NULL, 0)))
+		return err_sys(err, errno, "cannot find the current directory");
+	if (!utf8_valid(stay->project, strlen(stay->project)))
+		return err_set(err, ERR_INVALID, "agents need a directory whose path is UTF-8");
+
+	AUTO(free) char *dir = connect_dir("project", stay->project, err);
+
+	stay->gate = dir ? path_join(dir, "lock") : NULL;
+	return dir != NULL;
+}
+
+struct stay *stay_begin(const struct agent *agent, const struct args *args, bool keep,
+			struct err *err)
+{
+	AUTO(stay_end) struct stay *stay = xcalloc(1, sizeof(*stay));
+
+	stay->presence = -1;
+
+	/* Declared after the stay, so that it is released before stay_end takes it again. */
+	AUTO(close) int gate = find_project(stay, err) ? lock_file(stay->gate, LOCK_EX, err) : -1;
+
+	if (gate < 0 || !arrive(stay, agent, args, keep, err))
+		return NULL;
+	warn_of_new_patterns(stay, args);
+	return take_ptr(&stay);
+}
+
+static bool close_port(const struct client *client, struct err *err)
+{
+	AUTO(free) char *presence = path_join(client->dir, PRESENCE_FILE);
+
+	unlink(presence);
+	if (!owner_is_alive(client->dir))
+		return true;
+
+	AUTO(cJSON_Delete) cJSON *status =
+		client_request(client, "DELETE", "/esq/v1/port", NULL, err);
+
+	return status != NULL;
+}
+
+static bool depart(struct stay *stay, struct err *err)
+{
+	AUTO(close) int gate = lock_file(stay->gate, LOCK_EX, err);
+	AUTO(close) int presence = take_fd(&stay->presence);
+	struct stat info;
+
+	if (gate < 0)
+		return false;
+
+	/* The file is unlinked by --keep, and when a server is stopped by other means. */
+	if (fstat(presence, &info) < 0 || !info.st_nlink || flock(presence, LOCK_EX | LOCK_NB) < 0)
+		return true;
+	return stay->client->name ? close_port(stay->client, err)
+				  : keep_before_stop(stay->client, false, err) &&
+					    client_stop(stay->client, false, err);
+}
+
+void stay_end(struct stay *stay)
+{
+	struct err err;
+
+	if (stay->presence >= 0 && !depart(stay, &err))
+		report_warning("%s", err.message);
+	forget_sandbox(stay);
+	free(stay->gate);
+	free(stay->project);
+	free(stay);
+}

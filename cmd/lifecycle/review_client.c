@@ -1,0 +1,90 @@
+#include "cmd/lifecycle/review_client.h"
+
+#include "cmd/lifecycle/named.h"
+#include "cmd/options/definition.h"
+#include "util/report.h"
+#include "util/text.h"
+
+struct client *review_client(const struct args *args, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_use(args_operand(args, 0), err);
+
+	if (!client && args_operand(args, 0) && access(args_operand(args, 0), F_OK) == 0)
+		err_hint(err, "put paths after two dashes: %s -- %s", args->path,
+			 args_operand(args, 0));
+	return client && (owner_is_alive(client->dir) || ensure_running(client, err))
+		       ? take_ptr(&client)
+		       : NULL;
+}
+
+cJSON *review_request(const struct client *client, const struct args *args, const char *route,
+		      cJSON *body, struct err *err)
+{
+	AUTO(free) char *cwd = getcwd(NULL, 0);
+	cJSON *paths = args->rest && args->rest[0] ? json_add_array(body, "paths") : NULL;
+
+	if (cwd)
+		json_add_string(body, "cwd", cwd);
+	if (args_value(args, "mount"))
+		json_add_string(body, "mount", args_value(args, "mount"));
+	for (const char *const *path = args->rest; path && *path; path++)
+		if (!add_path_field(paths, NULL, *path, err))
+			return NULL;
+	return client_request(client, "POST", route, body, err);
+}
+
+char *shown_path(const cJSON *change)
+{
+	struct buf text = { 0 };
+
+	text_add_one_line(&text, json_string(json_get(change, "path")));
+	if (streq(json_string(json_get(change, "type")), "directory"))
+		buf_add_byte(&text, '/');
+	return buf_detach(&text);
+}
+
+void note_hold(const cJSON *change)
+{
+	const char *hold = json_string(json_get(change, "held"));
+	AUTO(free) char *path = shown_path(change);
+
+	if (json_get(change, "incomplete"))
+		report_warning("held back until `esq apply --incomplete`, since a crash may have "
+			       "cut it short: %s",
+			       path);
+	if (!hold)
+		return;
+	if (streq(hold, "runsCode"))
+		report_note("held back until `esq apply --held`, since it can run code: %s", path);
+	else if (streq(hold, "special"))
+		report_note("never applied, since it is no file, link or directory: %s", path);
+	else
+		report_note("not applied, since it would replace something hidden or held: %s",
+			    path);
+}
+
+static bool is_defined_with_cow(const struct client *client)
+{
+	AUTO(definition_release) struct definition definition = { 0 };
+
+	return definition_read(&definition, client->dir, &(struct err){ 0 }) &&
+	       definition_value(&definition, "--mount-cow");
+}
+
+static bool runs_with_cow(const struct client *client)
+{
+	AUTO(cJSON_Delete) cJSON *reply =
+		client_request(client, "GET", "/mounts", NULL, &(struct err){ 0 });
+	const cJSON *mount;
+
+	cJSON_ArrayForEach(mount, json_get(reply, "mounts"))
+		if (json_get(mount, "copyOnWrite"))
+			return true;
+	return false;
+}
+
+void note_changes_held_by(const struct client *client, const char *what)
+{
+	if (client->name ? is_defined_with_cow(client) : runs_with_cow(client))
+		report_note(COW_HELD_NOTE, what);
+}

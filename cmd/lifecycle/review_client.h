@@ -1,0 +1,37 @@
+/* What the commands that deal with copy-on-write mounts share. */
+#ifndef ESQ_CMD_LIFECYCLE_REVIEW_CLIENT_H
+#define ESQ_CMD_LIFECYCLE_REVIEW_CLIENT_H
+
+#include "cmd/lifecycle/unapplied.h"
+
+/* clang-format off */
+#define MOUNT_CHOICE_OPTION \
+	{ "mount", 0, "MOUNT", "Of several, this one (default: the one that you are in)" }
+#define DISCARD_OPTION \
+	{ "discard", 0, NULL, "Keep no patch of the unapplied changes in --mount-cow" }
+/* clang-format on */
+
+#define COW_HELD_NOTE "the %s holds the unapplied changes in --mount-cow, but not the host's files"
+
+/* The sandbox NAME, started if need be. */
+struct client *review_client(const struct args *args, struct err *err);
+
+/* Adds the mount, the directory and the paths after -- to the body, and posts it. */
+cJSON *review_request(const struct client *client, const struct args *args, const char *route,
+		      cJSON *body, struct err *err);
+
+/* A change's path, safe for a terminal. The caller frees it. */
+char *shown_path(const cJSON *change);
+
+/* Says why a change is held back, if it is. */
+void note_hold(const cJSON *change);
+
+/* Says that what was just taken of the sandbox holds its unapplied changes, if it can have any. */
+void note_changes_held_by(const struct client *client, const char *what);
+
+/* In diff.c, for exec --diff: prints the patch of a running sandbox, or of one that we own. */
+bool require_cow_mount(const struct mount_options *options, struct err *err);
+bool print_patch_of_client(const struct client *client, struct err *err);
+bool print_patch_of_sandbox(struct sandbox *sandbox, struct err *err);
+
+#endif

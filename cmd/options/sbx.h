@@ -1,0 +1,54 @@
+/* The options of the commands that follow sbx: run, shell, create and recreate. */
+#ifndef ESQ_CMD_OPTIONS_SBX_H
+#define ESQ_CMD_OPTIONS_SBX_H
+
+#include "cmd/coding_agents/presets.h"
+#include "cmd/options/definition.h"
+
+/* --name, --agent, --os, --install-timeout. */
+extern const struct opt_group agent_option_group;
+
+/* --project-path, --writable-mounts. */
+extern const struct opt_group project_option_group;
+
+/* What holds for one stay of an agent or a shell in the sandbox. */
+extern const struct opt_group attachment_option_group;
+
+/* Whether to attach, and whether to write the project's config. They have no keys. */
+extern const struct opt_group outcome_option_group;
+
+#define SANDBOX_OPTION_GROUPS \
+	&agent_option_group, &project_option_group, &attachment_option_group, DEFINING_OPTION_GROUPS
+
+/* Strings are borrowed from the arguments. */
+struct sandbox_settings {
+	const struct preset *preset; /* NULL if no agent was named */
+	const char *user; /* NULL if none was named */
+	const char *const *env;
+	bool git_config, copy_credentials, stop_on_exit;
+	uint16_t auth_host_port, auth_guest_port; /* the first is 0 for no auth port */
+	int64_t install_timeout_ms; /* 0 for the default */
+};
+
+bool sandbox_settings_from_args(struct sandbox_settings *settings, const struct args *args,
+				struct err *err);
+
+/* Which of two opposite switches came last, or usual if neither was given. */
+bool args_switch(const struct args *args, const char *on, const char *off, bool usual);
+
+/* Whether the option's value is a directory to share. */
+bool is_mount_option(const char *name);
+
+/* Whether --mount or --project-path was given, which speak for all that the guest may write to. */
+bool has_sbx_mounts(const struct args *args);
+
+/* Like definition_from_args, with those two spelled out as --mount-rw and --mount-cow. */
+bool sandbox_definition(struct definition *definition, const struct args *args, struct err *err);
+
+/* Whether a sandbox of that name exists and was made in another directory than the current one. */
+bool sandbox_is_foreign(const char *name);
+
+/* Whether one of that name exists and was made with a network, a port, a key or variables. */
+bool sandbox_reaches_out(const char *name);
+
+#endif

@@ -1,0 +1,11 @@
+/* Which sandbox is meant by a command that takes [NAME], --fresh and the VM options. */
+#ifndef ESQ_CMD_OPTIONS_TARGET_H
+#define ESQ_CMD_OPTIONS_TARGET_H
+
+#include "cmd/cli/command.h"
+#include "serve/client/client.h"
+
+/* Leaves *client NULL if the command is to get a VM of its own. */
+bool choose_sandbox(const struct args *args, struct client **client, struct err *err);
+
+#endif

@@ -1,0 +1,16 @@
+/* How a struct err travels between an owner and its clients. */
+#ifndef ESQ_SANDBOX_ERRORS_H
+#define ESQ_SANDBOX_ERRORS_H
+
+#include "util/json.h"
+
+unsigned status_for_error(enum err_kind kind);
+enum err_kind error_for_status(unsigned status);
+
+/* Adds error, and hint and detail where there are any. */
+void error_to_json(cJSON *object, const struct err *err);
+
+/* Returns false, like the err_* calls. Accepts NULL. */
+bool error_from_json(struct err *err, enum err_kind kind, const cJSON *object);
+
+#endif

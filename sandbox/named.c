@@ -1,0 +1,155 @@
+#include "sandbox/named.h"
+
+#include <stdio.h>
+
+#include "image/store.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+
+#define NAME_MAX_LEN 63
+#define LOG_ROTATE_BYTES (4 * MIB)
+
+bool named_check_name(const char *name, struct err *err)
+{
+	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+
+	if (len && len <= NAME_MAX_LEN && !name[len] && name[0] != '-' && name[len - 1] != '-')
+		return true;
+	err_set(err, ERR_USAGE, "'%s' cannot name a sandbox", name);
+	return err_hint(err, "use up to %d lower-case letters, digits and inner dashes",
+			NAME_MAX_LEN);
+}
+
+static char *dir_of(const char *name, struct err *err)
+{
+	AUTO(free) char *root =
+		named_check_name(name, err) ? store_state_path("sandboxes", err) : NULL;
+
+	return root ? path_join(root, name) : NULL;
+}
+
+bool named_exists(const char *name)
+{
+	AUTO(free) char *dir = dir_of(name, &(struct err){ 0 });
+
+	return dir && definition_exists(dir);
+}
+
+bool named_list(struct strlist *dirs, struct err *err)
+{
+	AUTO(free) char *root = store_state_path("sandboxes", err);
+
+	if (!root || !store_list(root, dirs, err))
+		return false;
+	for (size_t i = dirs->count; i-- > 0;)
+		if (!definition_exists(dirs->items[i]))
+			strlist_remove(dirs, i);
+	return true;
+}
+
+char *named_find(const char *name, struct err *err)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	if (named_exists(name))
+		return dir_of(name, err);
+	if (!named_list(&dirs, err))
+		return NULL;
+	for (size_t i = 0; i < dirs.count; i++)
+		strlist_add(&names, path_name(dirs.items[i]));
+
+	const char *nearest = nearest_word(name, strlist_vector(&names));
+
+	err_set(err, ERR_NOT_FOUND, "there is no sandbox named '%s'", name);
+	if (nearest)
+		err_hint(err, "did you mean '%s'?", nearest);
+	else
+		err_hint(err,
+			 "see which there are with `esq ls -a`, or make one with `esq create`");
+	return NULL;
+}
+
+static size_t sweep(const char *root, bool remove)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	struct err ignored;
+	size_t count = 0;
+
+	store_list(root, &dirs, &ignored);
+	for (size_t i = 0; i < dirs.count; i++) {
+		if (definition_exists(dirs.items[i]) || owner_is_alive(dirs.items[i]) ||
+		    definition_exists(dirs.items[i])) /* which its owner may just have written */
+			continue;
+		count++;
+		if (remove)
+			remove_tree(dirs.items[i], &ignored);
+	}
+	return count;
+}
+
+size_t named_leftovers(bool remove)
+{
+	struct err ignored;
+	AUTO(free) char *root = store_state_path("sandboxes", &ignored);
+	AUTO(close) int guard = root && path_exists(root) ? owner_guard(root, &ignored) : -1;
+
+	return guard < 0 ? 0 : sweep(root, remove);
+}
+
+struct owner *named_claim_new(const char *name, struct err *err)
+{
+	AUTO(free) char *dir = dir_of(name, err);
+	AUTO(free) char *root = dir ? path_parent(dir) : NULL;
+	AUTO(close) int guard = root ? owner_guard(root, err) : -1;
+
+	if (guard < 0)
+		return NULL;
+	sweep(root, true);
+	if (!path_exists(dir))
+		return owner_claim(dir, err);
+	err_set(err, ERR_CONFLICT, "there is a sandbox named '%s' already", name);
+	err_hint(err, "choose another name, or first: esq rm %s", name);
+	return NULL;
+}
+
+struct owner *named_claim_stopped(const char *dir, struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = owner_claim(dir, err);
+
+	if (!owner && err->kind == ERR_CONFLICT)
+		err_set(err, ERR_CONFLICT, "the sandbox '%s' is running", path_name(dir));
+	if (!owner || definition_exists(dir))
+		return take_ptr(&owner);
+	err_set(err, ERR_NOT_FOUND, "the sandbox '%s' was removed", path_name(dir));
+	return NULL;
+}
+
+cJSON *named_start(const struct owner *owner, const char *checkpoint, int echo_fd, struct err *err)
+{
+	AUTO(strlist_release) struct strlist argv = { 0 };
+	AUTO(free) char *old_log = xasprintf("%s.old", owner->log);
+
+	if (tree_size(owner->log) > LOG_ROTATE_BYTES)
+		rename(owner->log, old_log);
+	strlist_add_all(&argv, STRINGS("esq", "start", path_name(owner->dir)));
+	if (checkpoint)
+		strlist_printf(&argv, "--from=%s", checkpoint);
+	if (report_debugging())
+		strlist_add(&argv, "--debug");
+	return owner_start_background(owner, strlist_vector(&argv), echo_fd, err);
+}
+
+bool named_remove(const struct owner *owner, struct err *err)
+{
+	AUTO(free) char *root = path_parent(owner->dir);
+	AUTO(close) int guard = owner_guard(root, err);
+
+	return guard >= 0 && definition_remove(owner->dir, err) && remove_tree(owner->dir, err);
+}
+
+char *named_ca_file(const char *dir)
+{
+	return path_join(dir, "ca.pem");
+}

@@ -1,0 +1,75 @@
+/*
+ * The process that holds a sandbox, as others find it: a directory with a lock, which is held for
+ * as long as the process lives, a unix socket and, for one in the background, a log.
+ */
+#ifndef ESQ_SANDBOX_OWNER_H
+#define ESQ_SANDBOX_OWNER_H
+
+#include "util/json.h"
+
+#define OWNER_LOG "log"
+#define OWNER_LOCK "lock"
+
+struct owner {
+	char *dir;
+	char *socket;
+	char *log;
+	int lock;
+	int starter; /* in the background, a socket to whoever waits for the start; else -1 */
+};
+
+/* Makes the directory if need be and takes its lock. ERR_CONFLICT if it has a living owner. */
+struct owner *owner_claim(const char *dir, struct err *err);
+
+/*
+ * Makes a folder of owners' directories, and returns a descriptor to hold while one is made or
+ * swept there; or it could be swept between its making and its locking.
+ */
+int owner_guard(const char *folder, struct err *err);
+
+/* Lets go of the lock and leaves the files. Accepts NULL. */
+void owner_release(struct owner *owner);
+DEFINE_AUTO(owner_release, struct owner *)
+
+/* A listening socket, in place of any that a dead owner left; -1 on failure. */
+int owner_listen(const struct owner *owner, struct err *err);
+
+/*
+ * Runs esq with argv in a session of its own, hands the claim on to it, and blocks until it calls
+ * owner_announce. Meanwhile its log is copied to echo_fd, unless that is -1. Returns what it
+ * announced, for the caller to free. The caller still releases its own copy of the claim.
+ */
+cJSON *owner_start_background(const struct owner *owner, const char *const *argv, int echo_fd,
+			      struct err *err);
+
+/* Whether this process was started so. */
+bool owner_is_inherited(void);
+
+/* The claim handed to this process, or NULL if it was not started so. Call it before any open. */
+struct owner *owner_inherit(void);
+
+/*
+ * Tells whoever waits that the sandbox is ready, or with a NULL description why it failed. False if
+ * they have given up, and then nobody wants the sandbox. Does nothing in the foreground.
+ */
+bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure);
+
+/* Call before the socket closes for a shutdown, and close the result after it; it may be -1. */
+int owner_mark_stopping(const struct owner *owner);
+
+/* The rest is for other processes. */
+bool owner_is_alive(const char *dir);
+
+/* Waits for a living owner's socket to appear. -1, with ERR_NOT_FOUND if there is no owner. */
+int owner_connect(const char *dir, struct err *err);
+
+/* Kills an owner that is shutting down, and so takes no requests. False if there is none. */
+bool owner_cut_stop_short(const char *dir);
+
+/* To wait on, or -1. Open it early: an unnamed owner unlinks it before its last work. */
+int owner_open_lock(const char *dir);
+
+/* False if the owner still lives at the deadline (util/clock.h). */
+bool owner_wait_for_end(int lock, int64_t deadline);
+
+#endif

@@ -1,0 +1,117 @@
+/* Control routes for checkpoints, saves and forks. */
+#include "image/save.h"
+#include "sandbox/owner.h"
+#include "sandbox/presence.h"
+#include "serve/api/discovery.h"
+#include "serve/api/fork.h"
+#include "serve/api/routes.h"
+#include "util/text.h"
+#include "vm/history.h"
+
+static const char *home_of(const struct request *request)
+{
+	return server_owner(request->server)->dir;
+}
+
+static const char *need_string(const cJSON *body, const char *key, struct err *err)
+{
+	const char *text = json_string(json_get(body, key));
+
+	if (body && !text)
+		err_set(err, ERR_INVALID, "\"%s\" must be a string", key);
+	return text;
+}
+
+static bool reply_checkpoint(struct request *request, const char *tag, struct err *err)
+{
+	AUTO(checkpoint_close) struct checkpoint *checkpoint =
+		checkpoint_open(home_of(request), tag, err);
+
+	return checkpoint && reply_json(request, checkpoint_describe(checkpoint));
+}
+
+bool route_checkpoint_list(struct request *request, struct err *err)
+{
+	cJSON *list = checkpoint_list(home_of(request), err);
+
+	return list && reply_json(request, list);
+}
+
+bool route_checkpoint_take(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
+	const char *tag = need_string(body, "tag", err);
+
+	return tag && sandbox_checkpoint(request->lease.sandbox, tag, err) &&
+	       reply_checkpoint(request, tag, err);
+}
+
+bool route_checkpoint_delete(struct request *request, struct err *err)
+{
+	return sandbox_delete_checkpoint(request->lease.sandbox, request->tail, err) &&
+	       route_checkpoint_list(request, err);
+}
+
+bool route_revert(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
+	const char *tag = need_string(body, "tag", err);
+	struct err reason;
+	AUTO(checkpoint_close) struct checkpoint *checkpoint =
+		tag ? checkpoint_open(home_of(request), tag, err) : NULL;
+	struct sandbox *sandbox = checkpoint ? server_withdraw(request->server, err) : NULL;
+
+	if (!sandbox)
+		return false;
+
+	bool reverted = sandbox_prepare_revert(sandbox, tag, err);
+
+	if (reverted) {
+		err_set(&reason, ERR_FAILED, "the sandbox was reverted to the checkpoint '%s'",
+			tag);
+
+		/* A shell that this cuts off must not stop what was just brought back. */
+		presence_mark(home_of(request), MARK_KEPT);
+		server_revoke(request->server, &reason);
+		reverted = sandbox_finish_revert(sandbox, err);
+	}
+	server_provide(request->server, sandbox);
+	return reverted && reply_json(request, checkpoint_describe(checkpoint));
+}
+
+bool route_save(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("path", "compress"), err);
+	const char *path = need_string(body, "path", err);
+	const cJSON *compress = json_get(body, "compress");
+
+	if (!path)
+		return false;
+	if (path[0] != '/' || (compress && !cJSON_IsBool(compress)))
+		return err_set(err, ERR_INVALID,
+			       "\"path\" must be absolute and \"compress\" a boolean");
+
+	AUTO(free) char *target = save_target(path, err);
+
+	return target &&
+	       sandbox_save(request->lease.sandbox, target, cJSON_IsTrue(compress), err) &&
+	       reply_json(request, describe_save(target));
+}
+
+bool route_fork(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("names", "from"), err);
+	AUTO(strlist_release) struct strlist names = { 0 };
+	struct sandbox *sandbox = request->lease.sandbox;
+	struct fork_order order = { home_of(request), sandbox_info(sandbox)->name, sandbox, NULL,
+				    &names };
+
+	if (!body || (json_get(body, "from") && !(order.tag = need_string(body, "from", err))))
+		return false;
+	if (!json_strings(json_get(body, "names"), &names))
+		return err_set(err, ERR_INVALID, "\"names\" must be an array of strings");
+
+	cJSON *reply = fork_sandbox(&order, err);
+
+	return reply && reply_json(request, reply);
+}

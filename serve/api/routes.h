@@ -1,0 +1,51 @@
+/* The route table. A new route is a row in routes.c, a name here, and a handler in its own file. */
+#ifndef ESQ_SERVE_API_ROUTES_H
+#define ESQ_SERVE_API_ROUTES_H
+
+#include "serve/http/request.h"
+
+#define ROUTE_DEFAULT_MAX_BODY (256 * KIB)
+
+enum {
+	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */
+	ROUTE_NO_LEASE = 2, /* it runs even while there is no sandbox, and gets none */
+};
+
+struct route {
+	const char *path; /* a final * matches one or more characters */
+	const char *methods; /* such as "GET, PUT"; several rows may share a path */
+	enum access_rule access;
+	unsigned flags;
+	route_fn *handler;
+	size_t max_body; /* 0 for the default */
+};
+
+struct site owner_site(struct server *server);
+
+/* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
+const struct route *route_find(struct request *request, struct err *err);
+
+/* The sandbox's proxy; without one, NULL and ERR_NOT_FOUND. */
+struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_api.c */
+route_fn route_network_status, route_publish, route_unpublish, route_hold_ports; /* port_routes.c */
+route_fn route_users, route_add_user, route_remove_user; /* user_routes.c */
+
+route_fn route_health, route_mounts; /* discovery.c */
+route_fn route_exec; /* exec.c */
+route_fn route_exec_ws; /* exec_ws.c */
+route_fn route_status, route_stop, route_open_port, route_close_port; /* control.c */
+route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, route_revert,
+	route_save, route_fork; /* history_routes.c */
+route_fn route_codex; /* codex/connection.c */
+route_fn route_files; /* files.c */
+route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
+route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
+	route_keep; /* review_routes.c */
+route_fn route_process; /* process_session.c */
+route_fn route_proxy_api, route_network_log, route_network_allow,
+	route_network_keys; /* proxy_api.c */
+route_fn route_desktop_size, route_desktop_screenshot, route_desktop_action; /* desktop_routes.c */
+route_fn route_terminal_page, route_proxy_page, route_desktop_page, route_web_file; /* pages.c */
+route_fn route_xterm_file, route_xterm_fetch; /* pages.c */
+
+#endif

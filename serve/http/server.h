@@ -1,0 +1,81 @@
+/* Serves one sandbox over HTTP, with a thread for each connection. Any thread may call. */
+#ifndef ESQ_SERVE_HTTP_SERVER_H
+#define ESQ_SERVE_HTTP_SERVER_H
+
+#include "serve/http/access.h"
+#include "util/json.h"
+#include "vm/sandbox.h"
+
+struct owner;
+struct server;
+
+/*
+ * Starts answering on the owner's unix socket. Requests that need the sandbox wait for
+ * server_provide. The owner must outlive the server.
+ */
+struct server *server_open(const struct owner *owner, struct err *err);
+
+/*
+ * Ends every request, with reason as its error, and closes the listeners. Returns the sandbox, if
+ * there is one, for the caller to stop. No other thread of the caller may use the server.
+ */
+struct sandbox *server_close(struct server *server, const struct err *reason);
+
+/* Reserves a port of 127.0.0.1, any free one for 0, without opening it. A socket, or -1. */
+int server_reserve_port(uint16_t port, struct err *err);
+
+/* Listens on a reserved port, and tells its number. */
+bool server_listen(int socket, uint16_t *port, struct err *err);
+
+/* Opens the reserved port and takes the socket. A second port is ERR_CONFLICT. */
+bool server_open_port(struct server *server, int socket, struct err *err);
+
+/* The open port, or 0. */
+uint16_t server_port(struct server *server);
+
+/* Ends its connections too. */
+void server_close_port(struct server *server);
+
+/* Adds pid, socket, ready and, if a port is open, url and pageUrl, which holds the page key. */
+void server_describe(struct server *server, cJSON *object);
+
+const struct owner *server_owner(const struct server *server);
+const struct access_tokens *server_tokens(const struct server *server);
+
+/* Blocks until server_interrupt (true) or until the guest is lost (false). */
+bool server_run(struct server *server, struct err *err);
+
+/* Safe in a signal handler. */
+void server_interrupt(struct server *server);
+
+/* Becomes readable once the server is closing. */
+int server_closing_fd(const struct server *server);
+
+/* Gives the server its sandbox: the first, or the next after server_withdraw. */
+void server_provide(struct server *server, struct sandbox *sandbox);
+
+/*
+ * Takes the sandbox away, to replace it. Leases go on, and new requests wait until server_provide,
+ * which must follow. NULL if the server is closing.
+ */
+struct sandbox *server_withdraw(struct server *server, struct err *err);
+
+/* Then revokes every lease, and blocks until all are released. The caller must hold none. */
+void server_revoke(struct server *server, const struct err *reason);
+
+/* The right to use the sandbox. */
+struct lease {
+	struct sandbox *sandbox;
+	int revoked_fd; /* poll it in any long wait; once it is readable, wind up and release */
+};
+
+/* Blocks while there is no sandbox. Fails if the server is closing. */
+bool server_lease(struct server *server, struct lease *lease, struct err *err);
+
+/* Accepts a lease that is zero or was released before. */
+void server_release(struct server *server, struct lease *lease);
+
+/* Why leases are revoked. Returns false, like the err_* calls. */
+bool server_revocation(struct server *server, struct err *err);
+
+#endif

@@ -1,0 +1,279 @@
+#include "vm/net/proxy/allow.h"
+
+#include <ctype.h>
+
+#include "vm/net/proxy/policy.h"
+
+static const char *const reads[] = { "GET", "HEAD", NULL };
+static const char *const reads_and_audits[] = { "GET", "HEAD", "POST", NULL };
+
+static const struct preset_rule {
+	const char *preset;
+	const char *url;
+	const char *const *methods; /* NULL for all */
+	const char *path_prefix;
+} preset_rules[] = {
+	{ "npm", "https://registry.npmjs.org", reads_and_audits },
+	{ "npm", "https://registry.yarnpkg.com", reads_and_audits },
+	{ "pypi", "https://pypi.org", reads },
+	{ "pypi", "https://files.pythonhosted.org", reads },
+	{ "apk", "https://dl-cdn.alpinelinux.org", reads },
+	{ "apk", "http://dl-cdn.alpinelinux.org", reads },
+	{ "apt", "http://deb.debian.org", reads },
+	{ "apt", "https://deb.debian.org", reads },
+	{ "apt", "http://security.debian.org", reads },
+	{ "apt", "http://archive.ubuntu.com", reads },
+	{ "apt", "http://security.ubuntu.com", reads },
+	{ "apt", "http://ports.ubuntu.com", reads },
+	{ "cargo", "https://index.crates.io", reads },
+	{ "cargo", "https://static.crates.io", reads },
+	{ "cargo", "https://crates.io", reads },
+	{ "go", "https://proxy.golang.org", reads },
+	{ "go", "https://sum.golang.org", reads },
+	{ "go", "https://storage.googleapis.com", reads, "/proxy-golang-org-prod/" },
+	{ "github", "https://github.com" },
+	{ "github", "https://api.github.com" },
+	{ "github", "https://codeload.github.com", reads },
+	{ "github", "https://raw.githubusercontent.com", reads },
+	{ "github", "https://objects.githubusercontent.com", reads },
+	{ "github", "https://release-assets.githubusercontent.com", reads },
+	{ "anthropic", "https://api.anthropic.com" },
+	{ "anthropic", "https://console.anthropic.com" },
+	{ "anthropic", "https://platform.claude.com" },
+	{ "anthropic", "https://claude.ai" },
+	{ "openai", "wss://api.openai.com" },
+	{ "openai", "https://auth.openai.com" },
+	{ "openai", "wss://chatgpt.com" },
+};
+
+/* An origin as typed. */
+struct wish {
+	struct origin origin;
+	bool subdomains;
+	bool websocket;
+	bool has_path;
+};
+
+static bool read_wish(const char *typed, struct wish *wish)
+{
+	static const struct {
+		const char *prefix;
+		enum scheme scheme;
+		bool websocket;
+	} forms[] = {
+		{ "http://", SCHEME_HTTP },     { "https://", SCHEME_HTTPS },
+		{ "ws://", SCHEME_HTTP, true }, { "wss://", SCHEME_HTTPS, true },
+		{ "tcp://", SCHEME_TCP },       { "", SCHEME_HTTPS },
+	};
+	AUTO(free) char *text = xstrdup(typed);
+	const char *authority;
+	size_t form = 0;
+
+	for (char *at = text; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	while (!(authority = skip_prefix(text, forms[form].prefix)))
+		form++;
+	*wish = (struct wish){ .websocket = forms[form].websocket };
+	if (skip_prefix(authority, "*.")) {
+		wish->subdomains = true;
+		authority += 2;
+	}
+
+	size_t len = strcspn(authority, "/");
+
+	wish->has_path = authority[len] && authority[len + 1];
+	return origin_from_authority(forms[form].scheme, authority, len, &wish->origin) &&
+	       !(wish->subdomains &&
+		 (wish->origin.is_address || wish->origin.scheme == SCHEME_TCP));
+}
+
+/* The origin's rule in the document; a new one if there was none. */
+static cJSON *rule_for(cJSON *document, const struct origin *origin, bool *is_new)
+{
+	bool is_tunnel = origin->scheme == SCHEME_TCP;
+	const char *key = is_tunnel ? "tunnel" : "origin";
+	const char *value = is_tunnel ? origin_authority(origin) : origin->text;
+	cJSON *rules = json_get(document, "allow");
+	cJSON *rule;
+
+	*is_new = false;
+	cJSON_ArrayForEach(rule, rules) {
+		const char *named = json_string(json_get(rule, key));
+
+		if (named && streq(named, value))
+			return rule;
+	}
+	*is_new = true;
+	rule = json_add_object(rules, NULL);
+	json_add_string(rule, key, value);
+	return rule;
+}
+
+static void set_flag(cJSON *rule, const char *key)
+{
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, key);
+	json_add_bool(rule, key, true);
+}
+
+static void permit_addresses(cJSON *rule, const struct origin *origin, bool allow_private)
+{
+	if (json_get(rule, "allowCidrs") || cJSON_IsTrue(json_get(rule, "allowPrivate")))
+		return;
+	if (origin->is_address) {
+		AUTO(free) char *itself =
+			xasprintf("%s/%d", origin->host, strchr(origin->host, ':') ? 128 : 32);
+
+		json_add_strings(rule, "allowCidrs", STRINGS(itself));
+	} else if (streq(origin->host, "localhost")) {
+		json_add_strings(rule, "allowCidrs", STRINGS("127.0.0.0/8", "::1/128"));
+	} else if (allow_private) {
+		set_flag(rule, "allowPrivate");
+	}
+}
+
+static void add_preset_rule(cJSON *document, const struct wish *wish,
+			    const struct preset_rule *limits)
+{
+	bool is_new;
+	cJSON *rule = rule_for(document, &wish->origin, &is_new);
+
+	if (!is_new)
+		return;
+	if (limits->methods)
+		json_add_strings(rule, "methods", limits->methods);
+	if (limits->path_prefix)
+		json_add_strings(rule, "pathPrefixes", STRINGS(limits->path_prefix));
+	if (wish->websocket)
+		set_flag(rule, "websocket");
+	permit_addresses(rule, &wish->origin, true);
+}
+
+static bool add_preset(cJSON *document, const char *name)
+{
+	bool found = false;
+	struct wish wish;
+
+	for (size_t i = 0; i < ARRAY_SIZE(preset_rules); i++) {
+		if (streq(preset_rules[i].preset, name) && read_wish(preset_rules[i].url, &wish)) {
+			add_preset_rule(document, &wish, &preset_rules[i]);
+			found = true;
+		}
+	}
+	return found;
+}
+
+static bool add_origin(cJSON *document, const struct wish *wish, struct err *err)
+{
+	bool is_new;
+	cJSON *rule = rule_for(document, &wish->origin, &is_new);
+
+	if (json_get(rule, "credential")) {
+		err_set(err, ERR_INVALID, "cannot widen the rule for %s: it carries a credential",
+			wish->origin.text);
+		return err_hint(err, "edit that rule in the policy instead");
+	}
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, "methods");
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, "paths");
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, "pathPrefixes");
+	if (wish->websocket)
+		set_flag(rule, "websocket");
+	if (wish->subdomains) {
+		set_flag(rule, "subdomains");
+		cJSON_DeleteItemFromObjectCaseSensitive(rule, "allowPrivate");
+	}
+
+	/* A certificate proves who answers at a private address. Nothing does for the other kinds.
+	 */
+	permit_addresses(rule, &wish->origin,
+			 wish->origin.scheme == SCHEME_HTTPS &&
+				 !cJSON_IsTrue(json_get(rule, "subdomains")));
+	return true;
+}
+
+static bool refuse_preset(const char *word, struct err *err)
+{
+	const char *names[ARRAY_SIZE(preset_rules) + 1] = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(preset_rules); i++)
+		names[i] = preset_rules[i].preset;
+
+	const char *meant = nearest_word(word, names);
+
+	err_set(err, ERR_INVALID, "cannot allow '%s': there is no such preset", word);
+	if (meant)
+		return err_hint(err, "did you mean '%s'?", meant);
+	return err_hint(err, "the presets are " PRESET_NAMES "; for a host, write https://%s",
+			word);
+}
+
+static bool add_word(cJSON *document, const char *word, struct err *err)
+{
+	struct wish wish;
+
+	if (add_preset(document, word))
+		return true;
+	if (!strpbrk(word, ".:*") && !streq(word, "localhost"))
+		return refuse_preset(word, err);
+	if (!read_wish(word, &wish)) {
+		err_set(err, ERR_INVALID, "cannot allow '%s': it is not an origin",
+			strchr(word, '@') ? "a URL with a user" : word);
+		if (!is_printable_ascii(word))
+			return err_hint(err, "write such a name in its xn-- form");
+		return err_hint(err, "write example.org, '*.example.org', http://localhost:8080, "
+				     "wss://example.org or tcp://example.org:22");
+	}
+	if (wish.has_path) {
+		err_set(err, ERR_INVALID, "cannot allow '%s': an origin has no path", word);
+		return err_hint(err, "allow all of %s, or use pathPrefixes in a policy file",
+				wish.origin.text);
+	}
+	return add_origin(document, &wish, err);
+}
+
+bool allow_add(cJSON *document, const char *words, struct err *err)
+{
+	AUTO(free) char *copy = xstrdup(words);
+	char *rest = copy;
+
+	for (const char *word; (word = strsep(&rest, ", \t\n"));)
+		if (*word && !add_word(document, word, err))
+			return false;
+	return true;
+}
+
+bool allow_add_mirror(cJSON *document, const char *url, struct err *err)
+{
+	struct wish wish;
+
+	if (!strstr(url, "://") || !read_wish(url, &wish) || wish.subdomains || wish.websocket ||
+	    wish.origin.scheme == SCHEME_TCP) {
+		err_set(err, ERR_INVALID, "cannot use '%s' as a mirror",
+			strchr(url, '@') ? "a URL with a user" : url);
+		return err_hint(err, "give an http or https URL");
+	}
+	add_preset_rule(document, &wish, &(struct preset_rule){ .methods = reads });
+	return true;
+}
+
+bool allow_add_credential(cJSON *document, const char *url, const cJSON *credential,
+			  struct err *err)
+{
+	const cJSON *variable = json_get(credential, "secretEnv");
+	struct wish wish = { .websocket = true };
+	bool is_new;
+	cJSON *rule;
+
+	if (!origin_from_url(url, &wish.origin))
+		return err_set(err, ERR_INVALID,
+			       "it is no http or https URL with a lower-case host");
+	cJSON_ArrayForEach(rule, json_get(document, "allow"))
+		if (cJSON_Compare(json_get(json_get(rule, "credential"), "secretEnv"), variable,
+				  true))
+			cJSON_DeleteItemFromObjectCaseSensitive(rule, "credential");
+	add_preset_rule(document, &wish, &(struct preset_rule){ 0 });
+	rule = rule_for(document, &wish.origin, &is_new);
+	if (json_get(rule, "credential"))
+		return err_set(err, ERR_CONFLICT, "%s has a credential already", wish.origin.text);
+	json_add(rule, "credential", cJSON_Duplicate(credential, true));
+	return true;
+}
