@@ -12,9 +12,9 @@
 
 static volatile sig_atomic_t agent_pid;
 
-static const struct agent *const agents[] = { &claude_agent, &codex_agent, &pi_agent };
+static const struct coding_agent *const agents[] = { &claude_agent, &codex_agent, &pi_agent };
 
-static const struct agent *find_agent(const char *name, struct err *err)
+static const struct coding_agent *find_agent(const char *name, struct err *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(agents); i++)
 		if (streq(agents[i]->name, name))
@@ -24,7 +24,7 @@ static const struct agent *find_agent(const char *name, struct err *err)
 	return NULL;
 }
 
-static bool check_agent(const struct agent *agent, const struct args *args, bool will_run,
+static bool check_agent(const struct coding_agent *agent, const struct args *args, bool will_run,
 			struct err *err)
 {
 	AUTO(free) char *program = will_run ? path_find_program(agent->name) : NULL;
@@ -114,10 +114,12 @@ static void print_as_shell(const struct launch *launch)
 	fputs(buf_str(&text), stdout);
 }
 
-static bool plan_launch(struct launch *launch, const struct agent *agent, const struct stay *stay,
-			const struct args *args, struct err *err)
+static bool plan_launch(struct launch *launch, const struct coding_agent *agent,
+			const struct agent_connection *connection, const struct args *args,
+			struct err *err)
 {
-	const struct target target = { stay->project, stay->status, stay->health, stay->client };
+	const struct target target = { connection->project, connection->status, connection->health,
+				       connection->client };
 
 	strlist_add(&launch->argv, agent->name);
 	strlist_add_all(&launch->argv, args->rest);
@@ -126,17 +128,18 @@ static bool plan_launch(struct launch *launch, const struct agent *agent, const 
 
 static int connect_run(const struct args *args, struct err *err)
 {
-	const struct agent *agent = find_agent(args_operand(args, 0), err);
+	const struct coding_agent *agent = find_agent(args_operand(args, 0), err);
 	bool print = args_flag(args, "print") || args_flag(args, "json");
 	bool keep = print || args_flag(args, "keep");
 
 	if (!agent || !check_agent(agent, args, !print, err))
 		return -1;
 
-	AUTO(stay_end) struct stay *stay = stay_begin(agent, args, keep, err);
+	AUTO(agent_connection_close) struct agent_connection *connection =
+		agent_connection_open(agent, args, keep, err);
 	AUTO(launch_release) struct launch launch = { 0 };
 
-	if (!stay || !plan_launch(&launch, agent, stay, args, err))
+	if (!connection || !plan_launch(&launch, agent, connection, args, err))
 		return -1;
 	if (!print)
 		return run_agent(&launch, err);

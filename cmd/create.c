@@ -39,72 +39,73 @@ static bool choose_name(const struct args *args, const char **name, struct err *
 }
 
 /* Where the config describes the sandbox, a key that was taken out of it must not linger. */
-static bool recreate(struct order *order, const struct args *typed, struct err *err)
+static bool recreate(struct creation *creation, const struct args *typed, struct err *err)
 {
-	AUTO(client_free) struct client *old = client_locate(order->name, err);
+	AUTO(client_free) struct client *old = client_locate(creation->name, err);
 	const char *configured;
 
 	if (!old || !config_name(&configured, err))
 		return false;
 
-	bool is_described =
-		configured && streq(configured, order->name) && !sandbox_is_foreign(order->name);
+	bool is_described = configured && streq(configured, creation->name) &&
+			    !sandbox_is_foreign(creation->name);
 
-	return (is_described || order_inherit(order, old, err)) &&
-	       confirm_removal(typed, order->name, err) && order_make(order, old, err);
+	return (is_described || creation_inherit(creation, old, err)) &&
+	       confirm_removal(typed, creation->name, err) && creation_run(creation, old, err);
 }
 
-static bool start_existing(struct order *order, struct err *err)
+static bool start_existing(struct creation *creation, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_locate(order->name, err);
+	AUTO(client_free) struct client *client = client_locate(creation->name, err);
 
-	return client && order_refresh(order, client, err) &&
-	       (order->attaches || ensure_running(client, err));
+	return client && creation_refresh(creation, client, err) &&
+	       (creation->attaches || ensure_running(client, err));
 }
 
 /* A sandbox made with none of sbx's options leaves no file behind. */
-static bool uses_sbx_options(const struct order *order, const struct args *typed)
+static bool uses_sbx_options(const struct creation *creation, const struct args *typed)
 {
 	for (size_t i = 0; i < typed->given_count; i++)
 		if (typed->given[i].group == &project_option_group ||
 		    typed->given[i].group == &attachment_option_group)
 			return true;
-	return order->settings.preset;
+	return creation->settings.preset;
 }
 
-static bool write_config(const struct order *order, const struct args *typed, bool is_new,
+static bool write_config(const struct creation *creation, const struct args *typed, bool is_new,
 			 struct err *err)
 {
-	const struct preset *preset = order->settings.preset;
+	const struct preset *preset = creation->settings.preset;
 	bool asked = args_flag(typed, "write-config");
 
 	if (!args_switch(typed, "write-config", "no-write-config",
-			 is_new && uses_sbx_options(order, typed)) ||
-	    config_write(typed, order->name, preset ? preset->name : NULL, asked, err))
+			 is_new && uses_sbx_options(creation, typed)) ||
+	    config_write(typed, creation->name, preset ? preset->name : NULL, asked, err))
 		return true;
 	if (!asked)
 		report_warning("%s", err->message);
 	return !asked;
 }
 
-static int finish(const struct order *order, struct err *err)
+static int finish(const struct creation *creation, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_locate(order->name, err);
+	AUTO(client_free) struct client *client = client_locate(creation->name, err);
 
-	if (client && order->attaches)
-		return attach(client, PROGRAM_AGENT, order, err);
-	if (!client || !furnish_unattached(client, order, err))
+	if (client && creation->attaches)
+		return attach(client, PROGRAM_AGENT, creation, err);
+	if (!client || !set_up_unattached(client, creation, err))
 		return -1;
 	presence_mark(client->dir, MARK_KEPT);
-	print_running(order->args, order->name);
+	print_running(creation->args, creation->name);
 	return 0;
 }
 
 static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 {
 	bool attaches = args_switch(typed, "attach", "no-attach", verb == VERB_RUN);
-	AUTO(order_release) struct order order = { .attaches = attaches,
-						   .needs_agent = attaches || verb == VERB_RUN };
+	AUTO(creation_release) struct creation creation = { .attaches = attaches,
+							    .needs_agent =
+								    attaches || verb == VERB_RUN };
 	AUTO(free) char *name = NULL;
 
 	if (attaches && args_flag(typed, "json"))
@@ -113,26 +114,26 @@ static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 		err_set(err, ERR_USAGE, "--no-attach starts no agent for the words after `--`");
 		return status_of(err_hint(err, "give them to the `esq run` that attaches"));
 	}
-	if (!choose_name(typed, &order.name, err) ||
-	    (!order.name && verb == VERB_RECREATE && !refuse_no_name(err)))
+	if (!choose_name(typed, &creation.name, err) ||
+	    (!creation.name && verb == VERB_RECREATE && !refuse_no_name(err)))
 		return -1;
-	if (!order.name && verb == VERB_RUN)
-		order.name = directory_sandbox_name();
-	order.name = name = order.name ? xstrdup(order.name)
-				       : xasprintf("box-%06x", randombytes_uniform(1U << 24));
+	if (!creation.name && verb == VERB_RUN)
+		creation.name = directory_sandbox_name();
+	creation.name = name = creation.name ? xstrdup(creation.name)
+					     : xasprintf("box-%06x", randombytes_uniform(1U << 24));
 
 	bool exists = named_exists(name), replaces = exists && verb == VERB_RECREATE;
 
-	if (!order_read(&order, typed, err))
+	if (!creation_read(&creation, typed, err))
 		return -1;
 
-	bool ready = replaces ? recreate(&order, typed, err)
-		     : exists ? start_existing(&order, err)
-			      : order_make(&order, NULL, err);
+	bool ready = replaces ? recreate(&creation, typed, err)
+		     : exists ? start_existing(&creation, err)
+			      : creation_run(&creation, NULL, err);
 
-	if (!ready || !write_config(&order, typed, !exists, err))
+	if (!ready || !write_config(&creation, typed, !exists, err))
 		return -1;
-	return finish(&order, err);
+	return finish(&creation, err);
 }
 
 static int run_run(const struct args *args, struct err *err)
@@ -150,7 +151,7 @@ static int recreate_run(const struct args *args, struct err *err)
 	return carry_out(VERB_RECREATE, args, err);
 }
 
-static const struct opt_group *const making_groups[] = { &outcome_option_group,
+static const struct opt_group *const create_groups[] = { &outcome_option_group,
 							 SANDBOX_OPTION_GROUPS, NULL };
 
 static const struct opt starting_options[] = {
@@ -177,7 +178,7 @@ const struct command cmd_run = {
 		"  esq run --agent codex --project-path .\n"
 		"\n" SBX_MOUNTS,
 	.options = starting_options,
-	.groups = making_groups,
+	.groups = create_groups,
 	.run = run_run,
 };
 
@@ -192,7 +193,7 @@ const struct command cmd_create = {
 		"gets the variables of --env, and the other options for attaching are its "
 		"defaults.\n"
 		"\n" SBX_MOUNTS,
-	.groups = making_groups,
+	.groups = create_groups,
 	.run = create_run,
 };
 
@@ -207,7 +208,7 @@ const struct command cmd_recreate = {
 	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
 					 DISCARD_OPTION,
 					 { 0 } },
-	.groups = making_groups,
+	.groups = create_groups,
 	.run = recreate_run,
 };
 
@@ -228,18 +229,22 @@ static bool refuse_mounts(const struct args *args, struct err *err)
 
 static int shell_run(const struct args *args, struct err *err)
 {
-	AUTO(order_release) struct order order = { .typed = args, .args = args, .attaches = true };
+	AUTO(creation_release) struct creation creation = { .typed = args,
+							    .args = args,
+							    .attaches = true };
 	AUTO(client_free) struct client *client =
-		choose_name(args, &order.name, err) ? client_locate(order.name, err) : NULL;
+		choose_name(args, &creation.name, err) ? client_locate(creation.name, err) : NULL;
 
 	if (!client)
-		return status_of(!order.name && err->kind == ERR_NOT_FOUND && refuse_no_name(err));
+		return status_of(!creation.name && err->kind == ERR_NOT_FOUND &&
+				 refuse_no_name(err));
 	if (!client->name)
-		return refuse_mounts(args, err) ? attach(client, PROGRAM_SHELL, &order, err) : -1;
-	order.name = client->name;
-	if (!order_read(&order, args, err) || !order_refresh(&order, client, err))
+		return refuse_mounts(args, err) ? attach(client, PROGRAM_SHELL, &creation, err)
+						: -1;
+	creation.name = client->name;
+	if (!creation_read(&creation, args, err) || !creation_refresh(&creation, client, err))
 		return -1;
-	return attach(client, PROGRAM_SHELL, &order, err);
+	return attach(client, PROGRAM_SHELL, &creation, err);
 }
 
 const struct command cmd_shell = {

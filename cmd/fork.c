@@ -30,7 +30,7 @@ static cJSON *make_forks(const struct client *client, const struct strlist *name
 		return NULL;
 	if (owner && tag)
 		return fork_sandbox(
-			&(struct fork_order){ owner->dir, client->name, NULL, tag, names }, err);
+			&(struct fork_request){ owner->dir, client->name, NULL, tag, names }, err);
 	if (owner) {
 		err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", client->name);
 		err_hint(err, "start it first, or fork a checkpoint with --from TAG");

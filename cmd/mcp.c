@@ -49,10 +49,10 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 
 	if (!os_pipe(conversation.stop))
 		return err_sys(err, errno, "cannot start the server");
-	owning_catch_signals();
+	catch_stop_signals();
 
 	pthread_t thread = thread_start(converse, &conversation);
-	bool served = own_sandbox(owner, &(struct ownership){ *options, NO_PORT }, err);
+	bool served = run_owner(owner, &(struct owner_options){ *options, NO_PORT }, err);
 
 	/* Or a call would go on waiting for the socket. */
 	unnamed_remove(owner, false);

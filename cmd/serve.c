@@ -26,18 +26,19 @@ static bool read_port(const struct args *args, int *port, struct err *err)
 	return valid;
 }
 
-static bool read_ownership(struct ownership *ownership, const struct args *args, struct err *err)
+static bool read_ownership(struct owner_options *owner_options, const struct args *args,
+			   struct err *err)
 {
-	if (!server_options_from_args(&ownership->vm, args, err))
+	if (!server_options_from_args(&owner_options->vm, args, err))
 		return false;
-	ownership->vm.default_packages = true;
+	owner_options->vm.default_packages = true;
 	for (size_t i = 0; i < args->operand_count; i++)
-		if (!mount_options_add(&ownership->vm.mounts, args->operands[i], MOUNT_READ_WRITE,
-				       err))
+		if (!mount_options_add(&owner_options->vm.mounts, args->operands[i],
+				       MOUNT_READ_WRITE, err))
 			return false;
-	return read_port(args, &ownership->port, err) &&
+	return read_port(args, &owner_options->port, err) &&
 	       allowed_users_set(args_values(args, "allow-user"), err) &&
-	       save_options_from_args(&ownership->save, args, err);
+	       save_options_from_args(&owner_options->save, args, err);
 }
 
 static bool detach(const struct owner *owner, const struct args *args, struct err *err)
@@ -71,20 +72,20 @@ static void keep_definition(const struct owner *owner, const struct args *args)
 
 	for (size_t i = 0; i < args->operand_count; i++)
 		strlist_printf(&definition.options, "--mount-rw=%s", args->operands[i]);
-	pins_take(&definition);
+	resolved_paths_record(&definition);
 	if (!made || !definition_write(&definition, owner->dir, &failure))
 		report_warning("this server cannot be forked: %s", failure.message);
 }
 
 static int serve_new_vm(struct owner *inherited, const struct args *args,
-			struct ownership *ownership, struct err *err)
+			struct owner_options *owner_options, struct err *err)
 {
 	/* The one who detached has put the settings among the arguments. */
 	args = inherited ? args : with_config(args, err);
-	if (!args || !read_ownership(ownership, args, err))
+	if (!args || !read_ownership(owner_options, args, err))
 		return -1;
 	if (args_flag(args, "write-setup"))
-		return status_of(write_setup(args, (uint16_t)ownership->port, err));
+		return status_of(write_setup(args, (uint16_t)owner_options->port, err));
 
 	AUTO(owner_release) struct owner *claimed = inherited ? NULL : unnamed_claim(err);
 	struct owner *owner = inherited ? inherited : claimed;
@@ -95,7 +96,7 @@ static int serve_new_vm(struct owner *inherited, const struct args *args,
 		return status_of(detach(owner, args, err));
 	keep_definition(owner, args);
 
-	bool served = own_sandbox(owner, ownership, err);
+	bool served = run_owner(owner, owner_options, err);
 	int status = inherited ? log_outcome(served, err) : status_of(served);
 
 	/* The log is all that tells why a server in the background failed. */
@@ -163,16 +164,16 @@ static bool serve_named(const struct args *args, struct err *err)
 static int serve_run(const struct args *args, struct err *err)
 {
 	AUTO(owner_release) struct owner *inherited = owner_inherit();
-	struct ownership ownership = { 0 };
+	struct owner_options owner_options = { 0 };
 
 	if (args_flag(args, "prepare-image"))
 		return status_of(image_prepare_for_serve(args, err));
 	if (args->operand_count == 1 && named_exists(args->operands[0]))
 		return status_of(serve_named(args, err));
 
-	int status = serve_new_vm(inherited, args, &ownership, err);
+	int status = serve_new_vm(inherited, args, &owner_options, err);
 
-	save_options_release(&ownership.save);
+	save_options_release(&owner_options.save);
 	return status;
 }
 
@@ -202,7 +203,7 @@ const struct command cmd_serve = {
 			  COMPLETE_DIRECTORY },
 			{ 0 },
 		},
-	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, &save_option_group,
+	.groups = (const struct opt_group *const[]){ DEFINITION_OPTION_GROUPS, &save_option_group,
 						     NULL },
 	.run = serve_run,
 };

@@ -26,21 +26,21 @@ static bool be_the_owner(struct owner *owner, const char *checkpoint, struct err
 	AUTO(definition_release) struct definition definition = { 0 };
 	AUTO(args_release) struct args args = { 0 };
 	AUTO(free) char *image = pinned_image_dir(owner->dir);
-	struct ownership ownership = { .port = NO_PORT };
+	struct owner_options owner_options = { .port = NO_PORT };
 
 	if (!definition_read(&definition, owner->dir, err) ||
 	    !enter_directory(definition.directory, owner, err) ||
-	    !definition_to_options(&definition, &args, &ownership.vm, err) ||
-	    !check_mount_links(&ownership.vm.mounts, err)) {
+	    !definition_to_options(&definition, &args, &owner_options.vm, err) ||
+	    !check_mount_links(&owner_options.vm.mounts, err)) {
 		owner_announce(owner, NULL, err);
 		return false;
 	}
-	ownership.vm.mounts.stored = true;
-	ownership.vm.image = image;
-	ownership.vm.recipe = (struct recipe_options){ 0 };
-	ownership.vm.name = path_name(owner->dir);
-	ownership.vm.checkpoint = checkpoint;
-	return own_sandbox(owner, &ownership, err);
+	owner_options.vm.mounts.stored = true;
+	owner_options.vm.image = image;
+	owner_options.vm.recipe = (struct recipe_options){ 0 };
+	owner_options.vm.name = path_name(owner->dir);
+	owner_options.vm.checkpoint = checkpoint;
+	return run_owner(owner, &owner_options, err);
 }
 
 static bool start_from(const struct client *client, const char *checkpoint, struct err *err)

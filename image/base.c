@@ -282,12 +282,12 @@ struct image *base_read(const char *dir, struct err *err)
 	return NULL;
 }
 
-struct image *base_read_held(const char *dir, int hold, struct err *err)
+struct image *base_read_locked(const char *dir, int hold, struct err *err)
 {
 	struct image *image = base_read(dir, err);
 
 	if (image)
-		image_add_hold(image, hold);
+		image_add_lock(image, hold);
 	else
 		close(hold);
 	return image;
@@ -323,7 +323,7 @@ struct image *base_open_imported(const struct store *store, const char *name, st
 		return refuse_unknown(name, err);
 
 	int hold = store_ensure(entry, NULL, NULL, err);
-	struct image *image = hold < 0 ? NULL : base_read_held(entry, hold, err);
+	struct image *image = hold < 0 ? NULL : base_read_locked(entry, hold, err);
 
 	if (!image && !err->hint[0])
 		err_hint(err, "import it again with `esq image import --force`");

@@ -25,7 +25,7 @@ struct image *base_open_imported(const struct store *store, const char *name, st
 struct image *base_read(const char *dir, struct err *err);
 
 /* The same, and takes over a descriptor from store_ensure. */
-struct image *base_read_held(const char *dir, int hold, struct err *err);
+struct image *base_read_locked(const char *dir, int hold, struct err *err);
 
 /* BASE_DISK for the lowest. The caller frees it. */
 char *base_layer_path(const char *dir, size_t index);

@@ -47,7 +47,8 @@ static struct image *open_save(const struct store *store, const char *dir, struc
 {
 	bool ours = recipe_owns_entry(store, dir);
 	/* Only what is ours records its use. */
-	AUTO(close) int hold = ours ? store_ensure(dir, NULL, NULL, err) : store_hold(dir, err);
+	AUTO(close) int hold =
+		ours ? store_ensure(dir, NULL, NULL, err) : store_lock_shared(dir, err);
 	AUTO(save_free) struct save *save = hold < 0 ? NULL : save_read(dir, err);
 
 	if (!save || !image_check_arch(store, dir, save->arch, err))
@@ -62,7 +63,7 @@ static struct image *open_save(const struct store *store, const char *dir, struc
 		err_wrap(err, "cannot load the save %s", dir);
 		return NULL;
 	}
-	image_add_hold(image, take_fd(&hold));
+	image_add_lock(image, take_fd(&hold));
 	image->in_user_folder = !ours;
 	return save_apply(save, image, err) ? take_ptr(&image) : NULL;
 }
@@ -147,7 +148,7 @@ bool image_add_layer(struct image *image, const char *path, struct err *err)
 	return true;
 }
 
-void image_add_hold(struct image *image, int hold)
+void image_add_lock(struct image *image, int hold)
 {
 	image->holds = xreallocarray(image->holds, image->hold_count + 1, sizeof(int));
 	image->holds[image->hold_count++] = hold;

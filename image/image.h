@@ -63,6 +63,6 @@ bool image_check_arch(const struct store *store, const char *name, const struct 
 bool image_add_layer(struct image *image, const char *path, struct err *err);
 
 /* Takes over a descriptor from store_ensure. */
-void image_add_hold(struct image *image, int hold);
+void image_add_lock(struct image *image, int hold);
 
 #endif

@@ -199,14 +199,14 @@ static int lock_entry(const char *entry, int operation, struct err *err)
 	}
 }
 
-int store_hold(const char *entry, struct err *err)
+int store_lock_shared(const char *entry, struct err *err)
 {
 	return lock_entry(entry, LOCK_SH, err);
 }
 
 static int hold_entry(const char *entry, struct err *err)
 {
-	int hold = store_hold(entry, err);
+	int hold = store_lock_shared(entry, err);
 
 	/* A read-only cache works too, so this may fail. */
 	if (hold >= 0)

@@ -64,7 +64,7 @@ typedef bool store_build_fn(const char *staging, void *context, struct err *err)
 int store_ensure(const char *entry, store_build_fn *build, void *context, struct err *err);
 
 /* Keeps a directory in use as store_ensure does, but changes nothing in or beside it. */
-int store_hold(const char *entry, struct err *err);
+int store_lock_shared(const char *entry, struct err *err);
 
 /*
  * Builds an entry anew and swaps it with the old one, if any, in one step. An old one that is in

@@ -53,7 +53,8 @@ bool definition_read_as(struct definition *definition, const char *home, const c
 	definition->directory = json_dup_string(json_get(record, "directory"));
 	definition->forked_from = json_dup_string(json_get(record, "forkedFrom"));
 	if (cJSON_IsObject(json_get(record, "pins")))
-		definition->pins = cJSON_DetachItemFromObjectCaseSensitive(record, "pins");
+		definition->resolved_paths =
+			cJSON_DetachItemFromObjectCaseSensitive(record, "pins");
 	json_strings(json_get(record, "setAside"), &definition->set_aside);
 	if (definition->directory &&
 	    json_strings(json_get(record, "options"), &definition->options) &&
@@ -85,8 +86,8 @@ bool definition_write_as(const struct definition *definition, const char *home, 
 	json_add_string(record, "directory", definition->directory);
 	json_add_strings(record, "options", strlist_vector(&definition->options));
 	json_add_string(record, "forkedFrom", definition->forked_from);
-	if (definition->pins)
-		json_add(record, "pins", cJSON_Duplicate(definition->pins, true));
+	if (definition->resolved_paths)
+		json_add(record, "pins", cJSON_Duplicate(definition->resolved_paths, true));
 	if (definition->set_aside.count)
 		json_add_strings(record, "setAside", strlist_vector(&definition->set_aside));
 	add_bytes(record, definition);
@@ -154,7 +155,7 @@ void definition_release(struct definition *definition)
 {
 	free(definition->directory);
 	free(definition->forked_from);
-	cJSON_Delete(definition->pins);
+	cJSON_Delete(definition->resolved_paths);
 	strlist_release(&definition->options);
 	strlist_release(&definition->set_aside);
 	*definition = (struct definition){ 0 };

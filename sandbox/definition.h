@@ -13,7 +13,7 @@ struct definition {
 	struct strlist options; /* each as --NAME or --NAME=VALUE */
 	char *forked_from; /* or NULL */
 	int64_t created_at;
-	cJSON *pins; /* for some of the options, what their paths led to; may be NULL */
+	cJSON *resolved_paths; /* for some of the options, what their paths led to; may be NULL */
 	struct strlist
 		set_aside; /* each --mount-cow that it once had; the disk has their changes */
 };

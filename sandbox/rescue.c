@@ -114,7 +114,7 @@ bool rescue_prepare(struct sandbox *sandbox, const struct vm_options *options, s
 	AUTO(definition_release) struct definition definition = {
 		.directory = getcwd(NULL, 0),
 		.created_at = time(NULL),
-		.pins = cJSON_CreateObject(),
+		.resolved_paths = cJSON_CreateObject(),
 	};
 
 	if (!definition.directory)

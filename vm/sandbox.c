@@ -44,7 +44,7 @@ static struct sandbox *sandbox_new(const struct vm_options *options)
 		.options = *options,
 		.events = { sandbox_accept, on_guest_lost, sandbox },
 		.failed = { -1, -1 },
-		.warm_hold = -1,
+		.warm_lock = -1,
 	};
 	pthread_rwlock_init(&sandbox->machine_lock, NULL);
 	pthread_mutex_init(&sandbox->history_lock, NULL);
@@ -183,12 +183,12 @@ void sandbox_stop(struct sandbox *sandbox)
 	network_destroy(sandbox->network);
 	machine_free(sandbox->machine);
 	mounts_free(sandbox->mounts);
-	sandbox_await_undertaker(sandbox);
+	sandbox_await_old_machine(sandbox);
 	live_disk_release(&sandbox->disk);
 	strlist_release(&sandbox->hardware_args);
 	free(sandbox->default_cwd);
 	free(sandbox->warm_dir);
-	close_fd(&sandbox->warm_hold);
+	close_fd(&sandbox->warm_lock);
 	free(sandbox->reference);
 	qemu_install_free(sandbox->qemu);
 	image_close(sandbox->image);

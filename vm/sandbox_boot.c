@@ -117,7 +117,7 @@ static bool restore(const char *dir, void *context, struct err *err)
 	if (!sandbox->machine)
 		return err_wrap(err, "cannot start the VM");
 	sandbox->warm_dir = xstrdup(dir);
-	sandbox->warm_hold = store_hold(dir, &(struct err){ 0 });
+	sandbox->warm_lock = store_lock_shared(dir, &(struct err){ 0 });
 	sandbox->init_waits = warm->kernel_only;
 	return true;
 }

@@ -35,9 +35,9 @@ struct sandbox {
 	pthread_mutex_t history_lock;
 	struct live_disk disk;
 	char *warm_dir; /* the snapshot that the sandbox began as, or NULL */
-	int warm_hold; /* keeps that in the cache, for the first checkpoint to share; or -1 */
+	int warm_lock; /* keeps that in the cache, for the first checkpoint to share; or -1 */
 	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
-	pthread_t *undertaker; /* a thread that ends the machine before this one, or NULL */
+	pthread_t *old_machine_thread; /* a thread that ends the machine before this one, or NULL */
 
 	/* Held to change what the guest may reach. Taken after history_lock. */
 	pthread_mutex_t grants_lock;
@@ -77,7 +77,7 @@ void sandbox_forget_failure(struct sandbox *sandbox);
 
 /* sandbox_revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
 bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
-void sandbox_await_undertaker(struct sandbox *sandbox);
+void sandbox_await_old_machine(struct sandbox *sandbox);
 
 /* False between the two steps of a revert, when the machine and the disk do not belong together. */
 bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);

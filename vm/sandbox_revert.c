@@ -95,17 +95,17 @@ static bool build_disk_and_start(const char *staging, void *context, struct err 
 	       (start_machine(next, err) || offer_disk(next, err));
 }
 
-static void *bury(void *machine)
+static void *end_old_machine(void *machine)
 {
 	machine_free(machine);
 	return NULL;
 }
 
-void sandbox_await_undertaker(struct sandbox *sandbox)
+void sandbox_await_old_machine(struct sandbox *sandbox)
 {
-	if (sandbox->undertaker)
-		pthread_join(*sandbox->undertaker, NULL);
-	free(take_ptr(&sandbox->undertaker));
+	if (sandbox->old_machine_thread)
+		pthread_join(*sandbox->old_machine_thread, NULL);
+	free(take_ptr(&sandbox->old_machine_thread));
 }
 
 /* A large VM takes longer to end than a new one to start, so nobody waits for it. */
@@ -114,12 +114,13 @@ static void retire(struct sandbox *sandbox, struct machine *machine)
 	if (!machine)
 		return;
 	link_free(take_ptr(&machine->link));
-	sandbox_await_undertaker(sandbox);
-	sandbox->undertaker = xmalloc(sizeof(*sandbox->undertaker));
-	if (thread_create(sandbox->undertaker, bury, machine, &(struct err){ 0 }))
+	sandbox_await_old_machine(sandbox);
+	sandbox->old_machine_thread = xmalloc(sizeof(*sandbox->old_machine_thread));
+	if (thread_create(sandbox->old_machine_thread, end_old_machine, machine,
+			  &(struct err){ 0 }))
 		return;
-	free(take_ptr(&sandbox->undertaker));
-	bury(machine);
+	free(take_ptr(&sandbox->old_machine_thread));
+	end_old_machine(machine);
 }
 
 #define SWAP(a, b) \

@@ -24,7 +24,7 @@ struct launch {
 void launch_release(struct launch *launch);
 #define auto_launch_release launch_release
 
-struct agent {
+struct coding_agent {
 	const char *name; /* of its program too */
 	const char *package; /* on npm */
 	const char *option; /* of `esq connect`, that is for this agent alone; or NULL */
@@ -40,7 +40,7 @@ struct agent {
 
 #define AGENT_TEMP_MOUNT "agent-tmp"
 
-extern const struct agent claude_agent, codex_agent, pi_agent;
+extern const struct coding_agent claude_agent, codex_agent, pi_agent;
 
 /* Puts words into the launch's argv, before the one at index. */
 void launch_insert(struct launch *launch, size_t index, const char *const *words);

@@ -131,7 +131,7 @@ static bool prepare_codex(struct attachment *attachment, enum program program, s
 		strlist_printf(&attachment->argv, "openai_base_url=%s", url);
 	}
 	if (key && streq(key, openai_key.placeholder))
-		return furnish_codex_login(attachment->client, attachment->settings.user, err);
+		return set_up_codex_login(attachment->client, attachment->settings.user, err);
 	if (key)
 		strlist_printf(&attachment->env, "CODEX_API_KEY=%s", key);
 	return true;
@@ -201,7 +201,7 @@ static int run_program(struct attachment *attachment, enum program program, stru
 	bool tty = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 	AUTO(cJSON_Delete) cJSON *health = client_request(client, "GET", "/health", NULL, err);
 
-	if (!health || !furnish(client, &attachment->settings, attachment->args, err) ||
+	if (!health || !set_up_guest(client, &attachment->settings, attachment->args, err) ||
 	    !gather_env(attachment, tty, err) || !choose_command(attachment, program, err))
 		return -1;
 	offer_auth_port(attachment, program);
@@ -305,32 +305,35 @@ static void depart(const struct attachment *attachment)
 		report_warning("%s", failure.message);
 }
 
-bool furnish_unattached(const struct client *client, const struct order *order, struct err *err)
+bool set_up_unattached(const struct client *client, const struct creation *creation,
+		       struct err *err)
 {
-	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
-								  order->args };
+	AUTO(attachment_release) struct attachment attachment = { client, creation->typed,
+								  creation->args };
 
 	if (!read_settings(&attachment, PROGRAM_SHELL, err) ||
-	    !add_variables(&attachment.env, order->settings.env, err))
+	    !add_variables(&attachment.env, creation->settings.env, err))
 		return false;
-	for (const char *const *text = order->settings.env; attachment.installed && *text; text++) {
+	for (const char *const *text = creation->settings.env; attachment.installed && *text;
+	     text++) {
 		const struct api_key *key = preset_key(attachment.installed, *text);
 
 		if (key && !lend_key(&attachment, key, err))
 			return false;
 	}
-	return !(order->settings.user || order->settings.copy_credentials ||
-		 args_flag(order->typed, "git-config")) ||
-	       furnish(client, &attachment.settings, order->args, err);
+	return !(creation->settings.user || creation->settings.copy_credentials ||
+		 args_flag(creation->typed, "git-config")) ||
+	       set_up_guest(client, &attachment.settings, creation->args, err);
 }
 
-int attach(struct client *client, enum program program, const struct order *order, struct err *err)
+int attach(struct client *client, enum program program, const struct creation *creation,
+	   struct err *err)
 {
-	AUTO(attachment_release) struct attachment attachment = { client, order->typed,
-								  order->args };
+	AUTO(attachment_release) struct attachment attachment = { client, creation->typed,
+								  creation->args };
 
 	if (!read_settings(&attachment, program, err) || !client_join(client, err) ||
-	    !arrive(&attachment, order->is_made, err))
+	    !arrive(&attachment, creation->is_made, err))
 		return -1;
 
 	int status = run_program(&attachment, program, err);

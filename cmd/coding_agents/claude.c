@@ -171,7 +171,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 	return claude_limit_and_set(launch, target, settings, err);
 }
 
-const struct agent claude_agent = {
+const struct coding_agent claude_agent = {
 	.name = "claude",
 	.package = CLAUDE_PACKAGE,
 	.shares_temp_dir = true,

@@ -108,7 +108,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 	return hide_environments(launch, err);
 }
 
-const struct agent codex_agent = {
+const struct coding_agent codex_agent = {
 	.name = "codex",
 	.package = CODEX_PACKAGE,
 	.option = "codex-pty",

@@ -17,27 +17,28 @@
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 
-/* In the directory of an owner that is to end, or close its port, with its last stay. */
+/* In the directory of an owner that is to end, or close its port, with its last connection. */
 #define PRESENCE_FILE "agents.lock"
 
-static void forget_sandbox(struct stay *stay)
+static void forget_sandbox(struct agent_connection *connection)
 {
-	client_free(take_ptr(&stay->client));
-	cJSON_Delete(take_ptr(&stay->status));
-	cJSON_Delete(take_ptr(&stay->health));
+	client_free(take_ptr(&connection->client));
+	cJSON_Delete(take_ptr(&connection->status));
+	cJSON_Delete(take_ptr(&connection->health));
 }
 
 /* Takes the client. */
-static bool visit(struct stay *stay, struct client *client, struct err *err)
+static bool visit(struct agent_connection *connection, struct client *client, struct err *err)
 {
-	forget_sandbox(stay);
-	stay->client = client;
-	if (!(stay->health = client_request(client, "GET", "/health", NULL, err)) ||
-	    !(stay->status = client_request(client, "GET", "/esq/v1/status", NULL, err)))
+	forget_sandbox(connection);
+	connection->client = client;
+	if (!(connection->health = client_request(client, "GET", "/health", NULL, err)) ||
+	    !(connection->status = client_request(client, "GET", "/esq/v1/status", NULL, err)))
 		return false;
-	if (mount_preserving(json_get(stay->health, "mounts"), stay->project))
+	if (mount_preserving(json_get(connection->health, "mounts"), connection->project))
 		return true;
-	err_set(err, ERR_CONFLICT, "the sandbox does not have %s at that same path", stay->project);
+	err_set(err, ERR_CONFLICT, "the sandbox does not have %s at that same path",
+		connection->project);
 	return err_hint(err, "mount it there, as with --mount-rw . --preserve-paths");
 }
 
@@ -91,8 +92,8 @@ static bool add_temp_mount(struct strlist *argv, const char *project, struct err
 }
 
 /* The server reads the config itself, but would let our mounts take the place of the config's. */
-static bool serve_command(struct strlist *argv, const struct agent *agent, const struct args *typed,
-			  const char *project, struct err *err)
+static bool serve_command(struct strlist *argv, const struct coding_agent *agent,
+			  const struct args *typed, const char *project, struct err *err)
 {
 	/* The server has no terminal on which to ask for approval. */
 	const struct args *args = with_config(typed, err);
@@ -145,40 +146,41 @@ static struct client *start_server(const struct strlist *argv, struct err *err)
 	return client_new(dir);
 }
 
-static bool take_presence(struct stay *stay, bool is_new, bool keep, struct err *err)
+static bool take_presence(struct agent_connection *connection, bool is_new, bool keep,
+			  struct err *err)
 {
-	AUTO(free) char *path = path_join(stay->client->dir, PRESENCE_FILE);
+	AUTO(free) char *path = path_join(connection->client->dir, PRESENCE_FILE);
 
 	if (keep)
 		unlink(path);
 	if (keep || (!is_new && !path_exists(path)))
 		return true;
-	stay->presence = lock_file(path, LOCK_SH, err);
-	return stay->presence >= 0;
+	connection->presence = lock_file(path, LOCK_SH, err);
+	return connection->presence >= 0;
 }
 
-static bool start_sandbox(struct stay *stay, const struct agent *agent, const struct args *args,
-			  bool keep, struct err *err)
+static bool start_sandbox(struct agent_connection *connection, const struct coding_agent *agent,
+			  const struct args *args, bool keep, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 
-	if (!serve_command(&argv, agent, args, stay->project, err))
+	if (!serve_command(&argv, agent, args, connection->project, err))
 		return false;
 
 	struct client *client = start_server(&argv, err);
 
 	if (!client)
 		return false;
-	if (visit(stay, client, err) && take_presence(stay, true, keep, err))
+	if (visit(connection, client, err) && take_presence(connection, true, keep, err))
 		return true;
 	client_stop(client, false, &(struct err){ 0 });
 	return false;
 }
 
-static bool find_unnamed(struct stay *stay, const struct strlist *dirs)
+static bool find_unnamed(struct agent_connection *connection, const struct strlist *dirs)
 {
 	for (size_t i = 0; i < dirs->count; i++)
-		if (visit(stay, client_new(dirs->items[i]), &(struct err){ 0 }))
+		if (visit(connection, client_new(dirs->items[i]), &(struct err){ 0 }))
 			return true;
 	if (dirs->count)
 		report_note("the server of this directory lacks the project at its own path, so "
@@ -186,41 +188,43 @@ static bool find_unnamed(struct stay *stay, const struct strlist *dirs)
 	return false;
 }
 
-static bool open_port(struct stay *stay, struct err *err)
+static bool open_port(struct agent_connection *connection, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
 
 	json_add_int(body, "port", 0);
-	cJSON_Delete(stay->status);
-	stay->status = client_request(stay->client, "POST", "/esq/v1/port", body, err);
-	return stay->status != NULL;
+	cJSON_Delete(connection->status);
+	connection->status = client_request(connection->client, "POST", "/esq/v1/port", body, err);
+	return connection->status != NULL;
 }
 
-static bool join_named(struct stay *stay, const char *name, const struct agent *agent, bool keep,
-		       struct err *err)
+static bool join_named(struct agent_connection *connection, const char *name,
+		       const struct coding_agent *agent, bool keep, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(name, err);
 
 	if (!client || !client_join(client, err) || !ensure_running(client, err) ||
-	    !visit(stay, take_ptr(&client), err))
+	    !visit(connection, take_ptr(&client), err))
 		return false;
 	if (keep)
-		presence_mark(stay->client->dir, MARK_KEPT);
+		presence_mark(connection->client->dir, MARK_KEPT);
 	if (!agent->needs_port)
 		return true;
 
-	bool closed = !json_get(stay->status, "url");
+	bool closed = !json_get(connection->status, "url");
 
-	return (!closed || open_port(stay, err)) && take_presence(stay, closed, keep, err);
+	return (!closed || open_port(connection, err)) &&
+	       take_presence(connection, closed, keep, err);
 }
 
 /* A sandbox that exists keeps the options that it was made with, but this one guards secrets. */
-static void warn_of_new_patterns(const struct stay *stay, const struct args *typed)
+static void warn_of_new_patterns(const struct agent_connection *connection,
+				 const struct args *typed)
 {
 	AUTO(definition_release) struct definition definition = { 0 };
 	const struct args *args = with_unapproved_config(typed, &(struct err){ 0 });
 
-	if (!args || !definition_read(&definition, stay->client->dir, &(struct err){ 0 }))
+	if (!args || !definition_read(&definition, connection->client->dir, &(struct err){ 0 }))
 		return;
 	for (const char *const *pattern = args_values(args, "hide"); *pattern; pattern++) {
 		AUTO(free) char *word = xasprintf("--hide=%s", *pattern);
@@ -233,8 +237,8 @@ static void warn_of_new_patterns(const struct stay *stay, const struct args *typ
 	}
 }
 
-static bool arrive(struct stay *stay, const struct agent *agent, const struct args *args, bool keep,
-		   struct err *err)
+static bool arrive(struct agent_connection *connection, const struct coding_agent *agent,
+		   const struct args *args, bool keep, struct err *err)
 {
 	AUTO(strlist_release) struct strlist unnamed = { 0 };
 	const struct opt *vm_option = vm_option_given(args);
@@ -243,43 +247,46 @@ static bool arrive(struct stay *stay, const struct agent *agent, const struct ar
 	if (vm_option && name)
 		return refuse_vm_option(vm_option->name, name, err);
 	if (vm_option)
-		return start_sandbox(stay, agent, args, keep, err);
+		return start_sandbox(connection, agent, args, keep, err);
 	if (client_default_name(name))
-		return join_named(stay, name, agent, keep, err);
+		return join_named(connection, name, agent, keep, err);
 	if (!unnamed_list(&unnamed, err))
 		return false;
-	if (find_unnamed(stay, &unnamed))
-		return take_presence(stay, false, keep, err);
-	return start_sandbox(stay, agent, args, keep, err);
+	if (find_unnamed(connection, &unnamed))
+		return take_presence(connection, false, keep, err);
+	return start_sandbox(connection, agent, args, keep, err);
 }
 
-static bool find_project(struct stay *stay, struct err *err)
+static bool find_project(struct agent_connection *connection, struct err *err)
 {
-	if (!(stay->project = getcwd(NULL, 0)))
+	if (!(connection->project = getcwd(NULL, 0)))
 		return err_sys(err, errno, "cannot find the current directory");
-	if (!utf8_valid(stay->project, strlen(stay->project)))
+	if (!utf8_valid(connection->project, strlen(connection->project)))
 		return err_set(err, ERR_INVALID, "agents need a directory whose path is UTF-8");
 
-	AUTO(free) char *dir = connect_dir("project", stay->project, err);
+	AUTO(free) char *dir = connect_dir("project", connection->project, err);
 
-	stay->gate = dir ? path_join(dir, "lock") : NULL;
+	connection->gate = dir ? path_join(dir, "lock") : NULL;
 	return dir != NULL;
 }
 
-struct stay *stay_begin(const struct agent *agent, const struct args *args, bool keep,
-			struct err *err)
+struct agent_connection *agent_connection_open(const struct coding_agent *agent,
+					       const struct args *args, bool keep, struct err *err)
 {
-	AUTO(stay_end) struct stay *stay = xcalloc(1, sizeof(*stay));
+	AUTO(agent_connection_close) struct agent_connection *connection =
+		xcalloc(1, sizeof(*connection));
 
-	stay->presence = -1;
+	connection->presence = -1;
 
-	/* Declared after the stay, so that it is released before stay_end takes it again. */
-	AUTO(close) int gate = find_project(stay, err) ? lock_file(stay->gate, LOCK_EX, err) : -1;
+	/* Declared after the connection, so that it is released before agent_connection_close takes
+	 * it again. */
+	AUTO(close) int gate =
+		find_project(connection, err) ? lock_file(connection->gate, LOCK_EX, err) : -1;
 
-	if (gate < 0 || !arrive(stay, agent, args, keep, err))
+	if (gate < 0 || !arrive(connection, agent, args, keep, err))
 		return NULL;
-	warn_of_new_patterns(stay, args);
-	return take_ptr(&stay);
+	warn_of_new_patterns(connection, args);
+	return take_ptr(&connection);
 }
 
 static bool close_port(const struct client *client, struct err *err)
@@ -296,10 +303,10 @@ static bool close_port(const struct client *client, struct err *err)
 	return status != NULL;
 }
 
-static bool depart(struct stay *stay, struct err *err)
+static bool depart(struct agent_connection *connection, struct err *err)
 {
-	AUTO(close) int gate = lock_file(stay->gate, LOCK_EX, err);
-	AUTO(close) int presence = take_fd(&stay->presence);
+	AUTO(close) int gate = lock_file(connection->gate, LOCK_EX, err);
+	AUTO(close) int presence = take_fd(&connection->presence);
 	struct stat info;
 
 	if (gate < 0)
@@ -308,19 +315,19 @@ static bool depart(struct stay *stay, struct err *err)
 	/* The file is unlinked by --keep, and when a server is stopped by other means. */
 	if (fstat(presence, &info) < 0 || !info.st_nlink || flock(presence, LOCK_EX | LOCK_NB) < 0)
 		return true;
-	return stay->client->name ? close_port(stay->client, err)
-				  : keep_before_stop(stay->client, false, err) &&
-					    client_stop(stay->client, false, err);
+	return connection->client->name ? close_port(connection->client, err)
+					: keep_before_stop(connection->client, false, err) &&
+						  client_stop(connection->client, false, err);
 }
 
-void stay_end(struct stay *stay)
+void agent_connection_close(struct agent_connection *connection)
 {
 	struct err err;
 
-	if (stay->presence >= 0 && !depart(stay, &err))
+	if (connection->presence >= 0 && !depart(connection, &err))
 		report_warning("%s", err.message);
-	forget_sandbox(stay);
-	free(stay->gate);
-	free(stay->project);
-	free(stay);
+	forget_sandbox(connection);
+	free(connection->gate);
+	free(connection->project);
+	free(connection);
 }

@@ -83,7 +83,7 @@ static bool add_user(const struct client *client, const char *user, struct err *
 	return reply || err->kind == ERR_CONFLICT;
 }
 
-bool furnish_user(const struct client *client, const char *user, uint64_t *uid, struct err *err)
+bool set_up_user(const struct client *client, const char *user, uint64_t *uid, struct err *err)
 {
 	AUTO(buf_release) struct buf id = { 0 };
 	const struct guest_script script = { "find the user's id", user, "printf %s $(id -u)",
@@ -94,7 +94,7 @@ bool furnish_user(const struct client *client, const char *user, uint64_t *uid, 
 		err_set(err, ERR_FAILED, "the guest gave no id for the user '%s'", user));
 }
 
-static bool furnish_time(const struct client *client, struct err *err)
+static bool set_up_time(const struct client *client, struct err *err)
 {
 	const char *name = getenv("TZ");
 	AUTO(free) char *path = name && *name
@@ -127,8 +127,8 @@ static void add_git_entry(struct buf *config, const char *entry)
 }
 
 /* A host with no git, or with none of these keys, has nothing to pass on. */
-static bool furnish_git(const struct client *client, const struct sandbox_settings *settings,
-			const char *project, struct err *err)
+static bool set_up_git(const struct client *client, const struct sandbox_settings *settings,
+		       const char *project, struct err *err)
 {
 	AUTO(buf_release) struct buf config = { 0 };
 	AUTO(buf_release) struct buf entries = { 0 };
@@ -211,8 +211,8 @@ static bool copy_logins(const struct client *client, const struct sandbox_settin
 	return true;
 }
 
-bool furnish(const struct client *client, const struct sandbox_settings *settings,
-	     const struct args *args, struct err *err)
+bool set_up_guest(const struct client *client, const struct sandbox_settings *settings,
+		  const struct args *args, struct err *err)
 {
 	const char *project = args_value(args, "project-path");
 	struct err failure;
@@ -221,8 +221,8 @@ bool furnish(const struct client *client, const struct sandbox_settings *setting
 		return false;
 
 	/* A guest with a full disk still needs its shell. */
-	if (!furnish_time(client, &failure) ||
-	    !furnish_git(client, settings, project ? project : ".", &failure))
+	if (!set_up_time(client, &failure) ||
+	    !set_up_git(client, settings, project ? project : ".", &failure))
 		report_warning("%s", failure.message);
 	return !settings->copy_credentials || copy_logins(client, settings, err);
 }
@@ -234,7 +234,7 @@ bool guest_runs_programs(const struct client *client)
 	return !run_script(client, &script, &(struct err){ 0 });
 }
 
-bool furnish_codex_login(const struct client *client, const char *user, struct err *err)
+bool set_up_codex_login(const struct client *client, const char *user, struct err *err)
 {
 	AUTO(buf_release) struct buf login = { 0 };
 

@@ -6,16 +6,16 @@
 #include "serve/client/client.h"
 
 /* The settings must name a user. */
-bool furnish(const struct client *client, const struct sandbox_settings *settings,
-	     const struct args *args, struct err *err);
+bool set_up_guest(const struct client *client, const struct sandbox_settings *settings,
+		  const struct args *args, struct err *err);
 
 /* Adds the user if missing, and gives their id. */
-bool furnish_user(const struct client *client, const char *user, uint64_t *uid, struct err *err);
+bool set_up_user(const struct client *client, const char *user, uint64_t *uid, struct err *err);
 
 /* Whether the guest runs anything but esq's agent. True if it cannot tell. */
 bool guest_runs_programs(const struct client *client);
 
 /* Logs Codex in with the key's placeholder, unless it has a login. */
-bool furnish_codex_login(const struct client *client, const char *user, struct err *err);
+bool set_up_codex_login(const struct client *client, const char *user, struct err *err);
 
 #endif

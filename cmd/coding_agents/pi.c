@@ -39,7 +39,7 @@ static bool configure(struct launch *launch, const struct target *target, const 
 	return true;
 }
 
-const struct agent pi_agent = {
+const struct coding_agent pi_agent = {
 	.name = "pi",
 	.package = PI_PACKAGE,
 	.option = "extension",

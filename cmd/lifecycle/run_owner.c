@@ -27,7 +27,7 @@ static void on_stop_signal(int signal)
 	server_interrupt(running_server);
 }
 
-void owning_catch_signals(void)
+void catch_stop_signals(void)
 {
 	struct sigaction action = { .sa_handler = on_stop_signal, .sa_flags = SA_RESTART };
 	struct sigaction hangup;
@@ -72,11 +72,12 @@ static bool open_and_announce(struct owner *owner, struct server *server, int *p
 }
 
 static bool start_and_run(struct owner *owner, struct server *server,
-			  const struct ownership *ownership, const struct vm_options *options,
-			  struct err *err)
+			  const struct owner_options *owner_options,
+			  const struct vm_options *options, struct err *err)
 {
-	bool has_port = ownership->port != NO_PORT;
-	AUTO(close) int port = has_port ? server_reserve_port((uint16_t)ownership->port, err) : -1;
+	bool has_port = owner_options->port != NO_PORT;
+	AUTO(close) int port =
+		has_port ? server_reserve_port((uint16_t)owner_options->port, err) : -1;
 	struct sandbox *sandbox = has_port && port < 0 ? NULL : sandbox_start(options, err);
 
 	if (!sandbox)
@@ -111,18 +112,18 @@ bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const struct s
 	return save_at_end(sandbox, save, err);
 }
 
-bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err)
+bool run_owner(struct owner *owner, const struct owner_options *owner_options, struct err *err)
 {
 	static const struct err shutdown = { ERR_FAILED, .message = "the server is stopping" };
 	AUTO(free) char *ca_file = named_ca_file(owner->dir);
-	struct vm_options options = ownership->vm;
+	struct vm_options options = owner_options->vm;
 
 	options.home = owner->dir;
 	options.network.ca_file = ca_file;
-	owning_catch_signals();
+	catch_stop_signals();
 
 	struct server *server = server_open(owner, err);
-	bool served = server && start_and_run(owner, server, ownership, &options, err);
+	bool served = server && start_and_run(owner, server, owner_options, &options, err);
 
 	stopping = true;
 
@@ -131,7 +132,7 @@ bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct 
 	enum disk_fate fate =
 		sandbox && !options.name ? keep_at_end(sandbox, owner->dir) : DISK_STAYS;
 
-	served = served && finish_sandbox(sandbox, fate, &ownership->save, err);
+	served = served && finish_sandbox(sandbox, fate, &owner_options->save, err);
 	sandbox_stop(sandbox);
 	if (!served)
 		owner_announce(owner, NULL, err);

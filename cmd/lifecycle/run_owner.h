@@ -8,17 +8,17 @@
 
 #define NO_PORT (-1)
 
-struct ownership {
+struct owner_options {
 	struct vm_options vm;
 	int port; /* to open and announce on stdout, or NO_PORT */
 	struct save_options save;
 };
 
 /* From here on, SIGINT, SIGTERM and SIGHUP end the serving, or during a start the program. */
-void owning_catch_signals(void);
+void catch_stop_signals(void);
 
 /* Starts the VM in the owner's directory, and serves it until a signal (true) or a failure. */
-bool own_sandbox(struct owner *owner, const struct ownership *ownership, struct err *err);
+bool run_owner(struct owner *owner, const struct owner_options *owner_options, struct err *err);
 
 /* Closes a disk that stays, and writes any save. Only sandbox_stop may follow. */
 bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const struct save_options *save,

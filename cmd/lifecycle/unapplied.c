@@ -118,7 +118,8 @@ static bool check_place(const char *path, struct err *err)
 	AUTO(free) char *real = realpath(path, NULL);
 	AUTO(buf_release) struct buf quoted = { 0 };
 
-	/* No pin can hold a path that is not UTF-8, so a link to one may have been there always. */
+	/* No definition records a path that is not UTF-8, so a link to one may have been there
+	 * always. */
 	if (real ? streq(real, tidy) || !utf8_valid(real, strlen(real)) : errno != ENOENT)
 		return true;
 	if (real) {
@@ -136,14 +137,14 @@ static bool check_place(const char *path, struct err *err)
 static bool check_folder(const struct definition *definition, const char *word, struct err *err)
 {
 	const char *text = skip_prefix(word, COW_PREFIX);
-	const char *pinned = json_string(json_get(definition->pins, word));
+	const char *resolved = json_string(json_get(definition->resolved_paths, word));
 	AUTO(mount_words_release) struct mount_words words = { 0 };
 
-	/* Without pins, a link may have been there from the start. */
-	if (!text || !definition->pins)
+	/* With no record, a link may have been there from the start. */
+	if (!text || !definition->resolved_paths)
 		return true;
-	if (pinned)
-		return check_place(pinned, err);
+	if (resolved)
+		return check_place(resolved, err);
 
 	size_t name_len = strcspn(text, "=/");
 
@@ -176,26 +177,26 @@ static bool check_folders(const struct definition *definition, struct err *err)
 	return true;
 }
 
-/* A new sandbox may have taken over options whose folders have moved since they were pinned. */
-static bool pin_moved_folders(struct definition *definition, const char *dir, struct err *err)
+/* A new sandbox may have taken over options whose folders have moved since they were recorded. */
+static bool resolve_moved_folders(struct definition *definition, const char *dir, struct err *err)
 {
 	bool any = false;
 
 	for (size_t i = 0; i < definition->options.count; i++) {
 		const char *word = definition->options.items[i];
-		const char *pinned = json_string(json_get(definition->pins, word));
+		const char *resolved = json_string(json_get(definition->resolved_paths, word));
 		AUTO(mount_words_release) struct mount_words words = { 0 };
 
 		if (check_folder(definition, word, &(struct err){ 0 }) ||
 		    !mount_words_parse(&words, word + strlen(COW_PREFIX), &(struct err){ 0 }))
 			continue;
 
-		AUTO(free) char *real = realpath(pinned ? pinned : words.path, NULL);
+		AUTO(free) char *real = realpath(resolved ? resolved : words.path, NULL);
 
 		if (!real)
 			continue;
-		cJSON_DeleteItemFromObjectCaseSensitive(definition->pins, word);
-		json_add_string(definition->pins, word, real);
+		cJSON_DeleteItemFromObjectCaseSensitive(definition->resolved_paths, word);
+		json_add_string(definition->resolved_paths, word, real);
 		any = true;
 	}
 	return !any || definition_write(definition, dir, err);
@@ -214,7 +215,7 @@ bool check_cow_folders(const char *dir, struct err *err)
 	AUTO(free) char *disk = disk_dir(dir);
 
 	if (!path_exists(disk))
-		return pin_moved_folders(&definition, dir, err);
+		return resolve_moved_folders(&definition, dir, err);
 	return check_folders(&definition, err) ||
 	       err_wrap(err, "cannot start '%s'", path_name(dir));
 }

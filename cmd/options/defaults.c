@@ -13,24 +13,24 @@ bool is_default(const char *word)
 	return false;
 }
 
-void defaults_keep(struct order *order)
+void defaults_keep(struct creation *creation)
 {
-	struct strlist *words = &order->definition.options;
+	struct strlist *words = &creation->definition.options;
 
 	/* Each attachment reads the config's other keys anew. */
-	for (const char *const *text = order->settings.env; *text; text++)
+	for (const char *const *text = creation->settings.env; *text; text++)
 		strlist_printf(words, "--env=%s", *text);
-	for (size_t i = 0; i < order->typed->given_count; i++) {
-		AUTO(free) char *word = given_opt_word(&order->typed->given[i]);
+	for (size_t i = 0; i < creation->typed->given_count; i++) {
+		AUTO(free) char *word = given_opt_word(&creation->typed->given[i]);
 
 		if (is_default(word) && !skip_prefix(word, "--env="))
 			strlist_add(words, word);
 	}
-	if (!args_flag(order->typed, "root"))
+	if (!args_flag(creation->typed, "root"))
 		return;
 
 	/* As a word, so that it outranks the user of an older definition or of an image. */
-	definition_drop_option(&order->definition, "--run-user");
+	definition_drop_option(&creation->definition, "--run-user");
 	strlist_add(words, ROOT_WORD);
 }
 

@@ -7,8 +7,8 @@
 
 #define ROOT_WORD "--run-user=root"
 
-/* Adds them to the order's definition. A variable that is passed on is kept by its name alone. */
-void defaults_keep(struct order *order);
+/* Adds them to the new definition. A variable that is passed on is kept by its name alone. */
+void defaults_keep(struct creation *creation);
 
 /* Whether a word of a definition is one of them. */
 bool is_default(const char *word);

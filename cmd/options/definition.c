@@ -45,8 +45,8 @@ static const struct command stored_options = {
 					 { "run-user", 0, "USER" },
 					 { "launch", 0, "COMMAND" },
 					 { 0 } },
-	.groups = (const struct opt_group *const[]){ DEFINING_OPTION_GROUPS, &default_option_group,
-						     NULL },
+	.groups = (const struct opt_group *const[]){ DEFINITION_OPTION_GROUPS,
+						     &default_option_group, NULL },
 };
 
 static bool is_kept(const struct given_opt *given)
@@ -77,7 +77,7 @@ bool definition_from_args(struct definition *definition, const struct args *args
 	for (size_t i = 0; i < args->given_count; i++)
 		if (is_kept(&args->given[i]))
 			strlist_add_owned(&definition->options, word_to_keep(&args->given[i]));
-	pins_take(definition);
+	resolved_paths_record(definition);
 	return true;
 }
 
@@ -113,7 +113,7 @@ bool definition_to_options(const struct definition *definition, struct args *arg
 	    !server_options_from_args(options, args, err))
 		return false;
 	options->env = args_values(args, "env");
-	pins_apply(definition, args, &options->mounts);
+	resolved_paths_apply(definition, args, &options->mounts);
 	return add_agent_needs(options, args, err);
 }
 
@@ -149,11 +149,12 @@ static bool check_stays_in(const struct mount_request *mount, const struct mount
 	    !mount_words_parse(&outer, writable->text, err))
 		return false;
 
-	const char *followed = mount->pinned ? mount->pinned : inner.path;
+	const char *followed = mount->resolved ? mount->resolved : inner.path;
 	AUTO(free) char *path = path_collapse(followed);
 	AUTO(free) char *place = realpath(followed, NULL);
 	AUTO(free) char *shared_path = path_collapse(outer.path);
-	AUTO(free) char *shared = realpath(writable->pinned ? writable->pinned : outer.path, NULL);
+	AUTO(free) char *shared =
+		realpath(writable->resolved ? writable->resolved : outer.path, NULL);
 
 	if (outer.says_ro || !place || !shared || path_is_within(place, shared) ||
 	    !(path_is_within(path, shared) || path_is_within(path, shared_path)))

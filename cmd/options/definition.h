@@ -12,7 +12,7 @@ extern const struct opt_group server_option_group;
 extern const struct opt_group default_option_group;
 
 /* The groups whose options a definition keeps. */
-#define DEFINING_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group
+#define DEFINITION_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group
 
 /* A definition of now and here, with each of those options that was given. */
 bool definition_from_args(struct definition *definition, const struct args *args, struct err *err);

@@ -36,7 +36,7 @@ static char *linked_place(const char *path)
 	return real && !streq(real, tidy) ? take_ptr(&real) : NULL;
 }
 
-static char *mount_pin(const char *word)
+static char *resolve_mount(const char *word)
 {
 	AUTO(mount_words_release) struct mount_words words = { 0 };
 
@@ -46,7 +46,7 @@ static char *mount_pin(const char *word)
 }
 
 /* An image's content is left out: it is large, and gets no network or secret by running. */
-static char *file_pin(const char *word)
+static char *resolve_file(const char *word)
 {
 	AUTO(free) char *place = linked_place(value_of(word));
 	AUTO(buf_release) struct buf all = { 0 };
@@ -58,36 +58,36 @@ static char *file_pin(const char *word)
 	return xstrdup(short_digest(all.data, all.len).text);
 }
 
-static void set_pin(struct definition *definition, const char *word, const char *pin)
+static void set_resolved(struct definition *definition, const char *word, const char *resolved)
 {
-	if (!definition->pins)
-		definition->pins = cJSON_CreateObject();
-	cJSON_DeleteItemFromObjectCaseSensitive(definition->pins, word);
-	if (pin && utf8_valid(pin, strlen(pin)))
-		json_add_string(definition->pins, word, pin);
+	if (!definition->resolved_paths)
+		definition->resolved_paths = cJSON_CreateObject();
+	cJSON_DeleteItemFromObjectCaseSensitive(definition->resolved_paths, word);
+	if (resolved && utf8_valid(resolved, strlen(resolved)))
+		json_add_string(definition->resolved_paths, word, resolved);
 }
 
-void pins_take(struct definition *definition)
+void resolved_paths_record(struct definition *definition)
 {
 	for (size_t i = 0; i < definition->options.count; i++) {
 		const char *word = definition->options.items[i];
-		AUTO(free) char *pin = is_mount(word)             ? mount_pin(word)
-				       : is_read_into_guest(word) ? file_pin(word)
-								  : NULL;
+		AUTO(free) char *resolved = is_mount(word)             ? resolve_mount(word)
+					    : is_read_into_guest(word) ? resolve_file(word)
+								       : NULL;
 
-		set_pin(definition, word, pin);
+		set_resolved(definition, word, resolved);
 	}
 }
 
-void pins_apply(const struct definition *definition, const struct args *args,
-		struct mount_options *mounts)
+void resolved_paths_apply(const struct definition *definition, const struct args *args,
+			  struct mount_options *mounts)
 {
 	for (size_t i = 0, next = 0; i < args->given_count && next < mounts->count; i++) {
 		AUTO(free) char *word = given_opt_word(&args->given[i]);
 
 		if (args->given[i].value == mounts->requests[next].text)
-			mounts->requests[next++].pinned =
-				json_string(json_get(definition->pins, word));
+			mounts->requests[next++].resolved =
+				json_string(json_get(definition->resolved_paths, word));
 	}
 }
 
@@ -110,7 +110,7 @@ static bool approve_change(const char *word, struct err *err)
 	return err_hint(err, "read the file, then give that option again or add --trust-config");
 }
 
-/* A sandbox from before there were pins can only be checked for a link. */
+/* A sandbox from before paths were recorded can only be checked for a link. */
 static bool has_changed(const char *word, const char *then, const char *now)
 {
 	AUTO(free) char *place = linked_place(value_of(word));
@@ -118,20 +118,20 @@ static bool has_changed(const char *word, const char *then, const char *now)
 	return then ? !streq(then, now) : place != NULL;
 }
 
-bool pins_inherit(struct definition *definition, const struct definition *old, bool granted,
-		  struct err *err)
+bool resolved_paths_inherit(struct definition *definition, const struct definition *old,
+			    bool granted, struct err *err)
 {
 	for (size_t i = 0; i < old->options.count; i++) {
 		const char *word = old->options.items[i];
-		const char *then = json_string(json_get(old->pins, word));
+		const char *then = json_string(json_get(old->resolved_paths, word));
 
 		if (strlist_contains(&definition->options, word))
 			continue;
-		AUTO(free) char *now = is_read_into_guest(word) ? file_pin(word) : NULL;
+		AUTO(free) char *now = is_read_into_guest(word) ? resolve_file(word) : NULL;
 
 		if (now && !granted && has_changed(word, then, now) && !approve_change(word, err))
 			return false;
-		set_pin(definition, word, now ? now : then);
+		set_resolved(definition, word, now ? now : then);
 	}
 	return true;
 }

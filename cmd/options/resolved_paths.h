@@ -9,16 +9,17 @@
 #include "sandbox/definition.h"
 #include "vm/mounts/options.h"
 
-/* Pins all of the definition's options, whose relative paths start in the current directory. */
-void pins_take(struct definition *definition);
-/* Holds each mount to the directory that it was. The mounts come from args, and borrow the pins. */
-void pins_apply(const struct definition *definition, const struct args *args,
-		struct mount_options *mounts);
-/*
- * Gives the definition the pins of the options that it takes over from old. A file that has changed
- * needs the user's approval, unless granted is set. A no is ERR_USAGE.
+/* Records all of the definition's options, whose relative paths start in the current directory. */
+void resolved_paths_record(struct definition *definition);
+/* Holds each mount to the directory that it was. The mounts come from args, and borrow the paths.
  */
-bool pins_inherit(struct definition *definition, const struct definition *old, bool granted,
-		  struct err *err);
+void resolved_paths_apply(const struct definition *definition, const struct args *args,
+			  struct mount_options *mounts);
+/*
+ * Gives the definition the records of the options that it takes over from old. A file that has
+ * changed needs the user's approval, unless granted is set. A no is ERR_USAGE.
+ */
+bool resolved_paths_inherit(struct definition *definition, const struct definition *old,
+			    bool granted, struct err *err);
 
 #endif

@@ -11,14 +11,15 @@ extern const struct opt_group agent_option_group;
 /* --project-path, --writable-mounts. */
 extern const struct opt_group project_option_group;
 
-/* What holds for one stay of an agent or a shell in the sandbox. */
+/* What holds for one attachment of a coding agent or a shell to the sandbox. */
 extern const struct opt_group attachment_option_group;
 
 /* Whether to attach, and whether to write the project's config. They have no keys. */
 extern const struct opt_group outcome_option_group;
 
 #define SANDBOX_OPTION_GROUPS \
-	&agent_option_group, &project_option_group, &attachment_option_group, DEFINING_OPTION_GROUPS
+	&agent_option_group, &project_option_group, &attachment_option_group, \
+		DEFINITION_OPTION_GROUPS
 
 /* Strings are borrowed from the arguments. */
 struct sandbox_settings {

@@ -231,7 +231,7 @@ static struct image *open_entry(const char *entry, struct job *job, struct err *
 	if (hold < 0)
 		return NULL;
 
-	struct image *image = base_read_held(entry, hold, err);
+	struct image *image = base_read_locked(entry, hold, err);
 
 	if (image || (err->kind != ERR_INVALID && err->kind != ERR_NOT_FOUND))
 		return image;
@@ -242,7 +242,7 @@ static struct image *open_entry(const char *entry, struct job *job, struct err *
 	if (!store_remove(entry, true, err))
 		return NULL;
 	hold = store_ensure(entry, build, job, err);
-	return hold < 0 ? NULL : base_read_held(entry, hold, err);
+	return hold < 0 ? NULL : base_read_locked(entry, hold, err);
 }
 
 /* Each image from the one asked for down to `checked` has that wheel's files, and so must go. */

@@ -12,44 +12,44 @@
 #include "vm/grants.h"
 #include "vm/history.h"
 
-struct brood {
-	const struct fork_order *order;
+struct new_forks {
+	const struct fork_request *request;
 	const char *tag;
 	struct owner *owners[FORKS_MAX]; /* NULL once that fork runs */
 };
 
 /* A fork that never ran is not kept. */
-static void brood_release(struct brood *brood)
+static void new_forks_release(struct new_forks *new_forks)
 {
 	for (size_t i = 0; i < FORKS_MAX; i++) {
-		if (brood->owners[i])
-			named_remove(brood->owners[i], &(struct err){ 0 });
-		owner_release(brood->owners[i]);
+		if (new_forks->owners[i])
+			named_remove(new_forks->owners[i], &(struct err){ 0 });
+		owner_release(new_forks->owners[i]);
 	}
 }
-#define auto_brood_release brood_release
+#define auto_new_forks_release new_forks_release
 
-static bool inherit_definition(struct definition *definition, const struct fork_order *order,
+static bool inherit_definition(struct definition *definition, const struct fork_request *request,
 			       struct err *err)
 {
-	if (!definition_read(definition, order->home, err))
+	if (!definition_read(definition, request->home, err))
 		return false;
 
 	/* A host's port can lead to one guest only. */
 	definition_drop_option(definition, "--publish");
 	free(definition->forked_from);
-	definition->forked_from = order->parent_name ? xstrdup(order->parent_name) : NULL;
+	definition->forked_from = request->parent_name ? xstrdup(request->parent_name) : NULL;
 	definition->created_at = time(NULL);
 	return true;
 }
 
-static bool inherit_image(const struct fork_order *order, const char *to_home, struct err *err)
+static bool inherit_image(const struct fork_request *request, const char *to_home, struct err *err)
 {
-	AUTO(free) char *from = pinned_image_dir(order->home);
+	AUTO(free) char *from = pinned_image_dir(request->home);
 	AUTO(free) char *to = pinned_image_dir(to_home);
 
-	if (order->running && !pin_exists(from) &&
-	    !pin_create(sandbox_info(order->running)->image, from, err))
+	if (request->running && !pin_exists(from) &&
+	    !pin_create(sandbox_info(request->running)->image, from, err))
 		return false;
 
 	AUTO(image_close) struct image *image = pin_open(from, err);
@@ -68,46 +68,47 @@ static bool inherit_ca(const char *home, const char *to_home, struct err *err)
 
 static bool fill_homes(void *context, struct err *err)
 {
-	const struct brood *brood = context;
-	const struct fork_order *order = brood->order;
+	const struct new_forks *new_forks = context;
+	const struct fork_request *request = new_forks->request;
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
-		checkpoint_open(order->home, brood->tag, err);
+		checkpoint_open(request->home, new_forks->tag, err);
 	AUTO(definition_release) struct definition definition = { 0 };
-	bool filled = checkpoint && inherit_definition(&definition, order, err);
+	bool filled = checkpoint && inherit_definition(&definition, request, err);
 
-	for (size_t i = 0; filled && i < order->names->count; i++) {
-		const char *home = brood->owners[i]->dir;
+	for (size_t i = 0; filled && i < request->names->count; i++) {
+		const char *home = new_forks->owners[i]->dir;
 
-		filled = inherit_image(order, home, err) && inherit_ca(order->home, home, err) &&
-			 grants_bequeath(order->running, order->home, home, err) &&
+		filled = inherit_image(request, home, err) &&
+			 inherit_ca(request->home, home, err) &&
+			 grants_bequeath(request->running, request->home, home, err) &&
 			 checkpoint_clone(checkpoint, home, err) &&
 			 definition_write(&definition, home, err);
 	}
 	return filled;
 }
 
-static bool fill_from_now(struct brood *brood, struct err *err)
+static bool fill_from_now(struct new_forks *new_forks, struct err *err)
 {
-	struct sandbox *parent = brood->order->running;
+	struct sandbox *parent = new_forks->request->running;
 
-	if (!sandbox_checkpoint(parent, brood->tag, err))
+	if (!sandbox_checkpoint(parent, new_forks->tag, err))
 		return false;
 
-	bool filled = sandbox_with_history(parent, fill_homes, brood, err);
+	bool filled = sandbox_with_history(parent, fill_homes, new_forks, err);
 
-	sandbox_delete_checkpoint(parent, brood->tag, &(struct err){ 0 });
+	sandbox_delete_checkpoint(parent, new_forks->tag, &(struct err){ 0 });
 	return filled;
 }
 
-static bool fill(struct brood *brood, struct err *err)
+static bool fill(struct new_forks *new_forks, struct err *err)
 {
-	const struct fork_order *order = brood->order;
+	const struct fork_request *request = new_forks->request;
 
-	if (!order->running)
-		return fill_homes(brood, err);
-	if (!order->tag)
-		return fill_from_now(brood, err);
-	return sandbox_with_history(order->running, fill_homes, brood, err);
+	if (!request->running)
+		return fill_homes(new_forks, err);
+	if (!request->tag)
+		return fill_from_now(new_forks, err);
+	return sandbox_with_history(request->running, fill_homes, new_forks, err);
 }
 
 static void *reap(void *pid)
@@ -140,14 +141,14 @@ static void warn_of_shared_mounts(const cJSON *fork, cJSON *warnings)
 	}
 }
 
-static cJSON *start_all(struct brood *brood, struct err *err)
+static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = cJSON_CreateObject();
 	cJSON *forks = json_add_array(reply, "forks");
-	const struct strlist *names = brood->order->names;
+	const struct strlist *names = new_forks->request->names;
 
 	for (size_t i = 0; i < names->count; i++) {
-		cJSON *fork = named_start(brood->owners[i], brood->tag, -1, err);
+		cJSON *fork = named_start(new_forks->owners[i], new_forks->tag, -1, err);
 
 		if (!fork) {
 			err_wrap(err, "cannot start the fork '%s'", names->items[i]);
@@ -155,8 +156,8 @@ static cJSON *start_all(struct brood *brood, struct err *err)
 				 names->count);
 			return NULL;
 		}
-		owner_release(take_ptr(&brood->owners[i]));
-		if (brood->order->running)
+		owner_release(take_ptr(&new_forks->owners[i]));
+		if (new_forks->request->running)
 			reap_later(fork);
 		json_add(forks, NULL, fork);
 	}
@@ -164,17 +165,18 @@ static cJSON *start_all(struct brood *brood, struct err *err)
 	return take_ptr(&reply);
 }
 
-cJSON *fork_sandbox(const struct fork_order *order, struct err *err)
+cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
 {
 	AUTO(free) char *own_tag = xasprintf("fork-%08x", randombytes_random());
-	AUTO(brood_release) struct brood brood = { order, order->tag ? order->tag : own_tag };
+	AUTO(new_forks_release) struct new_forks new_forks = { request, request->tag ? request->tag
+										     : own_tag };
 
-	if (!order->names->count || order->names->count > FORKS_MAX) {
+	if (!request->names->count || request->names->count > FORKS_MAX) {
 		err_set(err, ERR_INVALID, "one call makes from 1 to %d forks", FORKS_MAX);
 		return NULL;
 	}
-	for (size_t i = 0; i < order->names->count; i++)
-		if (!(brood.owners[i] = named_claim_new(order->names->items[i], err)))
+	for (size_t i = 0; i < request->names->count; i++)
+		if (!(new_forks.owners[i] = named_claim_new(request->names->items[i], err)))
 			return NULL;
-	return fill(&brood, err) ? start_all(&brood, err) : NULL;
+	return fill(&new_forks, err) ? start_all(&new_forks, err) : NULL;
 }

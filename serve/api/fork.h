@@ -7,7 +7,7 @@
 
 #define FORKS_MAX 100
 
-struct fork_order {
+struct fork_request {
 	const char *home; /* the parent's */
 	const char *parent_name; /* NULL if it has none */
 	struct sandbox *running; /* NULL if the parent is stopped; the caller then holds its lock */
@@ -19,6 +19,6 @@ struct fork_order {
  * Returns {"forks": [...], "warnings": [...]} once all of them run. A name that is taken stops it
  * before it makes any.
  */
-cJSON *fork_sandbox(const struct fork_order *order, struct err *err);
+cJSON *fork_sandbox(const struct fork_request *request, struct err *err);
 
 #endif

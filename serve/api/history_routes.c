@@ -103,8 +103,8 @@ bool route_fork(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("names", "from"), err);
 	AUTO(strlist_release) struct strlist names = { 0 };
 	struct sandbox *sandbox = request->lease.sandbox;
-	struct fork_order order = { home_of(request), sandbox_info(sandbox)->name, sandbox, NULL,
-				    &names };
+	struct fork_request order = { home_of(request), sandbox_info(sandbox)->name, sandbox, NULL,
+				      &names };
 
 	if (!body || (json_get(body, "from") && !(order.tag = need_string(body, "from", err))))
 		return false;

@@ -97,7 +97,7 @@ TEST(snapshots_past_the_total_size_go_unless_in_use)
 	make_snapshots(60);
 
 	uint64_t each = tree_size("snapshots/00");
-	AUTO(close) int hold = store_hold("snapshots/07", &(struct err){ 0 });
+	AUTO(close) int hold = store_lock_shared("snapshots/07", &(struct err){ 0 });
 
 	assert_reclaim_leaves(11 * each, "00 01 02 03 04 05 06 07 08 09 10 11");
 	assert_reclaim_leaves(3 * each, "00 01 02 07 11");

@@ -61,7 +61,7 @@ void fs_free(struct fs *fs)
 	buf_release(&fs->grown);
 	buf_release(&fs->out);
 	buf_release(&fs->reply);
-	buf_release(&fs->held_replies);
+	buf_release(&fs->delayed_replies);
 	doubts_release(&fs->bases);
 	reads_free(fs->reads);
 	free(fs->offer);

@@ -111,7 +111,7 @@ struct fs {
 	struct bases bases;
 
 	struct buf reply;
-	struct buf held_replies;
+	struct buf delayed_replies;
 
 	uint64_t requests;
 	struct files_offer *offer; /* the guest's first, or NULL */

@@ -34,7 +34,7 @@ static bool resolve_words(struct mount_spec *spec, const struct mount_options *o
 			  const struct mount_request *request, bool literal, struct err *err)
 {
 	AUTO(mount_words_release)
-	struct mount_words words = { .pinned = request->pinned, .literal = literal };
+	struct mount_words words = { .resolved = request->resolved, .literal = literal };
 
 	mount_spec_release(spec);
 	if (!mount_words_parse(&words, request->text, err) ||

@@ -9,37 +9,37 @@
 #define LISTING_PATIENCE_MS 250
 #define HELD_BYTES_MAX (64 * KIB)
 
-/* In the server's held_replies, each is followed by its reply. */
+/* In the server's delayed_replies, each is followed by its reply. */
 struct held {
 	uint64_t awaited;
 	int64_t deadline;
 	size_t len;
 };
 
-bool hold_reply(struct fs *fs, uint64_t awaited, const struct buf *reply)
+bool delay_reply(struct fs *fs, uint64_t awaited, const struct buf *reply)
 {
 	int64_t patience = awaited == AWAIT_MOUNTS ? MOUNT_PATIENCE_MS : LISTING_PATIENCE_MS;
 	const struct held held = { awaited, now_ms() + patience, reply->len };
 
-	if (fs->held_replies.len > HELD_BYTES_MAX)
+	if (fs->delayed_replies.len > HELD_BYTES_MAX)
 		return false;
-	buf_add(&fs->held_replies, &held, sizeof(held));
-	buf_add(&fs->held_replies, reply->data, reply->len);
+	buf_add(&fs->delayed_replies, &held, sizeof(held));
+	buf_add(&fs->delayed_replies, reply->data, reply->len);
 	fs->release_at = MIN(fs->release_at, held.deadline);
 	return true;
 }
 
 static void release(struct fs *fs, uint64_t awaited, int64_t due)
 {
-	AUTO(buf_release) struct buf all = fs->held_replies;
+	AUTO(buf_release) struct buf all = fs->delayed_replies;
 	struct held held;
 
-	fs->held_replies = (struct buf){ 0 };
+	fs->delayed_replies = (struct buf){ 0 };
 	fs->release_at = NO_DEADLINE;
 	for (; all.len; buf_consume(&all, sizeof(held) + held.len)) {
 		memcpy(&held, all.data, sizeof(held));
 		if (held.awaited != awaited && held.deadline > due) {
-			buf_add(&fs->held_replies, all.data, sizeof(held) + held.len);
+			buf_add(&fs->delayed_replies, all.data, sizeof(held) + held.len);
 			fs->release_at = MIN(fs->release_at, held.deadline);
 			continue;
 		}

@@ -9,7 +9,7 @@
 #define AWAIT_MOUNTS UINT64_MAX
 
 /* False if too many are held. */
-bool hold_reply(struct fs *fs, uint64_t awaited, const struct buf *reply);
+bool delay_reply(struct fs *fs, uint64_t awaited, const struct buf *reply);
 
 /* Sends those that wait for that, and those that have waited too long. */
 void release_replies(struct fs *fs, uint64_t awaited);

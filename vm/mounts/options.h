@@ -16,7 +16,7 @@ enum mount_mode {
 struct mount_request {
 	const char *text; /* [NAME=]PATH[:GUEST][:ro|:rw] */
 	enum mount_mode mode;
-	const char *pinned; /* where PATH led when it was given, or NULL to follow it now */
+	const char *resolved; /* where PATH led when it was given, or NULL to follow it now */
 };
 
 struct mount_options {

@@ -192,7 +192,7 @@ static void answer(struct request *request, struct buf *to)
 
 	buf_add(holds ? &held : to, &header, sizeof(header));
 	buf_add(holds ? &held : to, buf_str(request->reply), len);
-	if (holds && !hold_reply(fs, request->awaited, &held))
+	if (holds && !delay_reply(fs, request->awaited, &held))
 		buf_add(to, held.data, held.len);
 }
 

@@ -191,8 +191,8 @@ static const char *find_unknown_suffix(const struct mount_words *words)
 	if (!words->guest) {
 		AUTO(free) char *before = xstrndup(path, (size_t)(colon - path));
 
-		return !words->pinned && !path_exists(path) && path_is_directory(before) ? colon
-											 : NULL;
+		return !words->resolved && !path_exists(path) && path_is_directory(before) ? colon
+											   : NULL;
 	}
 
 	/* A directory may appear at its own path, whatever that is. */
@@ -244,10 +244,10 @@ bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words
 				MOUNT_NAME_MAX);
 	}
 	if (!check_suffix(words, &read_only, err) ||
-	    !find_host_directory(spec, words->pinned ? words->pinned : words->path, err))
+	    !find_host_directory(spec, words->resolved ? words->resolved : words->path, err))
 		return false;
 
-	bool keeps_typed = (words->pinned && !strstr(words->path, "/..")) ||
+	bool keeps_typed = (words->resolved && !strstr(words->path, "/..")) ||
 			   tidy_form_leads_to(words->path, spec->host_path);
 	AUTO(free) char *typed =
 		keeps_typed ? path_collapse(words->path) : xstrdup(spec->host_path);

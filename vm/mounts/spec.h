@@ -23,7 +23,7 @@ struct mount_spec {
 struct mount_words {
 	char *name, *guest; /* NULL if not given */
 	char *path; /* absolute, with its symlinks still in it */
-	const char *pinned; /* borrowed: the directory that it stands for, or NULL to follow it */
+	const char *resolved; /* borrowed: the directory that it stands for, or NULL to follow it */
 	bool says_ro, says_rw;
 	bool literal; /* set by the caller: a suffix stays part of the guest path */
 };

@@ -243,7 +243,7 @@ bool network_judge_mounts(const struct network *network, struct policy *policy,
 		return true;
 
 	AUTO(policy_release) struct policy *held =
-		policy ? policy_hold(policy) : proxy_policy(network->proxy);
+		policy ? policy_retain(policy) : proxy_policy(network->proxy);
 
 	for (size_t i = 0; i < held->rule_count; i++) {
 		const char *file = held->rules[i].credential.secret_file;

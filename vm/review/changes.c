@@ -138,7 +138,7 @@ static bool add_entry(const struct search *search, const struct listed *entry, b
 
 static int by_path(const void *a, const void *b)
 {
-	return tree_order(((const struct change *)a)->path, ((const struct change *)b)->path);
+	return tree_compare(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
 void changes_sort(struct changes *changes)

@@ -8,7 +8,7 @@
 
 static int by_path(const void *a, const void *b)
 {
-	return tree_order(*(const char *const *)a, *(const char *const *)b);
+	return tree_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* No copy of a guest-only directory is kept, so it goes only if it is named. */

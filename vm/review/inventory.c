@@ -5,7 +5,7 @@
 
 #include "util/text.h"
 
-int tree_order(const char *a, const char *b)
+int tree_compare(const char *a, const char *b)
 {
 	while (*a && *a == *b)
 		a++, b++;
@@ -25,7 +25,7 @@ bool tree_holds(const char *top, const char *path)
 
 static int by_path(const void *a, const void *b)
 {
-	return tree_order(((const struct listed *)a)->path, ((const struct listed *)b)->path);
+	return tree_compare(((const struct listed *)a)->path, ((const struct listed *)b)->path);
 }
 
 const struct listed *listed_find(const struct listed_set *set, const char *path)

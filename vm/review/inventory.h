@@ -44,7 +44,7 @@ void listed_encode_agreed(struct buf *out, const char *path, uint64_t stamp,
 			  const struct cow_base *base);
 
 /* Like strcmp, but all that is in a directory follows it at once. */
-int tree_order(const char *a, const char *b);
+int tree_compare(const char *a, const char *b);
 
 /* Whether path is top or lies below it. Both are relative; "" is above all. */
 bool tree_holds(const char *top, const char *path);

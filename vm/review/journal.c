@@ -87,7 +87,7 @@ static bool parse_step(struct entry *entry, const struct record *record, const c
 	struct field digest;
 
 	if (!path || !is_tidy(path) || step.old_size > len - entry->parsed ||
-	    (entry->count && tree_order(entry->steps[entry->count - 1].path, path) >= 0) ||
+	    (entry->count && tree_compare(entry->steps[entry->count - 1].path, path) >= 0) ||
 	    !record_find(record, TAG_NEW_DIGEST, &digest) ||
 	    digest.size != sizeof(step.written.digest))
 		return false;

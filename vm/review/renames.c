@@ -29,7 +29,7 @@ static int by_size_and_name(const void *a, const void *b)
 	const struct change *left = *(struct change *const *)a, *right = *(struct change *const *)b;
 	int order = compare(left, right->old_size, path_name(right->path));
 
-	return order ? order : tree_order(left->path, right->path);
+	return order ? order : tree_compare(left->path, right->path);
 }
 
 static size_t first_from(const struct removed *removed, uint64_t size, const char *name)

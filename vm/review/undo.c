@@ -85,7 +85,7 @@ static bool add_step(struct review *review, const struct step *step, struct err 
 
 static int by_path(const void *path, const void *step)
 {
-	return tree_order(path, ((const struct step *)step)->path);
+	return tree_compare(path, ((const struct step *)step)->path);
 }
 
 static bool has_step(const struct entry *entry, const char *path)

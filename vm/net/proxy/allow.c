@@ -47,14 +47,14 @@ static const struct preset_rule {
 };
 
 /* An origin as typed. */
-struct wish {
+struct typed_origin {
 	struct origin origin;
 	bool subdomains;
 	bool websocket;
 	bool has_path;
 };
 
-static bool read_wish(const char *typed, struct wish *wish)
+static bool read_typed_origin(const char *typed, struct typed_origin *typed_origin)
 {
 	static const struct {
 		const char *prefix;
@@ -73,18 +73,18 @@ static bool read_wish(const char *typed, struct wish *wish)
 		*at = (char)tolower((unsigned char)*at);
 	while (!(authority = skip_prefix(text, forms[form].prefix)))
 		form++;
-	*wish = (struct wish){ .websocket = forms[form].websocket };
+	*typed_origin = (struct typed_origin){ .websocket = forms[form].websocket };
 	if (skip_prefix(authority, "*.")) {
-		wish->subdomains = true;
+		typed_origin->subdomains = true;
 		authority += 2;
 	}
 
 	size_t len = strcspn(authority, "/");
 
-	wish->has_path = authority[len] && authority[len + 1];
-	return origin_from_authority(forms[form].scheme, authority, len, &wish->origin) &&
-	       !(wish->subdomains &&
-		 (wish->origin.is_address || wish->origin.scheme == SCHEME_TCP));
+	typed_origin->has_path = authority[len] && authority[len + 1];
+	return origin_from_authority(forms[form].scheme, authority, len, &typed_origin->origin) &&
+	       !(typed_origin->subdomains &&
+		 (typed_origin->origin.is_address || typed_origin->origin.scheme == SCHEME_TCP));
 }
 
 /* The origin's rule in the document; a new one if there was none. */
@@ -131,11 +131,11 @@ static void permit_addresses(cJSON *rule, const struct origin *origin, bool allo
 	}
 }
 
-static void add_preset_rule(cJSON *document, const struct wish *wish,
+static void add_preset_rule(cJSON *document, const struct typed_origin *typed_origin,
 			    const struct preset_rule *limits)
 {
 	bool is_new;
-	cJSON *rule = rule_for(document, &wish->origin, &is_new);
+	cJSON *rule = rule_for(document, &typed_origin->origin, &is_new);
 
 	if (!is_new)
 		return;
@@ -143,49 +143,50 @@ static void add_preset_rule(cJSON *document, const struct wish *wish,
 		json_add_strings(rule, "methods", limits->methods);
 	if (limits->path_prefix)
 		json_add_strings(rule, "pathPrefixes", STRINGS(limits->path_prefix));
-	if (wish->websocket)
+	if (typed_origin->websocket)
 		set_flag(rule, "websocket");
-	permit_addresses(rule, &wish->origin, true);
+	permit_addresses(rule, &typed_origin->origin, true);
 }
 
 static bool add_preset(cJSON *document, const char *name)
 {
 	bool found = false;
-	struct wish wish;
+	struct typed_origin typed_origin;
 
 	for (size_t i = 0; i < ARRAY_SIZE(preset_rules); i++) {
-		if (streq(preset_rules[i].preset, name) && read_wish(preset_rules[i].url, &wish)) {
-			add_preset_rule(document, &wish, &preset_rules[i]);
+		if (streq(preset_rules[i].preset, name) &&
+		    read_typed_origin(preset_rules[i].url, &typed_origin)) {
+			add_preset_rule(document, &typed_origin, &preset_rules[i]);
 			found = true;
 		}
 	}
 	return found;
 }
 
-static bool add_origin(cJSON *document, const struct wish *wish, struct err *err)
+static bool add_origin(cJSON *document, const struct typed_origin *typed_origin, struct err *err)
 {
 	bool is_new;
-	cJSON *rule = rule_for(document, &wish->origin, &is_new);
+	cJSON *rule = rule_for(document, &typed_origin->origin, &is_new);
 
 	if (json_get(rule, "credential")) {
 		err_set(err, ERR_INVALID, "cannot widen the rule for %s: it carries a credential",
-			wish->origin.text);
+			typed_origin->origin.text);
 		return err_hint(err, "edit that rule in the policy instead");
 	}
 	cJSON_DeleteItemFromObjectCaseSensitive(rule, "methods");
 	cJSON_DeleteItemFromObjectCaseSensitive(rule, "paths");
 	cJSON_DeleteItemFromObjectCaseSensitive(rule, "pathPrefixes");
-	if (wish->websocket)
+	if (typed_origin->websocket)
 		set_flag(rule, "websocket");
-	if (wish->subdomains) {
+	if (typed_origin->subdomains) {
 		set_flag(rule, "subdomains");
 		cJSON_DeleteItemFromObjectCaseSensitive(rule, "allowPrivate");
 	}
 
 	/* A certificate proves who answers at a private address. Nothing does for the other kinds.
 	 */
-	permit_addresses(rule, &wish->origin,
-			 wish->origin.scheme == SCHEME_HTTPS &&
+	permit_addresses(rule, &typed_origin->origin,
+			 typed_origin->origin.scheme == SCHEME_HTTPS &&
 				 !cJSON_IsTrue(json_get(rule, "subdomains")));
 	return true;
 }
@@ -208,13 +209,13 @@ static bool refuse_preset(const char *word, struct err *err)
 
 static bool add_word(cJSON *document, const char *word, struct err *err)
 {
-	struct wish wish;
+	struct typed_origin typed_origin;
 
 	if (add_preset(document, word))
 		return true;
 	if (!strpbrk(word, ".:*") && !streq(word, "localhost"))
 		return refuse_preset(word, err);
-	if (!read_wish(word, &wish)) {
+	if (!read_typed_origin(word, &typed_origin)) {
 		err_set(err, ERR_INVALID, "cannot allow '%s': it is not an origin",
 			strchr(word, '@') ? "a URL with a user" : word);
 		if (!is_printable_ascii(word))
@@ -222,12 +223,12 @@ static bool add_word(cJSON *document, const char *word, struct err *err)
 		return err_hint(err, "write example.org, '*.example.org', http://localhost:8080, "
 				     "wss://example.org or tcp://example.org:22");
 	}
-	if (wish.has_path) {
+	if (typed_origin.has_path) {
 		err_set(err, ERR_INVALID, "cannot allow '%s': an origin has no path", word);
 		return err_hint(err, "allow all of %s, or use pathPrefixes in a policy file",
-				wish.origin.text);
+				typed_origin.origin.text);
 	}
-	return add_origin(document, &wish, err);
+	return add_origin(document, &typed_origin, err);
 }
 
 bool allow_add(cJSON *document, const char *words, struct err *err)
@@ -243,15 +244,16 @@ bool allow_add(cJSON *document, const char *words, struct err *err)
 
 bool allow_add_mirror(cJSON *document, const char *url, struct err *err)
 {
-	struct wish wish;
+	struct typed_origin typed_origin;
 
-	if (!strstr(url, "://") || !read_wish(url, &wish) || wish.subdomains || wish.websocket ||
-	    wish.origin.scheme == SCHEME_TCP) {
+	if (!strstr(url, "://") || !read_typed_origin(url, &typed_origin) ||
+	    typed_origin.subdomains || typed_origin.websocket ||
+	    typed_origin.origin.scheme == SCHEME_TCP) {
 		err_set(err, ERR_INVALID, "cannot use '%s' as a mirror",
 			strchr(url, '@') ? "a URL with a user" : url);
 		return err_hint(err, "give an http or https URL");
 	}
-	add_preset_rule(document, &wish, &(struct preset_rule){ .methods = reads });
+	add_preset_rule(document, &typed_origin, &(struct preset_rule){ .methods = reads });
 	return true;
 }
 
@@ -259,21 +261,22 @@ bool allow_add_credential(cJSON *document, const char *url, const cJSON *credent
 			  struct err *err)
 {
 	const cJSON *variable = json_get(credential, "secretEnv");
-	struct wish wish = { .websocket = true };
+	struct typed_origin typed_origin = { .websocket = true };
 	bool is_new;
 	cJSON *rule;
 
-	if (!origin_from_url(url, &wish.origin))
+	if (!origin_from_url(url, &typed_origin.origin))
 		return err_set(err, ERR_INVALID,
 			       "it is no http or https URL with a lower-case host");
 	cJSON_ArrayForEach(rule, json_get(document, "allow"))
 		if (cJSON_Compare(json_get(json_get(rule, "credential"), "secretEnv"), variable,
 				  true))
 			cJSON_DeleteItemFromObjectCaseSensitive(rule, "credential");
-	add_preset_rule(document, &wish, &(struct preset_rule){ 0 });
-	rule = rule_for(document, &wish.origin, &is_new);
+	add_preset_rule(document, &typed_origin, &(struct preset_rule){ 0 });
+	rule = rule_for(document, &typed_origin.origin, &is_new);
 	if (json_get(rule, "credential"))
-		return err_set(err, ERR_CONFLICT, "%s has a credential already", wish.origin.text);
+		return err_set(err, ERR_CONFLICT, "%s has a credential already",
+			       typed_origin.origin.text);
 	json_add(rule, "credential", cJSON_Duplicate(credential, true));
 	return true;
 }

@@ -4,7 +4,7 @@
 
 #include "vm/net/proxy/redact.h"
 
-struct policy *policy_hold(struct policy *policy)
+struct policy *policy_retain(struct policy *policy)
 {
 	policy->references++;
 	return policy;

@@ -47,7 +47,7 @@ struct policy {
  */
 struct policy *policy_parse(const cJSON *document, const char *dir, struct err *err);
 
-struct policy *policy_hold(struct policy *policy);
+struct policy *policy_retain(struct policy *policy);
 void policy_release(struct policy *policy);
 DEFINE_AUTO(policy_release, struct policy *)
 

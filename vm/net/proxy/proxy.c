@@ -57,7 +57,7 @@ struct proxy *proxy_new(const struct proxy_config *config, struct err *err)
 		proxy->config.idle_ms = DEFAULT_IDLE_MS;
 	proxy->upstreams = upstreams;
 	proxy->events = event_log_new();
-	proxy->policy = policy_hold(config->policy);
+	proxy->policy = policy_retain(config->policy);
 	grants_add(&proxy->grants, proxy->policy);
 	pthread_mutex_init(&proxy->ca_lock, NULL);
 	pthread_mutex_init(&proxy->edit_lock, NULL);
@@ -207,7 +207,7 @@ struct event_log *proxy_events(struct proxy *proxy)
 struct policy *proxy_policy(struct proxy *proxy)
 {
 	pthread_mutex_lock(&proxy->lock);
-	struct policy *policy = policy_hold(proxy->policy);
+	struct policy *policy = policy_retain(proxy->policy);
 	pthread_mutex_unlock(&proxy->lock);
 	return policy;
 }
@@ -218,7 +218,7 @@ static void install(struct proxy *proxy, struct policy *policy, bool close_conne
 	pthread_mutex_lock(&proxy->lock);
 	struct policy *old = proxy->policy;
 
-	proxy->policy = policy_hold(policy);
+	proxy->policy = policy_retain(policy);
 	for (size_t i = 0; close_connections && i < SLOT_COUNT; i++)
 		cancel(&proxy->slots[i]);
 	pthread_mutex_unlock(&proxy->lock);

@@ -34,8 +34,8 @@ struct upstream {
 	const char *company_proxy;
 	CURL *curl;
 	CURLM *multi;
-	struct curl_slist *pinned; /* the permitted addresses, for CURLOPT_RESOLVE */
-	int64_t pinned_until;
+	struct curl_slist *resolved; /* the permitted addresses, for CURLOPT_RESOLVE */
+	int64_t addresses_fixed_until;
 	struct trust_check trust;
 	bool reusable;
 	char error[CURL_ERROR_SIZE];
@@ -64,7 +64,7 @@ static void upstream_free(struct upstream *upstream)
 	curl_multi_remove_handle(upstream->multi, upstream->curl);
 	curl_easy_cleanup(upstream->curl);
 	curl_multi_cleanup(upstream->multi);
-	curl_slist_free_all(upstream->pinned);
+	curl_slist_free_all(upstream->resolved);
 	policy_release(upstream->policy);
 	free(upstream);
 }
@@ -149,7 +149,7 @@ static struct upstream *upstream_new(struct upstreams *upstreams, struct exchang
 
 	*upstream = (struct upstream){
 		.owner = upstreams,
-		.policy = policy_hold(exchange->policy),
+		.policy = policy_retain(exchange->policy),
 		.rule = exchange->rule,
 		.origin = exchange->origin,
 		.company_proxy =
@@ -186,26 +186,27 @@ static bool find_addresses(struct upstream *upstream, struct exchange *exchange,
 	return err_hint(&exchange->why, "a private address needs allowCidrs or allowPrivate");
 }
 
-static bool pin_addresses(struct upstream *upstream, struct exchange *exchange)
+static bool fix_addresses(struct upstream *upstream, struct exchange *exchange)
 {
 	const struct origin *origin = &upstream->origin;
 	AUTO(buf_release) struct buf entry = { 0 };
 	struct address_list list = { 0 };
 
-	if (now_ms() < upstream->pinned_until || (upstream->company_proxy && !origin->is_address))
+	if (now_ms() < upstream->addresses_fixed_until ||
+	    (upstream->company_proxy && !origin->is_address))
 		return true;
 	if (!find_addresses(upstream, exchange, &list))
 		return false;
-	upstream->pinned_until = now_ms() + ADDRESS_LIFE_MS;
+	upstream->addresses_fixed_until = now_ms() + ADDRESS_LIFE_MS;
 	if (origin->is_address)
 		return true;
 	buf_printf(&entry, "%s:%u", origin->host, origin->port);
 	for (size_t i = 0; i < list.count; i++)
 		buf_printf(&entry, address_is_v4(&list.items[i]) ? "%c%s" : "%c[%s]", i ? ',' : ':',
 			   address_format(&list.items[i]).text);
-	curl_slist_free_all(upstream->pinned);
-	upstream->pinned = curl_slist_append(NULL, entry.data);
-	curl_easy_setopt(upstream->curl, CURLOPT_RESOLVE, upstream->pinned);
+	curl_slist_free_all(upstream->resolved);
+	upstream->resolved = curl_slist_append(NULL, entry.data);
+	curl_easy_setopt(upstream->curl, CURLOPT_RESOLVE, upstream->resolved);
 	return true;
 }
 
@@ -257,7 +258,7 @@ struct upstream *upstream_open(struct upstreams *upstreams, struct exchange *exc
 		return NULL;
 	upstream->reusable = false;
 	configure(upstream, exchange);
-	if (pin_addresses(upstream, exchange))
+	if (fix_addresses(upstream, exchange))
 		return upstream;
 	upstream_free(upstream);
 	return NULL;
