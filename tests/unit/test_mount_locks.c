@@ -3,6 +3,7 @@
 
 #include "tests/unit/mount_arena.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/own.h"
 
 #define OWNERS 3
 #define BYTES 12
@@ -126,12 +127,45 @@ TEST(a_malformed_lock_is_refused)
 	assert_int_equal(set_lock(fs, look_up(fs, "link"), (struct files_lock){ 0 }), EINVAL);
 }
 
+static int make_lock_dir(struct fs *fs)
+{
+	const struct {
+		struct mkdir_in in;
+		char name[sizeof("a.lock")];
+	} body = { { 0755 }, "a.lock" };
+
+	return ask(fs, OP_MKDIR, fs->shares[0]->root->id, &body, sizeof(body)).error;
+}
+
+TEST(a_lock_that_the_host_had_during_the_guests_rmdir_is_not_free_at_once)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	AUTO(dir_close) struct dir dir = DIR_INIT;
+
+	assert_int_equal(mkdir("rw/a.lock", 0755), 0);
+	fs_read_changes(fs);
+	assert_int_equal(dir_open(&dir, fs, fs->shares[0]->root), 0);
+
+	/* The steps of the request, with the host's turn between them. */
+	assert_int_equal(rmdir("rw/a.lock"), 0);
+	own_name_change(&dir, "a.lock", CHANGED_NAME_REMOVED, NULL);
+	assert_int_equal(mkdir("rw/a.lock", 0755), 0);
+	assert_int_equal(rmdir("rw/a.lock"), 0);
+	own_end_request(fs, false);
+
+	assert_int_equal(make_lock_dir(fs), EEXIST);
+	fs->acknowledged[FILES_LANE_CACHE] = fs->last_token;
+	assert_int_equal(make_lock_dir(fs), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		test_in_temp_dir(the_host_holds_exactly_what_the_guests_programs_do),
 		test_in_temp_dir(locks_and_locked_files_are_bounded),
 		test_in_temp_dir(a_malformed_lock_is_refused),
+		test_in_temp_dir(
+			a_lock_that_the_host_had_during_the_guests_rmdir_is_not_free_at_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,7 +66,7 @@ struct file_list {
 struct own_name {
 	uint64_t dir, node;
 	const char *text;
-	enum host_change change; /* of its echo */
+	enum host_change change; /* of its echo, while that is still to come */
 	bool contested; /* another event came for it too */
 };
 

@@ -180,10 +180,11 @@ void host_read_changes(int watcher, host_change_fn *changed, void *context)
 
 	for (ssize_t at = 0; at < len;) {
 		const struct inotify_event *event = (const void *)(events + at);
+		enum host_change change = change_of(event->mask);
 
-		if (!is_repeat(seen, event))
-			changed(context, event->wd, change_of(event->mask),
-				event->len ? event->name : "");
+		/* Each removal counts: it may free a lock, after what its holder did. */
+		if (change == CHANGED_NAME_REMOVED || !is_repeat(seen, event))
+			changed(context, event->wd, change, event->len ? event->name : "");
 		at += (ssize_t)(sizeof(*event) + event->len);
 	}
 }

@@ -97,7 +97,12 @@ bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change,
 
 		if (changed->dir != dir->id || !streq(changed->text, text))
 			continue;
-		echo |= changed->change == change;
+
+		/* It echoes once. A second such event is the host's, as when it frees a lock. */
+		if (changed->change == change) {
+			changed->change = CHANGED_UNKNOWN;
+			echo = true;
+		}
 		changed->contested |= !echo && change != CHANGED_MAYBE;
 	}
 	return echo;
