@@ -344,8 +344,7 @@ static const struct command view_command = {
 		(const struct opt[]){
 			{ "port", 0, "N",
 			  "Listen on this port of 127.0.0.1 (default: any free one)" },
-			{ "allow-user", 0, "USER",
-			  "Let this user of the host use the port too, or anyone for '*'" },
+			ALLOW_USER_OPTION,
 			JSON_OPTION,
 			{ 0 },
 		},

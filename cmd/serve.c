@@ -194,8 +194,7 @@ const struct command cmd_serve = {
 		(const struct opt[]){
 			{ "port", 0, "N",
 			  "Listen on this port, or any free one for 0 (default 8688)" },
-			{ "allow-user", 0, "USER",
-			  "Let this user of the host use the port too, or anyone for '*'" },
+			ALLOW_USER_OPTION,
 			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
 			{ "prepare-image", 0, NULL, "Only prepare the image, and exit" },
 			{ "write-setup", 0, "DIR",

@@ -62,6 +62,11 @@ static int compare_items(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+bool strlist_contains_sorted(const struct strlist *list, const char *text)
+{
+	return list->count && bsearch(&text, list->items, list->count, sizeof(text), compare_items);
+}
+
 void strlist_sort_unique(struct strlist *list)
 {
 	size_t kept = 1;

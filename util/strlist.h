@@ -24,6 +24,9 @@ const char *const *strlist_vector(const struct strlist *list);
 bool strlist_contains(const struct strlist *list, const char *text);
 void strlist_remove(struct strlist *list, size_t index);
 void strlist_sort_unique(struct strlist *list);
+
+/* A quicker strlist_contains, for after strlist_sort_unique. */
+bool strlist_contains_sorted(const struct strlist *list, const char *text);
 char *strlist_join(const struct strlist *list, const char *separator);
 
 /* For lists of NAME=VALUE: replace or add an assignment, and look one up (NULL if unset). */

@@ -107,7 +107,7 @@ static struct label label_of(const struct stat *st)
 }
 
 struct search {
-	int store, upper;
+	int upper;
 	bool has_mark;
 	uint64_t synced_at;
 	struct buf writers;
@@ -151,7 +151,7 @@ static void label_store(int stores, const char *key)
 	AUTO(close) int store = open_dir_in(stores, key);
 	AUTO(close) int upper = open_dir_in(store, "upper");
 	AUTO(close) int mark = openat(store, COW_MARK, O_RDONLY | O_CLOEXEC);
-	struct search search = { store, upper };
+	struct search search = { upper };
 	struct stat st;
 
 	search.has_mark = fstat(mark, &st) == 0 && read_to_end(mark, &search.writers);

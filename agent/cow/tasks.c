@@ -130,14 +130,17 @@ static bool list_tree(const struct listing *listing, const char *dir)
 	return true;
 }
 
-/* Takes the lock. A change that the agent has not got to yet gets its base here. */
+/* Takes the lock. */
 static void load_shadows(struct request *request)
 {
 	layers_lock(&request->layers);
 	shadows_load(&request->shadows, &request->layers);
 }
 
-/* A full disk must not keep the user from the changes, so a failure to store is passed over. */
+/*
+ * A change that the agent has not got to yet gets its base here. A full disk must not keep the user
+ * from the changes, so a failure to store is passed over.
+ */
 static void update_shadows(struct request *request)
 {
 	const struct layers *layers = &request->layers;

@@ -23,6 +23,8 @@ struct opt {
 
 /* clang-format off */
 #define JSON_OPTION { "json", 0, NULL, "Print the result as JSON" }
+#define ALLOW_USER_OPTION \
+	{ "allow-user", 0, "USER", "Let this user of the host use the port too, or anyone for '*'" }
 /* clang-format on */
 
 /* Options that several commands share. Help lists them under the title. */

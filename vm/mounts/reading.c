@@ -40,20 +40,20 @@ static bool is_copy(const struct request *request)
  * Programs know the old version, and the overlay has copied the new one. If the guest's file still
  * starts with all of that, it has only been added to; unless the old version starts with it too.
  */
-static struct reading as_copied(const struct reading *old, struct reading new)
+static struct reading as_copied(const struct reading *old, struct reading copy)
 {
-	if (memcmp(old->version.digest, new.version.digest, sizeof(new.version.digest)) == 0)
+	if (memcmp(old->version.digest, copy.version.digest, sizeof(copy.version.digest)) == 0)
 		return *old;
 
-	bool may_be_shortened = new.size < old->size &&memcmp(old->head, new.head,
-							      MIN(new.size, sizeof(new.head))) ==
-				0;
+	bool may_be_shortened =
+		copy.size < old->size &&
+		memcmp(old->head, copy.head, MIN(copy.size, sizeof(copy.head))) == 0;
 
-	if (may_be_shortened || new.version.kind != BASE_CONTENT ||
+	if (may_be_shortened || copy.version.kind != BASE_CONTENT ||
 	    old->version.kind == BASE_COPIED)
 		return *old;
-	new.version.kind = BASE_COPIED;
-	return new;
+	copy.version.kind = BASE_COPIED;
+	return copy;
 }
 
 enum manner {

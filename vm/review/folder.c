@@ -76,17 +76,6 @@ static bool heeds_case(int dir, const char *name)
 	return !host_stat(dir, other, &st) && errno == ENOENT;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static bool lists(const struct spellings *listing, const char *name)
-{
-	return listing->names.count &&
-	       bsearch(&name, listing->names.items, listing->names.count, sizeof(name), by_text);
-}
-
 /* Whether the directory itself spells a name so, which a lookup has found there. */
 static bool is_spelled_so(struct folder *folder, int dir, size_t depth, const char *name)
 {
@@ -94,7 +83,8 @@ static bool is_spelled_so(struct folder *folder, int dir, size_t depth, const ch
 	struct host_stat st;
 
 	if (heeds_case(dir, name) || !host_stat(dir, "", &st) ||
-	    (listing->device == st.device && listing->ino == st.ino && lists(listing, name)))
+	    (listing->device == st.device && listing->ino == st.ino &&
+	     strlist_contains_sorted(&listing->names, name)))
 		return true;
 	strlist_release(&listing->names);
 	*listing = (struct spellings){ st.device, st.ino };
@@ -102,7 +92,7 @@ static bool is_spelled_so(struct folder *folder, int dir, size_t depth, const ch
 		return true;
 	strlist_sort_unique(&listing->names);
 	errno = ENOENT;
-	return lists(listing, name);
+	return strlist_contains_sorted(&listing->names, name);
 }
 
 int folder_parent(struct folder *folder, const char *path)
