@@ -202,6 +202,13 @@ static bool is_passed_over(const struct catalog *catalog, const struct store *st
 	return store->arch;
 }
 
+static bool is_for_arch(const struct store *store, const struct catalog_item *item, struct err *err)
+{
+	AUTO(save_free) struct save *save = save_read(item->dir, &(struct err){ 0 });
+
+	return !save || image_check_arch(store, item->name, save->arch, err);
+}
+
 const struct catalog_item *catalog_find(struct catalog *catalog, const struct store *store,
 					const char *name, struct err *err)
 {
@@ -210,7 +217,7 @@ const struct catalog_item *catalog_find(struct catalog *catalog, const struct st
 	size_t labelled = 0;
 
 	if (found)
-		return found;
+		return is_for_arch(store, found, err) ? found : NULL;
 	for (size_t i = 0; i < catalog->count; i++) {
 		const struct catalog_item *item = &catalog->items[i];
 

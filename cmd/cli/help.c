@@ -92,13 +92,15 @@ static void print_options(FILE *to, const struct command *command)
 
 void print_help(FILE *to, const struct command *command, const char *path)
 {
-	const char *operands = command->operands ? command->operands : "";
+	AUTO(free) char *usage =
+		xasprintf("%s[OPTION...]%s%s", command->subcommands ? "COMMAND " : "",
+			  command->operands ? " " : "", command->operands ? command->operands : "");
 
 	print_wrapped(to, command->summary, 0);
-	if (command->subcommands)
-		fprintf(to, "\nUsage: %s COMMAND [OPTION...]\n", path);
-	else
-		fprintf(to, "\nUsage: %s [OPTION...]%s%s\n", path, *operands ? " " : "", operands);
+	fprintf(to, "\nUsage: %s %s\n", path, usage);
+	if (command->alias)
+		fprintf(to, "   or: %.*s%s %s\n", (int)(strlen(path) - strlen(command->name)), path,
+			command->alias, usage);
 	if (command->description)
 		print_description(to, command->description);
 	if (command->subcommands)

@@ -16,6 +16,8 @@ static const struct rule {
 	{ "esq help", "man-pages", .only = "", .hint = "it writes the pages of all commands" },
 	{ "esq completion", "names", .only = "", .hint = "put the typed words after `--`" },
 	{ "esq ls", "running", "all" },
+	{ "esq exec", "detach", "diff",
+	  .hint = "--detach does not wait for the changes; run `esq diff` once they are made" },
 	{ "esq desktop click", "count", "double" },
 	{ "esq network forward", "close", "detach json",
 	  .hint = "--close returns at once; `esq network status --json` lists what is left" },
@@ -113,8 +115,30 @@ bool check_option_rules(const struct args *args, struct err *err)
 	return check_repeats(args, err);
 }
 
+static bool has_any(const struct args *args, const char *names)
+{
+	for (size_t i = 0; i < args->given_count; i++)
+		if (is_listed(args->given[i].opt->name, names))
+			return true;
+	return false;
+}
+
+/* Installing counts too, and a server that is given no image installs some packages. */
+static bool may_use_proxy(const char *command, const struct args *all)
+{
+	return has_any(all, "allow proxy proxy-config agent packages run") ||
+	       is_listed(command, "build-debian") ||
+	       (is_listed(command, "serve mcp connect") && !args_flag(all, "image"));
+}
+
 bool check_option_needs(const struct args *typed, const struct args *all, struct err *err)
 {
+	if (!may_use_proxy(typed->command->name, all))
+		warn_of_options(typed, "upstream-proxy upstream-ca",
+				"nothing goes out through esq's proxy without --allow or a policy");
+	/* The others' patterns hold for a later `esq mount`. */
+	if (streq(typed->path, "esq exec") && !has_any(all, "mount mount-rw mount-ro mount-cow"))
+		warn_of_options(typed, "hide guest-only preserve-paths", "nothing is mounted");
 	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
 		if ((needs[i].path && !streq(needs[i].path, typed->path)) ||
 		    !args_flag(typed, needs[i].option) || args_flag(all, needs[i].other))

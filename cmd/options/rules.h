@@ -7,7 +7,7 @@
 /* Refuses the options that the rest of the command line would leave without effect. ERR_USAGE. */
 bool check_option_rules(const struct args *args, struct err *err);
 
-/* Refuses a typed option that needs another, which neither it nor the config gives. ERR_USAGE. */
+/* Refuses, or warns of, a typed option that needs another which is not among all. ERR_USAGE. */
 bool check_option_needs(const struct args *typed, const struct args *all, struct err *err);
 
 /* For options that scripts may rely on being accepted. names has spaces between its words. */

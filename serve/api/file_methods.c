@@ -39,14 +39,16 @@ static unsigned read_flag(struct params *params, const char *key, int fallback, 
 
 static void read_walk_options(struct file_call *call, struct params *params)
 {
-	struct params options = { params_get(params, "options"), params->err, params->failed };
+	struct params options = *params;
 
+	options.object = params_get(params, "options");
 	call->max_depth = (uint64_t)params_int(&options, "maxDepth", JSON_MAX_INT, REQUIRED);
 	call->max_directories =
 		(uint64_t)params_int(&options, "maxDirectories", JSON_MAX_INT, REQUIRED);
 	call->max_entries = (uint64_t)params_int(&options, "maxEntries", JSON_MAX_INT, REQUIRED);
 	call->flags |= read_flag(&options, "followDirectorySymlinks", false, FILE_ENTER_SYMLINKS);
 	call->flags |= read_flag(&options, "pruneHiddenDirectories", false, FILE_PRUNE_HIDDEN);
+	params_check_rest(&options);
 	params->failed = options.failed;
 }
 
@@ -63,8 +65,10 @@ bool file_request_parse(struct file_request *request, enum file_op op, struct pa
 	call->op = op;
 	call->path = request->path =
 		read_path(params, op == FILE_COPY ? "sourcePath" : "path", style);
-	if (takes_follow_symlinks(op) && !params_bool(params, "followSymlinks", true))
+	if (!params_bool(params, "followSymlinks", true))
 		call->flags |= FILE_NO_SYMLINKS;
+	if ((call->flags & FILE_NO_SYMLINKS) && !takes_follow_symlinks(op))
+		params_fault(params, "followSymlinks", "be true for this call");
 	if (op == FILE_MAKE_DIRECTORY || op == FILE_REMOVE || op == FILE_COPY)
 		call->flags |= read_flag(params, "recursive", op == FILE_COPY ? REQUIRED : true,
 					 FILE_RECURSIVE);
@@ -77,6 +81,7 @@ bool file_request_parse(struct file_request *request, enum file_op op, struct pa
 		read_walk_options(call, params);
 	if (op == FILE_WRITE)
 		params_base64(params, "dataBase64", &request->data);
+	params_check_rest(params);
 	call->data = request->data.data;
 	call->len = request->data.len;
 	if (params->failed) {

@@ -13,9 +13,11 @@ bool route_files(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
 	AUTO(file_request_release) struct file_request file = { 0 };
 	AUTO(file_reply_release) struct file_reply reply = { 0 };
+	AUTO(strlist_release) struct strlist asked = { 0 };
+	struct params params = { body, err, .asked = &asked };
 
-	return body &&
-	       file_request_parse(&file, op, &(struct params){ body, err }, PATHS_AS_TEXT) &&
+	params_check_sandbox(&params);
+	return body && file_request_parse(&file, op, &params, PATHS_AS_TEXT) &&
 	       sandbox_file_call(request->lease.sandbox, &file.call, &reply, err) &&
 	       reply_json(request, file_reply_to_json(op, &reply, PATHS_AS_TEXT));
 }

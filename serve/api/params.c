@@ -7,6 +7,8 @@ const cJSON *params_get(const struct params *params, const char *key)
 {
 	const cJSON *value = json_get(params->object, key);
 
+	if (params->asked)
+		strlist_add(params->asked, key);
 	return cJSON_IsNull(value) ? NULL : value;
 }
 
@@ -81,6 +83,18 @@ char *params_uri(struct params *params, const char *key)
 	if (!path)
 		params_fault(params, key, "be a file URI: %s", why.message);
 	return path;
+}
+
+void params_check_rest(struct params *params)
+{
+	const char *unknown =
+		params->asked && !params->failed
+			? json_unknown_key(params->object, strlist_vector(params->asked))
+			: NULL;
+
+	if (unknown)
+		params->failed =
+			!err_set(params->err, ERR_INVALID, "unknown field '%.64s'", unknown);
 }
 
 void params_check_sandbox(struct params *params)

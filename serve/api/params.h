@@ -1,16 +1,18 @@
 /*
- * Reads the members of a JSON object, where null is the same as absent and unknown keys are
- * ignored. The first fault is kept in err, so a caller reads them all and then looks at `failed`.
+ * Reads the members of a JSON object, where null is the same as absent.
+ * The first fault is kept in err, so a caller reads them all and then looks at `failed`.
  */
 #ifndef ESQ_SERVE_API_PARAMS_H
 #define ESQ_SERVE_API_PARAMS_H
 
 #include "util/json.h"
+#include "util/strlist.h"
 
 struct params {
 	const cJSON *object; /* may be NULL */
 	struct err *err;
 	bool failed;
+	struct strlist *asked; /* gets each key that is looked up; may be NULL */
 };
 
 /* As a fallback, this makes the member required. */
@@ -33,6 +35,9 @@ void params_base64(struct params *params, const char *key, struct buf *out);
 
 /* The path of a required file URI, for the caller to free; NULL after a fault. */
 char *params_uri(struct params *params, const char *key);
+
+/* Refuses a key that has not been looked up, if `asked` keeps track. */
+void params_check_rest(struct params *params);
 
 /* Refuses a `sandbox` that asks for anything: the VM is the only one there is. */
 void params_check_sandbox(struct params *params);

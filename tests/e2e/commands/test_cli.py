@@ -29,6 +29,10 @@ def test_every_command_has_help_that_fits_a_terminal(esq):
         assert "(null)" not in page
 
 
+def test_help_shows_a_command_s_other_name(esq):
+    assert "\n   or: esq image build [OPTION...]\n" in esq.run("help", "image", "build").stdout
+
+
 def test_no_command_has_an_option_twice(esq):
     for words, page in help_pages(esq).items():
         spellings = [name for pair in option_rows(page) for name in pair if name]

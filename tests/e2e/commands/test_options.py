@@ -107,6 +107,11 @@ def test_an_option_that_cannot_take_effect_is_refused(esq, line, named):
     [
         ("image ls --wheel-dir wheels", "--wheel-dir"),
         ("serve --prepare-image --image absent --port 1", "--port"),
+        ("exec --image absent --upstream-proxy env -- true", "--upstream-proxy"),
+        ("mcp --image absent --upstream-ca ca.pem", "--upstream-ca"),
+        ("create --image absent --upstream-proxy env", "--upstream-proxy"),
+        ("exec --image absent --hide .env -- true", "--hide"),
+        ("exec --image absent --guest-only build -- true", "--guest-only"),
         ("create --image absent --os alpine", "--os"),
         ("create --image absent --writable-mounts", "--writable-mounts"),
         ("create --image absent --install-timeout 9", "--install-timeout"),
@@ -114,6 +119,23 @@ def test_an_option_that_cannot_take_effect_is_refused(esq, line, named):
 )
 def test_one_that_scripts_may_pass_draws_a_warning(esq, line, option):
     assert f"warning: {option} has no effect: " in esq.run(*line.split(), check=False).stderr
+
+
+def test_a_detached_command_has_no_diff(esq):
+    assert "--diff has no effect" in refusal(esq, "exec", "-d", "--diff", "--", "true", status=125)
+
+
+def test_options_that_have_what_they_need_draw_none(esq):
+    line = "exec --image absent -v . --hide .env --allow npm --upstream-proxy env -- true"
+    assert "warning" not in refusal(esq, *line.split(), status=125)
+
+
+def test_patterns_wait_for_a_later_mount(esq, serve):
+    (esq.cwd / ".env").touch()
+    server = serve("--hide", ".env", "--guest-only", "built")
+    esq.run("mount", "app=.")
+    server.sh("cd /mnt/app && test ! -e .env && mkdir built")
+    assert not (esq.cwd / "built").exists()
 
 
 def test_a_release_that_the_image_s_name_outranks_draws_a_warning(esq):

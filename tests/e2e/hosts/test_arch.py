@@ -122,6 +122,8 @@ def test_quicksand_keeps_a_forced_cpu_in_a_saves_config(esq):
     (save / "manifest.json").write_text(json.dumps(manifest))
     error = refusal(esq, "exec", "--image", save, "--arch", OWN, "--", "true", status=125)
     assert f"is for {OTHER}" in error
+    assert f"is for {OTHER}" in refusal(esq, "image", "rm", save, "--arch", OWN)
+    assert save.exists()
 
 
 def test_build_debian_asks_the_mirror_for_that_cpu(esq, tmp_path):

@@ -83,6 +83,7 @@ def test_bad_parameters(codex):
     path = uri("/t/f")
     for method, params in [
         ("readFile", {"followSymlinks": 1}),
+        ("readDirectory", {"followSymlinks": False}),
         ("writeFile", {}),
         ("writeFile", {"dataBase64": "YR=="}),
         ("createDirectory", {"recursive": "yes"}),
@@ -378,6 +379,11 @@ def test_the_control_route_takes_plain_paths(server, codex):
     assert call("readFile", path="/t/none").status == 404
     assert call("readFile", path="relative").status == 400
     assert call("open", path="/t/f").status == 404
+    assert call("walk", path="/t/d", options=WIDE, sandbox=None).status == 200
+    assert "'hidden'" in call("walk", path="/t/d", options={**WIDE, "hidden": 0}).json()["error"]
+    for more in ({"append": True}, {"sandbox": {"permissions": {"type": "managed"}}}):
+        assert call("writeFile", path="/t/f", dataBase64="", **more).status == 400
+    assert read(codex, "/t/f", metadata={}) == b"hello"
 
 
 def test_a_connection_outlives_a_checkpoint_and_ends_with_a_revert(server, codex):
