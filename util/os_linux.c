@@ -122,6 +122,10 @@ void os_use_one_heap(void)
 #ifdef __GLIBC__
 	/* malloc_trim leaves the free end of each further heap in place. */
 	mallopt(M_ARENA_MAX, 1);
+
+	/* Under another allocator the first trim sets glibc's up, and two threads must not race to.
+	 */
+	malloc_trim(0);
 #endif
 }
 
