@@ -5,7 +5,6 @@
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
 #include "sandbox/named.h"
-#include "util/report.h"
 
 static bool make_names(struct strlist *names, const struct args *args, struct err *err)
 {
@@ -49,12 +48,9 @@ static int fork_run(const struct args *args, struct err *err)
 		make_names(&names, args, err) ? find_leading(client_use, args, err) : NULL;
 	AUTO(cJSON_Delete) cJSON *made =
 		client ? make_forks(client, &names, args_value(args, "from"), err) : NULL;
-	const cJSON *warning;
 
 	if (!made)
 		return -1;
-	cJSON_ArrayForEach(warning, json_get(made, "warnings"))
-		report_warning("%s", json_string(warning));
 	if (args_flag(args, "json"))
 		print_json(made);
 	for (size_t i = 0; !args_flag(args, "json") && i < names.count; i++)

@@ -53,8 +53,7 @@ static bool detach(const struct owner *owner, const struct args *args, struct er
 		strlist_add_all(&argv, args->operands);
 	}
 
-	AUTO(cJSON_Delete) cJSON *line =
-		owner_start_background(owner, strlist_vector(&argv), STDERR_FILENO, err);
+	AUTO(cJSON_Delete) cJSON *line = owner_start_background(owner, strlist_vector(&argv), err);
 
 	if (line)
 		print_json(line);

@@ -1,12 +1,7 @@
-#include <sys/stat.h>
-
 #include "cmd/lifecycle/review_client.h"
 #include "sandbox/unnamed.h"
-#include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-
-#define MAX_LOG (4 * MIB)
 
 static bool listens_on(const struct client *client, uint64_t port)
 {
@@ -18,31 +13,9 @@ static bool listens_on(const struct client *client, uint64_t port)
 	return url && has_suffix(url, suffix);
 }
 
-/* Such as that the guest could not close its disk. */
-static void repeat_warnings(const char *log, size_t from)
-{
-	static const char tag[] = "Z warning: ";
-	AUTO(buf_release) struct buf text = { 0 };
-
-	if (!read_file(log, from + MAX_LOG, &text, &(struct err){ 0 }) || text.len <= from)
-		return;
-	for (const char *line = text.data + from; *line; line += strspn(line, "\n")) {
-		const char *warning = skip_prefix(line + strcspn(line, "Z\n"), tag);
-
-		if (warning)
-			report_warning("%.*s", (int)strcspn(warning, "\n"), warning);
-		line += strcspn(line, "\n");
-	}
-}
-
-/* A server that fails at its end, as in writing its --save, leaves its log behind. */
 static bool stop_client(const struct client *client, bool force, struct err *err)
 {
-	AUTO(free) char *path = path_join(client->dir, OWNER_LOG);
-	AUTO(buf_release) struct buf log = { 0 };
-	struct stat before = { 0 };
-
-	stat(path, &before);
+	AUTO(close) int watch = owner_watch_end(client->dir);
 
 	/* One that is shutting down already would answer no question about its changes. */
 	if (force)
@@ -51,12 +24,11 @@ static bool stop_client(const struct client *client, bool force, struct err *err
 		return false;
 	if (force)
 		unnamed_sweep();
-	if (client->name)
-		repeat_warnings(path, (size_t)before.st_size);
-	if (client->name || !read_file(path, MAX_LOG, &log, &(struct err){ 0 }))
-		return true;
-	err_set(err, ERR_FAILED, "the server failed as it stopped");
-	return err_detail(err, buf_str(&log), log.len);
+
+	/* A named one has its disk, however it ended. Another may have failed to write its --save.
+	 */
+	return owner_hear_end(watch, err) || client->name ||
+	       err_wrap(err, "the server failed as it stopped");
 }
 
 /* Port 0 stands for any. */

@@ -48,3 +48,26 @@ bool error_from_json(struct err *err, enum err_kind kind, const cJSON *object)
 		err_detail(err, detail, strlen(detail));
 	return false;
 }
+
+static void set_texts(cJSON *object, const char *key, const struct strlist *texts)
+{
+	if (!texts->count)
+		return;
+	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+	json_add_strings(object, key, strlist_vector(texts));
+}
+
+void reports_to_json(cJSON *object, const struct reports *reports)
+{
+	set_texts(object, "notes", &reports->notes);
+	set_texts(object, "warnings", &reports->warnings);
+}
+
+void report_from_json(const cJSON *object)
+{
+	AUTO(reports_release) struct reports reports = { 0 };
+
+	json_strings(json_get(object, "notes"), &reports.notes);
+	json_strings(json_get(object, "warnings"), &reports.warnings);
+	reports_pass_on(&reports);
+}

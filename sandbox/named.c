@@ -126,7 +126,7 @@ struct owner *named_claim_stopped(const char *dir, struct err *err)
 	return NULL;
 }
 
-cJSON *named_start(const struct owner *owner, const char *checkpoint, int echo_fd, struct err *err)
+cJSON *named_start(const struct owner *owner, const char *checkpoint, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 	AUTO(free) char *old_log = xasprintf("%s.old", owner->log);
@@ -138,7 +138,7 @@ cJSON *named_start(const struct owner *owner, const char *checkpoint, int echo_f
 		strlist_printf(&argv, "--from=%s", checkpoint);
 	if (report_debugging())
 		strlist_add(&argv, "--debug");
-	return owner_start_background(owner, strlist_vector(&argv), echo_fd, err);
+	return owner_start_background(owner, strlist_vector(&argv), err);
 }
 
 bool named_remove(const struct owner *owner, struct err *err)

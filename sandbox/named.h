@@ -30,9 +30,9 @@ struct owner *named_claim_stopped(const char *dir, struct err *err);
 
 /*
  * Starts its owner in the background, from a checkpoint unless that is NULL, and returns what it
- * announced. Progress is copied to echo_fd, unless that is -1.
+ * announced.
  */
-cJSON *named_start(const struct owner *owner, const char *checkpoint, int echo_fd, struct err *err);
+cJSON *named_start(const struct owner *owner, const char *checkpoint, struct err *err);
 
 bool named_remove(const struct owner *owner, struct err *err);
 

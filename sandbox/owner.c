@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 
 #include "sandbox/errors.h"
 #include "util/child.h"
@@ -14,8 +14,9 @@
 
 #define DIR_VARIABLE "ESQ_OWNER_DIR"
 #define STOPPING_FILE "stopping"
+#define END_SOCKET "end"
+#define CRASH_LOG_BYTES 4096
 #define RETRY_MS 2
-#define ECHO_INTERVAL_MS 100
 #define SOCKET_WAIT_MS 30000
 
 /* The descriptors that an owner in the background starts with. */
@@ -35,6 +36,7 @@ static struct owner *owner_new(const char *dir, int lock, int starter)
 		.log = path_join(dir, OWNER_LOG),
 		.lock = lock,
 		.starter = starter,
+		.end_socket = -1,
 	};
 	return owner;
 }
@@ -91,6 +93,9 @@ void owner_release(struct owner *owner)
 {
 	if (!owner)
 		return;
+	if (owner->starter >= 0)
+		report_set_relay(NULL);
+	close_fd(&owner->end_socket);
 	close_fd(&owner->lock);
 	close_fd(&owner->starter);
 	free(owner->dir);
@@ -169,30 +174,87 @@ bool owner_wait_for_end(int lock, int64_t deadline)
 	return true;
 }
 
-static void echo_log(int log, off_t *offset, int echo_fd)
-{
-	char text[4096];
-	ssize_t got;
-
-	while (echo_fd >= 0 && (got = pread(log, text, sizeof(text), *offset)) > 0) {
-		write_all(echo_fd, text, (size_t)got);
-		*offset += got;
-	}
-}
-
-static cJSON *await_announcement(int channel, int log, off_t log_offset, int echo_fd)
+/* News is a line of JSON: a report, progress, or last of all how the start or the end went. */
+static bool send_news(int socket, cJSON *news)
 {
 	AUTO(buf_release) struct buf text = { 0 };
-	struct err ignored = { 0 };
 
-	for (ssize_t got = 1; got > 0;) {
-		if (wait_fd(channel, POLLIN, now_ms() + ECHO_INTERVAL_MS)) {
-			got = read(channel, buf_reserve(&text, 4096), 4096);
-			buf_commit(&text, got > 0 ? (size_t)got : 0);
+	json_print(&text, news);
+	buf_add_byte(&text, '\n');
+	cJSON_Delete(news);
+	return write_all(socket, text.data, text.len);
+}
+
+static void relay_line(enum report_level level, const char *text)
+{
+	cJSON *news = cJSON_CreateObject();
+
+	json_add_int(news, "level", level);
+	json_add_string(news, "text", text);
+	send_news(STARTER_FD, news);
+}
+
+static void relay_progress(const char *label, uint64_t done, uint64_t total)
+{
+	/* A starter that is suspended must not hold up a download. */
+	if (label && !wait_fd(STARTER_FD, POLLOUT, now_ms()))
+		return;
+
+	cJSON *news = cJSON_CreateObject();
+
+	json_add_string(news, "label", label);
+	json_add_int(news, "done", (int64_t)done);
+	json_add_int(news, "total", (int64_t)total);
+	send_news(STARTER_FD, news);
+}
+
+/* False if the news is no report. */
+static bool report_news(const cJSON *news)
+{
+	const char *text = json_string(json_get(news, "text"));
+	int64_t level, done, total;
+
+	if (text && json_int(json_get(news, "level"), REPORT_DEBUG, REPORT_WARNING, &level))
+		report_line((enum report_level)level, text);
+	else if (json_int(json_get(news, "done"), 0, JSON_MAX_INT, &done) &&
+		 json_int(json_get(news, "total"), 0, JSON_MAX_INT, &total))
+		report_progress(json_string(json_get(news, "label")), (uint64_t)done,
+				(uint64_t)total);
+	else
+		return false;
+	return true;
+}
+
+/* Reports what comes first. NULL if the owner hangs up without an outcome. */
+static cJSON *await_outcome(int socket)
+{
+	AUTO(buf_release) struct buf text = { 0 };
+
+	for (ssize_t got; (got = read(socket, buf_reserve(&text, 4096), 4096)) > 0 ||
+			  (got < 0 && errno == EINTR);) {
+		buf_commit(&text, got > 0 ? (size_t)got : 0);
+		for (const char *end; (end = memchr(text.data, '\n', text.len));) {
+			size_t len = (size_t)(end + 1 - text.data);
+			AUTO(cJSON_Delete) cJSON *news =
+				json_parse(text.data, len, &(struct err){ 0 });
+
+			if (news && !report_news(news))
+				return take_ptr(&news);
+			buf_consume(&text, len);
 		}
-		echo_log(log, &log_offset, echo_fd);
 	}
-	return json_parse(buf_str(&text), text.len, &ignored);
+	return NULL;
+}
+
+/* A process that crashed could send nothing, so its stderr is the only evidence. */
+static void explain_crash(int status, int log, off_t log_start, struct err *err)
+{
+	char tail[CRASH_LOG_BYTES];
+	off_t from = MAX(log_start, lseek(log, 0, SEEK_END) - CRASH_LOG_BYTES);
+	ssize_t len = pread(log, tail, sizeof(tail), from);
+
+	err_set(err, ERR_FAILED, "the sandbox ended before it was ready, with status %d", status);
+	err_detail(err, tail, len > 0 ? (size_t)len : 0);
 }
 
 static pid_t start_owner(const struct owner *owner, const char *const *argv, int log, int channel,
@@ -219,8 +281,7 @@ static pid_t start_owner(const struct owner *owner, const char *const *argv, int
 	return child_start(&spec, err);
 }
 
-cJSON *owner_start_background(const struct owner *owner, const char *const *argv, int echo_fd,
-			      struct err *err)
+cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err)
 {
 	AUTO(close) int log = open(owner->log, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	int ends[2];
@@ -238,7 +299,7 @@ cJSON *owner_start_background(const struct owner *owner, const char *const *argv
 	if (pid < 0)
 		return NULL;
 
-	AUTO(cJSON_Delete) cJSON *news = await_announcement(channel, log, log_offset, echo_fd);
+	AUTO(cJSON_Delete) cJSON *news = await_outcome(channel);
 	cJSON *description = cJSON_DetachItemFromObjectCaseSensitive(news, "ready");
 
 	if (description)
@@ -250,8 +311,7 @@ cJSON *owner_start_background(const struct owner *owner, const char *const *argv
 	if (news)
 		error_from_json(err, ERR_FAILED, news);
 	else
-		err_set(err, ERR_FAILED, "the sandbox ended before it was ready, with status %d",
-			status);
+		explain_crash(status, log, log_offset, err);
 	return NULL;
 }
 
@@ -270,28 +330,64 @@ struct owner *owner_inherit(void)
 	struct owner *owner = owner_new(dir, LOCK_FD, STARTER_FD);
 
 	unsetenv(DIR_VARIABLE);
+	report_set_relay(&(struct report_sink){ .line = relay_line, .progress = relay_progress });
 	return owner;
 }
 
 bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure)
 {
 	AUTO(close) int starter = take_fd(&owner->starter);
-	AUTO(cJSON_Delete) cJSON *news = cJSON_CreateObject();
-	AUTO(buf_release) struct buf text = { 0 };
 
 	if (starter < 0)
 		return true;
+
+	cJSON *news = cJSON_CreateObject();
+
+	report_set_relay(NULL);
 	if (description)
 		json_add(news, "ready", cJSON_Duplicate(description, true));
 	else
 		error_to_json(news, failure);
-	json_print(&text, news);
-	if (!write_all(starter, text.data, text.len))
-		return false;
+	return send_news(starter, news);
+}
 
-	/* Until the starter hangs up it echoes the log, where a failure would show a second time.
-	 */
-	shutdown(starter, SHUT_WR);
-	wait_fd(starter, POLLIN, now_ms() + SOCKET_WAIT_MS);
-	return true;
+/* Watchers wait in the socket's queue, so they cost no thread. */
+void owner_admit_watchers(struct owner *owner)
+{
+	AUTO(free) char *path = path_join(owner->dir, END_SOCKET);
+
+	unlink(path);
+	owner->end_socket = os_unix_listen(path);
+	set_nonblocking(owner->end_socket);
+}
+
+void owner_announce_end(struct owner *owner, const struct reports *reports,
+			const struct err *failure)
+{
+	for (int watcher; (watcher = os_accept(owner->end_socket)) >= 0; close(watcher)) {
+		cJSON *news = cJSON_CreateObject();
+
+		reports_to_json(news, reports);
+		if (failure)
+			error_to_json(news, failure);
+		send_news(watcher, news);
+	}
+	close_fd(&owner->end_socket);
+}
+
+int owner_watch_end(const char *dir)
+{
+	AUTO(free) char *path = path_join(dir, END_SOCKET);
+
+	return os_unix_connect(path);
+}
+
+bool owner_hear_end(int watch, struct err *err)
+{
+	set_nonblocking(watch);
+
+	AUTO(cJSON_Delete) cJSON *news = await_outcome(watch);
+
+	report_from_json(news);
+	return !json_get(news, "error") || error_from_json(err, ERR_FAILED, news);
 }

@@ -6,6 +6,7 @@
 #define ESQ_SANDBOX_OWNER_H
 
 #include "util/json.h"
+#include "util/report.h"
 
 #define OWNER_LOG "log"
 #define OWNER_LOCK "lock"
@@ -16,6 +17,7 @@ struct owner {
 	char *log;
 	int lock;
 	int starter; /* in the background, a socket to whoever waits for the start; else -1 */
+	int end_socket; /* see owner_admit_watchers; or -1 */
 };
 
 /* Makes the directory if need be and takes its lock. ERR_CONFLICT if it has a living owner. */
@@ -36,11 +38,10 @@ int owner_listen(const struct owner *owner, struct err *err);
 
 /*
  * Runs esq with argv in a session of its own, hands the claim on to it, and blocks until it calls
- * owner_announce. Meanwhile its log is copied to echo_fd, unless that is -1. Returns what it
+ * owner_announce. Meanwhile what it reports is reported here, on this thread. Returns what it
  * announced, for the caller to free. The caller still releases its own copy of the claim.
  */
-cJSON *owner_start_background(const struct owner *owner, const char *const *argv, int echo_fd,
-			      struct err *err);
+cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err);
 
 /* Whether this process was started so. */
 bool owner_is_inherited(void);
@@ -53,6 +54,13 @@ struct owner *owner_inherit(void);
  * they have given up, and then nobody wants the sandbox. Does nothing in the foreground.
  */
 bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure);
+
+/* From now on owner_watch_end finds this owner. Call it before owner_listen. */
+void owner_admit_watchers(struct owner *owner);
+
+/* Tells the watchers how the shutdown went; failure may be NULL. */
+void owner_announce_end(struct owner *owner, const struct reports *reports,
+			const struct err *failure);
 
 /* Call before the socket closes for a shutdown, and close the result after it; it may be -1. */
 int owner_mark_stopping(const struct owner *owner);
@@ -71,5 +79,11 @@ int owner_open_lock(const char *dir);
 
 /* False if the owner still lives at the deadline (util/clock.h). */
 bool owner_wait_for_end(int lock, int64_t deadline);
+
+/* A socket for owner_hear_end, to be opened before the owner is asked to stop; or -1. */
+int owner_watch_end(const char *dir);
+
+/* Once it has ended: reports what its shutdown reported, and fails if that failed. Accepts -1. */
+bool owner_hear_end(int watch, struct err *err);
 
 #endif

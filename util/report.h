@@ -2,7 +2,7 @@
 #ifndef ESQ_UTIL_REPORT_H
 #define ESQ_UTIL_REPORT_H
 
-#include "util/mem.h"
+#include "util/strlist.h"
 
 enum report_level {
 	REPORT_DEBUG,
@@ -21,7 +21,26 @@ struct report_sink {
 void report_set_sink(const struct report_sink *sink);
 bool report_debugging(void);
 
+/* A further sink, for whoever started this process. It gets one call at a time. NULL ends it. */
+void report_set_relay(const struct report_sink *sink);
+
+/* Notes and warnings as values. Zero is empty. */
+struct reports {
+	struct strlist notes, warnings;
+	struct reports *outer;
+};
+
+/* This thread's notes and warnings go to the list, once each, and to no sink. Calls may nest. */
+void reports_begin(struct reports *reports);
+void reports_end(struct reports *reports);
+
+/* Reports them again, after reports_end. */
+void reports_pass_on(const struct reports *reports);
+void reports_release(struct reports *reports);
+#define auto_reports_release reports_release
+
 /* One line each, with no newline. Control characters are made harmless. */
+void report_line(enum report_level level, const char *text);
 void report_debug(const char *format, ...) PRINTF(1, 2);
 void report_event(const char *format, ...) PRINTF(1, 2);
 void report_note(const char *format, ...) PRINTF(1, 2);

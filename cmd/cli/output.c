@@ -150,10 +150,15 @@ static void print_progress(const char *label, uint64_t done, uint64_t total)
 	if (label && on_terminal && (!bar.visible || now_ms() - bar.drawn_ms >= REDRAW_MS))
 		draw_bar(done, total);
 	pthread_mutex_unlock(&stderr_lock);
-	if (starts && !on_terminal && total)
-		report_note("%s (%s)", label, format_size(total).text);
-	else if (starts && !on_terminal)
-		report_note("%s", label);
+	if (!starts || on_terminal)
+		return;
+
+	AUTO(buf_release) struct buf line = { 0 };
+
+	text_add_one_line(&line, label);
+	if (total)
+		buf_printf(&line, " (%s)", format_size(total).text);
+	print_report(REPORT_NOTE, buf_str(&line));
 }
 
 void output_become_log(void)

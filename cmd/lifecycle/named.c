@@ -77,7 +77,7 @@ bool start_claimed(const struct owner *owner, const char *checkpoint, struct err
 	if (!checkpoint && !check_cow_folders(owner->dir, err))
 		return false;
 
-	AUTO(cJSON_Delete) cJSON *announcement = named_start(owner, checkpoint, STDERR_FILENO, err);
+	AUTO(cJSON_Delete) cJSON *announcement = named_start(owner, checkpoint, err);
 
 	return announcement != NULL;
 }

@@ -121,6 +121,7 @@ bool run_owner(struct owner *owner, const struct owner_options *owner_options, s
 	options.home = owner->dir;
 	options.network.ca_file = ca_file;
 	catch_stop_signals();
+	owner_admit_watchers(owner);
 
 	struct server *server = server_open(owner, err);
 	bool served = server && start_and_run(owner, server, owner_options, &options, err);
@@ -131,9 +132,14 @@ bool run_owner(struct owner *owner, const struct owner_options *owner_options, s
 	struct sandbox *sandbox = server ? server_close(server, served ? &shutdown : err) : NULL;
 	enum disk_fate fate =
 		sandbox && !options.name ? keep_at_end(sandbox, owner->dir) : DISK_STAYS;
+	AUTO(reports_release) struct reports last_words = { 0 };
 
+	reports_begin(&last_words);
 	served = served && finish_sandbox(sandbox, fate, &owner_options->save, err);
+	reports_end(&last_words);
+	reports_pass_on(&last_words);
 	sandbox_stop(sandbox);
+	owner_announce_end(owner, &last_words, served ? NULL : err);
 	if (!served)
 		owner_announce(owner, NULL, err);
 	return served;

@@ -7,6 +7,7 @@
 #include "serve/api/discovery.h"
 #include "util/child.h"
 #include "util/files.h"
+#include "util/report.h"
 #include "util/text.h"
 #include "util/thread.h"
 #include "vm/grants.h"
@@ -127,18 +128,15 @@ static void reap_later(const cJSON *fork)
 		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
 }
 
-static void warn_of_shared_mounts(const cJSON *fork, cJSON *warnings)
+static void warn_of_shared_mounts(const cJSON *fork)
 {
 	const cJSON *mount;
 
-	cJSON_ArrayForEach(mount, json_get(fork, "mounts")) {
-		AUTO(free) char *warning =
-			xasprintf("the parent and its forks all write to %s, which is the host's",
-				  json_string(json_get(mount, "hostPath")));
-
+	cJSON_ArrayForEach(mount, json_get(fork, "mounts"))
 		if (mount_writes_to_host(mount))
-			json_add_string(warnings, NULL, warning);
-	}
+			report_warning(
+				"the parent and its forks all write to %s, which is the host's",
+				json_string(json_get(mount, "hostPath")));
 }
 
 static cJSON *start_all(struct new_forks *new_forks, struct err *err)
@@ -148,7 +146,7 @@ static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 	const struct strlist *names = new_forks->request->names;
 
 	for (size_t i = 0; i < names->count; i++) {
-		cJSON *fork = named_start(new_forks->owners[i], new_forks->tag, -1, err);
+		cJSON *fork = named_start(new_forks->owners[i], new_forks->tag, err);
 
 		if (!fork) {
 			err_wrap(err, "cannot start the fork '%s'", names->items[i]);
@@ -161,7 +159,7 @@ static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 			reap_later(fork);
 		json_add(forks, NULL, fork);
 	}
-	warn_of_shared_mounts(forks->child, json_add_array(reply, "warnings"));
+	warn_of_shared_mounts(forks->child);
 	return take_ptr(&reply);
 }
 
@@ -178,5 +176,17 @@ cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
 	for (size_t i = 0; i < request->names->count; i++)
 		if (!(new_forks.owners[i] = named_claim_new(request->names->items[i], err)))
 			return NULL;
-	return fill(&new_forks, err) ? start_all(&new_forks, err) : NULL;
+
+	/* Every fork would say the same. */
+	AUTO(reports_release) struct reports reports = { 0 };
+
+	reports_begin(&reports);
+
+	cJSON *reply = fill(&new_forks, err) ? start_all(&new_forks, err) : NULL;
+
+	reports_end(&reports);
+	reports_pass_on(&reports);
+	if (reply)
+		json_add_strings(reply, "warnings", strlist_vector(&reports.warnings));
+	return reply;
 }

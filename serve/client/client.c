@@ -100,6 +100,7 @@ static cJSON *read_body(int socket, unsigned status, struct buf *body, struct er
 
 	AUTO(cJSON_Delete) cJSON *value = json_parse(buf_str(body), body->len, err);
 
+	report_from_json(value);
 	if (!value)
 		err_set(err, ERR_FAILED, "cannot read the sandbox's answer (HTTP %u)", status);
 	else if (status / 100 != 2)

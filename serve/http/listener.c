@@ -245,6 +245,7 @@ static enum MHD_Result finish_request(struct exchange *exchange, struct MHD_Conn
 
 	if (!route)
 		return send_reply(request, connection);
+	reports_begin(&request->reports);
 	if (!(route->flags & ROUTE_NO_LEASE) &&
 	    !server_lease(request->server, &request->lease, &err)) {
 		request->reply.status = 503;
@@ -252,6 +253,9 @@ static enum MHD_Result finish_request(struct exchange *exchange, struct MHD_Conn
 	} else if (!route->handler(request, &err)) {
 		reply_error(request, &err);
 	}
+	reports_end(&request->reports);
+	reports_pass_on(&request->reports);
+	reports_release(&request->reports);
 	if (!request->reply.session)
 		server_release(request->server, &request->lease);
 	return send_reply(request, connection);

@@ -95,6 +95,8 @@ bool reply_bytes(struct request *request, const char *content_type, const void *
 bool reply_json(struct request *request, cJSON *value)
 {
 	reply_header(request, "Content-Type", "application/json; charset=utf-8");
+	if (cJSON_IsObject(value))
+		reports_to_json(value, &request->reports);
 	json_print(&request->reply.body, value);
 	buf_add_byte(&request->reply.body, '\n');
 	cJSON_Delete(value);

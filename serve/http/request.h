@@ -8,7 +8,7 @@
 
 #include "serve/http/server.h"
 #include "serve/http/websocket.h"
-#include "util/strlist.h"
+#include "util/report.h"
 
 struct request;
 
@@ -47,6 +47,7 @@ struct request {
 	struct headers headers;
 	struct buf body;
 	bool body_too_large;
+	struct reports reports; /* what the handler has reported, which reply_json adds */
 	struct reply reply;
 	void (*on_end)(struct request *request); /* called once the reply is sent or given up */
 };

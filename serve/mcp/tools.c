@@ -1,5 +1,6 @@
 #include "serve/mcp/tool.h"
 #include "util/files.h"
+#include "util/report.h"
 #include "util/text.h"
 
 /* clang-format off */
@@ -174,8 +175,19 @@ cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSO
 {
 	struct tool_call call = { client, arguments, cancel_fd, cJSON_CreateArray(), tool->name };
 	struct err err = { 0 };
+	AUTO(reports_release) struct reports reports = { 0 };
 
-	if (tool_check_arguments(tool, arguments, &err) && tool->run(&call, &err))
+	/* The model reads no stderr. */
+	reports_begin(&reports);
+
+	bool done = tool_check_arguments(tool, arguments, &err) && tool->run(&call, &err);
+
+	reports_end(&reports);
+	for (size_t i = 0; i < reports.notes.count; i++)
+		tool_say(&call, "note: %s", reports.notes.items[i]);
+	for (size_t i = 0; i < reports.warnings.count; i++)
+		tool_say(&call, "warning: %s", reports.warnings.items[i]);
+	if (done)
 		return result_of(&call);
 	cJSON_Delete(call.content);
 	return tool_failure(&err);
