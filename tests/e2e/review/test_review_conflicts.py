@@ -187,7 +187,7 @@ def test_a_large_file_goes_by_its_inode(box, story):
 
 def test_the_bases_name_no_hidden_file(esq):
     write_files(esq.cwd, {"d/x": "x\n", "d/secret.pem": "s\n"})
-    script = "mv d e; sleep 0.3; cat /var/lib/esq/cow/*/shadows"
+    script = "mv d e; cd /var/lib/esq/cow/*; until grep -qs d/x shadows; do :; done; cat shadows"
     words = ("--image", "alpine", "--mount-cow", ".", "--hide", "*.pem", "--", "sh", "-ec", script)
     stored = esq.run("exec", *words, text=False).stdout
     assert b"d/x" in stored and b"secret" not in stored

@@ -12,6 +12,8 @@ from support import wait_until
 FILES = dict.fromkeys(["rewritten", "edited", "open", "moved", "late", "gone/x"], "precious\n")
 # Another file's fsync commits the journal, which then has the truncation but not the new text.
 COMMIT = "dd if=/dev/null of=/commit conv=fsync 2>/dev/null"
+# The agent's next sync stops at this FIFO. The name is taken while a sync is under way.
+HOLD_SYNCS = "draft=$(echo /var/lib/esq/cow/*)/synced.new; until mkfifo $draft; do :; done"
 
 
 @pytest.fixture
@@ -25,40 +27,40 @@ def contents(top):
     return {name: text.decode() for name, (_, text) in tree(top, True).items()}
 
 
-def wait_for_disk(esq, text):
-    """Well short of the 30 s after which the guest's kernel writes by itself."""
-    layers = list((Box(esq, "box").home / "disk").glob("*.qcow2"))
-    wait_until(lambda: any(text.encode() in path.read_bytes() for path in layers), "a sync", 20)
-
-
 def wait_for_mark(box, path):
     marked, changed = "$(stat -c %y /var/lib/esq/cow/*/synced)", f"$(stat -c %z {path})"
     script = f'test "{marked}" \\> "{changed}" && sync && echo yes || :'
-    wait_until(lambda: box.sh(script), "the mark of a later sync", 20)
+    wait_until(lambda: box.sh(script), "the mark of a later sync")
+
+
+def finish(box, script):
+    """Waits for a sync that began after the script had closed its last file."""
+    box.sh(f"{script}; touch /finished")
+    wait_for_mark(box, "/finished")
 
 
 def test_a_commands_writes_reach_the_disk_by_themselves(esq):
+    """The guest's kernel is told never to write them."""
     box = Box.create(esq, "box")
-    box.sh("echo written-$((6 * 7)) >/kept")
-    wait_for_disk(esq, "written-42")
+    box.sh("echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo written-$((6 * 7)) >/kept")
+    layers = list((box.home / "disk").glob("*.qcow2"))
+    wait_until(lambda: any(b"written-42" in path.read_bytes() for path in layers), "a sync")
 
 
 @pytest.mark.parametrize("end", [Workspace.kill, lambda box: box.run("stop", "--force")])
 def test_finished_work_is_applied_whole_after_a_crash(box, end):
-    box.sh("echo guest-$((6 * 7)) >rewritten; sed -i s/precious/edited/ edited; rm -r gone")
-    wait_for_disk(box.esq, "guest-42")
-    wait_for_mark(box, "edited")
+    finish(box, "echo guest >rewritten; sed -i s/precious/edited/ edited; rm -r gone")
     end(box)
     assert box.run("apply").stderr.count("held back") == 0
-    expected = {**FILES, "rewritten": "guest-42\n", "edited": "edited\n"}
+    expected = {**FILES, "rewritten": "guest\n", "edited": "edited\n"}
     assert contents(box.top) == {name: expected[name] for name in FILES if name != "gone/x"}
 
 
 def test_a_write_during_a_sync_gets_a_later_mark(box):
     """The FIFO holds a sync just after it has taken the time for its mark."""
     box.sh(
-        "draft=$(echo /var/lib/esq/cow/*)/synced.new; until mkfifo $draft; do :; done;"
-        "ln $draft /fifo; until grep -qs wait_for_partner /proc/1/task/*/wchan; do sleep 0.1; done;"
+        f"{HOLD_SYNCS}; ln $draft /fifo;"
+        "until grep -qs wait_for_partner /proc/1/task/*/wchan; do sleep 0.1; done;"
         "echo whole >edited; rm $draft; cat /fifo"
     )
     wait_for_mark(box, "edited")
@@ -66,12 +68,9 @@ def test_a_write_during_a_sync_gets_a_later_mark(box):
 
 def test_what_a_crash_may_have_cut_short_is_held_back(box):
     box.run("exec", "-d", "--", "sh", "-c", "exec >open; echo half; sleep 1000")
-    box.sh("until grep -q half open; do sleep 0.05; done; echo whole >edited")
-    wait_for_mark(box, "edited")
-    # The agent's thread then never finishes a sync.
-    script = "rm -f /var/lib/esq/cow/*/synced.new; mkfifo $(echo /var/lib/esq/cow/*)/synced.new;"
-    script += f"echo new >late; echo new >rewritten; cp moved copy; rm -r moved gone; {COMMIT}"
-    box.sh(script)
+    finish(box, "until grep -q half open; do sleep 0.05; done; echo whole >edited")
+    script = "echo new >late; echo new >rewritten; cp moved copy; rm -r moved gone"
+    box.sh(f"{HOLD_SYNCS}; {script}; {COMMIT}")
     box.kill()
 
     held = ["copy", "gone/x", "late", "moved", "open", "rewritten"]

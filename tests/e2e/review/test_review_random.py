@@ -82,7 +82,7 @@ class Editors:
         self.busy.add(path)
         return rng.choice(edits)
 
-    def edit_on_both_sides(self):
+    def edit_on_both_sides(self, at_once):
         self.busy = set()
         script = "\n".join(self.guest_edit() for _ in range(self.rng.randrange(1, 12)))
         done, rng = threading.Event(), random.Random(self.rng.random())
@@ -94,6 +94,9 @@ class Editors:
 
         host = threading.Thread(target=keep_editing)
         host.start()
+        if not at_once:
+            done.set()
+            host.join()
         said = self.box.run("exec", "--", "sh", "-c", script, check=False).stdout
         done.set()
         host.join()
@@ -131,17 +134,18 @@ class Editors:
         self.memory.clear()
 
 
-@pytest.mark.parametrize(
-    ("seed", "rounds"), [(1, 20), *(pytest.param(n, 80, marks=pytest.mark.slow) for n in (2, 3, 4))]
-)
-def test_no_edit_of_the_hosts_is_lost(esq, seed, rounds):
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))])
+def test_no_edit_of_the_hosts_is_lost(esq, seed):
+    """With the first seed the sides take turns and nothing crashes, so every run is the same."""
+    races = seed > 1
     box = Workspace(esq, "box")
     editors = Editors(box, f"{os.environ.get('ESQ_TEST_SEED')} {seed}")
     esq.run("create", "box", "--image", "alpine", "--mount-cow", ".")
     rng, checkpoints, applied = editors.rng, [], 0
-    events = ["kill", "stop", "force", "revert", "revert", "checkpoint", "checkpoint"] + [""] * 13
-    for event in ["checkpoint", *rng.sample(events * (rounds // len(events)), rounds)]:
-        editors.edit_on_both_sides()
+    events = ["stop", "revert", "revert", "checkpoint", "checkpoint"] + [""] * 13
+    events = (events + ["kill", "force"]) * 4 if races else events
+    for event in ["checkpoint", *rng.sample(events, len(events))]:
+        editors.edit_on_both_sides(races)
         if event == "checkpoint":
             box.run("checkpoint", len(checkpoints))
             checkpoints.append(dict(editors.memory))

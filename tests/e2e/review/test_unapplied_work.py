@@ -18,8 +18,8 @@ from support import Esq, Word, wait_until
 
 COW = ("--image", "alpine", "--mount-cow", ".")
 # An apply holds back what came after the mark of the agent's last sync.
-MARKED = 'test "$(stat -c %y /var/lib/esq/cow/*/synced | tail -1)" \\> "$(stat -c %z a.txt)"'
-EDIT = f"echo guest >>a.txt; for _ in $(seq 600); do {MARKED} && break; sleep 0.1; done; sync"
+MARKED = 'test "$(stat -c %y /var/lib/esq/cow/*/synced | tail -1)" \\> "$(stat -c %z /closed)"'
+EDIT = f"echo guest >>a.txt; touch /closed; until {MARKED}; do sleep 0.1; done; sync"
 INNER_COMMIT = "mkdir -p lib/.git/objects/ab; echo commit >lib/.git/objects/ab/cd"
 NOTICE = "kept in the stopped sandbox"
 
@@ -190,10 +190,10 @@ def test_a_patch_that_cannot_be_printed_is_kept(esq):
 
 
 def test_a_vm_that_is_killed_in_its_start_leaves_nothing(esq):
-    hangs = 'case "$*" in *-nodefaults*-incoming*|*-kernel*) exec sleep 60;; esac; exec $qemu "$@"'
+    hangs = 'case "$*" in *-nodefaults*-incoming*|*-kernel*) kill -STOP $$;; esac; exec $qemu "$@"'
     env = {"ESQ_QEMU": qemu_wrapper(esq, esq.home / "qemu", hangs)}
     process = esq.start("exec", *COW, "--", "true", env=env)
-    wait_until(lambda: list(esq.state.glob("esq/servers/*/lock")), "its folder")
+    wait_until(lambda: qemus_of(process.pid) and list(esq.state.glob("esq/servers/*/lock")), "QEMU")
     kill_and_wait(process.pid)
     assert_nothing_is_left(esq)
 
