@@ -167,7 +167,8 @@ check-hosts: $(BUILD)/lazy_symbols.h
 	@sh tests/check-hosts.sh '$(subst ',,$(HOST_CPPFLAGS))' $(HOST_SRC)
 
 bench: esq $(TOOLS)
-	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH)
+	tests/venv.sh tests/bench/requirements.txt tests/bench/run.py $(BENCH) \
+		$(if $(BEFORE),--before '$(BEFORE)')
 
 soak: $(BUILD)/esq
 	ESQ_TEST_BINARY=$(BUILD)/esq PYTHONPATH=tests/e2e/lib $(PYTHON) tests/soak/soak.py $(SOAK)

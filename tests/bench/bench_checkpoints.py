@@ -71,9 +71,10 @@ def write_and_sync(path: Path, mib: int) -> float:
 def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     peer = Subject(vm.execute, vm.checkpoint, vm.revert)
     box, ours = new_box(bench)
-    for subject in (ours, peer):
-        subject.checkpoint()
-    mine, theirs = bench.interleave(7, ours.revert, peer.revert)
+    ours.checkpoint()
+    if bench.with_peers:
+        peer.checkpoint()
+    mine, theirs = bench.interleave(7, ours.revert, peers=[peer.revert])
     yield Row("Revert, then one command, idle", "s", mine, theirs, times_better=1)
 
     def first_of_a_new_vm() -> float:
@@ -86,14 +87,14 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     # Each of Quicksand's checkpoints writes all memory, so any of them is as good as a first.
     vm.execute(FILL)
     plain_file = partial(write_and_sync, bench.scratch / "plain", 500)
-    mine, theirs, disk = bench.interleave(3, first_of_a_new_vm, peer.checkpoint, plain_file)
+    mine, theirs, disk = bench.interleave(3, first_of_a_new_vm, peers=[peer.checkpoint, plain_file])
     yield Row("First checkpoint, 500 MiB in use", "s", mine, theirs, times_better=2)
     yield Row("First checkpoint, 500 MiB in use", "s", mine, disk, "500 MiB written and synced")
-    mine, theirs = bench.interleave(3, ours.checkpoint, peer.checkpoint)
+    mine, theirs = bench.interleave(3, ours.checkpoint, peers=[peer.checkpoint])
     yield Row("The next, after a small change", "s", mine, theirs, times_better=8)
     sizes = [row["bytes"] / MIB for row in box.report("checkpoint", "--list")["checkpoints"]]
     yield Row("What that one stores", "MiB", Samples(sizes[1:]), under=20)
-    mine, theirs = bench.interleave(5, ours.revert, peer.revert)
+    mine, theirs = bench.interleave(5, ours.revert, peers=[peer.revert])
     yield Row("Revert, then one command, 500 MiB in use", "s", mine, theirs, times_better=1.5)
     box.do("rm", "--force")
 
@@ -126,7 +127,7 @@ def save_and_start(bench: Bench, vm: Quicksand) -> Row:
         assert outputs == [f"{name}\n"]
         return took
 
-    mine, theirs = bench.interleave(3, timed_esq, timed_quicksand)
+    mine, theirs = bench.interleave(3, timed_esq, peers=[timed_quicksand])
     box.do("rm", "--force")
     return Row("Save, then start from it and run one command", "s", mine, theirs, times_better=3)
 
@@ -145,7 +146,9 @@ def forks(bench: Bench) -> Iterator[Row]:
         words = ("exec", "--image", "alpine", *MACHINE, "--", "sh", "-ec", "cat /etc/hosts")
         bench.esq.run(*words)
 
-    ours, warm = bench.interleave(20, lambda: seconds(fork_and_run), lambda: seconds(start_and_run))
+    ours, warm = bench.interleave(
+        20, lambda: seconds(fork_and_run), peers=[lambda: seconds(start_and_run)]
+    )
     yield Row("A further fork, then one command", "s", ours, warm, "warm start", times_worse=2)
     private = [sum(memory_mib(pid, "RssAnon") for pid in process_tree(twin.pid)) for twin in twins]
     yield Row(

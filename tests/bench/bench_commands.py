@@ -44,13 +44,16 @@ def drain(bench: Bench, expected_mib: int, *args: str) -> float:
     return peak
 
 
-def idle_memory(server: Server, vm: Quicksand) -> Row:
+def idle_memory(bench: Bench, server: Server, vm: Quicksand) -> Row:
     server.sh("true")
     vm.execute("true")
     time.sleep(2)
     ours, theirs = (
         Samples([sum(memory_mib(pid, "RssAnon") for pid in pids)])
-        for pids in (process_tree(server.listening["pid"]), [vm.qemu_pid()])
+        for pids in (
+            process_tree(server.listening["pid"]),
+            [vm.qemu_pid()] if bench.with_peers else [],
+        )
     )
     return Row("Anonymous memory of an idle VM, QEMU included", "MiB", ours, theirs, under=64)
 
@@ -65,7 +68,7 @@ def latency(bench: Bench, server: Server, vm: Quicksand) -> Row:
         ours, theirs = bench.interleave(
             10,
             typical(lambda: seconds(post), 20),
-            typical(lambda: seconds(lambda: vm.execute("true")), 20),
+            peers=[typical(lambda: seconds(lambda: vm.execute("true")), 20)],
         )
     return Row("`true` through `/exec` in a running VM", "s", ours, theirs, times_better=3)
 
@@ -91,8 +94,8 @@ def output_rates(bench: Bench, server: Server, vm: Quicksand) -> Iterator[Row]:
 
     server.sh(MAKE_TEXT)
     vm.execute(MAKE_TEXT)
-    runs = typical(esq, 5), streaming, buffering, typical(within_the_guest, 5)
-    ours, streamed, buffered, piped = bench.interleave(3, *runs)
+    peers = streaming, buffering, typical(within_the_guest, 5)
+    ours, streamed, buffered, piped = bench.interleave(3, typical(esq, 5), peers=peers)
     for theirs, name in ((streamed, "Quicksand, streaming"), (buffered, "Quicksand, buffering")):
         yield Row("`cat` of a large text file", "MiB/s", ours, theirs, name, times_better=50)
     yield Row("`cat` of a large text file", "MiB/s", ours, piped, "a pipe within the guest")
@@ -110,7 +113,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     with Quicksand(bench) as vm:
         vm.start(tries=3)
         server = start_server(bench.esq, *MACHINE)
-        yield idle_memory(server, vm)
+        yield idle_memory(bench, server, vm)
         yield latency(bench, server, vm)
         yield from output_rates(bench, server, vm)
     yield output_memory(bench, server)

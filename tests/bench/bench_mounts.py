@@ -76,14 +76,15 @@ def transfers(mib: int) -> Iterator[Work]:
 
 def add_repository(bench: Bench, server: Server, share: Path, count: int) -> None:
     make_repository(share / f"repo{count}", count)
-    bench.esq.run("cp", share / f"repo{count}", f":{DISK}")
-    for place in (DISK, MOUNT):
+    if bench.with_peers:
+        bench.esq.run("cp", share / f"repo{count}", f":{DISK}")
+    for place in (DISK, MOUNT) if bench.with_peers else (MOUNT,):
         assert server.sh(f"git -C {place}/repo{count} status --porcelain") == ""
 
 
 def compare(bench: Bench, server: Server, work: Work, rounds: int) -> Row:
-    runs = (partial(work.time, server.sh, place) for place in (MOUNT, DISK))
-    mount, disk = bench.interleave(rounds, *runs)
+    ours, theirs = (partial(work.time, server.sh, place) for place in (MOUNT, DISK))
+    mount, disk = bench.interleave(rounds, ours, peers=[theirs])
     return Row(work.measure, "s", mount, disk, "guest disk", times_worse=work.times_worse)
 
 
@@ -111,7 +112,7 @@ def warm_start(bench: Bench) -> Row:
         bench.esq.run(*words)
         return typical(lambda: seconds(lambda: bench.esq.run(*words)), 5)
 
-    one, none = bench.interleave(5, start("--mount-rw", bench.esq.cwd), start())
+    one, none = bench.interleave(5, start("--mount-rw", bench.esq.cwd), peers=[start()])
     return Row("Warm start with one mount", "s", one, none, "no mount", times_worse=1.25)
 
 
@@ -131,4 +132,5 @@ def rows(bench: Bench) -> Iterator[Row]:
     add_repository(bench, server, share, many)
     for work in searches(many):
         yield compare(bench, server, work, 1 if "`rg`" in work.measure else 3)
-    yield from beside_9p(bench, server, share, measured)
+    if bench.with_peers:
+        yield from beside_9p(bench, server, share, measured)

@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from harness import MACHINE, MIB, Bench, Row, peer_programs, seconds
+from harness import MACHINE, MIB, Bench, Row, note, peer_programs, seconds
 from origins import Authority
-from proxying import BareProxy
+from proxying import BUILD, BareProxy
 from serving import start_server
 from support import wait_until
 
@@ -78,15 +78,15 @@ def host_rows(bench: Bench, stack: ExitStack, authority: Authority, url: str) ->
         return partial(curl, proxy.url, proxy.ca_file)
 
     clients = [esq_with("plain"), esq_with("keyed", credential=CREDENTIAL)]
-    clients.append(start_mitmproxy(stack, bench.scratch, authority))
+    clients.append(start_mitmproxy(stack, bench.scratch, authority) if bench.with_peers else curl)
     count, size = (200, 32) if bench.quick else (3000, 512)
     small = ["--parallel", "--parallel-max", "8", f"{url}/0?[1-{count}]"]
     for measure, unit, amount, words, expected, target in (
         ("Small HTTPS requests", "requests/s", count, small, ["200 2"] * count, 5),
         ("One HTTPS download", "MiB/s", size, [f"{url}/{size}"], [f"200 {size * MIB}"], 3),
     ):
-        runs = (partial(rate, amount, client, words, expected) for client in clients)
-        plain, keyed, peer = bench.interleave(5, *runs)
+        *ours, theirs = (partial(rate, amount, client, words, expected) for client in clients)
+        plain, keyed, peer = bench.interleave(5, *ours, peers=[theirs])
         yield Row(measure, unit, plain, peer, "mitmproxy", times_better=target)
         yield Row("The same with a credential, so with redaction", unit, keyed, peer, "mitmproxy")
 
@@ -105,7 +105,7 @@ def guest_row(bench: Bench, authority: Authority, port: int) -> Row:
     proxied, direct = bench.interleave(
         3,
         partial(download, "curl", "--allow", url, "--upstream-ca", authority.file),
-        partial(download, "curl --insecure --connect-to ::10.0.2.2:", "--network", "full"),
+        peers=[partial(download, "curl --insecure --connect-to ::10.0.2.2:", "--network", "full")],
     )
     return Row("An HTTPS download by curl in the guest", "MiB/s", proxied, direct, "QEMU's NIC")
 
@@ -116,5 +116,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         origin = start(stack, "node", "-e", ORIGIN, cwd=authority.file.parent)
         assert origin.stdout
         port = int(origin.stdout.readline())
-        yield from host_rows(bench, stack, authority, f"https://localhost:{port}")
+        if (BUILD / "tests/tools/bare_proxy").exists():
+            yield from host_rows(bench, stack, authority, f"https://localhost:{port}")
+        else:
+            note(f"there is no tests/tools/bare_proxy in {BUILD}, so its rows are left out")
         yield guest_row(bench, authority, port)

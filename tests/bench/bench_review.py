@@ -55,10 +55,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     make_archive(bench.esq.cwd / "small/files.tar", 1_000)
     server = start_server(bench.esq, *MACHINE, "--mount-cow", "small", "--mount-cow", "large")
     server.sh("cp files.tar /var")
-    cow, disk = bench.interleave(7, unpacking(server, "/mnt/small"), unpacking(server, "/var"))
+    cow, disk = bench.interleave(
+        7, unpacking(server, "/mnt/small"), peers=[unpacking(server, "/var")]
+    )
     yield Row("Unpack 1,000 files in --mount-cow", "s", cow, disk, "guest disk", times_worse=2)
 
     for mount in ("small", "large"):
         server.sh(f"cd /mnt/{mount}; for f in {' '.join(CHANGED)}; do echo more >>$f; done")
-    large, small = bench.interleave(7, diffing(bench, "large"), diffing(bench, "small"))
+    large, small = bench.interleave(7, diffing(bench, "large"), peers=[diffing(bench, "small")])
     yield Row("Diff of 3 files among 50,000", "s", large, small, "among 5,000", times_worse=1.5)

@@ -48,7 +48,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             return seconds(vm.start) + seconds(lambda: vm.execute("true"))
 
     esq()
-    warm, cold, peer = bench.interleave(5, typical(esq, 9), esq_without_snapshot, quicksand)
+    warm, cold, peer = bench.interleave(5, typical(esq, 9), esq_without_snapshot, peers=[quicksand])
     yield Row("`esq exec -- true`, whole process, warm", "s", warm, peer, times_better=60)
     yield Row("The same with no snapshot yet", "s", cold, peer, times_better=3)
 
@@ -56,7 +56,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         # Before QEMU 8.1, a boot on several threads can panic. The median leaves out another.
         boot = ("exec", "--image", "alpine", *MACHINE, "--accel", accel, "--", "true")
         bench.esq.run(*boot, check=False)
-        runs = partial(esq, "--accel", accel), partial(qemu_alone, bench)
-        warm, floor = bench.interleave(21, *runs)
+        warm, floor = bench.interleave(
+            21, partial(esq, "--accel", accel), peers=[partial(qemu_alone, bench)]
+        )
         measure = f"Warm, with `--accel {accel}`"
         yield Row(measure, "s", warm, floor, "QEMU's own start", times_worse=3)

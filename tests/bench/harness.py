@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,10 @@ CPUS = 2
 MEMORY_MIB = 1024
 # Gives esq the machine that the peer gets.
 MACHINE = ("--cpus", str(CPUS), "--memory", str(MEMORY_MIB))
+# Two builds differ by less than esq and a peer do.
+ROUNDS_TO_COMPARE = 7
+
+Run = Callable[[], float]
 
 
 class RunLost(Exception):
@@ -51,22 +55,29 @@ class Row:
 class Bench:
     """One topic's run. What its esq started is ended afterwards, and scratch is removed."""
 
-    def __init__(self, scratch: Path, quick: bool) -> None:
+    def __init__(self, scratch: Path, quick: bool, await_turn: Callable[[], None] | None) -> None:
         self.scratch = scratch
         self.quick = quick  # only check that it runs: one round, and small sizes if it matters
+        self.with_peers = not await_turn  # otherwise another build of esq takes their turns
+        self.await_turn = await_turn or (lambda: None)
         self.esq = Esq(scratch)
 
-    def interleave(self, rounds: int, *runs: Callable[[], float]) -> list[Samples]:
+    def interleave(self, rounds: int, *runs: Run, peers: Sequence[Run] = ()) -> list[Samples]:
         """Takes turns among the runs, so that a change in the machine's speed hits all alike."""
-        results = [Samples() for _ in runs]
+        results = [Samples() for _ in (*runs, *peers)]
+        turns = list(zip((*runs, *peers) if self.with_peers else runs, results, strict=False))
+        if not self.with_peers and rounds > 1:
+            rounds = max(rounds, ROUNDS_TO_COMPARE)
         for number in range(1 if self.quick else rounds):
-            turns = list(zip(runs, results, strict=True))
+            self.await_turn()
             for run, samples in reversed(turns) if number % 2 else turns:
                 try:
                     samples.values.append(run())
                 except RunLost as lost:
                     note(f"lost a run: {lost}")
                     samples.lost += 1
+        # What the topic does next must not come just before the other build's last round.
+        self.await_turn()
         return results
 
     @cached_property
@@ -86,7 +97,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def typical(run: Callable[[], float], count: int) -> Callable[[], float]:
+def typical(run: Run, count: int) -> Run:
     """A run that gives the median of several, for work too short to judge by one."""
     return lambda: statistics.median(run() for _ in range(count))
 

@@ -30,6 +30,7 @@ def use_qemu(program: Path) -> list[str]:
 class Quicksand:
     """One VM, stopped at the end of a `with`. A call that fails or hangs raises RunLost.
 
+    In a run without peers there is no VM, and the calls that prepare one do nothing.
     image is a name or the path of a save. The other options are those of Quicksand's Sandbox.
     """
 
@@ -45,6 +46,7 @@ class Quicksand:
             # Its default would probe /dev/kvm.
             "accel": "tcg",
         }
+        self._wanted = bench.with_peers
         self._saves = bench.scratch / "quicksand-saves"
         self._loop = asyncio.new_event_loop()
         self._sandbox: Any = None
@@ -64,7 +66,7 @@ class Quicksand:
 
     def start(self, tries: int = 1) -> None:
         """Boots a new VM. Give more tries where the start is not what is timed."""
-        for left in reversed(range(tries)):
+        for left in reversed(range(tries if self._wanted else 0)):
             self.stop()
             self._sandbox = Sandbox(**self._options)
             try:
@@ -77,6 +79,8 @@ class Quicksand:
 
     def execute(self, command: str, deadline: float = DEADLINE, **options: Any) -> str:
         """The output of a shell command that must succeed."""
+        if not self._wanted:
+            return ""
         work = self._sandbox.execute(command, timeout=deadline, **options)
         result = self._call("execute", work, deadline + 10)
         if result.exit_code == -1:

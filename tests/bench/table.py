@@ -46,18 +46,23 @@ def verdict(row: Row) -> tuple[str, str]:
     return target, "unknown" if met is None else "met" if met else "missed"
 
 
+def in_words(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{number(ratio)}× better" if ratio >= 1 else f"{number(1 / ratio)}× worse"
+
+
 def cells(row: Row) -> list[str]:
     peer = f"{row.peer_name}: {summary(row.peer, row.unit)}" if row.peer else ""
-    ratio = advantage(row)
-    if ratio is None:
-        comparison = ""
-    else:
-        comparison = f"{number(ratio)}× better" if ratio >= 1 else f"{number(1 / ratio)}× worse"
-    return [row.measure, summary(row.esq, row.unit), peer, comparison]
+    return [row.measure, summary(row.esq, row.unit), peer, in_words(advantage(row))]
 
 
 def markdown(rows: Sequence[Row]) -> str:
-    lines = [HEADINGS, *([cell.replace("|", "\\|") for cell in cells(row)] for row in rows)]
+    return layout([HEADINGS, *map(cells, rows)])
+
+
+def layout(table: Sequence[Sequence[str]]) -> str:
+    lines = [[cell.replace("|", "\\|") for cell in line] for line in table]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,19 +1,15 @@
 """What a release stored opens as before."""
 
 import copy
-import os
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from counting import count, start_counter
 from images import listed, use_own_cache
+from releases import build_of
 from reviewing import tree, write_files
 from sandboxes import Box
-from support import REPOSITORY, TEST_CACHE
 
 RELEASES = ["46976696a1aa", "a3c825d77a3d", "8e3b3645bdd1"]
 
@@ -21,20 +17,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
-def released_binary(request, tmp_path_factory):
-    """Built once from the repository's history."""
-    binary = TEST_CACHE / f"esq-{request.param}"
-    if not binary.exists():
-        archive = ["git", "-C", REPOSITORY, "archive", request.param]
-        sources = subprocess.run(archive, capture_output=True)
-        if sources.returncode:
-            pytest.skip("this is no clone that has the release's commit")
-        top = tmp_path_factory.mktemp("release")
-        subprocess.run(["tar", "-xC", top], input=sources.stdout, check=True)
-        plain = {**os.environ, "MAKEFLAGS": "", "SANITIZE": ""}
-        subprocess.run(["make", "-sj2", "-C", top], env=plain, check=True)
-        Path(shutil.copy(top / "esq", f"{binary}.{os.getpid()}")).rename(binary)
-    return binary
+def released_binary(request):
+    return build_of(request.param) or pytest.skip("this is no clone that has the release's commit")
 
 
 @pytest.fixture

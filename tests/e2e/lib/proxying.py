@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from support import BINARY, REPOSITORY
+from support import BINARY
 
-BUILD = REPOSITORY / "build/release" if BINARY.parent == REPOSITORY else BINARY.parent
+BUILD = next(path for path in (BINARY.parent / "build/release", BINARY.parent) if path.exists())
 PATIENCE = 120
 
 
