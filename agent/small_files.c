@@ -1,6 +1,7 @@
 #include "agent/small_files.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -29,4 +30,16 @@ void make_parents(char *path)
 		mkdir(path, 0755);
 		*slash = '/';
 	}
+}
+
+bool init_write_file(const char *path, const struct buf *content, mode_t mode)
+{
+	AUTO(free) char *temporary = xasprintf("%s.new", path);
+
+	make_parents(temporary);
+
+	AUTO(close) int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+
+	return fd >= 0 && write(fd, content->data, content->len) == (ssize_t)content->len &&
+	       rename(temporary, path) == 0;
 }

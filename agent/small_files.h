@@ -2,7 +2,9 @@
 #ifndef ESQ_AGENT_SMALL_FILES_H
 #define ESQ_AGENT_SMALL_FILES_H
 
-#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/buf.h"
 
 /* Reads the start of a file as a string. False, with an empty one, if it cannot. */
 bool read_start(const char *path, char *text, unsigned size);
@@ -12,5 +14,8 @@ void set_kernel_value(const char *path, const char *value);
 
 /* Makes the directories above the path, which it changes only meanwhile. A failure is ignored. */
 void make_parents(char *path);
+
+/* Replaces the file, and makes its directories. False with errno set. */
+bool init_write_file(const char *path, const struct buf *content, mode_t mode);
 
 #endif

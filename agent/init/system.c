@@ -1,12 +1,8 @@
 #include "agent/init/system.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "agent/small_files.h"
 #include "util/strlist.h"
 
 /* SIGRTMIN + 4 as glibc counts; our own libc starts one higher. */
@@ -41,16 +37,4 @@ struct init_system init_system_find(void)
 									 : ANY_INIT_REBOOT };
 	}
 	return (struct init_system){ NULL, &unknown, ANY_INIT_REBOOT };
-}
-
-bool init_write_file(const char *path, const struct buf *content, mode_t mode)
-{
-	AUTO(free) char *temporary = xasprintf("%s.new", path);
-
-	make_parents(temporary);
-
-	AUTO(close) int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
-
-	return fd >= 0 && write(fd, content->data, content->len) == (ssize_t)content->len &&
-	       rename(temporary, path) == 0;
 }

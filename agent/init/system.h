@@ -2,9 +2,7 @@
 #ifndef ESQ_AGENT_INIT_SYSTEM_H
 #define ESQ_AGENT_INIT_SYSTEM_H
 
-#include <sys/types.h>
-
-#include "util/buf.h"
+#include "util/mem.h"
 
 /* Variables are NAME=VALUE, and end with NULL. Any function may be NULL. */
 struct init_kind {
@@ -25,8 +23,5 @@ struct init_system init_system_find(void);
 
 /* The script through which OpenRC runs every service, or NULL. */
 const char *openrc_find_runner(void);
-
-/* Replaces the file, and makes its directories. False with errno set. */
-bool init_write_file(const char *path, const struct buf *content, mode_t mode);
 
 #endif

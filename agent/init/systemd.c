@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "agent/init/system.h"
+#include "agent/small_files.h"
 #include "util/clock.h"
 #include "util/strlist.h"
 

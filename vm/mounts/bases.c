@@ -26,15 +26,6 @@ struct search {
 	uint64_t bytes_read, path_bytes;
 };
 
-char *bases_path_in(const struct node *dir, const char *name)
-{
-	AUTO(free) char *path = node_path(dir);
-
-	if (!path || strlen(path) >= PATH_MAX)
-		return NULL;
-	return *path ? xasprintf("%s/%s", path + 1, name) : xstrdup(name);
-}
-
 static size_t add(struct search *search, const char *path, int dir, const struct host_stat *st)
 {
 	struct found found = { .path = xstrdup(path), .top = search->top };

@@ -20,10 +20,13 @@
 /* bases.c */
 handler_fn serve_ioctl;
 
-/* The path of a name from the top of its share, or NULL. The caller frees it. */
+/* doubts.c: the path of a name from the top of its share, or NULL. The caller frees it. */
 char *bases_path_in(const struct node *dir, const char *name);
 
-/* doubts.c: call with each order of the cache lane. */
+bool find_under_any_name(const struct fs *fs, const struct node *node, struct reading *reading);
+bool reading_is_known(const struct fs *fs, const struct node *node);
+
+/* Call with each order of the cache lane. */
 void doubts_notice_order(struct fs *fs, enum files_order_type type, uint64_t id,
 			 const char *const *texts);
 
@@ -44,7 +47,6 @@ void doubts_add_old_paths(struct fs *fs, const struct node *node, struct strlist
 int reading_notice_file(const struct request *request);
 int reading_notice_link(const struct request *request);
 void reading_notice_seek(const struct request *request);
-bool reading_is_known(const struct fs *fs, const struct node *node);
 
 /* The guest does not ask to read an empty file, nor one that it has cached under another name. */
 void reading_notice_attributes(const struct request *request, const struct node *node,

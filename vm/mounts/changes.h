@@ -9,12 +9,19 @@
 
 #include "vm/mounts/reach.h"
 
+#define SWEEP_INTERVAL_MS 1000
+
 /* Call before reading anything of the directory. fd is its descriptor, or -1 to have it polled. */
 void watch_dir(struct fs *fs, struct node *dir, int fd);
 
 /* A directory's watch misses a link that is made elsewhere. Brings st up to date. */
 void watch_file(const struct dir *dir, const char *name, struct node *file, struct host_stat *st);
 void unwatch(struct fs *fs, struct node *node);
+
+void poll_dir(struct fs *fs, struct node *dir);
+void stop_polling(struct node *dir);
+void mark_unchecked(struct fs *fs, struct node *dir);
+bool needs_full_sweep(const struct node *dir);
 
 /* Orders dropped all that the guest has cached of the node itself. */
 void drop_cached(struct fs *fs, struct node *node);

@@ -1,6 +1,7 @@
 /* The paths that the host has changed and the guest may not have heard of yet (bases.h). */
 #include "vm/mounts/bases.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "util/files.h"
@@ -150,4 +151,31 @@ bool reading_is_in_doubt(struct fs *fs, const struct node *node)
 			return true;
 	}
 	return is_all_in_doubt(fs);
+}
+
+char *bases_path_in(const struct node *dir, const char *name)
+{
+	AUTO(free) char *path = node_path(dir);
+
+	if (!path || strlen(path) >= PATH_MAX)
+		return NULL;
+	return *path ? xasprintf("%s/%s", path + 1, name) : xstrdup(name);
+}
+
+bool find_under_any_name(const struct fs *fs, const struct node *node, struct reading *reading)
+{
+	AUTO(free) char *key = mount_spec_cow_key(&node->share->spec);
+
+	for (struct name *name = LIST_FIRST(&node->names); name; name = LIST_NEXT(name, of_node)) {
+		AUTO(free) char *path = bases_path_in(name->dir, name->text);
+
+		if (path && reads_find(fs->reads, key, path, reading))
+			return true;
+	}
+	return false;
+}
+
+bool reading_is_known(const struct fs *fs, const struct node *node)
+{
+	return find_under_any_name(fs, node, &(struct reading){ 0 });
 }

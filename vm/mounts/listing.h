@@ -4,6 +4,22 @@
 
 #include "vm/mounts/reach.h"
 
+struct item {
+	uint64_t offset;
+	const char *name;
+};
+
+struct listing {
+	const struct node *dir;
+	struct strlist names;
+	struct item *items; /* one for each name */
+};
+
+void listing_free(struct listing *listing);
+DEFINE_AUTO(listing_free, struct listing *)
+
+struct listing *take_listing(struct fs *fs, const struct node *dir);
+void keep_listing(struct fs *fs, struct listing *listing);
 void listing_drop(struct fs *fs, const struct node *dir);
 
 /* A directory's lone_lookups, once there is no point in counting them. */

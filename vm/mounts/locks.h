@@ -30,6 +30,12 @@ struct locked_file {
 /* Whether programs take a lock by making that name, as git does with index.lock. */
 bool is_lock_name(const char *name);
 
+struct locked_file *find_file(const struct fs *fs, const struct node *node, uint32_t kind);
+struct locked_file *file_for(struct fs *fs, struct node *node, uint32_t kind);
+int set_on_host(const struct locked_file *file, uint32_t type, uint64_t start, uint64_t end);
+void close_on_host(struct fs *fs, struct locked_file *file);
+void file_free(struct fs *fs, struct locked_file *file);
+
 /* Gives up all locks on the node. */
 void locks_forget(struct fs *fs, struct node *node);
 

@@ -127,25 +127,6 @@ int reading_notice_link(const struct request *request)
 		    READ_FROM_START);
 }
 
-static bool find_under_any_name(const struct fs *fs, const struct node *node,
-				struct reading *reading)
-{
-	AUTO(free) char *key = mount_spec_cow_key(&node->share->spec);
-
-	for (struct name *name = LIST_FIRST(&node->names); name; name = LIST_NEXT(name, of_node)) {
-		AUTO(free) char *path = bases_path_in(name->dir, name->text);
-
-		if (path && reads_find(fs->reads, key, path, reading))
-			return true;
-	}
-	return false;
-}
-
-bool reading_is_known(const struct fs *fs, const struct node *node)
-{
-	return find_under_any_name(fs, node, &(struct reading){ 0 });
-}
-
 void reading_notice_attributes(const struct request *request, const struct node *node,
 			       const struct host_stat *st)
 {

@@ -67,7 +67,7 @@ void end_write(struct request *request, struct host_stat *st);
 /* locks.c */
 handler_fn serve_lock;
 
-/* listing.c */
+/* readdir.c */
 handler_fn serve_readdirplus;
 
 /* guest_only.c */

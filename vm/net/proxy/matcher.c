@@ -9,7 +9,6 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "vm/net/proxy/redact.h"
 #include "vm/net/proxy/spellings.h"
 
 #define GRAM 4
@@ -217,4 +216,11 @@ bool matcher_occurs_in(const struct matcher *matcher, const char *text)
 
 	buf_release(&search.matches);
 	return found;
+}
+
+void secrets_release(struct strlist *secrets)
+{
+	for (size_t i = 0; i < secrets->count; i++)
+		sodium_memzero(secrets->items[i], strlen(secrets->items[i]));
+	strlist_release(secrets);
 }

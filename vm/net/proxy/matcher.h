@@ -29,4 +29,8 @@ struct match *matcher_find(const struct matcher *matcher, const char *data, size
 /* Whether the text holds a match, in any case. */
 bool matcher_occurs_in(const struct matcher *matcher, const char *text);
 
+/* Overwrites the strings before it frees them. */
+void secrets_release(struct strlist *secrets);
+#define auto_secrets_release secrets_release
+
 #endif

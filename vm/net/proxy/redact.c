@@ -106,10 +106,3 @@ void redact(const struct matcher *matcher, const void *data, size_t len, struct 
 {
 	pass(&(struct redactor){ matcher }, data, len, len, out);
 }
-
-void secrets_release(struct strlist *secrets)
-{
-	for (size_t i = 0; i < secrets->count; i++)
-		sodium_memzero(secrets->items[i], strlen(secrets->items[i]));
-	strlist_release(secrets);
-}

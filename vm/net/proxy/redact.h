@@ -34,8 +34,4 @@ void redactor_release(struct redactor *redactor);
 /* The same for a whole text. */
 void redact(const struct matcher *matcher, const void *data, size_t len, struct buf *out);
 
-/* Overwrites the strings before it frees them. */
-void secrets_release(struct strlist *secrets);
-#define auto_secrets_release secrets_release
-
 #endif
