@@ -32,7 +32,7 @@ void make_parents(char *path)
 	}
 }
 
-bool init_write_file(const char *path, const struct buf *content, mode_t mode)
+bool replace_file(const char *path, const struct buf *content, mode_t mode)
 {
 	AUTO(free) char *temporary = xasprintf("%s.new", path);
 

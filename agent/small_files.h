@@ -16,6 +16,6 @@ void set_kernel_value(const char *path, const char *value);
 void make_parents(char *path);
 
 /* Replaces the file, and makes its directories. False with errno set. */
-bool init_write_file(const char *path, const struct buf *content, mode_t mode);
+bool replace_file(const char *path, const struct buf *content, mode_t mode);
 
 #endif

@@ -115,7 +115,7 @@ bool handover_release(char *const *variables)
 
 	for (; *variables; variables++)
 		buf_add(&env, *variables, strlen(*variables) + 1);
-	return init_write_file(ENVIRONMENT, &env, 0600) && kill(1, SIGUSR1) == 0;
+	return replace_file(ENVIRONMENT, &env, 0600) && kill(1, SIGUSR1) == 0;
 }
 
 void handover_drop_protection(void)

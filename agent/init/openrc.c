@@ -37,7 +37,7 @@ static bool write_runner(char *const *variables)
 		buf_add_str(&script, "'\n");
 	}
 	buf_printf(&script, ". %s\n", openrc_find_runner());
-	return init_write_file(RUN "/openrc-run.sh", &script, 0755);
+	return replace_file(RUN "/openrc-run.sh", &script, 0755);
 }
 
 static bool starts_with_line(const char *path, const char *line)

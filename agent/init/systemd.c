@@ -50,8 +50,7 @@ static const char *const masked_files[] = {
 
 static bool write_text(const char *path, const char *text)
 {
-	return init_write_file(path, &(struct buf){ .data = (char *)text, .len = strlen(text) },
-			       0644);
+	return replace_file(path, &(struct buf){ .data = (char *)text, .len = strlen(text) }, 0644);
 }
 
 static bool write_variables(char *const *variables)
@@ -71,7 +70,7 @@ static bool write_variables(char *const *variables)
 		}
 		buf_add_str(&text, "\n");
 	}
-	return init_write_file(RUN "/system.conf.d/esq.conf", &text, 0644);
+	return replace_file(RUN "/system.conf.d/esq.conf", &text, 0644);
 }
 
 static bool configure(char *const *variables)

@@ -145,9 +145,9 @@ TEST(past_the_limit_of_doubts_everything_is_in_doubt)
 	AUTO(fs_free) struct fs *fs = new_cow_server();
 
 	for (size_t i = 0; i < DOUBTS_MAX; i++)
-		fs_order(fs, FILES_DROP_NAME, top_of(fs), 0, STRINGS("other"));
+		drop_name(fs, fs->shares[1]->root, "other");
 	assert_false(is_in_doubt(fs, fs->shares[1], "file", "file"));
-	fs_order(fs, FILES_DROP_NAME, top_of(fs), 0, STRINGS("other"));
+	drop_name(fs, fs->shares[1]->root, "other");
 	assert_true(is_in_doubt(fs, fs->shares[1], "file", "file"));
 	acknowledge_all(fs);
 	assert_content(base_of(fs, "file", "file"), "public");

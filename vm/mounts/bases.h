@@ -23,12 +23,13 @@ handler_fn serve_ioctl;
 /* doubts.c: the path of a name from the top of its share, or NULL. The caller frees it. */
 char *bases_path_in(const struct node *dir, const char *name);
 
-bool find_under_any_name(const struct fs *fs, const struct node *node, struct reading *reading);
+/* What the guest has read of a file, under any of its names. */
+bool reading_find(const struct fs *fs, const struct node *node, struct reading *reading);
 bool reading_is_known(const struct fs *fs, const struct node *node);
 
-/* Call with each order of the cache lane. */
-void doubts_notice_order(struct fs *fs, enum files_order_type type, uint64_t id,
-			 const char *const *texts);
+/* Call right after each order to drop something in a copy-on-write mount. */
+void doubts_notice_name(struct fs *fs, const struct node *dir, const char *text);
+void doubts_notice_node(struct fs *fs, const struct node *node, enum files_order_type type);
 
 /* Forgets those that the guest has got past, and orders a FILES_SYNC for the others. */
 void doubts_settle(struct fs *fs);

@@ -4,6 +4,7 @@
 
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/mounts/bases.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/locks.h"
 #include "vm/mounts/own.h"
@@ -18,6 +19,8 @@ static void drop(struct fs *fs, enum files_order_type type, struct node *node)
 
 	node->overtaken = node->unsettled;
 	fs_order(fs, type, node->id, parent ? parent->id : 0, NULL);
+	if (node->share->spec.copy_on_write)
+		doubts_notice_node(fs, node, type);
 }
 
 void drop_cached(struct fs *fs, struct node *node)
@@ -49,11 +52,30 @@ void refresh_grown(struct fs *fs)
 	}
 }
 
+/* Pages move along with a directory, and reading them in their new place must be noticed. */
+static void drop_pages_below(struct fs *fs, const struct node *dir)
+{
+	for (struct name *name = LIST_FIRST(&dir->children); name; name = LIST_NEXT(name, in_dir)) {
+		if (node_is_dir(name->node))
+			drop_pages_below(fs, name->node);
+		else if (reading_is_known(fs, name->node))
+			drop_cached(fs, name->node);
+	}
+}
+
 void drop_name(struct fs *fs, struct node *dir, const char *text)
 {
 	name_dispute(fs, dir, text);
 	fs->events_at = MIN(fs->events_at, now_ms() + EVENT_DELAY_MS);
 	fs_order(fs, FILES_DROP_NAME, dir->id, 0, STRINGS(text));
+	if (!dir->share->spec.copy_on_write)
+		return;
+
+	const struct name *name = name_find(fs, dir, text);
+
+	doubts_notice_name(fs, dir, text);
+	if (name)
+		drop_pages_below(fs, name->node);
 }
 
 /* An empty name means the directory itself. */

@@ -20,6 +20,8 @@ void unwatch(struct fs *fs, struct node *node);
 
 void poll_dir(struct fs *fs, struct node *dir);
 void stop_polling(struct node *dir);
+
+/* Has the next sweep check every name in the directory. */
 void mark_unchecked(struct fs *fs, struct node *dir);
 bool needs_full_sweep(const struct node *dir);
 

@@ -23,54 +23,32 @@ static void add(struct fs *fs, const struct share *share, const char *path, uint
 	if (!path)
 		return;
 	if (bases->doubt_count == DOUBTS_MAX) {
-		bases->all_in_doubt = fs->last_token;
+		bases->all_in_doubt = fs->last_drop;
 		return;
 	}
 
 	struct doubt *doubt = xmalloc(sizeof(*doubt) + strlen(path) + 1);
 
-	*doubt = (struct doubt){ .token = fs->last_token, share->root->id, node, order };
+	*doubt = (struct doubt){ .token = fs->last_drop, share->root->id, node, order };
 	memcpy(doubt->path, path, strlen(path) + 1);
 	bases->doubt_count++;
 	STAILQ_INSERT_TAIL(&bases->doubts, doubt, next);
 }
 
-/* Pages move along with a directory, and reading them in their new place must be noticed. */
-static void drop_pages_below(struct fs *fs, const struct node *dir)
-{
-	for (struct name *name = LIST_FIRST(&dir->children); name; name = LIST_NEXT(name, in_dir)) {
-		if (node_is_dir(name->node))
-			drop_pages_below(fs, name->node);
-		else if (reading_is_known(fs, name->node))
-			drop_cached(fs, name->node);
-	}
-}
-
-static void notice_dropped_name(struct fs *fs, const struct node *dir, const char *text)
+void doubts_notice_name(struct fs *fs, const struct node *dir, const char *text)
 {
 	AUTO(free) char *path = bases_path_in(dir, text);
 	const struct name *name = name_find(fs, dir, text);
 
 	add(fs, dir->share, path, name ? name->node->id : 0, FILES_DROP_NAME);
-	if (name)
-		drop_pages_below(fs, name->node);
 }
 
-void doubts_notice_order(struct fs *fs, enum files_order_type type, uint64_t id,
-			 const char *const *texts)
+void doubts_notice_node(struct fs *fs, const struct node *node, enum files_order_type type)
 {
-	const struct node *node = node_by_id(fs, id);
-
-	if (!node || !node->share->spec.copy_on_write)
-		return;
-	if (type == FILES_DROP_NAME) {
-		notice_dropped_name(fs, node, texts[0]);
-		return;
-	}
 	for (struct name *name = LIST_FIRST(&node->names); name; name = LIST_NEXT(name, of_node)) {
 		AUTO(free) char *path = bases_path_in(name->dir, name->text);
 
-		add(fs, node->share, path, id, node_is_dir(node) ? FILES_DROP_LISTING : type);
+		add(fs, node->share, path, node->id, node_is_dir(node) ? FILES_DROP_LISTING : type);
 	}
 }
 
@@ -162,7 +140,7 @@ char *bases_path_in(const struct node *dir, const char *name)
 	return *path ? xasprintf("%s/%s", path + 1, name) : xstrdup(name);
 }
 
-bool find_under_any_name(const struct fs *fs, const struct node *node, struct reading *reading)
+bool reading_find(const struct fs *fs, const struct node *node, struct reading *reading)
 {
 	AUTO(free) char *key = mount_spec_cow_key(&node->share->spec);
 
@@ -177,5 +155,5 @@ bool find_under_any_name(const struct fs *fs, const struct node *node, struct re
 
 bool reading_is_known(const struct fs *fs, const struct node *node)
 {
-	return find_under_any_name(fs, node, &(struct reading){ 0 });
+	return reading_find(fs, node, &(struct reading){ 0 });
 }

@@ -17,7 +17,7 @@ void listing_free(struct listing *listing)
 	free(listing);
 }
 
-struct listing *take_listing(struct fs *fs, const struct node *dir)
+struct listing *listing_take(struct fs *fs, const struct node *dir)
 {
 	for (size_t i = 0; i < FS_LISTINGS_MAX; i++)
 		if (fs->listings[i] && fs->listings[i]->dir == dir)
@@ -27,11 +27,11 @@ struct listing *take_listing(struct fs *fs, const struct node *dir)
 
 void listing_drop(struct fs *fs, const struct node *dir)
 {
-	listing_free(take_listing(fs, dir));
+	listing_free(listing_take(fs, dir));
 }
 
 /* Pushes the others back, as far as the first gap or off the end. */
-void keep_listing(struct fs *fs, struct listing *listing)
+void listing_keep(struct fs *fs, struct listing *listing)
 {
 	for (size_t i = 0; i < FS_LISTINGS_MAX && listing; i++) {
 		struct listing *older = fs->listings[i];

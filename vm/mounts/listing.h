@@ -4,7 +4,7 @@
 
 #include "vm/mounts/reach.h"
 
-struct item {
+struct listing_item {
 	uint64_t offset;
 	const char *name;
 };
@@ -12,14 +12,15 @@ struct item {
 struct listing {
 	const struct node *dir;
 	struct strlist names;
-	struct item *items; /* one for each name */
+	struct listing_item *items; /* one for each name */
 };
 
 void listing_free(struct listing *listing);
 DEFINE_AUTO(listing_free, struct listing *)
 
-struct listing *take_listing(struct fs *fs, const struct node *dir);
-void keep_listing(struct fs *fs, struct listing *listing);
+/* The server keeps the latest few between requests. The caller owns one that it takes out. */
+struct listing *listing_take(struct fs *fs, const struct node *dir);
+void listing_keep(struct fs *fs, struct listing *listing);
 void listing_drop(struct fs *fs, const struct node *dir);
 
 /* A directory's lone_lookups, once there is no point in counting them. */

@@ -12,7 +12,7 @@ bool is_lock_name(const char *name)
 	return !strcasecmp(last, "lock") || !strcasecmp(last, "lck") || streq(last, "wlock");
 }
 
-struct locked_file *find_file(const struct fs *fs, const struct node *node, uint32_t kind)
+struct locked_file *locked_file_find(const struct fs *fs, const struct node *node, uint32_t kind)
 {
 	struct locked_file *file = node->is_locked ? LIST_FIRST(&fs->locked_files) : NULL;
 
@@ -21,10 +21,9 @@ struct locked_file *find_file(const struct fs *fs, const struct node *node, uint
 	return file;
 }
 
-/* NULL past a limit. */
-struct locked_file *file_for(struct fs *fs, struct node *node, uint32_t kind)
+struct locked_file *locked_file_get(struct fs *fs, struct node *node, uint32_t kind)
 {
-	struct locked_file *file = find_file(fs, node, kind);
+	struct locked_file *file = locked_file_find(fs, node, kind);
 
 	if (file || fs->locked_file_count >= fs->limits.locked_files)
 		return file;
@@ -36,7 +35,7 @@ struct locked_file *file_for(struct fs *fs, struct node *node, uint32_t kind)
 	return file;
 }
 
-int set_on_host(const struct locked_file *file, uint32_t type, uint64_t start, uint64_t end)
+int locked_file_set(const struct locked_file *file, uint32_t type, uint64_t start, uint64_t end)
 {
 	const struct files_lock lock = {
 		.start = start, .end = end, .type = type, .kind = file->kind
@@ -51,25 +50,25 @@ int set_on_host(const struct locked_file *file, uint32_t type, uint64_t start, u
 	return errno == EAGAIN || errno == EACCES ? EAGAIN : ENOLCK;
 }
 
-void close_on_host(struct fs *fs, struct locked_file *file)
+void locked_file_close(struct fs *fs, struct locked_file *file)
 {
 	if (file->fd < 0)
 		return;
 
 	/* The node's cached descriptor may be a twin of this one. */
-	set_on_host(file, FILES_LOCK_NONE, 0, FILES_LOCK_END);
+	locked_file_set(file, FILES_LOCK_NONE, 0, FILES_LOCK_END);
 	close_fd(&file->fd);
 	if (file->fd_writes)
 		own_writer_closed(fs, file->node);
 }
 
-void file_free(struct fs *fs, struct locked_file *file)
+void locked_file_free(struct fs *fs, struct locked_file *file)
 {
 	struct node *node = file->node;
 
-	close_on_host(fs, file);
+	locked_file_close(fs, file);
 	LIST_REMOVE(file, all);
-	node->is_locked = find_file(fs, node, !file->kind);
+	node->is_locked = locked_file_find(fs, node, !file->kind);
 	fs->locked_file_count--;
 	fs->lock_count -= file->ranges.count;
 	free(file->ranges.items);
@@ -79,9 +78,9 @@ void file_free(struct fs *fs, struct locked_file *file)
 void locks_forget(struct fs *fs, struct node *node)
 {
 	for (uint32_t kind = 0; kind < FILES_LOCK_KINDS; kind++) {
-		struct locked_file *file = find_file(fs, node, kind);
+		struct locked_file *file = locked_file_find(fs, node, kind);
 
 		if (file)
-			file_free(fs, file);
+			locked_file_free(fs, file);
 	}
 }

@@ -77,23 +77,23 @@ static uint64_t sole_byte(const struct locked_file *file)
 static int take_on_host(const struct locked_file *file, const struct files_lock *lock)
 {
 	if (lock->type == FILES_LOCK_WRITE || !file->fd_writes)
-		return set_on_host(file, lock->type, lock->start, lock->end);
+		return locked_file_set(file, lock->type, lock->start, lock->end);
 
 	uint64_t sole = sole_byte(file);
 	int error = 0;
 
 	/* The file may have become a shared one just before we had the lock. */
 	if (!range_covers(lock, sole)) {
-		error = set_on_host(file, lock->type, lock->start, lock->end);
+		error = locked_file_set(file, lock->type, lock->start, lock->end);
 		sole = sole_byte(file);
 		if (error || !range_covers(lock, sole))
 			return error;
 	}
-	error = set_on_host(file, FILES_LOCK_WRITE, sole, sole);
+	error = locked_file_set(file, FILES_LOCK_WRITE, sole, sole);
 	if (!error && lock->start < sole)
-		error = set_on_host(file, lock->type, lock->start, sole - 1);
+		error = locked_file_set(file, lock->type, lock->start, sole - 1);
 	if (!error && lock->end > sole)
-		error = set_on_host(file, lock->type, sole + 1, lock->end);
+		error = locked_file_set(file, lock->type, sole + 1, lock->end);
 	return error;
 }
 
@@ -103,7 +103,7 @@ static void trim_on_host(const struct locked_file *file, const struct files_lock
 	for (struct files_lock gap = *range;
 	     file->fd >= 0 && ranges_next_gap(&file->ranges, &gap, range->end);
 	     gap.start = gap.end + 1)
-		set_on_host(file, FILES_LOCK_NONE, gap.start, gap.end);
+		locked_file_set(file, FILES_LOCK_NONE, gap.start, gap.end);
 }
 
 static bool is_unchanged(const struct locked_file *file)
@@ -123,9 +123,9 @@ static void claim(struct fs *fs, struct locked_file *file)
 		error = take_on_host(file, &file->ranges.items[i]);
 	if (file->fd < 0 || !is_unchanged(file) || (error && error != EAGAIN)) {
 		file->state = LOCKS_LOST;
-		close_on_host(fs, file);
+		locked_file_close(fs, file);
 	} else if (error) {
-		set_on_host(file, FILES_LOCK_NONE, 0, FILES_LOCK_END);
+		locked_file_set(file, FILES_LOCK_NONE, 0, FILES_LOCK_END);
 		fs->claim_at = now_ms() + CLAIM_INTERVAL_MS;
 	} else {
 		file->state = LOCKS_HELD;
@@ -184,7 +184,7 @@ bool locks_restore(struct fs *fs, struct node *node, const struct files_lock *lo
 
 	fs->limits.locked_files = SIZE_MAX;
 
-	struct locked_file *file = file_for(fs, node, lock->kind);
+	struct locked_file *file = locked_file_get(fs, node, lock->kind);
 
 	fs->limits.locked_files = limit;
 	record(fs, file, lock);
@@ -304,8 +304,8 @@ int serve_lock(struct request *request)
 	if (!lets_go && locks_fence(fs, request->node, lock->pid))
 		return EIO;
 
-	struct locked_file *file = lets_go ? find_file(fs, request->node, lock->kind)
-					   : file_for(fs, request->node, lock->kind);
+	struct locked_file *file = lets_go ? locked_file_find(fs, request->node, lock->kind)
+					   : locked_file_get(fs, request->node, lock->kind);
 
 	if (!file)
 		error = lets_go ? 0 : ENOLCK;
@@ -319,7 +319,7 @@ int serve_lock(struct request *request)
 		error = take(fs, file, lock, &reply);
 	reply.holds_any = file && ranges_have_owner(&file->ranges, lock->owner);
 	if (file && !file->ranges.count)
-		file_free(fs, file);
+		locked_file_free(fs, file);
 	buf_add(request->reply, &reply, sizeof(reply));
 	return error;
 }

@@ -30,11 +30,17 @@ struct locked_file {
 /* Whether programs take a lock by making that name, as git does with index.lock. */
 bool is_lock_name(const char *name);
 
-struct locked_file *find_file(const struct fs *fs, const struct node *node, uint32_t kind);
-struct locked_file *file_for(struct fs *fs, struct node *node, uint32_t kind);
-int set_on_host(const struct locked_file *file, uint32_t type, uint64_t start, uint64_t end);
-void close_on_host(struct fs *fs, struct locked_file *file);
-void file_free(struct fs *fs, struct locked_file *file);
+struct locked_file *locked_file_find(const struct fs *fs, const struct node *node, uint32_t kind);
+
+/* Adds one if there is none. NULL past a limit. */
+struct locked_file *locked_file_get(struct fs *fs, struct node *node, uint32_t kind);
+
+/* Takes or gives up a lock on the host alone. Returns 0, EAGAIN or ENOLCK. */
+int locked_file_set(const struct locked_file *file, uint32_t type, uint64_t start, uint64_t end);
+
+/* Gives up all that the host holds. */
+void locked_file_close(struct fs *fs, struct locked_file *file);
+void locked_file_free(struct fs *fs, struct locked_file *file);
 
 /* Gives up all locks on the node. */
 void locks_forget(struct fs *fs, struct node *node);

@@ -9,13 +9,13 @@ static struct file_list *list_of(struct fs *fs, const struct node *node)
 	return node->fd_is_last_hold ? &fs->removed_files : &fs->cached_files;
 }
 
-void leave_list(struct fs *fs, struct node *node)
+static void leave_list(struct fs *fs, struct node *node)
 {
 	TAILQ_REMOVE(&list_of(fs, node)->nodes, node, in_file_list);
 	list_of(fs, node)->count--;
 }
 
-void join_list(struct fs *fs, struct node *node, bool is_last_hold)
+static void join_list(struct fs *fs, struct node *node, bool is_last_hold)
 {
 	size_t limit = is_last_hold ? fs->limits.removed_files : fs->limits.cached_files;
 
@@ -27,6 +27,12 @@ void join_list(struct fs *fs, struct node *node, bool is_last_hold)
 		file_close(fs, TAILQ_FIRST(&list->nodes));
 	TAILQ_INSERT_TAIL(&list->nodes, node, in_file_list);
 	list->count++;
+}
+
+void file_note_use(struct fs *fs, struct node *node)
+{
+	leave_list(fs, node);
+	join_list(fs, node, node->fd_is_last_hold);
 }
 
 void file_close(struct fs *fs, struct node *node)

@@ -1,7 +1,6 @@
 /* What the server tells the relay to do (mux/files.h). */
 #include <string.h>
 
-#include "vm/mounts/bases.h"
 #include "vm/mounts/fs.h"
 
 /* Acknowledgements along the way show how far the guest has got. */
@@ -27,7 +26,6 @@ void fs_order(struct fs *fs, enum files_order_type type, uint64_t node, uint64_t
 	if (type != FILES_RAISE_EVENT) {
 		fs->needs_sync = true;
 		fs->last_drop = fs->last_token;
-		doubts_notice_order(fs, type, node, texts);
 	}
 	if (fs->last_token - fs->awaited[FILES_LANE_CACHE] >= ORDERS_PER_SYNC)
 		fs_order_awaited(fs, FILES_SYNC, 0, NULL);

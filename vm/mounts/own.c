@@ -11,7 +11,7 @@
 #define DIGEST_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 /* Only the guest can aim at a collision, and it would fool only itself. */
-uint64_t digest_more(uint64_t digest, const char *data, size_t len)
+uint64_t own_digest_more(uint64_t digest, const char *data, size_t len)
 {
 	for (size_t i = 0; i < len; i++) {
 		digest = (digest + (unsigned char)data[i] + 1) * DIGEST_FACTOR;
@@ -79,7 +79,7 @@ void own_write(struct node *node, uint64_t size, uint64_t offset, const char *da
 		node->digest_len = DIGEST_UNKNOWN;
 		return;
 	}
-	node->digest = digest_more(node->digest, data, len);
+	node->digest = own_digest_more(node->digest, data, len);
 	node->digest_len += (uint32_t)len;
 }
 

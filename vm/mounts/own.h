@@ -25,7 +25,8 @@ void own_writer_closed(struct fs *fs, struct node *node);
  */
 void own_write(struct node *node, uint64_t size, uint64_t offset, const char *data, size_t len);
 
-uint64_t digest_more(uint64_t digest, const char *data, size_t len);
+/* How own_write sums up what was written, from 0. */
+uint64_t own_digest_more(uint64_t digest, const char *data, size_t len);
 
 /* Whether the request being served accounts for the event. */
 bool own_is_echo(struct fs *fs, const struct node *dir, enum host_change change, const char *text);

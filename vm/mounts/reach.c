@@ -178,8 +178,7 @@ int file_open(struct fs *fs, struct node *node, bool for_writing)
 	if (!S_ISREG(node->identity.type))
 		return node_is_dir(node) ? EISDIR : EINVAL;
 	if (node->fd >= 0 && (node->fd_writes || !for_writing)) {
-		leave_list(fs, node);
-		join_list(fs, node, node->fd_is_last_hold);
+		file_note_use(fs, node);
 		return 0;
 	}
 

@@ -56,8 +56,8 @@ static inline void auto_place_close(struct place *place)
 /* Opens a regular file as node->fd, which lasts until the next call for any node. */
 int file_open(struct fs *fs, struct node *node, bool for_writing);
 
-void leave_list(struct fs *fs, struct node *node);
-void join_list(struct fs *fs, struct node *node, bool is_last_hold);
+/* The descriptor that has gone unused for longest is the first to be closed. */
+void file_note_use(struct fs *fs, struct node *node);
 
 /* Makes an open descriptor node->fd. */
 void file_adopt(struct fs *fs, struct node *node, int fd, bool writes);

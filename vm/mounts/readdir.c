@@ -26,7 +26,7 @@ static uint64_t offset_of(const char *name)
 
 static int by_offset(const void *a, const void *b)
 {
-	const struct item *left = a, *right = b;
+	const struct listing_item *left = a, *right = b;
 
 	return (left->offset > right->offset) - (left->offset < right->offset);
 }
@@ -48,7 +48,8 @@ static int read_listing(const struct dir *dir, struct listing *listing)
 	listing->dir = dir->node;
 	listing->items = xcalloc(names->count + 1, sizeof(*listing->items));
 	for (size_t i = 0; i < names->count; i++)
-		listing->items[i] = (struct item){ offset_of(names->items[i]), names->items[i] };
+		listing->items[i] =
+			(struct listing_item){ offset_of(names->items[i]), names->items[i] };
 	qsort(listing->items, names->count, sizeof(*listing->items), by_offset);
 	return 0;
 }
@@ -109,8 +110,8 @@ static size_t add_dots(struct request *request)
 }
 
 /* False if the guest is not to see the name. One that cannot have a node is listed without. */
-static bool describe(const struct request *request, const struct dir *dir, const struct item *item,
-		     struct listed_out *record)
+static bool describe(const struct request *request, const struct dir *dir,
+		     const struct listing_item *item, struct listed_out *record)
 {
 	const struct name *asked =
 		dir->node->awaits_listing ? name_find(dir->fs, dir->node, item->name) : NULL;
@@ -155,7 +156,7 @@ static bool add_records(struct request *request, const struct dir *dir,
 int serve_readdirplus(struct request *request)
 {
 	AUTO(dir_close) struct dir dir = DIR_INIT;
-	AUTO(listing_free) struct listing *listing = take_listing(request->fs, request->node);
+	AUTO(listing_free) struct listing *listing = listing_take(request->fs, request->node);
 	const struct io_in *in = &request->in.io;
 
 	if (in->size < KIB || in->size > FILES_DATA_MAX)
@@ -175,7 +176,7 @@ int serve_readdirplus(struct request *request)
 	dir.node->lone_lookups = LISTED;
 	dir.node->files_read = 0;
 	if (!add_records(request, &dir, listing))
-		keep_listing(request->fs, take_ptr(&listing));
+		listing_keep(request->fs, take_ptr(&listing));
 	if (dir.node->awaits_listing)
 		release_replies(request->fs, dir.node->id);
 	dir.node->awaits_listing = false;

@@ -137,6 +137,6 @@ void reading_notice_attributes(const struct request *request, const struct node 
 	if (S_ISREG(st->mode) && !st->size)
 		note(request, node, (struct reading){ fingerprint_of_data(st->mode, "", 0) },
 		     READ_IN_PART);
-	else if (st->nlink > 1 && find_under_any_name(request->fs, node, &reading))
+	else if (st->nlink > 1 && reading_find(request->fs, node, &reading))
 		note(request, node, reading, READ_IN_PART);
 }

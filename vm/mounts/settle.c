@@ -34,7 +34,7 @@ static bool holds_what_was_written(struct fs *fs, struct node *node)
 		return false;
 	while (done <= node->digest_len &&
 	       (len = pread(node->fd, block, sizeof(block), (off_t)done)) > 0) {
-		digest = digest_more(digest, block, (size_t)len);
+		digest = own_digest_more(digest, block, (size_t)len);
 		done += (uint64_t)len;
 	}
 	return !len && done == node->digest_len && digest == node->digest;
