@@ -83,9 +83,9 @@ static bool is_busy(const struct reader *reader)
 	return name_end && (!strncmp(name_end, ") R", 3) || !strncmp(name_end, ") D", 3));
 }
 
-static bool outlast(bool (*holds)(const struct reader *), const struct reader *reader, int64_t ms)
+static bool outlast(bool (*lasts)(const struct reader *), const struct reader *reader, int64_t ms)
 {
-	for (int64_t deadline = now_ms() + ms; holds(reader); usleep(CHECK_INTERVAL_US))
+	for (int64_t deadline = now_ms() + ms; lasts(reader); usleep(CHECK_INTERVAL_US))
 		if (!ms_until(deadline))
 			return false;
 	return true;

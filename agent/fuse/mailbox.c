@@ -17,7 +17,7 @@
 #define LONGEST_NAP_US 2000
 
 /* The kernel moves even locked pages, but none that a pipe refers to. The pipe stays open. */
-static bool pin(struct files_mailbox *mailbox)
+static bool keep_in_place(struct files_mailbox *mailbox)
 {
 	const struct iovec all = { mailbox, sizeof(*mailbox) };
 	int ends[2];
@@ -51,7 +51,7 @@ struct files_mailbox *mailbox_new(struct buf *offer)
 		fatal("cannot start the relay");
 
 	/* After a fork, a write would move a page. */
-	if (madvise(mailbox, sizeof(*mailbox), MADV_DONTFORK) == 0 && pin(mailbox) &&
+	if (madvise(mailbox, sizeof(*mailbox), MADV_DONTFORK) == 0 && keep_in_place(mailbox) &&
 	    find_frames(mailbox, message.frames)) {
 		mailbox->flags.mark = FILES_MAILBOX_MARK;
 		buf_add(offer, &message, sizeof(message));

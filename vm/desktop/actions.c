@@ -203,32 +203,32 @@ static const struct action actions[] = {
 	{ "button", plan_button, { "x", "y", "button", "down", "hold" } },
 };
 
-static bool read_held_keys(const cJSON *fields, struct chord *held, struct err *err)
+static bool read_modifiers(const cJSON *fields, struct chord *modifiers, struct err *err)
 {
 	if (!field(fields, "hold"))
 		return true;
 
 	const char *text = read_text(fields, "hold", err);
 
-	return text && chord_parse(text, held, err);
+	return text && chord_parse(text, modifiers, err);
 }
 
 static bool plan(const struct action *action, const cJSON *fields, struct steps *steps,
 		 struct err *err)
 {
 	const char *unknown = json_unknown_key(fields, action->fields);
-	struct chord held = { 0 };
+	struct chord modifiers = { 0 };
 
 	if (unknown)
 		return err_set(err, ERR_INVALID, "%s has no field '%.40s'", action->name, unknown);
-	if (!read_held_keys(fields, &held, err))
+	if (!read_modifiers(fields, &modifiers, err))
 		return false;
-	steps_keys(steps, &held, true);
+	steps_keys(steps, &modifiers, true);
 	steps_settle(steps);
 	if (!action->plan(fields, steps, err))
 		return false;
 	steps_settle(steps);
-	steps_keys(steps, &held, false);
+	steps_keys(steps, &modifiers, false);
 	steps_settle(steps);
 	return true;
 }

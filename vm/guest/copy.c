@@ -155,11 +155,11 @@ static char *find_host_side(struct mounts *mounts, const char *path, bool is_sou
 	bool is_whole = path_is_directory(real);
 	AUTO(free) char *named = is_source ? xstrdup(real) : path_absolute(path, err);
 	AUTO(free) char *parent = named ? path_parent(named) : NULL;
-	AUTO(free) char *holder = is_whole ? xstrdup(real)
+	AUTO(free) char *folder = is_whole ? xstrdup(real)
 				  : parent ? host_path_resolve(mounts, parent, err)
 					   : NULL;
 
-	if (holder && (*dir = host_path_open_dir(holder)) < 0)
+	if (folder && (*dir = host_path_open_dir(folder)) < 0)
 		err_sys(err, errno, "cannot reach %s", path);
 	return *dir < 0 ? NULL : xstrdup(is_whole || !named ? "." : path_name(named));
 }

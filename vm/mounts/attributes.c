@@ -205,7 +205,7 @@ static int set_mode_and_times(struct request *request, struct place *place)
 		error = ESTALE;
 	if (!error && was_current)
 		node_stamp_own(node, &place->st);
-	if (!error && place->st.mode & ANY_EXECUTE && !node->fd_is_last_hold && place->name)
+	if (!error && place->st.mode & ANY_EXECUTE && !node->fd_keeps_removed && place->name)
 		file_close(request->fs, node);
 	return error;
 }

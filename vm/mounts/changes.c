@@ -156,7 +156,7 @@ bool notice_name(const struct dir *dir, const char *text, struct node *node)
 		return true;
 	if (old)
 		lose_name(fs, old);
-	if (!node || node_holds(node, dir->node))
+	if (!node || node_contains(node, dir->node))
 		return !node;
 	if (node_is_dir(node) && !LIST_EMPTY(&node->names))
 		lose_name(fs, LIST_FIRST(&node->names));

@@ -418,7 +418,7 @@ static int check_move(const struct end *from, const struct end *to)
 
 	if (!S_ISDIR(from->found.st.mode))
 		return 0;
-	if (from->found.node && node_holds(from->found.node, to->dir.node))
+	if (from->found.node && node_contains(from->found.node, to->dir.node))
 		return EINVAL;
 	globs_step(globs, &from->dir.globs, from->text, &before);
 	if (globs_step(globs, &to->dir.globs, to->text, &after) == GLOB_GUEST_ONLY)

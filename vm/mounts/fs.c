@@ -8,7 +8,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "vm/mounts/bases.h"
-#include "vm/mounts/held.h"
+#include "vm/mounts/delayed.h"
 #include "vm/mounts/locks.h"
 #include "vm/mounts/own.h"
 #include "vm/mounts/share.h"

@@ -4,7 +4,7 @@
 
 bool mounts_hide_files(struct mounts *mounts)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
+	AUTO(leave) struct mounts *entered = enter(mounts);
 
-	return held->port.fs->globs.patterns[GLOB_HIDE].count > 0;
+	return entered->port.fs->globs.patterns[GLOB_HIDE].count > 0;
 }

@@ -151,27 +151,27 @@ bool mounts_await(struct files_port *port, struct err *err)
 
 bool mounts_serve(struct mounts *mounts, int port, struct err *err)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
+	AUTO(leave) struct mounts *entered = enter(mounts);
 
-	return files_port_start(&held->port, port, err);
+	return files_port_start(&entered->port, port, err);
 }
 
 bool mounts_attach(struct mounts *mounts, int port, struct err *err)
 {
-	AUTO(end_change) struct mounts *held = begin_change(mounts);
-	struct fs *fs = held->port.fs;
+	AUTO(end_change) struct mounts *entered = begin_change(mounts);
+	struct fs *fs = entered->port.fs;
 
 	mounts_order(fs, fs->shares, fs->share_count);
-	return (held->port.socket >= 0 || files_port_start(&held->port, port, err)) &&
-	       (!fs->share_count || mounts_await(&held->port, err));
+	return (entered->port.socket >= 0 || files_port_start(&entered->port, port, err)) &&
+	       (!fs->share_count || mounts_await(&entered->port, err));
 }
 
 void mounts_use_memory(struct mounts *mounts, const struct arch *arch, pid_t qemu, int memory_file,
 		       size_t pages)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
+	AUTO(leave) struct mounts *entered = enter(mounts);
 
-	mailbox_allow(&held->port.mailbox, arch, qemu, memory_file, pages);
+	mailbox_allow(&entered->port.mailbox, arch, qemu, memory_file, pages);
 }
 
 static bool catch_up(struct files_port *port, struct err *err)
@@ -182,11 +182,11 @@ static bool catch_up(struct files_port *port, struct err *err)
 
 bool mounts_sync(struct mounts *mounts, struct err *err)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
+	AUTO(leave) struct mounts *entered = enter(mounts);
 
-	while (held->port.fs->share_count && held->port.quiet && !held->port.closed)
-		monitor_wait(&held->port.monitor, NO_DEADLINE);
-	return !held->port.fs->share_count || catch_up(&held->port, err);
+	while (entered->port.fs->share_count && entered->port.quiet && !entered->port.closed)
+		monitor_wait(&entered->port.monitor, NO_DEADLINE);
+	return !entered->port.fs->share_count || catch_up(&entered->port, err);
 }
 
 void mounts_order_unmount(struct fs *fs, const struct share *share, const char *default_cwd)
@@ -256,13 +256,13 @@ static bool hide_more(struct files_port *port, const struct globs *more, struct 
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
 		const char *const *guest_only, struct err *err)
 {
-	AUTO(end_change) struct mounts *held = begin_change(mounts);
+	AUTO(end_change) struct mounts *entered = begin_change(mounts);
 	AUTO(globs_release) struct globs more = { 0 };
-	struct fs *fs = held->port.fs;
+	struct fs *fs = entered->port.fs;
 
 	if (!add_mount_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
 	    !require_hidden_in_all(fs, spec, &more, err) || !require_none_below(fs, spec, err) ||
-	    !hide_more(&held->port, &more, err))
+	    !hide_more(&entered->port, &more, err))
 		return false;
 
 	struct share *share = fs_add_share(fs, spec, err);
@@ -270,9 +270,9 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	if (!share)
 		return false;
 	mounts_order(fs, &share, 1);
-	if (mounts_await(&held->port, err))
+	if (mounts_await(&entered->port, err))
 		return true;
-	remove_share(held, share, &(struct err){ 0 });
+	remove_share(entered, share, &(struct err){ 0 });
 	return false;
 }
 
@@ -286,8 +286,8 @@ bool mounts_flush(struct files_port *port, struct err *err)
 
 bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 {
-	AUTO(end_change) struct mounts *held = begin_change(mounts);
-	struct share *share = mounts_find_share(held->port.fs, which);
+	AUTO(end_change) struct mounts *entered = begin_change(mounts);
+	struct share *share = mounts_find_share(entered->port.fs, which);
 
 	if (!share) {
 		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
@@ -297,8 +297,8 @@ bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 		err_set(err, ERR_CONFLICT, "cannot unmount '%s': it is copy-on-write", which);
 		return err_hint(err, "it lasts until the sandbox stops, so that no change is lost");
 	}
-	if (!require_none_below(held->port.fs, &share->spec, err))
+	if (!require_none_below(entered->port.fs, &share->spec, err))
 		return false;
-	mounts_flush(&held->port, &(struct err){ 0 });
-	return remove_share(held, share, err);
+	mounts_flush(&entered->port, &(struct err){ 0 });
+	return remove_share(entered, share, err);
 }

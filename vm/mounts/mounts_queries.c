@@ -8,8 +8,8 @@
 
 void mounts_describe(struct mounts *mounts, cJSON *array)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
+	AUTO(leave) struct mounts *entered = enter(mounts);
+	const struct fs *fs = entered->port.fs;
 
 	for (size_t i = 0; i < fs->share_count; i++) {
 		const struct mount_spec *spec = &fs->shares[i]->spec;
@@ -28,8 +28,8 @@ void mounts_describe(struct mounts *mounts, cJSON *array)
 
 bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
+	AUTO(leave) struct mounts *entered = enter(mounts);
+	const struct fs *fs = entered->port.fs;
 
 	for (size_t i = 0; i < fs->share_count; i++) {
 		const struct strlist *targets = &fs->shares[i]->spec.targets;
@@ -43,8 +43,8 @@ bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
 
 void mounts_copy_grants(struct mounts *mounts, struct mount_grants *grants)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
+	AUTO(leave) struct mounts *entered = enter(mounts);
+	const struct fs *fs = entered->port.fs;
 
 	for (size_t i = 0; i < fs->share_count; i++)
 		mount_grants_add(grants, &fs->shares[i]->spec);
@@ -53,8 +53,8 @@ void mounts_copy_grants(struct mounts *mounts, struct mount_grants *grants)
 
 bool mounts_can_write(struct mounts *mounts, const char *real_path)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct fs *fs = held->port.fs;
+	AUTO(leave) struct mounts *entered = enter(mounts);
+	const struct fs *fs = entered->port.fs;
 
 	for (size_t i = 0; i < fs->share_count; i++)
 		if (!fs->shares[i]->spec.read_only &&
@@ -78,8 +78,8 @@ struct share *mounts_find_share(const struct fs *fs, const char *which)
 int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
 		struct globs *globs, struct err *err)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
-	const struct share *share = mounts_find_share(held->port.fs, name);
+	AUTO(leave) struct mounts *entered = enter(mounts);
+	const struct share *share = mounts_find_share(entered->port.fs, name);
 	AUTO(close) int fd = share ? host_open_dir(share->root_fd, ".") : -1;
 
 	if (fd < 0) {
@@ -88,7 +88,7 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
 	}
 	spec->name = xstrdup(share->spec.name);
 	spec->host_path = xstrdup(share->spec.host_path);
-	return globs_add_all(globs, &held->port.fs->globs, err) ? take_fd(&fd) : -1;
+	return globs_add_all(globs, &entered->port.fs->globs, err) ? take_fd(&fd) : -1;
 }
 
 struct reads *mounts_reads(struct mounts *mounts)

@@ -4,7 +4,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/mounts/held.h"
+#include "vm/mounts/delayed.h"
 #include "vm/mounts/share.h"
 
 static bool park(struct files_port *port, struct err *err)

@@ -226,7 +226,7 @@ bool name_is_agreed(const struct fs *fs, const struct node *dir, const char *tex
 	return !has_disputes(fs, dir) || filter_bits(fs, dir, text) & ~dir->disputed;
 }
 
-bool node_holds(const struct node *node, const struct node *dir)
+bool node_contains(const struct node *node, const struct node *dir)
 {
 	if (!node_is_dir(node))
 		return false;

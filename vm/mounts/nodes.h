@@ -47,11 +47,11 @@ struct node {
 	bool unsettled : 1;
 	bool written : 1; /* while unsettled */
 	bool overtaken : 1; /* a drop may have reached the guest before the reply to its change */
-	bool fd_is_last_hold : 1; /* the node is among the removed files, not the cached ones */
+	bool fd_keeps_removed : 1; /* the node is among the removed files, not the cached ones */
 	bool removed : 1; /* by the guest */
 	bool guest_only : 1; /* a mount point that the host does not have */
 	bool stamp_is_fresh : 1; /* a change since the last drop may have left it the same */
-	bool awaits_listing : 1; /* by the relay, and lookups in it are held until then */
+	bool awaits_listing : 1; /* by the relay, and lookups in it are delayed until then */
 	bool polled : 1;
 	bool flooded : 1; /* this directory's events are passed over until it is swept */
 	bool unchecked : 1; /* a change in this directory could not be followed up */
@@ -127,7 +127,7 @@ void name_dispute(const struct fs *fs, struct node *dir, const char *text);
 bool name_is_agreed(const struct fs *fs, const struct node *dir, const char *text);
 
 /* Whether node is dir or lies above it, so that naming it there would make a loop. */
-bool node_holds(const struct node *node, const struct node *dir);
+bool node_contains(const struct node *node, const struct node *dir);
 
 /* The name must be free, and a directory must have no other. */
 void name_add(struct fs *fs, struct node *dir, const char *text, struct node *node);

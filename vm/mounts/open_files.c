@@ -6,7 +6,7 @@
 
 static struct file_list *list_of(struct fs *fs, const struct node *node)
 {
-	return node->fd_is_last_hold ? &fs->removed_files : &fs->cached_files;
+	return node->fd_keeps_removed ? &fs->removed_files : &fs->cached_files;
 }
 
 static void leave_list(struct fs *fs, struct node *node)
@@ -15,11 +15,11 @@ static void leave_list(struct fs *fs, struct node *node)
 	list_of(fs, node)->count--;
 }
 
-static void join_list(struct fs *fs, struct node *node, bool is_last_hold)
+static void join_list(struct fs *fs, struct node *node, bool keeps_removed)
 {
-	size_t limit = is_last_hold ? fs->limits.removed_files : fs->limits.cached_files;
+	size_t limit = keeps_removed ? fs->limits.removed_files : fs->limits.cached_files;
 
-	node->fd_is_last_hold = is_last_hold;
+	node->fd_keeps_removed = keeps_removed;
 
 	struct file_list *list = list_of(fs, node);
 
@@ -32,7 +32,7 @@ static void join_list(struct fs *fs, struct node *node, bool is_last_hold)
 void file_note_use(struct fs *fs, struct node *node)
 {
 	leave_list(fs, node);
-	join_list(fs, node, node->fd_is_last_hold);
+	join_list(fs, node, node->fd_keeps_removed);
 }
 
 void file_close(struct fs *fs, struct node *node)

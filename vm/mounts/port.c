@@ -69,13 +69,13 @@ static void *carry(void *context)
 	monitor_enter(&port->monitor);
 	while (!port->closed) {
 		int64_t deadline = port->quiet ? NO_DEADLINE : fs_tick(port->fs);
-		bool was_held_back = port->fs->out.len >= FS_BACKLOG_MAX;
+		bool was_backed_up = port->fs->out.len >= FS_BACKLOG_MAX;
 		struct pollfd fds[SLOTS];
 		char wakes[64];
 
 		send_output(port);
 		wait_for_work(port,
-			      was_held_back && port->fs->out.len < FS_BACKLOG_MAX ? 0 : deadline,
+			      was_backed_up && port->fs->out.len < FS_BACKLOG_MAX ? 0 : deadline,
 			      fds);
 		if (fds[SLOT_WAKE].revents)
 			(void)!read(port->wake[0], wakes, sizeof(wakes));
@@ -84,7 +84,7 @@ static void *carry(void *context)
 		if (fds[SLOT_SOCKET].revents & ~POLLOUT)
 			receive_input(port);
 		serve_input(port);
-		if (fds[SLOT_SOCKET].revents || was_held_back)
+		if (fds[SLOT_SOCKET].revents || was_backed_up)
 			monitor_notify(&port->monitor);
 	}
 	monitor_notify(&port->monitor);

@@ -116,7 +116,8 @@ static bool describe(const struct request *request, const struct dir *dir,
 	const struct name *asked =
 		dir->node->awaits_listing ? name_find(dir->fs, dir->node, item->name) : NULL;
 
-	/* Given a node, the kernel would stop here until the held lookup of this name is done. */
+	/* Given a node, the kernel would stop here until the delayed lookup of this name is done.
+	 */
 	record->next_offset = item->offset;
 	if (asked) {
 		record->ino = node_ino(asked->node);

@@ -187,13 +187,13 @@ static void answer(struct request *request, struct buf *to)
 		.error = -host_errno_for_guest(error),
 		.unique = request->header.unique,
 	};
-	AUTO(buf_release) struct buf held = { 0 };
-	bool holds = request->awaited && request->header.pid != FILES_RELAY_PID;
+	AUTO(buf_release) struct buf delayed = { 0 };
+	bool delays = request->awaited && request->header.pid != FILES_RELAY_PID;
 
-	buf_add(holds ? &held : to, &header, sizeof(header));
-	buf_add(holds ? &held : to, buf_str(request->reply), len);
-	if (holds && !delay_reply(fs, request->awaited, &held))
-		buf_add(to, held.data, held.len);
+	buf_add(delays ? &delayed : to, &header, sizeof(header));
+	buf_add(delays ? &delayed : to, buf_str(request->reply), len);
+	if (delays && !delay_reply(fs, request->awaited, &delayed))
+		buf_add(to, delayed.data, delayed.len);
 }
 
 static void forget(struct fs *fs, struct forget_one one)

@@ -4,7 +4,7 @@
 
 #include "vm/mounts/abi.h"
 #include "vm/mounts/changes.h"
-#include "vm/mounts/held.h"
+#include "vm/mounts/delayed.h"
 #include "vm/mounts/own.h"
 
 /* Ten years, in seconds. */

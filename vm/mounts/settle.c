@@ -23,7 +23,7 @@ void own_end_request(struct fs *fs, bool failed)
 	fs->own = (struct own_change){ 0 };
 }
 
-static bool holds_what_was_written(struct fs *fs, struct node *node)
+static bool has_what_was_written(struct fs *fs, struct node *node)
 {
 	char block[16 * KIB];
 	uint64_t digest = 0, done = 0;
@@ -51,7 +51,7 @@ void own_settle(struct fs *fs)
 		bool is_gone = LIST_EMPTY(&node->names) && !node_is_root(node);
 		bool grew = node->overtaken && !node_is_dir(node);
 		bool in_doubt = !is_gone && (node->overtaken ||
-					     (node->written && !holds_what_was_written(fs, node)));
+					     (node->written && !has_what_was_written(fs, node)));
 
 		own_forget(node);
 		node->closed_writer = false;

@@ -254,7 +254,7 @@ static void get_name(struct reader *in, struct fs *fs)
 
 	if (require(in, dir && node && node_is_dir(dir) && dir->share == node->share) &&
 	    require(in, !strchr(text, '/') && !streq(text, ".") && !streq(text, "..")) &&
-	    require(in, !name_find(fs, dir, text) && !node_holds(node, dir)) &&
+	    require(in, !name_find(fs, dir, text) && !node_contains(node, dir)) &&
 	    require(in, !node_is_dir(node) || LIST_EMPTY(&node->names)))
 		name_add(fs, dir, text, node);
 }

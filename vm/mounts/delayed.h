@@ -1,6 +1,6 @@
 /* Replies to lookups that are kept back while the relay does something first. */
-#ifndef ESQ_VM_MOUNTS_HELD_H
-#define ESQ_VM_MOUNTS_HELD_H
+#ifndef ESQ_VM_MOUNTS_DELAYED_H
+#define ESQ_VM_MOUNTS_DELAYED_H
 
 #include "vm/mounts/fs.h"
 
@@ -8,7 +8,7 @@
 #define AWAIT_NOTHING 0
 #define AWAIT_MOUNTS UINT64_MAX
 
-/* False if too many are held. */
+/* False if too many are delayed. */
 bool delay_reply(struct fs *fs, uint64_t awaited, const struct buf *reply);
 
 /* Sends those that wait for that, and those that have waited too long. */
