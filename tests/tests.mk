@@ -8,7 +8,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: test test-slow test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench soak \
-	ready ready-programs ready-debian
+	lint-circles ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
 $(BUILD)/libesq.a: $(LIB_OBJ) $(filter-out %/cmd/main.o,$(CMD_OBJ))
@@ -135,6 +135,7 @@ $(WEB_TOOLS)/installed: $(wildcard tests/web/*)
 ifneq ($(filter lint-files,$(MAKECMDGOALS)),)
 .PHONY: lint-includes lint-python lint-shell lint-web
 lint-files: lint-includes lint-python lint-shell $(if $(LINT_WEB),lint-web) \
+	$(if $(filter file,$(origin FILES)),lint-circles) \
 	$(patsubst %,build/lint/%.formatted,$(filter %.c %.h,$(LINT_FILES))) \
 	$(patsubst %,build/lint/%.checked,$(filter-out %_$(OTHER_OS).c,$(filter %.c,$(LINT_FILES))))
 
@@ -157,6 +158,10 @@ lint-web: $(WEB_TOOLS)/installed
 
 -include $(patsubst %,build/lint/%.checked.d,$(filter %.c,$(LINT_FILES)))
 endif
+
+lint-circles: $(CMD_OBJ) $(LIB_OBJ) $(AGENT_OBJ)
+	@$(PYTHON) tests/circles.py $(BUILD) $(CMD_OBJ) $(LIB_OBJ)
+	@$(PYTHON) tests/circles.py build/agent $(AGENT_OBJ)
 
 lint:
 	@$(MAKE) $(SUBMAKE) --keep-going --output-sync lint-files
