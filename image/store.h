@@ -101,6 +101,9 @@ bool store_check_version(const cJSON *record, const char *shown, int newest, str
 /* Reads a JSON object of ours, and checks that. The caller frees it. */
 cJSON *store_read_record(const char *dir, const char *name, int newest, struct err *err);
 
+/* In the state folder: copies of projects' policies, each named by its content. */
+#define STORE_POLICIES "policies"
+
 /* A path in the state folder, for the caller to free. */
 char *store_state_path(const char *name, struct err *err);
 

@@ -13,7 +13,6 @@
 #include "vm/net/proxy/policy.h"
 
 #define APPROVALS "approvals"
-#define POLICIES "policies"
 #define FORMAT 1
 #define PLAIN_NAME "abcdefghijklmnopqrstuvwxyz0123456789-"
 
@@ -287,7 +286,7 @@ bool config_seek_approval(const struct config_file *file, bool granted, struct e
 char *config_copy_policy(const char *path, struct err *err)
 {
 	AUTO(free) char *absolute = path_absolute(path, err);
-	AUTO(free) char *folder = absolute ? store_state_path(POLICIES, err) : NULL;
+	AUTO(free) char *folder = absolute ? store_state_path(STORE_POLICIES, err) : NULL;
 	AUTO(free) char *dir = folder ? path_parent(absolute) : NULL;
 	AUTO(cJSON_Delete) cJSON *document =
 		dir ? json_read_file(absolute, POLICY_SIZE_LIMIT, err) : NULL;

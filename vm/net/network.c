@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <poll.h>
 
+#include "image/store.h"
 #include "mux/guest_network.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -61,9 +62,23 @@ static struct policy *parse_and_free(cJSON *document, const char *dir, struct er
 	return policy;
 }
 
-static cJSON *read_policy_file(const char *file, struct err *err)
+/* A project's policy is copied into the state folder, which may have been moved since. */
+static char *find_policy_file(const char *file, struct err *err)
 {
 	AUTO(free) char *path = path_absolute(file, err);
+	AUTO(free) char *dir = path ? path_parent(path) : NULL;
+
+	if (!path || path_exists(path) || !has_suffix(dir, "/esq/" STORE_POLICIES))
+		return take_ptr(&path);
+
+	AUTO(free) char *copies = store_state_path(STORE_POLICIES, err);
+
+	return copies ? path_join(copies, path_name(path)) : NULL;
+}
+
+static cJSON *read_policy_file(const char *file, struct err *err)
+{
+	AUTO(free) char *path = find_policy_file(file, err);
 
 	if (!path)
 		return NULL;
@@ -198,7 +213,7 @@ struct network *network_create(const struct network_options *options, struct err
 	if (wants_proxy && !(network->proxy = make_proxy(network, options, err)))
 		return NULL;
 	if (options->policy_file &&
-	    !(network->policy_file = path_absolute(options->policy_file, err)))
+	    !(network->policy_file = find_policy_file(options->policy_file, err)))
 		return NULL;
 	if (!(network->ports = make_ports(options, err)))
 		return NULL;
