@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "image/checkpoint.h"
+#include "image/layers.h"
 #include "image/qcow2.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -142,15 +143,32 @@ static bool start_warm(struct sandbox *sandbox, uint64_t disk_bytes, bool kernel
 	return warm_use(&starting.warm, restore, &starting, err);
 }
 
-static bool boot_kept_disk(struct sandbox *sandbox, const char *dir, struct err *err)
+static bool open_kept_disk(struct sandbox *sandbox, const char *dir, uint64_t *bytes,
+			   struct err *err)
 {
 	struct live_disk *disk = &sandbox->disk;
-	uint64_t bytes;
 
+	live_disk_release(disk);
 	return live_disk_open_image(disk, sandbox->image, err) &&
 	       live_disk_add_dir(disk, dir, err) &&
-	       qcow2_inspect(disk->files.fds[disk->files.count - 1], &bytes, err) &&
-	       (start_warm(sandbox, bytes, true, err) || explain_failed_boot(sandbox->image, err));
+	       qcow2_inspect(disk->files.fds[disk->files.count - 1], bytes, err);
+}
+
+static bool boot_kept_disk(struct sandbox *sandbox, const char *dir, struct err *err)
+{
+	uint64_t bytes, wanted = sandbox->options.disk_mib * MIB;
+
+	if (!open_kept_disk(sandbox, dir, &bytes, err))
+		return false;
+
+	/* A disk is as large as its top layer, and the agent grows the file system at each boot. */
+	if (wanted > bytes) {
+		AUTO(free) char *larger = layers_add_empty(dir, wanted, err);
+
+		if (!larger || !open_kept_disk(sandbox, dir, &bytes, err))
+			return false;
+	}
+	return start_warm(sandbox, bytes, true, err) || explain_failed_boot(sandbox->image, err);
 }
 
 bool sandbox_boot(struct sandbox *sandbox, struct err *err)
