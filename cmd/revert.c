@@ -5,8 +5,7 @@
 #include "util/report.h"
 #include "vm/grants.h"
 
-static bool revert_disk(const struct client *client, const struct checkpoint *checkpoint,
-			struct err *err)
+static bool revert_disk(const struct client *client, const char *tag, struct err *err)
 {
 	if (!client->name) {
 		err_set(err, ERR_USAGE, "--disk-only is for a named sandbox");
@@ -15,7 +14,11 @@ static bool revert_disk(const struct client *client, const struct checkpoint *ch
 
 	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
 
-	return owner && grants_hold_for_next_start(owner->dir, err) &&
+	/* Claiming the sandbox may have migrated it. */
+	AUTO(checkpoint_close) struct checkpoint *checkpoint =
+		owner ? checkpoint_open(owner->dir, tag, err) : NULL;
+
+	return checkpoint && grants_hold_for_next_start(owner->dir, err) &&
 	       checkpoint_revert_disk(checkpoint, owner->dir, err) &&
 	       start_claimed(owner, NULL, err);
 }
@@ -56,7 +59,7 @@ static int revert_run(const struct args *args, struct err *err)
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
 		client ? checkpoint_open(client->dir, tag, err) : NULL;
 
-	if (!checkpoint || !(args_flag(args, "disk-only") ? revert_disk(client, checkpoint, err)
+	if (!checkpoint || !(args_flag(args, "disk-only") ? revert_disk(client, tag, err)
 							  : revert_all(client, tag, err)))
 		return -1;
 	note_host_folders(client);

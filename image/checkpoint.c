@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "image/layers.h"
+#include "image/pin.h"
 #include "image/qcow2.h"
 #include "util/clock.h"
 #include "util/fdlist.h"
@@ -11,9 +12,9 @@
 #include "util/report.h"
 #include "util/text.h"
 
-#define FORMAT 1
+#define DISK_FORMAT 1
+#define FORMAT 2
 #define DISK_RECORD "disk.json"
-#define RECORD "checkpoint.json"
 #define TAG_MAX 64
 
 char *disk_dir(const char *home)
@@ -42,7 +43,7 @@ static cJSON *describe_position(const char *tag)
 {
 	cJSON *record = cJSON_CreateObject();
 
-	json_add_int(record, "version", FORMAT);
+	json_add_int(record, "version", DISK_FORMAT);
 	json_add_string(record, "checkpoint", tag);
 	return record;
 }
@@ -73,7 +74,7 @@ bool disk_read_position(const char *home, char **tag, struct err *err)
 	AUTO(free) char *dir = disk_dir(home);
 	AUTO(cJSON_Delete) cJSON *record = NULL;
 
-	if (path_exists(dir) && !(record = store_read_record(dir, DISK_RECORD, FORMAT, err)))
+	if (path_exists(dir) && !(record = store_read_record(dir, DISK_RECORD, DISK_FORMAT, err)))
 		return false;
 	*tag = json_dup_string(json_get(record, "checkpoint"));
 	return true;
@@ -116,7 +117,7 @@ char *checkpoint_dir(const char *home, const char *tag, struct err *err)
 	return NULL;
 }
 
-static bool list_dirs(const char *home, struct strlist *dirs, struct err *err)
+bool checkpoint_list_dirs(const char *home, struct strlist *dirs, struct err *err)
 {
 	AUTO(free) char *parent = path_join(home, "checkpoints");
 
@@ -128,7 +129,7 @@ char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
 	AUTO(free) char *dir = checkpoint_dir(home, tag, err);
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 
-	if (!dir || !list_dirs(home, &dirs, err))
+	if (!dir || !checkpoint_list_dirs(home, &dirs, err))
 		return NULL;
 	if (path_exists(dir)) {
 		err_set(err, ERR_CONFLICT, "there is a checkpoint '%s' already", tag);
@@ -144,49 +145,133 @@ char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
 	return NULL;
 }
 
+cJSON *checkpoint_measure_files(const char *dir, const struct strlist *names)
+{
+	cJSON *files = cJSON_CreateObject();
+
+	for (size_t i = 0; i < names->count; i++) {
+		AUTO(free) char *path = path_join(dir, names->items[i]);
+		struct stat st;
+
+		if (stat(path, &st) == 0)
+			json_add_int(files, names->items[i], st.st_size);
+		else
+			json_add_null(files, names->items[i]);
+	}
+	return files;
+}
+
 bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_bytes,
-		       cJSON *machine, struct err *err)
+		       const char *image_id, cJSON *machine, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
-	AUTO(strlist_release) struct strlist paths = { 0 };
+	AUTO(strlist_release) struct strlist names = { 0 };
 	uint64_t bytes = new_layer_bytes;
 
 	json_add_int(record, "version", FORMAT);
 	json_add_string(record, "parent", parent);
 	json_add_int(record, "createdAtUs", clock_ns(CLOCK_REALTIME) / 1000);
+	json_add_string(record, "image", image_id);
 	json_add(record, "machine", machine);
-	if (!store_list(dir, &paths, err))
+	if (!list_dir(dir, &names, err))
 		return false;
-
-	cJSON *files = json_add_array(record, "files");
-
-	for (size_t i = 0; i < paths.count; i++) {
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO(free) char *path = path_join(dir, names.items[i]);
 		struct stat st;
 
-		json_add_string(files, NULL, path_name(paths.items[i]));
-		if (stat(paths.items[i], &st) == 0 && st.st_nlink == 1)
-			bytes += tree_size(paths.items[i]);
+		if (stat(path, &st) == 0 && st.st_nlink == 1)
+			bytes += tree_size(path);
 	}
+	json_add(record, "files", checkpoint_measure_files(dir, &names));
 	json_add_int(record, "bytes", (int64_t)bytes);
-	return stage_record(dir, RECORD, record, err);
+	return stage_record(dir, CHECKPOINT_RECORD, record, err);
 }
 
-/* Files are found by listing, so a missing one would silently give another disk or memory. */
-static bool check_whole(const struct checkpoint *checkpoint, struct err *err)
+static int64_t number_of(const struct checkpoint *checkpoint, const char *key)
 {
-	AUTO(strlist_release) struct strlist names = { 0 };
+	int64_t number = 0;
 
-	if (!json_strings(json_get(checkpoint->record, "files"), &names) ||
-	    !checkpoint->layers.count)
-		return err_set(err, ERR_INVALID, "%s is damaged", checkpoint->dir);
-	for (size_t i = 0; i < names.count; i++) {
-		AUTO(free) char *path = path_join(checkpoint->dir, names.items[i]);
+	json_int(json_get(checkpoint->record, key), 0, JSON_MAX_INT, &number);
+	return number;
+}
 
-		if (!path_exists(path))
-			return err_set(err, ERR_INVALID, "the checkpoint is damaged: %s is missing",
-				       path);
+static bool is_migrated(const struct checkpoint *checkpoint)
+{
+	return number_of(checkpoint, "version") == FORMAT;
+}
+
+static bool is_part_of_disk(const char *name)
+{
+	return skip_prefix(name, LAYERS_PREFIX) || streq(name, DISK_READS);
+}
+
+/* Files are found by listing, and QEMU reads zeros past a layer's end, so neither would show. */
+static bool check_files(const struct checkpoint *checkpoint, bool of_disk, struct err *err)
+{
+	const cJSON *file;
+
+	cJSON_ArrayForEach(file, json_get(checkpoint->record, "files")) {
+		if (is_part_of_disk(file->string) != of_disk)
+			continue;
+
+		AUTO(free) char *path = path_join(checkpoint->dir, file->string);
+		struct stat st;
+		int64_t size;
+
+		if (stat(path, &st) < 0)
+			return errno == ENOENT ? err_set(err, ERR_INVALID, "%s is missing", path)
+					       : err_sys(err, errno, "cannot read %s", path);
+		if (json_int(file, 0, JSON_MAX_INT, &size) && st.st_size != size)
+			return err_set(err, ERR_INVALID, "%s has %lld bytes, and should have %lld",
+				       path, (long long)st.st_size, (long long)size);
 	}
 	return true;
+}
+
+static bool check_layers(const struct checkpoint *checkpoint, struct err *err)
+{
+	const cJSON *files = json_get(checkpoint->record, "files");
+
+	if (!cJSON_IsObject(files))
+		return err_set(err, ERR_INVALID, "its record lists no files");
+	for (size_t i = 0; i < checkpoint->layers.count; i++)
+		if (!json_get(files, path_name(checkpoint->layers.items[i])))
+			return err_set(err, ERR_INVALID, "%s is no part of it",
+				       checkpoint->layers.items[i]);
+	return check_files(checkpoint, true, err) &&
+	       (checkpoint->layers.count || err_set(err, ERR_INVALID, "it has no disk layer"));
+}
+
+static bool check_disk(const struct checkpoint *checkpoint, const char *home, struct err *err)
+{
+	const char *tag = path_name(checkpoint->dir);
+	const char *theirs = json_string(json_get(checkpoint->record, "image"));
+	AUTO(free) char *ours = pinned_image_id(home);
+
+	if (theirs && ours && !streq(theirs, ours)) {
+		err_set(err, ERR_CONFLICT,
+			"the checkpoint '%s' was taken on another image than this sandbox's", tag);
+		return err_hint(err, "use it in the sandbox that it came from");
+	}
+	if (check_layers(checkpoint, err))
+		return true;
+	err_wrap(err, "the checkpoint '%s' is damaged", tag);
+	return err_hint(err, "put its files back from a backup, or choose another checkpoint: "
+			     "esq checkpoint [NAME] --list");
+}
+
+bool checkpoint_check_memory(const struct checkpoint *checkpoint, struct err *err)
+{
+	return check_files(checkpoint, false, err);
+}
+
+static bool require_migrated(const struct checkpoint *checkpoint, struct err *err)
+{
+	if (is_migrated(checkpoint))
+		return true;
+	err_set(err, ERR_CONFLICT, "the checkpoint '%s' is still in an earlier esq's format",
+		path_name(checkpoint->dir));
+	return err_hint(err, "stop the sandbox and try again, which converts it");
 }
 
 static char *find_dir(const char *home, const char *tag, struct err *err)
@@ -205,9 +290,10 @@ struct checkpoint *checkpoint_open(const char *home, const char *tag, struct err
 	AUTO(checkpoint_close) struct checkpoint *checkpoint = xcalloc(1, sizeof(*checkpoint));
 
 	if (!(checkpoint->dir = find_dir(home, tag, err)) ||
-	    !(checkpoint->record = store_read_record(checkpoint->dir, RECORD, FORMAT, err)) ||
+	    !(checkpoint->record =
+		      store_read_record(checkpoint->dir, CHECKPOINT_RECORD, FORMAT, err)) ||
 	    !layers_list(checkpoint->dir, &checkpoint->layers, err) ||
-	    !check_whole(checkpoint, err))
+	    (is_migrated(checkpoint) && !check_disk(checkpoint, home, err)))
 		return NULL;
 	return take_ptr(&checkpoint);
 }
@@ -220,14 +306,6 @@ void checkpoint_close(struct checkpoint *checkpoint)
 	cJSON_Delete(checkpoint->record);
 	strlist_release(&checkpoint->layers);
 	free(checkpoint);
-}
-
-static int64_t number_of(const struct checkpoint *checkpoint, const char *key)
-{
-	int64_t number = 0;
-
-	json_int(json_get(checkpoint->record, key), 0, JSON_MAX_INT, &number);
-	return number;
 }
 
 cJSON *checkpoint_describe(const struct checkpoint *checkpoint)
@@ -258,7 +336,8 @@ static int compare_rows(const void *left, const void *right)
 static struct row read_row(char *dir)
 {
 	struct err problem;
-	AUTO(cJSON_Delete) cJSON *record = store_read_record(dir, RECORD, FORMAT, &problem);
+	AUTO(cJSON_Delete) cJSON *record =
+		store_read_record(dir, CHECKPOINT_RECORD, FORMAT, &problem);
 	const struct checkpoint checkpoint = { dir, record };
 	struct row row = { number_of(&checkpoint, "createdAtUs"),
 			   checkpoint_describe(&checkpoint) };
@@ -273,7 +352,7 @@ cJSON *checkpoint_list(const char *home, struct err *err)
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 	AUTO(free) char *current = NULL;
 
-	if (!list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
+	if (!checkpoint_list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
 		return NULL;
 
 	AUTO(free) struct row *rows = xcalloc(dirs.count + 1, sizeof(*rows));
@@ -295,7 +374,8 @@ bool checkpoint_fill_disk(const struct checkpoint *checkpoint, const char *dir, 
 	AUTO(fdlist_close) struct fdlist top = { 0 };
 	uint64_t virtual_bytes;
 
-	return fdlist_open(&top, STRINGS(layers->items[layers->count - 1]), err) &&
+	return require_migrated(checkpoint, err) &&
+	       fdlist_open(&top, STRINGS(layers->items[layers->count - 1]), err) &&
 	       qcow2_inspect(top.fds[0], &virtual_bytes, err) &&
 	       disk_fill(dir, strlist_vector(layers), virtual_bytes, path_name(checkpoint->dir),
 			 err) &&
@@ -321,7 +401,7 @@ static bool write_with_parent(const char *dir, const cJSON *record, const char *
 
 	cJSON_DeleteItemFromObjectCaseSensitive(copy, "parent");
 	json_add_string(copy, "parent", parent);
-	return replace_record(dir, RECORD, copy, err);
+	return replace_record(dir, CHECKPOINT_RECORD, copy, err);
 }
 
 static bool build_clone(const char *staging, void *context, struct err *err)
@@ -335,7 +415,7 @@ static bool build_clone(const char *staging, void *context, struct err *err)
 		const char *name = path_name(paths.items[i]);
 		AUTO(free) char *path = path_join(staging, name);
 
-		if (!streq(name, RECORD) && !store_share_file(paths.items[i], path, err))
+		if (!streq(name, CHECKPOINT_RECORD) && !store_share_file(paths.items[i], path, err))
 			return false;
 	}
 	return write_with_parent(staging, checkpoint->record, NULL, err);
@@ -359,11 +439,11 @@ static bool pass_children_on(const char *home, const char *tag, const char *pare
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 	AUTO(free) char *current = NULL;
 
-	if (!list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
+	if (!checkpoint_list_dirs(home, &dirs, err) || !disk_read_position(home, &current, err))
 		return false;
 	for (size_t i = 0; i < dirs.count; i++) {
-		AUTO(cJSON_Delete) cJSON *record =
-			store_read_record(dirs.items[i], RECORD, FORMAT, &(struct err){ 0 });
+		AUTO(cJSON_Delete) cJSON *record = store_read_record(
+			dirs.items[i], CHECKPOINT_RECORD, FORMAT, &(struct err){ 0 });
 
 		if (is_same_tag(tag, json_string(json_get(record, "parent"))) &&
 		    !write_with_parent(dirs.items[i], record, parent, err))
@@ -380,7 +460,7 @@ bool checkpoint_delete(const char *home, const char *tag, struct err *err)
 		return false;
 
 	AUTO(cJSON_Delete) cJSON *record =
-		store_read_record(dir, RECORD, FORMAT, &(struct err){ 0 });
+		store_read_record(dir, CHECKPOINT_RECORD, FORMAT, &(struct err){ 0 });
 	struct err failure;
 
 	/* Removal comes first, since it must work on a full disk. Parents only draw the tree. */

@@ -33,6 +33,11 @@ bool disk_write_position(const char *home, const char *tag, struct err *err);
 /* Removes what a killed owner left of a checkpoint, or of the disk that a revert replaced. */
 void checkpoint_sweep(const char *home);
 
+/* In a checkpoint's directory: what it is, and the file server's state. */
+#define CHECKPOINT_RECORD "checkpoint.json"
+#define CHECKPOINT_MOUNTS "mounts"
+#define CHECKPOINT_MOUNTS_MAX GIB
+
 struct checkpoint {
 	char *dir;
 	cJSON *record;
@@ -45,14 +50,26 @@ char *checkpoint_dir(const char *home, const char *tag, struct err *err);
 /* The same for a checkpoint to come: an existing tag, or one too many, is ERR_CONFLICT. */
 char *checkpoint_new_dir(const char *home, const char *tag, struct err *err);
 
+/* The directories of all of them. */
+bool checkpoint_list_dirs(const char *home, struct strlist *dirs, struct err *err);
+
+/* A record's "files": the size of each, or null for one that is missing. */
+cJSON *checkpoint_measure_files(const char *dir, const struct strlist *names);
+
 /* Writes the record into a directory that has all the other files. Takes machine. */
 bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_bytes,
-		       cJSON *machine, struct err *err);
+		       const char *image_id, cJSON *machine, struct err *err);
 
-/* Checks that it is whole. A missing one is ERR_NOT_FOUND. */
+/*
+ * Checks that its disk is whole, and belongs on the sandbox's image. A missing one is
+ * ERR_NOT_FOUND. One that is not migrated yet (sandbox/migrate.h) can only be described.
+ */
 struct checkpoint *checkpoint_open(const char *home, const char *tag, struct err *err);
 void checkpoint_close(struct checkpoint *checkpoint);
 DEFINE_AUTO(checkpoint_close, struct checkpoint *)
+
+/* Checks the rest of its files, which only a VM that goes on from it needs. */
+bool checkpoint_check_memory(const struct checkpoint *checkpoint, struct err *err);
 
 /* {"tag", "parent", "createdAt", "bytes"}. */
 cJSON *checkpoint_describe(const struct checkpoint *checkpoint);

@@ -10,12 +10,11 @@
 #include "util/os.h"
 #include "util/text.h"
 
-#define PREFIX "layer-"
 #define UNFINISHED ".layer"
 
 bool layers_list(const char *dir, struct strlist *paths, struct err *err)
 {
-	return list_dir_paths(dir, PREFIX, paths, err);
+	return list_dir_paths(dir, LAYERS_PREFIX, paths, err);
 }
 
 static char *next_path(const char *dir, struct err *err)
@@ -26,9 +25,9 @@ static char *next_path(const char *dir, struct err *err)
 	if (!layers_list(dir, &paths, err))
 		return NULL;
 	if (paths.count)
-		last = strtoull(skip_prefix(path_name(paths.items[paths.count - 1]), PREFIX), NULL,
-				10);
-	return xasprintf("%s/" PREFIX "%010" PRIu64 ".qcow2", dir, last + 1);
+		last = strtoull(skip_prefix(path_name(paths.items[paths.count - 1]), LAYERS_PREFIX),
+				NULL, 10);
+	return xasprintf("%s/" LAYERS_PREFIX "%010" PRIu64 ".qcow2", dir, last + 1);
 }
 
 bool layers_add_frozen(const char *dir, const char *file, struct err *err)

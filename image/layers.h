@@ -5,6 +5,8 @@
 #include "util/err.h"
 #include "util/strlist.h"
 
+#define LAYERS_PREFIX "layer-"
+
 bool layers_list(const char *dir, struct strlist *paths, struct err *err);
 
 /* Puts a file that is never written again on top, as a hard link or else a copy. */

@@ -11,6 +11,7 @@
 #define MEMORY_FILE "memory"
 #define MEMORY_PAGE (4 * KIB)
 #define MEMORY_MAX_PAGE_FILES 32
+#define MEMORY_MAX_MIB (256 * KIB) /* as many pages as a page file can number */
 
 /* How many pages are moved at a time: few enough to stay in the CPU's cache. */
 #define MEMORY_CHUNK_PAGES 64

@@ -105,3 +105,16 @@ bool pin_exists(const char *dir)
 
 	return path_exists(path);
 }
+
+char *pinned_image_dir(const char *home)
+{
+	return path_join(home, "image");
+}
+
+char *pinned_image_id(const char *home)
+{
+	AUTO(free) char *dir = pinned_image_dir(home);
+	AUTO(image_close) struct image *image = pin_open(dir, &(struct err){ 0 });
+
+	return image ? xstrdup(image->id) : NULL;
+}

@@ -25,4 +25,8 @@ struct image *pin_open(const char *dir, struct err *err);
 
 bool pin_exists(const char *dir);
 
+/* Where a sandbox keeps its pinned image; and that image's id, or NULL. The caller frees both. */
+char *pinned_image_dir(const char *home);
+char *pinned_image_id(const char *home);
+
 #endif

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "image/store.h"
+#include "sandbox/migrate.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -120,6 +121,8 @@ struct owner *named_claim_stopped(const char *dir, struct err *err)
 
 	if (!owner && err->kind == ERR_CONFLICT)
 		err_set(err, ERR_CONFLICT, "the sandbox '%s' is running", path_name(dir));
+	if (owner && !migrate_checkpoints(dir, err))
+		report_warning("%s", err->message); /* `esq rm` must work on a full disk too */
 	if (!owner || definition_exists(dir))
 		return take_ptr(&owner);
 	err_set(err, ERR_NOT_FOUND, "the sandbox '%s' was removed", path_name(dir));

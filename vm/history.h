@@ -3,6 +3,7 @@
 #define ESQ_VM_HISTORY_H
 
 #include "image/checkpoint.h"
+#include "image/pin.h"
 #include "vm/sandbox.h"
 
 /* All but sandbox_save_at_end need a sandbox with a home. */
@@ -36,8 +37,5 @@ bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compr
 /* Saves a named sandbox that is stopped. */
 bool save_stopped_sandbox(const struct store *store, const char *home, const char *target,
 			  bool compress, struct err *err);
-
-/* Where a sandbox keeps its own copy of its image (image/pin.h). The caller frees it. */
-char *pinned_image_dir(const char *home);
 
 #endif

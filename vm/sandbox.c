@@ -185,7 +185,6 @@ void sandbox_stop(struct sandbox *sandbox)
 	mounts_free(sandbox->mounts);
 	sandbox_await_old_machine(sandbox);
 	live_disk_release(&sandbox->disk);
-	strlist_release(&sandbox->hardware_args);
 	free(sandbox->default_cwd);
 	free(sandbox->warm_dir);
 	close_fd(&sandbox->warm_lock);

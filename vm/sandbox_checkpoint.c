@@ -2,10 +2,10 @@
 #include "image/layers.h"
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/history.h"
-#include "vm/qemu/args.h"
 #include "vm/sandbox_private.h"
 #include "vm/snapshot/capture.h"
 
@@ -17,19 +17,12 @@ struct taking {
 	struct buf mounts;
 };
 
-/* With QEMU's very arguments, so that a later esq may choose others for new VMs. */
 static cJSON *describe_machine(const struct sandbox *sandbox)
 {
-	const struct hardware *hardware = &sandbox->hardware;
-	AUTO(strlist_release) struct strlist args = { 0 };
-	cJSON *machine = cJSON_CreateObject();
+	AUTO(free) char *host_cpu =
+		accel_is_emulated(sandbox->hardware.accel) ? NULL : os_cpu_identity();
 
-	qemu_args_add_hardware(&args, hardware);
-	json_add_string(machine, "accelerator", accel_family(hardware->accel));
-	json_add_int(machine, "qemuVersion", sandbox->qemu->version);
-	json_add_int(machine, "memoryMiB", hardware->memory_mib);
-	json_add_strings(machine, "args", strlist_vector(&args));
-	return machine;
+	return hardware_describe(&sandbox->hardware, sandbox->qemu->version, host_cpu);
 }
 
 static bool capture_paused(struct taking *taking, struct err *err)
@@ -85,7 +78,8 @@ static bool build_checkpoint(const char *staging, void *context, struct err *err
 		if (!layers_add_frozen(staging, layers->items[i], err))
 			return false;
 	return checkpoint_finish(staging, taking->parent, taking->new_layer_bytes,
-				 describe_machine(taking->sandbox), err);
+				 taking->sandbox->image->id, describe_machine(taking->sandbox),
+				 err);
 }
 
 static bool take(struct sandbox *sandbox, const char *tag, struct err *err)

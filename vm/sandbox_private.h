@@ -24,7 +24,6 @@ struct sandbox {
 	struct qemu_install *qemu;
 	struct network *network;
 	struct hardware hardware;
-	struct strlist hardware_args; /* a checkpoint's */
 	char *default_cwd;
 	struct link_events events;
 	int failed[2];
@@ -81,9 +80,6 @@ void sandbox_await_old_machine(struct sandbox *sandbox);
 
 /* False between the two steps of a revert, when the machine and the disk do not belong together. */
 bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);
-
-/* In a checkpoint's directory: the file server's state. */
-#define CHECKPOINT_MOUNTS "mounts"
 
 /* sandbox_mounts.c: call for each new machine. */
 void sandbox_speed_up_mounts(struct sandbox *sandbox);

@@ -1,18 +1,14 @@
 /* Putting a checkpoint's machine in the place of a sandbox's own. */
 #include "util/files.h"
 #include "util/report.h"
-#include "util/text.h"
 #include "vm/history.h"
 #include "vm/sandbox_private.h"
-
-#define MAX_MOUNTS_STATE GIB
 
 /* What will replace the sandbox's parts once all of it runs. */
 struct successor {
 	struct sandbox *sandbox;
 	struct checkpoint *checkpoint;
 	struct hardware hardware;
-	struct strlist hardware_args;
 	struct live_disk disk;
 	struct machine *machine;
 	struct mounts *mounts;
@@ -25,24 +21,23 @@ static void successor_free(struct successor *next)
 	machine_free(next->machine);
 	mounts_free(next->mounts);
 	live_disk_release(&next->disk);
-	strlist_release(&next->hardware_args);
 	checkpoint_close(next->checkpoint);
 	free(next);
 }
 DEFINE_AUTO(successor_free, struct successor *)
 
-static const cJSON *machine_field(const struct successor *next, const char *key)
+static const cJSON *machine_of(const struct successor *next)
 {
-	return json_get(json_get(next->checkpoint->record, "machine"), key);
+	return json_get(next->checkpoint->record, "machine");
 }
 
 static bool offer_disk(const struct successor *next, struct err *err)
 {
 	const char *name = next->sandbox->options.name;
-	int64_t version = 0;
+	int64_t version;
 
-	json_int(machine_field(next, "qemuVersion"), 0, INT32_MAX, &version);
-	if (version == next->sandbox->qemu->version)
+	if (!json_int(json_get(machine_of(next), "qemuVersion"), 0, INT32_MAX, &version) ||
+	    version == next->sandbox->qemu->version)
 		err_wrap(err, "cannot load the checkpoint's memory");
 	else
 		err_wrap(err, "cannot load the checkpoint's memory, which QEMU %d.%d wrote",
@@ -52,33 +47,18 @@ static bool offer_disk(const struct successor *next, struct err *err)
 			name, path_name(next->checkpoint->dir));
 }
 
-static bool read_hardware(struct successor *next, struct err *err)
-{
-	const char *theirs = json_string(machine_field(next, "accelerator"));
-	const char *ours = accel_family(next->sandbox->hardware.accel);
-	int64_t memory_mib;
-
-	if (!theirs || !json_int(machine_field(next, "memoryMiB"), 1, INT32_MAX, &memory_mib) ||
-	    !json_strings(machine_field(next, "args"), &next->hardware_args))
-		return err_set(err, ERR_INVALID, "%s is damaged", next->checkpoint->dir);
-	if (!streq(theirs, ours))
-		return err_set(err, ERR_CONFLICT, "it ran under %s, and this VM runs under %s",
-			       theirs, ours);
-	next->hardware = next->sandbox->hardware;
-	next->hardware.memory_mib = (unsigned)memory_mib;
-	next->hardware.args = strlist_vector(&next->hardware_args);
-	return true;
-}
-
 static bool start_machine(struct successor *next, struct err *err)
 {
 	struct machine_spec spec = sandbox_machine_spec(next->sandbox, RESTORE_TIMEOUT_MS);
 	AUTO(free) char *path = path_join(next->checkpoint->dir, CHECKPOINT_MOUNTS);
 	AUTO(buf_release) struct buf state = { 0 };
 
+	next->hardware = next->sandbox->hardware;
 	spec.hardware = &next->hardware;
 	spec.disk = &next->disk.files;
-	return read_hardware(next, err) && read_file(path, MAX_MOUNTS_STATE, &state, err) &&
+	return checkpoint_check_memory(next->checkpoint, err) &&
+	       hardware_adopt(&next->hardware, machine_of(next), err) &&
+	       read_file(path, CHECKPOINT_MOUNTS_MAX, &state, err) &&
 	       (next->mounts = mounts_load(&state, next->sandbox->mounts, err)) &&
 	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err));
 }
@@ -137,7 +117,6 @@ static void succeed(struct sandbox *sandbox, struct successor *next)
 	SWAP(sandbox->mounts, next->mounts);
 	pthread_rwlock_unlock(&sandbox->machine_lock);
 	SWAP(sandbox->disk, next->disk);
-	SWAP(sandbox->hardware_args, next->hardware_args);
 	sandbox->hardware = next->hardware;
 	free(sandbox->reference);
 	sandbox->reference = xstrdup(next->checkpoint->dir);

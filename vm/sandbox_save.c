@@ -115,11 +115,6 @@ bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compr
 	return false;
 }
 
-char *pinned_image_dir(const char *home)
-{
-	return path_join(home, "image");
-}
-
 static bool save_running(struct sandbox *sandbox, const char *target, bool compress,
 			 struct err *err)
 {

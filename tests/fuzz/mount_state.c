@@ -21,13 +21,13 @@ static void load_changed_state(const char *data, size_t size)
 	fs_save(real, &state);
 	for (const uint8_t *at = (const uint8_t *)data; size >= 3; at += 3, size -= 3)
 		state.data[(size_t)(at[0] << 8 | at[1]) % state.len] = (char)at[2];
-	if (!fs_load(changed, state.data, state.len, &err)) {
+	if (!arena_load(changed, &state, real, &err)) {
 		assert(err.kind == ERR_INVALID);
 		return;
 	}
 	buf_truncate(&state, 0);
 	fs_save(changed, &state);
-	assert(fs_load(again, state.data, state.len, &err));
+	assert(arena_load(again, &state, real, &err));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -13,6 +13,7 @@
 #include "util/text.h"
 #include "vm/mounts/abi.h"
 #include "vm/mounts/nodes.h"
+#include "vm/mounts/share.h"
 
 #define ARENA_SECRET "the guest must never read this"
 
@@ -58,6 +59,20 @@ static inline struct fs *arena_new(void)
 	assert(arena_share(fs, "rw", false) && arena_share(fs, "ro", true) &&
 	       arena_share(fs, "rw/dir", false));
 	return fs;
+}
+
+/* Fills a new server from a saved state, with the folders of another granted. */
+static inline bool arena_load(struct fs *fs, const struct buf *state, const struct fs *granting,
+			      struct err *err)
+{
+	AUTO(mount_grants_release) struct mount_grants granted = { 0 };
+
+	for (size_t i = 0; i < granting->share_count; i++)
+		mount_grants_add(&granted, &granting->shares[i]->spec);
+	if (!fs_read_state(fs, state->data, state->len, &granted, err))
+		return false;
+	fs_recheck(fs);
+	return true;
 }
 
 /* Symlink targets. All stay within the current directory, should the server ever follow one. */

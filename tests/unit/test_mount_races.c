@@ -345,13 +345,13 @@ static void compare(uint64_t dir, const char *dir_path)
 static void restore_server(void)
 {
 	AUTO(buf_release) struct buf saved = { 0 };
+	AUTO(fs_free) struct fs *earlier = fs;
 
-	fs_save(fs, &saved);
-	fs_free(fs);
+	fs_save(earlier, &saved);
 	for (size_t left = random_below(5); left; left--)
 		edit_on_host();
 	fs = fs_new();
-	assert_true(fs_load(fs, saved.data, saved.len, &(struct err){ 0 }));
+	assert_true(arena_load(fs, &saved, earlier, &(struct err){ 0 }));
 }
 
 static void race_in_new_tree(bool watches)

@@ -508,7 +508,7 @@ TEST(a_saved_state_finds_what_changed_meanwhile)
 
 	fs_save(first, &saved);
 	change_files();
-	assert_true(fs_load(second, saved.data, saved.len, &err));
+	assert_true(arena_load(second, &saved, first, &err));
 	assert_changes_dropped(second, &known);
 	assert_int_equal(look_up(second, known.root, ".env"), 0);
 	assert_true(second->shares[1]->spec.read_only);
@@ -528,9 +528,9 @@ TEST(any_state_that_was_saved_loads_and_a_damaged_one_is_refused_or_sound)
 		for (int i = 0; i < 10; i++)
 			send_random_request(fs);
 		fs_save(fs, &saved);
-		assert_true(fs_load(whole, saved.data, saved.len, &err));
+		assert_true(arena_load(whole, &saved, fs, &err));
 		random_mutate(&saved);
-		if (fs_load(damaged, saved.data, saved.len, &err))
+		if (arena_load(damaged, &saved, fs, &err))
 			fs_catch_up(damaged);
 		else
 			refused++;

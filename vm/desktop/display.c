@@ -5,8 +5,6 @@
 #include "vm/guest/guest_process.h"
 #include "vm/guest/run.h"
 
-#define POINTER_DEVICE "virtio-tablet-pci"
-
 /* QEMU's status is 0 even if it has no such device. */
 static bool qemu_has(const struct qemu_install *qemu, const struct display *display)
 {
@@ -39,15 +37,7 @@ void display_add_args(struct strlist *args, const struct display *display, int f
 	strlist_add(args, "-device");
 	strlist_printf(args, "virtio-keyboard-pci,addr=%x", first_slot + 1);
 	strlist_add(args, "-device");
-	strlist_printf(args, POINTER_DEVICE ",addr=%x", first_slot + 2);
-}
-
-bool display_is_in(const struct strlist *args)
-{
-	for (size_t i = 0; i < args->count; i++)
-		if (skip_prefix(args->items[i], POINTER_DEVICE))
-			return true;
-	return false;
+	strlist_printf(args, "virtio-tablet-pci,addr=%x", first_slot + 2);
 }
 
 bool display_raise(struct machine *machine, const struct display *display, struct err *err)

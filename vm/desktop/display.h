@@ -11,9 +11,6 @@ const struct display *display_choose(const struct qemu_install *qemu, const stru
 /* Takes three PCI slots. */
 void display_add_args(struct strlist *args, const struct display *display, int first_slot);
 
-/* Whether QEMU's arguments, which may be a checkpoint's, came through display_add_args. */
-bool display_is_in(const struct strlist *args);
-
 /* Has the guest load its drivers, unless it has. */
 bool display_raise(struct machine *machine, const struct display *display, struct err *err);
 

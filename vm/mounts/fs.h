@@ -177,7 +177,4 @@ static inline bool fs_awaits(const struct fs *fs, enum files_lane lane)
 /* Appends the shares, the patterns and all that the guest knows of, in a versioned form. */
 void fs_save(const struct fs *fs, struct buf *state);
 
-/* Fills a new server from a saved state, and orders dropped what has changed since. */
-bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err);
-
 #endif

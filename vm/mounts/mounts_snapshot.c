@@ -128,7 +128,7 @@ static void take_away(struct fs *fs, const struct comparison *both, const char *
 		mounts_order_unmount(fs, share, default_cwd);
 		if (!grants_folder(both->now, &share->spec, false))
 			report_note("%s was mounted at the checkpoint, and is not now",
-				    share->spec.host_path);
+				    share->spec.targets.items[0]);
 
 		/* The guest's overlay stays on the share that it was made over. */
 		if (!share->spec.copy_on_write || !grants_folder(both->now, &share->spec, true))
@@ -179,7 +179,7 @@ struct mounts *mounts_load(const struct buf *state, struct mounts *now, struct e
 	mounts->default_cwd = now->default_cwd ? xstrdup(now->default_cwd) : NULL;
 	fs_order(fs, FILES_NEW_HOST, 0, 0, NULL);
 	fs_order(fs, FILES_RESUME, 0, 0, NULL);
-	if (!fs_read_state(fs, state->data, state->len, err) ||
+	if (!fs_read_state(fs, state->data, state->len, &granted, err) ||
 	    !globs_add_all(&fs->globs, &granted.globs, err))
 		return NULL;
 	mounts_copy_grants(mounts, &both.then);

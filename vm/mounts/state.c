@@ -3,7 +3,7 @@
  * its count and its items:
  *
  *   "esq-mounts\n", version, last node, last token, guest-only patterns, hide patterns, devices,
- *   shares (root node, mount_mode + cow_owner, name, host path, targets),
+ *   shares (root node, mount_mode + cow_owner, name, digest of the host path, targets),
  *   nodes (id, root node of its share, lookups, flags, identity, stamp),
  *   names (directory, node, text),
  *   and only if there are any, locks (node, lost, owner, start, end, type, kind, pid, thread)
@@ -17,7 +17,7 @@
 #include "vm/mounts/share.h"
 
 #define MAGIC "esq-mounts\n"
-#define STATE_VERSION 1
+#define STATE_VERSION 2
 #define COUNTER_MAX (UINT64_C(1) << 62)
 
 enum {
@@ -84,6 +84,11 @@ static void put_node(const struct fs *fs, struct buf *out, const struct node *no
 		put_number(out, numbers[i]);
 }
 
+static struct short_text folder_digest(const struct mount_spec *spec)
+{
+	return short_digest(spec->host_path, strlen(spec->host_path));
+}
+
 static void put_share(struct buf *out, const struct share *share)
 {
 	put_number(out, share->root->id);
@@ -91,7 +96,7 @@ static void put_share(struct buf *out, const struct share *share)
 				? MOUNT_COPY_ON_WRITE + (uint64_t)share->spec.cow_owner
 				: share->spec.read_only);
 	put_text(out, share->spec.name);
-	put_text(out, share->spec.host_path);
+	put_text(out, folder_digest(&share->spec).text);
 	put_texts(out, &share->spec.targets);
 }
 
@@ -149,6 +154,7 @@ void fs_save(const struct fs *fs, struct buf *state)
 /* After the first fault, numbers read as 0 and texts as empty. */
 struct reader {
 	const unsigned char *at, *end;
+	const struct mount_grants *granted;
 	bool bad;
 };
 
@@ -196,6 +202,17 @@ static void get_patterns(struct reader *in, struct fs *fs, enum glob_kind kind)
 		require(in, globs_add(&fs->globs, kind, patterns.items[i], &ignored));
 }
 
+/* A folder that is not granted now gets a path that opens nothing. */
+static char *get_folder(struct reader *in)
+{
+	AUTO(free) char *digest = get_text(in, NAME_MAX);
+
+	for (size_t i = 0; i < in->granted->count; i++)
+		if (streq(digest, folder_digest(&in->granted->specs[i]).text))
+			return xstrdup(in->granted->specs[i].host_path);
+	return xstrdup("/dev/null");
+}
+
 static void get_share(struct reader *in, struct fs *fs)
 {
 	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
@@ -206,10 +223,9 @@ static void get_share(struct reader *in, struct fs *fs)
 	spec.copy_on_write = mode >= MOUNT_COPY_ON_WRITE;
 	spec.cow_owner = spec.copy_on_write ? (uint32_t)(mode - MOUNT_COPY_ON_WRITE) : 0;
 	spec.name = get_text(in, MOUNT_NAME_MAX);
-	spec.host_path = get_text(in, PATH_MAX);
+	spec.host_path = get_folder(in);
 	get_texts(in, &spec.targets);
-	if (require(in, root_id > HUB_NODE && !node_by_id(fs, root_id) && *spec.host_path == '/' &&
-				spec.targets.count))
+	if (require(in, root_id > HUB_NODE && !node_by_id(fs, root_id) && spec.targets.count))
 		share_new(fs, &spec, root_id);
 }
 
@@ -319,16 +335,21 @@ void fs_recheck(struct fs *fs)
 			drop_cached(fs, node);
 }
 
-bool fs_read_state(struct fs *fs, const void *state, size_t len, struct err *err)
+bool fs_read_state(struct fs *fs, const void *state, size_t len, const struct mount_grants *granted,
+		   struct err *err)
 {
-	struct reader in = { .at = state, .end = (const unsigned char *)state + len };
+	struct reader in = { state, (const unsigned char *)state + len, granted };
 
 	if (require(&in, len > strlen(MAGIC) && memcmp(state, MAGIC, strlen(MAGIC)) == 0))
 		in.at += strlen(MAGIC);
-	if (get_number(&in, UINT64_MAX) > STATE_VERSION) {
+
+	uint64_t version = get_number(&in, UINT64_MAX);
+
+	if (version > STATE_VERSION) {
 		err_set(err, ERR_INVALID, "cannot restore the mounts: a newer esq saved them");
 		return err_hint(err, "upgrade esq");
 	}
+	require(&in, version == STATE_VERSION);
 	fs->last_node = get_number(&in, COUNTER_MAX);
 	fs->last_token = get_number(&in, COUNTER_MAX);
 	get_patterns(&in, fs, GLOB_GUEST_ONLY);
@@ -342,13 +363,5 @@ bool fs_read_state(struct fs *fs, const void *state, size_t len, struct err *err
 	if (!require(&in, in.at == in.end && fs->last_node >= HUB_NODE))
 		return err_set(err, ERR_INVALID,
 			       "cannot restore the mounts: their state is damaged");
-	return true;
-}
-
-bool fs_load(struct fs *fs, const void *state, size_t len, struct err *err)
-{
-	if (!fs_read_state(fs, state, len, err))
-		return false;
-	fs_recheck(fs);
 	return true;
 }

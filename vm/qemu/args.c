@@ -25,20 +25,17 @@ static void add_port(struct strlist *args, const char *chardev, int number)
 }
 
 /* Without ipv6=off the guest would try IPv6 first, also on a host that has no such route. */
-static void add_nic(struct strlist *args)
+static void add_nic(struct strlist *args, bool online)
 {
-	strlist_add_all(args, STRINGS("-netdev", "user,id=net,ipv6=off", "-device"));
+	strlist_add(args, "-netdev");
+	strlist_printf(args, "user,id=net,ipv6=off%s", online ? "" : ",restrict=on");
+	strlist_add(args, "-device");
 	strlist_printf(args, "virtio-net-pci,addr=%d,netdev=net,romfile=", SLOT_NIC);
 }
 
 void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardware)
 {
 	const struct arch *arch = hardware->arch;
-
-	if (hardware->args) {
-		strlist_add_all(args, hardware->args);
-		return;
-	}
 
 	/* A saved device state has neither a description nor a configuration section. */
 	strlist_add_all(args, STRINGS("-global", "migration.send-configuration=off", "-machine"));
@@ -47,7 +44,7 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 		       arch->machine_options);
 	strlist_add_all(args, arch->qemu_args);
 	strlist_add_all(args, STRINGS("-accel", accel_option(hardware->accel), "-cpu"));
-	strlist_add(args, accel_is_emulated(hardware->accel) ? arch->emulated_cpu : "host");
+	strlist_add(args, hardware_cpu_model(hardware));
 	strlist_add(args, "-smp");
 	strlist_printf(args, "%u", hardware->cpus);
 	strlist_add(args, "-m");
@@ -59,7 +56,7 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 	add_port(args, "mux", PORT_MUX);
 	add_port(args, "files", PORT_FILES);
 	if (hardware->nic)
-		add_nic(args);
+		add_nic(args, hardware_is_online(hardware));
 	if (hardware->display)
 		display_add_args(args, hardware->display, SLOT_DESKTOP);
 }

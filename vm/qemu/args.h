@@ -4,7 +4,10 @@
 
 #include "vm/qemu/hardware.h"
 
-/* They refer to the memory object ram, and the character devices console, mux and files. */
+/*
+ * They refer to the memory object ram, and the character devices console, mux and files. Stored
+ * checkpoints need the same machine from the same hardware, so a change takes a new field there.
+ */
 void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardware);
 
 /* Attaches a block node as the guest's next disk: index 0 is /dev/vda. Checkpoints rely on the

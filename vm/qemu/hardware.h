@@ -2,6 +2,7 @@
 #ifndef ESQ_VM_QEMU_HARDWARE_H
 #define ESQ_VM_QEMU_HARDWARE_H
 
+#include "util/json.h"
 #include "vm/qemu/accel.h"
 
 struct hardware {
@@ -11,8 +12,25 @@ struct hardware {
 	unsigned cpus;
 	unsigned memory_mib;
 	bool nic;
+	bool nic_leads_nowhere; /* a checkpoint has the card, but the sandbox may not use one */
 	const struct display *display; /* or NULL */
-	const char *const *args; /* if a checkpoint set them, what qemu_args_add_hardware gives */
+	char cpu_model[256]; /* MODEL,-FEATURE,... of a checkpoint; empty for that of a new VM */
 };
+
+static inline bool hardware_is_online(const struct hardware *hardware)
+{
+	return hardware->nic && !hardware->nic_leads_nowhere;
+}
+
+const char *hardware_cpu_model(const struct hardware *hardware);
+
+/* A checkpoint's "machine" (docs/formats.md). host_cpu is the one that it needs, or NULL. */
+cJSON *hardware_describe(const struct hardware *hardware, int qemu_version, const char *host_cpu);
+
+/*
+ * Turns the hardware that a sandbox has now into that of the description. ERR_CONFLICT if memory
+ * from that machine cannot run in this sandbox, or on this host.
+ */
+bool hardware_adopt(struct hardware *hardware, const cJSON *machine, struct err *err);
 
 #endif

@@ -8,7 +8,6 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/desktop/display.h"
 #include "vm/guest/agent_blob.h"
 #include "vm/qemu/args.h"
 #include "vm/qemu/boot_file.h"
@@ -87,9 +86,9 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 	machine->state_file = os_memory_file();
 	machine->state_file_in_qemu = qemu_command_add_fd(command, machine->state_file);
 	qemu_args_add_hardware(&command->args, spec->hardware);
-	command->grants.flags = (spec->hardware->nic ? GRANT_NETWORK : 0) |
+	command->grants.flags = (hardware_is_online(spec->hardware) ? GRANT_NETWORK : 0) |
 				(spec->hardware->accel == ACCEL_KVM ? GRANT_KVM : 0);
-	machine->has_display = display_is_in(&command->args);
+	machine->has_display = spec->hardware->display;
 	add_disk(command, 0, LAYER_PREFIX, spec->disk, spec->durable);
 	if (spec->scratch_disk)
 		add_disk(command, 1, "scratch", spec->scratch_disk, false);

@@ -1,6 +1,7 @@
 """Checkpoints, reverts and forks."""
 
 import json
+import os
 import random
 import re
 import subprocess
@@ -162,26 +163,59 @@ def test_checkpoints_outlive_a_stop_and_a_crash(esq):
     assert Box(esq, "twin").sh("cat /run/file") == "first\n"
 
 
-def test_memory_that_cannot_load_loses_nothing_and_offers_the_disk(esq):
+def test_a_checkpoint_that_cannot_load_loses_nothing_and_says_what_is_left(esq):
+    def refused_with(**machine):
+        path.write_text(json.dumps({**record, "machine": {**record["machine"], **machine}}))
+        said = refusal(esq, "revert", "box", "old")
+        assert "esq revert --disk-only box old" in said
+        return said
+
     box = Box.create(esq, "box")
     box.sh("echo unsynced >/root/file")
     box.do("checkpoint", "old")
     box.sh("echo later >>/root/file; echo running >/run/file")
     path = box.home / "checkpoints/old/checkpoint.json"
     record = json.loads(path.read_text())
-    args = record["machine"]["args"]
-    args[args.index("-machine") + 1] = "a-machine-of-a-later-qemu"
-    record["machine"]["qemuVersion"] = 9901
+
+    assert "QEMU 99.1" in refused_with(typeVersion=9901, qemuVersion=9901)
+    assert "another CPU" in refused_with(hostCpu="vendor_id : Nobody")
+    assert "it ran under hvf" in refused_with(accelerator="hvf")
+    os.truncate(path.parent / "state", 1000)
+    assert "state has 1000 bytes" in refused_with()
+    (path.parent / "mounts").unlink()
+    assert "mounts is missing" in refused_with()
+
+    # The running VM has these layers too, so only their names here are touched.
+    layer = max(path.parent.glob("layer-*"))
+    whole = layer.rename(esq.home / "whole")
+    uses = [("revert", "old"), ("revert", "--disk-only", "old"), ("fork", "twin", "--from", "old")]
+    assert "is missing" in refusal(esq, "revert", "box", "old")
+    layer.write_bytes(whole.read_bytes()[:-4096])
+    for command, *words in uses:
+        said = refusal(esq, command, "box", *words)
+        assert f"should have {whole.stat().st_size}" in said and "another checkpoint" in said
+    whole.rename(layer)
+    path.write_text(json.dumps({**record, "image": "0" * 32}))
+    assert "another image" in refusal(esq, "revert", "box", "--disk-only", "old")
     path.write_text(json.dumps(record))
 
-    said = refusal(esq, "revert", "box", "old")
-    assert "QEMU 99.1" in said and "esq revert --disk-only box old" in said
     assert box.sh("cat /root/file /run/file") == "unsynced\nlater\nrunning\n"
     box.do("revert", "--disk-only", "old")
     assert box.sh("cat /root/file") == "unsynced\n"
 
-    next(path.parent.glob("layer-*")).unlink()
-    assert "is missing" in refusal(esq, "revert", "box", "old")
+
+def test_a_checkpoint_names_no_host_path_and_moves_with_its_state_folder(esq):
+    (esq.cwd / "marker").write_text("host")
+    box = Box.create(esq, "box", "--mount-rw", f"{esq.cwd}:/project")
+    start_counter(box)
+    assert count(box) == ["1", "host"]
+    box.do("checkpoint", "one")
+    box.do("stop", "--force")
+    for name in ("checkpoint.json", "mounts"):
+        assert bytes(esq.cwd.parent) not in (box.home / "checkpoints/one" / name).read_bytes()
+    esq.env["XDG_STATE_HOME"] = str(esq.state.rename(esq.home / "moved"))
+    box.do("revert", "one")
+    assert count(box) == ["2", "host"]
 
 
 def test_checkpoints_without_access_to_qemus_memory(esq, tmp_path):
