@@ -103,7 +103,7 @@ static void print_applied(const cJSON *result, bool forced)
 static bool show_result(const cJSON *result, const struct args *args)
 {
 	if (args_flag(args, "json"))
-		print_json(result);
+		print_json_at_end(result);
 	else
 		print_applied(result, args_flag(args, "force"));
 	return cJSON_IsTrue(json_get(result, "applied"));
@@ -123,7 +123,8 @@ static bool apply_files(const struct client *client, const struct args *args, st
 	if (!result)
 		return false;
 	if (!show_result(result, args)) {
-		err_set(err, ERR_CONFLICT, "%s was applied: the host has changed the same files",
+		err_set(err, ERR_HOST_CHANGED,
+			"%s was applied: the host has changed the same files",
 			was_refused(result) ? "nothing" : "not everything");
 		return err_hint(err, "keep the host's with `esq discard -- PATH`, or the guest's "
 				     "with `esq apply --force`");
@@ -155,7 +156,7 @@ static bool undo(const struct args *args, struct err *err)
 	if (!result)
 		return false;
 	if (!show_result(result, args)) {
-		err_set(err, ERR_CONFLICT,
+		err_set(err, ERR_HOST_CHANGED,
 			"%s was put back: the host has changed those files since",
 			was_refused(result) ? "nothing" : "not everything");
 		return err_hint(err, "%s",
@@ -240,7 +241,7 @@ static int discard_run(const struct args *args, struct err *err)
 	if (!result)
 		return -1;
 	if (args_flag(args, "json"))
-		print_json(result);
+		print_json_at_end(result);
 	else
 		review_report_mount(result);
 	cJSON_ArrayForEach(path, in_use) {

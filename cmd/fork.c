@@ -31,7 +31,7 @@ static cJSON *make_forks(const struct client *client, const struct strlist *name
 		return fork_sandbox(
 			&(struct fork_request){ owner->dir, client->name, NULL, tag, names }, err);
 	if (owner) {
-		err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", client->name);
+		err_set(err, ERR_NOT_RUNNING, "the sandbox '%s' is stopped", client->name);
 		err_hint(err, "start it first, or fork a checkpoint with --from TAG");
 		return NULL;
 	}

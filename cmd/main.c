@@ -58,6 +58,14 @@ static int failure_status(const struct command *command, const struct err *err)
 	return err->kind == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
+/* The parser stops at a bad word, which may come before this one. */
+static bool asks_for_json(const char *const *words)
+{
+	while (*words && !streq(*words, "--") && !streq(*words, "--json"))
+		words++;
+	return *words && streq(*words, "--json");
+}
+
 static int run_command_line(const char *const *words)
 {
 	AUTO(args_release) struct args args = { 0 };
@@ -70,6 +78,8 @@ static int run_command_line(const char *const *words)
 	int status = parsed ? dispatch(&args, &err) : -1;
 
 	if (status < 0) {
+		if (parsed ? args_flag(&args, "json") : asks_for_json(words))
+			print_json_failure(&err);
 		print_failure(&err);
 		return failure_status(args.command, &err);
 	}

@@ -49,8 +49,8 @@ static bool stop_servers(uint64_t port, bool force, struct err *err)
 		found = true;
 	}
 	if (port && !found)
-		return err_set(err, ERR_NOT_FOUND, "no server from this directory is on port %u",
-			       (unsigned)port);
+		return err_set(err, ERR_NO_SUCH_SANDBOX,
+			       "no server from this directory is on port %u", (unsigned)port);
 	return true;
 }
 

@@ -301,7 +301,7 @@ static struct image *refuse_unknown(const char *name, struct err *err)
 
 	const char *near = nearest_word(name, strlist_vector(&names));
 
-	err_set(err, ERR_NOT_FOUND, "there is no image named '%s'", name);
+	err_set(err, ERR_NO_SUCH_IMAGE, "there is no image named '%s'", name);
 	if (near && !base_is_builtin(name))
 		err_hint(err, "did you mean '%s'? `esq image ls` lists the images here", near);
 	else

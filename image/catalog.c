@@ -180,7 +180,7 @@ static const struct catalog_item *not_found(const struct catalog *catalog, const
 
 	const char *near = nearest_word(name, strlist_vector(&names));
 
-	err_set(err, ERR_NOT_FOUND, "there is no image named '%s'", name);
+	err_set(err, ERR_NO_SUCH_IMAGE, "there is no image named '%s'", name);
 	if (base_is_builtin(name))
 		err_hint(err, "download it first: esq image prepare --image %s", name);
 	else if (near)

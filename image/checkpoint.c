@@ -132,7 +132,7 @@ char *checkpoint_new_dir(const char *home, const char *tag, struct err *err)
 	if (!dir || !checkpoint_list_dirs(home, &dirs, err))
 		return NULL;
 	if (path_exists(dir)) {
-		err_set(err, ERR_CONFLICT, "there is a checkpoint '%s' already", tag);
+		err_set(err, ERR_NAME_TAKEN, "there is a checkpoint '%s' already", tag);
 		err_hint(err, "choose another tag, or first: esq checkpoint [NAME] --delete %s",
 			 tag);
 	} else if (dirs.count >= CHECKPOINTS_MAX) {
@@ -280,7 +280,7 @@ static char *find_dir(const char *home, const char *tag, struct err *err)
 
 	if (!dir || path_exists(dir))
 		return take_ptr(&dir);
-	err_set(err, ERR_NOT_FOUND, "there is no checkpoint '%s'", tag);
+	err_set(err, ERR_NO_SUCH_CHECKPOINT, "there is no checkpoint '%s'", tag);
 	err_hint(err, "see which there are: esq checkpoint [NAME] --list");
 	return NULL;
 }

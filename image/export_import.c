@@ -41,7 +41,7 @@ bool import_check_free(const char *entry, bool replace, struct err *err)
 {
 	if (replace || !path_exists(entry))
 		return true;
-	err_set(err, ERR_CONFLICT, "there is an image named '%s' already", path_name(entry));
+	err_set(err, ERR_NAME_TAKEN, "there is an image named '%s' already", path_name(entry));
 	return err_hint(err, "choose another with --name, or replace it with --force");
 }
 

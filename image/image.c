@@ -81,7 +81,7 @@ static struct image *refuse_path(const char *path, struct err *err)
 	struct stat st;
 
 	if (stat(path, &st) < 0) {
-		err_set(err, ERR_NOT_FOUND, "there is no save at %s", path);
+		err_set(err, ERR_NO_SUCH_IMAGE, "there is no save at %s", path);
 	} else if (S_ISDIR(st.st_mode)) {
 		err_set(err, ERR_INVALID, "%s is not a save: it has no " SAVE_MANIFEST, path);
 	} else {

@@ -29,6 +29,7 @@ enum err_kind error_for_status(unsigned status)
 void error_to_json(cJSON *object, const struct err *err)
 {
 	json_add_string(object, "error", err->message);
+	json_add_string(object, "code", err_code_name(err));
 	if (err->hint[0])
 		json_add_string(object, "hint", err->hint);
 	if (err->detail[0])
@@ -40,7 +41,11 @@ bool error_from_json(struct err *err, enum err_kind kind, const cJSON *object)
 	const char *message = json_string(json_get(object, "error"));
 	const char *hint = json_string(json_get(object, "hint"));
 	const char *detail = json_string(json_get(object, "detail"));
+	enum err_kind code = err_code_named(json_string(json_get(object, "code")));
 
+	/* What the owner calls bad usage is not about this process's command line. */
+	if (code)
+		kind = code == ERR_USAGE ? ERR_INVALID : code;
 	err_set(err, kind, "%s", message ? message : "the sandbox failed and gave no reason");
 	if (hint)
 		err_hint(err, "%s", hint);

@@ -8,10 +8,10 @@
 unsigned status_for_error(enum err_kind kind);
 enum err_kind error_for_status(unsigned status);
 
-/* Adds error, and hint and detail where there are any. */
+/* Adds error and code, and hint and detail where there are any. */
 void error_to_json(cJSON *object, const struct err *err);
 
-/* Returns false, like the err_* calls. Accepts NULL. */
+/* kind is for an object with no known code, as from another server. Returns false. Accepts NULL. */
 bool error_from_json(struct err *err, enum err_kind kind, const cJSON *object);
 
 /* Sets notes and warnings, where there are any. */

@@ -63,7 +63,7 @@ char *named_find(const char *name, struct err *err)
 
 	const char *nearest = nearest_word(name, strlist_vector(&names));
 
-	err_set(err, ERR_NOT_FOUND, "there is no sandbox named '%s'", name);
+	err_set(err, ERR_NO_SUCH_SANDBOX, "there is no sandbox named '%s'", name);
 	if (nearest)
 		err_hint(err, "did you mean '%s'?", nearest);
 	else
@@ -110,7 +110,7 @@ struct owner *named_claim_new(const char *name, struct err *err)
 	sweep(root, true);
 	if (!path_exists(dir))
 		return owner_claim(dir, err);
-	err_set(err, ERR_CONFLICT, "there is a sandbox named '%s' already", name);
+	err_set(err, ERR_NAME_TAKEN, "there is a sandbox named '%s' already", name);
 	err_hint(err, "choose another name, or first: esq rm %s", name);
 	return NULL;
 }
@@ -120,12 +120,12 @@ struct owner *named_claim_stopped(const char *dir, struct err *err)
 	AUTO(owner_release) struct owner *owner = owner_claim(dir, err);
 
 	if (!owner && err->kind == ERR_CONFLICT)
-		err_set(err, ERR_CONFLICT, "the sandbox '%s' is running", path_name(dir));
+		err_set(err, ERR_RUNNING, "the sandbox '%s' is running", path_name(dir));
 	if (owner && !migrate_checkpoints(dir, err))
 		report_warning("%s", err->message); /* `esq rm` must work on a full disk too */
 	if (!owner || definition_exists(dir))
 		return take_ptr(&owner);
-	err_set(err, ERR_NOT_FOUND, "the sandbox '%s' was removed", path_name(dir));
+	err_set(err, ERR_NO_SUCH_SANDBOX, "the sandbox '%s' was removed", path_name(dir));
 	return NULL;
 }
 

@@ -136,7 +136,7 @@ int owner_connect(const char *dir, struct err *err)
 			return -1;
 		}
 		if (!owner_is_alive(dir)) {
-			err_set(err, ERR_NOT_FOUND, "the sandbox is not running");
+			err_set(err, ERR_NOT_RUNNING, "the sandbox is not running");
 			return -1;
 		}
 		poll(NULL, 0, RETRY_MS);

@@ -68,7 +68,7 @@ int owner_mark_stopping(const struct owner *owner);
 /* The rest is for other processes. */
 bool owner_is_alive(const char *dir);
 
-/* Waits for a living owner's socket to appear. -1, with ERR_NOT_FOUND if there is no owner. */
+/* Waits for a living owner's socket to appear. -1, with ERR_NOT_RUNNING if there is no owner. */
 int owner_connect(const char *dir, struct err *err);
 
 /* Kills an owner that is shutting down, and so takes no requests. False if there is none. */

@@ -5,6 +5,54 @@
 
 #include "util/text.h"
 
+/* Programs depend on these names, so a row is only ever added. */
+static const struct {
+	const char *name;
+	enum err_kind kind;
+} codes[] = {
+	[ERR_NONE] = { "failed", ERR_NONE },
+	[ERR_FAILED] = { "failed", ERR_FAILED },
+	[ERR_DISK_FULL] = { "disk_full", ERR_FAILED },
+	[ERR_GUEST_LOST] = { "guest_lost", ERR_FAILED },
+	[ERR_INTERRUPTED] = { "interrupted", ERR_FAILED },
+	[ERR_USAGE] = { "usage", ERR_USAGE },
+	[ERR_NEEDS_APPROVAL] = { "needs_approval", ERR_USAGE },
+	[ERR_INVALID] = { "invalid", ERR_INVALID },
+	[ERR_FORBIDDEN] = { "forbidden", ERR_INVALID },
+	[ERR_NOT_FOUND] = { "not_found", ERR_NOT_FOUND },
+	[ERR_NO_SUCH_SANDBOX] = { "no_such_sandbox", ERR_NOT_FOUND },
+	[ERR_NO_SUCH_CHECKPOINT] = { "no_such_checkpoint", ERR_NOT_FOUND },
+	[ERR_NO_SUCH_IMAGE] = { "no_such_image", ERR_NOT_FOUND },
+	[ERR_CONFLICT] = { "conflict", ERR_CONFLICT },
+	[ERR_NAME_TAKEN] = { "name_taken", ERR_CONFLICT },
+	[ERR_RUNNING] = { "running", ERR_CONFLICT },
+	[ERR_NOT_RUNNING] = { "not_running", ERR_CONFLICT },
+	[ERR_PORT_IN_USE] = { "port_in_use", ERR_CONFLICT },
+	[ERR_HOST_CHANGED] = { "host_changed", ERR_CONFLICT },
+	[ERR_BUSY] = { "busy", ERR_BUSY },
+	[ERR_TIMEOUT] = { "timeout", ERR_TIMEOUT },
+};
+
+bool err_classify(struct err *err, enum err_kind code)
+{
+	err->code = code;
+	err->kind = codes[code].kind;
+	return false;
+}
+
+const char *err_code_name(const struct err *err)
+{
+	return codes[codes[err->code].kind == err->kind ? err->code : err->kind].name;
+}
+
+enum err_kind err_code_named(const char *name)
+{
+	for (enum err_kind code = ERR_FAILED; name && code < ARRAY_SIZE(codes); code++)
+		if (streq(codes[code].name, name))
+			return code;
+	return ERR_NONE;
+}
+
 static void copy_text(char *to, size_t size, const char *text)
 {
 	size_t len = strlen(text);
@@ -47,7 +95,7 @@ static void set_cause(struct err *err, const char *context, const char *cause)
 
 static void reset(struct err *err, enum err_kind kind, int sys_errno)
 {
-	err->kind = kind;
+	err_classify(err, kind);
 	err->sys_errno = sys_errno;
 	err->hint[0] = '\0';
 	err->detail[0] = '\0';
@@ -72,11 +120,12 @@ bool err_sys(struct err *err, int sys_errno, const char *format, ...)
 	va_start(args, format);
 	AUTO(free) char *context = xvasprintf(format, args);
 	va_end(args);
-	reset(err, ERR_FAILED, sys_errno);
+	reset(err, sys_errno == EADDRINUSE ? ERR_PORT_IN_USE : ERR_FAILED, sys_errno);
 	set_cause(err, context, strerror(sys_errno));
-	if (sys_errno == ENOSPC || sys_errno == EDQUOT)
-		err_hint(err, "free some disk space; `esq image gc` removes what esq can rebuild");
-	return false;
+	if (sys_errno != ENOSPC && sys_errno != EDQUOT)
+		return false;
+	err_classify(err, ERR_DISK_FULL);
+	return err_hint(err, "free some disk space; `esq image gc` removes what esq can rebuild");
 }
 
 bool err_wrap(struct err *err, const char *format, ...)

@@ -217,7 +217,8 @@ void sandbox_failure(struct sandbox *sandbox, struct err *err)
 {
 	pthread_rwlock_rdlock(&sandbox->machine_lock);
 	if (link_check(sandbox->machine->link, err))
-		err_set(err, ERR_FAILED, "the guest does not answer");
+		err_set(err, ERR_GUEST_LOST, "the guest does not answer");
 	qemu_explain(sandbox->machine->qemu, err);
+	err_classify(err, ERR_GUEST_LOST);
 	pthread_rwlock_unlock(&sandbox->machine_lock);
 }

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
+#include "sandbox/errors.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -25,6 +26,7 @@ static bool use_colour;
 static _Atomic bool is_log;
 static int64_t started_ms;
 static int stdout_errno;
+static cJSON *held_result;
 
 static pthread_mutex_t stderr_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -193,6 +195,10 @@ static void write_stdout(const struct buf *text)
 
 bool output_finish(struct err *err)
 {
+	AUTO(cJSON_Delete) cJSON *result = take_ptr(&held_result);
+
+	if (result)
+		print_json(result);
 	print_progress(NULL, 0, 0);
 	flush_stdout();
 	if (stdout_errno) {
@@ -234,6 +240,20 @@ void print_json(const cJSON *value)
 	json_print(&line, value);
 	buf_add_byte(&line, '\n');
 	write_stdout(&line);
+}
+
+void print_json_at_end(const cJSON *object)
+{
+	held_result = cJSON_Duplicate(object, true);
+}
+
+void print_json_failure(const struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *object =
+		held_result ? take_ptr(&held_result) : cJSON_CreateObject();
+
+	error_to_json(object, err);
+	print_json(object);
 }
 
 void print_table(const struct strlist *cells, size_t columns)

@@ -19,6 +19,10 @@ void print_failure(const struct err *err);
 /* One line on stdout, flushed. */
 void print_json(const cJSON *value);
 
+/* For a result after which the command may yet fail, so that stdout has one object either way. */
+void print_json_at_end(const cJSON *object);
+void print_json_failure(const struct err *err);
+
 /* Prints cells row by row in aligned columns, each made safe for a terminal. */
 void print_table(const struct strlist *cells, size_t columns);
 

@@ -9,6 +9,7 @@
 #include "cmd/options/vm.h"
 #include "image/base.h"
 #include "image/fetch/wheel.h"
+#include "sandbox/errors.h"
 #include "util/files.h"
 #include "util/lazy.h"
 #include "util/os.h"
@@ -267,6 +268,8 @@ static int doctor_run(const struct args *args, struct err *err)
 	doctor_check_sandboxes(&doctor);
 	describe_qemu(report, doctor.qemu);
 	json_add_bool(report, "ok", !doctor.failed);
+	if (doctor.failed)
+		error_to_json(report, &(struct err){ ERR_FAILED, .message = "a check failed" });
 	if (args_flag(args, "json"))
 		print_json(report);
 	else

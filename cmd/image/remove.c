@@ -23,7 +23,7 @@ static void print_removed(const struct reclaim *reclaim, const struct args *args
 
 		json_add(result, "removed", cJSON_Duplicate(reclaim->removed, true));
 		json_add_int(result, "freedBytes", (int64_t)reclaim->freed_bytes);
-		print_json(result);
+		print_json_at_end(result);
 		return;
 	}
 	cJSON_ArrayForEach(row, reclaim->removed) {

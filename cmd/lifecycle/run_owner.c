@@ -114,7 +114,8 @@ bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const struct s
 
 bool run_owner(struct owner *owner, const struct owner_options *owner_options, struct err *err)
 {
-	static const struct err shutdown = { ERR_FAILED, .message = "the server is stopping" };
+	static const struct err shutdown = { ERR_FAILED, ERR_INTERRUPTED,
+					     .message = "the server is stopping" };
 	AUTO(free) char *ca_file = named_ca_file(owner->dir);
 	struct vm_options options = owner_options->vm;
 

@@ -266,7 +266,7 @@ bool config_seek_approval(const struct config_file *file, bool granted, struct e
 	const struct short_text shown = fingerprint(file);
 
 	if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO)) {
-		err_set(err, ERR_USAGE,
+		err_set(err, ERR_NEEDS_APPROVAL,
 			"%s asks for more than this folder, and there is no terminal to approve it "
 			"on",
 			file->path);
@@ -276,10 +276,10 @@ bool config_seek_approval(const struct config_file *file, bool granted, struct e
 	fprintf(stderr, "%s is new or has changed, and asks for more than this folder:\n%s",
 		file->path, requests);
 	if (!user_agrees("Allow this?"))
-		return err_set(err, ERR_USAGE, "%s was not approved", file->path);
+		return err_set(err, ERR_NEEDS_APPROVAL, "%s was not approved", file->path);
 	if (!streq(shown.text, fingerprint(file).text))
-		return err_set(err, ERR_USAGE, "what %s names changed while you were asked",
-			       file->path);
+		return err_set(err, ERR_NEEDS_APPROVAL,
+			       "what %s names changed while you were asked", file->path);
 	return record_approval(file, shown.text, err);
 }
 

@@ -67,7 +67,7 @@ bool route_revert(struct request *request, struct err *err)
 	bool reverted = sandbox_prepare_revert(sandbox, tag, err);
 
 	if (reverted) {
-		err_set(&reason, ERR_FAILED, "the sandbox was reverted to the checkpoint '%s'",
+		err_set(&reason, ERR_INTERRUPTED, "the sandbox was reverted to the checkpoint '%s'",
 			tag);
 
 		/* A shell that this cuts off must not stop what was just brought back. */

@@ -110,6 +110,7 @@ const struct route *route_find(struct request *request, struct err *err)
 	if (!access_check(&request->headers, found ? found->access : ACCESS_PROGRAMS, site->tokens,
 			  request->on_unix_socket, err)) {
 		request->reply.status = 403;
+		err_classify(err, ERR_FORBIDDEN);
 		return NULL;
 	}
 	if (!found) {

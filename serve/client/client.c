@@ -78,7 +78,7 @@ static unsigned exchange_heads(int socket, const struct buf *request, struct buf
 		return 0;
 	while (!(end = strstr(buf_str(rest), "\r\n\r\n"))) {
 		if (!read_more(socket, rest)) {
-			err_set(err, ERR_FAILED, "the sandbox stopped before it answered");
+			err_set(err, ERR_INTERRUPTED, "the sandbox stopped before it answered");
 			return 0;
 		}
 	}

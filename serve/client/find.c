@@ -65,7 +65,7 @@ static bool check_running(struct client **client, struct err *err)
 	joined(*client);
 	if (!*client || !(*client)->name || owner_is_alive((*client)->dir))
 		return true;
-	err_set(err, ERR_CONFLICT, "the sandbox '%s' is stopped", (*client)->name);
+	err_set(err, ERR_NOT_RUNNING, "the sandbox '%s' is stopped", (*client)->name);
 	err_hint(err, "start it: esq start %s", (*client)->name);
 	client_free(take_ptr(client));
 	return false;
@@ -81,7 +81,7 @@ struct client *client_locate(const char *name, struct err *err)
 	struct client *client;
 
 	if (find_any(name, &client, err) && !client) {
-		err_set(err, ERR_NOT_FOUND, "no sandbox is running in this directory");
+		err_set(err, ERR_NO_SUCH_SANDBOX, "no sandbox is running in this directory");
 		err_hint(err, "name one that `esq ls` lists, or start one: esq serve --detach");
 	}
 	return client;

@@ -135,7 +135,7 @@ static bool remote_next(struct process *process, unsigned wants, struct process_
 				 : take_text(remote, &frame, event))
 			return true;
 	if (!remote->ending && websocket_ended(remote->ws)) {
-		err_set(&remote->error, ERR_FAILED, "the sandbox ended while the command ran");
+		err_set(&remote->error, ERR_INTERRUPTED, "the sandbox ended while the command ran");
 		note_failure(remote, FAILED_BACKEND);
 	}
 	if (!remote->ending || remote->ended || remote->outputs[WIRE_STDOUT].held.len ||

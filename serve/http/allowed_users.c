@@ -70,7 +70,7 @@ static bool refuse_unknown(int cause, struct err *err)
 {
 	if (cause == EMFILE || cause == ENFILE)
 		return err_set(err, ERR_BUSY, "the server has run out of file descriptors");
-	err_set(err, ERR_INVALID, "cannot tell which user of this machine is connecting");
+	err_set(err, ERR_FORBIDDEN, "cannot tell which user of this machine is connecting");
 	return err_hint(err, "connect from the machine that esq runs on, or have its owner let "
 			     "anyone in with --allow-user '*'");
 }
@@ -92,6 +92,6 @@ bool allowed_users_admit(int socket, struct err *err)
 	for (size_t i = 0; i < users.count; i++)
 		if (users.ids[i] == user)
 			return true;
-	err_set(err, ERR_INVALID, "this port belongs to another user of this machine");
+	err_set(err, ERR_FORBIDDEN, "this port belongs to another user of this machine");
 	return err_hint(err, "its owner can let you in with --allow-user %u", (unsigned)user);
 }

@@ -32,7 +32,7 @@ static cJSON *envelope(const struct mcp_message *request)
 	return response;
 }
 
-/* Returns the error object. */
+/* Returns the error's data. */
 static cJSON *refuse(struct mcp_message *message, int code, const char *text)
 {
 	message->reply = envelope(message);
@@ -41,7 +41,12 @@ static cJSON *refuse(struct mcp_message *message, int code, const char *text)
 
 	json_add_int(error, "code", code);
 	json_add_string(error, "message", text);
-	return error;
+
+	cJSON *data = json_add_object(error, "data");
+	const struct err kind = { code == METHOD_NOT_FOUND ? ERR_NOT_FOUND : ERR_INVALID };
+
+	json_add_string(data, "code", err_code_name(&kind));
+	return data;
 }
 
 static void add_identity(cJSON *parent, const char *key)
@@ -133,8 +138,7 @@ static bool check_meta(struct mcp_message *message, const cJSON *meta)
 	const char *version = json_string(json_get(meta, META "protocolVersion"));
 
 	if (version && !streq(version, STATELESS_VERSION)) {
-		cJSON *error = refuse(message, UNSUPPORTED_VERSION, "unsupported protocol version");
-		cJSON *data = json_add_object(error, "data");
+		cJSON *data = refuse(message, UNSUPPORTED_VERSION, "unsupported protocol version");
 
 		json_add_strings(data, "supported", STRINGS(STATELESS_VERSION));
 		json_add_string(data, "requested", version);

@@ -1,6 +1,6 @@
+#include "sandbox/errors.h"
 #include "serve/mcp/tool.h"
 #include "util/files.h"
-#include "util/report.h"
 #include "util/text.h"
 
 /* clang-format off */
@@ -167,7 +167,11 @@ cJSON *tool_failure(const struct err *err)
 
 	tool_say(&call, "%s%s%s%s%s", err->message, *err->detail ? "\n" : "", err->detail,
 		 *err->hint ? "\nhint: " : "", err->hint);
-	return result_of(&call);
+
+	cJSON *result = result_of(&call);
+
+	error_to_json(json_add_object(result, "structuredContent"), err);
+	return result;
 }
 
 cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSON *arguments,

@@ -16,7 +16,7 @@ static const struct {
 	{ REQUEST("server/discover", META("2026-07-28")), false, "\"resultType\":\"complete\"" },
 	{ REQUEST("tools/list", META("2026-07-28")), true, "\"cacheScope\":\"public\"" },
 	{ REQUEST("tools/list", META("2031-01-01")), false,
-	  "\"data\":{\"supported\":[\"2026-07-28\"],\"requested\":\"2031-01-01\"}" },
+	  "\"supported\":[\"2026-07-28\"],\"requested\":\"2031-01-01\"}" },
 	{ REQUEST("tools/list", "\"_meta\":{" VERSION("2026-07-28") "}"), true, "-32602" },
 	{ REQUEST("tools/list", ""), false, "-32602" },
 	{ REQUEST("tools/list", ""), true, "\"run_command\"" },

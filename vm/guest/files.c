@@ -84,7 +84,7 @@ static bool receive_more(struct guest_files *files)
 		return false;
 	}
 	if (event.type == PROCESS_FAILED)
-		return lose_task(files, ERR_FAILED, event.error->message);
+		return lose_task(files, event.error->code, event.error->message);
 	if (event.type == PROCESS_EXITED || event.type == PROCESS_STDERR)
 		return lose_task(files, ERR_FAILED, "the guest's file service was ended");
 	if (event.type == PROCESS_STDOUT)

@@ -180,7 +180,7 @@ static bool emit_failure(struct guest_process *process, enum process_failure fai
 
 static bool emit_lost(struct guest_process *process, const char *why, struct process_event *event)
 {
-	err_set(&process->error, ERR_FAILED, "%s", why);
+	err_set(&process->error, ERR_GUEST_LOST, "%s", why);
 	if (process->owner.explain)
 		process->owner.explain(process->owner.context, &process->error);
 	return emit_failure(process, FAILED_BACKEND, event);

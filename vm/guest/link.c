@@ -262,7 +262,7 @@ void link_free(struct link *link)
 
 static bool check_inside(const struct link *link, struct err *err)
 {
-	return !link->lost || err_set(err, ERR_FAILED, "%s", link->lost);
+	return !link->lost || err_set(err, ERR_GUEST_LOST, "%s", link->lost);
 }
 
 bool link_check(struct link *link, struct err *err)

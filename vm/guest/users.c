@@ -75,7 +75,7 @@ static bool check_new_name(struct sandbox *sandbox, const char *name, struct err
 	AUTO(cJSON_Delete) cJSON *user = find_user(sandbox, name, err);
 
 	if (user)
-		return err_set(err, ERR_CONFLICT, "the user '%s' exists already", name);
+		return err_set(err, ERR_NAME_TAKEN, "the user '%s' exists already", name);
 	return err->kind == ERR_NOT_FOUND;
 }
 

@@ -50,8 +50,6 @@ int port_listen(struct port_spec *spec, struct err *err)
 	AUTO(free) char *end = port_spec_host_end(spec);
 
 	err_sys(err, cause, "cannot listen on %s", end);
-	if (cause == EADDRINUSE)
-		err->kind = ERR_CONFLICT;
 	if (cause == EADDRINUSE || cause == EACCES)
 		err_hint(err, "choose another host port, or any free one with 0:%u",
 			 spec->guest_port);
