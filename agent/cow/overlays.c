@@ -10,7 +10,13 @@
 #include "agent/disk_sync.h"
 #include "agent/init/handover.h"
 
-static atomic_bool any_mounted;
+struct lower {
+	struct lower *next;
+	char *path;
+};
+
+/* One thread adds to it, and nothing leaves. */
+static _Atomic(struct lower *) lowers;
 static bool dropping;
 
 static int make_dir_in(int parent, const char *name, mode_t mode)
@@ -54,7 +60,11 @@ static bool mount_view(const char *lower, const char *key, const char *view)
 	/* Under systemd its binds would otherwise pass mounts on to each other. */
 	if (handover_done())
 		mount(NULL, view, NULL, MS_PRIVATE, NULL);
-	any_mounted = true;
+
+	struct lower *added = xmalloc(sizeof(*added));
+
+	*added = (struct lower){ lowers, xstrdup(lower) };
+	lowers = added;
 	if (!watch_mount(key, !is_new && !incomplete_has_mark(store)))
 		return false;
 	incomplete_begin(store);
@@ -76,9 +86,17 @@ bool overlay_mount(const char *lower, const char *key, const char *target)
 	return mount(view, target, NULL, MS_BIND, NULL) == 0;
 }
 
+bool overlays_cover(const char *path)
+{
+	for (const struct lower *lower = lowers; lower; lower = lower->next)
+		if (is_at_or_below(path, lower->path))
+			return true;
+	return false;
+}
+
 void overlays_before_drop(void)
 {
-	dropping = any_mounted;
+	dropping = lowers != NULL;
 }
 
 void overlays_after_drops(void)

@@ -150,13 +150,17 @@ static char *bind_guest_only(const char *name, const char *path, char *const *ta
 	return NULL;
 }
 
-/* The host changes nothing for the relay, but the kernel tells the file's watchers. */
+/*
+ * The host changes nothing for the relay, but the kernel tells the file's watchers. Those of an
+ * overlay hear nothing, and a look at a file that is still empty would count as a read of it.
+ */
 static void raise_event(const char *path)
 {
 	const struct timespec modified[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
 	AUTO(free) char *file = in_hub(path);
 
-	utimensat(AT_FDCWD, file, modified, AT_SYMLINK_NOFOLLOW);
+	if (!overlays_cover(file))
+		utimensat(AT_FDCWD, file, modified, AT_SYMLINK_NOFOLLOW);
 }
 
 static void refresh(const char *path)

@@ -29,6 +29,7 @@ STORIES = {
         "f",
     ],
     "a stale write to what was empty": ["cat empty", ":echo host >empty", "echo x >empty", "empty"],
+    "empty while nobody looked": ["true", ":touch n", "true", ":echo host >n", "rm n", ""],
     "a stale link": [":ln -s f l", "readlink l", ":ln -sfn g l", "ln -sfn d l", "l"],
     "a stale write by another name": [
         ":ln f h",
