@@ -118,6 +118,25 @@ static void drop_copied_pages(const struct layers *layers, const struct shadow *
 	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
+/*
+ * A program can only widen a change, from a file to a directory above it. So a look from the bottom
+ * up cannot miss one, as a walk from the top can.
+ */
+static bool shows_host(int upper, const char *path)
+{
+	AUTO(free) char *each = xstrdup(path);
+	struct stat st;
+
+	while (!stat_in(upper, each, &st) || is_merged_dir(upper, each, &st)) {
+		char *slash = strrchr(each, '/');
+
+		if (!slash)
+			return true;
+		*slash = '\0';
+	}
+	return false;
+}
+
 /* A directory sorts before what is in it, so `wanted` passes down. */
 static void lift_unwanted(const struct walk *walk)
 {
@@ -129,7 +148,7 @@ static void lift_unwanted(const struct walk *walk)
 		(*each)->wanted |= above && above->wanted;
 	}
 	for (struct shadow **each = all; *each; each++) {
-		if ((*each)->wanted) {
+		if ((*each)->wanted || !shows_host(walk->layers->upper, (*each)->path)) {
 			(*each)->wanted = false;
 			continue;
 		}
@@ -163,15 +182,6 @@ void bases_update(struct shadows *shadows, const struct layers *layers,
 	lift_unwanted(&walk);
 }
 
-static bool is_in_merged_dir(int upper, const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	AUTO(free) char *dir = xstrndup(path, slash ? (size_t)(slash - path) : 0);
-	struct stat st;
-
-	return stat_in(upper, dir, &st) && is_merged_dir(upper, dir, &st);
-}
-
 void bases_update_at(struct shadows *shadows, const struct layers *layers,
 		     const struct strlist *paths, const struct dir_watcher *watcher)
 {
@@ -202,8 +212,7 @@ void bases_update_at(struct shadows *shadows, const struct layers *layers,
 
 		if (!shadow || shadows_find_above(shadows, shadow->path))
 			continue;
-		if (shadow->base.kind == BASE_ABSENT &&
-		    is_in_merged_dir(layers->upper, shadow->path))
+		if (shadow->base.kind == BASE_ABSENT && shows_host(layers->upper, shadow->path))
 			shadows_lift(shadows, shadow);
 		else
 			needs_all = true;

@@ -99,10 +99,13 @@ bool has_xattr(int layer, const char *path, const char *name)
 	return lgetxattr(full, name, NULL, 0) >= 0;
 }
 
+/* By a descriptor, since the name may be a whiteout's by now, which has no attributes either. */
 bool is_merged_dir(int upper, const char *path, const struct stat *st)
 {
-	return S_ISDIR(st->st_mode) && !has_xattr(upper, path, XATTR_OPAQUE) &&
-	       !has_xattr(upper, path, XATTR_REDIRECT);
+	AUTO(close) int dir = S_ISDIR(st->st_mode) ? open_dir_in(upper, path) : -1;
+
+	return dir >= 0 && fgetxattr(dir, XATTR_OPAQUE, NULL, 0) < 0 &&
+	       fgetxattr(dir, XATTR_REDIRECT, NULL, 0) < 0;
 }
 
 bool is_at_or_below(const char *path, const char *top)
