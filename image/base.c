@@ -50,7 +50,7 @@ char *base_imported_entry(const struct store *store, const char *name)
 	return base_name_is_valid(name) ? xasprintf("%s/images/%s", store->state, name) : NULL;
 }
 
-static bool means_published(const struct store *store, const char *name)
+bool base_means_published(const struct store *store, const char *name)
 {
 	if (base_is_reserved(name))
 		return true;
@@ -64,7 +64,7 @@ char *base_entry(const struct store *store, const char *name, const struct arch 
 {
 	struct release release;
 
-	if (!means_published(store, name))
+	if (!base_means_published(store, name))
 		return base_imported_entry(store, name);
 	if (!published_choose(store, name, arch, &release, &(struct err){ 0 }))
 		return NULL;
@@ -291,53 +291,4 @@ struct image *base_read_locked(const char *dir, int hold, struct err *err)
 	else
 		close(hold);
 	return image;
-}
-
-static struct image *refuse_unknown(const char *name, struct err *err)
-{
-	AUTO(strlist_release) struct strlist names = { 0 };
-
-	published_add_names(&names);
-
-	const char *near = nearest_word(name, strlist_vector(&names));
-
-	err_set(err, ERR_NO_SUCH_IMAGE, "there is no image named '%s'", name);
-	if (near && !base_is_builtin(name))
-		err_hint(err, "did you mean '%s'? `esq image ls` lists the images here", near);
-	else
-		err_hint(err, "`esq image ls` lists the images, and `esq image import` adds one");
-	return NULL;
-}
-
-struct image *base_open_imported(const struct store *store, const char *name, struct err *err)
-{
-	AUTO(free) char *entry = base_imported_entry(store, name);
-
-	if (store->sha256.count || store->parents.count) {
-		err_set(err, ERR_INVALID,
-			"--sha256 and --parent are for Quicksand's images, and '%s' is none", name);
-		err_hint(err, "a container image takes its hash as NAME@sha256:DIGITS");
-		return NULL;
-	}
-	if (!entry || !path_exists(entry))
-		return refuse_unknown(name, err);
-
-	int hold = store_ensure(entry, NULL, NULL, err);
-	struct image *image = hold < 0 ? NULL : base_read_locked(entry, hold, err);
-
-	if (!image && !err->hint[0])
-		err_hint(err, "import it again with `esq image import --force`");
-	return image;
-}
-
-struct image *base_open(const struct store *store, const char *name, const struct arch *arch,
-			struct err *err)
-{
-	struct release release;
-
-	if (!means_published(store, name))
-		return base_open_imported(store, name, err);
-	if (!published_choose(store, name, arch, &release, err))
-		return NULL;
-	return published_open(store, &release, err);
 }

@@ -14,8 +14,8 @@
 #define BASE_DISK "disk.qcow2"
 
 /*
- * Downloads one of Quicksand's on first use; NAME@VERSION is another release of it. An unknown name
- * is ERR_NOT_FOUND. An imported image hides Quicksand's of that very name.
+ * open.c: downloads one of Quicksand's on first use; NAME@VERSION is another release of it. An
+ * unknown name is ERR_NOT_FOUND. An imported image hides Quicksand's of that very name.
  */
 struct image *base_open(const struct store *store, const char *name, const struct arch *arch,
 			struct err *err);
@@ -32,6 +32,9 @@ char *base_layer_path(const char *dir, size_t index);
 
 /* Whether Quicksand publishes an image of that name which esq can download. */
 bool base_is_builtin(const char *name);
+
+/* Whether the name stands for that one here, since no imported image hides it. */
+bool base_means_published(const struct store *store, const char *name);
 
 /* Whether it is a spelling of the default image, which no import may hide. */
 bool base_is_reserved(const char *name);
