@@ -8,17 +8,10 @@
 #define RECORD_VERSION 1
 #define FOLDER "wheel-hashes"
 
-static char *record_name(const struct wheel *wheel)
-{
-	AUTO(free) char *file = wheel_file_name(wheel);
-
-	return xasprintf(FOLDER "/%s.json", file);
-}
-
-bool first_use_recall(const struct store *store, const struct wheel *wheel, struct sha256 *hash,
+bool first_use_recall(const struct store *store, const char *wheel_file, struct sha256 *hash,
 		      struct err *err)
 {
-	AUTO(free) char *name = record_name(wheel);
+	AUTO(free) char *name = xasprintf(FOLDER "/%s.json", wheel_file);
 	AUTO(free) char *path = path_join(store->state, name);
 
 	*hash = (struct sha256){ 0 };
@@ -40,11 +33,11 @@ bool first_use_recall(const struct store *store, const struct wheel *wheel, stru
 	return false;
 }
 
-bool first_use_record(const struct store *store, const struct wheel *wheel, const char *hash,
+bool first_use_record(const struct store *store, const char *wheel_file, const char *hash,
 		      struct err *err)
 {
 	AUTO(free) char *dir = path_join(store->state, FOLDER);
-	AUTO(free) char *name = record_name(wheel);
+	AUTO(free) char *name = xasprintf(FOLDER "/%s.json", wheel_file);
 	AUTO(free) char *path = path_join(store->state, name);
 	AUTO(cJSON_Delete) cJSON *record = cJSON_CreateObject();
 

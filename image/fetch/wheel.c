@@ -231,16 +231,17 @@ static bool unpack_download(const struct store *store, const struct wheel *wheel
 bool wheel_unpack_image(const struct store *store, const struct wheel *wheel, const char *prefix,
 			const char *dir, struct wheel_hash *hash, struct err *err)
 {
+	AUTO(free) char *file = wheel_file_name(wheel);
+
 	if (wheel->sha256 && hash->given && !streq(wheel->sha256, hash->given))
 		return err_set(err, ERR_INVALID, "%s %s has the SHA-256 %s, not %s", wheel->package,
 			       wheel->version, wheel->sha256, hash->given);
 	if (!is_on_pypi(wheel) && !hash->given &&
-	    !first_use_recall(store, wheel, &hash->recorded, err))
+	    !first_use_recall(store, file, &hash->recorded, err))
 		return false;
 	if (!store->wheel_dir)
 		return unpack_download(store, wheel, prefix, dir, hash, err);
 
-	AUTO(free) char *file = wheel_file_name(wheel);
 	AUTO(free) char *path = path_join(store->wheel_dir, file);
 
 	return check_local(store, wheel, path, hash, err) &&
@@ -256,9 +257,11 @@ bool wheel_unpack(const struct store *store, const struct wheel *wheel, const ch
 bool wheel_remember(const struct store *store, const struct wheel *wheel,
 		    const struct wheel_hash *hash, struct err *err)
 {
+	AUTO(free) char *file = wheel_file_name(wheel);
+
 	if (is_on_pypi(wheel) || hash->recorded.hex[0])
 		return true;
-	if (!first_use_record(store, wheel, hash->found.hex, err))
+	if (!first_use_record(store, file, hash->found.hex, err))
 		return false;
 	if (!hash->given)
 		report_note("esq has no hash to check %s %s against. It recorded the SHA-256 %s, "
