@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Pins the calling thread. */
+/* Keeps the calling thread there. */
 static inline bool move_to_last_cpu(void)
 {
 	cpu_set_t last = { 0 };

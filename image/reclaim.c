@@ -192,7 +192,7 @@ static bool collect_wheels(struct reclaim *reclaim, int64_t unused_since, bool a
 		return false;
 	for (size_t i = 0; i < entries.count; i++) {
 		const char *entry = entries.items[i];
-		bool stale = !wheel_pins_entry(reclaim->store, entry) &&
+		bool stale = !wheel_is_known_entry(reclaim->store, entry) &&
 			     !published_is_default(entry) && store_last_use(entry) <= unused_since;
 
 		if (wheel_owns_entry(entry) && (all || stale) &&

@@ -23,7 +23,7 @@ struct store {
 	char *state; /* absolute; holds user data */
 	char *index_url;
 	char *wheel_dir; /* NULL unless wheels come from a folder */
-	char *base_version; /* NULL for the pinned one */
+	char *base_version; /* NULL for the one that esq knows */
 	const struct arch *arch; /* NULL unless the user asked for one */
 	char *quicksand_index; /* has the wheels that are too large for PyPI */
 	struct strlist sha256, parents;

@@ -1,4 +1,4 @@
-/* Quicksand's wheels: the builds that esq pins, and how one gets onto this machine. */
+/* Quicksand's wheels: the builds that esq knows, and how one gets onto this machine. */
 #ifndef ESQ_IMAGE_FETCH_WHEEL_H
 #define ESQ_IMAGE_FETCH_WHEEL_H
 
@@ -16,14 +16,14 @@ struct wheel {
 	const char *os; /* as os_name */
 	const char *arch; /* as struct arch's name */
 	const char *tag;
-	uint64_t size; /* 0 unless it is pinned */
-	const char *sha256; /* NULL unless it is pinned */
+	uint64_t size; /* 0 unless it is known */
+	const char *sha256; /* NULL unless it is known */
 };
 
-/* The pinned build for this operating system and that CPU, or NULL. */
+/* The known build for this operating system and that CPU, or NULL. */
 const struct wheel *wheel_find(const char *package, const struct arch *arch);
 
-/* Another package or release for the same platform, pinned or not. It borrows both strings. */
+/* Another package or release for the same platform, known or not. It borrows both strings. */
 struct wheel wheel_like(const struct wheel *wheel, const char *package, const char *version);
 bool wheel_version_is_valid(const char *version);
 
@@ -36,7 +36,7 @@ char *wheel_entry(const struct store *store, const struct wheel *wheel);
 
 /* Whether an entry has a name that wheel_entry gives: for any release, and for this one. */
 bool wheel_owns_entry(const char *entry);
-bool wheel_pins_entry(const struct store *store, const char *entry);
+bool wheel_is_known_entry(const struct store *store, const char *entry);
 
 /*
  * Gets the wheel from the store's wheel folder or index, verifies it, and writes the files below

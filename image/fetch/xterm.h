@@ -1,4 +1,4 @@
-/* xterm.js, which draws the page's shell: a pinned npm tarball, fetched on first use. */
+/* xterm.js, which draws the page's shell: one known npm tarball, fetched on first use. */
 #ifndef ESQ_IMAGE_FETCH_XTERM_H
 #define ESQ_IMAGE_FETCH_XTERM_H
 

@@ -262,7 +262,7 @@ static bool hint_at_fetching(const struct job *job, const struct published *chec
 			break;
 	}
 	if (at.image == checked && at.wheel.sha256 && !streq(at.wheel.sha256, given))
-		return err_hint(err, "esq pins the hash of %s@%s, so check the one that you gave",
+		return err_hint(err, "esq knows the hash of %s@%s, so check the one that you gave",
 				at.image->name, at.wheel.version);
 
 	AUTO(free) char *names = strlist_join(&cached, " ");

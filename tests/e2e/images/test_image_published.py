@@ -155,10 +155,10 @@ def test_given_hashes_are_checked_also_for_what_is_cached(esq, family):
     assert refusal(esq, *of_parent).endswith("rm quicksand-agent@0.4.11\n")
 
 
-def test_fetching_anew_is_no_advice_for_a_pinned_hash(esq):
+def test_fetching_anew_is_no_advice_for_a_known_hash(esq):
     esq.run(*fetch("alpine"))
     said = refusal(esq, *fetch("alpine", "--sha256", "alpine=" + "0" * 64))
-    assert "esq pins the hash of alpine@0.10.1" in said and "image rm" not in said
+    assert "esq knows the hash of alpine@0.10.1" in said and "image rm" not in said
 
 
 @pytest.mark.parametrize(
