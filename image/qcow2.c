@@ -102,27 +102,48 @@ static bool read_table(int fd, uint64_t offset, uint64_t *table, size_t entries)
 	return offset && pread(fd, table, entries * 8, (off_t)offset) == (ssize_t)(entries * 8);
 }
 
-void qcow2_mark_data(int fd, bool *marks)
+/* False if a table, or data that one points to, lies past the file's end. marks may be NULL. */
+static bool walk_tables(int fd, bool *marks)
 {
 	uint8_t header[HEADER_LENGTH];
 	uint64_t l1[QCOW2_MAX_BYTES / BYTES_PER_L1_ENTRY];
 	AUTO(free) uint64_t *l2 = xmalloc(CLUSTER);
+	uint64_t end = (uint64_t)lseek(fd, 0, SEEK_END);
+	bool whole = true;
 
-	if (pread(fd, header, sizeof(header), 0) != sizeof(header) ||
-	    load_be32(header + AT_CLUSTER_BITS) != CLUSTER_BITS)
-		return;
+	if (pread(fd, header, sizeof(header), 0) != sizeof(header))
+		return false;
+	if (load_be32(header + AT_CLUSTER_BITS) != CLUSTER_BITS)
+		return true;
 
 	size_t tables = MIN(load_be32(header + AT_L1_ENTRIES), ARRAY_SIZE(l1));
 
 	if (!read_table(fd, load_be64(header + AT_L1_TABLE), l1, tables))
-		return;
+		return false;
 	for (size_t table = 0; table < tables; table++) {
-		if (!read_table(fd, load_be64(&l1[table]), l2, ENTRIES_PER_TABLE))
+		if (!read_table(fd, load_be64(&l1[table]), l2, ENTRIES_PER_TABLE)) {
+			whole &= !(load_be64(&l1[table]) & ENTRY_OFFSET);
 			continue;
-		for (size_t entry = 0; entry < ENTRIES_PER_TABLE; entry++)
-			if (load_be64(&l2[entry]) & ENTRY_OFFSET)
+		}
+		for (size_t entry = 0; entry < ENTRIES_PER_TABLE; entry++) {
+			uint64_t offset = load_be64(&l2[entry]) & ENTRY_OFFSET;
+
+			whole &= offset < end;
+			if (offset && marks)
 				marks[(table * BYTES_PER_L1_ENTRY + entry * CLUSTER) / MIB] = true;
+		}
 	}
+	return whole;
+}
+
+void qcow2_mark_data(int fd, bool *marks)
+{
+	walk_tables(fd, marks);
+}
+
+bool qcow2_is_cut_short(int fd)
+{
+	return !walk_tables(fd, NULL);
 }
 
 bool qcow2_is_empty(int fd)

@@ -18,6 +18,9 @@ bool qcow2_name_backing(int fd, const char *name, struct err *err);
  */
 void qcow2_mark_data(int fd, bool *marks);
 
+/* Whether an uncompressed layer has lost clusters from its end. It reads all the tables. */
+bool qcow2_is_cut_short(int fd);
+
 /* Whether nothing was written to a layer that qcow2_create made. */
 bool qcow2_is_empty(int fd);
 

@@ -160,6 +160,7 @@ static bool boot_kept_disk(struct sandbox *sandbox, const char *dir, struct err 
 
 	if (!open_kept_disk(sandbox, dir, &bytes, err))
 		return false;
+	live_disk_warn_of_damage(&sandbox->disk);
 
 	/* A disk is as large as its top layer, and the agent grows the file system at each boot. */
 	if (wanted > bytes) {

@@ -10,6 +10,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/report.h"
 #include "vm/snapshot/merge.h"
 
 #define OWN_LAYERS_LIMIT 16
@@ -72,6 +73,14 @@ bool live_disk_add_dir(struct live_disk *disk, const char *dir, struct err *err)
 		fdlist_add(&disk->files, fd);
 	}
 	return true;
+}
+
+void live_disk_warn_of_damage(const struct live_disk *disk)
+{
+	for (size_t i = 0; i < disk->paths.count; i++)
+		if (qcow2_is_cut_short(disk->files.fds[disk->image_layers + i]))
+			report_warning("%s is cut short, so the guest's files may be damaged",
+				       disk->paths.items[i]);
 }
 
 bool live_disk_add_unnamed(struct live_disk *disk, const char *frozen, uint64_t bytes,

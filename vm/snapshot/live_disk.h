@@ -22,6 +22,9 @@ bool live_disk_add_dir(struct live_disk *disk, const char *dir, struct err *err)
 bool live_disk_add_unnamed(struct live_disk *disk, const char *frozen, uint64_t bytes,
 			   const char *dir, struct err *err);
 
+/* For layers with no recorded size. It refuses none, since the rest may be the only copy. */
+void live_disk_warn_of_damage(const struct live_disk *disk);
+
 /* Call after the directory of the layers was renamed. */
 void live_disk_moved(struct live_disk *disk, const char *dir);
 

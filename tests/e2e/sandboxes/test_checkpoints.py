@@ -204,6 +204,18 @@ def test_a_checkpoint_that_cannot_load_loses_nothing_and_says_what_is_left(esq):
     assert box.sh("cat /root/file") == "unsynced\n"
 
 
+@pytest.mark.slow
+def test_a_start_warns_of_a_layer_that_is_cut_short(esq):
+    box = Box.create(esq, "box")
+    box.sh("head -c 4194304 /dev/urandom >/root/file")
+    box.do("stop")
+    layer = max(box.home.glob("disk/layer-*"))
+    assert "cut short" not in box.do("start").stderr
+    box.do("stop", "--force")
+    os.truncate(layer, layer.stat().st_size - (2 << 20))
+    assert f"{layer} is cut short" in box.do("start", check=False).stderr
+
+
 def test_a_checkpoint_names_no_host_path_and_moves_with_its_state_folder(esq):
     (esq.cwd / "marker").write_text("host")
     box = Box.create(esq, "box", "--mount-rw", f"{esq.cwd}:/project")
