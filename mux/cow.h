@@ -5,12 +5,13 @@
  *
  * Each task takes the mount's key. Paths start at the mount's top and have no leading slash.
  *
- *   cow-list     writes a COW_ENTRY for each name among the changes, then each COW_SHADOW
+ *   cow-list     writes a COW_ENTRY for each name among the changes, the COW_FORMAT, and each
+ *                COW_SHADOW
  *   cow-read     reads COW_ENTRYs; writes for each a size (8 bytes, big-endian) and the content
  *   cow-settle   reads the COW_ENTRYs that the host has too, each with its new base; an agent of
  *                version 1 takes the time in its second argument instead
- *   cow-discard  reads COW_ENTRYs, and writes those that stay: what is in use, and any file whose
- *                stamp is later than the second argument, if there is one
+ *   cow-discard  reads COW_ENTRYs, and writes those that stay: what is in use, and, if there is a
+ *                second argument, each file that is not among the COW_KEPTs with its stamp
  */
 #ifndef ESQ_MUX_COW_H
 #define ESQ_MUX_COW_H
@@ -34,6 +35,7 @@ enum cow_record {
 	COW_SHADOW, /* a change hides the host's file or tree here, and this is its base */
 	COW_LIFTED, /* in the stored list: the path's shadow is over */
 	COW_READ, /* in the host's list of what the guest has read */
+	COW_KEPT, /* a path and a stamp of which the host has a copy; version 1 would discard it */
 };
 
 enum cow_tag {

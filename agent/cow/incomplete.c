@@ -76,12 +76,8 @@ bool incomplete_sync(bool *has_writers)
 	struct timespec began;
 
 	layers_list_mounted(&keys);
-
-	/* File times go in ticks, so one that is just over tells earlier changes from later ones.
-	 */
-	clock_getres(CLOCK_REALTIME_COARSE, &began);
 	if (keys.count)
-		nanosleep(&began, NULL);
+		wait_for_tick();
 	clock_gettime(CLOCK_REALTIME_COARSE, &began);
 	*has_writers = false;
 	for (size_t i = keys.count; i--;)

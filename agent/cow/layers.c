@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/xattr.h>
+#include <time.h>
 
 bool layers_open_store(struct layers *layers, const char *key)
 {
@@ -106,6 +107,14 @@ bool is_merged_dir(int upper, const char *path, const struct stat *st)
 
 	return dir >= 0 && fgetxattr(dir, XATTR_OPAQUE, NULL, 0) < 0 &&
 	       fgetxattr(dir, XATTR_REDIRECT, NULL, 0) < 0;
+}
+
+void wait_for_tick(void)
+{
+	struct timespec tick;
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	nanosleep(&tick, NULL);
 }
 
 bool is_at_or_below(const char *path, const char *top)

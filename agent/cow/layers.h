@@ -60,6 +60,9 @@ static inline uint64_t time_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
 }
 
+/* File times go in ticks, so only one that is over tells earlier changes from later ones. */
+void wait_for_tick(void);
+
 /* Whether path is top or lies below it. */
 bool is_at_or_below(const char *path, const char *top);
 

@@ -18,6 +18,7 @@ struct request {
 	uint64_t *stamps; /* one for each path */
 	struct cow_base *bases; /* the same */
 	struct shadows shadows;
+	struct upper upper;
 	struct buf out;
 };
 
@@ -28,6 +29,7 @@ static void auto_request_release(struct request *request)
 	free(request->stamps);
 	free(request->bases);
 	shadows_release(&request->shadows);
+	upper_end(&request->upper);
 	buf_release(&request->out);
 }
 
@@ -50,13 +52,18 @@ static bool begin(struct request *request, int argc, char **argv)
 	request->bases = xcalloc(most, sizeof(*request->bases));
 	for (; record_parse(buf_str(&input), input.len, COW_RECORD_MAX, &record) == PARSE_OK;
 	     buf_consume(&input, RECORD_HEADER_SIZE + record.size)) {
-		char *path = record_string(&record, COW_TAG_PATH);
+		AUTO(free) char *path = record_string(&record, COW_TAG_PATH);
+		uint64_t stamp = record_number(&record, COW_TAG_STAMP);
 
-		request->stamps[request->paths.count] = record_number(&record, COW_TAG_STAMP);
+		if (stamp && path)
+			upper_add_copy(&request->upper, path, stamp);
+		request->stamps[request->paths.count] = stamp;
 		request->bases[request->paths.count] = cow_base_of(&record);
-		if (path)
-			strlist_add_owned(&request->paths, path);
+		if (path && record.type == COW_ENTRY)
+			strlist_add_owned(&request->paths, take_ptr(&path));
 	}
+	request->upper.layers = &request->layers;
+	request->upper.key = argv[1];
 	return (argc > 1 && layers_open(&request->layers, argv[1])) ||
 	       !fail("open", "the mount's changes");
 }
@@ -215,6 +222,9 @@ int cow_read_task(int argc, char **argv)
 
 	if (!begin(&request, argc, argv))
 		return 1;
+
+	/* A write that this misses must not have the stamp that was listed. */
+	wait_for_tick();
 	for (size_t i = 0; i < request.paths.count; i++)
 		if (!add_content(&request.out, request.layers.upper, request.paths.items[i]))
 			return fail("read", request.paths.items[i]);
@@ -222,7 +232,6 @@ int cow_read_task(int argc, char **argv)
 	return 0;
 }
 
-/* All are judged before any goes, since removing one hard link restamps the others. */
 static void sort_out(const struct request *request, struct strlist *same)
 {
 	const struct layers *layers = &request->layers;
@@ -240,22 +249,17 @@ static void sort_out(const struct request *request, struct strlist *same)
 int cow_settle_task(int argc, char **argv)
 {
 	AUTO(request_release) struct request request = { LAYERS_INIT };
-	AUTO(upper_end) struct upper upper = { &request.layers };
 	AUTO(strlist_release) struct strlist same = { 0 };
 
 	if (!begin(&request, argc, argv))
 		return 1;
 	sort_out(&request, &same);
-	upper_begin(&upper);
+	upper_begin(&request.upper);
 	load_shadows(&request);
-	for (size_t i = 0; i < request.paths.count; i++) {
-		upper.newest = MAX(upper.newest, request.stamps[i]);
+	for (size_t i = 0; i < request.paths.count; i++)
 		if (request.bases[i].kind > BASE_UNKNOWN)
 			shadows_put(&request.shadows, request.paths.items[i], &request.bases[i]);
-	}
-	for (size_t i = same.count; i--;)
-		upper_reveal(&upper, same.items[i]);
-	layers_refresh(argv[1]);
+	upper_reveal(&request.upper, &same);
 	update_shadows(&request);
 	return 0;
 }
@@ -263,17 +267,14 @@ int cow_settle_task(int argc, char **argv)
 int cow_discard_task(int argc, char **argv)
 {
 	AUTO(request_release) struct request request = { LAYERS_INIT };
-	AUTO(upper_end) struct upper upper = { &request.layers };
 	AUTO(strlist_release) struct strlist kept = { 0 };
 
 	if (!begin(&request, argc, argv))
 		return 1;
-	upper.newest = argc > 2 ? strtoull(argv[2], NULL, 10) : UINT64_MAX;
-	upper_begin(&upper);
+	request.upper.needs_no_copies = argc <= 2;
+	upper_begin(&request.upper);
 	load_shadows(&request);
-	for (size_t i = 0; i < request.paths.count; i++)
-		upper_discard(&upper, request.paths.items[i], &kept);
-	layers_refresh(argv[1]);
+	upper_discard(&request.upper, &request.paths, &kept);
 	update_shadows(&request);
 	layers_close(&request.layers);
 	for (size_t i = 0; i < kept.count; i++)

@@ -1,21 +1,41 @@
 #include "agent/cow/upper.h"
 
 #include <fcntl.h>
-#include <search.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "agent/cow/in_use.h"
 
+/* In the store. The overlay clears that directory when it is mounted. */
+#define ASIDE "work/work/esq-%zu"
+#define NO_REPLACE 1 /* RENAME_NOREPLACE */
+
+static char *copy_name(const char *path, uint64_t stamp)
+{
+	return xasprintf("%" PRIu64 " %s", stamp, path);
+}
+
+void upper_add_copy(struct upper *upper, const char *path, uint64_t stamp)
+{
+	strlist_add_owned(&upper->copies, copy_name(path, stamp));
+}
+
 void upper_begin(struct upper *upper)
 {
+	strlist_sort_unique(&upper->copies);
 	list_files_in_use(upper->layers, false, &upper->in_use);
 }
 
 void upper_end(struct upper *upper)
 {
+	strlist_release(&upper->copies);
 	strlist_release(&upper->in_use);
-	tdestroy(upper->restamped, free);
+	strlist_release(&upper->leaving);
+	buf_release(&upper->states);
 	free(upper->opened);
 }
 
@@ -27,23 +47,87 @@ static bool is_in_use(const struct upper *upper, const char *path)
 	return false;
 }
 
-static int by_inode(const void *a, const void *b)
+/* Not the stamp, which changes when the file or another link to it is moved. */
+struct state {
+	uint64_t ino, mtime, size, mode;
+};
+
+static struct state state_of(const struct stat *st)
 {
-	return memcmp(a, b, sizeof(ino_t));
+	return (struct state){ st->st_ino, time_ns(st->st_mtim), (uint64_t)st->st_size,
+			       st->st_mode };
 }
 
-/* Call right before removing it, since a program may write it at any time. */
-static bool is_new_work(struct upper *upper, const struct stat *st)
+static bool has_state(int layer, const char *path, const void *expected)
 {
-	if (S_ISDIR(st->st_mode) || is_whiteout(st) ||
-	    tfind(&st->st_ino, &upper->restamped, by_inode))
+	struct stat st;
+
+	if (!stat_in(layer, path, &st))
 		return false;
-	if (time_ns(st->st_ctim) > upper->newest)
-		return true;
-	if (st->st_nlink > 1)
-		tsearch(memcpy(xmalloc(sizeof(ino_t)), &st->st_ino, sizeof(ino_t)),
-			&upper->restamped, by_inode);
-	return false;
+
+	struct state now = state_of(&st);
+
+	return memcmp(&now, expected, sizeof(now)) == 0;
+}
+
+/* For all but a directory. What may hold work waits for remove_leaving. */
+static void give_up_file(struct upper *upper, const char *path, const struct stat *st)
+{
+	AUTO(free) char *copy = copy_name(path, time_ns(st->st_ctim));
+	struct state state = state_of(st);
+
+	if (upper->needs_no_copies || is_whiteout(st)) {
+		unlinkat(upper->layers->upper, path, 0);
+	} else if (strlist_contains_sorted(&upper->copies, copy)) {
+		strlist_add(&upper->leaving, path);
+		buf_add(&upper->states, &state, sizeof(state));
+	}
+}
+
+/* The kernel gives a lease only on a file that nobody else has open. */
+static bool remove_if_idle(int store, const char *aside, const struct state *state)
+{
+	AUTO(close)
+	int fd = S_ISREG(state->mode) ? openat(store, aside, O_RDONLY | O_CLOEXEC) : -1;
+
+	return (fcntl(fd, F_SETLEASE, F_WRLCK) == 0 || errno != EAGAIN) &&
+	       has_state(store, aside, state) && unlinkat(store, aside, 0) == 0;
+}
+
+/* A program may have used the name again, and then both files are its work. */
+static void put_back(const struct layers *layers, const char *aside, const char *path)
+{
+	AUTO(free) char *beside = xasprintf("%s.esq-%d", path, getpid());
+
+	if (syscall(SYS_renameat2, layers->store, aside, layers->upper, path, NO_REPLACE) < 0)
+		syscall(SYS_renameat2, layers->store, aside, layers->upper, beside, NO_REPLACE);
+}
+
+/*
+ * Until the refresh, programs still reach a file that has lost its name. So each is moved aside,
+ * and removed only if it then proves to be closed and unchanged.
+ */
+static void remove_leaving(struct upper *upper)
+{
+	const struct layers *layers = upper->layers;
+	const struct state *states = (const void *)upper->states.data;
+	char *const *paths = upper->leaving.items;
+
+	signal(SIGIO, SIG_IGN);
+	for (size_t i = 0; i < upper->leaving.count; i++) {
+		AUTO(free) char *aside = xasprintf(ASIDE, i);
+
+		if (!has_state(layers->upper, paths[i], &states[i]) ||
+		    renameat(layers->upper, paths[i], layers->store, aside) < 0)
+			*paths[i] = '\0';
+	}
+	layers_refresh(upper->key);
+	for (size_t i = 0; i < upper->leaving.count; i++) {
+		AUTO(free) char *aside = xasprintf(ASIDE, i);
+
+		if (*paths[i] && !remove_if_idle(layers->store, aside, &states[i]))
+			put_back(layers, aside, paths[i]);
+	}
 }
 
 static bool make_opaque(const struct layers *layers, const char *dir)
@@ -175,39 +259,63 @@ static bool clear_way_to(struct upper *upper, const char *path)
 	return true;
 }
 
-bool upper_reveal(struct upper *upper, const char *path)
+static bool may_reveal(struct upper *upper, const char *path, struct stat *st)
+{
+	return !is_in_use(upper, path) && clear_way_to(upper, path) &&
+	       stat_in(upper->layers->upper, path, st);
+}
+
+void upper_reveal(struct upper *upper, const struct strlist *paths)
 {
 	const struct layers *layers = upper->layers;
 	struct stat st;
 
-	if (is_in_use(upper, path) || !clear_way_to(upper, path) ||
-	    !stat_in(layers->upper, path, &st))
-		return false;
-	if (!S_ISDIR(st.st_mode))
-		return !is_new_work(upper, &st) && unlinkat(layers->upper, path, 0) == 0;
-	return is_dir_in(layers->lower, path) && unfold(layers, path) &&
-	       unlinkat(layers->upper, path, AT_REMOVEDIR) == 0;
+	for (size_t i = paths->count; i--;)
+		if (may_reveal(upper, paths->items[i], &st) && !S_ISDIR(st.st_mode))
+			give_up_file(upper, paths->items[i], &st);
+	remove_leaving(upper);
+	for (size_t i = paths->count; i--;) {
+		const char *path = paths->items[i];
+
+		if (is_dir_in(layers->upper, path) && may_reveal(upper, path, &st) &&
+		    is_dir_in(layers->lower, path) && unfold(layers, path))
+			unlinkat(layers->upper, path, AT_REMOVEDIR);
+	}
+	layers_refresh(upper->key);
 }
 
-/* Returns whether a program is at work there. */
-static bool remove_unused(struct upper *upper, const char *path, struct strlist *kept)
+static void give_up_files(struct upper *upper, const char *path)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	struct stat st;
+
+	if (!stat_in(upper->layers->upper, path, &st))
+		return;
+	if (S_ISDIR(st.st_mode))
+		list_in(upper->layers->upper, path, &paths);
+	else if (!is_in_use(upper, path))
+		give_up_file(upper, path, &st);
+	for (size_t i = 0; i < paths.count; i++)
+		give_up_files(upper, paths.items[i]);
+}
+
+/* Returns whether a program is at work there, as any file that is left shows. */
+static bool remove_dirs(const struct upper *upper, const char *path, struct strlist *kept)
 {
 	const struct layers *layers = upper->layers;
 	AUTO(strlist_release) struct strlist paths = { 0 };
 	bool is_dir = is_dir_in(layers->upper, path), busy = is_in_use(upper, path);
-	struct stat st;
 
 	if (is_dir)
 		list_in(layers->upper, path, &paths);
 	for (size_t i = 0; i < paths.count; i++)
-		busy |= remove_unused(upper, paths.items[i], kept);
-	if (!*path || !stat_in(layers->upper, path, &st))
+		busy |= remove_dirs(upper, paths.items[i], kept);
+	if (!*path || !stat_in(layers->upper, path, &(struct stat){ 0 }))
 		return busy;
-	busy = busy || is_new_work(upper, &st);
-	if (busy ? !is_dir || !is_merged_now(layers, path)
-		 : unlinkat(layers->upper, path, is_dir ? AT_REMOVEDIR : 0) < 0)
+	if (!is_dir ||
+	    (busy ? !is_merged_now(layers, path) : unlinkat(layers->upper, path, AT_REMOVEDIR) < 0))
 		strlist_add(kept, path);
-	return busy;
+	return busy || !is_dir;
 }
 
 static bool has_link_above(const struct layers *layers, const char *path)
@@ -223,10 +331,20 @@ static bool has_link_above(const struct layers *layers, const char *path)
 	return false;
 }
 
-void upper_discard(struct upper *upper, const char *path, struct strlist *kept)
+void upper_discard(struct upper *upper, const struct strlist *paths, struct strlist *kept)
 {
-	if (!has_link_above(upper->layers, path) && clear_way_to(upper, path))
-		remove_unused(upper, path, kept);
-	else
-		strlist_add(kept, path);
+	AUTO(strlist_release) struct strlist reached = { 0 };
+
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i];
+		bool is_reached = !has_link_above(upper->layers, path) && clear_way_to(upper, path);
+
+		strlist_add(is_reached ? &reached : kept, path);
+		if (is_reached)
+			give_up_files(upper, path);
+	}
+	remove_leaving(upper);
+	for (size_t i = 0; i < reached.count; i++)
+		remove_dirs(upper, reached.items[i], kept);
+	layers_refresh(upper->key);
 }

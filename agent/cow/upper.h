@@ -1,32 +1,39 @@
-/* Changes to the upper directory, behind the overlay's back. Follow them with layers_refresh. */
+/* Changes to the upper directory, behind the overlay's back. Hold the layers' lock for them. */
 #ifndef ESQ_AGENT_COW_UPPER_H
 #define ESQ_AGENT_COW_UPPER_H
 
 #include "agent/cow/layers.h"
 
 /*
- * The overlay keeps to what it knew of a name that a process uses, so those are left alone. Zero
- * the rest, and call upper_begin.
+ * The overlay keeps to what it knew of a name that a process uses, so those are left alone. So is
+ * each file of which the host has no copy. Zero the rest, and call upper_begin.
  */
 struct upper {
 	const struct layers *layers;
-	uint64_t newest; /* the host has no copy of a file with a later stamp, so that stays too */
-	struct strlist in_use;
-	void *restamped; /* a tree of the inodes that have lost a link here */
+	const char *key;
+	bool needs_no_copies;
+	struct strlist copies, in_use;
+	struct strlist leaving; /* files */
+	struct buf states; /* one for each of those */
 	char *opened; /* the directory that last had its way cleared */
 };
 
+/* Says that the host has this version of a file. Call before upper_begin. */
+void upper_add_copy(struct upper *upper, const char *path, uint64_t stamp);
+
 void upper_begin(struct upper *upper);
 void upper_end(struct upper *upper);
-#define auto_upper_end upper_end
 
 /* Gives a renamed directory its own copy of all in it, so it no longer needs its old place. */
 bool upper_detach_renamed(const struct layers *layers, const char *dir);
 
-/* Lets the host's file show again. A directory goes only if nothing in it differs any more. */
-bool upper_reveal(struct upper *upper, const char *path);
+/*
+ * Lets the host's files show again at the paths, which are in tree order. A directory goes only if
+ * nothing in it differs any more.
+ */
+void upper_reveal(struct upper *upper, const struct strlist *paths);
 
-/* Drops every change at or below the path, and adds those that must stay to kept. */
-void upper_discard(struct upper *upper, const char *path, struct strlist *kept);
+/* Drops every change at or below the paths, and adds those that must stay to kept. */
+void upper_discard(struct upper *upper, const struct strlist *paths, struct strlist *kept);
 
 #endif

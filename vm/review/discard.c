@@ -1,6 +1,4 @@
 /* Drops the guest's changes, once they are kept. */
-#include <inttypes.h>
-
 #include "util/text.h"
 #include "vm/review/session.h"
 
@@ -87,17 +85,30 @@ static bool prepare(struct review *review, bool keep, cJSON *result, struct err 
 }
 
 /* What a program writes after the list was made may be missing from the patch. */
-static bool drop(const struct review *review, bool keep, const struct buf *paths,
-		 struct buf *stayed, struct err *err)
+static void encode_kept(const struct review *review, struct buf *out)
 {
-	uint64_t newest = 0;
+	for (size_t i = 0; i < review->inventory.entries.count; i++) {
+		const struct listed *entry = &review->inventory.entries.items[i];
 
-	for (size_t i = 0; i < review->inventory.entries.count; i++)
-		newest = MAX(newest, review->inventory.entries.items[i].stamp);
+		if (!entry->stamp || !pathspec_covers(&review->paths, entry->path))
+			continue;
 
-	AUTO(free) char *limit = keep ? xasprintf("%" PRIu64, newest) : NULL;
+		size_t start = record_begin(out, COW_KEPT);
 
-	return !paths->len || review_task(review, "cow-discard", limit, paths, stayed, err);
+		record_add_string(out, COW_TAG_PATH, entry->path);
+		record_add_number(out, COW_TAG_STAMP, entry->stamp);
+		record_end(out, start);
+	}
+}
+
+static bool drop(const struct review *review, bool keep, struct buf *paths, struct buf *stayed,
+		 struct err *err)
+{
+	if (!paths->len)
+		return true;
+	if (keep && review->inventory.version > 1)
+		encode_kept(review, paths);
+	return review_task(review, "cow-discard", keep ? "kept" : NULL, paths, stayed, err);
 }
 
 cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, bool keep,

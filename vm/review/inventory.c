@@ -66,12 +66,12 @@ void listed_encode(struct buf *out, const char *path, uint64_t stamp)
 	listed_encode_agreed(out, path, stamp, NULL);
 }
 
-static bool is_tidy(const char *path)
+bool tree_is_tidy(const char *path, size_t max_depth, size_t max_name)
 {
-	for (unsigned depth = 0; depth < INVENTORY_MAX_DEPTH; depth++) {
+	for (size_t depth = 0; depth < max_depth; depth++) {
 		size_t len = strcspn(path, "/");
 
-		if (!len || len > NAME_MAX || (len <= 2 && strspn(path, ".") == len))
+		if (!len || len > max_name || (len <= 2 && strspn(path, ".") == len))
 			return false;
 		if (!path[len])
 			return true;
@@ -89,7 +89,7 @@ static bool add(struct listed_set *set, const struct record *record, struct err 
 {
 	AUTO(free) char *path = record_string(record, COW_TAG_PATH);
 
-	if (!path || !is_tidy(path)) {
+	if (!path || !tree_is_tidy(path, INVENTORY_MAX_DEPTH, NAME_MAX)) {
 		err_set(err, ERR_FAILED,
 			"the guest listed a path that is malformed or over %d deep",
 			INVENTORY_MAX_DEPTH);
@@ -143,6 +143,8 @@ bool inventory_parse(struct inventory *inventory, const char *data, size_t len, 
 	for (size_t at = 0; at < len; at += RECORD_HEADER_SIZE + record.size) {
 		if (record_parse(data + at, len - at, COW_RECORD_MAX, &record) != PARSE_OK)
 			return nonsense(err);
+		if (record.type == COW_FORMAT)
+			inventory->version = record_number(&record, COW_TAG_STAMP);
 		if (record.type == COW_ENTRY && !add(&inventory->entries, &record, err))
 			return false;
 		if (record.type == COW_SHADOW && !add(&inventory->shadows, &record, err))

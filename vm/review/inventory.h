@@ -26,6 +26,7 @@ struct listed_set {
 /* Zero is empty. Each entry's path is tidy and lies in a directory that is listed too. */
 struct inventory {
 	struct listed_set entries, shadows;
+	uint64_t version; /* the COW_VERSION of the agent, or 0 */
 };
 
 /* Release it after a failure too. */
@@ -45,6 +46,9 @@ void listed_encode_agreed(struct buf *out, const char *path, uint64_t stamp,
 
 /* Like strcmp, but all that is in a directory follows it at once. */
 int tree_compare(const char *a, const char *b);
+
+/* Whether it is relative, within those limits, and has no name that is empty, . or .. */
+bool tree_is_tidy(const char *path, size_t max_depth, size_t max_name);
 
 /* Whether path is top or lies below it. Both are relative; "" is above all. */
 bool tree_holds(const char *top, const char *path);

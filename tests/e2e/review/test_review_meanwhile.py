@@ -1,12 +1,19 @@
 """What the guest writes while a discard or an apply is under way is not dropped."""
 
 import re
+import subprocess
 
 import pytest
 
 from reviewing import Workspace
 from stepping import STEPPER, Stepper
 from support import wait_until
+
+# Takes the lock, and goes on once a task waits for it.
+HOLD_STORE = (
+    'exec 9<"$(echo /var/lib/esq/cow/*)"; flock 9; echo locked;'
+    "until grep -q -e '-> FLOCK' /proc/locks; do sleep 0.05; done"
+)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +40,8 @@ def test_a_discard_leaves_what_its_patch_lacks(box, stepper):
     stepper.set(1)
     discard = box.esq.start("discard", "box")
     wait_until(stepper.held, "the patch")
-    box.sh("echo later >>a; echo later >d/new")
+    # No time tells this file from those in the patch.
+    box.sh("echo later >>a; date -s 2001-01-01; echo later >d/new")
     stepper.set(0)
     said = discard.communicate()[1]
     assert sorted(re.findall("not discarded: (.*)", said)) == ["a", "d/new"]
@@ -43,17 +51,29 @@ def test_a_discard_leaves_what_its_patch_lacks(box, stepper):
     assert box.names() == []
 
 
+@pytest.mark.parametrize("verb", ["discard", "apply"])
+def test_a_file_that_is_opened_as_the_guest_drops_it_stays(box, stepper, verb):
+    """The guest has looked for open files by the time that it waits for the lock on its store."""
+    box.sh("echo first >d/b; echo first >a")
+    stepper.set(1)
+    command = box.esq.start(verb, "box")
+    wait_until(stepper.held, "the host's copy")
+    script = f"{HOLD_STORE}; exec >>d/b 9<&-; read over; echo later"
+    writer = box.esq.start("exec", "box", "--", "sh", "-ec", script, stdin=subprocess.PIPE)
+    assert writer.stdout.readline() == "locked\n"
+    stepper.set(0)
+    assert command.wait() == (verb == "discard")
+    writer.communicate("over\n")
+    assert box.sh("cat d/b") == "first\nlater\n" and box.names() == ["M d/b"]
+
+
 def test_an_apply_leaves_what_is_written_as_the_guest_drops_its_copies(box, stepper):
     """The guest has compared its copies by the time that it waits for the lock on its store."""
     box.sh("echo first >a; echo first >one; ln one two")
     stepper.set(1)
     apply = box.esq.start("apply", "box")
     wait_until(stepper.held, "the journal")
-    script = (
-        'exec 9<"$(echo /var/lib/esq/cow/*)"; flock 9; echo locked;'
-        "until grep -q -e '-> FLOCK' /proc/locks; do sleep 0.05; done; echo later >>a"
-    )
-    writer = box.esq.start("exec", "box", "--", "sh", "-ec", script)
+    writer = box.esq.start("exec", "box", "--", "sh", "-ec", f"{HOLD_STORE}; echo later >>a")
     assert writer.stdout.readline() == "locked\n"
     stepper.set(0)
     assert writer.wait() == 0 and apply.wait() == 0
