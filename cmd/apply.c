@@ -65,6 +65,9 @@ static void print_held(const cJSON *change)
 		report_note("not written, since the host has that name in another spelling or as a "
 			    "guest-only directory: %s",
 			    path);
+	else if (streq(text_of(change, "held"), "directoryMode"))
+		report_note("the guest's mode is not applied to a directory that the host has: %s",
+			    path);
 	else
 		note_hold(change);
 }

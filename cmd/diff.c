@@ -106,7 +106,9 @@ static void note_what_else(const cJSON *diff, bool after_patch)
 	cJSON_ArrayForEach(change, json_get(diff, "changes")) {
 		AUTO(free) char *path = shown_path(change);
 
-		if (json_get(change, "held"))
+		if (streq(text_of(change, "held"), "directoryMode"))
+			report_note("the guest has another mode, which is never applied: %s", path);
+		else if (json_get(change, "held"))
 			note_hold(change);
 		else if (after_patch && json_get(change, "notInPatch"))
 			report_note("changed in a way that a patch cannot show: %s", path);

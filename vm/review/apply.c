@@ -263,6 +263,14 @@ static bool set_mode(const struct run *run, const struct change *change, int fd)
 	return fchmod(fd, change->new_mode & (is_own ? ALLPERMS : ACCESSPERMS)) == 0;
 }
 
+/* The content matters more, so a file system that takes no times is passed over. */
+static void restore_time(const struct change *change, int dir, const char *name)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, change->mtime };
+
+	utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
 static bool write_draft(const struct run *run, const struct change *change, const char *draft)
 {
 	if (S_ISLNK(change->new_mode)) {
@@ -303,6 +311,9 @@ static bool put_file(struct run *run, struct change *change)
 
 	bool drafted = write_draft(run, change, draft.text);
 	bool overtaken = drafted && replaces && !is_still_kept(run, change);
+
+	if (drafted && run->options->restores)
+		restore_time(change, run->dir, draft.text);
 
 	/* Some file systems give a file the mode that they choose. */
 	if (drafted && host_stat(run->dir, draft.text, &st))
@@ -376,8 +387,8 @@ static bool put_all(struct run *run, struct changes *changes)
 	return true;
 }
 
-/* Last, since a mode may forbid writing there. */
-static void restore_dir_modes(const struct run *run, const struct changes *changes)
+/* Last, since a mode may forbid writing there, and each write sets the time. */
+static void restore_dirs(const struct run *run, const struct changes *changes)
 {
 	for (size_t i = changes->count; i--;) {
 		const struct change *change = &changes->items[i];
@@ -389,6 +400,7 @@ static void restore_dir_modes(const struct run *run, const struct changes *chang
 			openat(folder_parent(run->folder, change->path), path_name(change->path),
 			       O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
+		restore_time(change, fd, ".");
 		set_mode(run, change, fd);
 	}
 }
@@ -403,7 +415,7 @@ static bool write_changes(struct run *run, struct changes *changes)
 	done = done && put_all(run, changes);
 	done &= leave_dir(run);
 	if (run->options->restores)
-		restore_dir_modes(run, changes);
+		restore_dirs(run, changes);
 	for (size_t i = 0; i < changes->count; i++)
 		overtaken += changes->items[i].overtaken;
 	return done &&

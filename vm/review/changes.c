@@ -50,6 +50,9 @@ static struct change *add(const struct search *search, const char *path,
 		change->hold = HOLD_SPECIAL;
 	change->agreed = change->old_mode ? S_ISDIR(change->old_mode) && S_ISDIR(change->new_mode)
 					  : !change->new_mode;
+	if (change->agreed && change->old_mode != change->new_mode && top &&
+	    change->hold <= HOLD_RUNS_CODE)
+		change->hold = HOLD_DIR_MODE;
 	return change;
 }
 

@@ -24,7 +24,9 @@ struct change {
 	bool agreed; /* both sides have the same, from the start or by an apply */
 	bool vanished; /* the guest has removed it since it was listed */
 
-	uint32_t uid, gid; /* for apply_options.restores */
+	/* These are for apply_options.restores. */
+	uint32_t uid, gid;
+	struct timespec mtime;
 
 	/* These are set by changes_apply. */
 	bool due; /* it was to be written */
@@ -74,7 +76,7 @@ struct apply_options {
 	bool force; /* write over conflicts */
 	bool held; /* write what may run code too */
 	bool incomplete; /* and what a crash may have cut short */
-	bool restores; /* the files are the host's own, so they get their owners and whole modes */
+	bool restores; /* the files are the host's own, with owners, times and whole modes */
 };
 
 bool change_is_held(const struct change *change, const struct apply_options *options);

@@ -91,7 +91,7 @@ const char *hold_name(enum hold hold)
 	static const char *const names[] = {
 		[HOLD_RUNS_CODE] = "runsCode",   [HOLD_GIT_DATA] = "gitData",
 		[HOLD_HIDDEN] = "hidden",        [HOLD_SPECIAL] = "special",
-		[HOLD_NAME_TAKEN] = "nameTaken",
+		[HOLD_NAME_TAKEN] = "nameTaken", [HOLD_DIR_MODE] = "directoryMode",
 	};
 
 	return names[hold];

@@ -14,6 +14,8 @@ enum hold {
 	HOLD_HIDDEN, /* --hide covers it, or something that it would replace */
 	HOLD_SPECIAL, /* neither a file, a symlink nor a directory */
 	HOLD_NAME_TAKEN, /* by another spelling on the host, or by a guest-only directory there */
+	HOLD_DIR_MODE, /* a directory that is agreed but for its mode, which either may have changed
+			*/
 };
 
 /* Judges by the path alone, in any spelling (util/spelling.h). */

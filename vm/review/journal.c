@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
@@ -15,7 +16,7 @@
 #define JOURNAL_VERSION 1
 #define ENTRY_PREFIX "entry-"
 #define RECORD_MAX (128 * KIB)
-#define STEP_OVERHEAD 128 /* more than a step's record takes besides its path */
+#define STEP_OVERHEAD 192 /* more than a step's record takes besides its path */
 
 /* A stored format, which only grows. */
 enum {
@@ -40,6 +41,8 @@ enum {
 	TAG_NEW_MODE,
 	TAG_NEW_DIGEST,
 	TAG_INDEX,
+	TAG_OLD_MTIME,
+	TAG_OLD_MTIME_NS,
 };
 
 static const char *own_text(struct entry *entry, const struct record *record, uint8_t tag)
@@ -64,14 +67,6 @@ static bool parse_origin(struct entry *entry, const struct record *record)
 	return origin->folder && *origin->folder == '/' && origin->mount;
 }
 
-static bool is_tidy(const char *path)
-{
-	AUTO(free) char *absolute = xasprintf("/%s", path);
-	AUTO(free) char *tidy = path_collapse(absolute);
-
-	return *path && streq(absolute, tidy);
-}
-
 static bool parse_step(struct entry *entry, const struct record *record, const char *data,
 		       size_t len)
 {
@@ -80,13 +75,17 @@ static bool parse_step(struct entry *entry, const struct record *record, const c
 		.old_mode = (uint32_t)record_number(record, TAG_OLD_MODE),
 		.old_uid = (uint32_t)record_number(record, TAG_OLD_UID),
 		.old_gid = (uint32_t)record_number(record, TAG_OLD_GID),
+		.old_mtime = { (time_t)record_number(record, TAG_OLD_MTIME),
+			       (long)(record_number(record, TAG_OLD_MTIME_NS) % NS_PER_S) },
 		.old_data = data + entry->parsed,
 		.old_size = record_number(record, TAG_OLD_SIZE),
 		.written.mode = (uint32_t)record_number(record, TAG_NEW_MODE),
 	};
 	struct field digest;
 
-	if (!path || !is_tidy(path) || step.old_size > len - entry->parsed ||
+	/* The host's own paths may be over the limits for a guest's. */
+	if (!path || !tree_is_tidy(path, SIZE_MAX, SIZE_MAX) ||
+	    step.old_size > len - entry->parsed ||
 	    (entry->count && tree_compare(entry->steps[entry->count - 1].path, path) >= 0) ||
 	    !record_find(record, TAG_NEW_DIGEST, &digest) ||
 	    digest.size != sizeof(step.written.digest))
@@ -240,6 +239,8 @@ static void encode_step(struct buf *out, const struct change *change, const stru
 	record_add_number(out, TAG_OLD_MODE, change->kept.mode);
 	record_add_number(out, TAG_OLD_UID, old->uid);
 	record_add_number(out, TAG_OLD_GID, old->gid);
+	record_add_number(out, TAG_OLD_MTIME, (uint64_t)old->mtime.tv_sec);
+	record_add_number(out, TAG_OLD_MTIME_NS, (uint64_t)old->mtime.tv_nsec);
 	record_add_number(out, TAG_OLD_SIZE, size);
 	record_add_number(out, TAG_NEW_MODE, change->written.mode);
 	record_add(out, TAG_NEW_DIGEST, change->written.digest, sizeof(change->written.digest));

@@ -48,6 +48,7 @@ bool journal_list(const struct journal *journal, struct strlist *paths, struct e
 struct step {
 	char *path;
 	uint32_t old_mode, old_uid, old_gid;
+	struct timespec old_mtime;
 	const char *old_data; /* borrowed */
 	uint64_t old_size;
 	struct version written;

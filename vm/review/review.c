@@ -12,6 +12,8 @@ static bool is_worth_listing(const struct changes *changes, size_t index)
 {
 	const struct change *change = &changes->items[index];
 
+	if (change->hold == HOLD_DIR_MODE)
+		return true;
 	if (!change_is_pending(change) || change->hold == HOLD_GIT_DATA)
 		return false;
 	return has_content(change->old_mode) || has_content(change->new_mode) ||
@@ -157,7 +159,7 @@ static cJSON *describe_apply(const struct review *review, const bool *listed, bo
 		if (!(listed[i] || change->overtaken) || change->vanished)
 			continue;
 		if (change->agreed || change_is_held(change, options))
-			add_change(change->agreed ? written : held, change);
+			add_change(change_is_held(change, options) ? held : written, change);
 		if (change->conflict && !change_is_held(change, options))
 			add_conflict(conflicts, change);
 	}

@@ -53,6 +53,7 @@ static struct change *add_change(struct review *review, const char *path, uint32
 
 	change->new_mode = new_mode;
 	change->uid = change->gid = (uint32_t)-1;
+	change->mtime.tv_nsec = UTIME_OMIT;
 	return change;
 }
 
@@ -75,6 +76,7 @@ static bool add_step(struct review *review, const struct step *step, struct err 
 	change->size = step->old_size;
 	change->uid = step->old_uid;
 	change->gid = step->old_gid;
+	change->mtime = step->old_mtime;
 	change->agreed = version_equals(&now, &old);
 	change->conflict =
 		!change->agreed && !is_half_done && !version_equals(&now, &step->written);

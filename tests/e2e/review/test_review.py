@@ -88,6 +88,17 @@ def test_the_forms_of_a_diff(box):
     assert box.run("diff", "--stat", "--json", check=False).returncode == 2
 
 
+def test_a_directorys_mode_is_named_and_stays_the_hosts(box):
+    box.sh("chmod 700 src; echo new >src/deep/new")
+    before = (box.top / "src").stat().st_mode
+    assert box.names() == ["M src/", "A src/deep/new"]
+    assert box.names("--", "src/deep") == ["A src/deep/new"]
+    assert "never applied: src/\n" in box.run("diff").stderr
+    applied = box.run("apply", "--held")
+    assert applied.stdout == "A\tsrc/deep/new\n" and "the host has: src/\n" in applied.stderr
+    assert (box.top / "src").stat().st_mode == before and box.names() == []
+
+
 def test_a_renamed_directory_is_a_short_patch(box):
     box.sh("mv src Head; mv a.txt z; chmod +x z")
     assert re.findall("rename (?:from|to) (.*)", box.run("diff").stdout) == (
@@ -182,6 +193,9 @@ def test_what_a_program_is_using_survives_an_apply_and_a_discard(box):
     assert refused.returncode == 1 and "not discarded: run/log" in refused.stderr
     box.run("apply")
     assert (box.top / "run/log").read_text() == "first\nsecond\n"
+    # The program still has the guest's copy, which must not undo an edit of the host's.
+    write_files(box.top, {"run/log": "host\n"})
+    assert "conflict: run/log" in box.run("apply", check=False).stderr
     box.sh("echo end >/tmp/in")
     wait_until(lambda: box.run("discard", check=False).returncode == 0, "the program's end")
 

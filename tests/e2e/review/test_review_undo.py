@@ -89,6 +89,18 @@ def test_undo_goes_back_one_apply_at_a_time_and_redo_forward(box):
     assert "no apply to undo" in box.esq.run("apply", "other", "--undo", check=False).stderr
 
 
+def test_undo_brings_back_the_times(box):
+    (box.top / "src/deep/link").symlink_to("d.md")
+    names = ["a.txt", "b.md", "src/deep/d.md", "src/deep/link", "src/deep"]
+    times = {name: (index - 1) * 10**17 + 7 for index, name in enumerate(names)}
+    for name, time in times.items():
+        os.utime(box.top / name, ns=(time, time), follow_symlinks=False)
+    box.sh(EVERY_KIND)
+    box.run("apply")
+    box.run("apply", "--undo")
+    assert {name: (box.top / name).lstat().st_mtime_ns for name in names} == times
+
+
 def test_the_routes(box):
     (socket,) = (path for path in box.esq.state.rglob("socket") if path.parent.name == "box")
     server = Server(box.esq, {"url": "http://localhost:1", "socket": socket})
