@@ -45,6 +45,12 @@ const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);
 int sandbox_failure_fd(const struct sandbox *sandbox);
 void sandbox_failure(struct sandbox *sandbox, struct err *err);
 
+/* Blocks until the agent answers or the guest is lost. False if it hangs, and does neither. */
+bool sandbox_ping(struct sandbox *sandbox, struct err *err);
+
+/* The same, and a guest that hangs is lost from then on. */
+bool sandbox_ping_or_give_up(struct sandbox *sandbox, struct err *err);
+
 /*
  * Starts a command without waiting for the guest. ERR_BUSY when max_processes are running. A
  * command counts until its last event is taken or it is freed.

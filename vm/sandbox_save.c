@@ -61,6 +61,10 @@ static bool run_trimming(struct sandbox *sandbox, const char *task, bool last, s
 /* A guest that is out of processes makes room when it refuses the task. */
 static bool run_last_trimming(struct sandbox *sandbox, const char *task, struct err *err)
 {
+	/* The task's own limit is long, for a guest that has much to write. */
+	if (!sandbox_ping_or_give_up(sandbox, err) || !link_check(sandbox->machine->link, err))
+		return false;
+
 	int64_t deadline = now_ms() + ROOM_WAIT_MS;
 
 	while (!run_trimming(sandbox, task, true, err)) {

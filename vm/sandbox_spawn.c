@@ -1,8 +1,13 @@
 /* Commands in a sandbox. */
+#include <poll.h>
+
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/guest/guest_process.h"
 #include "vm/sandbox_private.h"
+
+#define HANG_MS 30000
+#define PING_POLL_MS 100
 
 static bool is_lost(struct sandbox *sandbox)
 {
@@ -22,6 +27,37 @@ static void explain(void *context, struct err *err)
 static int probe(void *context)
 {
 	return sandbox_connect(context, 0, &(struct err){ 0 });
+}
+
+/* It stands still while a checkpoint has the guest paused. */
+static int64_t guest_time(struct sandbox *sandbox)
+{
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	int64_t time = link_now(sandbox->machine->link);
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	return time;
+}
+
+bool sandbox_ping(struct sandbox *sandbox, struct err *err)
+{
+	AUTO(close) int answer = probe(sandbox);
+	int64_t deadline = guest_time(sandbox) + HANG_MS;
+
+	while (answer >= 0 && poll(&(struct pollfd){ answer, POLLIN }, 1, PING_POLL_MS) <= 0)
+		if (guest_time(sandbox) > deadline)
+			return err_set(err, ERR_GUEST_LOST, "the guest has not answered for %d s",
+				       HANG_MS / 1000);
+	return true;
+}
+
+bool sandbox_ping_or_give_up(struct sandbox *sandbox, struct err *err)
+{
+	if (sandbox_ping(sandbox, err))
+		return true;
+	pthread_rwlock_rdlock(&sandbox->machine_lock);
+	link_cut(sandbox->machine->link);
+	pthread_rwlock_unlock(&sandbox->machine_lock);
+	return false;
 }
 
 static bool take_slot(struct sandbox *sandbox, struct err *err)

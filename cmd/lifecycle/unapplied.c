@@ -53,6 +53,15 @@ static bool report_whole(cJSON *result, struct err *err)
 		       json_string(json_get(partial, "hostPath")));
 }
 
+/* Handing over changes has a long time limit, which a hung guest would use up. */
+static bool check_not_hung(const struct client *client, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *reply = client_request(client, "GET", "/esq/v1/ping", NULL, err);
+
+	return reply || err->code != ERR_GUEST_LOST ||
+	       err_hint(err, "end it with `esq stop --force` and try again");
+}
+
 static cJSON *keep_through(const struct client *client, struct err *err)
 {
 	return client_request(client, "POST", "/esq/v1/keep", NULL, err);
@@ -98,7 +107,7 @@ enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home)
 bool keep_before_stop(const struct client *client, bool force, struct err *err)
 {
 	if (client->name || !rescue_is_due(client->dir) ||
-	    (!force && report_whole(keep_through(client, err), err)))
+	    (!force && check_not_hung(client, err) && report_whole(keep_through(client, err), err)))
 		return true;
 
 	/* The guest may have writes in its memory that its disk had no room for. */
@@ -325,7 +334,7 @@ static struct owner *keep_and_claim(const struct client *client, struct definiti
 	AUTO(close) int presence = presence_take(client->dir, &(struct err){ 0 });
 	AUTO(owner_release) struct owner *owner = NULL;
 
-	if (!claim_if_stopped(client, &owner, err))
+	if (!claim_if_stopped(client, &owner, err) || (!owner && !check_not_hung(client, err)))
 		return NULL;
 
 	/* For a busy one this is only a trial, so that a refusal leaves its programs running. */

@@ -16,6 +16,11 @@ bool route_status(struct request *request, struct err *err)
 	return reply_json(request, status);
 }
 
+bool route_ping(struct request *request, struct err *err)
+{
+	return sandbox_ping(request->lease.sandbox, err) && route_status(request, err);
+}
+
 /* Not server_interrupt: the owner's handler for this signal can also give up a boot. */
 static void terminate_owner(struct request *request)
 {

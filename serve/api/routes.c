@@ -33,6 +33,7 @@ static const struct route routes[] = {
 
 	{ "/esq/v1/status", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
 	  route_status },
+	{ "/esq/v1/ping", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_ping },
 	{ "/esq/v1/stop", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE, route_stop },
 	{ "/esq/v1/port", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_open_port },
 	{ "/esq/v1/port", "DELETE", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,

@@ -33,7 +33,8 @@ route_fn route_users, route_add_user, route_remove_user; /* user_routes.c */
 route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */
 route_fn route_exec_ws; /* exec_ws.c */
-route_fn route_status, route_stop, route_open_port, route_close_port; /* control.c */
+route_fn route_status, route_ping, route_stop, route_open_port,
+	route_close_port; /* owner_routes.c */
 route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, route_revert,
 	route_save, route_fork; /* history_routes.c */
 route_fn route_codex; /* codex/connection.c */

@@ -10,6 +10,9 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/report.h"
+
+#define WIND_UP_MS 2000
 
 /* A pipe that is readable while raised. */
 struct flag {
@@ -94,12 +97,33 @@ struct server *server_open(const struct owner *owner, struct err *err)
 	return NULL;
 }
 
+/* A request such as a diff heeds no revocation, and would wait half an hour for a hung guest. */
+static void give_up_if_hung(struct server *server)
+{
+	struct err failure;
+
+	for (int64_t end = now_ms() + WIND_UP_MS; server->leases && now_ms() < end;) {
+		pthread_mutex_unlock(&server->lock);
+		poll(NULL, 0, 1);
+		pthread_mutex_lock(&server->lock);
+	}
+
+	struct sandbox *sandbox = server->leases ? server->sandbox : NULL;
+
+	pthread_mutex_unlock(&server->lock);
+	if (sandbox && !sandbox_ping_or_give_up(sandbox, &failure))
+		report_warning("%s", failure.message);
+	pthread_mutex_lock(&server->lock);
+}
+
 /* Call with the lock held. */
 static void revoke_leases(struct server *server, const struct err *reason)
 {
 	server->revocation = *reason;
 	flag_raise(&server->revoked);
 	pthread_cond_broadcast(&server->changed);
+	if (server->closing)
+		give_up_if_hung(server);
 	while (server->leases)
 		pthread_cond_wait(&server->changed, &server->lock);
 }

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "mux/protocol.h"
 #include "mux/record.h"
@@ -258,6 +259,11 @@ void link_free(struct link *link)
 	monitor_leave(&link->monitor);
 	pthread_join(link->thread, NULL);
 	destroy(link);
+}
+
+void link_cut(struct link *link)
+{
+	shutdown(link->port, SHUT_RDWR);
 }
 
 static bool check_inside(const struct link *link, struct err *err)

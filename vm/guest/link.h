@@ -50,6 +50,9 @@ void link_resume(struct link *link);
 /* Like now_ms, but it stands still while the link is parked, as the guest's own clock then does. */
 int64_t link_now(const struct link *link);
 
+/* Gives the guest up, so that whatever waits for it fails soon. */
+void link_cut(struct link *link);
+
 /* False, with the reason, once the guest is lost. */
 bool link_check(struct link *link, struct err *err);
 

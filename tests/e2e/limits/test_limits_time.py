@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 from contextlib import ExitStack, closing
 from queue import Queue
@@ -13,7 +14,9 @@ from hostile_guest import record
 from origins import PATIENCE, Listener, Origin
 from proxying import BUILD, BareProxy
 from puppets import next_call
+from sandboxes import Box, qemus_of, wait_for_rest
 from serving import read_reply
+from support import wait_until
 
 pytestmark = pytest.mark.slow
 either_side = pytest.mark.parametrize("late", [False, True], ids=["under", "over"])
@@ -239,3 +242,34 @@ def test_the_time_for_a_task(esq, puppet, clock, serve, late):
     process = esq.start("user", "ls")
     keep_agent_waiting(next_call(tasks), 120, clock, server.process.pid, late)
     check_outcome(process, late, "the guest did not end the command")
+
+
+@either_side
+def test_the_time_for_a_hung_guest(esq, puppet, clock, late):
+    box = Box.create(esq, "box", env=clock.env)
+    owner = box.pid
+    (qemu,) = qemus_of(owner)
+    wait_for_rest(owner)
+    threads = len(os.listdir(f"/proc/{owner}/task"))
+    os.kill(qemu, signal.SIGSTOP)
+    stop = esq.start("stop", "box")
+    wait_until((box.home / "stopping").exists, "the stop")
+    wait_until(lambda: len(os.listdir(f"/proc/{owner}/task")) < threads, "its server to close")
+    clock.advance(owner, beside(30, late))
+    if not late:
+        os.kill(qemu, signal.SIGCONT)
+    said = stop.communicate(timeout=PATIENCE)[1]
+    assert stop.returncode == 0 and ("has not answered for 30 s" in said if late else said == "")
+
+
+def test_a_hung_guest_keeps_its_work_and_holds_up_nothing(esq):
+    box = Box.create(esq, "box", "--mount-cow", "app=.")
+    box.sh("echo work >/mnt/app/file; sync")
+    (qemu,) = qemus_of(box.pid)
+    os.kill(qemu, signal.SIGSTOP)
+    diff = esq.start("diff", "box")
+    said = box.do("rm", "--force", check=False, timeout=60).stderr
+    assert "'box' stays" in said and "has not answered for 30 s" in said
+    assert "is lost" in box.do("stop", timeout=60).stderr
+    assert outcome(diff)
+    assert "kept for `git apply`" in box.do("rm", "--force").stderr
