@@ -118,13 +118,6 @@ static int watch_children(void)
 	return fd;
 }
 
-static bool should_write(struct mux *mux)
-{
-	size_t waiting = mux_flush(mux);
-
-	return waiting > (commands_hold_news() ? 4 * KIB : 0);
-}
-
 static void serve(void)
 {
 	static struct pollset set;
@@ -137,8 +130,7 @@ static void serve(void)
 		set.count = 0;
 
 		int64_t deadline = commands_watch(mux, &set);
-		size_t port_slot =
-			pollset_add(&set, port, POLLIN | (should_write(mux) ? POLLOUT : 0));
+		size_t port_slot = pollset_add(&set, port, POLLIN | (mux_flush(mux) ? POLLOUT : 0));
 		size_t children_slot = pollset_add(&set, children, POLLIN);
 
 		sockets_watch(mux, &set);
@@ -156,7 +148,7 @@ static void serve(void)
 			commands_reap(mux);
 		commands_run(mux, &set);
 		sockets_run(mux, &set);
-		if (should_write(mux) && !mux_write_port(mux, port))
+		if (!mux_write_port(mux, port))
 			fatal("cannot write to the host");
 	}
 }

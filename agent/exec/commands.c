@@ -11,8 +11,6 @@
 #include "agent/reply.h"
 #include "util/clock.h"
 
-#define BRIEF_MS 15
-
 /* How long the last output of a command may take, once it has been told to end. */
 #define LAST_OUTPUT_MS 1000
 
@@ -27,7 +25,6 @@ struct command {
 	int ending_signal; /* the first that told it to end */
 	size_t status_slot, writes_slot;
 	int64_t deadline, output_deadline;
-	int64_t brief_until; /* see commands_hold_news */
 	bool timed_out, detached, is_task, reports_stdin_closed;
 };
 
@@ -105,8 +102,6 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	command->detached = flags & SPAWN_DETACH;
 	command->is_task = flags & SPAWN_TASK;
 	command->reports_stdin_closed = spawned.in >= 0 && spawned.terminal < 0;
-	if (!(flags & (SPAWN_DETACH | SPAWN_TTY | SPAWN_TASK)))
-		command->brief_until = now_ms() + BRIEF_MS;
 	if (timeout_ms)
 		command->deadline = now_ms() + (int64_t)timeout_ms;
 	input_open(&command->input, mux, spawned.in);
@@ -267,11 +262,6 @@ void commands_run(struct mux *mux, const struct pollset *set)
 			run(command, mux, set);
 }
 
-bool commands_hold_news(void)
-{
-	return commands && commands->control && !commands->next && ms_until(commands->brief_until);
-}
-
 int64_t commands_watch(const struct mux *mux, struct pollset *set)
 {
 	int64_t deadline = NO_DEADLINE;
@@ -284,10 +274,7 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 			free(command);
 			continue;
 		}
-		if (ms_until(command->brief_until))
-			deadline = MIN(deadline, command->brief_until);
-		command->status_slot =
-			pollset_add(set, commands_hold_news() ? -1 : command->status, POLLIN);
+		command->status_slot = pollset_add(set, command->status, POLLIN);
 		command->writes_slot = pollset_add(set, command->writes, POLLIN);
 		input_watch(&command->input, set);
 		output_watch(&command->output, mux, set);

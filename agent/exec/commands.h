@@ -18,11 +18,4 @@ void commands_reap(struct mux *mux);
 /* Kills them all: their host is gone. */
 void commands_drop(struct mux *mux);
 
-/*
- * Under emulation, each wake-up and each write to the port is a tenth of a brief command's time. So
- * while a lone command is young, small news may wait for its end. Ask after commands_watch, whose
- * deadline covers the wait.
- */
-bool commands_hold_news(void);
-
 #endif
