@@ -2,28 +2,9 @@
 #ifndef ESQ_SERVE_API_ROUTES_H
 #define ESQ_SERVE_API_ROUTES_H
 
-#include "serve/http/request.h"
-
-#define ROUTE_DEFAULT_MAX_BODY (256 * KIB)
-
-enum {
-	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */
-	ROUTE_NO_LEASE = 2, /* it runs even while there is no sandbox, and gets none */
-};
-
-struct route {
-	const char *path; /* a final * matches one or more characters */
-	const char *methods; /* such as "GET, PUT"; several rows may share a path */
-	enum access_rule access;
-	unsigned flags;
-	route_fn *handler;
-	size_t max_body; /* 0 for the default */
-};
+#include "serve/http/router.h"
 
 struct site owner_site(struct server *server);
-
-/* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
-const struct route *route_find(struct request *request, struct err *err);
 
 /* The sandbox's proxy; without one, NULL and ERR_NOT_FOUND. */
 struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_api.c */

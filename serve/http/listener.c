@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "serve/api/routes.h"
 #include "serve/http/gate.h"
+#include "serve/http/router.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/lazy.h"

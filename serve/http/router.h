@@ -1,0 +1,26 @@
+/* The rows of a table of routes, and finding the one for a request. */
+#ifndef ESQ_SERVE_HTTP_ROUTER_H
+#define ESQ_SERVE_HTTP_ROUTER_H
+
+#include "serve/http/request.h"
+
+#define ROUTE_DEFAULT_MAX_BODY (256 * KIB)
+
+enum {
+	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */
+	ROUTE_NO_LEASE = 2, /* it runs even while there is no sandbox, and gets none */
+};
+
+struct route {
+	const char *path; /* a final * matches one or more characters */
+	const char *methods; /* such as "GET, PUT"; several rows may share a path */
+	enum access_rule access;
+	unsigned flags;
+	route_fn *handler;
+	size_t max_body; /* 0 for the default */
+};
+
+/* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
+const struct route *route_find(struct request *request, struct err *err);
+
+#endif
