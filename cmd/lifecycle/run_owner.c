@@ -7,7 +7,7 @@
 #include "sandbox/named.h"
 #include "sandbox/rescue.h"
 #include "serve/api/discovery.h"
-#include "serve/http/server.h"
+#include "serve/api/routes.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/mounts/cow.h"
@@ -124,7 +124,7 @@ bool run_owner(struct owner *owner, const struct owner_options *owner_options, s
 	catch_stop_signals();
 	owner_admit_watchers(owner);
 
-	struct server *server = server_open(owner, err);
+	struct server *server = server_open(owner, owner_routes, err);
 	bool served = server && start_and_run(owner, server, owner_options, &options, err);
 
 	stopping = true;

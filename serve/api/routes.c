@@ -1,6 +1,6 @@
 #include "serve/api/routes.h"
 
-static const struct route routes[] = {
+const struct route owner_routes[] = {
 	{ "/health", "GET", ACCESS_PROGRAMS, 0, route_health },
 	{ "/mounts", "GET", ACCESS_PROGRAMS, 0, route_mounts },
 	{ "/exec", "POST", ACCESS_PROGRAMS, 0, route_exec },
@@ -62,9 +62,5 @@ static const struct route routes[] = {
 	{ "/esq/v1/desktop/screenshot", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY,
 	  route_desktop_screenshot },
 	{ "/esq/v1/desktop/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_desktop_action },
+	{ 0 },
 };
-
-struct site owner_site(struct server *server)
-{
-	return (struct site){ routes, ARRAY_SIZE(routes), server_tokens(server), server };
-}

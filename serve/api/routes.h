@@ -4,10 +4,11 @@
 
 #include "serve/http/router.h"
 
-struct site owner_site(struct server *server);
+/* For server_open. */
+extern const struct route owner_routes[];
 
 /* The sandbox's proxy; without one, NULL and ERR_NOT_FOUND. */
-struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_api.c */
+struct proxy *request_proxy(const struct request *request, struct err *err); /* proxy_routes.c */
 route_fn route_network_status, route_publish, route_unpublish, route_hold_ports; /* port_routes.c */
 route_fn route_users, route_add_user, route_remove_user; /* user_routes.c */
 
@@ -19,13 +20,13 @@ route_fn route_status, route_ping, route_stop, route_open_port,
 route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, route_revert,
 	route_save, route_fork; /* history_routes.c */
 route_fn route_codex; /* codex/connection.c */
-route_fn route_files; /* files.c */
+route_fn route_files; /* file_routes.c */
 route_fn route_mount, route_unmount, route_copy; /* mount_routes.c */
 route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
 	route_keep; /* review_routes.c */
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow,
-	route_network_keys; /* proxy_api.c */
+	route_network_keys; /* proxy_routes.c */
 route_fn route_desktop_size, route_desktop_screenshot, route_desktop_action; /* desktop_routes.c */
 route_fn route_terminal_page, route_proxy_page, route_desktop_page, route_web_file; /* pages.c */
 route_fn route_xterm_file, route_xterm_fetch; /* pages.c */

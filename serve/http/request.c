@@ -22,7 +22,7 @@ bool request_refuse(struct request *request, unsigned status, struct err *err, c
 bool request_is_trusted(const struct request *request)
 {
 	return request->on_unix_socket ||
-	       access_has_page_key(&request->headers, server_tokens(request->server));
+	       access_has_page_key(&request->headers, request->site->tokens);
 }
 
 static bool is_json_type(const char *type)

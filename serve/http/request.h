@@ -27,8 +27,7 @@ struct reply {
 
 /* What a listener serves: a sandbox from its owner, or pages that are a client of one. */
 struct site {
-	const struct route *routes;
-	size_t route_count;
+	const struct route *routes; /* ends with { 0 } */
 	const struct access_tokens *tokens;
 	struct server *server;
 	const struct client *client;

@@ -31,8 +31,7 @@ const struct route *route_find(struct request *request, struct err *err)
 	const struct site *site = request->site;
 	const struct route *found = NULL;
 
-	for (const struct route *route = site->routes; route < site->routes + site->route_count;
-	     route++) {
+	for (const struct route *route = site->routes; route->path; route++) {
 		if (!has_path(route, request))
 			continue;
 		buf_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->methods);

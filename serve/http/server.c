@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "sandbox/owner.h"
-#include "serve/api/routes.h"
 #include "serve/http/listener.h"
 #include "serve/http/server_private.h"
 #include "util/files.h"
@@ -31,11 +30,17 @@ static void server_free(struct server *server)
 	free(server);
 }
 
-struct server *server_open(const struct owner *owner, struct err *err)
+static struct site site_of(struct server *server)
+{
+	return (struct site){ server->routes, &server->tokens, server };
+}
+
+struct server *server_open(const struct owner *owner, const struct route *routes, struct err *err)
 {
 	struct server *server = xcalloc(1, sizeof(*server));
 
 	server->owner = owner;
+	server->routes = routes;
 	server->interrupted = server->revoked = server->closed = (struct flag){ { -1, -1 } };
 	pthread_mutex_init(&server->lock, NULL);
 	pthread_cond_init(&server->changed, NULL);
@@ -45,7 +50,7 @@ struct server *server_open(const struct owner *owner, struct err *err)
 		int socket = owner_listen(owner, err);
 
 		if (socket >= 0)
-			server->local = listener_start(owner_site(server), socket, true, err);
+			server->local = listener_start(site_of(server), socket, true, err);
 	} else {
 		err_sys(err, errno, "cannot start the server");
 	}
@@ -113,7 +118,7 @@ static bool open_port(struct server *server, int *socket, struct err *err)
 			       server->port);
 	if (!server_listen(*socket, &server->port, err))
 		return false;
-	server->tcp = listener_start(owner_site(server), take_fd(socket), false, err);
+	server->tcp = listener_start(site_of(server), take_fd(socket), false, err);
 	return server->tcp != NULL;
 }
 
@@ -161,9 +166,4 @@ void server_describe(struct server *server, cJSON *object)
 const struct owner *server_owner(const struct server *server)
 {
 	return server->owner;
-}
-
-const struct access_tokens *server_tokens(const struct server *server)
-{
-	return &server->tokens;
 }

@@ -7,13 +7,14 @@
 #include "vm/sandbox.h"
 
 struct owner;
+struct route;
 struct server;
 
 /*
  * Starts answering on the owner's unix socket. Requests that need the sandbox wait for
- * server_provide. The owner must outlive the server.
+ * server_provide. The owner and the routes must outlive the server.
  */
-struct server *server_open(const struct owner *owner, struct err *err);
+struct server *server_open(const struct owner *owner, const struct route *routes, struct err *err);
 
 /*
  * Ends every request, with reason as its error, and closes the listeners. Returns the sandbox, if
@@ -40,7 +41,6 @@ void server_close_port(struct server *server);
 void server_describe(struct server *server, cJSON *object);
 
 const struct owner *server_owner(const struct server *server);
-const struct access_tokens *server_tokens(const struct server *server);
 
 /* Blocks until server_interrupt (true) or until the guest is lost (false). */
 bool server_run(struct server *server, struct err *err);

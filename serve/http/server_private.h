@@ -13,6 +13,7 @@ struct flag {
 
 struct server {
 	const struct owner *owner;
+	const struct route *routes;
 	struct access_tokens tokens;
 	struct flag interrupted, revoked, closed;
 	struct listener *local;

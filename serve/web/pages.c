@@ -70,13 +70,13 @@ static bool reply_page(struct request *request, const char *name, const char *to
 
 bool route_terminal_page(struct request *request, struct err *err)
 {
-	return reply_page(request, "index.html", server_tokens(request->server)->terminal, err);
+	return reply_page(request, "index.html", request->site->tokens->terminal, err);
 }
 
 bool route_proxy_page(struct request *request, struct err *err)
 {
 	return request_proxy(request, err) &&
-	       reply_page(request, "proxy.html", server_tokens(request->server)->proxy, err);
+	       reply_page(request, "proxy.html", request->site->tokens->proxy, err);
 }
 
 bool route_desktop_page(struct request *request, struct err *err)

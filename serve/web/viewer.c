@@ -50,6 +50,7 @@ static const struct route routes[] = {
 	{ "/health", "GET", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, relay_health },
 	{ "/screen/*", "GET", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, relay_screen },
 	{ "/input/*", "POST", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, relay_action },
+	{ 0 },
 };
 
 struct viewer *viewer_open(const struct client *client, uint16_t port, struct err *err)
@@ -60,7 +61,7 @@ struct viewer *viewer_open(const struct client *client, uint16_t port, struct er
 		return NULL;
 
 	AUTO(viewer_close) struct viewer *viewer = xcalloc(1, sizeof(*viewer));
-	const struct site site = { routes, ARRAY_SIZE(routes), &viewer->tokens, .client = client };
+	const struct site site = { routes, &viewer->tokens, .client = client };
 
 	access_tokens_init(&viewer->tokens);
 	viewer->url = xasprintf("http://127.0.0.1:%u/#key=%s", port, viewer->tokens.page_key);
