@@ -59,25 +59,25 @@ static unsigned long long sectors_written(void)
 static void *keep_synced(void *unused)
 {
 	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
-	unsigned long long written = 0;
-	bool has_writers = false, was_busy = false;
+	unsigned long long written = 0, idle_turns = 0;
 
 	for (int64_t began = now_ms();;) {
 		bool has_ended = wait_for_turn(now_ms() - began);
 
 		began = now_ms();
 		syncfs(root);
-
-		bool is_busy = sectors_written() != written;
+		idle_turns = has_ended || sectors_written() != written ? 0 : idle_turns + 1;
 
 		/*
-		 * New marks are writes too, so an idle guest leaves them alone. But the last sync
-		 * may also have written changes that came after its mark.
+		 * New marks are writes too, so an idle guest gets them only at turns 1, 2, 4 and so
+		 * on. It needs some, since the last sync may have written changes after its mark.
 		 */
-		if (!is_busy && !was_busy && !(has_ended && has_writers))
+		if (idle_turns & (idle_turns - 1))
 			continue;
-		was_busy = is_busy;
-		incomplete_sync(&has_writers);
+		incomplete_sync();
+
+		/* Or the next turn would take the rest of the marks' writes for the guest's. */
+		syncfs(root);
 		written = sectors_written();
 	}
 	return unused;

@@ -38,7 +38,7 @@ static char *draft_path(const char *key)
 			 gettid() == getpid() ? "task" : "new");
 }
 
-static bool draft_mark(const char *key, struct timespec began, bool *has_writers)
+static bool draft_mark(const char *key, struct timespec began)
 {
 	AUTO(layers_close) struct layers layers = LAYERS_INIT;
 	AUTO(strlist_release) struct strlist paths = { 0 };
@@ -52,7 +52,6 @@ static bool draft_mark(const char *key, struct timespec began, bool *has_writers
 	for (size_t i = 0; i < paths.count; i++)
 		if (stat_in(layers.upper, paths.items[i], &st))
 			buf_add(&inodes, &st.st_ino, sizeof(st.st_ino));
-	*has_writers |= inodes.len > 0;
 
 	AUTO(close) int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
@@ -69,7 +68,7 @@ static void publish_mark(const char *key)
 	fsync(fd);
 }
 
-bool incomplete_sync(bool *has_writers)
+bool incomplete_sync(void)
 {
 	AUTO(close) int root = open_dir_in(AT_FDCWD, "/");
 	AUTO(strlist_release) struct strlist keys = { 0 };
@@ -79,9 +78,8 @@ bool incomplete_sync(bool *has_writers)
 	if (keys.count)
 		wait_for_tick();
 	clock_gettime(CLOCK_REALTIME_COARSE, &began);
-	*has_writers = false;
 	for (size_t i = keys.count; i--;)
-		if (!draft_mark(keys.items[i], began, has_writers))
+		if (!draft_mark(keys.items[i], began))
 			strlist_remove(&keys, i);
 	if (syncfs(root) < 0)
 		return false;

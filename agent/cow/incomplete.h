@@ -21,8 +21,8 @@ bool incomplete_has_mark(int store);
 /* Call before the guest can change anything in a mount. */
 void incomplete_begin(int store);
 
-/* Syncs the disk and renews the marks. Says whether any file is being written. Sets errno. */
-bool incomplete_sync(bool *has_writers);
+/* Syncs the disk and renews the marks. Sets errno. */
+bool incomplete_sync(void);
 
 /* Labels the changes in every store. Call at a boot from a disk that was not closed. */
 void incomplete_find(void);

@@ -25,7 +25,7 @@ int sync_task(int argc, char **argv)
 {
 	(void)argc;
 	(void)argv;
-	return incomplete_sync(&(bool){ false }) ? 0 : fail("cannot sync the disk");
+	return incomplete_sync() ? 0 : fail("cannot sync the disk");
 }
 
 /* Whether there were any. Kernel threads and zombies have no program, and PID 1 does not count. */
@@ -102,7 +102,7 @@ int shutdown_task(int argc, char **argv)
 	end_programs(SIGTERM);
 	end_programs(SIGKILL);
 	trim(root);
-	incomplete_sync(&(bool){ false });
+	incomplete_sync();
 
 	/* Freezing empties the journal and marks the file system clean, whatever is open. */
 	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : 0;

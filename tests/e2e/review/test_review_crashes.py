@@ -27,16 +27,16 @@ def contents(top):
     return {name: text.decode() for name, (_, text) in tree(top, True).items()}
 
 
-def wait_for_mark(box, path):
+def await_mark(path):
+    """A script that waits for the mark of a sync that began after the path's last change."""
     marked, changed = "$(stat -c %y /var/lib/esq/cow/*/synced)", f"$(stat -c %z {path})"
-    script = f'test "{marked}" \\> "{changed}" && sync && echo yes || :'
-    wait_until(lambda: box.sh(script), "the mark of a later sync")
+    return f'until test "{marked}" \\> "{changed}"; do sleep 0.1; done; sync'
 
 
 def finish(box, script):
     """Waits for a sync that began after the script had closed its last file."""
     box.sh(f"{script}; touch /finished")
-    wait_for_mark(box, "/finished")
+    box.sh(await_mark("/finished"))
 
 
 def test_a_commands_writes_reach_the_disk_by_themselves(esq):
@@ -61,9 +61,15 @@ def test_a_write_during_a_sync_gets_a_later_mark(box):
     box.sh(
         f"{HOLD_SYNCS}; ln $draft /fifo;"
         "until grep -qs wait_for_partner /proc/1/task/*/wchan; do sleep 0.1; done;"
-        "echo whole >edited; rm $draft; cat /fifo"
+        f"echo whole >edited; rm $draft; cat /fifo; {await_mark('edited')}"
     )
-    wait_for_mark(box, "edited")
+
+
+@pytest.mark.slow
+def test_an_idle_guest_leaves_its_disk_alone(box):
+    """No rest between two turns of the agent is as long as this."""
+    written = "$(awk '{print $7}' /sys/block/vda/stat)"
+    box.sh(f'echo new >late; until was={written}; sleep 12; test "$was" = {written}; do :; done')
 
 
 def test_what_a_crash_may_have_cut_short_is_held_back(box):
