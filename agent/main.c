@@ -44,7 +44,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 	AUTO(buf_release) struct buf answer = { 0 };
 
 	identity_renew(hello);
-	if (record_find(hello, TAG_HOST_NAME, &(struct field){ 0 }))
+	if (record_number(hello, TAG_KEPT_DISK))
 		disk_sync_enable();
 	if (!record_number(hello, TAG_LEAVE_DISK)) {
 		relay_set_unserved(record_number(hello, TAG_NO_FILE_SERVER));

@@ -72,6 +72,7 @@ enum tag {
 	TAG_LEAVE_DISK = 27, /* in a HELLO: stay in the initramfs until the next one */
 	TAG_OWN_INIT = 28, /* in a HELLO: leave PID 1 to the image's init; in the answer: done */
 	TAG_NO_FILE_SERVER = 29, /* in a HELLO: nobody answers on PORT_FILES until the next one */
+	TAG_KEPT_DISK = 30, /* in a HELLO: the disk may outlive the VM, so sync it after commands */
 };
 
 enum spawn_flag {

@@ -300,6 +300,7 @@ bool link_hello(struct link *link, const struct greeting *greeting, int64_t dead
 	record_add_number(&hello, TAG_LEAVE_DISK, greeting->leave_disk);
 	record_add_number(&hello, TAG_OWN_INIT, greeting->own_init);
 	record_add_number(&hello, TAG_NO_FILE_SERVER, greeting->no_file_server);
+	record_add_number(&hello, TAG_KEPT_DISK, greeting->kept_disk);
 	record_end(&hello, start);
 
 	monitor_enter(&link->monitor);

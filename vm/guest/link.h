@@ -24,7 +24,7 @@ struct guest_facts {
 
 struct greeting {
 	const char *host_name;
-	bool leave_disk, own_init, no_file_server; /* see their tags in mux/protocol.h */
+	bool leave_disk, own_init, no_file_server, kept_disk; /* see mux/protocol.h */
 };
 
 /* Takes port. events may be NULL. */

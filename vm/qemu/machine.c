@@ -105,6 +105,7 @@ static bool greet(struct machine *machine, const struct machine_spec *spec, stru
 		.leave_disk = spec->leave_disk,
 		.own_init = spec->own_init,
 		.no_file_server = spec->no_file_server,
+		.kept_disk = spec->durable,
 	};
 
 	return link_hello(machine->link, &greeting, spec->deadline, &machine->facts, err);
