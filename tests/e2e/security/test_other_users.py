@@ -58,6 +58,7 @@ def test_every_route_refuses_another_user(server):
         reply = ask_as(STRANGER, server.port, request)
         assert reply.status == 403, request[:40]
         assert reply.json() == {
+            "code": "forbidden",
             "error": "this port belongs to another user of this machine",
             "hint": f"its owner can let you in with --allow-user {STRANGER}",
         }
