@@ -3,18 +3,15 @@
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
 #include "cmd/lifecycle/review_client.h"
+#include "sandbox/history.h"
 #include "util/report.h"
 #include "util/text.h"
 
 static bool take(const struct args *args, struct err *err)
 {
 	AUTO(client_free) struct client *client = find_leading(client_require, args, err);
-	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
-
-	json_add_string(body, "tag", last_operand(args));
-
 	AUTO(cJSON_Delete) cJSON *taken =
-		client ? client_request(client, "POST", "/esq/v1/checkpoints", body, err) : NULL;
+		client ? history_checkpoint(client, last_operand(args), err) : NULL;
 	AUTO(free) char *size = field_text(json_get(taken, "bytes"));
 
 	if (!taken)

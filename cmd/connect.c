@@ -171,6 +171,7 @@ const struct command cmd_connect = {
 			{ "json", 0, NULL, "The same, as JSON" },
 			{ "keep", 0, NULL, "Leave the sandbox running afterwards" },
 			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
+			{ "max-processes", 0, "N", "In a new VM, run at most N commands at once" },
 			{ "extension", 0, "PATH",
 			  "Pi's sandbox extension (default ESQ_PI_EXTENSION)", COMPLETE_FILE },
 			{ 0 },

@@ -2,7 +2,7 @@
 
 #include "cmd/cli/output.h"
 #include "cmd/options/mounts.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"

@@ -2,8 +2,8 @@
 #include <sodium.h>
 
 #include "cmd/coding_agents/attach.h"
-#include "cmd/lifecycle/create.h"
 #include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/refresh.h"
 #include "cmd/lifecycle/review_client.h"
 #include "cmd/options/config.h"
 #include "cmd/options/rules.h"
@@ -38,7 +38,7 @@ static bool choose_name(const struct args *args, const char **name, struct err *
 	return !*name || named_check_name(*name, err);
 }
 
-/* Where the config describes the sandbox, a key that was taken out of it must not linger. */
+/* Where a file describes the sandbox, a key that was taken out of it must not linger. */
 static bool recreate(struct creation *creation, const struct args *typed, struct err *err)
 {
 	AUTO(client_free) struct client *old = client_locate(creation->name, err);
@@ -47,8 +47,9 @@ static bool recreate(struct creation *creation, const struct args *typed, struct
 	if (!old || !config_name(&configured, err))
 		return false;
 
-	bool is_described = configured && streq(configured, creation->name) &&
-			    !sandbox_is_foreign(creation->name);
+	bool is_described =
+		args_flag(typed, "spec") || (configured && streq(configured, creation->name) &&
+					     !sandbox_is_foreign(creation->name));
 
 	return (is_described || creation_inherit(creation, old, err)) &&
 	       confirm_removal(typed, creation->name, err) && creation_run(creation, old, err);
@@ -58,7 +59,7 @@ static bool start_existing(struct creation *creation, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(creation->name, err);
 
-	return client && creation_refresh(creation, client, err) &&
+	return client && refresh_sandbox(creation, client, err) &&
 	       (creation->attaches || ensure_running(client, err));
 }
 
@@ -69,7 +70,7 @@ static bool uses_sbx_options(const struct creation *creation, const struct args 
 		if (typed->given[i].group == &project_option_group ||
 		    typed->given[i].group == &attachment_option_group)
 			return true;
-	return creation->settings.preset;
+	return creation->settings.preset && !args_flag(typed, "spec");
 }
 
 static bool write_config(const struct creation *creation, const struct args *typed, bool is_new,
@@ -151,13 +152,18 @@ static int recreate_run(const struct args *args, struct err *err)
 	return carry_out(VERB_RECREATE, args, err);
 }
 
-static const struct opt_group *const create_groups[] = { &outcome_option_group,
+static const struct opt_group *const create_groups[] = { &outcome_option_group, &label_option_group,
 							 SANDBOX_OPTION_GROUPS, NULL };
 
 static const struct opt starting_options[] = {
 	{ "force-start", 0, NULL, "As in sbx; esq always retries a sandbox that failed" },
 	{ 0 },
 };
+
+/* clang-format off */
+#define SPEC_OPTION \
+	{ "spec", 0, "FILE", "Take the options from this JSON, in place of the config", COMPLETE_FILE }
+/* clang-format on */
 
 #define SBX_MOUNTS \
 	"Here --mount PATH[:GUEST] is as in sbx: PATH appears at its own path, and writes\n" \
@@ -193,6 +199,7 @@ const struct command cmd_create = {
 		"gets the variables of --env, and the other options for attaching are its "
 		"defaults.\n"
 		"\n" SBX_MOUNTS,
+	.options = (const struct opt[]){ SPEC_OPTION, { 0 } },
 	.groups = create_groups,
 	.run = create_run,
 };
@@ -207,6 +214,7 @@ const struct command cmd_recreate = {
 		"options; otherwise it keeps its own, but for those that are given again.",
 	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
 					 DISCARD_OPTION,
+					 SPEC_OPTION,
 					 { 0 } },
 	.groups = create_groups,
 	.run = recreate_run,
@@ -242,7 +250,7 @@ static int shell_run(const struct args *args, struct err *err)
 		return refuse_mounts(args, err) ? attach(client, PROGRAM_SHELL, &creation, err)
 						: -1;
 	creation.name = client->name;
-	if (!creation_read(&creation, args, err) || !creation_refresh(&creation, client, err))
+	if (!creation_read(&creation, args, err) || !refresh_sandbox(&creation, client, err))
 		return -1;
 	return attach(client, PROGRAM_SHELL, &creation, err);
 }

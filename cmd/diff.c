@@ -141,13 +141,9 @@ static bool print_patch(const struct client *client, const struct args *args, bo
 	return true;
 }
 
-bool require_cow_mount(const struct mount_options *options, struct err *err)
+bool require_cow_mount(const struct mount_list *mounts, struct err *err)
 {
-	size_t count = 0;
-
-	for (size_t i = 0; i < options->count; i++)
-		count += options->requests[i].mode == MOUNT_COPY_ON_WRITE;
-	if (count == 1)
+	if (mount_list_count_cow(mounts) == 1)
 		return true;
 	err_set(err, ERR_USAGE, "--diff needs exactly one --mount-cow");
 	return err_hint(err, "try: esq exec --mount-cow . --diff -- COMMAND");

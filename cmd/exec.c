@@ -2,18 +2,17 @@
 
 #include "cmd/cli/relay.h"
 #include "cmd/lifecycle/review_client.h"
-#include "cmd/lifecycle/run_owner.h"
 #include "cmd/options/config.h"
 #include "cmd/options/save.h"
+#include "cmd/options/spec.h"
 #include "cmd/options/target.h"
 #include "cmd/options/variables.h"
-#include "cmd/options/vm.h"
 #include "sandbox/rescue.h"
 #include "sandbox/unnamed.h"
-#include "serve/client/client.h"
+#include "serve/client/streams.h"
+#include "serve/run_owner.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/mounts/cow.h"
 #include "vm/review/fit.h"
 
 /* The hint for a word that is a whole command line, as ssh would take it. The caller frees it. */
@@ -90,14 +89,18 @@ static bool print_diff(struct sandbox *sandbox, const char *home, struct err *er
 }
 
 static int run_and_finish(const struct args *args, const struct process_spec *spec,
-			  const struct vm_options *options, const struct save_options *save,
-			  struct err *err)
+			  const struct sandbox_spec *vm_spec, const char *home,
+			  const struct save_options *save, struct err *err)
 {
-	static const struct save_options no_save;
-	const char *home = options->home;
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(options, err);
+	struct vm_options options;
 
-	if (!sandbox || (home && !rescue_prepare(sandbox, options, err)))
+	if (!spec_vm_options(vm_spec, &options, err))
+		return -1;
+	options.home = home;
+
+	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+
+	if (!sandbox || (home && !rescue_prepare(sandbox, vm_spec, home, err)))
 		return -1;
 
 	int status = run_and_relay(sandbox_spawn(sandbox, spec, err), spec, err);
@@ -110,7 +113,7 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 	bool shown = status >= 0 && (!args_flag(args, "diff") || print_diff(sandbox, home, err));
 	enum disk_fate fate = keep_at_end(sandbox, home);
 
-	if (!finish_sandbox(sandbox, fate, status < 0 ? &no_save : save, err))
+	if (!finish_sandbox(sandbox, fate, status < 0 ? NULL : save->target, save->compress, err))
 		return -1;
 	return shown ? status : -1;
 }
@@ -118,29 +121,28 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
 {
 	AUTO(save_options_release) struct save_options save = { 0 };
-	struct vm_options options;
+	AUTO(spec_release) struct sandbox_spec vm_spec = { 0 };
 
 	if (spec->detach) {
 		err_set(err, ERR_USAGE, "--detach needs a sandbox that stays");
 		return status_of(err_hint(err, "make one first: esq create NAME"));
 	}
 	args = with_config(args, err);
-	if (!args || !vm_options_from_args(&options, args, err) ||
+	if (!args || !spec_from_args(&vm_spec, args, err) ||
 	    !save_options_from_args(&save, args, err))
 		return -1;
-	if (args_flag(args, "diff") && !require_cow_mount(&options.mounts, err))
+	if (args_flag(args, "diff") && !require_cow_mount(&vm_spec.grants.mounts, err))
 		return -1;
-	if (!mount_options_have_cow(&options.mounts))
-		return run_and_finish(args, spec, &options, &save, err);
+	if (!mount_list_count_cow(&vm_spec.grants.mounts))
+		return run_and_finish(args, spec, &vm_spec, NULL, &save, err);
 
 	/* Its disk gets a name, to be found by if we are killed. */
 	AUTO(owner_release) struct owner *owner = unnamed_claim_private(err);
 
 	if (!owner)
 		return -1;
-	options.home = owner->dir;
 
-	int status = run_and_finish(args, spec, &options, &save, err);
+	int status = run_and_finish(args, spec, &vm_spec, owner->dir, &save, err);
 
 	unnamed_remove(owner, false);
 	return status;

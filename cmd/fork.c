@@ -1,9 +1,10 @@
-#include "serve/api/fork.h"
+#include "sandbox/fork.h"
 
 #include <stdio.h>
 
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
+#include "sandbox/history.h"
 #include "sandbox/named.h"
 
 static bool make_names(struct strlist *names, const struct args *args, struct err *err)
@@ -19,35 +20,13 @@ static bool make_names(struct strlist *names, const struct args *args, struct er
 	return named_check_name(names->items[names->count - 1], err);
 }
 
-static cJSON *make_forks(const struct client *client, const struct strlist *names, const char *tag,
-			 struct err *err)
-{
-	AUTO(owner_release) struct owner *owner = NULL;
-	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
-
-	if (!claim_if_stopped(client, &owner, err))
-		return NULL;
-	if (owner && tag)
-		return fork_sandbox(
-			&(struct fork_request){ owner->dir, client->name, NULL, tag, names }, err);
-	if (owner) {
-		err_set(err, ERR_NOT_RUNNING, "the sandbox '%s' is stopped", client->name);
-		err_hint(err, "start it first, or fork a checkpoint with --from TAG");
-		return NULL;
-	}
-	json_add_strings(body, "names", strlist_vector(names));
-	if (tag)
-		json_add_string(body, "from", tag);
-	return client_request(client, "POST", "/esq/v1/fork", body, err);
-}
-
 static int fork_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 	AUTO(client_free) struct client *client =
 		make_names(&names, args, err) ? find_leading(client_use, args, err) : NULL;
 	AUTO(cJSON_Delete) cJSON *made =
-		client ? make_forks(client, &names, args_value(args, "from"), err) : NULL;
+		client ? history_fork(client, &names, args_value(args, "from"), err) : NULL;
 
 	if (!made)
 		return -1;

@@ -1,6 +1,7 @@
 /* esq ls and esq inspect. */
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
+#include "cmd/options/spec.h"
 #include "image/pin.h"
 #include "sandbox/named.h"
 #include "util/files.h"
@@ -9,23 +10,29 @@
 #include "vm/history.h"
 
 /* Reads only files, so that a sandbox that is busy or damaged holds nothing up. */
-static cJSON *describe_files(const char *dir, const char *name)
+static cJSON *describe_files(const char *dir, const char *name, bool with_spec)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+	AUTO(strlist_release) struct strlist words = { 0 };
 	AUTO(free) char *pin = pinned_image_dir(dir);
 	AUTO(free) char *disk = disk_dir(dir);
 	struct err problem = { 0 };
 	AUTO(image_close) struct image *image = name ? pin_open(pin, &problem) : NULL;
 	cJSON *row = cJSON_CreateObject();
+	bool is_whole = spec_read(&spec, dir, &problem);
+	cJSON *labels = spec_get(&spec, SPEC_FIELD(labels));
 
-	definition_read(&definition, dir, &problem);
+	spec_words(&spec, &words);
 	json_add_string(row, "name", name);
 	json_add_string(row, "status", owner_is_alive(dir) ? "running" : "stopped");
-	json_add_string(row, "project", definition.directory);
+	json_add_string(row, "project", spec.directory);
 	json_add_string(row, "image", image ? image->label : NULL);
-	json_add_string(row, "createdAt", format_time(definition.created_at).text);
-	json_add_string(row, "forkedFrom", definition.forked_from);
-	json_add_strings(row, "options", strlist_vector(&definition.options));
+	json_add_string(row, "createdAt", format_time(spec.record.created_at).text);
+	json_add_string(row, "forkedFrom", spec.record.forked_from);
+	json_add_strings(row, "options", strlist_vector(&words));
+	json_add(row, "labels", labels ? labels : cJSON_CreateObject());
+	if (with_spec)
+		json_add(row, "spec", is_whole ? spec_to_json(&spec, false) : cJSON_CreateNull());
 	json_add_int(row, "diskBytes", (int64_t)tree_size(disk));
 	json_add_string(row, "path", dir);
 	if (problem.kind)
@@ -53,6 +60,20 @@ static void print_rows(const cJSON *rows)
 	print_table(&cells, columns);
 }
 
+/* Each is KEY=VALUE, or KEY for any value. */
+static bool has_labels(const char *dir, const char *const *wanted)
+{
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+
+	if (*wanted)
+		spec_read(&spec, dir, &(struct err){ 0 });
+	for (; *wanted; wanted++)
+		if (strchr(*wanted, '=') ? !strlist_contains(&spec.labels, *wanted)
+					 : !strlist_get_env(&spec.labels, *wanted))
+			return false;
+	return true;
+}
+
 static int ls_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist dirs = { 0 };
@@ -63,9 +84,11 @@ static int ls_run(const struct args *args, struct err *err)
 	if (!named_list(&dirs, err))
 		return -1;
 	for (size_t i = 0; i < dirs.count; i++) {
+		if (!has_labels(dirs.items[i], args_values(args, "label")))
+			continue;
 		if (all || owner_is_alive(dirs.items[i]))
 			json_add(rows, NULL,
-				 describe_files(dirs.items[i], path_name(dirs.items[i])));
+				 describe_files(dirs.items[i], path_name(dirs.items[i]), false));
 		else
 			left_out++;
 	}
@@ -89,6 +112,7 @@ const struct command cmd_ls = {
 	.options =
 		(const struct opt[]){
 			{ "all", 'a', NULL, "The stopped ones too" },
+			{ "label", 0, "KEY[=VALUE]", "Only those with this label; repeatable" },
 			{ "running", 0, NULL, "Only the running ones, which is the default" },
 			JSON_OPTION,
 			{ 0 },
@@ -154,7 +178,7 @@ static int inspect_run(const struct args *args, struct err *err)
 	if (!history)
 		return -1;
 
-	AUTO(cJSON_Delete) cJSON *details = describe_files(client->dir, client->name);
+	AUTO(cJSON_Delete) cJSON *details = describe_files(client->dir, client->name, true);
 
 	for (const char *const *key = STRINGS("checkpoints", "current"); *key; key++)
 		json_add(details, *key, cJSON_DetachItemFromObjectCaseSensitive(history, *key));

@@ -7,6 +7,7 @@
 #include "cmd/options/config.h"
 #include "cmd/shell_prefix.h"
 #include "sandbox/unnamed.h"
+#include "serve/run_owner.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
@@ -27,7 +28,7 @@ static bool speaks_to_user(const struct args *args)
 	     *path; path++)
 		if (skip_prefix(args->path, *path))
 			return false;
-	return !owner_is_inherited();
+	return true;
 }
 
 static int dispatch(const struct args *args, struct err *err)
@@ -100,6 +101,24 @@ static int run_qemu(char **words)
 	return EXIT_ESQ_FAILED;
 }
 
+static void begin_log(const cJSON *description)
+{
+	(void)description;
+	output_become_log();
+}
+
+static int run_as_owner(const char *const *words)
+{
+	struct start_options options;
+	bool debug;
+
+	if (!start_options_parse(&options, &debug, words))
+		return EXIT_USAGE;
+	output_init(debug);
+	return run_inherited_owner(&options, begin_log, print_failure) ? EXIT_SUCCESS
+								       : EXIT_FAILURE;
+}
+
 /* The last word is the command, whatever it looks like. */
 static int run_as_shell_prefix(int argc, char **argv)
 {
@@ -126,6 +145,8 @@ int main(int argc, char **argv)
 		print_failure(&(struct err){ .message = "cannot start libsodium" });
 		return EXIT_ESQ_FAILED;
 	}
+	if (argc > 1 && streq(argv[1], OWNER_ARG))
+		return run_as_owner((const char *const *)argv + 2);
 	if (argc > 0 && streq(path_name(argv[0]), SHELL_PREFIX_NAME))
 		return run_as_shell_prefix(argc, argv);
 	return run_command_line((const char *const *)argv + (argc > 0));

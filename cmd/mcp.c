@@ -1,13 +1,14 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "cmd/lifecycle/run_owner.h"
 #include "cmd/options/config.h"
+#include "cmd/options/spec.h"
 #include "cmd/options/target.h"
-#include "cmd/options/vm.h"
 #include "image/quicksand/published.h"
+#include "sandbox/lifecycle.h"
 #include "sandbox/unnamed.h"
 #include "serve/mcp/mcp.h"
+#include "serve/run_owner.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -52,7 +53,7 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 	catch_stop_signals();
 
 	pthread_t thread = thread_start(converse, &conversation);
-	bool served = run_owner(owner, &(struct owner_options){ *options, NO_PORT }, err);
+	bool served = run_owner(owner, &(struct start_options){ 0 }, NULL, err);
 
 	/* Or a call would go on waiting for the socket. */
 	unnamed_remove(owner, false);
@@ -64,14 +65,14 @@ static bool host_and_converse(struct owner *owner, const struct vm_options *opti
 
 static bool serve_new_vm(const struct args *args, struct err *err)
 {
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	args = with_config(args, err);
-	if (!args || !vm_options_from_args(&options, args, err))
+	if (!args || !spec_from_args(&spec, args, err) || !spec_vm_options(&spec, &options, err))
 		return false;
-	options.default_packages = true;
 
-	AUTO(owner_release) struct owner *owner = unnamed_claim_private(err);
+	AUTO(owner_release) struct owner *owner = create_unnamed(&spec, true, err);
 
 	return owner && host_and_converse(owner, &options, err);
 }

@@ -1,7 +1,7 @@
 /* esq mount and esq unmount. */
 #include "cmd/cli/output.h"
 #include "cmd/options/mounts.h"
-#include "serve/client/client.h"
+#include "sandbox/edit.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 
@@ -93,10 +93,13 @@ static int unmount_run(const struct args *args, struct err *err)
 	const char *which = args->operands[args->operand_count - 1];
 	bool is_relative_path = *which == '.' || (*which != '/' && strchr(which, '/'));
 	AUTO(free) char *path = is_relative_path ? realpath(which, NULL) : NULL;
-	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	AUTO(client_free) struct client *client = client_use(sandbox_operand(args), err);
+	AUTO(cJSON_Delete) cJSON *reply =
+		client ? edit_unmount(client, path ? path : which, err) : NULL;
 
-	json_add_string(body, "mount", path ? path : which);
-	return ask(args, sandbox_operand(args), "/esq/v1/unmount", body, err);
+	if (reply && args_flag(args, "json"))
+		print_json(reply);
+	return status_of(reply);
 }
 
 const struct command cmd_mount = {
@@ -107,7 +110,7 @@ const struct command cmd_mount = {
 	.summary = "Share a host directory with a running sandbox",
 	.description =
 		"PATH appears at /mnt/MOUNT, or at GUEST. MOUNT defaults to the last name in\n"
-		"the path. With no PATH, lists the sandbox's mounts.",
+		"the path. The mount outlasts a stop. With no PATH, lists the sandbox's mounts.",
 	.options =
 		(const struct opt[]){
 			{ "read-only", 'r', NULL, "Refuse the guest's writes" },
@@ -127,7 +130,7 @@ const struct command cmd_unmount = {
 	.min_operands = 1,
 	.max_operands = 2,
 	.complete = COMPLETE_DIRECTORY,
-	.summary = "Take a host directory away from a running sandbox",
+	.summary = "Take a host directory away from a sandbox",
 	.description =
 		"MOUNT is a mount's name, its guest path or its host path. Programs that still\n"
 		"use it get errors from then on.",

@@ -1,44 +1,9 @@
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
 #include "image/checkpoint.h"
+#include "sandbox/history.h"
 #include "serve/api/discovery.h"
 #include "util/report.h"
-#include "vm/grants.h"
-
-static bool revert_disk(const struct client *client, const char *tag, struct err *err)
-{
-	if (!client->name) {
-		err_set(err, ERR_USAGE, "--disk-only is for a named sandbox");
-		return err_hint(err, "leave it out to get the memory too");
-	}
-
-	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
-
-	/* Claiming the sandbox may have migrated it. */
-	AUTO(checkpoint_close) struct checkpoint *checkpoint =
-		owner ? checkpoint_open(owner->dir, tag, err) : NULL;
-
-	return checkpoint && grants_hold_for_next_start(owner->dir, err) &&
-	       checkpoint_revert_disk(checkpoint, owner->dir, err) &&
-	       start_claimed(owner, NULL, err);
-}
-
-static bool revert_all(const struct client *client, const char *tag, struct err *err)
-{
-	AUTO(owner_release) struct owner *owner = NULL;
-	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
-
-	if (!claim_if_stopped(client, &owner, err))
-		return false;
-	if (owner)
-		return start_claimed(owner, tag, err);
-	json_add_string(body, "tag", tag);
-
-	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(client, "POST", "/esq/v1/revert", body, err);
-
-	return reply != NULL;
-}
 
 static void note_host_folders(const struct client *client)
 {
@@ -59,8 +24,7 @@ static int revert_run(const struct args *args, struct err *err)
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
 		client ? checkpoint_open(client->dir, tag, err) : NULL;
 
-	if (!checkpoint || !(args_flag(args, "disk-only") ? revert_disk(client, tag, err)
-							  : revert_all(client, tag, err)))
+	if (!checkpoint || !history_revert(client, tag, args_flag(args, "disk-only"), err))
 		return -1;
 	note_host_folders(client);
 

@@ -13,7 +13,7 @@ static bool remove_one(const struct args *args, const char *name, struct err *er
 	AUTO(client_free) struct client *client = locate_named(name, err);
 
 	return client && confirm_removal(args, client->name, err) &&
-	       keep_and_remove(args, client, err);
+	       keep_and_remove(client, args_flag(args, "discard"), err);
 }
 
 static int rm_run(const struct args *args, struct err *err)

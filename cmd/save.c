@@ -3,20 +3,25 @@
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
 #include "cmd/lifecycle/review_client.h"
-#include "cmd/options/definition.h"
+#include "cmd/options/mounts.h"
 #include "image/save.h"
+#include "sandbox/spec_file.h"
+#include "sandbox/spec_vm.h"
 #include "serve/api/discovery.h"
 #include "vm/history.h"
 
 static cJSON *save_stopped(const struct owner *owner, const char *target, bool compress,
 			   struct err *err)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	AUTO(store_close) struct store store = { 0 };
 
-	/* A damaged definition must not keep anyone from their disk. */
-	definition_read(&definition, owner->dir, &(struct err){ 0 });
-	if (!definition_open_store(&definition, &store, err) ||
+	/* A damaged spec must not keep anyone from their disk. */
+	spec_read(&spec, owner->dir, &(struct err){ 0 });
+
+	const struct store_options options = spec_store_options(&spec);
+
+	if (!store_open(&store, &options, err) ||
 	    !save_stopped_sandbox(&store, owner->dir, target, compress, err))
 		return NULL;
 	return describe_save(target);

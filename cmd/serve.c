@@ -1,18 +1,17 @@
+#include <poll.h>
 #include <signal.h>
 
 #include "cmd/cli/output.h"
 #include "cmd/coding_agents/write_setup.h"
 #include "cmd/image/image.h"
 #include "cmd/lifecycle/named.h"
-#include "cmd/lifecycle/run_owner.h"
 #include "cmd/options/config.h"
-#include "cmd/options/definition.h"
-#include "cmd/options/resolved_paths.h"
+#include "cmd/options/save.h"
+#include "cmd/options/spec.h"
 #include "sandbox/named.h"
 #include "sandbox/unnamed.h"
 #include "serve/http/allowed_users.h"
-#include "util/files.h"
-#include "util/report.h"
+#include "serve/run_owner.h"
 
 #define DEFAULT_PORT 8688
 #define OWNER_CHECK_MS 200
@@ -26,81 +25,52 @@ static bool read_port(const struct args *args, int *port, struct err *err)
 	return valid;
 }
 
-static bool read_ownership(struct owner_options *owner_options, const struct args *args,
-			   struct err *err)
+static bool read_spec(struct sandbox_spec *spec, const struct args *args, struct err *err)
 {
-	if (!server_options_from_args(&owner_options->vm, args, err))
+	if (!spec_from_args(spec, args, err))
 		return false;
-	owner_options->vm.default_packages = true;
 	for (size_t i = 0; i < args->operand_count; i++)
-		if (!mount_options_add(&owner_options->vm.mounts, args->operands[i],
-				       MOUNT_READ_WRITE, err))
+		if (!spec_take_mount(spec, "mount-rw", args->operands[i], err))
 			return false;
-	return read_port(args, &owner_options->port, err) &&
-	       allowed_users_set(args_values(args, "allow-user"), err) &&
-	       save_options_from_args(&owner_options->save, args, err);
+	return spec_vm_options(spec, &(struct vm_options){ 0 }, err);
 }
 
-static bool detach(const struct owner *owner, const struct args *args, struct err *err)
+static bool serve_new_vm(const struct args *args, struct err *err)
 {
-	AUTO(strlist_release) struct strlist argv = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+	AUTO(save_options_release) struct save_options save = { 0 };
+	const char *const *users = args_values(args, "allow-user");
+	int port;
 
-	strlist_add_all(&argv, STRINGS("esq", args->command->name));
-	for (size_t i = 0; i < args->given_count; i++)
-		strlist_add_owned(&argv, given_opt_word(&args->given[i]));
-	if (args->operand_count) {
-		strlist_add(&argv, "--");
-		strlist_add_all(&argv, args->operands);
+	args = with_config(args, err);
+	if (!args || !read_port(args, &port, err))
+		return false;
+	if (args_flag(args, "write-setup"))
+		return write_setup(args, (uint16_t)port, err);
+	if (!read_spec(&spec, args, err) || !allowed_users_check(users, err) ||
+	    !save_options_from_args(&save, args, err))
+		return false;
+
+	const struct start_options options = { .opens_port = true,
+					       .port = (uint16_t)port,
+					       .allowed_users = users,
+					       .save = save.target,
+					       .compress = save.compress };
+
+	if (args_flag(args, "detach")) {
+		AUTO(cJSON_Delete) cJSON *line = start_unnamed(&spec, &options, err);
+
+		if (line)
+			print_json(line);
+		return line != NULL;
 	}
 
-	AUTO(cJSON_Delete) cJSON *line = owner_start_background(owner, strlist_vector(&argv), err);
+	AUTO(owner_release) struct owner *owner = create_unnamed(&spec, false, err);
+	bool served = owner && run_owner(owner, &options, print_json, err);
 
-	if (line)
-		print_json(line);
-	else
-		remove_tree(owner->dir, &(struct err){ 0 });
-	return line != NULL;
-}
-
-/* Forks are made from it. Serving does not depend on it. */
-static void keep_definition(const struct owner *owner, const struct args *args)
-{
-	AUTO(definition_release) struct definition definition = { 0 };
-	struct err failure;
-	bool made = definition_from_args(&definition, args, &failure);
-
-	for (size_t i = 0; i < args->operand_count; i++)
-		strlist_printf(&definition.options, "--mount-rw=%s", args->operands[i]);
-	resolved_paths_record(&definition);
-	if (!made || !definition_write(&definition, owner->dir, &failure))
-		report_warning("this server cannot be forked: %s", failure.message);
-}
-
-static int serve_new_vm(struct owner *inherited, const struct args *args,
-			struct owner_options *owner_options, struct err *err)
-{
-	/* The one who detached has put the settings among the arguments. */
-	args = inherited ? args : with_config(args, err);
-	if (!args || !read_ownership(owner_options, args, err))
-		return -1;
-	if (args_flag(args, "write-setup"))
-		return status_of(write_setup(args, (uint16_t)owner_options->port, err));
-
-	AUTO(owner_release) struct owner *claimed = inherited ? NULL : unnamed_claim(err);
-	struct owner *owner = inherited ? inherited : claimed;
-
-	if (!owner)
-		return -1;
-	if (args_flag(args, "detach") && !inherited)
-		return status_of(detach(owner, args, err));
-	keep_definition(owner, args);
-
-	bool served = run_owner(owner, owner_options, err);
-	int status = inherited ? log_outcome(served, err) : status_of(served);
-
-	/* The log is all that tells why a server in the background failed. */
-	unnamed_remove(owner, !served && inherited);
-	return status;
+	if (owner)
+		unnamed_remove(owner, false);
+	return served;
 }
 
 static volatile sig_atomic_t interrupted;
@@ -162,18 +132,11 @@ static bool serve_named(const struct args *args, struct err *err)
 
 static int serve_run(const struct args *args, struct err *err)
 {
-	AUTO(owner_release) struct owner *inherited = owner_inherit();
-	struct owner_options owner_options = { 0 };
-
 	if (args_flag(args, "prepare-image"))
 		return status_of(image_prepare_for_serve(args, err));
 	if (args->operand_count == 1 && named_exists(args->operands[0]))
 		return status_of(serve_named(args, err));
-
-	int status = serve_new_vm(inherited, args, &owner_options, err);
-
-	save_options_release(&owner_options.save);
-	return status;
+	return status_of(serve_new_vm(args, err));
 }
 
 const struct command cmd_serve = {
@@ -201,7 +164,6 @@ const struct command cmd_serve = {
 			  COMPLETE_DIRECTORY },
 			{ 0 },
 		},
-	.groups = (const struct opt_group *const[]){ DEFINITION_OPTION_GROUPS, &save_option_group,
-						     NULL },
+	.groups = (const struct opt_group *const[]){ SPEC_OPTION_GROUPS, &save_option_group, NULL },
 	.run = serve_run,
 };

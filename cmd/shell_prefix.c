@@ -6,6 +6,7 @@
 #include "serve/api/exec_request.h"
 #include "serve/client/exec.h"
 #include "serve/client/path_map.h"
+#include "serve/client/streams.h"
 #include "serve/mcp/mcp.h"
 #include "util/files.h"
 #include "util/text.h"

@@ -13,6 +13,7 @@
 	ROW(cmd_start) \
 	ROW(cmd_stop) \
 	ROW(cmd_rm) \
+	ROW(cmd_update) \
 	ROW(cmd_recreate) \
 	ROW(cmd_ls) \
 	ROW(cmd_inspect) \

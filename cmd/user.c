@@ -1,6 +1,6 @@
 #include "cmd/cli/command.h"
 #include "cmd/cli/output.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 #define USERS_ROUTE "/esq/v1/users"
 

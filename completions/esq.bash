@@ -5,14 +5,14 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
-		options='--print --json --keep --codex-pty --extension --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--print --json --keep --codex-pty --max-processes --extension --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
@@ -24,7 +24,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--force-start --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -32,7 +32,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -46,13 +46,17 @@ _esq_command() {
 		path='esq rm'
 		options='--force --discard --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
+	'esq update')
+		path='esq update'
+		options='--reset --cpus --memory --disk-size --accel --display --boot-timeout --env --json --label --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --max-processes --codex-pty --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --attach --no-attach --write-config --no-write-config --json --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
-		options='--all --running --json --config --trust-config --debug --help'
+		options='--all --label --running --json --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq inspect')
 		path='esq inspect'
@@ -137,7 +141,7 @@ _esq_command() {
 	'esq network')
 		path='esq network'
 		options='--config --trust-config --debug --help'
-		names='' offer=(-W 'status log allow forward auth-port close-auth-port') ;;
+		names='' offer=(-W 'status log allow deny forward auth-port close-auth-port') ;;
 	'esq network status')
 		path='esq network status'
 		options='--host-port --json --config --trust-config --debug --help'
@@ -148,6 +152,10 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq network allow')
 		path='esq network allow'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq network deny')
+		path='esq network deny'
 		options='--json --config --trust-config --debug --help'
 		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
 	'esq network forward')
@@ -241,7 +249,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--man-pages --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -287,6 +295,7 @@ _esq_value() {
 	'esq exec --wheel-dir') names='' offer=(-d) ;;
 	'esq exec --save' | 'esq exec -o') names='' offer=(-d) ;;
 	'esq exec --config') names='' offer=(-f) ;;
+	'esq connect --max-processes') names='' offer=(-W '') ;;
 	'esq connect --extension') names='' offer=(-f) ;;
 	'esq connect --image') names='IMAGE' offer=(-d) ;;
 	'esq connect --packages') names='' offer=(-W '') ;;
@@ -395,6 +404,7 @@ _esq_value() {
 	'esq mcp --quicksand-index') names='' offer=(-W '') ;;
 	'esq mcp --wheel-dir') names='' offer=(-d) ;;
 	'esq mcp --config') names='' offer=(-f) ;;
+	'esq run --label') names='' offer=(-W '') ;;
 	'esq run --agent') names='' offer=(-W 'pi claude codex') ;;
 	'esq run --os') names='' offer=(-W 'debian ubuntu alpine') ;;
 	'esq run --install-timeout') names='' offer=(-W '') ;;
@@ -450,6 +460,8 @@ _esq_value() {
 	'esq shell --cow-owner') names='' offer=(-W '') ;;
 	'esq shell --mount' | 'esq shell -v') names='' offer=(-d) ;;
 	'esq shell --config') names='' offer=(-f) ;;
+	'esq create --spec') names='' offer=(-f) ;;
+	'esq create --label') names='' offer=(-W '') ;;
 	'esq create --agent') names='' offer=(-W 'pi claude codex') ;;
 	'esq create --os') names='' offer=(-W 'debian ubuntu alpine') ;;
 	'esq create --install-timeout') names='' offer=(-W '') ;;
@@ -499,6 +511,36 @@ _esq_value() {
 	'esq stop --port') names='' offer=(-W '') ;;
 	'esq stop --config') names='' offer=(-f) ;;
 	'esq rm --config') names='' offer=(-f) ;;
+	'esq update --reset') names='' offer=(-W '') ;;
+	'esq update --cpus') names='' offer=(-W '') ;;
+	'esq update --memory') names='' offer=(-W '') ;;
+	'esq update --disk-size') names='' offer=(-W '') ;;
+	'esq update --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq update --boot-timeout') names='' offer=(-W '') ;;
+	'esq update --env' | 'esq update -e') names='' offer=(-W '') ;;
+	'esq update --label') names='' offer=(-W '') ;;
+	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq update --proxy-config') names='' offer=(-f) ;;
+	'esq update --upstream-proxy') names='' offer=(-W '') ;;
+	'esq update --upstream-ca') names='' offer=(-f) ;;
+	'esq update --network') names='' offer=(-W 'none mounts-only full') ;;
+	'esq update --publish' | 'esq update -p') names='' offer=(-W '') ;;
+	'esq update --guest-port' | 'esq update -g') names='' offer=(-W '') ;;
+	'esq update --mount-rw') names='' offer=(-d) ;;
+	'esq update --mount-ro') names='' offer=(-d) ;;
+	'esq update --mount-cow') names='' offer=(-d) ;;
+	'esq update --cow-owner') names='' offer=(-W '') ;;
+	'esq update --mount' | 'esq update -v') names='' offer=(-d) ;;
+	'esq update --hide') names='' offer=(-W '') ;;
+	'esq update --guest-only') names='' offer=(-W '') ;;
+	'esq update --max-processes') names='' offer=(-W '') ;;
+	'esq update --cache-dir') names='' offer=(-d) ;;
+	'esq update --index-url') names='' offer=(-W '') ;;
+	'esq update --quicksand-index') names='' offer=(-W '') ;;
+	'esq update --wheel-dir') names='' offer=(-d) ;;
+	'esq update --config') names='' offer=(-f) ;;
+	'esq recreate --spec') names='' offer=(-f) ;;
+	'esq recreate --label') names='' offer=(-W '') ;;
 	'esq recreate --agent') names='' offer=(-W 'pi claude codex') ;;
 	'esq recreate --os') names='' offer=(-W 'debian ubuntu alpine') ;;
 	'esq recreate --install-timeout') names='' offer=(-W '') ;;
@@ -543,6 +585,7 @@ _esq_value() {
 	'esq recreate --wheel-dir') names='' offer=(-d) ;;
 	'esq recreate --max-processes') names='' offer=(-W '') ;;
 	'esq recreate --config') names='' offer=(-f) ;;
+	'esq ls --label') names='' offer=(-W '') ;;
 	'esq ls --config') names='' offer=(-f) ;;
 	'esq inspect --config') names='' offer=(-f) ;;
 	'esq logs --config') names='' offer=(-f) ;;
@@ -689,6 +732,7 @@ _esq_value() {
 	'esq network status --config') names='' offer=(-f) ;;
 	'esq network log --config') names='' offer=(-f) ;;
 	'esq network allow --config') names='' offer=(-f) ;;
+	'esq network deny --config') names='' offer=(-f) ;;
 	'esq network forward --name') names='' offer=(-W '') ;;
 	'esq network forward --config') names='' offer=(-f) ;;
 	'esq network auth-port --host-port') names='' offer=(-W '') ;;

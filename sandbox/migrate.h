@@ -2,7 +2,10 @@
 #ifndef ESQ_SANDBOX_MIGRATE_H
 #define ESQ_SANDBOX_MIGRATE_H
 
-#include "util/err.h"
+#include "sandbox/spec.h"
+
+/* Fills an empty spec from a sandbox.json of version 1. Writes nothing. */
+bool migrate_spec(struct sandbox_spec *spec, const cJSON *old, struct err *err);
 
 /*
  * For the holder of a stopped sandbox's lock. It may be killed at any step and called again. Damage

@@ -1,7 +1,5 @@
 #include "sandbox/named.h"
 
-#include <stdio.h>
-
 #include "image/store.h"
 #include "sandbox/migrate.h"
 #include "util/files.h"
@@ -9,7 +7,6 @@
 #include "util/text.h"
 
 #define NAME_MAX_LEN 63
-#define LOG_ROTATE_BYTES (4 * MIB)
 
 bool named_check_name(const char *name, struct err *err)
 {
@@ -34,7 +31,7 @@ bool named_exists(const char *name)
 {
 	AUTO(free) char *dir = dir_of(name, &(struct err){ 0 });
 
-	return dir && definition_exists(dir);
+	return dir && spec_exists(dir);
 }
 
 bool named_list(struct strlist *dirs, struct err *err)
@@ -44,7 +41,7 @@ bool named_list(struct strlist *dirs, struct err *err)
 	if (!root || !store_list(root, dirs, err))
 		return false;
 	for (size_t i = dirs->count; i-- > 0;)
-		if (!definition_exists(dirs->items[i]))
+		if (!spec_exists(dirs->items[i]))
 			strlist_remove(dirs, i);
 	return true;
 }
@@ -80,8 +77,8 @@ static size_t sweep(const char *root, bool remove)
 
 	store_list(root, &dirs, &ignored);
 	for (size_t i = 0; i < dirs.count; i++) {
-		if (definition_exists(dirs.items[i]) || owner_is_alive(dirs.items[i]) ||
-		    definition_exists(dirs.items[i])) /* which its owner may just have written */
+		if (spec_exists(dirs.items[i]) || owner_is_alive(dirs.items[i]) ||
+		    spec_exists(dirs.items[i])) /* which its owner may just have written */
 			continue;
 		count++;
 		if (remove)
@@ -121,27 +118,12 @@ struct owner *named_claim_stopped(const char *dir, struct err *err)
 
 	if (!owner && err->kind == ERR_CONFLICT)
 		err_set(err, ERR_RUNNING, "the sandbox '%s' is running", path_name(dir));
-	if (owner && !migrate_checkpoints(dir, err))
+	if (owner && !(spec_renew(dir, err) && migrate_checkpoints(dir, err)))
 		report_warning("%s", err->message); /* `esq rm` must work on a full disk too */
-	if (!owner || definition_exists(dir))
+	if (!owner || spec_exists(dir))
 		return take_ptr(&owner);
 	err_set(err, ERR_NO_SUCH_SANDBOX, "the sandbox '%s' was removed", path_name(dir));
 	return NULL;
-}
-
-cJSON *named_start(const struct owner *owner, const char *checkpoint, struct err *err)
-{
-	AUTO(strlist_release) struct strlist argv = { 0 };
-	AUTO(free) char *old_log = xasprintf("%s.old", owner->log);
-
-	if (tree_size(owner->log) > LOG_ROTATE_BYTES)
-		rename(owner->log, old_log);
-	strlist_add_all(&argv, STRINGS("esq", "start", path_name(owner->dir)));
-	if (checkpoint)
-		strlist_printf(&argv, "--from=%s", checkpoint);
-	if (report_debugging())
-		strlist_add(&argv, "--debug");
-	return owner_start_background(owner, strlist_vector(&argv), err);
 }
 
 bool named_remove(const struct owner *owner, struct err *err)
@@ -149,7 +131,7 @@ bool named_remove(const struct owner *owner, struct err *err)
 	AUTO(free) char *root = path_parent(owner->dir);
 	AUTO(close) int guard = owner_guard(root, err);
 
-	return guard >= 0 && definition_remove(owner->dir, err) && remove_tree(owner->dir, err);
+	return guard >= 0 && spec_remove(owner->dir, err) && remove_tree(owner->dir, err);
 }
 
 char *named_ca_file(const char *dir)

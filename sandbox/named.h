@@ -2,8 +2,8 @@
 #ifndef ESQ_SANDBOX_NAMED_H
 #define ESQ_SANDBOX_NAMED_H
 
-#include "sandbox/definition.h"
 #include "sandbox/owner.h"
+#include "sandbox/spec_file.h"
 
 /* The name is also the guest's host name, so it is a DNS label in lower case. */
 bool named_check_name(const char *name, struct err *err);
@@ -18,7 +18,7 @@ bool named_list(struct strlist *dirs, struct err *err);
 
 /*
  * An empty directory for a new one; ERR_CONFLICT if the name is taken. The sandbox exists once its
- * definition is written. Sweeps away the directories that never got so far.
+ * spec is written. Sweeps away the directories that never got so far.
  */
 struct owner *named_claim_new(const char *name, struct err *err);
 
@@ -27,12 +27,6 @@ size_t named_leftovers(bool remove);
 
 /* ERR_CONFLICT while it runs. */
 struct owner *named_claim_stopped(const char *dir, struct err *err);
-
-/*
- * Starts its owner in the background, from a checkpoint unless that is NULL, and returns what it
- * announced.
- */
-cJSON *named_start(const struct owner *owner, const char *checkpoint, struct err *err);
 
 bool named_remove(const struct owner *owner, struct err *err);
 

@@ -257,7 +257,7 @@ static void explain_crash(int status, int log, off_t log_start, struct err *err)
 	err_detail(err, tail, len > 0 ? (size_t)len : 0);
 }
 
-static pid_t start_owner(const struct owner *owner, const char *const *argv, int log, int channel,
+static pid_t spawn_owner(const struct owner *owner, const char *const *argv, int log, int channel,
 			 struct err *err)
 {
 	AUTO(strlist_release) struct strlist env = { 0 };
@@ -293,7 +293,7 @@ cJSON *owner_start_background(const struct owner *owner, const char *const *argv
 
 	AUTO(close) int channel = ends[0];
 	off_t log_offset = lseek(log, 0, SEEK_END);
-	pid_t pid = start_owner(owner, argv, log, ends[1], err);
+	pid_t pid = spawn_owner(owner, argv, log, ends[1], err);
 
 	close(ends[1]);
 	if (pid < 0)
@@ -313,11 +313,6 @@ cJSON *owner_start_background(const struct owner *owner, const char *const *argv
 	else
 		explain_crash(status, log, log_offset, err);
 	return NULL;
-}
-
-bool owner_is_inherited(void)
-{
-	return getenv(DIR_VARIABLE);
 }
 
 struct owner *owner_inherit(void)

@@ -16,6 +16,7 @@ struct owner {
 	char *socket;
 	char *log;
 	int lock;
+	struct grants *grants; /* borrowed, while it runs the sandbox (sandbox/grants.h) */
 	int starter; /* in the background, a socket to whoever waits for the start; else -1 */
 	int end_socket; /* see owner_admit_watchers; or -1 */
 };
@@ -42,9 +43,6 @@ int owner_listen(const struct owner *owner, struct err *err);
  * announced, for the caller to free. The caller still releases its own copy of the claim.
  */
 cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err);
-
-/* Whether this process was started so. */
-bool owner_is_inherited(void);
 
 /* The claim handed to this process, or NULL if it was not started so. Call it before any open. */
 struct owner *owner_inherit(void);

@@ -14,63 +14,33 @@
 #include "util/reserve.h"
 #include "util/text.h"
 #include "vm/history.h"
-#include "vm/mounts/mounts.h"
-#include "vm/qemu/accel.h"
 
-/* The definition that the sandbox will have. While it exists, the rescue is due. */
+/* The spec that the sandbox will have. While it exists, the rescue is due. */
 #define RESCUE_FILE "rescue.json"
 #define NOTICE_PREFIX ".untold-"
 #define RESERVE_BYTES (32 * MIB)
 
-static void add_patterns(struct strlist *words, const struct globs *globs)
+/*
+ * Nothing of the network, which would need its secrets, ports and policy at each start, and only
+ * the copy-on-write mounts, so that the loss of another folder cannot stop one.
+ */
+static struct sandbox_spec spec_to_keep(const struct sandbox_spec *spec)
 {
-	for (enum glob_kind kind = GLOB_GUEST_ONLY; kind <= GLOB_HIDE; kind++) {
-		for (size_t i = 0; i < globs->patterns[kind].count; i++) {
-			AUTO(free)
-			char *word = xasprintf("--%s=%s", kind == GLOB_HIDE ? "hide" : "guest-only",
-					       globs->patterns[kind].items[i]);
+	struct sandbox_spec kept = { .directory =
+					     xstrdup(spec->directory ? spec->directory : "/") };
+	const struct mount_list *mounts = &spec->grants.mounts;
 
-			if (!strlist_contains(words, word))
-				strlist_add(words, word);
-		}
-	}
-}
-
-/* Only the copy-on-write mounts, so that the loss of another folder cannot stop a start. */
-static void add_mounts(struct strlist *words, struct sandbox *sandbox)
-{
-	AUTO(mount_grants_release) struct mount_grants grants = { 0 };
-
-	mounts_copy_grants(sandbox_mounts(sandbox), &grants);
-	for (size_t i = 0; i < grants.count; i++) {
-		const struct mount_spec *spec = &grants.specs[i];
-
-		if (spec->copy_on_write)
-			strlist_printf(words, "--mount-cow=%s=%s:%s", spec->name, spec->host_path,
-				       spec->targets.items[0]);
-	}
-	add_patterns(words, &grants.globs);
-}
-
-/* Nothing of the network, which would need its secrets, ports and policy at each start. */
-static void add_machine(struct strlist *words, const struct vm_options *options,
-			const struct store *store)
-{
-	strlist_printf(words, "--cpus=%u", options->cpus);
-	strlist_printf(words, "--memory=%u", options->memory_mib);
-	if (options->accel != ACCEL_AUTO)
-		strlist_printf(words, "--accel=%s", accel_name(options->accel));
-	if (options->boot_timeout_ms)
-		strlist_printf(words, "--boot-timeout=%" PRId64,
-			       (options->boot_timeout_ms + 999) / 1000);
-	if (options->store.cache_dir)
-		strlist_printf(words, "--cache-dir=%s", store->cache);
-	if (options->store.index_url)
-		strlist_printf(words, "--index-url=%s", store->index_url);
-	if (options->store.wheel_dir && store->wheel_dir)
-		strlist_printf(words, "--wheel-dir=%s", store->wheel_dir);
-	if (options->mounts.cow_owner)
-		strlist_printf(words, "--cow-owner=%" PRIu32, options->mounts.cow_owner);
+	for (const struct spec_field *field = spec_fields; field->key; field++)
+		if (skip_prefix(field->key, "machine.") || skip_prefix(field->key, "downloads."))
+			spec_copy_field(&kept, spec, field);
+	spec_copy_field(&kept, spec, SPEC_FIELD(grants.hide));
+	spec_copy_field(&kept, spec, SPEC_FIELD(grants.guest_only));
+	for (size_t i = 0; i < mounts->count; i++)
+		if (mounts->items[i].copy_on_write)
+			mount_list_put(&kept.grants.mounts, &mounts->items[i]);
+	kept.grants.cow_owner = spec->grants.cow_owner;
+	kept.record.created_at = time(NULL);
+	return kept;
 }
 
 /* Should something else fill the host's disk, the guest's work still has a place. */
@@ -107,27 +77,20 @@ static bool make_place(const char *home, struct err *err)
 	return root && path_exists(root) && sync_path(servers, err);
 }
 
-bool rescue_prepare(struct sandbox *sandbox, const struct vm_options *options, struct err *err)
+bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, const char *home,
+		    struct err *err)
 {
 	const struct sandbox_info *info = sandbox_info(sandbox);
-	AUTO(free) char *pin = pinned_image_dir(options->home);
-	AUTO(definition_release) struct definition definition = {
-		.directory = getcwd(NULL, 0),
-		.created_at = time(NULL),
-		.resolved_paths = cJSON_CreateObject(),
-	};
+	AUTO(free) char *pin = pinned_image_dir(home);
+	AUTO(spec_release) struct sandbox_spec kept = spec_to_keep(spec);
 
-	if (!definition.directory)
-		definition.directory = xstrdup("/");
-	add_machine(&definition.options, options, info->store);
-	add_mounts(&definition.options, sandbox);
-	if (!definition_value(&definition, "--mount-cow"))
+	if (!kept.grants.mounts.count)
 		return true;
-	if (!make_place(options->home, err) ||
-	    !pin_create_often(info->store, info->image, pin, err) ||
-	    !definition_write_as(&definition, options->home, RESCUE_FILE, err))
-		return err_wrap(err, "cannot make the changes in --mount-cow safe from a crash");
-	reserve_for_guest(options->home);
+	if (!make_place(home, err) || !pin_create_often(info->store, info->image, pin, err) ||
+	    !spec_write_as(&kept, home, RESCUE_FILE, err))
+		return err_wrap(
+			err, "cannot make the changes in a copy-on-write mount safe from a crash");
+	reserve_for_guest(home);
 	return true;
 }
 
@@ -149,10 +112,10 @@ bool rescue_is_due(const char *home)
 
 char *rescue_name(const char *home)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 
-	definition_read_as(&definition, home, RESCUE_FILE, &(struct err){ 0 });
-	for (int64_t salt = definition.created_at;; salt++) {
+	spec_read_as(&spec, home, RESCUE_FILE, &(struct err){ 0 });
+	for (int64_t salt = spec.record.created_at;; salt++) {
 		AUTO(free) char *seed = xasprintf("%s %" PRId64, path_name(home), salt);
 		AUTO(free) char *name =
 			xasprintf("kept-%.6s", short_digest(seed, strlen(seed)).text);
@@ -162,11 +125,11 @@ char *rescue_name(const char *home)
 	}
 }
 
-/* A server's own definition has its network. This takes no new room on the disk. */
-static bool swap_definition(const char *home, struct err *err)
+/* A server's own spec has its network. This takes no new room on the disk. */
+static bool swap_spec(const char *home, struct err *err)
 {
 	AUTO(free) char *from = path_join(home, RESCUE_FILE);
-	AUTO(free) char *to = path_join(home, DEFINITION_FILE);
+	AUTO(free) char *to = path_join(home, SPEC_FILE);
 
 	return remove_tree(to, err) && store_share_file(from, to, err) && sync_path(home, err);
 }
@@ -187,7 +150,7 @@ bool rescue_adopt(const char *home, struct err *err)
 	AUTO(free) char *root = NULL;
 	AUTO(close) int guard = guard_named(&root, err);
 
-	if (guard < 0 || !swap_definition(home, err))
+	if (guard < 0 || !swap_spec(home, err))
 		return false;
 
 	AUTO(free) char *name = rescue_name(home);
@@ -215,12 +178,12 @@ bool rescue_is_notice(const char *name)
 void rescue_tell(const char *notice)
 {
 	const char *name = skip_prefix(path_name(notice), NOTICE_PREFIX);
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct err ignored;
 	AUTO(free) char *dir = named_find(name, &ignored);
 
-	if (unlink(notice) == 0 && dir && definition_read(&definition, dir, &ignored))
+	if (unlink(notice) == 0 && dir && spec_read(&spec, dir, &ignored))
 		report_note("a VM in %s ended, and its unapplied changes are kept in the stopped "
 			    "sandbox '%s'; use `esq diff`, `esq apply` or `esq rm` on it",
-			    definition.directory, name);
+			    spec.directory, name);
 }

@@ -5,13 +5,15 @@
 #ifndef ESQ_SANDBOX_RESCUE_H
 #define ESQ_SANDBOX_RESCUE_H
 
+#include "sandbox/spec.h"
 #include "vm/sandbox.h"
 
 /*
  * Call before the first command runs in a sandbox that has a home. Writes all that a rescue needs,
  * so that one works after a crash, on a full disk and without the cache.
  */
-bool rescue_prepare(struct sandbox *sandbox, const struct vm_options *options, struct err *err);
+bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, const char *home,
+		    struct err *err);
 
 /* Call once the work is safe elsewhere. */
 void rescue_cancel(const char *home);

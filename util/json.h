@@ -71,4 +71,12 @@ cJSON *json_add_object(cJSON *parent, const char *key);
 cJSON *json_add_array(cJSON *parent, const char *key);
 cJSON *json_add_strings(cJSON *parent, const char *key, const char *const *texts);
 
+/* A text of any bytes, such as a path: a string, or {"base64": ...} if it is not UTF-8. */
+cJSON *json_from_any_text(const char *text);
+cJSON *json_from_any_texts(const struct strlist *texts);
+
+/* The reverse. The caller frees the text, which is NULL if the value is neither. */
+char *json_to_any_text(const cJSON *value);
+bool json_to_any_texts(const cJSON *array, struct strlist *texts);
+
 #endif

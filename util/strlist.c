@@ -131,3 +131,10 @@ void strlist_release(struct strlist *list)
 	free(list->items);
 	*list = (struct strlist){ 0 };
 }
+
+void strlist_remove_text(struct strlist *list, const char *text)
+{
+	for (size_t i = list->count; i--;)
+		if (strcmp(list->items[i], text) == 0)
+			strlist_remove(list, i);
+}

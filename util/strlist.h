@@ -23,6 +23,7 @@ const char *const *strlist_vector(const struct strlist *list);
 
 bool strlist_contains(const struct strlist *list, const char *text);
 void strlist_remove(struct strlist *list, size_t index);
+void strlist_remove_text(struct strlist *list, const char *text);
 void strlist_sort_unique(struct strlist *list);
 
 /* A quicker strlist_contains, for after strlist_sort_unique. */

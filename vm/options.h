@@ -34,8 +34,6 @@ struct vm_options {
 	const char *home; /* a directory for the disk and checkpoints; NULL for a throwaway VM */
 	const char *name; /* makes it a named sandbox: that host name, and a disk that is kept */
 	const char *checkpoint; /* one in home to start from */
-	bool is_errand; /* it lacks some of the options of home, whose grants must stay as they are
-			 */
 	const char *const *env; /* for every command: NAME=VALUE, or NAME for our value; or NULL */
 	unsigned max_processes; /* how many commands may run at once */
 };

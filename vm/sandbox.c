@@ -169,7 +169,7 @@ struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
 	describe(sandbox);
-	if (!sandbox_attach(sandbox, err) || !sandbox_settle_grants(sandbox, err))
+	if (!sandbox_attach(sandbox, err))
 		return NULL;
 	report_debug("ready after %d ms", (int)(now_ms() - began));
 	return take_ptr(&sandbox);
@@ -193,7 +193,6 @@ void sandbox_stop(struct sandbox *sandbox)
 	image_close(sandbox->image);
 	store_close(&sandbox->store);
 	strlist_release(&sandbox->env);
-	strlist_release(&sandbox->given_folders);
 	close_fd(&sandbox->failed[0]);
 	close_fd(&sandbox->failed[1]);
 	monitor_destroy(&sandbox->monitor);

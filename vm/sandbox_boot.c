@@ -8,7 +8,6 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/mounts/cow.h"
 #include "vm/sandbox_private.h"
 #include "vm/snapshot/warm.h"
 
@@ -58,7 +57,7 @@ static bool make_disk(struct sandbox *sandbox, struct new_disk disk, struct err 
 /* Its disk may be all that is left of the work in a copy-on-write mount. */
 static bool may_outlive_owner(const struct vm_options *options)
 {
-	return options->name || (options->home && mount_options_have_cow(&options->mounts));
+	return options->name || (options->home && mount_options_count_cow(&options->mounts));
 }
 
 struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms)

@@ -40,8 +40,6 @@ struct sandbox {
 
 	/* Held to change what the guest may reach. Taken after history_lock. */
 	pthread_mutex_t grants_lock;
-	bool renews_record; /* it began with the grants that it or its parent had before */
-	struct strlist given_folders; /* those that the options have ever mounted */
 
 	/* Set, under both locks, between the two steps of a revert. */
 	struct successor *successor;
@@ -56,9 +54,8 @@ struct sandbox {
 	struct guest_listener *listeners;
 };
 
-/* sandbox_grants.c: gives a new sandbox its mounts and network; and once it runs, notes them. */
+/* sandbox_grants.c: gives a new sandbox its mounts and network. */
 bool sandbox_open_grants(struct sandbox *sandbox, struct err *err);
-bool sandbox_settle_grants(struct sandbox *sandbox, struct err *err);
 
 /* sandbox_boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool sandbox_boot(struct sandbox *sandbox, struct err *err);

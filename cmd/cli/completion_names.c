@@ -5,8 +5,8 @@
 #include "image/catalog.h"
 #include "image/checkpoint.h"
 #include "image/quicksand/published.h"
+#include "sandbox/client.h"
 #include "sandbox/named.h"
-#include "serve/client/client.h"
 #include "util/files.h"
 #include "util/text.h"
 

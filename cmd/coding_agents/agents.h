@@ -3,7 +3,7 @@
 #define ESQ_CMD_CODING_AGENTS_AGENTS_H
 
 #include "cmd/cli/command.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 #include "util/json.h"
 #include "util/strlist.h"
 

@@ -4,10 +4,11 @@
 #include "cmd/coding_agents/guest_setup.h"
 #include "cmd/lifecycle/named.h"
 #include "cmd/network/ports.h"
-#include "cmd/options/defaults.h"
 #include "cmd/options/rules.h"
 #include "cmd/options/variables.h"
 #include "sandbox/presence.h"
+#include "sandbox/spec_file.h"
+#include "serve/client/streams.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -27,9 +28,7 @@ struct attachment {
 	const struct client *client;
 	const struct args *typed, *args;
 	struct sandbox_settings settings;
-	struct definition definition;
-	struct strlist words; /* the sandbox's defaults, and then the options of args */
-	struct args layered; /* those, parsed */
+	struct sandbox_spec spec;
 	const struct preset *installed; /* NULL if the sandbox was made with no agent */
 	struct strlist env, argv;
 	int64_t started; /* the owner's process id, if this command started it; else 0 */
@@ -37,9 +36,7 @@ struct attachment {
 
 static void attachment_release(struct attachment *attachment)
 {
-	definition_release(&attachment->definition);
-	args_release(&attachment->layered);
-	strlist_release(&attachment->words);
+	spec_release(&attachment->spec);
 	strlist_release(&attachment->env);
 	strlist_release(&attachment->argv);
 }
@@ -50,20 +47,18 @@ static bool read_settings(struct attachment *attachment, enum program program, s
 	const struct client *client = attachment->client;
 	struct sandbox_settings *settings = &attachment->settings;
 
-	if ((client->name && !definition_read(&attachment->definition, client->dir, err)) ||
-	    !defaults_lay_under(&attachment->layered, &attachment->words, &attachment->definition,
-				attachment->args, err) ||
-	    !sandbox_settings_from_args(settings, &attachment->layered, err))
+	if ((client->name && !spec_read(&attachment->spec, client->dir, err)) ||
+	    !sandbox_settings_from_args(settings, attachment->args, &attachment->spec, err))
 		return false;
 
-	const char *agent = definition_value(&attachment->definition, "--agent");
+	const char *agent = attachment->spec.attach.coding_agent;
 
 	if (agent && !(attachment->installed = preset_find(agent, err)))
 		return false;
 	if (!settings->preset)
 		settings->preset = attachment->installed;
 	if (!settings->user)
-		settings->user = definition_value(&attachment->definition, "--run-user");
+		settings->user = attachment->spec.attach.user;
 	if (!settings->user)
 		settings->user = "root";
 	if (settings->preset || program == PROGRAM_SHELL)
@@ -140,7 +135,7 @@ static bool prepare_codex(struct attachment *attachment, enum program program, s
 static bool choose_command(struct attachment *attachment, enum program program, struct err *err)
 {
 	const struct preset *preset = attachment->settings.preset;
-	const char *launch = definition_value(&attachment->definition, "--launch");
+	const char *launch = attachment->spec.attach.launch;
 	AUTO(free) char *launch_script = launch ? xasprintf(SET_PATH "%s \"$@\"", launch) : NULL;
 
 	strlist_add_all(&attachment->argv, STRINGS("/bin/sh", "-c"));

@@ -6,6 +6,7 @@
 #include "cmd/shell_prefix.h"
 #include "serve/api/discovery.h"
 #include "serve/client/path_map.h"
+#include "serve/client/streams.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/guest/run.h"

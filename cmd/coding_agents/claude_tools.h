@@ -6,7 +6,7 @@
 #define ESQ_CMD_CODING_AGENTS_CLAUDE_TOOLS_H
 
 #include "cmd/coding_agents/agents.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 /*
  * Passes the settings, and puts the tools of `esq mcp` in the place of those that must be off. For

@@ -1,6 +1,7 @@
 #include "cmd/coding_agents/connection.h"
 
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "cmd/lifecycle/named.h"
 #include "cmd/lifecycle/review_client.h"
@@ -8,11 +9,10 @@
 #include "cmd/options/sbx.h"
 #include "cmd/options/vm.h"
 #include "sandbox/presence.h"
+#include "sandbox/spec_file.h"
 #include "sandbox/unnamed.h"
 #include "serve/client/path_map.h"
-#include "util/child.h"
 #include "util/files.h"
-#include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/mounts/spec.h"
@@ -64,11 +64,19 @@ static bool user_mounts_project(const struct args *args, const char *project)
 	return false;
 }
 
-static bool add_project_mount(struct strlist *argv, const struct args *args, const char *project,
-			      struct err *err)
+static bool add_own_mount(struct sandbox_spec *spec, const char *name, const char *path,
+			  struct err *err)
+{
+	AUTO(free) char *text = xasprintf("%s=%s:%s", name, path, path);
+
+	return spec_take_mount(spec, "mount-rw", text, err);
+}
+
+static bool add_project_mount(struct sandbox_spec *spec, const struct args *args,
+			      const char *project, struct err *err)
 {
 	if (user_mounts_project(args, project)) {
-		strlist_add(argv, "--preserve-paths");
+		spec->grants.preserve_paths = SWITCH_ON;
 		return true;
 	}
 	if (getenv("HOME") && lies_within(getenv("HOME"), project)) {
@@ -77,73 +85,36 @@ static bool add_project_mount(struct strlist *argv, const struct args *args, con
 		return err_hint(err,
 				"run this in a project's directory, or insist with --mount-rw .");
 	}
-	strlist_printf(argv, "--mount-rw=project=%s:%s", project, project);
-	return true;
+	return add_own_mount(spec, "project", project, err);
 }
 
-static bool add_temp_mount(struct strlist *argv, const char *project, struct err *err)
+static bool add_temp_mount(struct sandbox_spec *spec, const char *project, struct err *err)
 {
 	AUTO(free) char *dir = connect_dir("tmp", project, err);
 	AUTO(free) char *real = dir ? realpath(dir, NULL) : NULL;
 
-	if (real)
-		strlist_printf(argv, "--mount-rw=" AGENT_TEMP_MOUNT "=%s:%s", real, real);
-	return real || (dir && err_sys(err, errno, "cannot find %s", dir));
+	return real ? add_own_mount(spec, AGENT_TEMP_MOUNT, real, err)
+		    : dir && err_sys(err, errno, "cannot find %s", dir);
 }
 
-/* The server reads the config itself, but would let our mounts take the place of the config's. */
-static bool serve_command(struct strlist *argv, const struct coding_agent *agent,
-			  const struct args *typed, const char *project, struct err *err)
+static struct client *start_server(const struct coding_agent *agent, const struct args *typed,
+				   const char *project, struct err *err)
 {
-	/* The server has no terminal on which to ask for approval. */
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	const struct args *args = with_config(typed, err);
 
-	strlist_add_all(argv, STRINGS("esq", "serve", "--detach", "--port=0"));
-	if (!args || !add_project_mount(argv, args, project, err))
-		return false;
-	for (size_t i = 0; i < args->given_count; i++)
-		if (is_mount_option(args->given[i].opt->name))
-			strlist_add_owned(argv, given_opt_word(&args->given[i]));
-	for (size_t i = 0; i < typed->given_count; i++)
-		if (typed->given[i].group && !is_mount_option(typed->given[i].opt->name))
-			strlist_add_owned(argv, given_opt_word(&typed->given[i]));
-	return !agent->shares_temp_dir || add_temp_mount(argv, project, err);
-}
-
-/* The child shows its own progress, and its reason if it fails. */
-static struct client *start_server(const struct strlist *argv, struct err *err)
-{
-	char line[256 * KIB];
-	int ends[2];
-
-	if (!os_pipe(ends)) {
-		err_sys(err, errno, "cannot start a sandbox");
-		return NULL;
-	}
-
-	AUTO(close) int reader = ends[0];
-	const int fds[] = { -1, ends[1], STDERR_FILENO };
-	pid_t pid = child_start(&(struct child_spec){ os_self_exec_path(), strlist_vector(argv),
-						      NULL, fds, ARRAY_SIZE(fds) },
-				err);
-
-	close(ends[1]);
-	if (pid < 0)
+	if (!args || !spec_from_settings(&spec, args, err) ||
+	    !add_project_mount(&spec, args, project, err) ||
+	    !spec_take_mounts(&spec, args, true, err) ||
+	    (agent->shares_temp_dir && !add_temp_mount(&spec, project, err)))
 		return NULL;
 
-	ssize_t len = read_full(reader, line, sizeof(line));
-	AUTO(cJSON_Delete) cJSON *listening = json_parse(line, len > 0 ? (size_t)len : 0, err);
-	const char *socket = json_string(json_get(listening, "socket"));
+	AUTO(cJSON_Delete) cJSON *description =
+		start_unnamed(&spec, &(struct start_options){ .opens_port = true }, err);
+	const char *socket = json_string(json_get(description, "socket"));
+	AUTO(free) char *dir = socket ? path_parent(socket) : NULL;
 
-	close_fd(&reader);
-	if (child_wait(pid) != 0 || !socket) {
-		err_set(err, ERR_FAILED, "the sandbox did not start");
-		return NULL;
-	}
-
-	AUTO(free) char *dir = path_parent(socket);
-
-	return client_new(dir);
+	return dir ? client_new(dir) : NULL;
 }
 
 static bool take_presence(struct agent_connection *connection, bool is_new, bool keep,
@@ -162,12 +133,7 @@ static bool take_presence(struct agent_connection *connection, bool is_new, bool
 static bool start_sandbox(struct agent_connection *connection, const struct coding_agent *agent,
 			  const struct args *args, bool keep, struct err *err)
 {
-	AUTO(strlist_release) struct strlist argv = { 0 };
-
-	if (!serve_command(&argv, agent, args, connection->project, err))
-		return false;
-
-	struct client *client = start_server(&argv, err);
+	struct client *client = start_server(agent, args, connection->project, err);
 
 	if (!client)
 		return false;
@@ -221,20 +187,17 @@ static bool join_named(struct agent_connection *connection, const char *name,
 static void warn_of_new_patterns(const struct agent_connection *connection,
 				 const struct args *typed)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	const struct args *args = with_unapproved_config(typed, &(struct err){ 0 });
 
-	if (!args || !definition_read(&definition, connection->client->dir, &(struct err){ 0 }))
+	if (!args || !spec_read(&spec, connection->client->dir, &(struct err){ 0 }))
 		return;
-	for (const char *const *pattern = args_values(args, "hide"); *pattern; pattern++) {
-		AUTO(free) char *word = xasprintf("--hide=%s", *pattern);
-
-		if (!strlist_contains(&definition.options, word))
+	for (const char *const *pattern = args_values(args, "hide"); *pattern; pattern++)
+		if (!strlist_contains(&spec.grants.hide, *pattern))
 			report_warning(
 				"the config hides %s, but this sandbox was made without that; "
-				"make it anew, as with `esq recreate`",
+				"add it with `esq update --hide`",
 				*pattern);
-	}
 }
 
 static bool arrive(struct agent_connection *connection, const struct coding_agent *agent,

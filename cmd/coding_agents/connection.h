@@ -6,7 +6,7 @@
 #define ESQ_CMD_CODING_AGENTS_CONNECTION_H
 
 #include "cmd/coding_agents/agents.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 struct agent_connection {
 	char *project;

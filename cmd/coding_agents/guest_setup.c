@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "serve/client/streams.h"
 #include "util/child.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -34,11 +35,6 @@ static const char add_login[] = "umask 077\n"
 				"cat >$1\n";
 
 /* Its parent is the agent. The kernel's threads and the dead have no program. */
-static const char find_no_program[] = "for process in /proc/[0-9]*; do\n"
-				      "  [ $process = /proc/$$ ] || [ ! -e $process/exe ] ||\n"
-				      "    [ $process/exe -ef /proc/$PPID/exe ] || exit 1\n"
-				      "done\n";
-
 struct guest_script {
 	const char *action, *user, *text;
 	const char *const *args;
@@ -225,13 +221,6 @@ bool set_up_guest(const struct client *client, const struct sandbox_settings *se
 	    !set_up_git(client, settings, project ? project : ".", &failure))
 		report_warning("%s", failure.message);
 	return !settings->copy_credentials || copy_logins(client, settings, err);
-}
-
-bool guest_runs_programs(const struct client *client)
-{
-	const struct guest_script script = { "list the processes", "root", find_no_program };
-
-	return !run_script(client, &script, &(struct err){ 0 });
 }
 
 bool set_up_codex_login(const struct client *client, const char *user, struct err *err)

@@ -3,7 +3,7 @@
 #define ESQ_CMD_CODING_AGENTS_GUEST_SETUP_H
 
 #include "cmd/options/sbx.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 /* The settings must name a user. */
 bool set_up_guest(const struct client *client, const struct sandbox_settings *settings,
@@ -11,9 +11,6 @@ bool set_up_guest(const struct client *client, const struct sandbox_settings *se
 
 /* Adds the user if missing, and gives their id. */
 bool set_up_user(const struct client *client, const char *user, uint64_t *uid, struct err *err);
-
-/* Whether the guest runs anything but esq's agent. True if it cannot tell. */
-bool guest_runs_programs(const struct client *client);
 
 /* Logs Codex in with the key's placeholder, unless it has a login. */
 bool set_up_codex_login(const struct client *client, const char *user, struct err *err);

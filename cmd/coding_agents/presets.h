@@ -5,7 +5,7 @@
 #include "vm/options.h"
 
 #define DEFAULT_AGENT "pi"
-#define AGENT_MEMORY "2048"
+#define AGENT_MEMORY_MIB 2048
 
 /* On npm. */
 #define PI_PACKAGE "@earendil-works/pi-coding-agent"

@@ -1,17 +1,16 @@
 /* The checks of the config, and of the sandboxes that exist. */
 #include "cmd/doctor/doctor.h"
 
-#include <fcntl.h>
 #include <time.h>
 
 #include "cmd/options/config.h"
 #include "cmd/options/config_trust.h"
-#include "cmd/options/definition.h"
+#include "cmd/options/spec.h"
 #include "image/catalog.h"
 #include "image/pin.h"
+#include "sandbox/client.h"
 #include "sandbox/named.h"
 #include "sandbox/unnamed.h"
-#include "serve/client/client.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/history.h"
@@ -33,15 +32,13 @@ static void warn(struct doctor *doctor, const char *name, const char *hint, cons
 static void compare_with_sandbox(struct doctor *doctor, const struct args *args,
 				 const struct vm_options *wanted)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
-	AUTO(args_release) struct args stored = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	const char *name = client_default_name(NULL);
 	struct vm_options has;
 	struct err ignored;
 	AUTO(free) char *dir = name ? named_find(name, &ignored) : NULL;
 
-	if (!dir || !definition_read(&definition, dir, &ignored) ||
-	    !definition_to_options(&definition, &stored, &has, &ignored))
+	if (!dir || !spec_read(&spec, dir, &ignored) || !spec_vm_options(&spec, &has, &ignored))
 		return;
 
 	const struct {
@@ -55,8 +52,8 @@ static void compare_with_sandbox(struct doctor *doctor, const struct args *args,
 
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		if (sizes[i].differs && args_flag(args, sizes[i].option))
-			warn(doctor, "config", "`esq recreate` applies it, on a new disk",
-			     "'%s' was not made with %s %s", name, sizes[i].option,
+			warn(doctor, "config", "`esq update` applies it",
+			     "'%s' does not have %s %s", name, sizes[i].option,
 			     args_value(args, sizes[i].option));
 }
 
@@ -107,6 +104,7 @@ static void check_approvals(struct doctor *doctor)
 void doctor_check_config(struct doctor *doctor)
 {
 	AUTO(args_release) struct args none = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options wanted;
 	struct err err;
 	const char *name;
@@ -114,7 +112,8 @@ void doctor_check_config(struct doctor *doctor)
 					  ? with_unapproved_config(&none, &err)
 					  : NULL;
 
-	if (!args || !config_name(&name, &err) || !vm_options_from_args(&wanted, args, &err)) {
+	if (!args || !config_name(&name, &err) ||
+	    !vm_options_from_args(&wanted, &spec, args, &err)) {
 		doctor_fail(doctor, "config", &err);
 		return;
 	}
@@ -128,77 +127,72 @@ void doctor_check_config(struct doctor *doctor)
 }
 
 /* The disk is whole, so the sandbox goes on with the default options. */
-static bool replace_definition(const char *dir, struct err *err)
+static bool replace_spec(const char *dir, struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = named_claim_stopped(dir, err);
-	AUTO(free) char *path = path_join(dir, DEFINITION_FILE);
+	AUTO(free) char *path = path_join(dir, SPEC_FILE);
 	AUTO(free) char *aside = xasprintf("%s.damaged", path);
-	AUTO(definition_release) struct definition fresh = { xstrdup("/"),
-							     .created_at = time(NULL) };
+	AUTO(spec_release) struct sandbox_spec fresh = { xstrdup("/"),
+							 .record.created_at = time(NULL) };
 
 	return owner && remove_tree(aside, err) && store_copy_file(path, aside, err) &&
-	       definition_write(&fresh, dir, err);
+	       spec_write(&fresh, dir, err);
 }
 
 /* One that a later esq wrote is not damaged. */
 static bool is_from_later_esq(const char *dir)
 {
-	AUTO(free) char *path = path_join(dir, DEFINITION_FILE);
+	AUTO(free) char *path = path_join(dir, SPEC_FILE);
 	AUTO(cJSON_Delete) cJSON *record = json_read_file(path, MIB, &(struct err){ 0 });
 
-	return json_int(json_get(record, "version"), DEFINITION_FORMAT + 1, JSON_MAX_INT,
+	return json_int(json_get(record, "version"), SPEC_FORMAT + 1, JSON_MAX_INT,
 			&(int64_t){ 0 });
 }
 
-static void mend_definition(struct doctor *doctor, const char *dir, struct err *damage)
+static void mend_spec(struct doctor *doctor, const char *dir, struct err *damage)
 {
 	bool can_mend = damage->kind == ERR_INVALID && !is_from_later_esq(dir);
-	AUTO(free) char *detail =
-		xasprintf("'%s' keeps its disk, but has lost its options; see " DEFINITION_FILE
-			  ".damaged in %s",
-			  path_name(dir), dir);
+	AUTO(free) char *detail = xasprintf(
+		"'%s' keeps its disk, but has lost its options; see " SPEC_FILE ".damaged in %s",
+		path_name(dir), dir);
 
 	if (can_mend && !doctor->fix)
 		err_hint(damage, FIX_HINT);
-	if (can_mend && doctor->fix && replace_definition(dir, damage))
+	if (can_mend && doctor->fix && replace_spec(dir, damage))
 		doctor_note(doctor, "sandboxes", "fixed", detail, NULL);
 	else
 		doctor_fail(doctor, "sandboxes", damage);
 }
 
-/* Relative mounts start in the sandbox's own directory. */
-static bool check_mounts(const struct definition *definition, struct err *err)
+static bool check_mounts(const struct sandbox_spec *spec, struct err *err)
 {
-	AUTO(close) int here = open(".", O_RDONLY | O_CLOEXEC);
-	AUTO(args_release) struct args args = { 0 };
-	AUTO(mounts_free) struct mounts *mounts = NULL;
 	struct vm_options options;
 
-	if (chdir(definition->directory) < 0)
-		return err_sys(err, errno, "cannot enter its project %s", definition->directory);
-	if (definition_to_options(definition, &args, &options, err))
-		mounts = mounts_create(&options.mounts, err);
-	if (here >= 0 && fchdir(here) < 0)
-		return err_sys(err, errno, "cannot return to the current directory");
+	if (!path_is_directory(spec->directory))
+		return err_set(err, ERR_NOT_FOUND, "its project %s is gone", spec->directory);
+
+	AUTO(mounts_free) struct mounts *mounts =
+		spec_vm_options(spec, &options, err) ? mounts_create(&options.mounts, err) : NULL;
+
 	return mounts;
 }
 
 /* A sandbox may hold the only copy of someone's work, so --fix removes none. */
 static void check_sandbox(struct doctor *doctor, const char *dir)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	AUTO(free) char *pin = pinned_image_dir(dir);
 	AUTO(free) char *hint = xasprintf("put that back, or: esq rm %s", path_name(dir));
 	struct err err = { 0 };
 
-	if (!definition_read(&definition, dir, &err)) {
-		mend_definition(doctor, dir, &err);
+	if (!spec_read(&spec, dir, &err)) {
+		mend_spec(doctor, dir, &err);
 		return;
 	}
 
 	AUTO(image_close) struct image *image = pin_open(pin, &err);
 
-	if (!image || !check_mounts(&definition, &err))
+	if (!image || !check_mounts(&spec, &err))
 		warn(doctor, "sandboxes", hint, "'%s': %s", path_name(dir), err.message);
 }
 

@@ -1,7 +1,7 @@
 #include "cmd/image/image.h"
 
 #include "cmd/options/config.h"
-#include "cmd/options/vm.h"
+#include "cmd/options/spec.h"
 #include "image/qcow2.h"
 #include "vm/build/import.h"
 
@@ -64,11 +64,12 @@ static int build_debian_run(const struct args *args, struct err *err)
 	struct debian_request request = read_request(args);
 	const struct debian_sources *sources = &request.sources;
 	bool has_file = sources->whole_file || sources->base_file || sources->agent_file;
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	if (!refuse_meaningless(args, err) || !check_needs_file(args, has_file, err) ||
 	    !(args = with_host_config(args, true, err)) ||
-	    !vm_options_from_args(&options, args, err))
+	    !vm_options_from_args(&options, &spec, args, err))
 		return -1;
 	request.disk_mib = options.disk_mib;
 	if (!args_uint(args, "rootfs-size-mb", MIN_DISK_MIB, QCOW2_MAX_BYTES / MIB,

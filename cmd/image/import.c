@@ -1,16 +1,17 @@
 #include "cmd/image/image.h"
 
 #include "cmd/options/config.h"
-#include "cmd/options/vm.h"
+#include "cmd/options/spec.h"
 #include "vm/build/import.h"
 
 static int import_run(const struct args *args, struct err *err)
 {
 	AUTO(store_close) struct store store = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	args = with_host_config(args, true, err);
-	if (!args || !vm_options_from_args(&options, args, err) ||
+	if (!args || !vm_options_from_args(&options, &spec, args, err) ||
 	    !store_open(&store, &options.store, err))
 		return -1;
 

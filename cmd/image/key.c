@@ -5,7 +5,7 @@
 
 #include "cmd/cli/output.h"
 #include "cmd/options/config.h"
-#include "cmd/options/vm.h"
+#include "cmd/options/spec.h"
 #include "image/base.h"
 #include "image/fetch/qemu_install.h"
 #include "image/fetch/wheel.h"
@@ -79,10 +79,11 @@ static int key_run(const struct args *args, struct err *err)
 	AUTO(store_close) struct store store = { 0 };
 	AUTO(recipe_release) struct recipe recipe = { 0 };
 	AUTO(cJSON_Delete) cJSON *inputs = cJSON_CreateObject();
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	args = with_unapproved_config(args, err);
-	if (!args || !vm_options_from_args(&options, args, err) ||
+	if (!args || !vm_options_from_args(&options, &spec, args, err) ||
 	    !store_open(&store, &options.store, err) ||
 	    !recipe_from_options(&recipe, options.image, &options.recipe, err))
 		return -1;

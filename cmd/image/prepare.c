@@ -3,7 +3,7 @@
 #include "cmd/cli/output.h"
 #include "cmd/options/config.h"
 #include "cmd/options/rules.h"
-#include "cmd/options/vm.h"
+#include "cmd/options/spec.h"
 #include "util/report.h"
 #include "vm/build/prepare.h"
 #include "vm/net/proxy/allow.h"
@@ -11,6 +11,7 @@
 bool image_prepare_for_serve(const struct args *args, struct err *err)
 {
 	AUTO(store_close) struct store store = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	warn_of_other_options(
@@ -23,7 +24,7 @@ bool image_prepare_for_serve(const struct args *args, struct err *err)
 		report_warning("%s has no effect: --prepare-image starts no server",
 			       args->operands[0]);
 	args = with_config(args, err);
-	if (!args || !image_options_from_args(&options, args, err) ||
+	if (!args || !vm_options_from_args(&options, &spec, args, err) ||
 	    !store_open(&store, &options.store, err))
 		return false;
 	options.default_packages = true;
@@ -45,10 +46,11 @@ bool image_prepare_for_serve(const struct args *args, struct err *err)
 static int prepare_run(const struct args *args, struct err *err)
 {
 	AUTO(store_close) struct store store = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	args = with_config(args, err);
-	if (!args || !vm_options_from_args(&options, args, err) ||
+	if (!args || !vm_options_from_args(&options, &spec, args, err) ||
 	    !store_open(&store, &options.store, err))
 		return -1;
 

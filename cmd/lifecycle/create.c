@@ -1,44 +1,33 @@
 #include "cmd/lifecycle/create.h"
 
-#include <inttypes.h>
-
 #include "cmd/coding_agents/guest_setup.h"
-#include "cmd/lifecycle/named.h"
-#include "cmd/lifecycle/unapplied.h"
 #include "cmd/options/config.h"
 #include "cmd/options/config_trust.h"
-#include "cmd/options/defaults.h"
-#include "cmd/options/resolved_paths.h"
+#include "cmd/options/image_files.h"
 #include "cmd/options/rules.h"
-#include "image/pin.h"
 #include "image/smolvm.h"
-#include "sandbox/named.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/policy_edits.h"
+#include "sandbox/spec_change.h"
+#include "sandbox/spec_file.h"
+#include "sandbox/unapplied.h"
 #include "util/files.h"
-#include "util/report.h"
 #include "util/text.h"
-#include "vm/grants.h"
-#include "vm/history.h"
 
 #define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
 #define FIRST_UID 1000
 
-/* Each start reads the policy again, so one in the project would be the guest's to widen. */
-static bool shield_policy(struct creation *creation, const struct args *typed, struct err *err)
+bool shield_policy(struct sandbox_spec *spec, const char *project, struct err *err)
 {
-	const char *path = args_value(creation->args, "proxy-config");
-	AUTO(free) char *absolute = path ? path_absolute(path, err) : NULL;
+	const char *path = spec->grants.policy_file;
 
-	if (!absolute || !path_is_within(absolute, creation->definition.directory) ||
-	    (args_flag(typed, "proxy-config") && !has_sbx_mounts(creation->args)))
-		return absolute || !path;
+	if (!path || !path_is_within(path, project))
+		return true;
 
 	AUTO(free) char *copy = config_copy_policy(path, err);
 
-	if (!copy)
-		return false;
-	definition_drop_option(&creation->definition, "--proxy-config");
-	strlist_printf(&creation->definition.options, "--proxy-config=%s", copy);
-	return true;
+	spec_set_text(&spec->grants.policy_file, copy);
+	return copy;
 }
 
 static const char *image_of_os(const char *os)
@@ -46,76 +35,183 @@ static const char *image_of_os(const char *os)
 	return streq(os, "ubuntu") ? UBUNTU_IMAGE : os;
 }
 
+/* Each attachment reads the config's keys for attaching anew, so only typed ones are kept. */
+static bool keep_defaults(struct sandbox_spec *spec, const struct args *args,
+			  const struct args *typed, struct err *err)
+{
+	strlist_add_all(&spec->defaults.env, args_values(args, "env"));
+	for (size_t i = 0; i < typed->given_count; i++) {
+		const struct given_opt *given = &typed->given[i];
+
+		if (given->group == &attachment_option_group && !streq(given->opt->name, "env") &&
+		    !spec_take_option(spec, given, err))
+			return false;
+	}
+
+	/* By name, so that it outranks the user of an older sandbox or of an image. */
+	if (args_flag(typed, "root"))
+		spec_set_text(&spec->attach.user, "root");
+	return true;
+}
+
+static bool read_spec(struct sandbox_spec *spec, const struct creation *creation,
+		      const struct args *args, const struct args *typed, struct err *err)
+{
+	if (!sbx_spec_from_args(spec, args, err))
+		return false;
+	if (!spec->directory)
+		return err_sys(err, ENOENT, "cannot find the current directory");
+	if (!spec->image.source && args_value(args, "os")) {
+		spec->image.os = xstrdup(args_value(args, "os"));
+		spec->image.source = xstrdup(image_of_os(spec->image.os));
+	}
+	return creation->attaches || keep_defaults(spec, args, typed, err);
+}
+
+/* What old has stays, but for the mounts of each kind that is given again. */
+static void lay_mounts_over(struct sandbox_spec *old, const struct mount_list *given,
+			    bool is_project)
+{
+	struct mount_list *mounts = &old->grants.mounts;
+
+	for (size_t i = mounts->count; i--;) {
+		struct mount_spec *mount = &mounts->items[i];
+		bool goes = (is_project && mount->of_project) || mount_list_find_like(given, mount);
+
+		for (size_t j = 0; j < given->count && !mount->optional; j++)
+			goes |= given->items[j].of_project == mount->of_project &&
+				given->items[j].copy_on_write == mount->copy_on_write;
+		if (goes)
+			mount_list_remove(mounts, mount);
+	}
+	for (size_t i = 0; i < given->count; i++)
+		mount_list_insert(mounts, is_project ? i : mounts->count, &given->items[i]);
+}
+
+/* Makes the spec what base is with it laid over. Takes base. */
+static void lay_over(struct sandbox_spec *spec, struct sandbox_spec *base, const struct args *args)
+{
+	if (spec->image.source)
+		spec_set_text(&base->image.os, NULL);
+	for (size_t i = 0; i < spec->grants.allow.count; i++)
+		policy_edits_lift_denials(base, spec->grants.allow.items[i]);
+	for (const struct spec_field *field = spec_fields; field->key; field++)
+		if (spec_has(spec, field) && field->kind != FIELD_MOUNTS)
+			spec_copy_field(base, spec, field);
+	if (args_flag(args, "cow-owner"))
+		base->grants.cow_owner = spec->grants.cow_owner;
+	lay_mounts_over(base, &spec->grants.mounts, has_sbx_mounts(args));
+	spec_preserve_paths(base);
+	spec_release(spec);
+	*spec = *base;
+	*base = (struct sandbox_spec){ 0 };
+}
+
+static bool lay_over_file(struct sandbox_spec *spec, const struct args *args, struct err *err)
+{
+	const char *path = args_value(args, "spec");
+	AUTO(cJSON_Delete) cJSON *object = json_read_file(path, SPEC_MAX_BYTES, err);
+	AUTO(spec_release) struct sandbox_spec base = { 0 };
+
+	if (!object)
+		return false;
+	cJSON_DeleteItemFromObjectCaseSensitive(object, "record");
+	if (!spec_from_json(&base, object, err))
+		return err_wrap(err, "%s", path);
+	for (size_t i = 0; i < base.grants.mounts.count; i++) {
+		struct mount_spec *mount = &base.grants.mounts.items[i];
+
+		if ((!mount->optional || path_exists(mount->host_path)) &&
+		    !mount_spec_follow(mount, err))
+			return err_wrap(err, "%s", path);
+	}
+	if (base.directory)
+		spec_set_text(&spec->directory, NULL);
+	if (base.image.os && !base.image.source)
+		base.image.source = xstrdup(image_of_os(base.image.os));
+	lay_over(spec, &base, args);
+	return true;
+}
+
+/* A fault in a setting that a flag replaces must not stop the command. */
+static void read_config_alone(struct creation *creation)
+{
+	AUTO(args_release) struct args none = { 0 };
+	struct err ignored;
+	const struct args *args =
+		args_parse(&none, creation->typed->command, STRINGS(NULL), &ignored)
+			? with_unapproved_config(&none, &ignored)
+			: NULL;
+
+	if (args && read_spec(&creation->config_spec, creation, args, &none, &ignored))
+		shield_policy(&creation->config_spec, creation->config_spec.directory, &ignored);
+}
+
 bool creation_read(struct creation *creation, const struct args *args, struct err *err)
 {
+	struct sandbox_spec *spec = &creation->spec;
+	bool has_file = args_flag(args, "spec");
+
 	if (sandbox_is_foreign(creation->name))
 		config_ignore_project();
 	creation->typed = args;
-	creation->args = with_config(args, err);
+	read_config_alone(creation);
+	creation->args = has_file ? args : with_config(args, err);
 	if (!creation->args ||
-	    !sandbox_settings_from_args(&creation->settings, creation->args, err) ||
-	    !sandbox_definition(&creation->definition, creation->args, err))
+	    !sandbox_settings_from_args(&creation->settings, creation->args, NULL, err) ||
+	    !read_spec(spec, creation, creation->args, args, err) ||
+	    !read_spec(&creation->typed_spec, creation, args, args, err) ||
+	    (has_file &&
+	     !(lay_over_file(spec, args, err) && lay_over_file(&creation->typed_spec, args, err))))
 		return false;
-
-	const char *os = args_value(creation->args, "os");
-
-	if (os && !args_flag(creation->args, "image"))
-		strlist_printf(&creation->definition.options, "--image=%s", image_of_os(os));
-	if (!creation->attaches)
-		defaults_keep(creation);
 	if (args_flag(args, "image"))
 		warn_of_options(args, "os", "--image names the image");
 	if (!args_flag(creation->args, "mount"))
 		warn_of_options(args, "writable-mounts",
 				"it is for a --mount that is given with it");
-	return shield_policy(creation, args, err);
+	return (creation->typed_spec.grants.policy_file && !has_sbx_mounts(creation->args)) ||
+	       shield_policy(spec, spec->directory, err);
 }
 
 void creation_release(struct creation *creation)
 {
-	definition_release(&creation->definition);
+	spec_release(&creation->spec);
+	spec_release(&creation->typed_spec);
+	spec_release(&creation->config_spec);
 }
 
-static void add_default(struct definition *definition, const char *option, const char *value)
+static void set_default(char **member, const char *text)
 {
-	if (value && !definition_value(definition, option))
-		strlist_printf(&definition->options, "%s=%s", option, value);
+	if (!*member)
+		spec_set_text(member, text);
 }
 
-/* The image that esq picked for --os, or NULL. The option is stored, for `esq recreate`. */
-static const char *keep_os(struct creation *creation)
+/* The image that esq picked for the spec's system, or NULL. Any other word is the user's own. */
+static const char *own_image(const struct sandbox_spec *spec)
 {
-	bool names_image = args_flag(creation->args, "image");
+	const char *os = spec->image.os;
 
-	if (names_image || args_flag(creation->args, "os"))
-		definition_drop_option(&creation->definition, "--os");
-	if (!names_image)
-		add_default(&creation->definition, "--os", args_value(creation->args, "os"));
-
-	const char *os = definition_value(&creation->definition, "--os");
-
-	/* Any other word is the user's own name for an image. */
-	if (os && (streq(os, "ubuntu") || streq(os, DEBIAN_IMAGE) || streq(os, DEFAULT_IMAGE)))
-		return image_of_os(os);
-	return NULL;
+	return os && (streq(os, "ubuntu") || streq(os, DEBIAN_IMAGE) || streq(os, DEFAULT_IMAGE))
+		       ? image_of_os(os)
+		       : NULL;
 }
 
 /* One of sbx's image folders has its agent already, and says how to run it. */
 static bool heed_manifest(struct creation *creation, const char *image, bool *is_sbx_image,
 			  struct err *err)
 {
-	struct definition *definition = &creation->definition;
+	struct sandbox_spec *spec = &creation->spec;
 	AUTO(free) char *path = image ? path_join(image, SMOLVM_MANIFEST) : NULL;
 
-	definition_drop_option(definition, "--launch");
+	spec_set_text(&spec->attach.launch, creation->typed_spec.attach.launch);
 	*is_sbx_image = path && path_exists(path);
 	if (!*is_sbx_image)
 		return true;
 
 	AUTO(cJSON_Delete) cJSON *manifest = json_read_file(path, MIB, err);
 	const cJSON *sbx = json_get(manifest, "sbx");
-	const char *agent = json_string(json_get(sbx, "agent"));
-	const char *chosen = definition_value(definition, "--agent");
+	const char *agent = json_string(json_get(sbx, "agent")),
+		   *chosen = spec->attach.coding_agent;
 
 	if (agent && chosen && !streq(agent, chosen))
 		return err_set(err, ERR_USAGE, "%s is an image for %s, not for %s", image, agent,
@@ -123,287 +219,184 @@ static bool heed_manifest(struct creation *creation, const char *image, bool *is
 
 	/* A guest may have edited the manifest of an image that is only taken over. */
 	if (args_flag(creation->args, "image") || args_flag(creation->args, "os"))
-		add_default(definition, "--agent", agent);
-	add_default(definition, "--run-user", json_string(json_get(sbx, "run_user")));
-	add_default(definition, "--launch", json_string(json_get(sbx, "launch_command")));
+		set_default(&spec->attach.coding_agent, agent);
+	set_default(&spec->attach.user, json_string(json_get(sbx, "run_user")));
+	set_default(&spec->attach.launch, json_string(json_get(sbx, "launch_command")));
 	return manifest;
 }
 
-static bool check_definition(const struct definition *definition, struct args *args,
-			     struct vm_options *options, struct err *err)
+static const struct preset *preset_of(const struct sandbox_spec *spec)
 {
-	return definition_to_options(definition, args, options, err) &&
-	       check_mount_links(&options->mounts, err) && sandbox_check_options(options, err);
+	const char *agent = spec->attach.coding_agent;
+
+	return agent ? preset_find(agent, &(struct err){ 0 }) : NULL;
+}
+
+void allow_for_coding_agent(struct sandbox_spec *spec)
+{
+	const struct preset *preset = spec->grants.network ? NULL : preset_of(spec);
+
+	spec_set_text(&spec->grants.agent_allow, preset ? preset->network : NULL);
+}
+
+void shield_keys(struct strlist *env, const struct sandbox_spec *sandbox)
+{
+	const struct network_options network = spec_network_options(sandbox);
+	const struct preset *preset = network_needs_proxy(&network) ? preset_of(sandbox) : NULL;
+
+	for (size_t i = 0; preset && i < env->count; i++) {
+		const struct api_key *key = preset_key(preset, env->items[i]);
+
+		if (!key)
+			continue;
+		free(env->items[i]);
+		env->items[i] = xasprintf("%s=%s", key->variable, key->placeholder);
+	}
+}
+
+/* Against all that the sandbox will have, which may be more than this command gave. */
+static bool check_needs(const struct creation *creation, struct err *err)
+{
+	AUTO(strlist_release) struct strlist words = { 0 };
+	AUTO(args_release) struct args all = { 0 };
+	const struct spec_field *const fields[] = {
+		SPEC_FIELD(grants.mounts),       SPEC_FIELD(grants.allow),
+		SPEC_FIELD(grants.proxy),        SPEC_FIELD(grants.policy_file),
+		SPEC_FIELD(attach.coding_agent), SPEC_FIELD(image.packages),
+		SPEC_FIELD(image.script),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		spec_field_words(&creation->spec, fields[i], &words);
+	return args_parse(&all, &keyed_options, strlist_vector(&words), err) &&
+	       check_option_needs(creation->typed, &all, err);
 }
 
 /* Finds each fault that can be found without a VM, and then the image, preparing it if need be. */
-static struct image *check_and_prepare(struct creation *creation, bool replaces, struct err *err)
+static struct image *check_and_prepare(struct creation *creation, struct err *err)
 {
-	struct definition *definition = &creation->definition;
-	AUTO(definition_release) struct definition checked = { 0 };
-	AUTO(args_release) struct args args = { 0 };
+	struct sandbox_spec *spec = &creation->spec;
 	AUTO(store_close) struct store store = { 0 };
 	struct vm_options options;
-	const char *os_image = keep_os(creation);
-	const char *named = os_image ? NULL : definition_value(definition, "--image");
 	bool is_sbx_image;
 
-	if (!heed_manifest(creation, named, &is_sbx_image, err))
+	if (!heed_manifest(creation, own_image(spec) ? NULL : spec->image.source, &is_sbx_image,
+			   err))
 		return NULL;
-	add_default(definition, "--agent", creation->needs_agent ? DEFAULT_AGENT : NULL);
+	set_default(&spec->attach.coding_agent, creation->needs_agent ? DEFAULT_AGENT : NULL);
 
-	const char *agent = definition_value(definition, "--agent");
+	const char *agent = spec->attach.coding_agent;
 
 	if (agent && !(creation->settings.preset = preset_find(agent, err)))
 		return NULL;
-	add_default(definition, "--memory", agent ? AGENT_MEMORY : NULL);
-	defaults_shield_keys(&definition->options, definition);
-
-	/* The sandbox that is to go may hold those very ports. */
-	strlist_add_all(&checked.options, strlist_vector(&definition->options));
-	checked.resolved_paths = cJSON_Duplicate(definition->resolved_paths, true);
-	if (replaces)
-		definition_drop_option(&checked, "--publish");
+	if (agent && !spec->machine.memory_mib)
+		spec->machine.memory_mib = AGENT_MEMORY_MIB;
+	allow_for_coding_agent(spec);
+	shield_keys(&spec->defaults.env, spec);
+	image_files_record(spec);
 	if (!agent || is_sbx_image)
 		warn_of_options(creation->typed, "install-timeout", "no agent is installed");
-	if (!check_definition(&checked, &args, &options, err) ||
-	    !check_option_needs(creation->typed, &args, err) ||
-	    !store_open(&store, &options.store, err))
+	if (!spec_check(spec, err) || !check_needs(creation, err) ||
+	    !spec_vm_options(spec, &options, err) || !store_open(&store, &options.store, err))
 		return NULL;
-	store.own_choice = os_image;
+	store.own_choice = own_image(spec);
 	return preset_image(&store, &options, is_sbx_image ? NULL : creation->settings.preset,
 			    creation->settings.install_timeout_ms, err);
 }
 
-static bool create(const char *name, const struct definition *definition, const struct image *image,
-		   struct err *err)
+/* Where the config is silent, it may be about to get what was typed. */
+static void record_config(struct creation *creation)
 {
-	AUTO(owner_release) struct owner *owner = named_claim_new(name, err);
-	AUTO(free) char *pin = owner ? pinned_image_dir(owner->dir) : NULL;
+	struct sandbox_spec *spec = &creation->spec;
+	cJSON *config = cJSON_CreateObject();
 
-	if (!owner)
-		return false;
-	if (pin_create(image, pin, err) && definition_write(definition, owner->dir, err) &&
-	    start_claimed(owner, NULL, err))
-		return true;
-	named_remove(owner, &(struct err){ 0 });
-	return false;
-}
+	shield_keys(&creation->config_spec.defaults.env, spec);
+	for (const struct spec_field *field = spec_fields; field->key; field++) {
+		const struct sandbox_spec *source = spec_has(&creation->config_spec, field)
+							    ? &creation->config_spec
+						    : spec_has(&creation->typed_spec, field) ? spec
+											     : NULL;
 
-static void set_cow_owner(struct definition *definition, uint64_t uid)
-{
-	definition_drop_option(definition, "--cow-owner");
-	strlist_printf(&definition->options, "--cow-owner=%" PRIu64, uid);
-}
-
-static uint64_t guess_uid(const struct definition *definition)
-{
-	return strlist_contains(&definition->options, ROOT_WORD) ? 0 : FIRST_UID;
+		if (source && spec_has(source, field) && field != SPEC_FIELD(directory))
+			json_add(config, field->key, spec_get(source, field));
+	}
+	cJSON_Delete(spec->record.config);
+	spec->record.config = config;
 }
 
 /* A copy-on-write mount takes its owner at the start, and only the guest knows the user's id. */
 static bool correct_cow_owner(struct creation *creation, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(creation->name, err);
-	const char *user = definition_value(&creation->definition, "--run-user");
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	uint64_t uid;
 
-	if (!client || !set_up_user(client, user, &uid, err))
+	if (!client || !set_up_user(client, creation->spec.attach.user, &uid, err))
 		return false;
-	if (uid == guess_uid(&creation->definition))
+	if (uid == (uint64_t)creation->spec.grants.cow_owner)
 		return true;
 
 	AUTO(owner_release) struct owner *owner = stop_and_claim(client, false, err);
 
-	set_cow_owner(&creation->definition, uid);
-	return owner && definition_write(&creation->definition, owner->dir, err) &&
-	       start_claimed(owner, NULL, err);
+	if (!owner || !spec_read(&spec, owner->dir, err))
+		return false;
+	spec.grants.cow_owner = (int64_t)MIN(uid, INT32_MAX);
+	return spec_write(&spec, owner->dir, err) && start_claimed(owner, NULL, err);
 }
 
 bool creation_run(struct creation *creation, const struct client *old, struct err *err)
 {
-	struct definition *definition = &creation->definition;
-	AUTO(image_close) struct image *image = check_and_prepare(creation, old != NULL, err);
-	bool guesses_owner = definition_value(definition, "--run-user") &&
-			     definition_value(definition, "--mount-cow") &&
-			     !args_flag(creation->args, "cow-owner");
+	struct sandbox_spec *spec = &creation->spec;
+	AUTO(image_close) struct image *image = check_and_prepare(creation, err);
+	bool guesses_owner = spec->attach.user && mount_list_count_cow(&spec->grants.mounts) &&
+			     !args_flag(creation->args, "cow-owner") &&
+			     !creation->typed_spec.grants.cow_owner;
 
 	if (guesses_owner)
-		set_cow_owner(definition, guess_uid(definition));
-	creation->is_made = image && (!old || keep_and_remove(creation->typed, old, err)) &&
-			    create(creation->name, definition, image, err);
+		spec->grants.cow_owner = streq(spec->attach.user, "root") ? 0 : FIRST_UID;
+	record_config(creation);
+	creation->is_made =
+		image &&
+		(!old || keep_and_remove(old, args_flag(creation->typed, "discard"), err)) &&
+		create_named(creation->name, spec, image, err);
 	return creation->is_made && config_note_made(creation->name, err) &&
 	       (!guesses_owner || correct_cow_owner(creation, err));
 }
 
-/* The words take the place of the old ones of their names. A project stays the first mount. */
-static void lay_over(struct definition *old, const struct strlist *words, bool new_mounts)
-{
-	struct strlist all = { 0 };
-
-	for (size_t i = 0; i < words->count; i++)
-		definition_drop_option(old, words->items[i]);
-	if (new_mounts) {
-		definition_drop_option(old, "--mount-rw");
-		definition_drop_option(old, "--mount-cow");
-	}
-	strlist_add_all(&all, strlist_vector(new_mounts ? words : &old->options));
-	strlist_add_all(&all, strlist_vector(new_mounts ? &old->options : words));
-	strlist_release(&old->options);
-	old->options = all;
-}
-
 bool creation_inherit(struct creation *creation, const struct client *client, struct err *err)
 {
-	struct definition *definition = &creation->definition;
-	AUTO(definition_release) struct definition old = { 0 };
-	bool adds_nothing = true;
+	struct sandbox_spec *spec = &creation->spec;
+	AUTO(spec_release) struct sandbox_spec old = { 0 };
 
-	if (!definition_read(&old, client->dir, err))
+	if (!spec_read(&old, client->dir, err))
 		return err_hint(err, "remove it with `esq rm %s`, then create it", client->name);
-	for (size_t i = 0; i < definition->options.count; i++)
-		adds_nothing &= strlist_contains(&old.options, definition->options.items[i]);
-	if (adds_nothing && chdir(old.directory) == 0) {
-		free(definition->directory);
-		definition->directory = xstrdup(old.directory);
+
+	/* Only the words tell the paths as they were typed, which are preserved too. */
+	if (old.grants.preserve_paths == SWITCH_ON) {
+		AUTO(spec_release) struct sandbox_spec again = { .grants.preserve_paths =
+									 SWITCH_ON };
+
+		if (!sbx_spec_from_args(&again, creation->args, err))
+			return false;
+		spec_copy_field(spec, &again, SPEC_FIELD(grants.mounts));
 	}
-	if (old.options.count && !streq(old.directory, definition->directory)) {
-		err_set(err, ERR_CONFLICT, "the options of '%s' were given in %s", client->name,
-			old.directory);
-		return err_hint(err, "run this there, or use `esq rm` and `esq create`");
+
+	/* An image may be named by a relative path, and only there does its name mean the same. */
+	if (!streq(old.directory, spec->directory)) {
+		bool gives_own = spec->image.source &&
+				 !(old.image.source && streq(spec->image.source, old.image.source));
+
+		if (!gives_own && chdir(old.directory) < 0 && old.image.source &&
+		    !own_image(&old)) {
+			err_sys(err, errno, "cannot enter %s, where '%s' was made", old.directory,
+				client->name);
+			return err_hint(err, "use `esq rm` and `esq create`");
+		}
+		if (!gives_own)
+			spec_set_text(&spec->directory, old.directory);
 	}
-	lay_over(&old, &definition->options, has_sbx_mounts(creation->args));
-	if (!resolved_paths_inherit(definition, &old, args_flag(creation->args, "trust-config"),
-				    err))
+	if (!image_files_approve(&old, spec, args_flag(creation->args, "trust-config"), err))
 		return false;
-	strlist_release(&definition->options);
-	strlist_add_all(&definition->options, strlist_vector(&old.options));
-	return true;
-}
-
-static bool is_refreshed(const struct creation *creation, const char *word)
-{
-	return skip_prefix(word, "--publish=") || skip_prefix(word, "--proxy-config=") ||
-	       is_default(word) ||
-	       (has_sbx_mounts(creation->args) && skip_prefix(word, "--mount-"));
-}
-
-static void warn_of_dropped_copies(const struct definition *existing, const struct strlist *words)
-{
-	for (size_t i = 0; i < existing->options.count; i++) {
-		const char *word = existing->options.items[i];
-
-		if (skip_prefix(word, "--mount-cow=") && !strlist_contains(words, word))
-			report_warning(
-				"%s is left out now; its unapplied changes come back with it, "
-				"and `esq rm` keeps them, but `esq diff` does not show them now",
-				word);
-	}
-}
-
-static bool rewrite(struct definition *existing, const struct creation *creation, const char *dir,
-		    struct err *err)
-{
-	const struct strlist *wanted = &creation->definition.options;
-	AUTO(strlist_release) struct strlist words = { 0 };
-	AUTO(args_release) struct args args = { 0 };
-	struct vm_options options;
-
-	for (size_t i = 0; i < wanted->count; i++)
-		if (is_refreshed(creation, wanted->items[i]))
-			strlist_add(&words, wanted->items[i]);
-	if (!words.count)
-		return true;
-	if (has_sbx_mounts(creation->args))
-		warn_of_dropped_copies(existing, &words);
-	defaults_add_other_variables(&words, existing);
-	lay_over(existing, &words, has_sbx_mounts(creation->args));
-	return check_definition(existing, &args, &options, err) &&
-	       definition_write(existing, dir, err);
-}
-
-/* A word that is typed again takes back an unmount or an edit. One of the config's does not. */
-static bool give_again(const struct definition *existing, const struct creation *creation,
-		       const char *dir, struct err *err)
-{
-	AUTO(definition_release) struct definition typed = { 0 };
-	AUTO(strlist_release) struct strlist folders = { 0 };
-
-	if (!sandbox_definition(&typed, creation->typed, err))
-		return false;
-	for (size_t i = 0; i < typed.options.count; i++) {
-		AUTO(mount_words_release) struct mount_words words = { 0 };
-		const char *word = typed.options.items[i];
-		char *folder = NULL;
-
-		if (skip_prefix(word, "--mount-") && strlist_contains(&existing->options, word) &&
-		    mount_words_parse(&words, strchr(word, '=') + 1, err))
-			folder = realpath(words.path, NULL);
-		if (folder)
-			strlist_add_owned(&folders, folder);
-	}
-	return grants_give_again(dir, &folders, args_flag(creation->typed, "proxy-config"), err);
-}
-
-/* A running sandbox keeps the value that a variable had at its start. */
-static bool is_passed_on(const struct creation *creation, const char *word)
-{
-	const char *name = skip_prefix(word, "--env=");
-
-	for (const char *const *typed = args_values(creation->typed, "env"); name && *typed;
-	     typed++)
-		if (streq(*typed, name) && !strchr(name, '='))
-			return true;
-	return false;
-}
-
-/* An attachment takes any user, and the config's needs no warning. */
-static bool asks_for_other_user(const struct creation *creation, const struct definition *existing,
-				const char *word)
-{
-	return !creation->attaches &&
-	       (args_flag(creation->typed, "run-user") || args_flag(creation->typed, "root")) &&
-	       (definition_value(existing, "--run-user") || !streq(word, ROOT_WORD));
-}
-
-bool creation_refresh(struct creation *creation, const struct client *client, struct err *err)
-{
-	struct strlist *wanted = &creation->definition.options;
-	AUTO(definition_release) struct definition existing = { 0 };
-	AUTO(owner_release) struct owner *owner = NULL;
-
-	if (!claim_if_stopped(client, &owner, err) || !definition_read(&existing, client->dir, err))
-		return false;
-
-	bool is_here = streq(existing.directory, creation->definition.directory);
-
-	defaults_shield_keys(wanted, &existing);
-	warn_of_options(creation->typed, "install-timeout", "the sandbox exists");
-	if (owner && is_here &&
-	    !(rewrite(&existing, creation, client->dir, err) &&
-	      give_again(&existing, creation, client->dir, err)))
-		return false;
-	for (size_t i = 0; i < wanted->count; i++) {
-		const char *whole = wanted->items[i], *variable = skip_prefix(whole, "--env=");
-
-		if ((strlist_contains(&existing.options, whole) &&
-		     (owner || !is_passed_on(creation, whole))) ||
-		    (skip_prefix(whole, "--run-user=") &&
-		     !asks_for_other_user(creation, &existing, whole)))
-			continue;
-
-		/* A variable's value may be a secret. */
-		AUTO(free) char *word =
-			variable ? xasprintf("--env=%.*s", (int)strcspn(variable, "="), variable)
-				 : xstrdup(whole);
-
-		if (is_here && is_refreshed(creation, word))
-			report_warning("'%s' is running, so %s has no effect; stop it first",
-				       client->name, word);
-		else
-			report_warning(
-				"'%s' exists, so %s has no effect; `esq recreate` applies it",
-				client->name, word);
-	}
+	lay_over(spec, &old, creation->args);
 	return true;
 }

@@ -1,9 +1,9 @@
-/* Making a named sandbox from a command line and the config, or bringing it up to date. */
+/* Making a named sandbox from a command line and the config. */
 #ifndef ESQ_CMD_LIFECYCLE_CREATE_H
 #define ESQ_CMD_LIFECYCLE_CREATE_H
 
 #include "cmd/options/sbx.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 /* Zero but for the name is empty. */
 struct creation {
@@ -11,7 +11,10 @@ struct creation {
 	const struct args *typed;
 	const struct args *args; /* with the config's settings */
 	struct sandbox_settings settings;
-	struct definition definition;
+	struct sandbox_spec spec; /* what all of those ask for */
+	struct sandbox_spec typed_spec; /* what the command line alone does, with its --spec */
+	struct sandbox_spec
+		config_spec; /* the config alone, approved or not: only to compare with */
 	bool attaches; /* or else the options for that become the sandbox's defaults */
 	bool needs_agent; /* the default one, if none is named */
 	bool is_made; /* by creation_run, which also started it */
@@ -25,11 +28,16 @@ void creation_release(struct creation *creation);
 /* Makes the sandbox and starts it. old, unless NULL, is removed once nothing else can go wrong. */
 bool creation_run(struct creation *creation, const struct client *old, struct err *err);
 
-/* Lays the new options over those that old was made with. */
+/* Lays the new options over those that old has. */
 bool creation_inherit(struct creation *creation, const struct client *old, struct err *err);
 
-/* Gives a stopped sandbox the new mounts, ports and policy, and warns of what it cannot take.
- */
-bool creation_refresh(struct creation *creation, const struct client *client, struct err *err);
+/* Where the sandbox's proxy will hold an API key, the variables get its placeholder instead. */
+void shield_keys(struct strlist *env, const struct sandbox_spec *sandbox);
+
+/* Gives a copy of a policy file that the guest could edit, which each start would obey. */
+bool shield_policy(struct sandbox_spec *spec, const char *project, struct err *err);
+
+/* Any choice of a network takes the place of what the coding agent would be allowed. */
+void allow_for_coding_agent(struct sandbox_spec *spec);
 
 #endif

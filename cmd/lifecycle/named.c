@@ -5,15 +5,7 @@
 #include <strings.h>
 
 #include "cmd/cli/output.h"
-#include "cmd/lifecycle/unapplied.h"
 #include "sandbox/named.h"
-#include "util/clock.h"
-
-/* Another command may start or stop the sandbox between our look and our act. */
-#define MAX_RACES 5
-
-/* A killed owner keeps its lock and its socket for a moment. */
-#define DYING_MS 2000
 
 struct client *find_leading(struct client *(*find)(const char *name, struct err *err),
 			    const struct args *args, struct err *err)
@@ -46,72 +38,6 @@ struct client *locate_named(const char *name, struct err *err)
 		return client_locate(name, err);
 	refuse_no_name(err);
 	return NULL;
-}
-
-static bool ends_within(const struct client *client, int64_t ms)
-{
-	AUTO(close) int lock = owner_open_lock(client->dir);
-
-	return owner_wait_for_end(lock, now_ms() + ms);
-}
-
-bool claim_if_stopped(const struct client *client, struct owner **owner, struct err *err)
-{
-	*owner = NULL;
-	while (client->name && !(*owner = named_claim_stopped(client->dir, err))) {
-		if (err->kind != ERR_CONFLICT)
-			return false;
-
-		/* The lock's holder may be only another command, or an owner that is ending. */
-		AUTO(cJSON_Delete) cJSON *status =
-			client_request(client, "GET", "/esq/v1/status", NULL, err);
-
-		if (status || !ends_within(client, DYING_MS))
-			return status != NULL;
-	}
-	return true;
-}
-
-bool start_claimed(const struct owner *owner, const char *checkpoint, struct err *err)
-{
-	if (!checkpoint && !check_cow_folders(owner->dir, err))
-		return false;
-
-	AUTO(cJSON_Delete) cJSON *announcement = named_start(owner, checkpoint, err);
-
-	return announcement != NULL;
-}
-
-bool ensure_running(const struct client *client, struct err *err)
-{
-	for (int races = 0; races < MAX_RACES; races++) {
-		AUTO(owner_release) struct owner *owner = NULL;
-
-		if (!claim_if_stopped(client, &owner, err))
-			return false;
-		if (owner)
-			return start_claimed(owner, NULL, err);
-
-		AUTO(cJSON_Delete) cJSON *health =
-			client_request(client, "GET", "/health", NULL, err);
-
-		if (health)
-			return true;
-		if (!ends_within(client, CLIENT_STOP_WAIT_MS))
-			break;
-	}
-	return false;
-}
-
-struct owner *stop_and_claim(const struct client *client, bool force, struct err *err)
-{
-	struct owner *owner = NULL;
-
-	for (int races = 0; races < MAX_RACES; races++)
-		if (!claim_if_stopped(client, &owner, err) || owner ||
-		    !client_stop(client, force, err))
-			break;
-	return owner;
 }
 
 bool user_agrees(const char *question)

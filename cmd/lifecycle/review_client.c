@@ -1,7 +1,8 @@
 #include "cmd/lifecycle/review_client.h"
 
 #include "cmd/lifecycle/named.h"
-#include "cmd/options/definition.h"
+#include "cmd/options/mounts.h"
+#include "sandbox/spec_file.h"
 #include "util/report.h"
 #include "util/text.h"
 
@@ -63,28 +64,11 @@ void note_hold(const cJSON *change)
 			    path);
 }
 
-static bool is_defined_with_cow(const struct client *client)
-{
-	AUTO(definition_release) struct definition definition = { 0 };
-
-	return definition_read(&definition, client->dir, &(struct err){ 0 }) &&
-	       definition_value(&definition, "--mount-cow");
-}
-
-static bool runs_with_cow(const struct client *client)
-{
-	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(client, "GET", "/mounts", NULL, &(struct err){ 0 });
-	const cJSON *mount;
-
-	cJSON_ArrayForEach(mount, json_get(reply, "mounts"))
-		if (json_get(mount, "copyOnWrite"))
-			return true;
-	return false;
-}
-
 void note_changes_held_by(const struct client *client, const char *what)
 {
-	if (client->name ? is_defined_with_cow(client) : runs_with_cow(client))
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+
+	if (spec_read(&spec, client->dir, &(struct err){ 0 }) &&
+	    mount_list_count_cow(&spec.grants.mounts))
 		report_note(COW_HELD_NOTE, what);
 }

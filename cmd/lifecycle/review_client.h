@@ -2,7 +2,9 @@
 #ifndef ESQ_CMD_LIFECYCLE_REVIEW_CLIENT_H
 #define ESQ_CMD_LIFECYCLE_REVIEW_CLIENT_H
 
-#include "cmd/lifecycle/unapplied.h"
+#include "cmd/cli/command.h"
+#include "sandbox/mount_list.h"
+#include "sandbox/unapplied.h"
 
 /* clang-format off */
 #define MOUNT_CHOICE_OPTION \
@@ -10,8 +12,6 @@
 #define DISCARD_OPTION \
 	{ "discard", 0, NULL, "Keep no patch of the unapplied changes in --mount-cow" }
 /* clang-format on */
-
-#define COW_HELD_NOTE "the %s holds the unapplied changes in --mount-cow, but not the host's files"
 
 /* The sandbox NAME, started if need be. */
 struct client *review_client(const struct args *args, struct err *err);
@@ -30,7 +30,7 @@ void note_hold(const cJSON *change);
 void note_changes_held_by(const struct client *client, const char *what);
 
 /* In diff.c, for exec --diff: prints the patch of a running sandbox, or of one that we own. */
-bool require_cow_mount(const struct mount_options *options, struct err *err);
+bool require_cow_mount(const struct mount_list *mounts, struct err *err);
 bool print_patch_of_client(const struct client *client, struct err *err);
 bool print_patch_of_sandbox(struct sandbox *sandbox, struct err *err);
 

@@ -3,7 +3,7 @@
 
 #include "cmd/cli/output.h"
 #include "cmd/network/ports.h"
-#include "serve/client/client.h"
+#include "sandbox/edit.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/net/proxy/allow.h"
@@ -62,27 +62,34 @@ static int log_run(const struct args *args, struct err *err)
 	return 0;
 }
 
-static int allow_run(const struct args *args, struct err *err)
+static int change_origins(const struct args *args, bool allows, struct err *err)
 {
 	const char *name = args->operand_count > 1 ? args_operand(args, 0) : NULL;
 	const char *origins = args_operand(args, args->operand_count - 1);
-	AUTO(client_free) struct client *client = client_require(name, err);
-	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
+	AUTO(client_free) struct client *client = client_use(name, err);
 
 	if (!client && name)
-		err_hint(err, "to allow several origins, put commas between them");
+		err_hint(err, "to name several origins, put commas between them");
 	if (!client)
 		return -1;
-	json_add_string(body, "origins", origins);
 
-	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(client, "POST", "/esq/v1/network/allow", body, err);
+	AUTO(cJSON_Delete) cJSON *reply = (allows ? edit_allow : edit_deny)(client, origins, err);
 
 	if (reply && args_flag(args, "json"))
 		print_json(reply);
 	else if (reply)
-		report_note("allowed %s until the sandbox stops", origins);
+		report_note("%s %s", allows ? "allowed" : "denied", origins);
 	return status_of(reply);
+}
+
+static int allow_run(const struct args *args, struct err *err)
+{
+	return change_origins(args, true, err);
+}
+
+static int deny_run(const struct args *args, struct err *err)
+{
+	return change_origins(args, false, err);
 }
 
 static const struct command log_command = {
@@ -107,7 +114,7 @@ static const struct command allow_command = {
 	.min_operands = 1,
 	.max_operands = 2,
 	.choices = PRESET_NAMES,
-	.summary = "Let a running sandbox reach more origins",
+	.summary = "Let a sandbox reach more origins",
 	.description =
 		"ORIGINS is a list with commas, as for --allow. Open connections stay open.\n"
 		"The presets are " PRESET_NAMES ".",
@@ -119,11 +126,30 @@ static const struct command allow_command = {
 	.run = allow_run,
 };
 
+static const struct command deny_command = {
+	.name = "deny",
+	.operands = "[NAME] ORIGINS",
+	.min_operands = 1,
+	.max_operands = 2,
+	.choices = PRESET_NAMES,
+	.summary = "Take origins away from a sandbox",
+	.description =
+		"ORIGINS is a list with commas, as for --allow. A host alone stands for all of\n"
+		"its schemes and ports. Every open connection is closed.",
+	.options =
+		(const struct opt[]){
+			{ "json", 0, NULL, "Print the new policy as JSON" },
+			{ 0 },
+		},
+	.run = deny_run,
+};
+
 const struct command cmd_network = {
 	.name = "network",
 	.summary = "Watch and change a sandbox's network and ports",
 	.subcommands = (const struct command *const[]){ &network_status_command, &log_command,
-							&allow_command, &network_forward_command,
+							&allow_command, &deny_command,
+							&network_forward_command,
 							&network_auth_port_command,
 							&network_close_auth_port_command, NULL },
 };

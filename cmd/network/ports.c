@@ -6,9 +6,11 @@
 #include "sandbox/errors.h"
 #include "sandbox/named.h"
 #include "sandbox/unnamed.h"
+#include "serve/client/streams.h"
 #include "util/clock.h"
 #include "util/report.h"
 #include "vm/net/ports/sockets.h"
+#include "vm/net/proxy/rules.h"
 
 #define STATUS_ROUTE "/esq/v1/network"
 #define PORTS_ROUTE "/esq/v1/network/ports"
@@ -80,6 +82,26 @@ static bool is_taken(uint16_t port)
 	return listener < 0 && err.kind == ERR_CONFLICT;
 }
 
+static void print_rule(const cJSON *rule)
+{
+	AUTO(free) char *name = rule_name(rule);
+	AUTO(buf_release) struct buf line = { 0 };
+
+	buf_printf(&line, "allowed: %s%s", name,
+		   cJSON_IsTrue(json_get(rule, "subdomains")) ? " and its subdomains" : "");
+	for (const char *const *key = STRINGS("methods", "paths", "pathPrefixes"); *key; key++) {
+		AUTO(strlist_release) struct strlist items = { 0 };
+
+		if (!json_strings(json_get(rule, *key), &items))
+			continue;
+
+		AUTO(free) char *all = strlist_join(&items, " ");
+
+		buf_printf(&line, ", only %s%s", streq(*key, "pathPrefixes") ? "below " : "", all);
+	}
+	printf("%s%s\n", line.data, json_get(rule, "credential") ? ", with a credential" : "");
+}
+
 static int status_run(const struct args *args, struct err *err)
 {
 	uint64_t port = DEFAULT_AUTH_PORT;
@@ -90,7 +112,7 @@ static int status_run(const struct args *args, struct err *err)
 	AUTO(client_free) struct client *client = client_require(args_operand(args, 0), err);
 	AUTO(cJSON_Delete) cJSON *status =
 		client ? client_request(client, "GET", STATUS_ROUTE, NULL, err) : NULL;
-	const cJSON *auth = find_auth_port(status);
+	const cJSON *auth = find_auth_port(status), *rule;
 
 	if (!status)
 		return -1;
@@ -109,6 +131,9 @@ static int status_run(const struct args *args, struct err *err)
 		       cJSON_IsTrue(json_get(status, "network")) ? "on" : "off",
 		       cJSON_IsTrue(json_get(status, "proxyEnabled")) ? "on" : "off",
 		       (unsigned)port, state);
+	if (!args_flag(args, "json"))
+		cJSON_ArrayForEach(rule, json_get(status, "allow"))
+			print_rule(rule);
 	return status_of(print_ports(args, status));
 }
 

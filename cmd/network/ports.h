@@ -3,7 +3,7 @@
 #define ESQ_CMD_NETWORK_PORTS_H
 
 #include "cmd/cli/command.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 extern const struct command network_status_command, network_forward_command,
 	network_auth_port_command, network_close_auth_port_command;

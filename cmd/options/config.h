@@ -4,7 +4,7 @@
 
 #include "cmd/cli/command.h"
 
-/* Notes --config, acts on --trust-config, and has serve/client/client.h ask for names here. */
+/* Notes --config, acts on --trust-config, and has sandbox/client.h ask for names here. */
 void config_init(const struct args *args);
 
 /*

@@ -280,6 +280,7 @@ bool setting_check(const struct setting *setting, struct err *err)
 	AUTO(strlist_release) struct strlist words = { 0 };
 	AUTO(args_release) struct args args = { 0 };
 	struct sandbox_settings settings;
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
 	if (!setting->opt->value)
@@ -289,6 +290,6 @@ bool setting_check(const struct setting *setting, struct err *err)
 			return false;
 	setting_add_words(setting, &words);
 	return args_parse(&args, &keyed_options, strlist_vector(&words), err) &&
-	       server_options_from_args(&options, &args, err) &&
-	       sandbox_settings_from_args(&settings, &args, err);
+	       vm_options_from_args(&options, &spec, &args, err) &&
+	       sandbox_settings_from_args(&settings, &args, NULL, err);
 }

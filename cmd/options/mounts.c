@@ -35,73 +35,41 @@ const struct opt_group mount_pattern_option_group = {
 		},
 };
 
-bool mount_options_add(struct mount_options *options, const char *text, enum mount_mode mode,
-		       struct err *err)
+bool spec_take_mount(struct sandbox_spec *spec, const char *option, const char *text,
+		     struct err *err)
 {
-	if (options->count == MOUNTS_MAX) {
+	AUTO(mount_words_release) struct mount_words words = { 0 };
+	AUTO(mount_spec_release) struct mount_spec mount = { 0 };
+	struct mount_list *mounts = &spec->grants.mounts;
+
+	if (mounts->count == MOUNTS_MAX) {
 		err_set(err, ERR_INVALID, "a sandbox takes %d mounts at most", MOUNTS_MAX);
 		return err_hint(err, "mount a directory that holds several of them");
 	}
-	options->requests[options->count++] = (struct mount_request){ text, mode };
+	mount.of_project = !streq(option, "mount-ro");
+	if (!mount_words_parse(&words, text, err) ||
+	    !mount_spec_resolve(&mount, &words, !mount.of_project,
+				spec->grants.preserve_paths == SWITCH_ON, err))
+		return false;
+
+	/* With :ro there is no copy. */
+	if (streq(option, "mount-cow") && !mount.read_only)
+		mount.read_only = mount.copy_on_write = true;
+	mount_list_insert(mounts, mounts->count, &mount);
 	return true;
 }
 
-static bool add_pattern(const char **patterns, const struct given_opt *given, struct err *err)
+bool spec_take_mounts(struct sandbox_spec *spec, const struct args *args, bool plain_too,
+		      struct err *err)
 {
-	size_t count = 0;
+	for (size_t i = 0; i < args->given_count; i++) {
+		const struct given_opt *given = &args->given[i];
+		const char *kind = skip_prefix(given->opt->name, "mount");
 
-	while (patterns[count])
-		count++;
-	if (count == MOUNT_PATTERNS_MAX)
-		return err_set(err, ERR_INVALID, "--%s can be given %d times at most",
-			       given->opt->name, MOUNT_PATTERNS_MAX);
-	patterns[count] = given->value;
-	return true;
-}
-
-static bool set_cow_owner(struct mount_options *options, const char *text, struct err *err)
-{
-	uint64_t uid;
-
-	if (!parse_uint(text, 0, INT32_MAX, &uid)) {
-		err_set(err, ERR_USAGE, "--cow-owner takes a user's number, not '%s'", text);
-		return err_hint(err, "a guest's first user is 1000");
-	}
-	options->cow_owner = (uint32_t)uid;
-	return true;
-}
-
-static enum mount_mode mode_of(const char *option)
-{
-	if (streq(option, "mount-cow"))
-		return MOUNT_COPY_ON_WRITE;
-	return streq(option, "mount-ro") ? MOUNT_READ_ONLY : MOUNT_READ_WRITE;
-}
-
-static bool take_option(struct mount_options *options, const struct given_opt *given,
-			struct err *err)
-{
-	const char *name = given->opt->name;
-
-	if (given->group == &mount_pattern_option_group)
-		return add_pattern(streq(name, "hide") ? options->hide : options->guest_only, given,
-				   err);
-	if (given->group != &mount_option_group)
-		return true;
-	if (streq(name, "cow-owner"))
-		return set_cow_owner(options, given->value, err);
-	if (given->value)
-		return mount_options_add(options, given->value, mode_of(name), err);
-	options->preserve_paths = true;
-	return true;
-}
-
-bool mount_options_from_args(struct mount_options *options, const struct args *args,
-			     struct err *err)
-{
-	for (size_t i = 0; i < args->given_count; i++)
-		if (!take_option(options, &args->given[i], err))
+		if (given->group == &mount_option_group && kind && (*kind || plain_too) &&
+		    !spec_take_mount(spec, given->opt->name, given->value, err))
 			return false;
+	}
 	return true;
 }
 

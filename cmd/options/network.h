@@ -14,9 +14,6 @@ extern const struct opt_group network_option_group;
 	{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers", COMPLETE_FILE }
 /* clang-format on */
 
-bool network_options_from_args(struct network_options *options, const struct args *args,
-			       struct err *err);
-
 /* For a VM that is about to go, with its log: many clients hide why a CONNECT was refused. */
 void report_last_refusal(const struct network *network);
 

@@ -31,9 +31,10 @@ static const struct rule {
 };
 
 /* A second one looks as if it added to the first, but would take its place. */
-static const char given_once[] = "run proxy-config mirror-key upstream-ca project-path save config "
-				 "extension containerfile dockerfile base-containerfile "
-				 "agent-containerfile";
+static const char given_once[] =
+	"spec run proxy-config mirror-key upstream-ca project-path save config "
+	"extension containerfile dockerfile base-containerfile "
+	"agent-containerfile";
 
 static const struct {
 	const char *path, *option;

@@ -1,10 +1,6 @@
 #include "cmd/options/save.h"
 
-#include "cmd/lifecycle/review_client.h"
 #include "image/save.h"
-#include "util/report.h"
-#include "vm/history.h"
-#include "vm/review/review.h"
 
 const struct opt_group save_option_group = {
 	.title = "At the end",
@@ -33,16 +29,4 @@ bool save_options_from_args(struct save_options *options, const struct args *arg
 void save_options_release(struct save_options *options)
 {
 	free(take_ptr(&options->target));
-}
-
-bool save_at_end(struct sandbox *sandbox, const struct save_options *options, struct err *err)
-{
-	if (!options->target)
-		return true;
-	if (!sandbox_save_at_end(sandbox, options->target, options->compress, err))
-		return false;
-	report_note("saved to %s", options->target);
-	if (review_has_mounts(sandbox))
-		report_note(COW_HELD_NOTE, "save");
-	return true;
 }

@@ -3,7 +3,6 @@
 #define ESQ_CMD_OPTIONS_SAVE_H
 
 #include "cmd/cli/command.h"
-#include "vm/sandbox.h"
 
 extern const struct opt_group save_option_group;
 
@@ -17,8 +16,5 @@ struct save_options {
 bool save_options_from_args(struct save_options *options, const struct args *args, struct err *err);
 void save_options_release(struct save_options *options);
 #define auto_save_options_release save_options_release
-
-/* Only sandbox_stop may follow. */
-bool save_at_end(struct sandbox *sandbox, const struct save_options *options, struct err *err);
 
 #endif

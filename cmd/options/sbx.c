@@ -84,41 +84,41 @@ bool args_switch(const struct args *args, const char *on, const char *off, bool 
 	return usual;
 }
 
-static bool read_auth_port(struct sandbox_settings *settings, const struct args *args,
-			   struct err *err)
+static uint16_t port_or_default(int64_t port)
 {
-	uint64_t host = DEFAULT_AUTH_PORT, guest = DEFAULT_AUTH_PORT;
-
-	if (!args_uint(args, "auth-host-port", 1, UINT16_MAX, &host, err) ||
-	    !args_uint(args, "auth-guest-port", 1, UINT16_MAX, &guest, err))
-		return false;
-	if (args_switch(args, "auth-port", "no-auth-port", true))
-		settings->auth_host_port = (uint16_t)host;
-	settings->auth_guest_port = (uint16_t)guest;
-	return true;
+	return port ? (uint16_t)port : DEFAULT_AUTH_PORT;
 }
 
 bool sandbox_settings_from_args(struct sandbox_settings *settings, const struct args *args,
-				struct err *err)
+				const struct sandbox_spec *sandbox, struct err *err)
 {
 	AUTO(strlist_release) struct strlist env = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec =
+		sandbox ? spec_copy(sandbox) : (struct sandbox_spec){ 0 };
 	const char *agent = args_value(args, "agent"), *name = args_value(args, "name");
 	const char *user = args_flag(args, "root") ? "root" : args_value(args, "run-user");
 
+	for (size_t i = 0; i < args->given_count; i++)
+		if (args->given[i].group == &attachment_option_group &&
+		    !spec_take_option(&spec, &args->given[i], err))
+			return false;
 	*settings = (struct sandbox_settings){
 		.user = user,
 		.env = args_values(args, "env"),
-		.git_config = args_switch(args, "git-config", "no-git-config", true),
+		.git_config = spec.attach.git_config != SWITCH_OFF,
 		.copy_credentials = args_switch(args, "copy-host-credentials",
 						"no-copy-host-credentials", false),
-		.stop_on_exit = args_switch(args, "stop-on-exit", "keep-running", true),
+		.stop_on_exit = spec.attach.stop_on_exit != SWITCH_OFF,
+		.auth_host_port = spec.attach.auth_port == SWITCH_OFF
+					  ? 0
+					  : port_or_default(spec.attach.auth_host_port),
+		.auth_guest_port = port_or_default(spec.attach.auth_guest_port),
 	};
 	if (user && !users_check_name(user, err))
 		return err_set(err, ERR_USAGE, "'%s' cannot name a user", user);
 	return (!agent || (settings->preset = preset_find(agent, err))) &&
 	       (!name || named_check_name(name, err)) && add_variables(&env, settings->env, err) &&
-	       args_seconds(args, "install-timeout", &settings->install_timeout_ms, err) &&
-	       read_auth_port(settings, args, err);
+	       args_seconds(args, "install-timeout", &settings->install_timeout_ms, err);
 }
 
 bool is_mount_option(const char *name)
@@ -131,102 +131,87 @@ bool has_sbx_mounts(const struct args *args)
 	return args_flag(args, "mount") || args_flag(args, "project-path");
 }
 
-struct mount_list {
-	const char *option;
-	struct strlist words, names, places;
-};
-
 /* sbx's mounts have no names, so two with the same last component must not clash. */
-static char *unused_name(const struct strlist *names, const char *wanted)
+static void make_name_unique(struct mount_spec *mount, const struct mount_list *others)
 {
-	char *name = xstrdup(wanted);
+	AUTO(free) char *wanted = xstrdup(mount->name);
 
-	for (unsigned number = 2; strlist_contains(names, name); number++) {
-		free(name);
-		name = xasprintf("%.*s-%u", MOUNT_NAME_MAX - 4, wanted, number);
+	for (unsigned number = 2; mount_list_find(others, mount->name); number++) {
+		free(mount->name);
+		mount->name = xasprintf("%.*s-%u", MOUNT_NAME_MAX - 4, wanted, number);
 	}
-	return name;
 }
 
-static bool add_mount(struct mount_list *list, const char *text, struct err *err)
+static bool add_mount(struct sandbox_spec *spec, const char *text, bool is_writable,
+		      struct err *err)
 {
 	AUTO(mount_words_release) struct mount_words words = { 0 };
-	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
+	AUTO(mount_spec_release) struct mount_spec mount = { .of_project = true };
+	struct mount_list *mounts = &spec->grants.mounts;
 
 	if (!mount_words_parse(&words, text, err))
 		return false;
 	if (!words.guest)
 		words.guest = realpath(words.path, NULL);
-	if (!mount_spec_resolve(&spec, &words, false, false, err))
+	if (!mount_spec_resolve(&mount, &words, false, false, err))
 		return false;
+	if (!is_writable && !mount.read_only)
+		mount.read_only = mount.copy_on_write = true;
 
-	AUTO(free) char *place = xasprintf("%s:%s%s", spec.host_path, spec.targets.items[0],
-					   spec.read_only ? ":ro" : "");
-	AUTO(free) char *name = unused_name(&list->names, spec.name);
+	const struct mount_spec *there = mount_list_find(mounts, mount.targets.items[0]);
 
-	if (strlist_contains(&list->places, place))
+	if (there && streq(there->host_path, mount.host_path) &&
+	    streq(there->targets.items[0], mount.targets.items[0]) &&
+	    streq(mount_mode_name(there), mount_mode_name(&mount)))
 		return true;
-	strlist_add(&list->places, place);
-	strlist_add(&list->names, name);
-
-	/* Not --mount-ro, which the next --mount would not replace. */
-	strlist_printf(&list->words, "--%s=%s=%s", spec.read_only ? "mount-rw" : list->option, name,
-		       place);
-	return true;
+	make_name_unique(&mount, mounts);
+	mount_list_insert(mounts, mounts->count, &mount);
+	return spec->grants.preserve_paths != SWITCH_ON ||
+	       mount_spec_add_target(&mounts->items[mounts->count - 1], mount.host_path, err);
 }
 
-bool sandbox_definition(struct definition *definition, const struct args *args, struct err *err)
+bool sbx_spec_from_args(struct sandbox_spec *spec, const struct args *args, struct err *err)
 {
 	const char *project = args_value(args, "project-path");
-	struct mount_list list = { project || args_flag(args, "writable-mounts") ? "mount-rw"
-										 : "mount-cow" };
-	bool valid = definition_from_args(definition, args, err) &&
-		     (!project || add_mount(&list, project, err));
-
-	for (const char *const *text = args_values(args, "mount"); valid && *text; text++)
-		valid = add_mount(&list, *text, err);
+	bool is_writable = project || args_flag(args, "writable-mounts");
 
 	/* The first mount is where commands start. */
-	definition_drop_option(definition, "--mount");
-	strlist_add_all(&list.words, strlist_vector(&definition->options));
-	strlist_release(&definition->options);
-	definition->options = list.words;
-	strlist_release(&list.names);
-	strlist_release(&list.places);
-	for (const char *const *kept = STRINGS("agent", "run-user"); *kept; kept++)
-		if (args_value(args, *kept))
-			strlist_printf(&definition->options, "--%s=%s", *kept,
-				       args_value(args, *kept));
-	return valid;
+	if (!spec_from_settings(spec, args, err) ||
+	    (project && !add_mount(spec, project, true, err)))
+		return false;
+	for (const char *const *text = args_values(args, "mount"); *text; text++)
+		if (!add_mount(spec, *text, is_writable, err))
+			return false;
+	spec_set_text(&spec->attach.coding_agent, args_value(args, "agent"));
+	spec_set_text(&spec->attach.user, args_value(args, "run-user"));
+	return spec_take_mounts(spec, args, false, err);
 }
 
-static bool read_definition(struct definition *definition, const char *name)
+static bool read_spec(struct sandbox_spec *spec, const char *name)
 {
 	struct err ignored;
 	AUTO(free) char *dir = named_exists(name) ? named_find(name, &ignored) : NULL;
 
-	return dir && definition_read(definition, dir, &ignored);
+	return dir && spec_read(spec, dir, &ignored);
 }
 
 bool sandbox_is_foreign(const char *name)
 {
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	AUTO(free) char *here = getcwd(NULL, 0);
 
-	return read_definition(&definition, name) && !(here && streq(here, definition.directory));
+	return read_spec(&spec, name) && !(here && streq(here, spec.directory));
 }
 
 bool sandbox_reaches_out(const char *name)
 {
-	const char *const *signs = STRINGS("--agent", "--allow", "--proxy", "--network=full",
-					   "--publish", "--guest-port", "--env");
-	AUTO(definition_release) struct definition definition = { 0 };
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 
-	if (!read_definition(&definition, name))
+	if (!read_spec(&spec, name))
 		return false;
-	for (; *signs; signs++)
-		for (size_t i = 0; i < definition.options.count; i++)
-			if (skip_prefix(definition.options.items[i], *signs))
-				return true;
-	return false;
+
+	const struct network_options network = spec_network_options(&spec);
+
+	return network.nic || network_needs_proxy(&network) || *network.published ||
+	       *network.guest_ports || spec.attach.coding_agent || spec.defaults.env.count;
 }

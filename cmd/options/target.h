@@ -3,7 +3,7 @@
 #define ESQ_CMD_OPTIONS_TARGET_H
 
 #include "cmd/cli/command.h"
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 /* Leaves *client NULL if the command is to get a VM of its own. */
 bool choose_sandbox(const struct args *args, struct client **client, struct err *err);

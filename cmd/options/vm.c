@@ -1,12 +1,6 @@
 #include "cmd/options/vm.h"
 
-#include "image/qcow2.h"
-#include "util/text.h"
 #include "vm/qemu/accel.h"
-
-#define MAX_CPUS 64
-#define MIN_MEMORY_MIB 256
-#define MAX_MEMORY_MIB 65536
 
 const struct opt_group store_option_group = {
 	.title = "Cache and downloads",
@@ -81,68 +75,6 @@ struct store_options store_options_from_args(const struct args *args)
 		.sha256 = args_values(args, "sha256"),
 		.parents = args_values(args, "parent"),
 	};
-}
-
-static bool read_size(const struct args *args, const char *name, uint64_t min_mib, uint64_t max_mib,
-		      uint64_t *mib, struct err *err)
-{
-	const char *text = args_value(args, name);
-
-	if (!text || (parse_size_mib(text, mib) && *mib >= min_mib && *mib <= max_mib))
-		return true;
-	err_set(err, ERR_INVALID, "--%s takes a size from %s to %s, not '%s'", name,
-		format_size(min_mib * MIB).text, format_size(max_mib * MIB).text, text);
-	return err_hint(err, "write it as 2048 (MiB) or 2G");
-}
-
-static bool read_init(const char *text, enum init_choice *init, struct err *err)
-{
-	static const char *const names[] = {
-		[INIT_AUTO] = "auto", [INIT_IMAGE] = "image", [INIT_ESQ] = "esq"
-	};
-
-	for (*init = INIT_AUTO; *init < ARRAY_SIZE(names); ++*init)
-		if (!text || streq(text, names[*init]))
-			return true;
-	err_set(err, ERR_INVALID, "--init takes auto, image or esq, not '%s'", text);
-	return err_hint(err, "--init image runs the image's systemd or OpenRC");
-}
-
-static bool read_machine(struct vm_options *options, const struct args *args, struct err *err)
-{
-	uint64_t cpus = options->cpus, memory_mib = options->memory_mib;
-
-	if (!args_uint(args, "cpus", 1, MAX_CPUS, &cpus, err) ||
-	    !read_size(args, "memory", MIN_MEMORY_MIB, MAX_MEMORY_MIB, &memory_mib, err) ||
-	    !read_size(args, "disk-size", 1, QCOW2_MAX_BYTES / MIB, &options->disk_mib, err) ||
-	    !args_seconds(args, "boot-timeout", &options->boot_timeout_ms, err))
-		return false;
-	options->display = args_flag(args, "display") || args_flag(args, "enable-display");
-	options->cpus = (unsigned)cpus;
-	options->memory_mib = (unsigned)memory_mib;
-	return true;
-}
-
-bool image_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
-{
-	*options = VM_OPTIONS_DEFAULT;
-	options->store = store_options_from_args(args);
-	options->image = args_value(args, "image");
-	options->recipe = (struct recipe_options){
-		.packages = args_values(args, "packages"),
-		.mirror = args_value(args, "mirror"),
-		.mirror_key = args_value(args, "mirror-key"),
-		.script = args_value(args, "run"),
-	};
-	return accel_parse(args_value(args, "accel"), &options->accel, err) &&
-	       read_init(args_value(args, "init"), &options->init, err) &&
-	       network_options_from_args(&options->network, args, err);
-}
-
-bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err)
-{
-	return image_options_from_args(options, args, err) && read_machine(options, args, err) &&
-	       mount_options_from_args(&options->mounts, args, err);
 }
 
 const struct opt *vm_option_given(const struct args *args)

@@ -28,12 +28,6 @@ extern const struct opt_group image_option_group;
 	&image_option_group, &network_option_group, &machine_option_group, &mount_option_group, \
 		&mount_pattern_option_group, &store_option_group
 
-/* Fills options with the defaults and then with what was given. */
-bool vm_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
-
-/* The same with only what preparing the image needs: no sizes or mounts. */
-bool image_options_from_args(struct vm_options *options, const struct args *args, struct err *err);
-
 /* The first option given that only a new VM can honour, or NULL. */
 const struct opt *vm_option_given(const struct args *args);
 

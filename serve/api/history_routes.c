@@ -1,9 +1,9 @@
 /* Control routes for checkpoints, saves and forks. */
 #include "image/save.h"
+#include "sandbox/fork.h"
 #include "sandbox/owner.h"
 #include "sandbox/presence.h"
 #include "serve/api/discovery.h"
-#include "serve/api/fork.h"
 #include "serve/api/routes.h"
 #include "util/text.h"
 #include "vm/history.h"
@@ -103,15 +103,15 @@ bool route_fork(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("names", "from"), err);
 	AUTO(strlist_release) struct strlist names = { 0 };
 	struct sandbox *sandbox = request->lease.sandbox;
-	struct fork_request order = { home_of(request), sandbox_info(sandbox)->name, sandbox, NULL,
-				      &names };
+	struct fork_request fork = { server_owner(request->server), sandbox_info(sandbox)->name,
+				     sandbox, NULL, &names };
 
-	if (!body || (json_get(body, "from") && !(order.tag = need_string(body, "from", err))))
+	if (!body || (json_get(body, "from") && !(fork.tag = need_string(body, "from", err))))
 		return false;
 	if (!json_strings(json_get(body, "names"), &names))
 		return err_set(err, ERR_INVALID, "\"names\" must be an array of strings");
 
-	cJSON *reply = fork_sandbox(&order, err);
+	cJSON *reply = fork_sandbox(&fork, err);
 
 	return reply && reply_json(request, reply);
 }

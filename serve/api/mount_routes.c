@@ -1,7 +1,8 @@
-/* Control routes that change a sandbox's mounts, and copy files to and from it. */
+/* Control routes that change a sandbox's mounts and spec, and copy files to and from it. */
+#include "sandbox/edit.h"
+#include "sandbox/owner.h"
 #include "serve/api/routes.h"
 #include "util/text.h"
-#include "vm/grants.h"
 #include "vm/guest/copy.h"
 
 static bool bad_field(const char *key, const char *wanted, struct err *err)
@@ -49,14 +50,14 @@ bool route_mount(struct request *request, struct err *err)
 			       STRINGS("hostPath", "name", "guestPath", "mode", "preservePaths",
 				       "hide", "guestOnly"),
 			       err);
-	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
+	AUTO(mount_spec_release) struct mount_spec spec = { .optional = true };
 	AUTO(strlist_release) struct strlist hide = { 0 };
 	AUTO(strlist_release) struct strlist guest_only = { 0 };
 
 	return body && read_spec(body, &spec, err) && read_patterns(body, "hide", &hide, err) &&
 	       read_patterns(body, "guestOnly", &guest_only, err) &&
-	       sandbox_mount(request->lease.sandbox, &spec, strlist_vector(&hide),
-			     strlist_vector(&guest_only), err) &&
+	       grants_mount(request_grants(request), request->lease.sandbox, &spec,
+			    strlist_vector(&hide), strlist_vector(&guest_only), err) &&
 	       route_mounts(request, err);
 }
 
@@ -66,7 +67,22 @@ bool route_unmount(struct request *request, struct err *err)
 	AUTO(free) char *which = NULL;
 
 	return body && read_text(body, "mount", true, &which, err) &&
-	       sandbox_unmount(request->lease.sandbox, which, err) && route_mounts(request, err);
+	       grants_unmount(request_grants(request), request->lease.sandbox, which, err) &&
+	       route_mounts(request, err);
+}
+
+bool route_update(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("spec", "reset"), err);
+	AUTO(spec_release) struct sandbox_spec wanted = { 0 };
+	AUTO(strlist_release) struct strlist reset = { 0 };
+	const cJSON *spec = json_get(body, "spec");
+
+	return body && (!spec || spec_from_json(&wanted, spec, err)) &&
+	       read_patterns(body, "reset", &reset, err) &&
+	       grants_update(request_grants(request), request->lease.sandbox, &wanted, &reset,
+			     err) &&
+	       reply_json(request, edit_describe(request_grants(request)));
 }
 
 static bool reply_counts(struct request *request, const struct tree_counts *counts)

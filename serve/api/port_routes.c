@@ -1,11 +1,13 @@
 /* Control routes for forwarded ports. */
 #include "sandbox/errors.h"
+#include "sandbox/grants.h"
 #include "serve/api/discovery.h"
 #include "serve/api/routes.h"
 #include "util/clock.h"
 #include "util/text.h"
-#include "vm/grants.h"
 #include "vm/net/ports/ports.h"
+#include "vm/net/proxy/policy.h"
+#include "vm/net/proxy/proxy.h"
 
 static struct ports *ports_of(const struct request *request)
 {
@@ -14,10 +16,15 @@ static struct ports *ports_of(const struct request *request)
 
 bool route_network_status(struct request *request, struct err *err)
 {
+	struct proxy *proxy = network_proxy(sandbox_info(request->lease.sandbox)->network);
+	AUTO(policy_release) struct policy *policy = proxy ? proxy_policy(proxy) : NULL;
 	cJSON *status = cJSON_CreateObject();
 
 	(void)err;
 	describe_network(request->lease.sandbox, status);
+	json_add(status, "allow",
+		 policy ? cJSON_Duplicate(json_get(policy->document, "allow"), true)
+			: cJSON_CreateArray());
 	ports_describe(ports_of(request), json_add_array(status, "ports"));
 	return reply_json(request, status);
 }
@@ -71,11 +78,11 @@ bool route_unpublish(struct request *request, struct err *err)
 
 	if (streq(request->tail, "auth"))
 		ports_close_used(ports_of(request), (struct port_use){ .is_auth = true });
-	else if (!parse_uint(request->tail, 1, UINT16_MAX, &port) ||
-		 !ports_close_at(ports_of(request), (uint16_t)port))
+	else if (!parse_uint(request->tail, 1, UINT16_MAX, &port))
 		return err_set(err, ERR_NOT_FOUND, "this sandbox publishes nothing on port %.20s",
 			       request->tail);
-	else if (!sandbox_record_grants(request->lease.sandbox, err))
+	else if (!grants_unpublish(request_grants(request), request->lease.sandbox, (uint16_t)port,
+				   err))
 		return false;
 	return route_network_status(request, err);
 }

@@ -1,10 +1,10 @@
 /* Reading and changing the proxy's policy and log. */
+#include "sandbox/grants.h"
 #include "serve/api/routes.h"
-#include "vm/grants.h"
 #include "vm/net/proxy/events.h"
 #include "vm/net/proxy/policy.h"
 #include "vm/net/proxy/proxy.h"
-#include "vm/net/proxy/recall.h"
+#include "vm/net/proxy/rules.h"
 
 struct proxy *request_proxy(const struct request *request, struct err *err)
 {
@@ -31,8 +31,8 @@ static bool replace_policy(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *document = request_json(request, err);
 
-	return document && sandbox_replace_policy(request->lease.sandbox, document,
-						  request_is_trusted(request), err);
+	return document && grants_replace_policy(request_grants(request), request->lease.sandbox,
+						 document, request_is_trusted(request), err);
 }
 
 bool route_proxy_api(struct request *request, struct err *err)
@@ -65,7 +65,7 @@ bool route_network_log(struct request *request, struct err *err)
 	return reply_json(request, reply);
 }
 
-bool route_network_allow(struct request *request, struct err *err)
+static bool change_origins(struct request *request, bool allows, struct err *err)
 {
 	struct proxy *proxy = request_proxy(request, err);
 	AUTO(cJSON_Delete) cJSON *body =
@@ -76,9 +76,19 @@ bool route_network_allow(struct request *request, struct err *err)
 		return false;
 	if (!origins || !origins[strspn(origins, ", ")])
 		return err_set(err, ERR_INVALID, "name at least one origin or preset");
-	return proxy_allow(proxy, origins, err) &&
-	       sandbox_record_grants(request->lease.sandbox, err) &&
+	return (allows ? grants_allow : grants_deny)(request_grants(request),
+						     request->lease.sandbox, origins, err) &&
 	       reply_json(request, describe_policy(proxy));
+}
+
+bool route_network_allow(struct request *request, struct err *err)
+{
+	return change_origins(request, true, err);
+}
+
+bool route_network_deny(struct request *request, struct err *err)
+{
+	return change_origins(request, false, err);
 }
 
 bool route_network_keys(struct request *request, struct err *err)

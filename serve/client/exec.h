@@ -2,7 +2,7 @@
 #ifndef ESQ_SERVE_CLIENT_EXEC_H
 #define ESQ_SERVE_CLIENT_EXEC_H
 
-#include "serve/client/client.h"
+#include "serve/client/streams.h"
 
 /*
  * Runs a shell command with the spec's cwd, env, pipe_stdin, timeout_ms (which must not be 0) and

@@ -2,7 +2,7 @@
 #include "serve/api/exec_request.h"
 #include "serve/api/process_wire.h"
 #include "serve/api/session.h"
-#include "serve/client/client.h"
+#include "serve/client/streams.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -237,6 +237,17 @@ static void remote_free(struct process *process)
 	for (int stream = 0; stream < WIRE_STREAMS; stream++)
 		buf_release(&remote->outputs[stream].held);
 	free(remote);
+}
+
+struct websocket *client_websocket(const struct client *client, const char *path,
+				   size_t max_message, int *socket, struct err *err)
+{
+	AUTO(buf_release) struct buf rest = { 0 };
+
+	*socket = client_upgrade(client, path, &rest, err);
+	return *socket < 0
+		       ? NULL
+		       : websocket_new(*socket, WEBSOCKET_CLIENT, max_message, rest.data, rest.len);
 }
 
 struct process *client_spawn(const struct client *client, const struct process_spec *spec,

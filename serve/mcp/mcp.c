@@ -1,5 +1,7 @@
 #include "serve/mcp/mcp.h"
 
+#include <poll.h>
+
 #include <stdatomic.h>
 
 #include "serve/mcp/protocol.h"

@@ -2,7 +2,7 @@
 #ifndef ESQ_SERVE_MCP_MCP_H
 #define ESQ_SERVE_MCP_MCP_H
 
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 struct mcp;
 

@@ -2,7 +2,7 @@
 #ifndef ESQ_SERVE_MCP_TOOL_H
 #define ESQ_SERVE_MCP_TOOL_H
 
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 /* About what a model can usefully take from one call. */
 #define TOOL_MAX_TEXT (48 * KIB)

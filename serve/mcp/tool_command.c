@@ -1,6 +1,7 @@
 /* The run_command tool. */
 #include <inttypes.h>
 
+#include "serve/client/streams.h"
 #include "serve/mcp/tool.h"
 #include "util/text.h"
 #include "vm/guest/run.h"

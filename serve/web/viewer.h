@@ -5,7 +5,7 @@
 #ifndef ESQ_SERVE_WEB_VIEWER_H
 #define ESQ_SERVE_WEB_VIEWER_H
 
-#include "serve/client/client.h"
+#include "sandbox/client.h"
 
 struct viewer;
 

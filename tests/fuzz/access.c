@@ -1,7 +1,7 @@
 /* Header names and values in turn, with | between: no web page passes without a token. */
 #include "tests/fuzz/fuzz.h"
 
-#include "serve/client/loopback.h"
+#include "sandbox/loopback.h"
 #include "serve/http/access.h"
 #include "util/text.h"
 

@@ -1,9 +1,9 @@
 /* The server's parsers: request heads, commands, addresses and path maps. */
 #include "tests/unit/unit.h"
 
+#include "sandbox/loopback.h"
 #include "serve/api/exec_request.h"
 #include "serve/api/process_wire.h"
-#include "serve/client/loopback.h"
 #include "serve/client/path_map.h"
 #include "serve/http/access.h"
 #include "util/text.h"

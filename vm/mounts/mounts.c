@@ -38,8 +38,8 @@ static bool require_hidden_in_all(const struct fs *fs, const struct mount_spec *
 {
 	if (!fs->globs.depend_on_place[GLOB_HIDE] && !more->depend_on_place[GLOB_HIDE])
 		return true;
-	for (size_t i = 0; i <= fs->share_count; i++) {
-		for (size_t j = 0; j <= fs->share_count; j++) {
+	for (size_t i = 0, count = fs->share_count + (spec != NULL); i < count; i++) {
+		for (size_t j = 0; j < count; j++) {
 			const char *outer =
 				(i < fs->share_count ? &fs->shares[i]->spec : spec)->host_path;
 			const char *inner =
@@ -260,10 +260,13 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	AUTO(globs_release) struct globs more = { 0 };
 	struct fs *fs = entered->port.fs;
 
-	if (!add_mount_patterns(&more, hide, guest_only, err) || !fs_has_room_for(fs, spec, err) ||
-	    !require_hidden_in_all(fs, spec, &more, err) || !require_none_below(fs, spec, err) ||
-	    !hide_more(&entered->port, &more, err))
+	if (!add_mount_patterns(&more, hide, guest_only, err) ||
+	    (spec && !fs_has_room_for(fs, spec, err)) ||
+	    !require_hidden_in_all(fs, spec, &more, err) ||
+	    (spec && !require_none_below(fs, spec, err)) || !hide_more(&entered->port, &more, err))
 		return false;
+	if (!spec)
+		return true;
 
 	struct share *share = fs_add_share(fs, spec, err);
 

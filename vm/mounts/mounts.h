@@ -61,7 +61,8 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
  */
 struct reads *mounts_reads(struct mounts *mounts);
 
-/* Mounts in the running guest, and takes the spec over. The patterns apply to every mount. */
+/* Mounts in the running guest, and takes the spec over unless it is NULL. The patterns apply to
+ * every mount. */
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
 		const char *const *guest_only, struct err *err);
 

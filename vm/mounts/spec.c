@@ -70,7 +70,7 @@ bool mount_words_parse(struct mount_words *words, const char *text, struct err *
 	AUTO(free) char *path = xstrdup(rest);
 	char *colon = NULL;
 
-	if (!words->literal && !ends_in_a_name(path))
+	if (!ends_in_a_name(path))
 		mount_words_take_suffix(words, path);
 	for (char *at = path; (at = strstr(at, ":/")); at++)
 		colon = at;
@@ -98,8 +98,7 @@ void mount_words_release(struct mount_words *words)
 	*words = (struct mount_words){ 0 };
 }
 
-/* The last component, with one dash for each run of characters that a name cannot have. */
-static char *default_name(const char *path)
+char *mount_default_name(const char *path)
 {
 	const char *at = strrchr(path, '/') + 1;
 	struct buf name = { 0 };
@@ -130,7 +129,7 @@ static bool guest_needs(const char *path)
 	return false;
 }
 
-static bool add_target(struct mount_spec *spec, const char *path, struct err *err)
+bool mount_spec_add_target(struct mount_spec *spec, const char *path, struct err *err)
 {
 	AUTO(free) char *target = path_collapse(path);
 
@@ -191,8 +190,7 @@ static const char *find_unknown_suffix(const struct mount_words *words)
 	if (!words->guest) {
 		AUTO(free) char *before = xstrndup(path, (size_t)(colon - path));
 
-		return !words->resolved && !path_exists(path) && path_is_directory(before) ? colon
-											   : NULL;
+		return !path_exists(path) && path_is_directory(before) ? colon : NULL;
 	}
 
 	/* A directory may appear at its own path, whatever that is. */
@@ -201,23 +199,10 @@ static const char *find_unknown_suffix(const struct mount_words *words)
 	return streq(path, words->path) || (real && streq(path, real)) ? NULL : colon;
 }
 
-/* As in Docker's app:ro,z. */
-static bool lists_ro(const char *name)
-{
-	for (const char *at = name; (at = strpbrk(at, ":,"));)
-		if (strcspn(++at, ":,") == 2 && skip_prefix(at, "ro"))
-			return true;
-	return false;
-}
-
 static bool check_suffix(const struct mount_words *words, bool *read_only, struct err *err)
 {
 	const char *unknown = find_unknown_suffix(words);
 
-	if (words->literal) {
-		*read_only |= unknown && words->guest && lists_ro(path_name(words->guest));
-		return true;
-	}
 	if (unknown) {
 		err_set(err, ERR_INVALID, "cannot mount %s: '%s' is not a suffix of a mount",
 			words->path, unknown);
@@ -233,34 +218,99 @@ static bool check_suffix(const struct mount_words *words, bool *read_only, struc
 	return true;
 }
 
-bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words, bool read_only,
-			bool preserve_paths, struct err *err)
+bool mount_spec_place(struct mount_spec *spec, const char *name, const char *const *guest_paths,
+		      struct err *err)
 {
-	if (words->name && !is_name(words->name, strlen(words->name))) {
-		err_set(err, ERR_INVALID, "'%s' is not a mount name", words->name);
+	if (name && !is_name(name, strlen(name))) {
+		err_set(err, ERR_INVALID, "'%s' is not a mount name", name);
 		return err_hint(err,
 				"use up to %d letters, digits, '.', '_' and '-', starting with "
 				"a letter or digit",
 				MOUNT_NAME_MAX);
 	}
-	if (!check_suffix(words, &read_only, err) ||
-	    !find_host_directory(spec, words->resolved ? words->resolved : words->path, err))
-		return false;
 
-	bool keeps_typed = (words->resolved && !strstr(words->path, "/..")) ||
-			   tidy_form_leads_to(words->path, spec->host_path);
-	AUTO(free) char *typed =
-		keeps_typed ? path_collapse(words->path) : xstrdup(spec->host_path);
-	AUTO(free) char *named_after = path_collapse(words->guest ? words->guest : typed);
+	AUTO(free) char *named_after = path_collapse(*guest_paths ? *guest_paths : spec->host_path);
 
-	spec->read_only = read_only;
-	spec->name = words->name ? xstrdup(words->name) : default_name(named_after);
+	spec->name = name ? xstrdup(name) : mount_default_name(named_after);
 
 	AUTO(free) char *usual = path_join(MOUNTS_GUEST_DIR, spec->name);
 
-	return add_target(spec, words->guest ? words->guest : usual, err) &&
-	       (!preserve_paths ||
-		(add_target(spec, typed, err) && add_target(spec, spec->host_path, err)));
+	for (const char *const *path = *guest_paths ? guest_paths : STRINGS(usual); *path; path++)
+		if (!mount_spec_add_target(spec, *path, err))
+			return false;
+	return true;
+}
+
+bool mount_spec_follow(struct mount_spec *spec, struct err *err)
+{
+	AUTO(free) char *given = take_ptr(&spec->host_path);
+
+	return find_host_directory(spec, given, err);
+}
+
+bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words, bool read_only,
+			bool preserve_paths, struct err *err)
+{
+	if (!check_suffix(words, &read_only, err) || !find_host_directory(spec, words->path, err))
+		return false;
+
+	AUTO(free) char *typed = tidy_form_leads_to(words->path, spec->host_path)
+					 ? path_collapse(words->path)
+					 : xstrdup(spec->host_path);
+	AUTO(free) char *name = words->guest ? NULL : mount_default_name(typed);
+
+	spec->read_only = read_only;
+	return mount_spec_place(spec, words->name ? words->name : name, STRINGS(words->guest),
+				err) &&
+	       (!preserve_paths || (mount_spec_add_target(spec, typed, err) &&
+				    mount_spec_add_target(spec, spec->host_path, err)));
+}
+
+/* The guest files its changes under the folder's real path, and would show none under another. */
+static bool refuse_moved_copy(const char *path, const char *real, struct err *err)
+{
+	AUTO(buf_release) struct buf quoted = { 0 };
+
+	if (real) {
+		err_set(err, ERR_CONFLICT, "its changes lie over %s, which now leads to %s", path,
+			real);
+		return err_hint(err, "put the folder back in its place");
+	}
+	text_add_shell_quoted(&quoted, path);
+	err_set(err, ERR_CONFLICT, "its changes lie over %s, which is gone", path);
+	return err_hint(err, "put the folder back, or make an empty one with `mkdir -p %s`",
+			quoted.data);
+}
+
+bool mount_spec_check_place(const struct mount_spec *spec, struct err *err)
+{
+	AUTO(mount_spec_release) struct mount_spec now = { 0 };
+
+	if (find_host_directory(&now, spec->host_path, err) &&
+	    streq(now.host_path, spec->host_path))
+		return true;
+	if (spec->copy_on_write &&
+	    (now.host_path ? !streq(now.host_path, spec->host_path) : err->sys_errno == ENOENT))
+		return refuse_moved_copy(spec->host_path, now.host_path, err);
+	if (now.host_path && !streq(now.host_path, spec->host_path))
+		err_set(err, ERR_INVALID,
+			"cannot mount %s: it now leads to %s, through a link that a guest may have "
+			"made",
+			spec->host_path, now.host_path);
+	return err_hint(err, "put the folder back, or take '%s' away with `esq unmount`",
+			spec->name);
+}
+
+bool mount_spec_equal(const struct mount_spec *spec, const struct mount_spec *other)
+{
+	bool equal = streq(spec->name, other->name) && streq(spec->host_path, other->host_path) &&
+		     spec->read_only == other->read_only &&
+		     spec->copy_on_write == other->copy_on_write &&
+		     spec->targets.count == other->targets.count;
+
+	for (size_t i = 0; equal && i < spec->targets.count; i++)
+		equal = streq(spec->targets.items[i], other->targets.items[i]);
+	return equal;
 }
 
 bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *other, struct err *err)

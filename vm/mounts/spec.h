@@ -4,8 +4,9 @@
 
 #include "util/err.h"
 #include "util/strlist.h"
-#include "vm/mounts/options.h"
 
+#define MOUNTS_MAX 64
+#define MOUNT_PATTERNS_MAX 128
 #define MOUNT_NAME_MAX 64
 #define MOUNTS_GUEST_DIR "/mnt"
 
@@ -16,6 +17,8 @@ struct mount_spec {
 	struct strlist targets; /* the guest path, then the preserved paths */
 	bool read_only; /* for the host; also true if the guest writes to a copy */
 	bool copy_on_write;
+	bool optional; /* a start goes on without it if it is gone */
+	bool of_project; /* the next choice of a project's folders takes its place */
 	uint32_t cow_owner;
 };
 
@@ -23,9 +26,7 @@ struct mount_spec {
 struct mount_words {
 	char *name, *guest; /* NULL if not given */
 	char *path; /* absolute, with its symlinks still in it */
-	const char *resolved; /* borrowed: the directory that it stands for, or NULL to follow it */
 	bool says_ro, says_rw;
-	bool literal; /* set by the caller: a suffix stays part of the guest path */
 };
 
 /* Relative paths start from the current directory. */
@@ -42,6 +43,23 @@ void mount_words_take_suffix(struct mount_words *words, char *text);
  */
 bool mount_spec_resolve(struct mount_spec *spec, const struct mount_words *words, bool read_only,
 			bool preserve_paths, struct err *err);
+
+/* An absolute path's last name, with a dash for each run of characters that a name cannot have. */
+char *mount_default_name(const char *path);
+
+/* Checks and adds the name and the targets. NULL and an empty list stand for the defaults. */
+bool mount_spec_place(struct mount_spec *spec, const char *name, const char *const *guest_paths,
+		      struct err *err);
+bool mount_spec_add_target(struct mount_spec *spec, const char *path, struct err *err);
+
+/* Makes the host path the real path of a directory. */
+bool mount_spec_follow(struct mount_spec *spec, struct err *err);
+
+/* Fails if the host path is gone, or now has a link in it, which a guest may have put there. */
+bool mount_spec_check_place(const struct mount_spec *spec, struct err *err);
+
+/* Whether the guest gets the same from both. */
+bool mount_spec_equal(const struct mount_spec *spec, const struct mount_spec *other);
 
 /* ERR_CONFLICT unless the two can be mounted side by side. */
 bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *other,

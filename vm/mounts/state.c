@@ -20,6 +20,13 @@
 #define STATE_VERSION 2
 #define COUNTER_MAX (UINT64_C(1) << 62)
 
+/* A share's mode. A copy's has its owner added. */
+enum {
+	MOUNT_READ_WRITE,
+	MOUNT_READ_ONLY,
+	MOUNT_COPY_ON_WRITE
+};
+
 enum {
 	FLAG_GUEST_ONLY = 1,
 	FLAG_REMOVED = 2,

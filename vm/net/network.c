@@ -17,7 +17,7 @@
 #include "vm/net/proxy/ca.h"
 #include "vm/net/proxy/events.h"
 #include "vm/net/proxy/proxy.h"
-#include "vm/net/proxy/recall.h"
+#include "vm/net/proxy/rules.h"
 #include "vm/net/proxy/secrets.h"
 #include "vm/sandbox.h"
 
@@ -28,7 +28,6 @@ struct network {
 	bool nic;
 	char *policy_file; /* absolute, or NULL */
 	const char *ca_file;
-	struct short_text base_digest; /* of the policy that the options give */
 	struct proxy *proxy;
 	struct ports *ports;
 };
@@ -91,7 +90,7 @@ static cJSON *read_policy_file(const char *file, struct err *err)
 
 	AUTO(policy_release) struct policy *policy = parse_and_free(document, dir, err);
 
-	if (policy && secrets_check(policy, err))
+	if (policy)
 		return cJSON_Duplicate(policy->document, true);
 	err_wrap(err, "%s", file);
 	return NULL;
@@ -103,6 +102,21 @@ static cJSON *empty_policy(void)
 
 	json_add_array(document, "allow");
 	return document;
+}
+
+static bool lay_rules_over(cJSON *document, const cJSON *rules, struct err *err)
+{
+	cJSON *own = cJSON_CreateObject(), *rule;
+
+	json_add(own, "allow", cJSON_Duplicate(rules, true));
+
+	AUTO(policy_release) struct policy *checked = parse_and_free(own, NULL, err);
+
+	if (!checked)
+		return err_wrap(err, "the sandbox's own rules");
+	cJSON_ArrayForEach(rule, json_get(checked->document, "allow"))
+		rules_put(json_get(document, "allow"), rule);
+	return true;
 }
 
 static struct policy *make_policy(const struct network_options *options, struct err *err)
@@ -120,46 +134,24 @@ static struct policy *make_policy(const struct network_options *options, struct 
 	for (const char *const *url = options->mirrors; url && *url; url++)
 		if (!allow_add_mirror(document, *url, err))
 			return NULL;
+	for (const char *const *words = options->denied; words && *words; words++)
+		if (!allow_remove(document, *words, false, err))
+			return NULL;
+	if (options->rules && !lay_rules_over(document, options->rules, err))
+		return NULL;
 	return parse_and_free(take_ptr(&document), NULL, err);
 }
 
-static struct policy *choose_policy(struct network *network, const struct network_options *options,
-				    struct err *err)
+cJSON *network_policy(const struct network_options *options, struct err *err)
 {
-	AUTO(policy_release) struct policy *base = make_policy(options, err);
-	const cJSON *recorded = json_get(options->record, "policy");
-	const char *began_as = json_string(json_get(options->record, "basePolicy"));
+	AUTO(policy_release) struct policy *policy = make_policy(options, err);
 
-	if (!base)
-		return NULL;
-	network->base_digest = policy_digest(base->document);
-
-	bool base_changed = !began_as || !streq(began_as, network->base_digest.text);
-
-	if (!recorded || (base_changed && options->recall == RECALL_LOSSES))
-		return take_ptr(&base);
-
-	AUTO(policy_release) struct policy *edited = policy_parse(recorded, NULL, err);
-
-	if (!edited || options->recall == RECALL_WHOLE)
-		return take_ptr(&edited);
-
-	cJSON *narrowed = policy_narrow(base, edited, base_changed);
-
-	if (base_changed)
-		report_warning(
-			"the policy was edited while the sandbox ran and in its file, so only "
-			"the rules that both have hold until the file changes again");
-	else if (!cJSON_Compare(narrowed, base->document, true))
-		report_note("the network's rules stay as they were edited, until the policy file "
-			    "changes or is given again");
-	return parse_and_free(narrowed, NULL, err);
+	return policy ? cJSON_Duplicate(policy->document, true) : NULL;
 }
 
-static struct proxy *make_proxy(struct network *network, const struct network_options *options,
-				struct err *err)
+static struct proxy *make_proxy(const struct network_options *options, struct err *err)
 {
-	AUTO(policy_release) struct policy *policy = choose_policy(network, options, err);
+	AUTO(policy_release) struct policy *policy = make_policy(options, err);
 	const struct proxy_config config = {
 		.policy = policy,
 		.ca_file = options->ca_file,
@@ -167,55 +159,33 @@ static struct proxy *make_proxy(struct network *network, const struct network_op
 		.upstream_ca = given_or_env(options->upstream_ca, "ESQ_UPSTREAM_CA"),
 	};
 
+	if (policy && !secrets_check(policy, err)) {
+		err_wrap(err, "%s", options->policy_file ? options->policy_file : "the policy");
+		return NULL;
+	}
 	return policy ? proxy_new(&config, err) : NULL;
 }
 
-static bool was_closed(const char *published, const cJSON *record)
+bool network_needs_proxy(const struct network_options *options)
 {
-	struct port_spec spec;
-	const cJSON *port;
-
-	if (!record || !port_spec_publish(published, &spec, &(struct err){ 0 }))
-		return false;
-	cJSON_ArrayForEach(port, json_get(record, "ports")) {
-		const char *kind = json_string(json_get(port, "kind"));
-		int64_t number;
-
-		if (kind && streq(kind, "published") &&
-		    json_int(json_get(port, "guestPort"), spec.guest_port, spec.guest_port,
-			     &number) &&
-		    (!spec.host_port ||
-		     json_int(json_get(port, "hostPort"), spec.host_port, spec.host_port, &number)))
-			return false;
-	}
-	return true;
-}
-
-static struct ports *make_ports(const struct network_options *options, struct err *err)
-{
-	AUTO(strlist_release) struct strlist published = { 0 };
-
-	for (const char *const *text = options->published; text && *text; text++)
-		if (options->recall == RECALL_LOSSES || !was_closed(*text, options->record))
-			strlist_add(&published, *text);
-	return ports_create(strlist_vector(&published), options->guest_ports, err);
+	return options->proxy || options->policy_file || options->agent_needs ||
+	       cJSON_GetArraySize(options->rules) || (options->allow && *options->allow) ||
+	       (options->mirrors && *options->mirrors);
 }
 
 struct network *network_create(const struct network_options *options, struct err *err)
 {
 	AUTO(network_destroy) struct network *network = xcalloc(1, sizeof(*network));
-	bool wants_proxy = options->proxy || options->policy_file || options->agent_needs ||
-			   (options->allow && *options->allow) ||
-			   (options->mirrors && *options->mirrors);
+	bool wants_proxy = network_needs_proxy(options);
 
 	network->nic = options->nic;
 	network->ca_file = options->ca_file;
-	if (wants_proxy && !(network->proxy = make_proxy(network, options, err)))
+	if (wants_proxy && !(network->proxy = make_proxy(options, err)))
 		return NULL;
 	if (options->policy_file &&
 	    !(network->policy_file = find_policy_file(options->policy_file, err)))
 		return NULL;
-	if (!(network->ports = make_ports(options, err)))
+	if (!(network->ports = ports_create(options->published, options->guest_ports, err)))
 		return NULL;
 	if (wants_proxy && options->nic)
 		report_warning(
@@ -272,20 +242,6 @@ bool network_judge_mounts(const struct network *network, struct policy *policy,
 			       "the shared folder, or add --hide %s",
 			       network->policy_file, path_name(network->policy_file));
 	return hide_ca_key(network->ca_file, mounts, err);
-}
-
-void network_remember(const struct network *network, bool whole, cJSON *record)
-{
-	ports_describe(network->ports, json_add_array(record, "ports"));
-	if (!network->proxy)
-		return;
-
-	AUTO(policy_release) struct policy *policy = proxy_policy(network->proxy);
-	AUTO(cJSON_Delete) cJSON *document = policy_without_loans(policy);
-
-	json_add_string(record, "basePolicy", network->base_digest.text);
-	if (whole || !streq(policy_digest(document).text, network->base_digest.text))
-		json_add(record, "policy", take_ptr(&document));
 }
 
 void network_destroy(struct network *network)
@@ -441,7 +397,7 @@ int network_probe(const struct network_options *options, const char *url, int64_
 	uint64_t status;
 	int ends[2];
 
-	if (!(network->proxy = make_proxy(network, options, err)))
+	if (!(network->proxy = make_proxy(options, err)))
 		return -1;
 	if (!os_socketpair(ends)) {
 		err_sys(err, errno, "cannot reach %s", url);

@@ -3,7 +3,6 @@
 #define ESQ_VM_NET_NETWORK_H
 
 #include "util/json.h"
-#include "vm/recall.h"
 
 struct mount_grants;
 struct network;
@@ -15,20 +14,25 @@ struct sandbox;
 /* Zero is no network. Strings are borrowed; lists end with NULL and may be NULL. */
 struct network_options {
 	bool nic; /* a user-mode NIC, which no policy limits */
-	bool proxy; /* run the proxy even if none of the next three is given */
+	bool proxy; /* run the proxy even with nothing to allow */
 	const char *policy_file;
 	const char *const
 		*allow; /* origins and preset names; an item may hold several, with commas */
 	const char *const
 		*mirrors; /* URLs whose origins take GET and HEAD, at any unicast address */
 	const char *agent_needs; /* as an item of allow: what the sandbox's agent must reach */
+	const char *const *denied; /* as allow: taken out of all the above */
+	const cJSON *rules; /* of a policy: then laid over them */
 	const char *upstream_proxy; /* a URL or "env"; NULL reads ESQ_UPSTREAM_PROXY */
 	const char *upstream_ca; /* a PEM file of further roots; NULL reads ESQ_UPSTREAM_CA */
 	const char *ca_file; /* keeps the proxy's CA, made if missing; NULL for one in memory */
 	const char *const *published, *const *guest_ports; /* as in vm/net/ports/spec.h */
-	const cJSON *record; /* from network_remember, or NULL */
-	enum recall recall;
 };
+
+bool network_needs_proxy(const struct network_options *options);
+
+/* The document of the policy that the options give, for the caller to free. Reads no secret. */
+cJSON *network_policy(const struct network_options *options, struct err *err);
 
 /* Validates the options and reads the policy, before any VM starts. */
 struct network *network_create(const struct network_options *options, struct err *err);
@@ -39,9 +43,6 @@ struct network *network_create(const struct network_options *options, struct err
  */
 bool network_judge_mounts(const struct network *network, struct policy *policy,
 			  struct mount_grants *mounts, struct err *err);
-
-/* Adds the ports to a record; and the policy, if whole is set or it was edited. */
-void network_remember(const struct network *network, bool whole, cJSON *record);
 
 /* Call once the guest's listeners are dropped, and before its machine ends. Accepts NULL. */
 void network_destroy(struct network *network);

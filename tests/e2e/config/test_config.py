@@ -282,7 +282,7 @@ def test_a_guest_cannot_swap_a_mounted_subfolder_for_a_link(esq):
     esq.run("create", "--project-path", ".")
     esq.run("exec", "--", "sh", "-c", f"mv sub old && ln -s '{esq.home}' sub")
     esq.run("stop")
-    assert f"it leads to {esq.home} through a link" in refusal(esq, "start")
+    assert f"it now leads to {esq.home}, through a link" in refusal(esq, "start")
 
 
 def test_a_sandbox_keeps_what_its_paths_led_to(esq):

@@ -108,7 +108,7 @@ def test_mounts(reader, debian):
 
 @pytest.mark.slow
 @pytest.mark.follows(
-    "docs/sandboxes.md", "esq create", "esq start", "esq fork", "esq save", "socket="
+    "docs/sandboxes.md", "esq create", "esq update", "esq start", "esq fork", "esq save", "socket="
 )
 def test_sandboxes(reader, alpine_mirror):
     reader.configure(alpine_mirror)
@@ -116,12 +116,22 @@ def test_sandboxes(reader, alpine_mirror):
     reader.write("install.sh", "#!/bin/sh\necho installed\n")
     reader.write("test.sh", "#!/bin/sh\ntest ! -e /damage && npm test\n")
     assert "npm install" in reader.follow()["npm install"]
+    reader.follow()
+    assert reader.run("esq exec box -- nproc").strip() == "1"
     assert "before" in reader.follow()["--list"]
     reader.follow()
     assert len(json.loads(reader.run("esq ls --json"))) == 5
     assert "npm test" in reader.follow()["test.sh"]
     assert (reader.esq.cwd / "cache/vm/manifest.json").exists()
     assert json.loads(reader.follow()["curl"])["tag"] == "a"
+
+
+@pytest.mark.slow
+@pytest.mark.follows("docs/spec.md", "esq create")
+def test_spec(reader):
+    listed = reader.follow()["esq ls"]
+    assert "box" in listed and "twin" not in listed
+    assert "--memory=2048" in reader.run("esq inspect twin")
 
 
 @pytest.mark.slow

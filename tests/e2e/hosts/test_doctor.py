@@ -83,7 +83,7 @@ def test_it_compares_the_config_with_its_sandbox_and_repairs_records(esq, tmp_pa
     config.write_text('name = "box"\nmemory = "1G"\ncpus = 3\ndisk_size = 2\nenv = "TZ"\n')
     (esq.cwd / "data").rmdir()
     cpus, disk, too_small, unapproved, mount = findings(esq)
-    assert cpus == "warning: 'box' was not made with cpus 3" and "disk-size 2" in disk
+    assert cpus == "warning: 'box' does not have cpus 3" and "disk-size 2" in disk
     assert "disk_size is below" in too_small and "not approved" in unapproved
     assert mount.startswith(f"warning: 'box': cannot mount {esq.cwd}/data")
 
@@ -93,7 +93,7 @@ def test_it_compares_the_config_with_its_sandbox_and_repairs_records(esq, tmp_pa
     config.unlink()
     sandboxes = esq.state / "esq/sandboxes"
     (sandboxes / "half-made").mkdir()
-    (sandboxes / "box/sandbox.json").write_text('{"version": 2}')
+    (sandboxes / "box/sandbox.json").write_text('{"version": 3}')
     assert findings(esq, "--fix")[1].startswith("failed: ")
     assert not (sandboxes / "half-made").exists() and not list(esq.state.glob("esq/approvals/*"))
 

@@ -98,9 +98,7 @@ def put(box, path, text):
 
 def restart_with(box, option):
     box.do("stop")
-    path = box.home / "sandbox.json"
-    definition = json.loads(path.read_text())
-    path.write_text(json.dumps({**definition, "options": [*definition["options"], option]}))
+    box.do("update", option)
     box.do("start")
 
 

@@ -94,7 +94,7 @@ def test_mount_and_unmount_while_running(server, tmp_path):
     assert server.sh("cat old.key") == "secret"
     server.esq.run("mount", f"extra={tmp_path}", "--hide", "*.key")
     assert server.sh("cat /mnt/extra/*; ! cat old.key") == "shared"
-    assert "is taken" in refusal(server.esq, "mount", f"extra={tmp_path}")
+    assert "is taken" in refusal(server.esq, "mount", f"extra={tmp_path}:/other")
 
     script = "exec 3>>file; echo open; read line; echo late >&3"
     user = server.esq.start("exec", "-C", "/mnt/extra", "--", "sh", "-c", script, stdin=-1)

@@ -73,11 +73,12 @@ def test_any_other_suffix_is_refused(esq, option, message):
 
 def test_a_sandbox_that_stored_a_suffix_as_part_of_a_path_starts(esq):
     make_folders(esq, "a", "b", "c", "d", "e", "e/inner", "f")
-    box = Box.create(esq, "box", "--mount-cow", "f:/srv/f:ro")
+    box = Box.create(esq, "box", "--mount-ro", "f:/srv/f")
     box.do("stop")
     path = box.home / "sandbox.json"
-    record = json.loads(path.read_text())
-    record["options"] += [
+    record = {"version": 1, "createdAt": 1, "directory": str(esq.cwd), "pins": {}}
+    record["options"] = [
+        "--mount-ro=f:/srv/f",
         "--mount-rw=a:/srv/a:ro",
         "--mount-rw=b:/srv/b:ro,z",
         "--mount-ro=c:/srv/c:rw",

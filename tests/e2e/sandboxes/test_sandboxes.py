@@ -133,7 +133,7 @@ def test_recreate_keeps_the_options_and_a_mistake_loses_nothing(esq, free_port):
     box.sh("touch /root/old")
     for mistake in (("--image", "missing"), ("--mount-ro", "missing"), ("--cpus", "many")):
         assert mistake[1] in refusal(esq, "recreate", "box", "--force", *mistake)
-    assert "esq recreate" in box.do("create", "--max-processes", 5).stderr
+    assert "esq update" in box.do("create", "--max-processes", 5).stderr
     assert box.sh("ls /root") == "old\n"
 
     box.do("recreate", "--force", "--max-processes", 5)
@@ -155,7 +155,7 @@ def test_a_failed_creation_leaves_no_sandbox(esq):
 def test_a_format_from_the_future_is_refused_but_can_be_removed(esq):
     box = Box.create(esq, "box")
     box.do("stop")
-    (box.home / "sandbox.json").write_text('{"version": 2}')
+    (box.home / "sandbox.json").write_text('{"version": 3}')
     assert "later esq" in refusal(esq, "start", "box")
     assert "later esq" in json.loads(esq.run("ls", "-a", "--json").stdout)[0]["problem"]
     box.do("rm", "--force")

@@ -8,6 +8,7 @@
 struct entry {
 	struct forward *forward;
 	struct port_use use;
+	char *lasting; /* as it was written, if every start is to publish it; else NULL */
 };
 
 struct ports {
@@ -19,8 +20,8 @@ struct ports {
 
 DEFINE_AUTO(ports_free, struct ports *)
 
-static const struct entry *add(struct ports *ports, const struct port_spec *spec,
-			       struct port_use use, struct err *err)
+static struct entry *add(struct ports *ports, const struct port_spec *spec, struct port_use use,
+			 struct err *err)
 {
 	struct forward *forward = NULL;
 
@@ -34,22 +35,37 @@ static const struct entry *add(struct ports *ports, const struct port_spec *spec
 	return &ports->entries[ports->count++];
 }
 
+static void close_entry(struct entry *entry)
+{
+	forward_close(entry->forward);
+	free(entry->lasting);
+}
+
+static struct entry *add_lasting(struct ports *ports, const char *text, struct err *err)
+{
+	struct port_spec spec;
+	struct entry *entry = port_spec_publish(text, &spec, err)
+				      ? add(ports, &spec, (struct port_use){ 0 }, err)
+				      : NULL;
+
+	if (entry)
+		entry->lasting = xstrdup(text);
+	if (entry && !spec.host_port)
+		report_note("port %u of the guest is on port %u here", spec.guest_port,
+			    forward_spec(entry->forward)->host_port);
+	return entry;
+}
+
 struct ports *ports_create(const char *const *published, const char *const *guest_ports,
 			   struct err *err)
 {
 	AUTO(ports_free) struct ports *ports = xcalloc(1, sizeof(*ports));
-	const struct entry *entry;
 	struct port_spec spec;
 
 	pthread_mutex_init(&ports->lock, NULL);
-	for (; published && *published; published++) {
-		if (!port_spec_publish(*published, &spec, err) ||
-		    !(entry = add(ports, &spec, (struct port_use){ 0 }, err)))
+	for (; published && *published; published++)
+		if (!add_lasting(ports, *published, err))
 			return NULL;
-		if (!spec.host_port)
-			report_note("port %u of the guest is on port %u here", spec.guest_port,
-				    forward_spec(entry->forward)->host_port);
-	}
 	for (; guest_ports && *guest_ports; guest_ports++)
 		if (!port_spec_guest(*guest_ports, &spec, err) ||
 		    !add(ports, &spec, (struct port_use){ 0 }, err))
@@ -74,7 +90,7 @@ void ports_free(struct ports *ports)
 	if (!ports)
 		return;
 	while (ports->count)
-		forward_close(ports->entries[--ports->count].forward);
+		close_entry(&ports->entries[--ports->count]);
 	pthread_mutex_destroy(&ports->lock);
 	free(ports);
 }
@@ -108,14 +124,14 @@ static size_t close_matching(struct ports *ports, struct port_use use, uint16_t 
 	size_t before = ports->count;
 
 	ports->count = 0;
-	for (const struct entry *entry = ports->entries; entry < ports->entries + before; entry++) {
+	for (struct entry *entry = ports->entries; entry < ports->entries + before; entry++) {
 		const struct port_spec *spec = forward_spec(entry->forward);
 		bool matches = spec->host_port == host_port ||
 			       (use.is_auth && entry->use.is_auth) ||
 			       (use.holder && entry->use.holder == use.holder);
 
 		if (matches && !spec->from_guest && entry->forward != spared)
-			forward_close(entry->forward);
+			close_entry(entry);
 		else
 			ports->entries[ports->count++] = *entry;
 	}
@@ -168,9 +184,31 @@ bool ports_publish(struct ports *ports, const struct port_spec *spec, struct por
 	if (published)
 		describe(entry, array);
 	else if (entry)
-		forward_close(ports->entries[--ports->count].forward);
+		close_entry(&ports->entries[--ports->count]);
 	if (published && use.is_auth)
 		close_matching(ports, use, 0, entry->forward);
 	pthread_mutex_unlock(&ports->lock);
 	return published;
+}
+
+bool ports_publish_lasting(struct ports *ports, const char *text, struct err *err)
+{
+	pthread_mutex_lock(&ports->lock);
+
+	const struct entry *entry = add_lasting(ports, text, err);
+	bool published = entry && forward_attach(entry->forward, ports->sandbox, err);
+
+	if (entry && !published)
+		close_entry(&ports->entries[--ports->count]);
+	pthread_mutex_unlock(&ports->lock);
+	return published;
+}
+
+void ports_list_lasting(struct ports *ports, struct strlist *texts)
+{
+	pthread_mutex_lock(&ports->lock);
+	for (size_t i = 0; i < ports->count; i++)
+		if (ports->entries[i].lasting)
+			strlist_add(texts, ports->entries[i].lasting);
+	pthread_mutex_unlock(&ports->lock);
 }

@@ -30,6 +30,10 @@ struct port_use {
 bool ports_publish(struct ports *ports, const struct port_spec *spec, struct port_use use,
 		   cJSON *array, struct err *err);
 
+/* The same for a port like those that ports_create takes; and all such that are still open. */
+bool ports_publish_lasting(struct ports *ports, const char *text, struct err *err);
+void ports_list_lasting(struct ports *ports, struct strlist *texts);
+
 /* Each closes the published ports that match, and returns how many they were. */
 size_t ports_close_used(struct ports *ports, struct port_use use);
 size_t ports_close_at(struct ports *ports, uint16_t host_port);

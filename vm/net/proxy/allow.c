@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "vm/net/proxy/policy.h"
+#include "vm/net/proxy/rules.h"
 
 static const char *const reads[] = { "GET", "HEAD", NULL };
 static const char *const reads_and_audits[] = { "GET", "HEAD", "POST", NULL };
@@ -238,6 +239,85 @@ bool allow_add(cJSON *document, const char *words, struct err *err)
 
 	for (const char *word; (word = strsep(&rest, ", \t\n"));)
 		if (*word && !add_word(document, word, err))
+			return false;
+	return true;
+}
+
+/* Whether the rule, as its name spells it, is for that origin; or with any_form, for its host. */
+static bool rule_is_for(const cJSON *rule, const struct typed_origin *wanted, bool any_form)
+{
+	AUTO(free) char *name = rule_name(rule);
+	struct typed_origin own;
+
+	if (!read_typed_origin(name, &own))
+		return false;
+	if (wanted->subdomains && is_subdomain(own.origin.host, wanted->origin.host))
+		return any_form || own.origin.scheme == wanted->origin.scheme;
+	return any_form ? streq(own.origin.host, wanted->origin.host)
+			: streq(own.origin.text, wanted->origin.text);
+}
+
+static size_t remove_origin(cJSON *rules, const char *text, const struct typed_origin *wanted)
+{
+	size_t count = 0;
+	const char *colon = strrchr(text, ':');
+	bool any_form = !strstr(text, "://") && (!colon || strchr(colon, ']'));
+
+	for (cJSON *rule = rules->child, *next; rule; rule = next) {
+		next = rule->next;
+		if (rule_is_for(rule, wanted, any_form)) {
+			cJSON_Delete(cJSON_DetachItemViaPointer(rules, rule));
+			count++;
+		}
+	}
+	return count;
+}
+
+static bool check_closed(const cJSON *document, const char *word, const struct origin *origin,
+			 struct err *err)
+{
+	AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, err);
+	const struct rule *wider = policy ? policy_find(policy, origin) : NULL;
+
+	if (!wider)
+		return policy;
+	err_set(err, ERR_CONFLICT, "cannot deny %s alone: *.%s allows it", word,
+		wider->origin.host);
+	return err_hint(err, "deny '*.%s', and allow the names that you need", wider->origin.host);
+}
+
+static bool remove_word(cJSON *document, const char *word, bool strict, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *named = cJSON_CreateObject();
+	const cJSON *rules = json_add_array(named, "allow"), *rule;
+	bool is_preset = add_preset(named, word);
+	size_t count = 0;
+
+	if (!is_preset && !add_word(named, word, err))
+		return false;
+	cJSON_ArrayForEach(rule, rules) {
+		AUTO(free) char *name = rule_name(rule);
+		const char *text = is_preset ? name : word;
+		struct typed_origin wanted;
+
+		read_typed_origin(text, &wanted);
+		count += remove_origin(json_get(document, "allow"), text, &wanted);
+		if (strict && !check_closed(document, text, &wanted.origin, err))
+			return false;
+	}
+	if (count || !strict)
+		return true;
+	err_set(err, ERR_NOT_FOUND, "cannot deny %s: no rule allows it", word);
+	return err_hint(err, "`esq network status` lists what is allowed");
+}
+
+bool allow_remove(cJSON *document, const char *words, bool strict, struct err *err)
+{
+	AUTO(free) char *copy = xstrdup(words);
+	char *rest = copy;
+
+	for (const char *word; (word = strsep(&rest, ", \t\n"));)
+		if (*word && !remove_word(document, word, strict, err))
 			return false;
 	return true;
 }

@@ -14,6 +14,13 @@
  */
 bool allow_add(cJSON *document, const char *words, struct err *err);
 
+/*
+ * Takes out the rules that such words name. A host alone names its rules for every scheme and port.
+ * With strict, a word that names none is ERR_NOT_FOUND, and one that a rule for subdomains would
+ * still let through is ERR_CONFLICT.
+ */
+bool allow_remove(cJSON *document, const char *words, bool strict, struct err *err);
+
 /* Allows GET and HEAD to the URL's origin, unless it has a rule. */
 bool allow_add_mirror(cJSON *document, const char *url, struct err *err);
 

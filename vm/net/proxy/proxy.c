@@ -280,6 +280,24 @@ bool proxy_allow(struct proxy *proxy, const char *words, struct err *err)
 	return allowed;
 }
 
+bool proxy_deny(struct proxy *proxy, const char *words, struct err *err)
+{
+	pthread_mutex_lock(&proxy->edit_lock);
+	AUTO(cJSON_Delete) cJSON *document = cJSON_Duplicate(proxy->policy->document, true);
+	AUTO(policy_release) struct policy *policy = allow_remove(document, words, false, err)
+							     ? policy_parse(document, NULL, err)
+							     : NULL;
+
+	if (policy) {
+		secrets_collect(proxy->policy, &policy->secrets_seen);
+		strlist_release(&proxy->grants);
+		grants_add(&proxy->grants, policy);
+		install(proxy, policy, true);
+	}
+	pthread_mutex_unlock(&proxy->edit_lock);
+	return policy;
+}
+
 bool proxy_add_credential(struct proxy *proxy, const char *url, const cJSON *credential,
 			  const char *secret, struct err *err)
 {

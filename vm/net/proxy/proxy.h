@@ -52,7 +52,10 @@ bool proxy_replace_policy(struct proxy *proxy, const cJSON *document, bool trust
 /* Adds origins and presets (vm/net/proxy/allow.h) for a trusted client. Connections stay open. */
 bool proxy_allow(struct proxy *proxy, const char *words, struct err *err);
 
-/* The same for a credential with a secretEnv, whose secret is then kept in memory only. */
+/* Takes them out again, as allow_remove does, and closes every open connection. */
+bool proxy_deny(struct proxy *proxy, const char *words, struct err *err);
+
+/* As proxy_allow, for a credential with a secretEnv, whose secret is then kept in memory only. */
 bool proxy_add_credential(struct proxy *proxy, const char *url, const cJSON *credential,
 			  const char *secret, struct err *err);
 

@@ -1,0 +1,192 @@
+#include "sandbox/fork.h"
+
+#include <sodium.h>
+
+#include "image/pin.h"
+#include "sandbox/grants.h"
+#include "sandbox/named.h"
+#include "sandbox/start.h"
+#include "util/child.h"
+#include "util/files.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "util/thread.h"
+#include "vm/history.h"
+
+struct new_forks {
+	const struct fork_request *request;
+	const char *tag;
+	struct sandbox_spec spec;
+	struct owner *owners[FORKS_MAX]; /* NULL once that fork runs */
+};
+
+/* A fork that never ran is not kept. */
+static void new_forks_release(struct new_forks *new_forks)
+{
+	for (size_t i = 0; i < FORKS_MAX; i++) {
+		if (new_forks->owners[i])
+			named_remove(new_forks->owners[i], &(struct err){ 0 });
+		owner_release(new_forks->owners[i]);
+	}
+	spec_release(&new_forks->spec);
+}
+#define auto_new_forks_release new_forks_release
+
+static bool inherit_spec(struct sandbox_spec *spec, const struct fork_request *request,
+			 struct err *err)
+{
+	if (request->running)
+		*spec = grants_copy_spec(request->parent->grants, request->running);
+	else if (!spec_read(spec, request->parent->dir, err))
+		return false;
+
+	/* A host's port can lead to one guest only. */
+	strlist_release(&spec->grants.publish);
+	spec_set_text(&spec->record.forked_from, request->parent_name);
+	spec->record.created_at = time(NULL);
+	return true;
+}
+
+static bool inherit_image(const struct fork_request *request, const char *to_home, struct err *err)
+{
+	AUTO(free) char *from = pinned_image_dir(request->parent->dir);
+	AUTO(free) char *to = pinned_image_dir(to_home);
+
+	if (request->running && !pin_exists(from) &&
+	    !pin_create(sandbox_info(request->running)->image, from, err))
+		return false;
+
+	AUTO(image_close) struct image *image = pin_open(from, err);
+
+	return image && pin_create(image, to, err);
+}
+
+/* Processes that go on in the fork trust the parent's CA. */
+static bool inherit_ca(const char *home, const char *to_home, struct err *err)
+{
+	AUTO(free) char *from = named_ca_file(home);
+	AUTO(free) char *to = named_ca_file(to_home);
+
+	return !path_exists(from) || store_share_file(from, to, err);
+}
+
+static bool fill_homes(void *context, struct err *err)
+{
+	struct new_forks *new_forks = context;
+	const struct fork_request *request = new_forks->request;
+	AUTO(checkpoint_close) struct checkpoint *checkpoint =
+		checkpoint_open(request->parent->dir, new_forks->tag, err);
+	bool filled = checkpoint && inherit_spec(&new_forks->spec, request, err);
+
+	for (size_t i = 0; filled && i < request->names->count; i++) {
+		const char *home = new_forks->owners[i]->dir;
+
+		filled = inherit_image(request, home, err) &&
+			 inherit_ca(request->parent->dir, home, err) &&
+			 checkpoint_clone(checkpoint, home, err) &&
+			 spec_write(&new_forks->spec, home, err);
+	}
+	return filled;
+}
+
+static bool fill_from_now(struct new_forks *new_forks, struct err *err)
+{
+	struct sandbox *parent = new_forks->request->running;
+
+	if (!sandbox_checkpoint(parent, new_forks->tag, err))
+		return false;
+
+	bool filled = sandbox_with_history(parent, fill_homes, new_forks, err);
+
+	sandbox_delete_checkpoint(parent, new_forks->tag, &(struct err){ 0 });
+	return filled;
+}
+
+static bool fill(struct new_forks *new_forks, struct err *err)
+{
+	const struct fork_request *request = new_forks->request;
+
+	if (!request->running)
+		return fill_homes(new_forks, err);
+	if (!request->tag)
+		return fill_from_now(new_forks, err);
+	return sandbox_with_history(request->running, fill_homes, new_forks, err);
+}
+
+static void *reap(void *pid)
+{
+	child_wait((pid_t)(intptr_t)pid);
+	return NULL;
+}
+
+/* A fork's owner is our child, and may end long before we do. With no thread it stays a zombie. */
+static void reap_later(const cJSON *fork)
+{
+	int64_t pid;
+
+	if (json_int(json_get(fork, "pid"), 1, INT32_MAX, &pid))
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, as a thread's argument */
+		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
+}
+
+static void warn_of_shared_mounts(const struct mount_list *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (!mounts->items[i].read_only)
+			report_warning(
+				"the parent and its forks all write to %s, which is the host's",
+				mounts->items[i].host_path);
+}
+
+static cJSON *start_all(struct new_forks *new_forks, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *reply = cJSON_CreateObject();
+	cJSON *forks = json_add_array(reply, "forks");
+	const struct strlist *names = new_forks->request->names;
+
+	for (size_t i = 0; i < names->count; i++) {
+		const struct start_options options = { names->items[i], new_forks->tag };
+		cJSON *fork = start_owner(new_forks->owners[i], &options, err);
+
+		if (!fork) {
+			err_wrap(err, "cannot start the fork '%s'", names->items[i]);
+			err_hint(err, "%zu of the %zu forks run, and the rest are removed", i,
+				 names->count);
+			return NULL;
+		}
+		owner_release(take_ptr(&new_forks->owners[i]));
+		if (new_forks->request->running)
+			reap_later(fork);
+		json_add(forks, NULL, fork);
+	}
+	warn_of_shared_mounts(&new_forks->spec.grants.mounts);
+	return take_ptr(&reply);
+}
+
+cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
+{
+	AUTO(free) char *own_tag = xasprintf("fork-%08x", randombytes_random());
+	AUTO(new_forks_release) struct new_forks new_forks = { request, request->tag ? request->tag
+										     : own_tag };
+
+	if (!request->names->count || request->names->count > FORKS_MAX) {
+		err_set(err, ERR_INVALID, "one call makes from 1 to %d forks", FORKS_MAX);
+		return NULL;
+	}
+	for (size_t i = 0; i < request->names->count; i++)
+		if (!(new_forks.owners[i] = named_claim_new(request->names->items[i], err)))
+			return NULL;
+
+	/* Every fork would say the same. */
+	AUTO(reports_release) struct reports reports = { 0 };
+
+	reports_begin(&reports);
+
+	cJSON *reply = fill(&new_forks, err) ? start_all(&new_forks, err) : NULL;
+
+	reports_end(&reports);
+	reports_pass_on(&reports);
+	if (reply)
+		json_add_strings(reply, "warnings", strlist_vector(&reports.warnings));
+	return reply;
+}

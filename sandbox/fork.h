@@ -1,0 +1,24 @@
+/* Making named sandboxes that go on from another's checkpoint. */
+#ifndef ESQ_SANDBOX_FORK_H
+#define ESQ_SANDBOX_FORK_H
+
+#include "sandbox/owner.h"
+#include "vm/sandbox.h"
+
+#define FORKS_MAX 100
+
+struct fork_request {
+	const struct owner *parent; /* its lock, which the caller holds */
+	const char *parent_name; /* NULL if it has none */
+	struct sandbox *running; /* NULL if the parent is stopped */
+	const char *tag; /* NULL for the running parent as it is now */
+	const struct strlist *names;
+};
+
+/*
+ * Returns {"forks": [...], "warnings": [...]} once all of them run. A name that is taken stops it
+ * before it makes any.
+ */
+cJSON *fork_sandbox(const struct fork_request *request, struct err *err);
+
+#endif

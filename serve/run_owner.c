@@ -1,0 +1,203 @@
+#include "serve/run_owner.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "sandbox/grants.h"
+#include "sandbox/named.h"
+#include "sandbox/rescue.h"
+#include "sandbox/spec_vm.h"
+#include "sandbox/unnamed.h"
+#include "serve/api/discovery.h"
+#include "serve/api/routes.h"
+#include "serve/codex/connection.h"
+#include "serve/http/allowed_users.h"
+#include "util/report.h"
+#include "util/text.h"
+#include "vm/history.h"
+#include "vm/review/review.h"
+
+/* The VM borrows from the spec and the two paths. */
+struct run {
+	struct owner *owner;
+	const struct start_options *options;
+	void (*on_ready)(const cJSON *description);
+	struct sandbox_spec spec; /* as it was at the start */
+	char *ca_file, *image;
+};
+
+static _Atomic(struct server *) running_server;
+static atomic_bool stopping;
+
+static void on_stop_signal(int signal)
+{
+	(void)signal;
+	if (atomic_exchange(&stopping, true))
+		return;
+
+	/* A start need not be unwound: QEMU dies with us, and leftovers are swept. */
+	if (!running_server)
+		_exit(0);
+	server_interrupt(running_server);
+}
+
+void catch_stop_signals(void)
+{
+	struct sigaction action = { .sa_handler = on_stop_signal, .sa_flags = SA_RESTART };
+	struct sigaction hangup;
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaction(SIGHUP, &action, NULL); /* unless under nohup */
+}
+
+static bool open_and_announce(const struct run *run, struct server *server, int *port,
+			      struct err *err)
+{
+	struct lease lease = { 0 };
+
+	if ((*port >= 0 && !server_open_port(server, take_fd(port), err)) ||
+	    !server_lease(server, &lease, err))
+		return false;
+
+	AUTO(cJSON_Delete) cJSON *line = describe_server(server, lease.sandbox);
+
+	server_release(server, &lease);
+	if (run->owner->starter >= 0)
+		json_add_string(line, "log", run->owner->log);
+	if (!owner_announce(run->owner, line, NULL))
+		return err_set(err, ERR_FAILED,
+			       "the command that started this sandbox was interrupted");
+	if (run->on_ready)
+		run->on_ready(line);
+	report_event("started, with process id %d", (int)getpid());
+	return true;
+}
+
+static struct sandbox *start_vm(struct run *run, struct err *err)
+{
+	struct vm_options options;
+
+	if (!spec_vm_options(&run->spec, &options, err))
+		return NULL;
+	options.home = run->owner->dir;
+	options.network.ca_file = run->ca_file = named_ca_file(options.home);
+	options.name = run->options->name;
+	options.checkpoint = run->options->checkpoint;
+	options.default_packages = !options.name;
+	if (options.name) {
+		options.image = run->image = pinned_image_dir(options.home);
+		options.recipe = (struct recipe_options){ 0 };
+	}
+	if (run->spec.machine.codex_terminals == SWITCH_ON)
+		codex_allow_terminals();
+	return sandbox_start(&options, err);
+}
+
+static bool start_and_run(struct run *run, struct server *server, struct err *err)
+{
+	const struct start_options *options = run->options;
+	AUTO(close) int port = -1;
+
+	if (!(run->owner->grants = grants_open(run->owner->dir, err)) ||
+	    (options->opens_port && (!allowed_users_set(options->allowed_users, err) ||
+				     (port = server_reserve_port(options->port, err)) < 0)))
+		return false;
+	run->spec = grants_copy_spec(run->owner->grants, NULL);
+
+	struct sandbox *sandbox = start_vm(run, err);
+
+	if (!sandbox)
+		return false;
+	if (options->opens_port)
+		warn_of_missing_bash(sandbox_info(sandbox)->shell);
+	running_server = server;
+	if (!options->name && !rescue_prepare(sandbox, &run->spec, run->owner->dir, err)) {
+		sandbox_stop(sandbox);
+		return false;
+	}
+	server_provide(server, sandbox);
+	return open_and_announce(run, server, &port, err) && server_run(server, err);
+}
+
+void warn_of_missing_bash(const char *shell)
+{
+	if (shell && !streq(shell, "/bin/bash"))
+		report_warning("this image has no bash, so commands run in %s", shell);
+}
+
+bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const char *save, bool compress,
+		    struct err *err)
+{
+	struct err failure;
+
+	/* A save shuts the guest down too. */
+	if (fate == DISK_STAYS && !save && !sandbox_shut_down(sandbox, &failure))
+		report_warning("%s; what it had not synced is lost", failure.message);
+	report_event("stopped");
+	if (!save)
+		return true;
+	if (!sandbox_save_at_end(sandbox, save, compress, err))
+		return false;
+	report_note("saved to %s", save);
+	if (review_has_mounts(sandbox))
+		report_note(COW_HELD_NOTE, "save");
+	return true;
+}
+
+bool run_owner(struct owner *owner, const struct start_options *options,
+	       void (*on_ready)(const cJSON *description), struct err *err)
+{
+	static const struct err shutdown = { ERR_FAILED, ERR_INTERRUPTED,
+					     .message = "the server is stopping" };
+	struct run run = { owner, options, on_ready };
+
+	catch_stop_signals();
+	owner_admit_watchers(owner);
+
+	struct server *server = server_open(owner, owner_routes, err);
+	bool served = server && start_and_run(&run, server, err);
+
+	stopping = true;
+
+	AUTO(close) int mark = served ? owner_mark_stopping(owner) : -1;
+	struct sandbox *sandbox = server ? server_close(server, served ? &shutdown : err) : NULL;
+	enum disk_fate fate =
+		sandbox && !options->name ? keep_at_end(sandbox, owner->dir) : DISK_STAYS;
+	AUTO(reports_release) struct reports last_words = { 0 };
+
+	reports_begin(&last_words);
+	served = served && finish_sandbox(sandbox, fate, options->save, options->compress, err);
+	reports_end(&last_words);
+	reports_pass_on(&last_words);
+	sandbox_stop(sandbox);
+	grants_close(take_ptr(&owner->grants));
+	spec_release(&run.spec);
+	free(run.ca_file);
+	free(run.image);
+	owner_announce_end(owner, &last_words, served ? NULL : err);
+	if (!served)
+		owner_announce(owner, NULL, err);
+	return served;
+}
+
+bool run_inherited_owner(const struct start_options *options,
+			 void (*on_ready)(const cJSON *description),
+			 void (*on_failure)(const struct err *err))
+{
+	AUTO(owner_release) struct owner *owner = owner_inherit();
+	struct err err = { ERR_USAGE, .message = "only esq itself can start an owner" };
+
+	/* A named sandbox has only absolute paths, and must not keep its starter's folder busy. */
+	bool served = owner && (!options->name || chdir("/") == 0) &&
+		      run_owner(owner, options, on_ready, &err);
+
+	if (!served)
+		on_failure(&err);
+
+	/* The log is all that tells why a server in the background failed. */
+	if (owner && !options->name)
+		unnamed_remove(owner, !served);
+	return served;
+}
