@@ -183,3 +183,10 @@ bool recipe_owns_entry(const struct store *store, const char *path)
 
 	return name && *name && *name != '.' && !strchr(name, '/') && path_exists(identity);
 }
+
+struct image *image_set_init(struct image *image, enum init_choice init)
+{
+	if (image && init != INIT_AUTO)
+		image->own_init = init == INIT_IMAGE;
+	return image;
+}

@@ -17,6 +17,9 @@ enum init_choice {
 	INIT_ESQ,
 };
 
+/* Lets a choice overrule what the image asks for. Returns the image, which may be NULL. */
+struct image *image_set_init(struct image *image, enum init_choice init);
+
 /* As the user gave them. Strings are borrowed, and each may be NULL. */
 struct recipe_options {
 	const char *const *packages; /* ends with NULL; an item may hold several, with commas */

@@ -1,6 +1,7 @@
 #include "sandbox/spec_vm.h"
 
 #include "util/text.h"
+#include "vm/build/prepare.h"
 #include "vm/guest/users.h"
 #include "vm/qemu/accel.h"
 #include "vm/sandbox.h"
@@ -54,6 +55,7 @@ bool spec_vm_options(const struct sandbox_spec *spec, struct vm_options *options
 		.store = spec_store_options(spec),
 		.network = spec_network_options(spec),
 		.image = spec->image.source,
+		.make_image = prepare_choose,
 		.recipe = { strlist_vector(&spec->image.packages), spec->image.mirror,
 			    spec->image.mirror_key, spec->image.script },
 		.cpus = or_default(spec->machine.cpus, usual.cpus),

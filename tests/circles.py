@@ -1,14 +1,10 @@
 """Usage: circles.py BUILD OBJECT...
 
-Fails if C files of one program use each other's symbols in a circle that circles.txt does not list.
+Fails if C files of one program use each other's symbols in a circle.
 """
 
 import subprocess
 import sys
-from fnmatch import fnmatch
-from pathlib import Path
-
-ALLOWED = Path(__file__).with_suffix(".txt")
 
 # For each file, the files that it uses, each with one of the symbols.
 Uses = dict[str, dict[str, str]]
@@ -46,11 +42,8 @@ def circles(uses: Uses) -> list[tuple[str, ...]]:
 
 def main() -> int:
     uses = read_uses(sys.argv[1], sys.argv[2:])
-    allowed = [line.partition("#")[0].split() for line in ALLOWED.read_text().splitlines()]
     status = 0
     for circle in circles(uses):
-        if any(all(any(fnmatch(f, glob) for glob in line) for f in circle) for line in allowed):
-            continue
         print("these files call each other in a circle; see docs/development.md", file=sys.stderr)
         for file in circle:
             for used in sorted(uses[file].keys() & set(circle)):

@@ -83,14 +83,6 @@ cJSON *json_read_file(const char *path, size_t max_bytes, struct err *err)
 	return value;
 }
 
-bool json_write_file(const char *path, const cJSON *value, struct err *err)
-{
-	AUTO(buf_release) struct buf text = { 0 };
-
-	json_print_indented(&text, value);
-	return write_file_atomic(path, text.data, text.len, 0666, err);
-}
-
 cJSON *json_get(const cJSON *object, const char *key)
 {
 	return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;

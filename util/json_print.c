@@ -1,4 +1,5 @@
 /* cJSON's own printer cannot write a NUL, and drops digits of large whole numbers. */
+#include "util/files.h"
 #include "util/json.h"
 
 #include <inttypes.h>
@@ -109,4 +110,12 @@ void json_print_indented(struct buf *out, const cJSON *value)
 {
 	print_value(out, value, 0);
 	buf_add_byte(out, '\n');
+}
+
+bool json_write_file(const char *path, const cJSON *value, struct err *err)
+{
+	AUTO(buf_release) struct buf text = { 0 };
+
+	json_print_indented(&text, value);
+	return write_file_atomic(path, text.data, text.len, 0666, err);
 }

@@ -1,4 +1,4 @@
-/* Between os_posix.c, which holds what the systems share, and each system's own file. */
+/* Between the code that the systems share and each system's own file. */
 #ifndef ESQ_UTIL_OS_POSIX_H
 #define ESQ_UTIL_OS_POSIX_H
 

@@ -19,6 +19,9 @@ struct vm_options {
 	struct store_options store;
 	struct network_options network;
 	const char *image; /* NULL for the default */
+	/* Such as prepare_choose, which heeds the next two. NULL opens the image as it is. */
+	struct image *(*make_image)(const struct store *store, const struct vm_options *options,
+				    struct err *err);
 	struct recipe_options recipe; /* what to install over it */
 	bool default_packages; /* git and ripgrep, if neither these nor the directory name an image
 				*/

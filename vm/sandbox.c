@@ -8,7 +8,6 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
-#include "vm/build/prepare.h"
 #include "vm/desktop/display.h"
 #include "vm/guest/agent_blob.h"
 #include "vm/net/ports/spec.h"
@@ -18,31 +17,13 @@
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
 #define EMULATED_BOOT_TIMEOUT_MS 300000
 
-static void on_guest_lost(void *context)
-{
-	struct sandbox *sandbox = context;
-
-	write_all(sandbox->failed[1], "", 1);
-}
-
-void sandbox_forget_failure(struct sandbox *sandbox)
-{
-	char byte;
-
-	while (wait_fd(sandbox->failed[0], POLLIN, now_ms()) &&
-	       read(sandbox->failed[0], &byte, 1) > 0)
-		;
-	if (sandbox->machine && !link_check(sandbox->machine->link, &(struct err){ 0 }))
-		on_guest_lost(sandbox);
-}
-
 static struct sandbox *sandbox_new(const struct vm_options *options)
 {
 	struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
 	*sandbox = (struct sandbox){
 		.options = *options,
-		.events = { sandbox_accept, on_guest_lost, sandbox },
+		.events = { sandbox_accept, sandbox_note_loss, sandbox },
 		.failed = { -1, -1 },
 		.warm_lock = -1,
 	};
@@ -74,6 +55,14 @@ bool sandbox_check_options(const struct vm_options *options, struct err *err)
 	return network && network_judge_mounts(network, NULL, &grants, err);
 }
 
+static struct image *open_image(const struct store *store, const struct vm_options *options,
+				struct err *err)
+{
+	return options->make_image
+		       ? options->make_image(store, options, err)
+		       : image_set_init(image_open(store, options->image, err), options->init);
+}
+
 static bool find_parts(struct sandbox *sandbox, struct err *err)
 {
 	struct vm_options *options = &sandbox->options;
@@ -84,7 +73,7 @@ static bool find_parts(struct sandbox *sandbox, struct err *err)
 		return false;
 	if (!store_open(&sandbox->store, &options->store, err) ||
 	    !agent_blob_check(store_arch(&sandbox->store), err) ||
-	    !(sandbox->image = prepare_choose(&sandbox->store, options, err)) ||
+	    !(sandbox->image = open_image(&sandbox->store, options, err)) ||
 	    !agent_blob_check(sandbox->image->arch, err) ||
 	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
 	    !accel_choose(&options->accel, sandbox->image->arch, sandbox->qemu, NULL, err))
@@ -200,24 +189,4 @@ void sandbox_stop(struct sandbox *sandbox)
 	pthread_mutex_destroy(&sandbox->grants_lock);
 	pthread_rwlock_destroy(&sandbox->machine_lock);
 	free(sandbox);
-}
-
-const struct sandbox_info *sandbox_info(const struct sandbox *sandbox)
-{
-	return &sandbox->info;
-}
-
-int sandbox_failure_fd(const struct sandbox *sandbox)
-{
-	return sandbox->failed[0];
-}
-
-void sandbox_failure(struct sandbox *sandbox, struct err *err)
-{
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	if (link_check(sandbox->machine->link, err))
-		err_set(err, ERR_GUEST_LOST, "the guest does not answer");
-	qemu_explain(sandbox->machine->qemu, err);
-	err_classify(err, ERR_GUEST_LOST);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
 }

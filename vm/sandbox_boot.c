@@ -54,28 +54,6 @@ static bool make_disk(struct sandbox *sandbox, struct new_disk disk, struct err 
 	       live_disk_add_dir(&sandbox->disk, dir, err);
 }
 
-/* Its disk may be all that is left of the work in a copy-on-write mount. */
-static bool may_outlive_owner(const struct vm_options *options)
-{
-	return options->name || (options->home && mount_options_count_cow(&options->mounts));
-}
-
-struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms)
-{
-	const char *name = sandbox->options.name;
-
-	return (struct machine_spec){
-		.qemu = sandbox->qemu,
-		.hardware = &sandbox->hardware,
-		.disk = &sandbox->disk.files,
-		.own_init = sandbox->image->own_init,
-		.durable = may_outlive_owner(&sandbox->options),
-		.host_name = name,
-		.events = &sandbox->events,
-		.deadline = now_ms() + timeout_ms,
-	};
-}
-
 static bool boot_with_scratch_disk(struct sandbox *sandbox, uint64_t disk_bytes, struct err *err)
 {
 	const char *path = sandbox->options.scratch_disk;

@@ -2,6 +2,7 @@
 #ifndef ESQ_VM_SANDBOX_PRIVATE_H
 #define ESQ_VM_SANDBOX_PRIVATE_H
 
+#include "image/checkpoint.h"
 #include "util/thread.h"
 #include "vm/mounts/mounts.h"
 #include "vm/sandbox.h"
@@ -13,6 +14,16 @@ struct guest_listener {
 	int stream; /* the guest listens for as long as this is open */
 	sandbox_accept_fn *accept;
 	void *context;
+};
+
+/* What will replace the sandbox's parts once all of it runs. */
+struct successor {
+	struct sandbox *sandbox;
+	struct checkpoint *checkpoint;
+	struct hardware hardware;
+	struct live_disk disk;
+	struct machine *machine;
+	struct mounts *mounts;
 };
 
 struct sandbox {
@@ -68,7 +79,8 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 /* A snapshot that has not answered by then is taken to be broken. */
 #define RESTORE_TIMEOUT_MS 30000
 
-/* sandbox.c: lowers the failure flag that an earlier machine raised. */
+/* sandbox_state.c: raises the failure flag, and lowers one that an earlier machine raised. */
+void sandbox_note_loss(void *sandbox);
 void sandbox_forget_failure(struct sandbox *sandbox);
 
 /* sandbox_revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */

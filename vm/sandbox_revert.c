@@ -4,16 +4,6 @@
 #include "vm/history.h"
 #include "vm/sandbox_private.h"
 
-/* What will replace the sandbox's parts once all of it runs. */
-struct successor {
-	struct sandbox *sandbox;
-	struct checkpoint *checkpoint;
-	struct hardware hardware;
-	struct live_disk disk;
-	struct machine *machine;
-	struct mounts *mounts;
-};
-
 static void successor_free(struct successor *next)
 {
 	if (!next)
@@ -152,13 +142,6 @@ bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct er
 	AUTO(successor_free) struct successor *next = prepare(sandbox, tag, err);
 
 	return next && take_over(sandbox, next, err);
-}
-
-bool sandbox_check_current(const struct sandbox *sandbox, struct err *err)
-{
-	return !sandbox->successor ||
-	       err_set(err, ERR_CONFLICT, "the sandbox was reverted to the checkpoint '%s'",
-		       path_name(sandbox->successor->checkpoint->dir));
 }
 
 /* The host's files may have changed since the grants were last judged. */

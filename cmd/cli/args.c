@@ -235,7 +235,8 @@ bool args_parse(struct args *args, const struct command *root, const char *const
 
 	while (words[count])
 		count++;
-	*args = (struct args){ .operands = xcalloc(count + 1, sizeof(*args->operands)) };
+	*args = (struct args){ .root = root,
+			       .operands = xcalloc(count + 1, sizeof(*args->operands)) };
 	enter_command(&parser, root);
 
 	bool parsed = parse_words(&parser) && (args_flag(args, "help") || check_operands(&parser));

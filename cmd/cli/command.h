@@ -45,6 +45,7 @@ char *given_opt_word(const struct given_opt *given);
 
 /* Everything here points into argv or lives until the program ends. */
 struct args {
+	const struct command *root; /* of the table that it was parsed by */
 	const struct command *command;
 	char *path; /* the words that name it, such as "esq image ls" */
 	struct given_opt *given; /* in the order typed, repeats included */

@@ -6,12 +6,12 @@
 struct node_list {
 	struct completion_node *nodes;
 	size_t count;
+	const struct command *root;
 };
 
-static char *operand_words(const struct command *command)
+static char *operand_words(const struct command *root, const struct command *command)
 {
-	const struct command *parent =
-		command->complete == COMPLETE_COMMAND ? &esq_command : command;
+	const struct command *parent = command->complete == COMPLETE_COMMAND ? root : command;
 	AUTO(strlist_release) struct strlist names = { 0 };
 
 	if (!parent->subcommands)
@@ -27,7 +27,7 @@ static void add_nodes(struct node_list *list, const struct command *command, con
 		.command = command,
 		.path = xasprintf("%s%s", prefix, command->name),
 		.alias_path = command->alias ? xasprintf("%s%s", prefix, command->alias) : NULL,
-		.words = operand_words(command),
+		.words = operand_words(list->root, command),
 	};
 	AUTO(free) char *child_prefix = xasprintf("%s ", node.path);
 
@@ -39,11 +39,12 @@ static void add_nodes(struct node_list *list, const struct command *command, con
 		add_nodes(list, *child, child_prefix);
 }
 
-static void print_script(void (*print)(const struct completion_node *nodes))
+static void print_script(const struct command *root,
+			 void (*print)(const struct completion_node *nodes))
 {
-	struct node_list list = { 0 };
+	struct node_list list = { .root = root };
 
-	add_nodes(&list, &esq_command, "");
+	add_nodes(&list, root, "");
 	print(list.nodes);
 	for (size_t i = 0; i < list.count; i++) {
 		free(list.nodes[i].path);
@@ -59,16 +60,17 @@ static int completion_run(const struct args *args, struct err *err)
 	const char *shell = args_operand(args, 0);
 
 	if (args_flag(args, "names")) {
-		print_names(args_value(args, "names"), args->rest ? args->rest : STRINGS(NULL));
+		print_names(args->root, args_value(args, "names"),
+			    args->rest ? args->rest : STRINGS(NULL));
 	} else if (!shell) {
 		err_set(err, ERR_USAGE, "too few arguments");
 		return status_of(err_hint(err, "usage: esq completion bash|zsh|fish"));
 	} else if (streq(shell, "bash")) {
-		print_script(print_bash_completion);
+		print_script(args->root, print_bash_completion);
 	} else if (streq(shell, "zsh")) {
-		print_script(print_zsh_completion);
+		print_script(args->root, print_zsh_completion);
 	} else if (streq(shell, "fish")) {
-		print_script(print_fish_completion);
+		print_script(args->root, print_fish_completion);
 	} else {
 		err_set(err, ERR_USAGE, "no completion for '%s'", shell);
 		return status_of(err_hint(err, "choose bash, zsh or fish"));

@@ -22,7 +22,7 @@ bool option_completes_names(const struct opt *opt);
 #define OPERAND_PLACEHOLDER "operand"
 
 /* Answers them, a name on each line. */
-void print_names(const char *placeholder, const char *const *words);
+void print_names(const struct command *root, const char *placeholder, const char *const *words);
 
 /* nodes holds every command, parents first, and ends with { 0 }. */
 void print_bash_completion(const struct completion_node *nodes);

@@ -75,13 +75,13 @@ static char *next_placeholders(const struct args *typed)
 	return xstrndup(at, (size_t)(last - at) + strcspn(last, " "));
 }
 
-void print_names(const char *placeholder, const char *const *words)
+void print_names(const struct command *root, const char *placeholder, const char *const *words)
 {
 	AUTO(args_release) struct args typed = { 0 };
 	AUTO(strlist_release) struct strlist names = { 0 };
 
 	/* It fails if the line is unfinished, but keeps what it has read. */
-	args_parse(&typed, &esq_command, words, &(struct err){ 0 });
+	args_parse(&typed, root, words, &(struct err){ 0 });
 
 	AUTO(free) char *wanted = streq(placeholder, OPERAND_PLACEHOLDER)
 					  ? next_placeholders(&typed)

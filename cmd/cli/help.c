@@ -116,10 +116,10 @@ static int help_run(const struct args *args, struct err *err)
 	AUTO(args_release) struct args topic = { 0 };
 
 	if (args_flag(args, "man-pages"))
-		return status_of(write_man_pages(args_value(args, "man-pages"), err));
+		return status_of(write_man_pages(args->root, args_value(args, "man-pages"), err));
 	strlist_add_all(&words, STRINGS("--help", "--"));
 	strlist_add_all(&words, args->operands);
-	if (!args_parse(&topic, &esq_command, strlist_vector(&words), err))
+	if (!args_parse(&topic, args->root, strlist_vector(&words), err))
 		return -1;
 	print_help(stdout, topic.command, topic.path);
 	return 0;

@@ -238,7 +238,7 @@ static bool write_pages(const char *dir, const struct topic *parent, const struc
 	return write_page(dir, &topic, err);
 }
 
-bool write_man_pages(const char *dir, struct err *err)
+bool write_man_pages(const struct command *root, const char *dir, struct err *err)
 {
-	return make_dirs(dir, err) && write_pages(dir, NULL, &esq_command, err);
+	return make_dirs(dir, err) && write_pages(dir, NULL, root, err);
 }

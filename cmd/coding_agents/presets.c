@@ -132,7 +132,7 @@ struct image *preset_image(const struct store *store, const struct vm_options *g
 		install(store, &options, preset, timeout_ms, err);
 
 	if (!with_agent || (!*options.recipe.packages && !options.recipe.script))
-		return prepare_set_init(take_ptr(&with_agent), options.init);
+		return image_set_init(take_ptr(&with_agent), options.init);
 	options.image = with_agent->dir;
 	return prepare_choose(store, &options, err);
 }

@@ -20,17 +20,6 @@
 /* The downloads, what they unpack to, and a warm snapshot. */
 #define COMFORTABLE_SPACE GIB
 
-void doctor_note(struct doctor *doctor, const char *name, const char *status, const char *detail,
-		 const char *hint)
-{
-	cJSON *check = json_add_object(doctor->checks, NULL);
-
-	json_add_string(check, "name", name);
-	json_add_string(check, "status", status);
-	json_add_string(check, "detail", detail);
-	json_add_string(check, "hint", hint && *hint ? hint : NULL);
-}
-
 PRINTF(3, 4) static void pass(struct doctor *doctor, const char *name, const char *format, ...)
 {
 	va_list args;
@@ -39,12 +28,6 @@ PRINTF(3, 4) static void pass(struct doctor *doctor, const char *name, const cha
 	AUTO(free) char *detail = xvasprintf(format, args);
 	va_end(args);
 	doctor_note(doctor, name, "ok", detail, NULL);
-}
-
-void doctor_fail(struct doctor *doctor, const char *name, const struct err *err)
-{
-	doctor->failed = true;
-	doctor_note(doctor, name, "failed", err->message, err->hint);
 }
 
 static void check_libraries(struct doctor *doctor)

@@ -104,7 +104,7 @@ bool check_option_rules(const struct args *args, struct err *err)
 {
 	const char *config = args_value(args, "config");
 
-	if (args->command != &esq_command && args_flag(args, "version")) {
+	if (args->command != args->root && args_flag(args, "version")) {
 		err_set(err, ERR_USAGE, "--version takes no command");
 		return err_hint(err, "run `esq --version`");
 	}

@@ -252,7 +252,7 @@ char *build_image_from_file(const struct store *store, const struct vm_options *
 			     err) ||
 	    !check_arguments(&build, err) || !check_copies(&build.plan, err))
 		return NULL;
-	plan.own_init = prepare_set_init(build.from, options->init)->own_init;
+	plan.own_init = image_set_init(build.from, options->init)->own_init;
 	borrowed.arch = build.from->arch;
 	return draft_publish(&borrowed, options, &plan, err);
 }

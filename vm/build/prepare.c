@@ -93,13 +93,6 @@ static struct image *prepare_choice(const struct store *store, const struct vm_o
 	return image;
 }
 
-struct image *prepare_set_init(struct image *image, enum init_choice init)
-{
-	if (image && init != INIT_AUTO)
-		image->own_init = init == INIT_IMAGE;
-	return image;
-}
-
 struct image *prepare_choose(const struct store *store, const struct vm_options *options,
 			     struct err *err)
 {
@@ -108,10 +101,10 @@ struct image *prepare_choose(const struct store *store, const struct vm_options 
 
 	if (!choose_recipe(store, options, &recipe, &choice, err))
 		return NULL;
-	return prepare_set_init(choice == CHOICE_DEFAULT_PACKAGES
-					? prepare_if_possible(store, options, &recipe, err)
-					: prepare_choice(store, options, &recipe, choice, err),
-				options->init ? options->init : recipe.init);
+	return image_set_init(choice == CHOICE_DEFAULT_PACKAGES
+				      ? prepare_if_possible(store, options, &recipe, err)
+				      : prepare_choice(store, options, &recipe, choice, err),
+			      options->init ? options->init : recipe.init);
 }
 
 static bool take_snapshot(const struct vm_options *user, const struct image *image, struct err *err)
@@ -159,7 +152,7 @@ struct image *prepare_for_directory(const struct store *store, const struct vm_o
 		recipe.init = options->init;
 
 	AUTO(image_close) struct image *image =
-		prepare_set_init(prepare_choice(store, options, &recipe, choice, err), recipe.init);
+		image_set_init(prepare_choice(store, options, &recipe, choice, err), recipe.init);
 
 	if (!image || !take_snapshot(options, image, err) ||
 	    ((choice != CHOICE_BARE || recipe.arch || recipe.init != INIT_AUTO) &&

@@ -22,7 +22,4 @@ struct image *prepare_recipe(const struct store *store, const struct vm_options 
 bool prepare_probe(const struct vm_options *options, const char *mirror, int64_t timeout_ms,
 		   struct err *err);
 
-/* Lets a choice overrule what the image asks for. Returns the image, which may be NULL. */
-struct image *prepare_set_init(struct image *image, enum init_choice init);
-
 #endif

@@ -69,6 +69,10 @@ bool machine_resume(struct machine *machine, struct err *err);
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err);
 bool machine_save_everything(struct machine *machine, const char *dir, struct err *err);
 
+/* Has QEMU write to state_file, since it does not report a full disk. Returns the size, or -1. */
+off_t machine_write_output(struct machine *machine, const char *command, cJSON *arguments,
+			   struct err *err);
+
 /* Runs a QMP command that writes to a "filename", and appends that file. Takes the arguments. */
 bool machine_read_output(struct machine *machine, const char *command, cJSON *arguments,
 			 size_t max_bytes, struct buf *out, struct err *err);

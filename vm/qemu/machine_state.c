@@ -28,43 +28,6 @@ bool machine_resume(struct machine *machine, struct err *err)
 	return qmp_call(qemu_qmp(machine->qemu), "cont", NULL, err);
 }
 
-/* QEMU writes to memory, because it does not report a full disk. Returns the size, or -1. */
-static off_t run_into_file(struct machine *machine, const char *command, cJSON *arguments,
-			   struct err *err)
-{
-	AUTO(free) char *path_in_qemu = xasprintf("/dev/fd/%d", machine->state_file_in_qemu);
-	int file = machine->state_file;
-
-	json_add_string(arguments, "filename", path_in_qemu);
-	if (ftruncate(file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0) {
-		err_sys(err, errno, "cannot make room for QEMU's output");
-		cJSON_Delete(arguments);
-		return -1;
-	}
-	if (!qmp_call(qemu_qmp(machine->qemu), command, arguments, err))
-		return -1;
-	return lseek(file, 0, SEEK_END);
-}
-
-bool machine_read_output(struct machine *machine, const char *command, cJSON *arguments,
-			 size_t max_bytes, struct buf *out, struct err *err)
-{
-	off_t size = run_into_file(machine, command, arguments, err);
-	int file = machine->state_file;
-
-	if (size < 0)
-		return false;
-	if ((size_t)size > max_bytes)
-		return err_set(err, ERR_CONFLICT, "it takes more than %s",
-			       format_size(max_bytes).text);
-	if (lseek(file, 0, SEEK_SET) < 0 ||
-	    read_full(file, buf_reserve(out, (size_t)size), (size_t)size) != size ||
-	    ftruncate(file, 0) < 0)
-		return err_sys(err, errno, "cannot read QEMU's output");
-	buf_commit(out, (size_t)size);
-	return true;
-}
-
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err)
 {
 	AUTO(free) char *path = path_join(dir, SNAPSHOT_STATE);
@@ -73,7 +36,7 @@ bool machine_save_devices(struct machine *machine, const char *dir, struct err *
 	/* Despite its name, this has nothing to do with Xen. "live" would let go of the disks. */
 	json_add_bool(arguments, "live", false);
 
-	off_t size = run_into_file(machine, "xen-save-devices-state", arguments, err);
+	off_t size = machine_write_output(machine, "xen-save-devices-state", arguments, err);
 	AUTO(close) int file = size < 0 ? -1 : create_file(path, err);
 
 	return file >= 0 && copy_sparse(machine->state_file, file, (uint64_t)size, err) &&

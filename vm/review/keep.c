@@ -1,5 +1,4 @@
 /* Unapplied work outlasts its sandbox, as a patch, a bundle and a tar file in the state folder. */
-#include <sodium.h>
 #include <stdio.h>
 
 #include "image/sha256.h"
@@ -7,24 +6,6 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/review/session.h"
-
-#define KEPT_DIR "unapplied"
-
-bool draft_create(struct draft *draft, struct sandbox *sandbox, struct err *err)
-{
-	AUTO(free) char *dir = path_join(sandbox_info(sandbox)->store->state, KEPT_DIR);
-
-	draft->path = xasprintf("%s/.draft-%08x", dir, randombytes_random());
-	return make_dirs(dir, err) && (draft->fd = create_file(draft->path, err)) >= 0;
-}
-
-void draft_release(struct draft *draft)
-{
-	if (draft->fd >= 0)
-		unlink(draft->path);
-	close_fd(&draft->fd);
-	free(take_ptr(&draft->path));
-}
 
 /* Unless it is empty, gives the draft its name and adds that to the result under the suffix. */
 static bool publish(const struct draft *draft, const char *mount, const char *suffix, cJSON *result,
