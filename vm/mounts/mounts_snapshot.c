@@ -53,9 +53,9 @@ void mounts_resume(struct mounts *mounts)
 
 void mounts_save(struct mounts *mounts, struct buf *state)
 {
-	AUTO(leave) struct mounts *held = enter(mounts);
+	AUTO(leave) struct mounts *entered = enter(mounts);
 
-	fs_save(held->port.fs, state);
+	fs_save(entered->port.fs, state);
 }
 
 static bool same_targets(const struct mount_spec *a, const struct mount_spec *b)
@@ -195,21 +195,21 @@ struct mounts *mounts_load(const struct buf *state, struct mounts *now, struct e
 
 bool mounts_go_on(struct mounts *mounts, int port, struct err *err)
 {
-	AUTO(end_change) struct mounts *held = begin_change(mounts);
-	struct fs *fs = held->port.fs;
+	AUTO(end_change) struct mounts *entered = begin_change(mounts);
+	struct fs *fs = entered->port.fs;
 	struct err failure;
 
-	if (!files_port_start(&held->port, port, err))
+	if (!files_port_start(&entered->port, port, err))
 		return false;
 	if (fs->share_count || fs_awaits(fs, FILES_LANE_MOUNT))
 		fs_catch_up(fs);
-	if (!files_port_await(&held->port, FILES_LANE_CACHE, err) ||
-	    !files_port_await(&held->port, FILES_LANE_MOUNT, err))
+	if (!files_port_await(&entered->port, FILES_LANE_CACHE, err) ||
+	    !files_port_await(&entered->port, FILES_LANE_MOUNT, err))
 		return false;
-	mounts_order(fs, held->pending, held->pending_count);
-	if (held->pending_count && !mounts_await(&held->port, &failure))
+	mounts_order(fs, entered->pending, entered->pending_count);
+	if (entered->pending_count && !mounts_await(&entered->port, &failure))
 		report_warning("cannot mount what was added since the checkpoint: %s",
 			       failure.message);
-	held->pending_count = 0;
+	entered->pending_count = 0;
 	return true;
 }
