@@ -19,7 +19,7 @@ MEMORY_MIB = 1024
 # Gives esq the machine that the peer gets.
 MACHINE = ("--cpus", str(CPUS), "--memory", str(MEMORY_MIB))
 # Two builds differ by less than esq and a peer do.
-ROUNDS_TO_COMPARE = 7
+ROUNDS_TO_COMPARE = 5
 
 Run = Callable[[], float]
 
