@@ -230,6 +230,19 @@ def test_a_checkpoint_names_no_host_path_and_moves_with_its_state_folder(esq):
     assert count(box) == ["2", "host"]
 
 
+@pytest.mark.slow
+def test_a_checkpoints_network_card_reaches_only_what_is_granted_now(esq, service):
+    shout = f"cat /run/file; echo hi | busybox nc -w 5 10.0.2.2 {service.port} || true"
+    box = Box.create(esq, "box", "--network=full")
+    box.sh("echo memory >/run/file")
+    assert box.sh(shout) == "memory\nHI\n"
+    box.do("checkpoint", "online")
+    box.do("stop")
+    box.do("update", "--network=none")
+    box.do("revert", "online")
+    assert box.sh(shout) == "memory\n"
+
+
 def test_checkpoints_without_access_to_qemus_memory(esq, tmp_path):
     use_own_cache(esq)
     # It does not exec, so the process that esq knows is not the one with the memory.
