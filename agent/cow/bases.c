@@ -220,3 +220,31 @@ void bases_update_at(struct shadows *shadows, const struct layers *layers,
 	if (needs_all)
 		bases_update(shadows, layers, NULL, watcher);
 }
+
+/* A file that was past an answer's limit went by its inode, and has been read since. */
+static bool is_same_file(const struct cow_base *then, const struct cow_base *now)
+{
+	return (then->kind == BASE_INODE && now->kind == BASE_CONTENT) ||
+	       memcmp(then->digest, now->digest, sizeof(now->digest)) == 0;
+}
+
+void bases_recheck(struct shadows *shadows, const struct layers *layers)
+{
+	struct shadows now = { 0 };
+	AUTO(walk_release) struct walk walk = { &now, layers };
+	AUTO(free) struct shadow **all = shadows_list(shadows);
+
+	for (struct shadow **each = all; *each; each++)
+		if ((*each)->base.kind < BASE_CONTENT && (*each)->base.kind != BASE_ABSENT &&
+		    !shadows_find_above(shadows, (*each)->path))
+			strlist_add(&walk.found, (*each)->path);
+	ask_host(&walk);
+	for (struct shadow **each = all; *each; each++) {
+		const struct shadow *then = *each, *again = shadows_find(&now, then->path);
+
+		if (then->base.kind >= BASE_CONTENT && shadows_find_above(shadows, then->path) &&
+		    !(again && is_same_file(&then->base, &again->base)))
+			shadows_put(shadows, then->path, &(struct cow_base){ BASE_UNKNOWN });
+	}
+	shadows_release(&now);
+}

@@ -21,4 +21,10 @@ void bases_update(struct shadows *shadows, const struct layers *layers,
 void bases_update_at(struct shadows *shadows, const struct layers *layers,
 		     const struct strlist *paths, const struct dir_watcher *watcher);
 
+/*
+ * A renamed directory shows what the host has in its old place, until it is copied. Call after
+ * that: a file there that was not its base then is not what the guest moved, and loses that base.
+ */
+void bases_recheck(struct shadows *shadows, const struct layers *layers);
+
 #endif

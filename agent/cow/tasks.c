@@ -154,6 +154,8 @@ static void update_shadows(struct request *request)
 
 	bases_update(&request->shadows, layers,
 		     shadows_are_behind(layers) ? &(struct cow_base){ BASE_UNKNOWN } : NULL, NULL);
+	if (unlinkat(layers->store, UPPER_DETACHED, 0) == 0)
+		bases_recheck(&request->shadows, layers);
 	shadows_store(&request->shadows, layers);
 }
 

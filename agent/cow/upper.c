@@ -169,9 +169,12 @@ static bool copy_up_tree(const struct layers *layers, const char *dir)
 
 bool upper_detach_renamed(const struct layers *layers, const char *dir)
 {
-	return !has_xattr(layers->upper, dir, XATTR_REDIRECT) ||
-	       (copy_up_tree(layers, dir) && make_opaque(layers, dir) &&
-		remove_xattr(layers, dir, XATTR_REDIRECT));
+	if (!has_xattr(layers->upper, dir, XATTR_REDIRECT))
+		return true;
+	if (!copy_up_tree(layers, dir))
+		return false;
+	mknodat(layers->store, UPPER_DETACHED, S_IFREG, 0);
+	return make_opaque(layers, dir) && remove_xattr(layers, dir, XATTR_REDIRECT);
 }
 
 /* Hides the host's file at the path by itself, as the opaque directory above it has so far. */

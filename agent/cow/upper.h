@@ -24,6 +24,9 @@ void upper_add_copy(struct upper *upper, const char *path, uint64_t stamp);
 void upper_begin(struct upper *upper);
 void upper_end(struct upper *upper);
 
+/* In the store, from a copy by upper_detach_renamed until the bases_recheck that it calls for. */
+#define UPPER_DETACHED "detached"
+
 /* Gives a renamed directory its own copy of all in it, so it no longer needs its old place. */
 bool upper_detach_renamed(const struct layers *layers, const char *dir);
 

@@ -167,6 +167,15 @@ def test_applying_part_of_a_removed_directory_keeps_the_other_bases(box, story):
     assert story.conflicts() == "d/y"
 
 
+def test_a_rename_that_took_other_files_removes_none(box, story):
+    """A diff gives the renamed directory its own copy of what the host has at the time."""
+    story.play("cat d/y; mv d n", f":{SWAP}")
+    story.conflicts()
+    story.play(f":{SWAP}")
+    assert story.conflicts() == "d/x d/y"
+    box.run("discard", "--", story.name)
+
+
 def test_a_change_while_a_command_runs_has_its_base(box, story):
     script = "echo guest >f; until test -e go; do sleep 0.05; done; echo guest >g"
     command = box.esq.start("exec", "box", "-C", story.name, "--", "sh", "-ec", script)
