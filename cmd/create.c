@@ -227,6 +227,7 @@ static bool refuse_mounts(const struct args *args, struct err *err)
 		const struct given_opt *given = &args->given[i];
 
 		if (given->group != &mount_option_group &&
+		    given->group != &mount_pattern_option_group &&
 		    !streq(given->opt->name, "writable-mounts"))
 			continue;
 		err_set(err, ERR_USAGE, "--%s has no effect on a running server", given->opt->name);
@@ -266,8 +267,8 @@ const struct command cmd_shell = {
 		       "shell has the user, variables and git settings that an agent would.\n"
 		       "\n" SBX_MOUNTS,
 	.options = starting_options,
-	.groups =
-		(const struct opt_group *const[]){ &project_option_group, &attachment_option_group,
-						   &mount_option_group, NULL },
+	.groups = (const struct opt_group *const[]){ &project_option_group,
+						     &attachment_option_group, &mount_option_group,
+						     &mount_pattern_option_group, NULL },
 	.run = shell_run,
 };

@@ -36,9 +36,11 @@ static bool read_resets(struct strlist *keys, const struct args *args, struct er
 }
 
 static bool read_wanted(struct sandbox_spec *wanted, const struct args *args,
-			const struct sandbox_spec *now, struct err *err)
+			const struct sandbox_spec *now, const struct strlist *reset,
+			struct err *err)
 {
-	wanted->grants.preserve_paths = now->grants.preserve_paths;
+	if (!strlist_contains(reset, SPEC_FIELD(grants.preserve_paths)->key))
+		wanted->grants.preserve_paths = now->grants.preserve_paths;
 	if (!spec_from_args(wanted, args, err))
 		return false;
 	spec_set_text(&wanted->directory, NULL);
@@ -48,7 +50,8 @@ static bool read_wanted(struct sandbox_spec *wanted, const struct args *args,
 	/* So that the next `esq run` leaves them alone. */
 	for (size_t i = 0; i < wanted->grants.mounts.count; i++)
 		wanted->grants.mounts.items[i].of_project = false;
-	return true;
+	return !(now->grants.mounts.count || wanted->grants.mounts.count) ||
+	       shield_policy(wanted, now->directory, err);
 }
 
 static bool asks_for_nothing(const struct args *args)
@@ -73,8 +76,8 @@ static int update_run(const struct args *args, struct err *err)
 
 	AUTO(client_free) struct client *client = client_use(args_operand(args, 0), err);
 
-	if (!client || !spec_read(&now, client->dir, err) ||
-	    !read_wanted(&wanted, args, &now, err) || !read_resets(&reset, args, err))
+	if (!client || !spec_read(&now, client->dir, err) || !read_resets(&reset, args, err) ||
+	    !read_wanted(&wanted, args, &now, &reset, err))
 		return -1;
 	if (args_flag(args, "cow-owner"))
 		add_key(&reset, SPEC_FIELD(grants.cow_owner));

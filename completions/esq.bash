@@ -28,7 +28,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
-		options='--force-start --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --config --trust-config --debug --help'
+		options='--force-start --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
@@ -459,6 +459,8 @@ _esq_value() {
 	'esq shell --mount-cow') names='' offer=(-d) ;;
 	'esq shell --cow-owner') names='' offer=(-W '') ;;
 	'esq shell --mount' | 'esq shell -v') names='' offer=(-d) ;;
+	'esq shell --hide') names='' offer=(-W '') ;;
+	'esq shell --guest-only') names='' offer=(-W '') ;;
 	'esq shell --config') names='' offer=(-f) ;;
 	'esq create --spec') names='' offer=(-f) ;;
 	'esq create --label') names='' offer=(-W '') ;;

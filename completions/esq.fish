@@ -478,6 +478,8 @@ complete -c esq -n '__esq_in esq shell' -l mount-cow -r -f -a '(__fish_complete_
 complete -c esq -n '__esq_in esq shell' -l cow-owner -r -f -d 'Let this guest user write to --mount-cow too'
 complete -c esq -n '__esq_in esq shell' -l mount -s v -r -f -a '(__fish_complete_directories)' -d 'As --mount-rw; in run, create and shell, as in sbx'
 complete -c esq -n '__esq_in esq shell' -l preserve-paths -d 'Show each mount at its host path too'
+complete -c esq -n '__esq_in esq shell' -l hide -r -f -d 'Keep matching files from the guest; repeatable'
+complete -c esq -n '__esq_in esq shell' -l guest-only -r -f -d 'Keep matching directories on the guest\'s own disk; repeatable'
 complete -c esq -n '__esq_in esq shell' -l config -r -F -d 'Also read these settings, over the user\'s and the project\'s'
 complete -c esq -n '__esq_in esq shell' -l trust-config -d 'Approve all that the project\'s config asks for'
 complete -c esq -n '__esq_in esq shell' -l debug -d 'Show QEMU\'s command, each phase\'s time and the guest console'

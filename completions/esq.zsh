@@ -401,6 +401,8 @@ _esq_shell() {
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
 		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
+		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
+		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \

@@ -1,6 +1,7 @@
 #include "sandbox/edit.h"
 
 #include "sandbox/lifecycle.h"
+#include "util/text.h"
 
 cJSON *edit_describe(struct grants *grants)
 {
@@ -8,6 +9,16 @@ cJSON *edit_describe(struct grants *grants)
 	cJSON *reply = cJSON_CreateObject();
 
 	json_add(reply, "spec", spec_to_json(&spec, false));
+	return reply;
+}
+
+static cJSON *ask_owner(const struct client *client, const char *route, const cJSON *body,
+			struct err *err)
+{
+	cJSON *reply = client_request(client, "POST", route, body, err);
+
+	if (!reply && streq(err->message, "there is no such route"))
+		err_hint(err, "an earlier esq started this sandbox; stop it, and try again");
 	return reply;
 }
 
@@ -22,7 +33,7 @@ cJSON *edit_update(const struct client *client, const struct sandbox_spec *wante
 	json_add(body, "spec", spec_to_json(wanted, false));
 	json_add_strings(body, "reset", strlist_vector(reset));
 	if (!owner)
-		return client_request(client, "POST", "/esq/v1/update", body, err);
+		return ask_owner(client, "/esq/v1/update", body, err);
 
 	AUTO(grants_close) struct grants *grants = grants_open(owner->dir, err);
 
@@ -41,7 +52,7 @@ static cJSON *edit(const struct client *client, const char *route, const char *k
 		return NULL;
 	json_add_string(body, key, text);
 	if (!owner)
-		return client_request(client, "POST", route, body, err);
+		return ask_owner(client, route, body, err);
 
 	AUTO(grants_close) struct grants *grants = grants_open(owner->dir, err);
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "sandbox/policy_edits.h"
+#include "sandbox/rescue.h"
 #include "sandbox/spec_change.h"
 #include "sandbox/spec_file.h"
 #include "sandbox/spec_vm.h"
@@ -10,6 +11,7 @@
 #include "vm/grants.h"
 #include "vm/mounts/mounts.h"
 #include "vm/net/ports/ports.h"
+#include "vm/net/ports/spec.h"
 #include "vm/net/proxy/allow.h"
 #include "vm/net/proxy/policy.h"
 #include "vm/net/proxy/proxy.h"
@@ -65,7 +67,8 @@ DEFINE_AUTO(unlock, struct grants *)
 
 static bool store(struct grants *grants, const struct sandbox *vm, struct err *err)
 {
-	return spec_write(&grants->spec, grants->home, err) ||
+	return (spec_write(&grants->spec, grants->home, err) &&
+		rescue_keep_patterns(&grants->spec, grants->home, err)) ||
 	       (vm && err_wrap(err, "the change is made, but would not outlast a stop"));
 }
 
@@ -129,20 +132,27 @@ bool grants_mount(struct grants *grants, struct sandbox *vm, const struct mount_
 			     err);
 }
 
-static bool is_mounted(struct sandbox *vm, const char *which)
+/* The spec's entry for a mount of the VM. One that the VM started without may have its name. */
+static struct mount_spec *find_mounted(const struct mount_list *own, struct sandbox *vm,
+				       const char *which)
 {
 	AUTO(mount_grants_release) struct mount_grants live = { 0 };
 
 	if (vm)
 		mounts_copy_grants(sandbox_mounts(vm), &live);
-	return mount_list_find(&(struct mount_list){ live.specs, live.count }, which);
+
+	const struct mount_spec *mount =
+		mount_list_find(&(struct mount_list){ live.specs, live.count }, which);
+
+	return mount ? mount_list_find_like(own, mount) : NULL;
 }
 
 bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 	struct mount_list *mounts = &locked->spec.grants.mounts;
-	struct mount_spec *mount = mount_list_find(mounts, which);
+	struct mount_spec *mounted = find_mounted(mounts, vm, which);
+	struct mount_spec *mount = mounted ? mounted : mount_list_find(mounts, which);
 
 	if (!mount) {
 		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
@@ -153,9 +163,9 @@ bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which
 		return err_hint(err, "it stays, so that no change is lost");
 	}
 
-	bool removed = !is_mounted(vm, mount->name) || sandbox_unmount(vm, mount->name, err);
+	bool removed = !mounted || sandbox_unmount(vm, mount->name, err);
 
-	if (!is_mounted(vm, mount->name))
+	if (find_mounted(mounts, vm, mount->name) != mount)
 		mount_list_remove(mounts, mount);
 	return store_even_so(locked, vm, removed, err);
 }
@@ -217,6 +227,14 @@ bool grants_deny(struct grants *grants, struct sandbox *vm, const char *words, s
 	       store(locked, vm, err);
 }
 
+bool grants_is_denied(struct grants *grants, const char *origin)
+{
+	AUTO(unlock) struct grants *locked = lock(grants);
+
+	return policy_edits_deny(&locked->spec, origin) &&
+	       !rules_find(locked->spec.grants.rules, origin);
+}
+
 bool grants_replace_policy(struct grants *grants, struct sandbox *vm, const cJSON *document,
 			   bool trusted, struct err *err)
 {
@@ -251,6 +269,24 @@ static bool publish(struct grants *grants, struct sandbox *vm, const char *text,
 	return true;
 }
 
+/* So that a slip of the pen does not leave half of an update behind. */
+static bool check_spelling(const struct grants *grants, const struct sandbox_spec *wanted,
+			   struct err *err)
+{
+	const struct strlist *allow = &wanted->grants.allow, *ports = &wanted->grants.publish;
+	AUTO(cJSON_Delete) cJSON *draft = allow->count ? draft_policy(grants, err) : NULL;
+	AUTO(globs_release) struct globs globs = { 0 };
+
+	for (size_t i = 0; i < allow->count; i++)
+		if (!draft || !allow_add(draft, allow->items[i], err))
+			return false;
+	for (size_t i = 0; i < ports->count; i++)
+		if (!port_spec_publish(ports->items[i], &(struct port_spec){ 0 }, err))
+			return false;
+	return add_mount_patterns(&globs, strlist_vector(&wanted->grants.hide),
+				  strlist_vector(&wanted->grants.guest_only), err);
+}
+
 /* Patterns come first, so that no new mount shows what they cover. */
 static bool update_running(struct grants *grants, struct sandbox *vm,
 			   const struct sandbox_spec *wanted, const struct strlist *reset,
@@ -259,7 +295,8 @@ static bool update_running(struct grants *grants, struct sandbox *vm,
 	const struct strlist *allow = &wanted->grants.allow, *ports = &wanted->grants.publish;
 	const struct mount_list *mounts = &wanted->grants.mounts;
 	const char *const *none = STRINGS(NULL);
-	bool done = spec_change_labels(&grants->spec, wanted, reset, err) &&
+	bool done = check_spelling(grants, wanted, err) &&
+		    spec_change_labels(&grants->spec, wanted, reset, err) &&
 		    mount_locked(grants, vm, NULL, strlist_vector(&wanted->grants.hide),
 				 strlist_vector(&wanted->grants.guest_only), err);
 

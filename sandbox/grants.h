@@ -32,6 +32,9 @@ bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which
 bool grants_allow(struct grants *grants, struct sandbox *vm, const char *words, struct err *err);
 bool grants_deny(struct grants *grants, struct sandbox *vm, const char *words, struct err *err);
 
+/* Whether the user has taken that origin away. */
+bool grants_is_denied(struct grants *grants, const char *origin);
+
 /* As sandbox_replace_policy. It is stored only if the client is trusted. */
 bool grants_replace_policy(struct grants *grants, struct sandbox *vm, const cJSON *document,
 			   bool trusted, struct err *err);

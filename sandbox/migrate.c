@@ -475,10 +475,9 @@ static cJSON *guess_config(const struct sandbox_spec *spec)
 	return config;
 }
 
-/* Any --network took the place of what the coding agent was allowed. */
 static void allow_for_coding_agent(struct sandbox_spec *spec)
 {
-	const char *agent = spec->grants.network ? NULL : spec->attach.coding_agent;
+	const char *agent = spec->attach.coding_agent;
 
 	if (agent)
 		spec->grants.agent_allow = xasprintf("%s%snpm,pypi,apk,apt,cargo,go",

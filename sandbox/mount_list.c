@@ -1,5 +1,6 @@
 #include "sandbox/mount_list.h"
 
+#include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/options.h"
 
@@ -153,6 +154,15 @@ bool mount_list_from_json(struct mount_list *list, const cJSON *array, struct er
 			return err_wrap(err, "item %zu", list->count);
 		mount_list_insert(list, list->count, &mount);
 	}
+	return true;
+}
+
+bool mount_list_follow(struct mount_list *list, struct err *err)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if ((!list->items[i].optional || path_exists(list->items[i].host_path)) &&
+		    !mount_spec_follow(&list->items[i], err))
+			return false;
 	return true;
 }
 

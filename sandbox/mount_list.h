@@ -36,6 +36,9 @@ const char *mount_mode_name(const struct mount_spec *mount);
 cJSON *mount_list_to_json(const struct mount_list *list);
 bool mount_list_from_json(struct mount_list *list, const cJSON *array, struct err *err);
 
+/* For a caller's list: a mount is judged by its real path. An optional one may be missing. */
+bool mount_list_follow(struct mount_list *list, struct err *err);
+
 void mount_list_release(struct mount_list *list);
 #define auto_mount_list_release mount_list_release
 

@@ -56,18 +56,56 @@ static void lift_denials_below(struct sandbox_spec *spec, const char *name)
 			strlist_remove(denied, i);
 }
 
-void policy_edits_lift_denials(struct sandbox_spec *spec, const char *words)
+/* The document with those rules, after it has allowed the words. */
+static cJSON *allowing(const cJSON *rules, const char *words)
 {
-	AUTO(cJSON_Delete) cJSON *named = cJSON_CreateObject();
-	const cJSON *rules = json_add_array(named, "allow"), *rule;
+	cJSON *document = cJSON_CreateObject();
 
-	allow_add(named, words, &(struct err){ 0 });
-	cJSON_ArrayForEach(rule, rules) {
+	json_add(document, "allow", rules ? cJSON_Duplicate(rules, true) : cJSON_CreateArray());
+	allow_add(document, words, &(struct err){ 0 });
+	return document;
+}
+
+bool policy_edits_deny(const struct sandbox_spec *spec, const char *origin)
+{
+	AUTO(cJSON_Delete) cJSON *document = allowing(NULL, origin);
+
+	for (size_t i = 0; i < spec->grants.deny.count; i++)
+		allow_remove(document, spec->grants.deny.items[i], false, &(struct err){ 0 });
+	return !cJSON_GetArraySize(json_get(document, "allow"));
+}
+
+/* A denial stays under the new rule, since what it took away may be wider than the words. */
+void policy_edits_allow(struct sandbox_spec *spec, const char *words)
+{
+	AUTO(cJSON_Delete) cJSON *named = allowing(NULL, words);
+	AUTO(cJSON_Delete) cJSON *widened = allowing(spec->grants.rules, words);
+	const cJSON *rule;
+
+	if (!spec->grants.rules)
+		spec->grants.rules = cJSON_CreateArray();
+	cJSON_ArrayForEach(rule, json_get(named, "allow")) {
 		AUTO(free) char *name = rule_name(rule);
+		const cJSON *wide = rules_find(json_get(widened, "allow"), name);
 
-		strlist_remove_text(&spec->grants.deny, name);
+		if (wide && (rules_find(spec->grants.rules, name) || policy_edits_deny(spec, name)))
+			rules_put(spec->grants.rules, wide);
 		if (cJSON_IsTrue(json_get(rule, "subdomains")))
 			lift_denials_below(spec, name);
+	}
+}
+
+void policy_edits_withdraw(struct sandbox_spec *spec, const char *words)
+{
+	AUTO(cJSON_Delete) cJSON *named = allowing(NULL, words);
+	const cJSON *rule;
+
+	cJSON_ArrayForEach(rule, json_get(named, "allow")) {
+		AUTO(free) char *name = rule_name(rule);
+
+		if (policy_edits_deny(spec, name) &&
+		    cJSON_Compare(rule, rules_find(spec->grants.rules, name), true))
+			rules_remove(spec->grants.rules, name);
 	}
 }
 
@@ -86,23 +124,47 @@ static cJSON *digest_rules(const cJSON *document)
 	return digests;
 }
 
-static void drop_edits_where_different(struct sandbox_spec *spec, const cJSON *one,
-				       const cJSON *other)
+static void note_lost_edit(const char *name)
+{
+	report_note("the policy file has changed for %s, so it takes the place of your edit", name);
+}
+
+/* A rule that leaves the file must not uncover a wider one of --allow or the coding agent. */
+static void deny_edits_that_left(struct sandbox_spec *spec, const cJSON *then, const cJSON *now)
 {
 	const cJSON *digest;
 
-	cJSON_ArrayForEach(digest, one)
-		if (!cJSON_Compare(digest, json_get(other, digest->string), true) &&
-		    drop_edit(spec, digest->string))
-			report_note("the policy file has changed for %s, so it takes the place of "
-				    "your edit",
-				    digest->string);
+	cJSON_ArrayForEach(digest, then) {
+		if (json_get(now, digest->string) ||
+		    !rules_find(spec->grants.rules, digest->string))
+			continue;
+		drop_edit(spec, digest->string);
+		strlist_add(&spec->grants.deny, digest->string);
+		note_lost_edit(digest->string);
+	}
+}
+
+static void drop_edits_that_changed(struct sandbox_spec *spec, const cJSON *rules,
+				    const cJSON *then, const cJSON *now)
+{
+	const cJSON *rule;
+
+	cJSON_ArrayForEach(rule, rules) {
+		AUTO(free) char *name = rule_name(rule);
+
+		if (cJSON_Compare(json_get(now, name), json_get(then, name), true))
+			continue;
+		if (drop_edit(spec, name))
+			note_lost_edit(name);
+		if (cJSON_IsTrue(json_get(rule, "subdomains")))
+			lift_denials_below(spec, name);
+	}
 }
 
 bool policy_edits_heed_file(struct sandbox_spec *spec, bool *changed, struct err *err)
 {
 	const struct network_options file_alone = { .policy_file = spec->grants.policy_file };
-	cJSON *then = spec->record.policy_file, *rule;
+	cJSON *then = spec->record.policy_file;
 
 	if (!file_alone.policy_file && !then)
 		return true;
@@ -116,15 +178,8 @@ bool policy_edits_heed_file(struct sandbox_spec *spec, bool *changed, struct err
 	if (!document || cJSON_Compare(then, now, true))
 		return document;
 	if (then) {
-		drop_edits_where_different(spec, then, now);
-		drop_edits_where_different(spec, now, then);
-		cJSON_ArrayForEach(rule, json_get(document, "allow")) {
-			AUTO(free) char *name = rule_name(rule);
-
-			if (cJSON_IsTrue(json_get(rule, "subdomains")) &&
-			    !cJSON_Compare(json_get(now, name), json_get(then, name), true))
-				lift_denials_below(spec, name);
-		}
+		deny_edits_that_left(spec, then, now);
+		drop_edits_that_changed(spec, json_get(document, "allow"), then, now);
 	}
 	cJSON_Delete(then);
 	spec->record.policy_file = take_ptr(&now);

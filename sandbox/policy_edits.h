@@ -10,8 +10,12 @@
 /* Adds the edits that turn one policy's document into another. A key that was lent is left out. */
 void policy_edits_add(struct sandbox_spec *spec, const cJSON *before, const cJSON *after);
 
-/* For origins and presets that have just joined the spec's allow. */
-void policy_edits_lift_denials(struct sandbox_spec *spec, const char *words);
+/* For origins and presets that have just joined the spec's allow, or left it. */
+void policy_edits_allow(struct sandbox_spec *spec, const char *words);
+void policy_edits_withdraw(struct sandbox_spec *spec, const char *words);
+
+/* Whether the spec's deny covers an origin. One of its rules may allow that again. */
+bool policy_edits_deny(const struct sandbox_spec *spec, const char *origin);
 
 /*
  * For a start. Drops the edits of each rule that the policy file has changed since the last, and

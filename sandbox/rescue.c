@@ -94,6 +94,19 @@ bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, co
 	return true;
 }
 
+bool rescue_keep_patterns(const struct sandbox_spec *spec, const char *home, struct err *err)
+{
+	AUTO(spec_release) struct sandbox_spec kept = { 0 };
+
+	if (!rescue_is_due(home))
+		return true;
+	if (!spec_read_as(&kept, home, RESCUE_FILE, err))
+		return false;
+	spec_copy_field(&kept, spec, SPEC_FIELD(grants.hide));
+	spec_copy_field(&kept, spec, SPEC_FIELD(grants.guest_only));
+	return spec_write_as(&kept, home, RESCUE_FILE, err);
+}
+
 /* Synced, or a crash could bring it back beside half of a disk. */
 void rescue_cancel(const char *home)
 {

@@ -15,6 +15,9 @@
 bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, const char *home,
 		    struct err *err);
 
+/* Call after a change to the spec, so that what was hidden since the start stays hidden. */
+bool rescue_keep_patterns(const struct sandbox_spec *spec, const char *home, struct err *err);
+
 /* Call once the work is safe elsewhere. */
 void rescue_cancel(const char *home);
 

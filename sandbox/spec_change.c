@@ -19,16 +19,26 @@ void spec_put_mount(struct sandbox_spec *spec, const struct mount_spec *mount, b
 	mount_list_put(mounts, mount);
 }
 
+/* Only the name or the guest paths differ, which is no reason to undo what the user did to it. */
+static const struct mount_spec *find_same_grant(const struct mount_list *list,
+						const struct mount_spec *mount)
+{
+	const struct mount_spec *like = mount_list_find_like(list, mount);
+
+	return like && streq(mount_mode_name(like), mount_mode_name(mount)) ? like : NULL;
+}
+
 static void merge_mounts(struct mount_list *own, const struct mount_list *then,
 			 const struct mount_list *now)
 {
 	for (size_t i = 0; i < then->count; i++)
-		if (!mount_list_has(now, &then->items[i]))
+		if (!find_same_grant(now, &then->items[i]))
 			mount_list_remove(own, mount_list_find_like(own, &then->items[i]));
 	for (size_t i = 0; i < now->count; i++) {
 		const struct mount_spec *mount = &now->items[i];
+		const struct mount_spec *before = find_same_grant(then, mount);
 
-		if (mount_list_has(then, mount))
+		if (before && (mount_spec_equal(before, mount) || !find_same_grant(own, before)))
 			continue;
 
 		/* A new project is where commands start, unless the old one is still there. */
@@ -78,9 +88,13 @@ static void merge_list(struct sandbox_spec *spec, const struct spec_field *field
 	bool is_pattern =
 		field == SPEC_FIELD(grants.hide) || field == SPEC_FIELD(grants.guest_only);
 
-	for (size_t i = 0; !is_pattern && i < then.count; i++)
-		if (!strlist_contains(&now, then.items[i]))
-			strlist_remove_text(&own, then.items[i]);
+	for (size_t i = 0; !is_pattern && i < then.count; i++) {
+		if (strlist_contains(&now, then.items[i]))
+			continue;
+		strlist_remove_text(&own, then.items[i]);
+		if (field == SPEC_FIELD(grants.allow))
+			policy_edits_withdraw(spec, then.items[i]);
+	}
 	for (size_t i = 0; i < now.count; i++) {
 		if (strlist_contains(&then, now.items[i]))
 			continue;
@@ -89,7 +103,7 @@ static void merge_list(struct sandbox_spec *spec, const struct spec_field *field
 		else if (!strlist_contains(&own, now.items[i]))
 			strlist_add(&own, now.items[i]);
 		if (field == SPEC_FIELD(grants.allow))
-			policy_edits_lift_denials(spec, now.items[i]);
+			policy_edits_allow(spec, now.items[i]);
 	}
 	spec_unset(spec, field);
 	*(struct strlist *)spec_member(spec, field) = own;
@@ -139,8 +153,8 @@ static bool needs_stop(const struct sandbox_spec *spec, const struct sandbox_spe
 	return false;
 }
 
-static bool is_same(const struct sandbox_spec *one, const struct sandbox_spec *other,
-		    const struct spec_field *field)
+bool spec_same_field(const struct sandbox_spec *one, const struct sandbox_spec *other,
+		     const struct spec_field *field)
 {
 	AUTO(cJSON_Delete) cJSON *first = spec_get(one, field);
 	AUTO(cJSON_Delete) cJSON *second = spec_get(other, field);
@@ -157,7 +171,7 @@ bool spec_may_change(const struct sandbox_spec *spec, const struct sandbox_spec 
 		bool is_reset = strlist_contains(reset, field->key);
 
 		known += is_reset;
-		if (!is_reset && (!spec_has(wanted, field) || is_same(spec, wanted, field)))
+		if (!is_reset && (!spec_has(wanted, field) || spec_same_field(spec, wanted, field)))
 			continue;
 		if (field->changes == CHANGES_NEVER) {
 			err_set(err, ERR_INVALID, "%s cannot change", field->key);
@@ -209,19 +223,25 @@ static bool check_disk_grows(int64_t mib, const char *home, struct err *err)
 	return err_hint(err, "it takes room on the host only for what the guest has written");
 }
 
+static void keep_first_guest_paths(struct mount_list *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		while (mounts->items[i].targets.count > 1)
+			strlist_remove(&mounts->items[i].targets, 1);
+}
+
 bool spec_change(struct sandbox_spec *spec, const struct sandbox_spec *wanted,
 		 const struct strlist *reset, const char *home, struct err *err)
 {
+	if (spec->grants.preserve_paths == SWITCH_ON &&
+	    strlist_contains(reset, SPEC_FIELD(grants.preserve_paths)->key))
+		keep_first_guest_paths(&spec->grants.mounts);
 	for (const struct spec_field *field = spec_fields; field->key; field++) {
 		if (strlist_contains(reset, field->key))
 			spec_unset(spec, field);
 		if (spec_has(wanted, field))
 			spec_merge_field(spec, field, &(struct sandbox_spec){ 0 }, wanted);
 	}
-
-	/* Any choice of a network takes the place of what the coding agent would be allowed. */
-	if (wanted->grants.network)
-		spec_set_text(&spec->grants.agent_allow, NULL);
 	spec_preserve_paths(spec);
 	return check_disk_grows(wanted->machine.disk_mib, home, err) && spec_check(spec, err);
 }

@@ -15,6 +15,9 @@ void spec_put_mount(struct sandbox_spec *spec, const struct mount_spec *mount, b
 void spec_merge_field(struct sandbox_spec *spec, const struct spec_field *field,
 		      const struct sandbox_spec *then, const struct sandbox_spec *now);
 
+bool spec_same_field(const struct sandbox_spec *one, const struct sandbox_spec *other,
+		     const struct spec_field *field);
+
 /* Gives each mount its host path in the guest too, if the spec asks for that. */
 void spec_preserve_paths(struct sandbox_spec *spec);
 

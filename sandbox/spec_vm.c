@@ -32,7 +32,7 @@ struct network_options spec_network_options(const struct sandbox_spec *spec)
 		.proxy = spec->grants.proxy == SWITCH_ON,
 		.policy_file = spec->grants.policy_file,
 		.allow = strlist_vector(&spec->grants.allow),
-		.agent_needs = spec->grants.agent_allow,
+		.agent_needs = spec->grants.network ? NULL : spec->grants.agent_allow,
 		.denied = strlist_vector(&spec->grants.deny),
 		.rules = spec->grants.rules,
 		.upstream_proxy = spec->grants.upstream_proxy,

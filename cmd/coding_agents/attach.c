@@ -95,6 +95,12 @@ static bool lend_key(struct attachment *attachment, const struct api_key *key, s
 		       add_variables(&attachment->env, STRINGS(key->url_variable), err);
 	}
 
+	if (err->code == ERR_FORBIDDEN) {
+		strlist_put_env(&attachment->env, placeholder);
+		report_warning("%s, so %s is of no use there", err->message, key->variable);
+		return true;
+	}
+
 	/* A conflict is a credential of the user's own policy. */
 	return err->kind == ERR_NOT_FOUND || err->kind == ERR_CONFLICT ||
 	       err_wrap(err, "cannot pass %s for %s", key->variable,

@@ -13,6 +13,7 @@
 #include "sandbox/unapplied.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/exposure.h"
 
 #define UBUNTU_IMAGE "docker.io/library/ubuntu:24.04"
 #define FIRST_UID 1000
@@ -88,16 +89,32 @@ static void lay_mounts_over(struct sandbox_spec *old, const struct mount_list *g
 		mount_list_insert(mounts, is_project ? i : mounts->count, &given->items[i]);
 }
 
-/* Makes the spec what base is with it laid over. Takes base. */
-static void lay_over(struct sandbox_spec *spec, struct sandbox_spec *base, const struct args *args)
+/* Only a typed pattern takes the place of others, since the guest may have edited the config. */
+static bool merges(const struct creation *creation, const struct spec_field *field)
 {
+	return field == SPEC_FIELD(grants.allow) ||
+	       ((field == SPEC_FIELD(grants.hide) || field == SPEC_FIELD(grants.guest_only)) &&
+		!spec_has(&creation->typed_spec, field));
+}
+
+/* Makes the spec what base is with it laid over. Takes base. */
+static void lay_over(struct sandbox_spec *spec, struct sandbox_spec *base,
+		     const struct creation *creation)
+{
+	const struct args *args = creation->args;
+
 	if (spec->image.source)
 		spec_set_text(&base->image.os, NULL);
-	for (size_t i = 0; i < spec->grants.allow.count; i++)
-		policy_edits_lift_denials(base, spec->grants.allow.items[i]);
-	for (const struct spec_field *field = spec_fields; field->key; field++)
-		if (spec_has(spec, field) && field->kind != FIELD_MOUNTS)
+	for (const struct spec_field *field = spec_fields; field->key; field++) {
+		if (!spec_has(spec, field) || field->kind == FIELD_MOUNTS)
+			continue;
+		if (merges(creation, field))
+			spec_merge_field(base, field, base, spec);
+		else
 			spec_copy_field(base, spec, field);
+	}
+	for (const char *const *words = args_values(creation->typed, "allow"); *words; words++)
+		policy_edits_allow(base, *words);
 	if (args_flag(args, "cow-owner"))
 		base->grants.cow_owner = spec->grants.cow_owner;
 	lay_mounts_over(base, &spec->grants.mounts, has_sbx_mounts(args));
@@ -107,29 +124,23 @@ static void lay_over(struct sandbox_spec *spec, struct sandbox_spec *base, const
 	*base = (struct sandbox_spec){ 0 };
 }
 
-static bool lay_over_file(struct sandbox_spec *spec, const struct args *args, struct err *err)
+static bool lay_over_file(struct sandbox_spec *spec, const struct creation *creation,
+			  struct err *err)
 {
-	const char *path = args_value(args, "spec");
+	const char *path = args_value(creation->typed, "spec");
 	AUTO(cJSON_Delete) cJSON *object = json_read_file(path, SPEC_MAX_BYTES, err);
 	AUTO(spec_release) struct sandbox_spec base = { 0 };
 
 	if (!object)
 		return false;
 	cJSON_DeleteItemFromObjectCaseSensitive(object, "record");
-	if (!spec_from_json(&base, object, err))
+	if (!spec_from_json(&base, object, err) || !mount_list_follow(&base.grants.mounts, err))
 		return err_wrap(err, "%s", path);
-	for (size_t i = 0; i < base.grants.mounts.count; i++) {
-		struct mount_spec *mount = &base.grants.mounts.items[i];
-
-		if ((!mount->optional || path_exists(mount->host_path)) &&
-		    !mount_spec_follow(mount, err))
-			return err_wrap(err, "%s", path);
-	}
 	if (base.directory)
 		spec_set_text(&spec->directory, NULL);
 	if (base.image.os && !base.image.source)
 		base.image.source = xstrdup(image_of_os(base.image.os));
-	lay_over(spec, &base, args);
+	lay_over(spec, &base, creation);
 	return true;
 }
 
@@ -161,8 +172,8 @@ bool creation_read(struct creation *creation, const struct args *args, struct er
 	    !sandbox_settings_from_args(&creation->settings, creation->args, NULL, err) ||
 	    !read_spec(spec, creation, creation->args, args, err) ||
 	    !read_spec(&creation->typed_spec, creation, args, args, err) ||
-	    (has_file &&
-	     !(lay_over_file(spec, args, err) && lay_over_file(&creation->typed_spec, args, err))))
+	    (has_file && !(lay_over_file(spec, creation, err) &&
+			   lay_over_file(&creation->typed_spec, creation, err))))
 		return false;
 	if (args_flag(args, "image"))
 		warn_of_options(args, "os", "--image names the image");
@@ -232,13 +243,6 @@ static const struct preset *preset_of(const struct sandbox_spec *spec)
 	return agent ? preset_find(agent, &(struct err){ 0 }) : NULL;
 }
 
-void allow_for_coding_agent(struct sandbox_spec *spec)
-{
-	const struct preset *preset = spec->grants.network ? NULL : preset_of(spec);
-
-	spec_set_text(&spec->grants.agent_allow, preset ? preset->network : NULL);
-}
-
 void shield_keys(struct strlist *env, const struct sandbox_spec *sandbox)
 {
 	const struct network_options network = spec_network_options(sandbox);
@@ -291,7 +295,7 @@ static struct image *check_and_prepare(struct creation *creation, struct err *er
 		return NULL;
 	if (agent && !spec->machine.memory_mib)
 		spec->machine.memory_mib = AGENT_MEMORY_MIB;
-	allow_for_coding_agent(spec);
+	spec_set_text(&spec->grants.agent_allow, agent ? creation->settings.preset->network : NULL);
 	shield_keys(&spec->defaults.env, spec);
 	image_files_record(spec);
 	if (!agent || is_sbx_image)
@@ -304,20 +308,30 @@ static struct image *check_and_prepare(struct creation *creation, struct err *er
 			    creation->settings.install_timeout_ms, err);
 }
 
-/* Where the config is silent, it may be about to get what was typed. */
+bool config_empties_field(const struct spec_field *field)
+{
+	return field->kind == FIELD_LIST && field->changes && option_of_field(field) &&
+	       config_empties(option_of_field(field));
+}
+
+/* Where the config is silent, it may be about to get what was typed, but for variables' values. */
 static void record_config(struct creation *creation)
 {
 	struct sandbox_spec *spec = &creation->spec;
+	AUTO(spec_release) struct sandbox_spec written = spec_copy(spec);
 	cJSON *config = cJSON_CreateObject();
 
+	for (size_t i = written.defaults.env.count; i--;)
+		if (strchr(written.defaults.env.items[i], '='))
+			strlist_remove(&written.defaults.env, i);
 	shield_keys(&creation->config_spec.defaults.env, spec);
 	for (const struct spec_field *field = spec_fields; field->key; field++) {
-		const struct sandbox_spec *source = spec_has(&creation->config_spec, field)
-							    ? &creation->config_spec
-						    : spec_has(&creation->typed_spec, field) ? spec
-											     : NULL;
+		bool gets_typed = !spec_has(&creation->config_spec, field) &&
+				  !config_empties_field(field) &&
+				  spec_has(&creation->typed_spec, field);
+		const struct sandbox_spec *source = gets_typed ? &written : &creation->config_spec;
 
-		if (source && spec_has(source, field) && field != SPEC_FIELD(directory))
+		if (spec_has(source, field) && field != SPEC_FIELD(directory))
 			json_add(config, field->key, spec_get(source, field));
 	}
 	cJSON_Delete(spec->record.config);
@@ -363,6 +377,62 @@ bool creation_run(struct creation *creation, const struct client *old, struct er
 	       (!guesses_owner || correct_cow_owner(creation, err));
 }
 
+/* The project's own file has had such a link approved. */
+static bool lies_behind_guests_link(const struct creation *creation,
+				    const struct mount_list *before, const char *folder)
+{
+	const struct mount_grants grants = { .specs = before->items, .count = before->count };
+
+	for (size_t i = 0; i < creation->args->given_count; i++) {
+		const struct given_opt *given = &creation->args->given[i];
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+
+		if (!is_mount_option(given->opt->name) ||
+		    config_project_decides(given->opt->name) ||
+		    !mount_words_parse(&words, given->value, &(struct err){ 0 }))
+			continue;
+
+		AUTO(free) char *real = realpath(words.path, NULL);
+
+		if (real && streq(real, folder) && !streq(real, words.path) &&
+		    exposure_of(&grants, words.path) == EXPOSED_TO_WRITE)
+			return true;
+	}
+	return false;
+}
+
+static bool has_folder(const struct mount_list *mounts, const char *folder, bool or_parent)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (or_parent ? path_is_within(folder, mounts->items[i].host_path)
+			      : streq(folder, mounts->items[i].host_path))
+			return true;
+	return false;
+}
+
+bool creation_approve_mounts(const struct creation *creation, const struct sandbox_spec *before,
+			     const struct mount_list *after, struct err *err)
+{
+	const struct mount_list *mounts = &before->grants.mounts;
+
+	for (size_t i = 0; i < after->count && !args_flag(creation->typed, "trust-config"); i++) {
+		const char *folder = after->items[i].host_path, *why;
+
+		if (has_folder(mounts, folder, false) ||
+		    has_folder(&creation->typed_spec.grants.mounts, folder, false))
+			continue;
+		if (before->grants.hide.count && has_folder(mounts, folder, true))
+			why = "which may uncover files that the sandbox hides";
+		else if (lies_behind_guests_link(creation, mounts, folder))
+			why = "through a link that the guest may have made";
+		else
+			continue;
+		err_set(err, ERR_NEEDS_APPROVAL, "the config now mounts %s, %s", folder, why);
+		return err_hint(err, "if you want that, add --trust-config");
+	}
+	return true;
+}
+
 bool creation_inherit(struct creation *creation, const struct client *client, struct err *err)
 {
 	struct sandbox_spec *spec = &creation->spec;
@@ -395,8 +465,9 @@ bool creation_inherit(struct creation *creation, const struct client *client, st
 		if (!gives_own)
 			spec_set_text(&spec->directory, old.directory);
 	}
-	if (!image_files_approve(&old, spec, args_flag(creation->args, "trust-config"), err))
+	if (!image_files_approve(&old, spec, args_flag(creation->args, "trust-config"), err) ||
+	    !creation_approve_mounts(creation, &old, &spec->grants.mounts, err))
 		return false;
-	lay_over(spec, &old, creation->args);
+	lay_over(spec, &old, creation);
 	return true;
 }

@@ -37,7 +37,11 @@ void shield_keys(struct strlist *env, const struct sandbox_spec *sandbox);
 /* Gives a copy of a policy file that the guest could edit, which each start would obey. */
 bool shield_policy(struct sandbox_spec *spec, const char *project, struct err *err);
 
-/* Any choice of a network takes the place of what the coding agent would be allowed. */
-void allow_for_coding_agent(struct sandbox_spec *spec);
+/* Whether the config gives the field an empty list, which a spec cannot tell from silence. */
+bool config_empties_field(const struct spec_field *field);
+
+/* Without --trust-config, refuses a new mount of the config's that the guest may have arranged. */
+bool creation_approve_mounts(const struct creation *creation, const struct sandbox_spec *before,
+			     const struct mount_list *after, struct err *err);
 
 #endif

@@ -19,6 +19,7 @@ static bool takes_typed(const struct creation *creation, const struct spec_field
 		return has_sbx_mounts(creation->args);
 	return field == SPEC_FIELD(grants.publish) || field == SPEC_FIELD(grants.policy_file) ||
 	       field == SPEC_FIELD(defaults.env) || field->kind == FIELD_LABELS ||
+	       field == SPEC_FIELD(grants.hide) || field == SPEC_FIELD(grants.guest_only) ||
 	       (skip_prefix(field->key, "attach.") && field->changes);
 }
 
@@ -28,7 +29,21 @@ static bool takes_from_config(const struct spec_field *field)
 	return field->changes && field != SPEC_FIELD(machine.disk_mib);
 }
 
-/* Fills in what the typed value replaces. Variables and labels only add. */
+/* The config's mounts come along with typed ones, and one that the user took away must not. */
+static void add_known_mounts(struct mount_list *then, const struct refresh *refresh)
+{
+	const struct creation *creation = refresh->creation;
+	const cJSON *last = json_get(refresh->spec.record.config, SPEC_FIELD(grants.mounts)->key);
+	AUTO(mount_list_release) struct mount_list known = { 0 };
+
+	mount_list_from_json(&known, last, &(struct err){ 0 });
+	for (size_t i = 0; i < known.count; i++)
+		if (mount_list_find_like(&creation->spec.grants.mounts, &known.items[i]) &&
+		    !mount_list_find_like(&creation->typed_spec.grants.mounts, &known.items[i]))
+			mount_list_put(then, &known.items[i]);
+}
+
+/* Fills in what the typed value replaces. Variables, labels and patterns only add. */
 static void choose_replaced(struct sandbox_spec *then, const struct refresh *refresh,
 			    const struct spec_field *field)
 {
@@ -39,6 +54,8 @@ static void choose_replaced(struct sandbox_spec *then, const struct refresh *ref
 	for (size_t i = 0; field->kind == FIELD_MOUNTS && i < mounts->count; i++)
 		if (mounts->items[i].of_project)
 			mount_list_put(&then->grants.mounts, &mounts->items[i]);
+	if (field->kind == FIELD_MOUNTS)
+		add_known_mounts(&then->grants.mounts, refresh);
 }
 
 /* The config's part of the change. False if it has none. */
@@ -51,7 +68,7 @@ static bool follow_config(struct refresh *refresh, const struct spec_field *fiel
 	AUTO(spec_release) struct sandbox_spec then = { 0 };
 	bool was_known = !cJSON_IsNull(last);
 
-	if (cJSON_Compare(last, now, true))
+	if (cJSON_Compare(last, now, true) || (!last && !now))
 		return false;
 	if (!may_write || (was_known && !takes_from_config(field)))
 		return was_known;
@@ -60,7 +77,8 @@ static bool follow_config(struct refresh *refresh, const struct spec_field *fiel
 	if (!*config)
 		*config = cJSON_CreateObject();
 	cJSON_DeleteItemFromObjectCaseSensitive(*config, field->key);
-	json_add(*config, field->key, take_ptr(&now));
+	if (now)
+		json_add(*config, field->key, take_ptr(&now));
 	refresh->changed = true;
 	return !was_known;
 }
@@ -94,6 +112,11 @@ static void warn_of_lacking(const struct refresh *refresh, const struct spec_fie
 		return;
 	spec_field_words(&creation->spec, field, &wanted);
 	spec_field_words(&refresh->spec, field, &has);
+
+	/* An empty list has no words, and nor has a key that only --spec can give. */
+	if (!wanted.count && !spec_same_field(&creation->spec, &refresh->spec, field))
+		report_warning("'%s' exists, and keeps its %s; `esq %s` can change that",
+			       creation->name, field->key, field->changes ? "update" : "recreate");
 	for (size_t i = 0; i < wanted.count; i++) {
 		const char *word = wanted.items[i], *variable = skip_prefix(word, "--env=");
 
@@ -139,18 +162,23 @@ bool refresh_sandbox(struct creation *creation, const struct client *client, str
 
 	if (!claim_if_stopped(client, &owner, err) || !spec_read(&refresh.spec, client->dir, err))
 		return false;
+
+	AUTO(spec_release) struct sandbox_spec before = spec_copy(&refresh.spec);
+
 	refresh.is_stopped = owner;
 	refresh.is_here = streq(refresh.spec.directory, creation->spec.directory);
 	shield_keys(&creation->spec.defaults.env, &refresh.spec);
 	warn_of_options(creation->typed, "install-timeout", "the sandbox exists");
 	for (const struct spec_field *field = spec_fields; field->key; field++)
-		if (spec_has(&creation->spec, field) && field != SPEC_FIELD(directory))
+		if (spec_has(&creation->spec, field)
+			    ? field != SPEC_FIELD(directory)
+			    : config_empties_field(field) && !args_flag(creation->typed, "spec"))
 			refresh_field(&refresh, field);
-	allow_for_coding_agent(&refresh.spec);
 	spec_preserve_paths(&refresh.spec);
 
 	bool done = !refresh.changed ||
-		    (spec_check(&refresh.spec, err) && spec_write(&refresh.spec, client->dir, err));
+		    (creation_approve_mounts(creation, &before, &refresh.spec.grants.mounts, err) &&
+		     spec_check(&refresh.spec, err) && spec_write(&refresh.spec, client->dir, err));
 
 	spec_release(&refresh.spec);
 	return done;

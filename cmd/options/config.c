@@ -82,6 +82,18 @@ static const struct config_file *deciding_file(const char *option)
 	return NULL;
 }
 
+bool config_project_decides(const char *option)
+{
+	return deciding_file(option) == &config.files[LAYER_PROJECT];
+}
+
+bool config_empties(const char *option)
+{
+	const struct config_file *file = deciding_file(option);
+
+	return file && !config_file_find(file, option)->values.count;
+}
+
 bool config_name(const char **name, struct err *err)
 {
 	*name = NULL;

@@ -23,6 +23,10 @@ const struct args *with_unapproved_config(const struct args *args, struct err *e
  */
 const struct args *with_host_config(const struct args *args, bool may_ask, struct err *err);
 
+/* Whether the last file that sets the option is the project's, and whether it gives []. */
+bool config_project_decides(const char *option);
+bool config_empties(const char *option);
+
 /* Leaves the project's file out from now on, for a sandbox that is another project's. */
 void config_ignore_project(void);
 

@@ -103,6 +103,15 @@ const struct spec_field *field_of_option(const char *name)
 	return find_flag(name) ? spec_field_at(find_flag(name)->offset) : NULL;
 }
 
+const char *option_of_field(const struct spec_field *field)
+{
+	const struct flag *flag = flags;
+
+	while (flag->name && flag->offset != field->offset)
+		flag++;
+	return flag->name;
+}
+
 static bool read_size(const struct spec_field *field, const struct given_opt *given, int64_t *mib,
 		      struct err *err)
 {

@@ -16,6 +16,7 @@ extern const struct opt_group label_option_group;
 
 /* NULL if the option sets none. */
 const struct spec_field *field_of_option(const char *name);
+const char *option_of_field(const struct spec_field *field);
 
 /* Sets or adds to the option's field, unless that is the mounts. */
 bool spec_take_option(struct sandbox_spec *spec, const struct given_opt *given, struct err *err);

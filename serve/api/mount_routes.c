@@ -79,6 +79,7 @@ bool route_update(struct request *request, struct err *err)
 	const cJSON *spec = json_get(body, "spec");
 
 	return body && (!spec || spec_from_json(&wanted, spec, err)) &&
+	       mount_list_follow(&wanted.grants.mounts, err) &&
 	       read_patterns(body, "reset", &reset, err) &&
 	       grants_update(request_grants(request), request->lease.sandbox, &wanted, &reset,
 			     err) &&

@@ -107,6 +107,15 @@ bool route_network_keys(struct request *request, struct err *err)
 	if (!name || !url || !secret)
 		return err_set(err, ERR_INVALID, "name, url and secret must be strings");
 
+	struct origin origin;
+
+	/* A key brings a rule for its origin with it. */
+	if (origin_from_url(url, &origin) &&
+	    grants_is_denied(request_grants(request), origin.text)) {
+		request->reply.status = 403;
+		return err_set(err, ERR_FORBIDDEN, "%s is denied", origin.text);
+	}
+
 	/* Apart from any variable that the policy's own rules name. */
 	AUTO(free) char *variable = xasprintf(LENT_PREFIX "%s", name);
 

@@ -280,6 +280,40 @@ TEST(a_policy_file_returns_only_where_it_has_changed)
 	assert_allows(&spec, "https://w.test https://api.w.test");
 }
 
+TEST(a_rule_that_leaves_the_file_uncovers_no_other)
+{
+	AUTO(spec_release) struct sandbox_spec spec =
+		spec_of("{'grants':{'allow':['a.test,api.w.test'],'rules':[" STRICT "]}}");
+
+	write_policy(&spec, "{'origin':'https://a.test'},{'origin':'https://api.w.test'}");
+	assert_int_equal(deny(&spec, "a.test"), ERR_NONE);
+	write_policy(&spec, "");
+	assert_allows(&spec, "");
+}
+
+TEST(an_origin_that_is_allowed_again_gets_just_what_is_asked)
+{
+	AUTO(spec_release) struct sandbox_spec spec = spec_of(
+		"{'grants':{'allow':['*.b.test','c.test'],'deny':['c.test'],'rules':[" STRICT
+		"]}}");
+	AUTO(spec_release) struct sandbox_spec more =
+		spec_of("{'grants':{'allow':['b.test,c.test,api.w.test']}}");
+	const struct sandbox_spec none = { 0 };
+
+	assert_int_equal(deny(&spec, "*.b.test"), ERR_NONE);
+	spec_merge_field(&spec, SPEC_FIELD(grants.allow), &none, &more);
+	assert_allows(&spec, "https://api.w.test https://b.test https://c.test");
+
+	AUTO(cJSON_Delete) cJSON *policy = policy_of(&spec);
+	const cJSON *rule;
+
+	cJSON_ArrayForEach(rule, json_get(policy, "allow"))
+		assert_false(cJSON_IsTrue(json_get(rule, "subdomains")) ||
+			     json_get(rule, "methods"));
+	spec_merge_field(&spec, SPEC_FIELD(grants.allow), &more, &none);
+	assert_allows(&spec, "https://api.w.test");
+}
+
 TEST(a_lent_key_is_not_stored)
 {
 	AUTO(spec_release) struct sandbox_spec spec = { 0 };
@@ -303,6 +337,8 @@ int main(void)
 		cmocka_unit_test(a_change_applies_only_where_it_differs),
 		cmocka_unit_test(a_denial_takes_a_hosts_every_rule_and_no_other),
 		test_in_temp_dir(a_policy_file_returns_only_where_it_has_changed),
+		test_in_temp_dir(a_rule_that_leaves_the_file_uncovers_no_other),
+		cmocka_unit_test(an_origin_that_is_allowed_again_gets_just_what_is_asked),
 		cmocka_unit_test(a_lent_key_is_not_stored),
 	};
 

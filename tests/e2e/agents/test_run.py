@@ -102,6 +102,15 @@ def test_the_keys_stay_on_the_host(agent, authority):
     assert "[REDACTED]" in shown and KEY not in shown and not holds(agent, KEY)
 
 
+def test_a_key_neither_opens_a_denied_origin_nor_reaches_the_guest(agent):
+    for change in "allow", "deny":
+        agent.esq.run("network", change, "closed.test")
+    env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "https://closed.test"}
+    shown = shell(agent.esq, "env", "-e", "ANTHROPIC_API_KEY", command="run", env=env)
+    assert "esq-placeholder" in shown and KEY not in shown
+    assert "closed.test" not in agent.esq.run("network", "status").stdout
+
+
 def test_a_key_is_not_sent_over_plain_http_to_another_machine(agent):
     env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "http://gateway.test"}
     assert "needs an https origin" in refusal(agent.esq, "run", "--", "-c", "true", env=env)

@@ -1,5 +1,6 @@
 """A sandbox as a value: its spec, its labels, and changes that stay."""
 
+import contextlib
 import json
 import re
 import socket
@@ -8,7 +9,7 @@ import pytest
 
 from images import refusal
 from manual import text_of
-from sandboxes import Box
+from sandboxes import Box, kill_and_wait
 from serving import Server
 
 
@@ -213,3 +214,86 @@ def test_only_a_trusted_edit_of_the_policy_is_stored(esq):
     assert origins(box) == ["keyed.test", "b.test"]
     assert policy.read_text() == text
     assert "made-up" not in (box.home / "sandbox.json").read_text()
+
+
+def grants(box):
+    return box.report("inspect")["spec"]["grants"]
+
+
+def test_a_config_that_the_guest_can_reach_widens_nothing(esq):
+    folders(esq, "keys", "data", "gone", "shown")
+    (esq.home / "private").mkdir()
+    config, mine = esq.cwd / ".esq.toml", esq.home / "mine.toml"
+    config.write_text("project_path = '.'")
+    mine.write_text(f"mount_rw = 'data'\nmount_ro = '{esq.home}/private'")
+    box = Box.create(esq, "box", "--hide=keys", "--config", mine)
+    box.do("unmount", "private")
+    box.do("stop", "--force")
+
+    config.write_text("project_path = 'keys'")
+    assert "may uncover" in refusal(esq, "create", "box", "--config", mine, status=2)
+    assert "may uncover" in refusal(esq, "recreate", "box", "--force", status=2)
+
+    config.write_text("project_path = '.'\npreserve_paths = true\nhide = 'gone'")
+    (esq.cwd / "data").rename(esq.cwd / "moved")
+    (esq.cwd / "data").symlink_to(esq.home)
+    assert "through a link" in refusal(esq, "create", "box", "--config", mine, status=2)
+    (esq.cwd / "data").unlink()
+    (esq.cwd / "moved").rename(esq.cwd / "data")
+
+    for typed in [], ["--project-path=."]:
+        listing = esq.run("shell", "box", "--config", mine, *typed, "--", "-c", "ls").stdout
+        assert listing.split() == ["data", "shown"]
+        assert len(grants(box)["mounts"]) == 2
+    box.do("recreate", "--force")
+    assert grants(box)["hide"] == ["keys", "gone"]
+
+
+def test_an_empty_list_applies_and_a_typed_value_stays(esq):
+    box = Box.create(esq, "box", "-eA=1", "-eHOME", "--allow=a.test")
+    box.do("stop", "--force")
+    config = esq.cwd / ".esq.toml"
+    config.write_text(config.read_text().replace('["a.test"]', "[]"))
+    box.do("create", "--trust-config")
+    assert (box.sh("echo $A"), origins(box)) == ("1\n", [])
+    assert (box.home / "sandbox.json").read_text().count("A=1") == 1
+
+
+def test_update_takes_a_change_whole_and_judges_it(esq):
+    folders(esq, "app", "real")
+    (esq.cwd / "link").symlink_to("real")
+    box = Box.create(esq, "box", "--mount-rw=app", "--preserve-paths", "--allow=a.test")
+    refusal(esq, "update", "box", "--mount-ro=real", "--allow=nmp")
+    assert mounts(box) == ["app"]
+
+    def post(route, body):
+        with socket.socket(socket.AF_UNIX) as owner, contextlib.chdir(box.home):
+            owner.connect("socket")
+            text = json.dumps(body)
+            head = "Host: localhost\r\nContent-Type: application/json\r\nContent-Length"
+            owner.sendall(f"POST {route} HTTP/1.1\r\n{head}: {len(text)}\r\n\r\n{text}".encode())
+            return int(owner.makefile().readline().split()[1])
+
+    mount = {"hostPath": str(esq.cwd / "link"), "mode": "ro"}
+    assert post("/esq/v1/update", {"spec": {"grants": {"mounts": [mount]}}}) == 200
+    assert grants(box)["mounts"][1]["hostPath"] == str(esq.cwd / "real")
+
+    esq.run("network", "deny", "box", "a.test")
+    key = {"name": "K", "url": "https://a.test", "secret": "made-up-secret", "header": "x-key"}
+    assert post("/esq/v1/network/keys", key | {"prefix": "", "placeholder": "x"}) == 403
+
+    box.do("stop", "--force")
+    (esq.cwd / "app/policy.json").write_text('{"allow": []}')
+    box.do("update", "--reset=preserve-paths", "--proxy-config=app/policy.json")
+    now = grants(box)
+    assert now["mounts"][0]["guestPaths"] == ["/mnt/app"] and "preservePaths" not in now
+    assert now["policyFile"].startswith(str(esq.state))
+
+
+def test_a_kept_disk_hides_what_its_server_came_to_hide(esq, serve):
+    folders(esq, "app")
+    server = serve("--mount-cow=app")
+    esq.run("update", "--hide=file")
+    kill_and_wait(server.listening["pid"])
+    (kept,) = json.loads(esq.run("ls", "-a", "--json").stdout)
+    assert grants(Box(esq, kept["name"]))["hide"] == ["file"]
