@@ -236,8 +236,13 @@ bool keep_and_remove(const struct client *client, bool discard, struct err *err)
 {
 	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct err failure = { 0 };
-	bool keeps = !discard && spec_read(&spec, client->dir, &(struct err){ 0 }) &&
-		     (mount_list_count_cow(&spec.grants.mounts) || spec.record.set_aside.count);
+
+	if (!discard && !spec_read(&spec, client->dir, &failure)) {
+		err_hint(&failure, "mend that file, or keep the disk with `esq save`");
+		return explain_stay(client->name, &failure, err);
+	}
+
+	bool keeps = mount_list_count_cow(&spec.grants.mounts) || spec.record.set_aside.count;
 	AUTO(owner_release) struct owner *owner =
 		keeps ? keep_and_claim(client, &spec, &failure) : stop_and_claim(client, true, err);
 

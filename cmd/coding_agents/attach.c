@@ -101,8 +101,14 @@ static bool lend_key(struct attachment *attachment, const struct api_key *key, s
 		return true;
 	}
 
-	/* A conflict is a credential of the user's own policy. */
-	return err->kind == ERR_NOT_FOUND || err->kind == ERR_CONFLICT ||
+	/* The user's own policy has a credential there, and gives its own placeholder. */
+	if (err->kind == ERR_CONFLICT) {
+		AUTO(free) char *passed = xasprintf("%s=%s", key->variable, secret);
+
+		strlist_remove_text(&attachment->env, passed);
+		return true;
+	}
+	return err->kind == ERR_NOT_FOUND ||
 	       err_wrap(err, "cannot pass %s for %s", key->variable,
 			url && *url ? key->url_variable : key->url);
 }

@@ -111,6 +111,18 @@ def test_a_key_neither_opens_a_denied_origin_nor_reaches_the_guest(agent):
     assert "closed.test" not in agent.esq.run("network", "status").stdout
 
 
+def test_a_key_stays_on_the_host_though_the_policy_has_its_own_credential(agent):
+    credential = {"header": "x-api-key", "placeholder": "mine", "secretEnv": "HOME"}
+    server = Server(agent.esq, {"url": "http://localhost:1", **agent.report("inspect")})
+    policy = server.control("GET", "/proxy/api").json()["policy"]
+    policy["allow"].append({"origin": "https://own.test", "credential": credential})
+    assert server.control("PUT", "/proxy/api", policy).status == 200
+    env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "https://own.test"}
+    shown = shell(agent.esq, "env", "-e", "ANTHROPIC_API_KEY", command="run", env=env)
+    agent.esq.run("network", "deny", "own.test")
+    assert "HOME=" in shown and KEY not in shown
+
+
 def test_a_key_is_not_sent_over_plain_http_to_another_machine(agent):
     env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": "http://gateway.test"}
     assert "needs an https origin" in refusal(agent.esq, "run", "--", "-c", "true", env=env)

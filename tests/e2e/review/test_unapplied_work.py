@@ -245,7 +245,7 @@ def test_rm_sees_the_work_in_a_mount_that_a_later_start_left_out(esq, project, t
     box.do("create", "--project-path", tmp_path)
     refused = box.do("rm", "--force", check=False)
     assert refused.returncode == 1 and patches(esq).endswith(" host\n+guest\n")
-    assert f"esq create box --mount work={project}:{project}" in refused.stderr
+    assert f"a copy-on-write mount of {project} named work" in refused.stderr
     box.do("rm", "--force", "--discard")
     assert_nothing_is_left(esq)
 

@@ -158,7 +158,8 @@ def test_a_format_from_the_future_is_refused_but_can_be_removed(esq):
     (box.home / "sandbox.json").write_text('{"version": 3}')
     assert "later esq" in refusal(esq, "start", "box")
     assert "later esq" in json.loads(esq.run("ls", "-a", "--json").stdout)[0]["problem"]
-    box.do("rm", "--force")
+    assert "may have unapplied changes" in refusal(esq, "rm", "box", "--force")
+    box.do("rm", "--force", "--discard")
 
 
 def test_serving_a_sandbox_and_reaching_it_by_name(esq):
