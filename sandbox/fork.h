@@ -3,7 +3,7 @@
 #define ESQ_SANDBOX_FORK_H
 
 #include "sandbox/owner.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 #define FORKS_MAX 100
 

@@ -9,7 +9,7 @@
 #define ESQ_SANDBOX_GRANTS_H
 
 #include "sandbox/spec.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct grants;
 

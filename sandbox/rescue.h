@@ -6,7 +6,7 @@
 #define ESQ_SANDBOX_RESCUE_H
 
 #include "sandbox/spec.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /*
  * Call before the first command runs in a sandbox that has a home. Writes all that a rescue needs,

@@ -4,7 +4,7 @@
 #include "vm/build/prepare.h"
 #include "vm/guest/users.h"
 #include "vm/qemu/accel.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 static bool is(const char *text, const char *word)
 {

@@ -3,7 +3,7 @@
 #define ESQ_SANDBOX_UNAPPLIED_H
 
 #include "sandbox/client.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 #define COW_HELD_NOTE \
 	"the %s holds the unapplied changes in copy-on-write mounts, but not the host's files"

@@ -6,7 +6,7 @@
 #define ESQ_VM_GRANTS_H
 
 #include "vm/mounts/spec.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* As mounts_add and mounts_remove. If spec is NULL or mounted already, only adds the patterns. */
 bool sandbox_mount(struct sandbox *sandbox, const struct mount_spec *spec, const char *const *hide,

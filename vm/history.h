@@ -4,7 +4,7 @@
 
 #include "image/checkpoint.h"
 #include "image/pin.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* All but sandbox_save_at_end need a sandbox with a home. */
 

@@ -3,7 +3,7 @@
 #define ESQ_SERVE_API_EXEC_REQUEST_H
 
 #include "util/json.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 #define EXEC_MAX_COMMAND (64 * KIB)
 #define EXEC_MAX_CWD (4 * KIB)

@@ -3,7 +3,7 @@
 #define ESQ_SERVE_CODEX_FILES_H
 
 #include "serve/codex/rpc.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct codex_files;
 

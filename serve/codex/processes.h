@@ -3,7 +3,7 @@
 #define ESQ_SERVE_CODEX_PROCESSES_H
 
 #include "serve/codex/rpc.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 #define CODEX_MAX_JOBS 128
 

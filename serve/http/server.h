@@ -4,7 +4,7 @@
 
 #include "serve/http/access.h"
 #include "util/json.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct owner;
 struct route;

@@ -7,7 +7,7 @@
 #define accel_is_emulated(accel) false
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#include "vm/sandbox.c"
+#include "vm/vm.c"
 
 #include "cmd/main.c"
 /* NOLINTEND(bugprone-suspicious-include) */

@@ -3,7 +3,7 @@
 #define ESQ_VM_BUILD_IMPORT_DISK_H
 
 #include "image/rootfs.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* Where that VM mounts the new disk. */
 #define IMPORT_ROOT "/mnt/import"

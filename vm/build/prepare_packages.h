@@ -3,7 +3,7 @@
 #define ESQ_VM_BUILD_PREPARE_PACKAGES_H
 
 #include "image/recipe.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct packages {
 	const struct package_manager *manager;

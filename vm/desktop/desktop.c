@@ -6,7 +6,7 @@
 #include "util/os.h"
 #include "vm/desktop/actions.h"
 #include "vm/guest/run.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 /* About a second of typing. Every pointer action is shorter, so none stops with a button down. */
 #define STEPS_PER_TASK 1024

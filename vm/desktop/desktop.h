@@ -4,7 +4,7 @@
 
 #include "util/json.h"
 #include "vm/desktop/screen.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 bool desktop_exists(struct sandbox *sandbox);
 

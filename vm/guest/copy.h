@@ -3,7 +3,7 @@
 #define ESQ_VM_GUEST_COPY_H
 
 #include "mux/tree.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct copy_spec {
 	const char *source,

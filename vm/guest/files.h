@@ -6,7 +6,7 @@
 #define ESQ_VM_GUEST_FILES_H
 
 #include "vm/guest/file_call.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* Blocks for one call. Any thread may call. Release the zeroed reply even after a failure. */
 bool sandbox_file_call(struct sandbox *sandbox, const struct file_call *call,

@@ -2,7 +2,7 @@
 #ifndef ESQ_VM_GUEST_JOB_H
 #define ESQ_VM_GUEST_JOB_H
 
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct job {
 	struct process *process;

@@ -93,7 +93,7 @@ enum {
 
 #define PROCESS_POLL_FDS 3
 
-/* A command is reached directly (vm/sandbox.h) or through a running server (sandbox/client.h).
+/* A command is reached directly (vm/vm.h) or through a running server (sandbox/client.h).
  */
 struct process {
 	const struct process_ops *ops;

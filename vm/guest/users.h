@@ -3,7 +3,7 @@
 #define ESQ_VM_GUEST_USERS_H
 
 #include "util/json.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* An array of name, uid, gid, home and shell, which the caller frees. */
 cJSON *users_list(struct sandbox *sandbox, struct err *err);

@@ -19,7 +19,7 @@
 #include "vm/net/proxy/proxy.h"
 #include "vm/net/proxy/rules.h"
 #include "vm/net/proxy/secrets.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 #define GUEST_PROXY_PORT 3128
 #define GUEST_PROXY_URL "http://127.0.0.1:3128"

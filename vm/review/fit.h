@@ -2,7 +2,7 @@
 #ifndef ESQ_VM_REVIEW_FIT_H
 #define ESQ_VM_REVIEW_FIT_H
 
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* False if there are commits, hidden files or the like, and also if the guest cannot tell. */
 bool review_fits_patch(struct sandbox *sandbox);

@@ -6,7 +6,7 @@
 #define ESQ_VM_REVIEW_REVIEW_H
 
 #include "vm/review/patch.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 /* Every field may be NULL. */
 struct review_scope {

@@ -7,7 +7,7 @@
 #include "util/report.h"
 #include "util/thread.h"
 #include "vm/net/ports/sockets.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 
 struct forward {
 	struct port_spec spec;

@@ -1,5 +1,5 @@
 /* A sandbox's start and end. */
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 #include <sys/resource.h>
 

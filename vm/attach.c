@@ -2,7 +2,7 @@
 #include "util/report.h"
 #include "vm/desktop/display.h"
 #include "vm/guest/own_init.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 /* Loading a checkpoint has done this. */
 static bool attach_mounts(struct sandbox *sandbox, struct err *err)

@@ -3,7 +3,7 @@
 #include "mux/record.h"
 #include "util/clock.h"
 #include "util/files.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 #define ANSWER_TIMEOUT_MS 30000
 

@@ -1,7 +1,7 @@
 /* What the guest has read stays with its disk, through a stop, a kill, a revert and a fork. */
 #include "image/checkpoint.h"
 #include "vm/mounts/reads.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 bool sandbox_load_reads(const struct sandbox *sandbox, struct mounts *mounts, struct err *err)
 {

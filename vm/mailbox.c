@@ -1,5 +1,5 @@
 /* A sandbox's host mounts. */
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 struct mounts *sandbox_mounts(struct sandbox *sandbox)
 {

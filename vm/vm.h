@@ -1,6 +1,6 @@
 /* One running sandbox, as its owner holds it. Any thread may call, except to start and stop. */
-#ifndef ESQ_VM_SANDBOX_H
-#define ESQ_VM_SANDBOX_H
+#ifndef ESQ_VM_VM_H
+#define ESQ_VM_VM_H
 
 #include "image/image.h"
 #include "vm/guest/run.h"

@@ -1,11 +1,11 @@
-/* What the files that implement vm/sandbox.h share. */
-#ifndef ESQ_VM_SANDBOX_PRIVATE_H
-#define ESQ_VM_SANDBOX_PRIVATE_H
+/* What the files that implement vm/vm.h share. */
+#ifndef ESQ_VM_VM_PRIVATE_H
+#define ESQ_VM_VM_PRIVATE_H
 
 #include "image/checkpoint.h"
 #include "util/thread.h"
 #include "vm/mounts/mounts.h"
-#include "vm/sandbox.h"
+#include "vm/vm.h"
 #include "vm/snapshot/live_disk.h"
 
 struct guest_listener {
@@ -65,13 +65,13 @@ struct sandbox {
 	struct guest_listener *listeners;
 };
 
-/* sandbox_grants.c: gives a new sandbox its mounts and network. */
+/* grants.c: gives a new sandbox its mounts and network. */
 bool sandbox_open_grants(struct sandbox *sandbox, struct err *err);
 
-/* sandbox_boot.c: gives the sandbox its disk and a machine that runs the image. */
+/* boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool sandbox_boot(struct sandbox *sandbox, struct err *err);
 
-/* sandbox_attach.c: the step after that. */
+/* attach.c: the step after that. */
 bool sandbox_attach(struct sandbox *sandbox, struct err *err);
 
 struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms);
@@ -79,26 +79,26 @@ struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeou
 /* A snapshot that has not answered by then is taken to be broken. */
 #define RESTORE_TIMEOUT_MS 30000
 
-/* sandbox_state.c: raises the failure flag, and lowers one that an earlier machine raised. */
+/* state.c: raises the failure flag, and lowers one that an earlier machine raised. */
 void sandbox_note_loss(void *sandbox);
 void sandbox_forget_failure(struct sandbox *sandbox);
 
-/* sandbox_revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
+/* revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
 bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
 void sandbox_await_old_machine(struct sandbox *sandbox);
 
 /* False between the two steps of a revert, when the machine and the disk do not belong together. */
 bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);
 
-/* sandbox_mounts.c: call for each new machine. */
+/* mailbox.c: call for each new machine. */
 void sandbox_speed_up_mounts(struct sandbox *sandbox);
 
-/* sandbox_reads.c: call before the mounts are served, and while they are parked for a checkpoint.
+/* reads.c: call before the mounts are served, and while they are parked for a checkpoint.
  */
 bool sandbox_load_reads(const struct sandbox *sandbox, struct mounts *mounts, struct err *err);
 bool sandbox_save_reads(const struct sandbox *sandbox, const char *checkpoint, struct err *err);
 
-/* sandbox_listen.c */
+/* listen.c */
 void sandbox_accept(uint16_t guest_port, int socket, void *context);
 void sandbox_drop_listeners(struct sandbox *sandbox);
 

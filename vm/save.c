@@ -9,7 +9,7 @@
 #include "util/text.h"
 #include "vm/guest/own_init.h"
 #include "vm/history.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 #include "vm/snapshot/merge.h"
 
 #define ROOM_WAIT_MS 30000

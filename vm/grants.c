@@ -2,7 +2,7 @@
 
 #include "vm/net/proxy/policy.h"
 #include "vm/net/proxy/proxy.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
 {

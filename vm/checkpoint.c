@@ -6,7 +6,7 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/history.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 #include "vm/snapshot/capture.h"
 
 struct taking {

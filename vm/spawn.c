@@ -4,7 +4,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/guest/guest_process.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 #define HANG_MS 30000
 #define PING_POLL_MS 100

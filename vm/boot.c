@@ -8,7 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 #include "vm/snapshot/warm.h"
 
 #define DEFAULT_DISK_BYTES ((uint64_t)32 * GIB)

@@ -2,7 +2,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "vm/history.h"
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 static void successor_free(struct successor *next)
 {

@@ -1,5 +1,5 @@
 /* What a sandbox is now, and whether its guest is lost. */
-#include "vm/sandbox_private.h"
+#include "vm/vm_private.h"
 
 #include "util/clock.h"
 #include "util/files.h"
