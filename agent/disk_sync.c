@@ -8,13 +8,11 @@
 #include "agent/threads.h"
 #include "util/clock.h"
 
-/* One sync then serves all the commands of a burst. */
-#define DELAY_US 250000
+/* One sync then serves all the commands of a burst, and does not slow the first after a revert. */
+#define DELAY_US 700000
 
-/* Between those, a guest that writes much spends only so small a share of its time on syncs. */
-#define SHORTEST_REST_MS 1000
-#define LONGEST_REST_MS 5000
-#define REST_FACTOR 10
+/* Between those. More often would slow a guest that writes much. */
+#define REST_MS 5000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken;
@@ -22,10 +20,9 @@ static bool started, wanted, regular;
 static atomic_bool enabled;
 
 /* Returns whether a command has ended. */
-static bool wait_for_turn(int64_t last_sync_ms)
+static bool wait_for_turn(void)
 {
-	int64_t rest_ms = MIN(MAX(last_sync_ms * REST_FACTOR, SHORTEST_REST_MS), LONGEST_REST_MS);
-	int64_t due_ms = now_ms() + rest_ms;
+	int64_t due_ms = now_ms() + REST_MS;
 	const struct timespec due = { due_ms / 1000, due_ms % 1000 * NS_PER_MS };
 
 	pthread_mutex_lock(&mutex);
@@ -61,10 +58,9 @@ static void *keep_synced(void *unused)
 	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
 	unsigned long long written = 0, idle_turns = 0;
 
-	for (int64_t began = now_ms();;) {
-		bool has_ended = wait_for_turn(now_ms() - began);
+	for (;;) {
+		bool has_ended = wait_for_turn();
 
-		began = now_ms();
 		syncfs(root);
 		idle_turns = has_ended || sectors_written() != written ? 0 : idle_turns + 1;
 

@@ -14,6 +14,7 @@ from origins import Origin
 from rootfs_archives import archive, busybox, symlink
 from running import KEY, STAND_IN, dead_end, holds, isolate, remove_all
 from sandboxes import Box
+from serving import Server
 from terminal import Terminal
 
 
