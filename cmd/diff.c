@@ -154,10 +154,10 @@ bool print_patch_of_client(const struct client *client, struct err *err)
 	return print_patch(client, &(struct args){ 0 }, false, err);
 }
 
-bool print_patch_of_sandbox(struct sandbox *sandbox, struct err *err)
+bool print_patch_of_sandbox(struct vm *vm, struct err *err)
 {
 	AUTO(free) char *cwd = getcwd(NULL, 0);
-	AUTO(close) int fd = os_unnamed_file(sandbox_info(sandbox)->store->cache);
+	AUTO(close) int fd = os_unnamed_file(vm_info(vm)->store->cache);
 	const struct patch_output output = { isatty(STDOUT_FILENO) ? PATCH_READABLE : PATCH_EXACT,
 					     fd };
 
@@ -165,7 +165,7 @@ bool print_patch_of_sandbox(struct sandbox *sandbox, struct err *err)
 		return err_sys(err, errno, "cannot create a file for the patch");
 
 	AUTO(cJSON_Delete) cJSON *diff =
-		review_diff(sandbox, &(struct review_scope){ .cwd = cwd }, &output, err);
+		review_diff(vm, &(struct review_scope){ .cwd = cwd }, &output, err);
 	const cJSON *change;
 
 	if (!diff)

@@ -79,11 +79,11 @@ static void warn_of_full_host_disk(const char *dir)
 }
 
 /* A patch that is printed whole, and holds all of the work, stands in for the kept one. */
-static bool print_diff(struct sandbox *sandbox, const char *home, struct err *err)
+static bool print_diff(struct vm *vm, const char *home, struct err *err)
 {
-	if (!print_patch_of_sandbox(sandbox, err))
+	if (!print_patch_of_sandbox(vm, err))
 		return false;
-	if (!ferror(stdout) && review_fits_patch(sandbox))
+	if (!ferror(stdout) && review_fits_patch(vm))
 		rescue_cancel(home);
 	return true;
 }
@@ -98,22 +98,22 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 		return -1;
 	options.home = home;
 
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+	AUTO(vm_stop) struct vm *vm = vm_start(&options, err);
 
-	if (!sandbox || (home && !rescue_prepare(sandbox, vm_spec, home, err)))
+	if (!vm || (home && !rescue_prepare(vm, vm_spec, home, err)))
 		return -1;
 
-	int status = run_and_relay(sandbox_spawn(sandbox, spec, err), spec, err);
+	int status = run_and_relay(vm_spawn(vm, spec, err), spec, err);
 
-	warn_of_full_host_disk(home ? home : sandbox_info(sandbox)->store->cache);
+	warn_of_full_host_disk(home ? home : vm_info(vm)->store->cache);
 	if (status > 0)
-		report_last_refusal(sandbox_info(sandbox)->network);
+		report_last_refusal(vm_info(vm)->network);
 
 	/* The command may have done its work though esq failed, as when its output had no room. */
-	bool shown = status >= 0 && (!args_flag(args, "diff") || print_diff(sandbox, home, err));
-	enum disk_fate fate = keep_at_end(sandbox, home);
+	bool shown = status >= 0 && (!args_flag(args, "diff") || print_diff(vm, home, err));
+	enum disk_fate fate = keep_at_end(vm, home);
 
-	if (!finish_sandbox(sandbox, fate, status < 0 ? NULL : save->target, save->compress, err))
+	if (!finish_sandbox(vm, fate, status < 0 ? NULL : save->target, save->compress, err))
 		return -1;
 	return shown ? status : -1;
 }

@@ -42,7 +42,7 @@ cJSON *edit_update(const struct client *client, const struct sandbox_spec *wante
 }
 
 static cJSON *edit(const struct client *client, const char *route, const char *key,
-		   bool (*change)(struct grants *, struct sandbox *, const char *, struct err *),
+		   bool (*change)(struct grants *, struct vm *, const char *, struct err *),
 		   const char *text, struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = NULL;

@@ -53,7 +53,7 @@ static bool inherit_image(const struct fork_request *request, const char *to_hom
 	AUTO(free) char *to = pinned_image_dir(to_home);
 
 	if (request->running && !pin_exists(from) &&
-	    !pin_create(sandbox_info(request->running)->image, from, err))
+	    !pin_create(vm_info(request->running)->image, from, err))
 		return false;
 
 	AUTO(image_close) struct image *image = pin_open(from, err);
@@ -91,14 +91,14 @@ static bool fill_homes(void *context, struct err *err)
 
 static bool fill_from_now(struct new_forks *new_forks, struct err *err)
 {
-	struct sandbox *parent = new_forks->request->running;
+	struct vm *parent = new_forks->request->running;
 
-	if (!sandbox_checkpoint(parent, new_forks->tag, err))
+	if (!vm_checkpoint(parent, new_forks->tag, err))
 		return false;
 
-	bool filled = sandbox_with_history(parent, fill_homes, new_forks, err);
+	bool filled = vm_with_history(parent, fill_homes, new_forks, err);
 
-	sandbox_delete_checkpoint(parent, new_forks->tag, &(struct err){ 0 });
+	vm_delete_checkpoint(parent, new_forks->tag, &(struct err){ 0 });
 	return filled;
 }
 
@@ -110,7 +110,7 @@ static bool fill(struct new_forks *new_forks, struct err *err)
 		return fill_homes(new_forks, err);
 	if (!request->tag)
 		return fill_from_now(new_forks, err);
-	return sandbox_with_history(request->running, fill_homes, new_forks, err);
+	return vm_with_history(request->running, fill_homes, new_forks, err);
 }
 
 static void *reap(void *pid)

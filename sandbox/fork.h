@@ -10,7 +10,7 @@
 struct fork_request {
 	const struct owner *parent; /* its lock, which the caller holds */
 	const char *parent_name; /* NULL if it has none */
-	struct sandbox *running; /* NULL if the parent is stopped */
+	struct vm *running; /* NULL if the parent is stopped */
 	const char *tag; /* NULL for the running parent as it is now */
 	const struct strlist *names;
 };

@@ -65,7 +65,7 @@ static void unlock(struct grants *grants)
 }
 DEFINE_AUTO(unlock, struct grants *)
 
-static bool store(struct grants *grants, const struct sandbox *vm, struct err *err)
+static bool store(struct grants *grants, const struct vm *vm, struct err *err)
 {
 	return (spec_write(&grants->spec, grants->home, err) &&
 		rescue_keep_patterns(&grants->spec, grants->home, err)) ||
@@ -73,22 +73,22 @@ static bool store(struct grants *grants, const struct sandbox *vm, struct err *e
 }
 
 /* A change that fails in a VM may have taken something away, if only the guest was at fault. */
-static bool store_even_so(struct grants *grants, struct sandbox *vm, bool changed, struct err *err)
+static bool store_even_so(struct grants *grants, struct vm *vm, bool changed, struct err *err)
 {
 	return (changed || vm) && store(grants, vm, changed ? err : &(struct err){ 0 }) && changed;
 }
 
-static struct proxy *proxy_of(struct sandbox *vm)
+static struct proxy *proxy_of(struct vm *vm)
 {
-	return vm ? network_proxy(sandbox_info(vm)->network) : NULL;
+	return vm ? network_proxy(vm_info(vm)->network) : NULL;
 }
 
-static struct ports *ports_of(struct sandbox *vm)
+static struct ports *ports_of(struct vm *vm)
 {
-	return network_ports(sandbox_info(vm)->network);
+	return network_ports(vm_info(vm)->network);
 }
 
-struct sandbox_spec grants_copy_spec(struct grants *grants, struct sandbox *vm)
+struct sandbox_spec grants_copy_spec(struct grants *grants, struct vm *vm)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 	AUTO(policy_release) struct policy *live = proxy_of(vm) ? proxy_policy(proxy_of(vm)) : NULL;
@@ -106,16 +106,16 @@ static void add_patterns(struct strlist *own, const char *const *wanted, const s
 			strlist_add(own, *wanted);
 }
 
-static bool mount_locked(struct grants *grants, struct sandbox *vm, const struct mount_spec *mount,
+static bool mount_locked(struct grants *grants, struct vm *vm, const struct mount_spec *mount,
 			 const char *const *hide, const char *const *guest_only, struct err *err)
 {
 	struct sandbox_spec *spec = &grants->spec;
 	AUTO(mount_grants_release) struct mount_grants live = { 0 };
 	const struct strlist *patterns = live.globs.patterns;
-	bool added = !vm || sandbox_mount(vm, mount, hide, guest_only, err);
+	bool added = !vm || vm_mount(vm, mount, hide, guest_only, err);
 
 	if (vm)
-		mounts_copy_grants(sandbox_mounts(vm), &live);
+		mounts_copy_grants(vm_mounts(vm), &live);
 	add_patterns(&spec->grants.hide, hide, vm ? &patterns[GLOB_HIDE] : NULL);
 	add_patterns(&spec->grants.guest_only, guest_only, vm ? &patterns[GLOB_GUEST_ONLY] : NULL);
 	if (added && mount && !mount_list_has(&spec->grants.mounts, mount))
@@ -123,7 +123,7 @@ static bool mount_locked(struct grants *grants, struct sandbox *vm, const struct
 	return added && (vm || spec_check(spec, err));
 }
 
-bool grants_mount(struct grants *grants, struct sandbox *vm, const struct mount_spec *mount,
+bool grants_mount(struct grants *grants, struct vm *vm, const struct mount_spec *mount,
 		  const char *const *hide, const char *const *guest_only, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
@@ -133,13 +133,13 @@ bool grants_mount(struct grants *grants, struct sandbox *vm, const struct mount_
 }
 
 /* The spec's entry for a mount of the VM. One that the VM started without may have its name. */
-static struct mount_spec *find_mounted(const struct mount_list *own, struct sandbox *vm,
+static struct mount_spec *find_mounted(const struct mount_list *own, struct vm *vm,
 				       const char *which)
 {
 	AUTO(mount_grants_release) struct mount_grants live = { 0 };
 
 	if (vm)
-		mounts_copy_grants(sandbox_mounts(vm), &live);
+		mounts_copy_grants(vm_mounts(vm), &live);
 
 	const struct mount_spec *mount =
 		mount_list_find(&(struct mount_list){ live.specs, live.count }, which);
@@ -147,7 +147,7 @@ static struct mount_spec *find_mounted(const struct mount_list *own, struct sand
 	return mount ? mount_list_find_like(own, mount) : NULL;
 }
 
-bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which, struct err *err)
+bool grants_unmount(struct grants *grants, struct vm *vm, const char *which, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 	struct mount_list *mounts = &locked->spec.grants.mounts;
@@ -163,7 +163,7 @@ bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which
 		return err_hint(err, "it stays, so that no change is lost");
 	}
 
-	bool removed = !mounted || sandbox_unmount(vm, mount->name, err);
+	bool removed = !mounted || vm_unmount(vm, mount->name, err);
 
 	if (find_mounted(mounts, vm, mount->name) != mount)
 		mount_list_remove(mounts, mount);
@@ -193,8 +193,7 @@ static bool adopt_policy(struct grants *grants, const cJSON *document, struct er
 	return true;
 }
 
-static bool allow_locked(struct grants *grants, struct sandbox *vm, const char *words,
-			 struct err *err)
+static bool allow_locked(struct grants *grants, struct vm *vm, const char *words, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *draft = draft_policy(grants, err);
 
@@ -203,7 +202,7 @@ static bool allow_locked(struct grants *grants, struct sandbox *vm, const char *
 	       (vm || spec_vm_options(&grants->spec, &(struct vm_options){ 0 }, err));
 }
 
-bool grants_allow(struct grants *grants, struct sandbox *vm, const char *words, struct err *err)
+bool grants_allow(struct grants *grants, struct vm *vm, const char *words, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 
@@ -211,7 +210,7 @@ bool grants_allow(struct grants *grants, struct sandbox *vm, const char *words, 
 }
 
 /* The rule may be in only one of the running policy and the stored one. */
-bool grants_deny(struct grants *grants, struct sandbox *vm, const char *words, struct err *err)
+bool grants_deny(struct grants *grants, struct vm *vm, const char *words, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 	AUTO(cJSON_Delete) cJSON *draft = draft_policy(locked, err);
@@ -235,17 +234,16 @@ bool grants_is_denied(struct grants *grants, const char *origin)
 	       !rules_find(locked->spec.grants.rules, origin);
 }
 
-bool grants_replace_policy(struct grants *grants, struct sandbox *vm, const cJSON *document,
+bool grants_replace_policy(struct grants *grants, struct vm *vm, const cJSON *document,
 			   bool trusted, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 
-	return sandbox_replace_policy(vm, document, trusted, err) &&
+	return vm_replace_policy(vm, document, trusted, err) &&
 	       (!trusted || (adopt_policy(locked, document, err) && store(locked, vm, err)));
 }
 
-bool grants_unpublish(struct grants *grants, struct sandbox *vm, uint16_t host_port,
-		      struct err *err)
+bool grants_unpublish(struct grants *grants, struct vm *vm, uint16_t host_port, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 	AUTO(strlist_release) struct strlist lasting = { 0 };
@@ -259,7 +257,7 @@ bool grants_unpublish(struct grants *grants, struct sandbox *vm, uint16_t host_p
 	return store(locked, vm, err);
 }
 
-static bool publish(struct grants *grants, struct sandbox *vm, const char *text, struct err *err)
+static bool publish(struct grants *grants, struct vm *vm, const char *text, struct err *err)
 {
 	if (strlist_contains(&grants->spec.grants.publish, text))
 		return true;
@@ -288,9 +286,8 @@ static bool check_spelling(const struct grants *grants, const struct sandbox_spe
 }
 
 /* Patterns come first, so that no new mount shows what they cover. */
-static bool update_running(struct grants *grants, struct sandbox *vm,
-			   const struct sandbox_spec *wanted, const struct strlist *reset,
-			   struct err *err)
+static bool update_running(struct grants *grants, struct vm *vm, const struct sandbox_spec *wanted,
+			   const struct strlist *reset, struct err *err)
 {
 	const struct strlist *allow = &wanted->grants.allow, *ports = &wanted->grants.publish;
 	const struct mount_list *mounts = &wanted->grants.mounts;
@@ -309,7 +306,7 @@ static bool update_running(struct grants *grants, struct sandbox *vm,
 	return done;
 }
 
-bool grants_update(struct grants *grants, struct sandbox *vm, const struct sandbox_spec *wanted,
+bool grants_update(struct grants *grants, struct vm *vm, const struct sandbox_spec *wanted,
 		   const struct strlist *reset, struct err *err)
 {
 	AUTO(unlock) struct grants *locked = lock(grants);

@@ -19,36 +19,35 @@ void grants_close(struct grants *grants);
 DEFINE_AUTO(grants_close, struct grants *)
 
 /* A copy of the spec as it is now. With a VM, also its edits of the policy that were not stored. */
-struct sandbox_spec grants_copy_spec(struct grants *grants, struct sandbox *vm);
+struct sandbox_spec grants_copy_spec(struct grants *grants, struct vm *vm);
 
 /* The mount may be NULL. The patterns apply to every mount. */
-bool grants_mount(struct grants *grants, struct sandbox *vm, const struct mount_spec *mount,
+bool grants_mount(struct grants *grants, struct vm *vm, const struct mount_spec *mount,
 		  const char *const *hide, const char *const *guest_only, struct err *err);
 
 /* which is a name, a guest path or a host path. */
-bool grants_unmount(struct grants *grants, struct sandbox *vm, const char *which, struct err *err);
+bool grants_unmount(struct grants *grants, struct vm *vm, const char *which, struct err *err);
 
 /* These take origins and presets, with commas between. A VM must have a proxy. */
-bool grants_allow(struct grants *grants, struct sandbox *vm, const char *words, struct err *err);
-bool grants_deny(struct grants *grants, struct sandbox *vm, const char *words, struct err *err);
+bool grants_allow(struct grants *grants, struct vm *vm, const char *words, struct err *err);
+bool grants_deny(struct grants *grants, struct vm *vm, const char *words, struct err *err);
 
 /* Whether the user has taken that origin away. */
 bool grants_is_denied(struct grants *grants, const char *origin);
 
-/* As sandbox_replace_policy. It is stored only if the client is trusted. */
-bool grants_replace_policy(struct grants *grants, struct sandbox *vm, const cJSON *document,
+/* As vm_replace_policy. It is stored only if the client is trusted. */
+bool grants_replace_policy(struct grants *grants, struct vm *vm, const cJSON *document,
 			   bool trusted, struct err *err);
 
 /* Closes a port of the host that a running VM publishes. */
-bool grants_unpublish(struct grants *grants, struct sandbox *vm, uint16_t host_port,
-		      struct err *err);
+bool grants_unpublish(struct grants *grants, struct vm *vm, uint16_t host_port, struct err *err);
 
 /*
  * Unsets the fields that reset names by their keys, and then takes each that is set in wanted: a
  * list gains its items, and any other field is replaced. With a VM, one that only a stopped sandbox
  * can change is ERR_RUNNING, and nothing is changed.
  */
-bool grants_update(struct grants *grants, struct sandbox *vm, const struct sandbox_spec *wanted,
+bool grants_update(struct grants *grants, struct vm *vm, const struct sandbox_spec *wanted,
 		   const struct strlist *reset, struct err *err);
 
 #endif

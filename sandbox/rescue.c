@@ -77,10 +77,10 @@ static bool make_place(const char *home, struct err *err)
 	return root && path_exists(root) && sync_path(servers, err);
 }
 
-bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, const char *home,
+bool rescue_prepare(struct vm *vm, const struct sandbox_spec *spec, const char *home,
 		    struct err *err)
 {
-	const struct sandbox_info *info = sandbox_info(sandbox);
+	const struct vm_info *info = vm_info(vm);
 	AUTO(free) char *pin = pinned_image_dir(home);
 	AUTO(spec_release) struct sandbox_spec kept = spec_to_keep(spec);
 

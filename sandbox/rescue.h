@@ -12,7 +12,7 @@
  * Call before the first command runs in a sandbox that has a home. Writes all that a rescue needs,
  * so that one works after a crash, on a full disk and without the cache.
  */
-bool rescue_prepare(struct sandbox *sandbox, const struct sandbox_spec *spec, const char *home,
+bool rescue_prepare(struct vm *vm, const struct sandbox_spec *spec, const char *home,
 		    struct err *err);
 
 /* Call after a change to the spec, so that what was hidden since the start stays hidden. */

@@ -100,5 +100,5 @@ bool spec_check(const struct sandbox_spec *spec, struct err *err)
 	return spec_check_labels(&spec->labels, err) && spec_vm_options(spec, &options, err) &&
 	       check_variables(options.env, err) &&
 	       (!spec->attach.user || users_check_name(spec->attach.user, err)) &&
-	       sandbox_check_options(&options, err);
+	       vm_check_options(&options, err);
 }

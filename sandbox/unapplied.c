@@ -70,24 +70,24 @@ static void note_rescue(const char *home)
 }
 
 /* Nothing can listen on port 0, so an agent that lives ends the connection at once. */
-static bool guest_answers(struct sandbox *sandbox)
+static bool guest_answers(struct vm *vm)
 {
-	AUTO(close) int probe = sandbox_connect(sandbox, 0, &(struct err){ 0 });
+	AUTO(close) int probe = vm_connect(vm, 0, &(struct err){ 0 });
 
 	return probe >= 0 && wait_fd(probe, POLLIN, now_ms() + ANSWER_MS) &&
-	       !wait_fd(sandbox_failure_fd(sandbox), POLLIN, now_ms());
+	       !wait_fd(vm_failure_fd(vm), POLLIN, now_ms());
 }
 
-enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home)
+enum disk_fate keep_at_end(struct vm *vm, const char *home)
 {
 	struct err failure = { 0 };
 
 	if (!home || !rescue_is_due(home))
 		return DISK_GOES;
 
-	bool answers = guest_answers(sandbox);
+	bool answers = guest_answers(vm);
 
-	if (answers && report_whole(review_keep(sandbox, &failure), &failure)) {
+	if (answers && report_whole(review_keep(vm, &failure), &failure)) {
 		rescue_cancel(home);
 		return DISK_GOES;
 	}
@@ -135,14 +135,14 @@ static bool keep_from_disk(const struct owner *owner, const struct sandbox_spec 
 	options.home = owner->dir;
 	options.name = path_name(owner->dir);
 
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+	AUTO(vm_stop) struct vm *vm = vm_start(&options, err);
 
-	if (!sandbox)
+	if (!vm)
 		return false;
 
-	bool whole = report_whole(review_keep(sandbox, err), err);
+	bool whole = report_whole(review_keep(vm, err), err);
 
-	sandbox_shut_down(sandbox, &(struct err){ 0 });
+	vm_shut_down(vm, &(struct err){ 0 });
 	return whole;
 }
 

@@ -18,7 +18,7 @@ enum disk_fate {
  * For the owner of an unnamed sandbox: keeps the work as files, or else leaves the rescue of its
  * disk due (sandbox/rescue.h). Says which.
  */
-enum disk_fate keep_at_end(struct sandbox *sandbox, const char *home);
+enum disk_fate keep_at_end(struct vm *vm, const char *home);
 
 /* If stopping will end the sandbox for good, keeps its unapplied work and says where. */
 bool keep_before_stop(const struct client *client, bool force, struct err *err);

@@ -61,7 +61,7 @@ static bool open_and_announce(const struct run *run, struct server *server, int 
 	    !server_lease(server, &lease, err))
 		return false;
 
-	AUTO(cJSON_Delete) cJSON *line = describe_server(server, lease.sandbox);
+	AUTO(cJSON_Delete) cJSON *line = describe_server(server, lease.vm);
 
 	server_release(server, &lease);
 	if (run->owner->starter >= 0)
@@ -75,7 +75,7 @@ static bool open_and_announce(const struct run *run, struct server *server, int 
 	return true;
 }
 
-static struct sandbox *start_vm(struct run *run, struct err *err)
+static struct vm *start_vm(struct run *run, struct err *err)
 {
 	struct vm_options options;
 
@@ -92,7 +92,7 @@ static struct sandbox *start_vm(struct run *run, struct err *err)
 	}
 	if (run->spec.machine.codex_terminals == SWITCH_ON)
 		codex_allow_terminals();
-	return sandbox_start(&options, err);
+	return vm_start(&options, err);
 }
 
 static bool start_and_run(struct run *run, struct server *server, struct err *err)
@@ -106,18 +106,18 @@ static bool start_and_run(struct run *run, struct server *server, struct err *er
 		return false;
 	run->spec = grants_copy_spec(run->owner->grants, NULL);
 
-	struct sandbox *sandbox = start_vm(run, err);
+	struct vm *vm = start_vm(run, err);
 
-	if (!sandbox)
+	if (!vm)
 		return false;
 	if (options->opens_port)
-		warn_of_missing_bash(sandbox_info(sandbox)->shell);
+		warn_of_missing_bash(vm_info(vm)->shell);
 	running_server = server;
-	if (!options->name && !rescue_prepare(sandbox, &run->spec, run->owner->dir, err)) {
-		sandbox_stop(sandbox);
+	if (!options->name && !rescue_prepare(vm, &run->spec, run->owner->dir, err)) {
+		vm_stop(vm);
 		return false;
 	}
-	server_provide(server, sandbox);
+	server_provide(server, vm);
 	return open_and_announce(run, server, &port, err) && server_run(server, err);
 }
 
@@ -127,21 +127,21 @@ void warn_of_missing_bash(const char *shell)
 		report_warning("this image has no bash, so commands run in %s", shell);
 }
 
-bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const char *save, bool compress,
+bool finish_sandbox(struct vm *vm, enum disk_fate fate, const char *save, bool compress,
 		    struct err *err)
 {
 	struct err failure;
 
 	/* A save shuts the guest down too. */
-	if (fate == DISK_STAYS && !save && !sandbox_shut_down(sandbox, &failure))
+	if (fate == DISK_STAYS && !save && !vm_shut_down(vm, &failure))
 		report_warning("%s; what it had not synced is lost", failure.message);
 	report_event("stopped");
 	if (!save)
 		return true;
-	if (!sandbox_save_at_end(sandbox, save, compress, err))
+	if (!vm_save_at_end(vm, save, compress, err))
 		return false;
 	report_note("saved to %s", save);
-	if (review_has_mounts(sandbox))
+	if (review_has_mounts(vm))
 		report_note(COW_HELD_NOTE, "save");
 	return true;
 }
@@ -162,16 +162,15 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	stopping = true;
 
 	AUTO(close) int mark = served ? owner_mark_stopping(owner) : -1;
-	struct sandbox *sandbox = server ? server_close(server, served ? &shutdown : err) : NULL;
-	enum disk_fate fate =
-		sandbox && !options->name ? keep_at_end(sandbox, owner->dir) : DISK_STAYS;
+	struct vm *vm = server ? server_close(server, served ? &shutdown : err) : NULL;
+	enum disk_fate fate = vm && !options->name ? keep_at_end(vm, owner->dir) : DISK_STAYS;
 	AUTO(reports_release) struct reports last_words = { 0 };
 
 	reports_begin(&last_words);
-	served = served && finish_sandbox(sandbox, fate, options->save, options->compress, err);
+	served = served && finish_sandbox(vm, fate, options->save, options->compress, err);
 	reports_end(&last_words);
 	reports_pass_on(&last_words);
-	sandbox_stop(sandbox);
+	vm_stop(vm);
 	grants_close(take_ptr(&owner->grants));
 	spec_release(&run.spec);
 	free(run.ca_file);

@@ -20,8 +20,8 @@ bool run_inherited_owner(const struct start_options *options,
 			 void (*on_ready)(const cJSON *description),
 			 void (*on_failure)(const struct err *err));
 
-/* Closes a disk that stays, and writes any save. Only sandbox_stop may follow. */
-bool finish_sandbox(struct sandbox *sandbox, enum disk_fate fate, const char *save, bool compress,
+/* Closes a disk that stays, and writes any save. Only vm_stop may follow. */
+bool finish_sandbox(struct vm *vm, enum disk_fate fate, const char *save, bool compress,
 		    struct err *err);
 
 /* The protocol promises bash. */

@@ -5,83 +5,80 @@
 #include "vm/vm_private.h"
 
 /* Loading a checkpoint has done this. */
-static bool attach_mounts(struct sandbox *sandbox, struct err *err)
+static bool attach_mounts(struct vm *vm, struct err *err)
 {
-	return sandbox->options.checkpoint ||
-	       mounts_attach(sandbox->mounts, sandbox->machine->files_port, err);
+	return vm->options.checkpoint || mounts_attach(vm->mounts, vm->machine->files_port, err);
 }
 
 /* A boot empties these or mounts over them, and `rm -r` would not stop at the host's files. */
-static bool boot_may_clear_a_mount(struct sandbox *sandbox)
+static bool boot_may_clear_a_mount(struct vm *vm)
 {
 	for (const char *const *dir =
 		     STRINGS("/tmp", "/var/tmp", "/run", "/var/run", "/var/lock", "/dev");
 	     *dir; dir++)
-		if (mounts_any_within(sandbox->mounts, *dir))
+		if (mounts_any_within(vm->mounts, *dir))
 			return true;
 	return false;
 }
 
 /* The mounts must be served meanwhile, since a service may look at every file system. */
-static bool attach_after_boot(struct sandbox *sandbox, struct err *err)
+static bool attach_after_boot(struct vm *vm, struct err *err)
 {
-	if (own_init_await(sandbox->machine, sandbox->options.boot_timeout_ms, err))
-		return attach_mounts(sandbox, err);
+	if (own_init_await(vm->machine, vm->options.boot_timeout_ms, err))
+		return attach_mounts(vm, err);
 	err_set(err, ERR_CONFLICT,
 		"the image's init is still booting, and might empty a mount in /tmp or /run");
 	return err_hint(err, "mount the folder elsewhere, or give a longer --boot-timeout");
 }
 
-static bool start_init(struct sandbox *sandbox, const struct strlist *variables, struct err *err)
+static bool start_init(struct vm *vm, const struct strlist *variables, struct err *err)
 {
-	const struct init_start start = { variables, sandbox->options.boot_timeout_ms };
-	bool mounts_first = !boot_may_clear_a_mount(sandbox);
+	const struct init_start start = { variables, vm->options.boot_timeout_ms };
+	bool mounts_first = !boot_may_clear_a_mount(vm);
 
-	return (mounts_first ? attach_mounts(sandbox, err)
-			     : mounts_serve(sandbox->mounts, sandbox->machine->files_port, err)) &&
-	       own_init_start(sandbox->machine, &start, err) &&
-	       network_raise_nic(sandbox->network, sandbox, err) &&
-	       (mounts_first || attach_after_boot(sandbox, err));
+	return (mounts_first ? attach_mounts(vm, err)
+			     : mounts_serve(vm->mounts, vm->machine->files_port, err)) &&
+	       own_init_start(vm->machine, &start, err) &&
+	       network_raise_nic(vm->network, vm, err) &&
+	       (mounts_first || attach_after_boot(vm, err));
 }
 
 /* A warm snapshot's init has those of the proxy already, and telling it is slow. */
-static void tell_init(struct sandbox *sandbox, const struct strlist *variables)
+static void tell_init(struct vm *vm, const struct strlist *variables)
 {
 	struct err failure;
 
-	if (network_has_policy_env(sandbox->network) &&
-	    !own_init_add_variables(sandbox->machine, variables, &failure))
+	if (network_has_policy_env(vm->network) &&
+	    !own_init_add_variables(vm->machine, variables, &failure))
 		report_warning("%s", failure.message);
 }
 
-static bool raise_display(struct sandbox *sandbox, struct err *err)
+static bool raise_display(struct vm *vm, struct err *err)
 {
-	const struct display *display = sandbox->hardware.display;
+	const struct display *display = vm->hardware.display;
 
-	return !display || sandbox->options.checkpoint ||
-	       display_raise(sandbox->machine, display, err);
+	return !display || vm->options.checkpoint || display_raise(vm->machine, display, err);
 }
 
-bool sandbox_attach(struct sandbox *sandbox, struct err *err)
+bool vm_attach(struct vm *vm, struct err *err)
 {
 	AUTO(strlist_release) struct strlist variables = { 0 };
 
-	sandbox_speed_up_mounts(sandbox);
-	if (!sandbox->options.checkpoint && !sandbox_load_reads(sandbox, sandbox->mounts, err))
+	vm_speed_up_mounts(vm);
+	if (!vm->options.checkpoint && !vm_load_reads(vm, vm->mounts, err))
 		return false;
-	if (!link_check(sandbox->machine->link, err) || !raise_display(sandbox, err) ||
-	    !network_attach(sandbox->network, sandbox, err))
+	if (!link_check(vm->machine->link, err) || !raise_display(vm, err) ||
+	    !network_attach(vm->network, vm, err))
 		return false;
-	if (!sandbox->machine->facts.own_init)
-		return attach_mounts(sandbox, err);
-	network_add_env(sandbox->network, &variables);
-	if (sandbox->init_waits)
-		return start_init(sandbox, &variables, err);
-	tell_init(sandbox, &variables);
-	if (sandbox->options.checkpoint || !boot_may_clear_a_mount(sandbox))
-		return attach_mounts(sandbox, err);
+	if (!vm->machine->facts.own_init)
+		return attach_mounts(vm, err);
+	network_add_env(vm->network, &variables);
+	if (vm->init_waits)
+		return start_init(vm, &variables, err);
+	tell_init(vm, &variables);
+	if (vm->options.checkpoint || !boot_may_clear_a_mount(vm))
+		return attach_mounts(vm, err);
 
 	/* A snapshot is taken even of an init that is late. */
-	return mounts_serve(sandbox->mounts, sandbox->machine->files_port, err) &&
-	       attach_after_boot(sandbox, err);
+	return mounts_serve(vm->mounts, vm->machine->files_port, err) && attach_after_boot(vm, err);
 }

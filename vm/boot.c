@@ -8,22 +8,22 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/vm_private.h"
 #include "vm/snapshot/warm.h"
+#include "vm/vm_private.h"
 
 #define DEFAULT_DISK_BYTES ((uint64_t)32 * GIB)
 
-static bool choose_disk_size(const struct sandbox *sandbox, uint64_t *bytes, struct err *err)
+static bool choose_disk_size(const struct vm *vm, uint64_t *bytes, struct err *err)
 {
-	uint64_t least = sandbox->image->disk_bytes;
+	uint64_t least = vm->image->disk_bytes;
 
-	*bytes = sandbox->options.disk_mib * MIB;
+	*bytes = vm->options.disk_mib * MIB;
 	if (!*bytes)
 		*bytes = MAX(least, DEFAULT_DISK_BYTES);
 	if (*bytes >= least)
 		return true;
 	err_set(err, ERR_INVALID, "the disk cannot be smaller than that of %s, which has %s",
-		sandbox->image->label, format_size(least).text);
+		vm->image->label, format_size(least).text);
 	return err_hint(err, "use --disk-size %llu or more", (unsigned long long)(least / MIB));
 }
 
@@ -39,25 +39,24 @@ static bool build_disk(const char *staging, void *context, struct err *err)
 	return disk_fill(staging, STRINGS(disk->warm_layer), disk->bytes, NULL, err);
 }
 
-static bool make_disk(struct sandbox *sandbox, struct new_disk disk, struct err *err)
+static bool make_disk(struct vm *vm, struct new_disk disk, struct err *err)
 {
-	live_disk_release(&sandbox->disk);
-	if (!live_disk_open_image(&sandbox->disk, sandbox->image, err))
+	live_disk_release(&vm->disk);
+	if (!live_disk_open_image(&vm->disk, vm->image, err))
 		return false;
-	if (!sandbox->options.home)
-		return live_disk_add_unnamed(&sandbox->disk, disk.warm_layer, disk.bytes,
-					     sandbox->store.cache, err);
+	if (!vm->options.home)
+		return live_disk_add_unnamed(&vm->disk, disk.warm_layer, disk.bytes,
+					     vm->store.cache, err);
 
-	AUTO(free) char *dir = disk_dir(sandbox->options.home);
+	AUTO(free) char *dir = disk_dir(vm->options.home);
 
-	return store_replace(dir, build_disk, &disk, err) &&
-	       live_disk_add_dir(&sandbox->disk, dir, err);
+	return store_replace(dir, build_disk, &disk, err) && live_disk_add_dir(&vm->disk, dir, err);
 }
 
-static bool boot_with_scratch_disk(struct sandbox *sandbox, uint64_t disk_bytes, struct err *err)
+static bool boot_with_scratch_disk(struct vm *vm, uint64_t disk_bytes, struct err *err)
 {
-	const char *path = sandbox->options.scratch_disk;
-	struct machine_spec spec = sandbox_machine_spec(sandbox, sandbox->options.boot_timeout_ms);
+	const char *path = vm->options.scratch_disk;
+	struct machine_spec spec = vm_machine_spec(vm, vm->options.boot_timeout_ms);
 	AUTO(fdlist_close) struct fdlist scratch = { 0 };
 	AUTO(close) int memory = os_memory_file();
 
@@ -67,14 +66,14 @@ static bool boot_with_scratch_disk(struct sandbox *sandbox, uint64_t disk_bytes,
 	if (scratch.fds[0] < 0)
 		return err_sys(err, errno, "cannot open %s", path);
 	spec.scratch_disk = &scratch;
-	if (!make_disk(sandbox, (struct new_disk){ NULL, disk_bytes }, err))
+	if (!make_disk(vm, (struct new_disk){ NULL, disk_bytes }, err))
 		return false;
-	sandbox->machine = machine_boot(&spec, sandbox->image, memory, err);
-	return sandbox->machine || explain_failed_boot(sandbox->image, err);
+	vm->machine = machine_boot(&spec, vm->image, memory, err);
+	return vm->machine || explain_failed_boot(vm->image, err);
 }
 
 struct starting {
-	struct sandbox *sandbox;
+	struct vm *vm;
 	struct warm_spec warm;
 };
 
@@ -82,89 +81,85 @@ static bool restore(const char *dir, void *context, struct err *err)
 {
 	const struct starting *starting = context;
 	const struct warm_spec *warm = &starting->warm;
-	struct sandbox *sandbox = starting->sandbox;
-	const struct machine_spec spec = sandbox_machine_spec(
-		sandbox, warm->kernel_only ? warm->boot_timeout_ms : RESTORE_TIMEOUT_MS);
+	struct vm *vm = starting->vm;
+	const struct machine_spec spec =
+		vm_machine_spec(vm, warm->kernel_only ? warm->boot_timeout_ms : RESTORE_TIMEOUT_MS);
 	AUTO(free) char *layer = path_join(dir, WARM_LAYER);
 
-	sandbox_forget_failure(sandbox);
-	if (!warm->kernel_only &&
-	    !make_disk(sandbox, (struct new_disk){ layer, warm->disk_bytes }, err))
+	vm_forget_failure(vm);
+	if (!warm->kernel_only && !make_disk(vm, (struct new_disk){ layer, warm->disk_bytes }, err))
 		return false;
-	sandbox->machine = machine_restore(&spec, dir, err);
-	if (!sandbox->machine)
+	vm->machine = machine_restore(&spec, dir, err);
+	if (!vm->machine)
 		return err_wrap(err, "cannot start the VM");
-	sandbox->warm_dir = xstrdup(dir);
-	sandbox->warm_lock = store_lock_shared(dir, &(struct err){ 0 });
-	sandbox->init_waits = warm->kernel_only;
+	vm->warm_dir = xstrdup(dir);
+	vm->warm_lock = store_lock_shared(dir, &(struct err){ 0 });
+	vm->init_waits = warm->kernel_only;
 	return true;
 }
 
-static bool start_warm(struct sandbox *sandbox, uint64_t disk_bytes, bool kernel_only,
-		       struct err *err)
+static bool start_warm(struct vm *vm, uint64_t disk_bytes, bool kernel_only, struct err *err)
 {
 	struct starting starting = {
-		sandbox,
+		vm,
 		{
-			.store = &sandbox->store,
-			.qemu = sandbox->qemu,
-			.image = sandbox->image,
-			.hardware = &sandbox->hardware,
+			.store = &vm->store,
+			.qemu = vm->qemu,
+			.image = vm->image,
+			.hardware = &vm->hardware,
 			.disk_bytes = disk_bytes,
-			.boot_timeout_ms = sandbox->options.boot_timeout_ms,
+			.boot_timeout_ms = vm->options.boot_timeout_ms,
 			.kernel_only = kernel_only,
-			.proxy = network_proxy(sandbox->network),
+			.proxy = network_proxy(vm->network),
 		},
 	};
 
 	return warm_use(&starting.warm, restore, &starting, err);
 }
 
-static bool open_kept_disk(struct sandbox *sandbox, const char *dir, uint64_t *bytes,
-			   struct err *err)
+static bool open_kept_disk(struct vm *vm, const char *dir, uint64_t *bytes, struct err *err)
 {
-	struct live_disk *disk = &sandbox->disk;
+	struct live_disk *disk = &vm->disk;
 
 	live_disk_release(disk);
-	return live_disk_open_image(disk, sandbox->image, err) &&
-	       live_disk_add_dir(disk, dir, err) &&
+	return live_disk_open_image(disk, vm->image, err) && live_disk_add_dir(disk, dir, err) &&
 	       qcow2_inspect(disk->files.fds[disk->files.count - 1], bytes, err);
 }
 
-static bool boot_kept_disk(struct sandbox *sandbox, const char *dir, struct err *err)
+static bool boot_kept_disk(struct vm *vm, const char *dir, struct err *err)
 {
-	uint64_t bytes, wanted = sandbox->options.disk_mib * MIB;
+	uint64_t bytes, wanted = vm->options.disk_mib * MIB;
 
-	if (!open_kept_disk(sandbox, dir, &bytes, err))
+	if (!open_kept_disk(vm, dir, &bytes, err))
 		return false;
-	live_disk_warn_of_damage(&sandbox->disk);
+	live_disk_warn_of_damage(&vm->disk);
 
 	/* A disk is as large as its top layer, and the agent grows the file system at each boot. */
 	if (wanted > bytes) {
 		AUTO(free) char *larger = layers_add_empty(dir, wanted, err);
 
-		if (!larger || !open_kept_disk(sandbox, dir, &bytes, err))
+		if (!larger || !open_kept_disk(vm, dir, &bytes, err))
 			return false;
 	}
-	return start_warm(sandbox, bytes, true, err) || explain_failed_boot(sandbox->image, err);
+	return start_warm(vm, bytes, true, err) || explain_failed_boot(vm->image, err);
 }
 
-bool sandbox_boot(struct sandbox *sandbox, struct err *err)
+bool vm_boot(struct vm *vm, struct err *err)
 {
-	const struct vm_options *options = &sandbox->options;
+	const struct vm_options *options = &vm->options;
 	AUTO(free) char *kept_disk = options->home ? disk_dir(options->home) : NULL;
 	uint64_t disk_bytes;
 
 	if (options->name)
 		checkpoint_sweep(options->home);
 	if (options->checkpoint)
-		return live_disk_open_image(&sandbox->disk, sandbox->image, err) &&
-		       sandbox_load_checkpoint(sandbox, options->checkpoint, err);
+		return live_disk_open_image(&vm->disk, vm->image, err) &&
+		       vm_load_checkpoint(vm, options->checkpoint, err);
 	if (kept_disk && path_exists(kept_disk))
-		return boot_kept_disk(sandbox, kept_disk, err);
-	if (!choose_disk_size(sandbox, &disk_bytes, err))
+		return boot_kept_disk(vm, kept_disk, err);
+	if (!choose_disk_size(vm, &disk_bytes, err))
 		return false;
 	if (options->scratch_disk)
-		return boot_with_scratch_disk(sandbox, disk_bytes, err);
-	return start_warm(sandbox, disk_bytes, false, err);
+		return boot_with_scratch_disk(vm, disk_bytes, err);
+	return start_warm(vm, disk_bytes, false, err);
 }

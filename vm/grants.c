@@ -4,34 +4,34 @@
 #include "vm/net/proxy/proxy.h"
 #include "vm/vm_private.h"
 
-bool sandbox_open_grants(struct sandbox *sandbox, struct err *err)
+bool vm_open_grants(struct vm *vm, struct err *err)
 {
-	const struct vm_options *options = &sandbox->options;
+	const struct vm_options *options = &vm->options;
 	AUTO(mount_grants_release) struct mount_grants mounts = { 0 };
 	bool goes_on = options->checkpoint;
 
 	return mount_grants_read(&mounts, &options->mounts, goes_on, err) &&
-	       (sandbox->network = network_create(&options->network, err)) &&
-	       network_judge_mounts(sandbox->network, NULL, &mounts, err) &&
-	       (sandbox->mounts = mounts_open(&mounts, goes_on, err));
+	       (vm->network = network_create(&options->network, err)) &&
+	       network_judge_mounts(vm->network, NULL, &mounts, err) &&
+	       (vm->mounts = mounts_open(&mounts, goes_on, err));
 }
 
-static struct sandbox *lock_grants(struct sandbox *sandbox)
+static struct vm *lock_grants(struct vm *vm)
 {
-	pthread_mutex_lock(&sandbox->grants_lock);
-	return sandbox;
+	pthread_mutex_lock(&vm->grants_lock);
+	return vm;
 }
 
-static void unlock_grants(struct sandbox *sandbox)
+static void unlock_grants(struct vm *vm)
 {
-	pthread_mutex_unlock(&sandbox->grants_lock);
+	pthread_mutex_unlock(&vm->grants_lock);
 }
-DEFINE_AUTO(unlock_grants, struct sandbox *)
+DEFINE_AUTO(unlock_grants, struct vm *)
 
-bool sandbox_mount(struct sandbox *sandbox, const struct mount_spec *spec, const char *const *hide,
-		   const char *const *guest_only, struct err *err)
+bool vm_mount(struct vm *vm, const struct mount_spec *spec, const char *const *hide,
+	      const char *const *guest_only, struct err *err)
 {
-	AUTO(unlock_grants) struct sandbox *held = lock_grants(sandbox);
+	AUTO(unlock_grants) struct vm *held = lock_grants(vm);
 	AUTO(mount_grants_release) struct mount_grants after = { 0 };
 	const struct strlist *hidden = &after.globs.patterns[GLOB_HIDE];
 
@@ -46,24 +46,23 @@ bool sandbox_mount(struct sandbox *sandbox, const struct mount_spec *spec, const
 		spec ? mount_spec_copy(spec) : (struct mount_spec){ 0 };
 	size_t hidden_before = hidden->count;
 
-	return sandbox_check_current(held, err) &&
+	return vm_check_current(held, err) &&
 	       add_mount_patterns(&after.globs, hide, guest_only, err) &&
 	       network_judge_mounts(held->network, NULL, &after, err) &&
 	       mounts_add(held->mounts, spec ? &copy : NULL, strlist_vector(hidden) + hidden_before,
 			  guest_only, err);
 }
 
-bool sandbox_unmount(struct sandbox *sandbox, const char *which, struct err *err)
+bool vm_unmount(struct vm *vm, const char *which, struct err *err)
 {
-	AUTO(unlock_grants) struct sandbox *held = lock_grants(sandbox);
+	AUTO(unlock_grants) struct vm *held = lock_grants(vm);
 
-	return sandbox_check_current(held, err) && mounts_remove(held->mounts, which, err);
+	return vm_check_current(held, err) && mounts_remove(held->mounts, which, err);
 }
 
-bool sandbox_replace_policy(struct sandbox *sandbox, const cJSON *document, bool trusted,
-			    struct err *err)
+bool vm_replace_policy(struct vm *vm, const cJSON *document, bool trusted, struct err *err)
 {
-	AUTO(unlock_grants) struct sandbox *held = lock_grants(sandbox);
+	AUTO(unlock_grants) struct vm *held = lock_grants(vm);
 	AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, err);
 	AUTO(mount_grants_release) struct mount_grants mounts = { 0 };
 

@@ -9,12 +9,11 @@
 #include "vm/vm.h"
 
 /* As mounts_add and mounts_remove. If spec is NULL or mounted already, only adds the patterns. */
-bool sandbox_mount(struct sandbox *sandbox, const struct mount_spec *spec, const char *const *hide,
-		   const char *const *guest_only, struct err *err);
-bool sandbox_unmount(struct sandbox *sandbox, const char *which, struct err *err);
+bool vm_mount(struct vm *vm, const struct mount_spec *spec, const char *const *hide,
+	      const char *const *guest_only, struct err *err);
+bool vm_unmount(struct vm *vm, const char *which, struct err *err);
 
 /* As proxy_replace_policy. The sandbox must have a proxy. */
-bool sandbox_replace_policy(struct sandbox *sandbox, const cJSON *document, bool trusted,
-			    struct err *err);
+bool vm_replace_policy(struct vm *vm, const cJSON *document, bool trusted, struct err *err);
 
 #endif

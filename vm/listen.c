@@ -28,7 +28,7 @@ static bool read_answer(int stream, uint16_t port, struct err *err)
 		       "cannot listen on port %u in the guest", port);
 }
 
-static int ask_guest(struct sandbox *sandbox, enum record_type type, uint16_t port, struct err *err)
+static int ask_guest(struct vm *vm, enum record_type type, uint16_t port, struct err *err)
 {
 	AUTO(buf_release) struct buf service = { 0 };
 	size_t start = record_begin(&service, type);
@@ -36,15 +36,15 @@ static int ask_guest(struct sandbox *sandbox, enum record_type type, uint16_t po
 
 	record_add_number(&service, TAG_PORT, port);
 	record_end(&service, start);
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	bool opened = link_open(sandbox->machine->link, &service, NULL, &stream, 1, err);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	bool opened = link_open(vm->machine->link, &service, NULL, &stream, 1, err);
+	pthread_rwlock_unlock(&vm->machine_lock);
 	return opened ? stream : -1;
 }
 
-int sandbox_connect(struct sandbox *sandbox, uint16_t port, struct err *err)
+int vm_connect(struct vm *vm, uint16_t port, struct err *err)
 {
-	return ask_guest(sandbox, RECORD_OPEN_CONNECTION, port, err);
+	return ask_guest(vm, RECORD_OPEN_CONNECTION, port, err);
 }
 
 static void free_listener(struct guest_listener **place)
@@ -56,51 +56,50 @@ static void free_listener(struct guest_listener **place)
 	free(listener);
 }
 
-bool sandbox_listen(struct sandbox *sandbox, uint16_t port, sandbox_accept_fn *accept,
-		    void *context, struct err *err)
+bool vm_listen(struct vm *vm, uint16_t port, vm_accept_fn *accept, void *context, struct err *err)
 {
 	struct guest_listener *listener = xmalloc(sizeof(*listener));
-	struct guest_listener **place = &sandbox->listeners;
+	struct guest_listener **place = &vm->listeners;
 
 	/* Listed first, since a connection may arrive right behind the answer. */
 	*listener = (struct guest_listener){ NULL, port, -1, accept, context };
-	monitor_enter(&sandbox->monitor);
+	monitor_enter(&vm->monitor);
 	while (*place)
 		place = &(*place)->next;
 	*place = listener;
-	monitor_leave(&sandbox->monitor);
+	monitor_leave(&vm->monitor);
 
-	listener->stream = ask_guest(sandbox, RECORD_OPEN_LISTENER, port, err);
+	listener->stream = ask_guest(vm, RECORD_OPEN_LISTENER, port, err);
 	if (listener->stream >= 0 && read_answer(listener->stream, port, err))
 		return true;
 
-	monitor_enter(&sandbox->monitor);
-	for (place = &sandbox->listeners; *place != listener;)
+	monitor_enter(&vm->monitor);
+	for (place = &vm->listeners; *place != listener;)
 		place = &(*place)->next;
 	free_listener(place);
-	monitor_leave(&sandbox->monitor);
+	monitor_leave(&vm->monitor);
 	return false;
 }
 
-void sandbox_accept(uint16_t guest_port, int socket, void *context)
+void vm_accept(uint16_t guest_port, int socket, void *context)
 {
-	struct sandbox *sandbox = context;
+	struct vm *vm = context;
 	const struct guest_listener *listener;
 
-	monitor_enter(&sandbox->monitor);
-	for (listener = sandbox->listeners; listener && listener->port != guest_port;)
+	monitor_enter(&vm->monitor);
+	for (listener = vm->listeners; listener && listener->port != guest_port;)
 		listener = listener->next;
 	if (listener)
 		listener->accept(socket, listener->context);
 	else
 		close(socket);
-	monitor_leave(&sandbox->monitor);
+	monitor_leave(&vm->monitor);
 }
 
-void sandbox_drop_listeners(struct sandbox *sandbox)
+void vm_drop_listeners(struct vm *vm)
 {
-	monitor_enter(&sandbox->monitor);
-	while (sandbox->listeners)
-		free_listener(&sandbox->listeners);
-	monitor_leave(&sandbox->monitor);
+	monitor_enter(&vm->monitor);
+	while (vm->listeners)
+		free_listener(&vm->listeners);
+	monitor_leave(&vm->monitor);
 }

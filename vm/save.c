@@ -9,8 +9,8 @@
 #include "util/text.h"
 #include "vm/guest/own_init.h"
 #include "vm/history.h"
-#include "vm/vm_private.h"
 #include "vm/snapshot/merge.h"
+#include "vm/vm_private.h"
 
 #define ROOM_WAIT_MS 30000
 #define ROOM_POLL_MS 100
@@ -38,36 +38,36 @@ static bool write_save(struct saving saving, const char *target, bool last_use, 
 	return save_write(target, &source, err) || err_wrap(err, "cannot save to %s", target);
 }
 
-static struct saving saving_of(const struct sandbox *sandbox, bool compress)
+static struct saving saving_of(const struct vm *vm, bool compress)
 {
-	return (struct saving){ sandbox->qemu, sandbox->image, sandbox->disk.files, compress };
+	return (struct saving){ vm->qemu, vm->image, vm->disk.files, compress };
 }
 
 /* Runs a task that trims, and flushes what it leaves. */
-static bool run_trimming(struct sandbox *sandbox, const char *task, bool last, struct err *err)
+static bool run_trimming(struct vm *vm, const char *task, bool last, struct err *err)
 {
 	struct process_spec spec = task_spec(STRINGS(task), true);
 	AUTO(buf_release) struct buf ranges = { 0 };
 
-	if (!machine_flush_disk(sandbox->machine, err))
+	if (!machine_flush_disk(vm->machine, err))
 		return false;
-	live_disk_add_used_ranges(&sandbox->disk, &ranges);
+	live_disk_add_used_ranges(&vm->disk, &ranges);
 	spec.pipe_stdin = ranges.len > 0;
 	spec.make_room = last;
-	return task_run(sandbox_spawn(sandbox, &spec, err), ranges.data, ranges.len, NULL, err) &&
-	       machine_flush_disk(sandbox->machine, err);
+	return task_run(vm_spawn(vm, &spec, err), ranges.data, ranges.len, NULL, err) &&
+	       machine_flush_disk(vm->machine, err);
 }
 
 /* A guest that is out of processes makes room when it refuses the task. */
-static bool run_last_trimming(struct sandbox *sandbox, const char *task, struct err *err)
+static bool run_last_trimming(struct vm *vm, const char *task, struct err *err)
 {
 	/* The task's own limit is long, for a guest that has much to write. */
-	if (!sandbox_ping_or_give_up(sandbox, err) || !link_check(sandbox->machine->link, err))
+	if (!vm_ping_or_give_up(vm, err) || !link_check(vm->machine->link, err))
 		return false;
 
 	int64_t deadline = now_ms() + ROOM_WAIT_MS;
 
-	while (!run_trimming(sandbox, task, true, err)) {
+	while (!run_trimming(vm, task, true, err)) {
 		if ((err->sys_errno != EAGAIN && err->sys_errno != ENOMEM) || !ms_until(deadline))
 			return false;
 		poll(NULL, 0, ROOM_POLL_MS);
@@ -75,81 +75,77 @@ static bool run_last_trimming(struct sandbox *sandbox, const char *task, struct 
 	return true;
 }
 
-bool sandbox_shut_down(struct sandbox *sandbox, struct err *err)
+bool vm_shut_down(struct vm *vm, struct err *err)
 {
-	struct machine *machine = sandbox->machine;
+	struct machine *machine = vm->machine;
 	bool down = machine->facts.own_init
-			    ? run_last_trimming(sandbox, "trim", err) &&
-				      own_init_stop(machine, sandbox->options.boot_timeout_ms, err)
-			    : run_last_trimming(sandbox, "shutdown", err) &&
-				      machine_pause(machine, err);
+			    ? run_last_trimming(vm, "trim", err) &&
+				      own_init_stop(machine, vm->options.boot_timeout_ms, err)
+			    : run_last_trimming(vm, "shutdown", err) && machine_pause(machine, err);
 
 	return down || err_wrap(err, "cannot shut the guest down");
 }
 
-bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err)
+bool vm_finish(struct vm *vm, const char *path, struct err *err)
 {
-	struct saving saving = saving_of(sandbox, false);
+	struct saving saving = saving_of(vm, false);
 
-	return sandbox_shut_down(sandbox, err) && write_layer(path, &saving, err);
+	return vm_shut_down(vm, err) && write_layer(path, &saving, err);
 }
 
-bool sandbox_finish_whole(struct sandbox *sandbox, const char *path, struct err *err)
+bool vm_finish_whole(struct vm *vm, const char *path, struct err *err)
 {
 	AUTO(close) int out = create_file(path, err);
 
-	return out >= 0 && sandbox_shut_down(sandbox, err) &&
-	       merge_into(&(struct merge){ sandbox->qemu, sandbox->disk.files, 0 }, out, err);
+	return out >= 0 && vm_shut_down(vm, err) &&
+	       merge_into(&(struct merge){ vm->qemu, vm->disk.files, 0 }, out, err);
 }
 
-bool sandbox_save_at_end(struct sandbox *sandbox, const char *target, bool compress,
-			 struct err *err)
+bool vm_save_at_end(struct vm *vm, const char *target, bool compress, struct err *err)
 {
-	if (!sandbox_shut_down(sandbox, err))
+	if (!vm_shut_down(vm, err))
 		return false;
-	if (write_save(saving_of(sandbox, compress), target, true, err))
+	if (write_save(saving_of(vm, compress), target, true, err))
 		return true;
 
 	/* The disk ends with this VM, so there is no trying again. */
 	AUTO(free) char *spare = xasprintf("%s-%08x", target, randombytes_random());
 
 	if ((err->kind == ERR_CONFLICT || err->sys_errno == EINVAL) &&
-	    write_save(saving_of(sandbox, compress), spare, false, &(struct err){ 0 }))
+	    write_save(saving_of(vm, compress), spare, false, &(struct err){ 0 }))
 		err_hint(err, "the disk is saved to %s instead", spare);
 	return false;
 }
 
-static bool save_running(struct sandbox *sandbox, const char *target, bool compress,
-			 struct err *err)
+static bool save_running(struct vm *vm, const char *target, bool compress, struct err *err)
 {
-	AUTO(free) char *pin = pinned_image_dir(sandbox->options.home);
-	bool replaces_own_image = streq(sandbox->image->dir, target);
+	AUTO(free) char *pin = pinned_image_dir(vm->options.home);
+	bool replaces_own_image = streq(vm->image->dir, target);
 
 	/* The VM has its layers open, but a fork would look for them by name. */
-	if (replaces_own_image && !pin_create(sandbox->image, pin, err))
+	if (replaces_own_image && !pin_create(vm->image, pin, err))
 		return false;
-	if (!run_trimming(sandbox, "trim", false, err) ||
-	    !live_disk_freeze(&sandbox->disk, sandbox->machine, &(uint64_t){ 0 }, err))
+	if (!run_trimming(vm, "trim", false, err) ||
+	    !live_disk_freeze(&vm->disk, vm->machine, &(uint64_t){ 0 }, err))
 		return err_wrap(err, "cannot save to %s", target);
 
-	struct saving saving = saving_of(sandbox, compress);
+	struct saving saving = saving_of(vm, compress);
 	struct err failure;
 
 	saving.layers.count--;
 	if (!write_save(saving, target, replaces_own_image, err))
 		return false;
-	if (!live_disk_shorten(&sandbox->disk, sandbox->machine, sandbox->qemu, &failure))
+	if (!live_disk_shorten(&vm->disk, vm->machine, vm->qemu, &failure))
 		report_warning("after the save: %s", failure.message);
 	report_event("saved to %s", target);
 	return true;
 }
 
-bool sandbox_save(struct sandbox *sandbox, const char *target, bool compress, struct err *err)
+bool vm_save(struct vm *vm, const char *target, bool compress, struct err *err)
 {
-	pthread_mutex_lock(&sandbox->history_lock);
-	bool saved =
-		sandbox_check_current(sandbox, err) && save_running(sandbox, target, compress, err);
-	pthread_mutex_unlock(&sandbox->history_lock);
+	pthread_mutex_lock(&vm->history_lock);
+	bool saved = vm_check_current(vm, err) && save_running(vm, target, compress, err);
+	pthread_mutex_unlock(&vm->history_lock);
 	return saved;
 }
 

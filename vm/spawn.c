@@ -9,65 +9,65 @@
 #define HANG_MS 30000
 #define PING_POLL_MS 100
 
-static bool is_lost(struct sandbox *sandbox)
+static bool is_lost(struct vm *vm)
 {
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	bool lost = !link_check(sandbox->machine->link, &(struct err){ 0 });
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	bool lost = !link_check(vm->machine->link, &(struct err){ 0 });
+	pthread_rwlock_unlock(&vm->machine_lock);
 	return lost;
 }
 
 static void explain(void *context, struct err *err)
 {
 	if (is_lost(context))
-		sandbox_failure(context, err);
+		vm_failure(context, err);
 }
 
 /* Nothing listens on port 0, and every agent that was ever stored says so. */
 static int probe(void *context)
 {
-	return sandbox_connect(context, 0, &(struct err){ 0 });
+	return vm_connect(context, 0, &(struct err){ 0 });
 }
 
 /* It stands still while a checkpoint has the guest paused. */
-static int64_t guest_time(struct sandbox *sandbox)
+static int64_t guest_time(struct vm *vm)
 {
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	int64_t time = link_now(sandbox->machine->link);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	int64_t time = link_now(vm->machine->link);
+	pthread_rwlock_unlock(&vm->machine_lock);
 	return time;
 }
 
-bool sandbox_ping(struct sandbox *sandbox, struct err *err)
+bool vm_ping(struct vm *vm, struct err *err)
 {
-	AUTO(close) int answer = probe(sandbox);
-	int64_t deadline = guest_time(sandbox) + HANG_MS;
+	AUTO(close) int answer = probe(vm);
+	int64_t deadline = guest_time(vm) + HANG_MS;
 
 	while (answer >= 0 && poll(&(struct pollfd){ answer, POLLIN }, 1, PING_POLL_MS) <= 0)
-		if (guest_time(sandbox) > deadline)
+		if (guest_time(vm) > deadline)
 			return err_set(err, ERR_GUEST_LOST, "the guest has not answered for %d s",
 				       HANG_MS / 1000);
 	return true;
 }
 
-bool sandbox_ping_or_give_up(struct sandbox *sandbox, struct err *err)
+bool vm_ping_or_give_up(struct vm *vm, struct err *err)
 {
-	if (sandbox_ping(sandbox, err))
+	if (vm_ping(vm, err))
 		return true;
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	link_cut(sandbox->machine->link);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	link_cut(vm->machine->link);
+	pthread_rwlock_unlock(&vm->machine_lock);
 	return false;
 }
 
-static bool take_slot(struct sandbox *sandbox, struct err *err)
+static bool take_slot(struct vm *vm, struct err *err)
 {
-	unsigned limit = sandbox->options.max_processes;
+	unsigned limit = vm->options.max_processes;
 
-	monitor_enter(&sandbox->monitor);
-	bool has_room = sandbox->active_processes < limit;
-	sandbox->active_processes += has_room;
-	monitor_leave(&sandbox->monitor);
+	monitor_enter(&vm->monitor);
+	bool has_room = vm->active_processes < limit;
+	vm->active_processes += has_room;
+	monitor_leave(&vm->monitor);
 	if (has_room)
 		return true;
 	err_set(err, ERR_BUSY, "%u commands are running already, which is the limit", limit);
@@ -76,26 +76,26 @@ static bool take_slot(struct sandbox *sandbox, struct err *err)
 
 static void free_slot(void *context)
 {
-	struct sandbox *sandbox = context;
+	struct vm *vm = context;
 
-	monitor_enter(&sandbox->monitor);
-	sandbox->active_processes--;
-	monitor_leave(&sandbox->monitor);
+	monitor_enter(&vm->monitor);
+	vm->active_processes--;
+	monitor_leave(&vm->monitor);
 }
 
-unsigned sandbox_active_processes(struct sandbox *sandbox)
+unsigned vm_active_processes(struct vm *vm)
 {
-	monitor_enter(&sandbox->monitor);
-	unsigned count = sandbox->active_processes;
-	monitor_leave(&sandbox->monitor);
+	monitor_enter(&vm->monitor);
+	unsigned count = vm->active_processes;
+	monitor_leave(&vm->monitor);
 	return count;
 }
 
-static char *resolve_cwd(const struct sandbox *sandbox, const char *cwd)
+static char *resolve_cwd(const struct vm *vm, const char *cwd)
 {
 	if (cwd && cwd[0] != '/')
-		return path_join(sandbox->info.default_cwd, cwd);
-	return xstrdup(cwd ? cwd : sandbox->info.default_cwd);
+		return path_join(vm->info.default_cwd, cwd);
+	return xstrdup(cwd ? cwd : vm->info.default_cwd);
 }
 
 /* given holds KEY or KEY=VALUE, and may be NULL. */
@@ -123,59 +123,57 @@ static void drop_identity(struct strlist *env, const char *const *given)
 	}
 }
 
-static struct process *start(struct sandbox *sandbox, struct process_spec spec, struct err *err)
+static struct process *start(struct vm *vm, struct process_spec spec, struct err *err)
 {
-	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, sandbox,
-					     probe };
+	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, vm, probe };
 	AUTO(strlist_release) struct strlist env = { 0 };
-	AUTO(free) char *cwd = spec.user && !spec.cwd ? NULL : resolve_cwd(sandbox, spec.cwd);
+	AUTO(free) char *cwd = spec.user && !spec.cwd ? NULL : resolve_cwd(vm, spec.cwd);
 
-	if (!sandbox_sync_mounts(sandbox, err)) {
-		explain(sandbox, err);
+	if (!vm_sync_mounts(vm, err)) {
+		explain(vm, err);
 		return NULL;
 	}
 	if (!spec.env_is_whole)
-		strlist_add_all(&env, strlist_vector(&sandbox->env));
+		strlist_add_all(&env, strlist_vector(&vm->env));
 	if (spec.user)
-		drop_identity(&env, sandbox->options.env);
+		drop_identity(&env, vm->options.env);
 	for (const char *const *each = spec.env; each && *each; each++)
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);
 	spec.cwd = cwd;
 
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	struct process *process = guest_process_start(sandbox->machine->link, &spec, &owner, err);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	struct process *process = guest_process_start(vm->machine->link, &spec, &owner, err);
+	pthread_rwlock_unlock(&vm->machine_lock);
 	if (!process)
-		explain(sandbox, err);
+		explain(vm, err);
 	return process;
 }
 
-struct process *sandbox_spawn(struct sandbox *sandbox, const struct process_spec *spec,
-			      struct err *err)
+struct process *vm_spawn(struct vm *vm, const struct process_spec *spec, struct err *err)
 {
 	if (spec->task)
-		return start(sandbox, *spec, err);
-	if (!take_slot(sandbox, err))
+		return start(vm, *spec, err);
+	if (!take_slot(vm, err))
 		return NULL;
 
-	struct process *process = start(sandbox, *spec, err);
+	struct process *process = start(vm, *spec, err);
 
 	if (!process)
-		free_slot(sandbox);
+		free_slot(vm);
 	return process;
 }
 
-bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const struct run_io *io,
-		 struct process_result *result, struct err *err)
+bool vm_run(struct vm *vm, const struct process_spec *spec, const struct run_io *io,
+	    struct process_result *result, struct err *err)
 {
-	return process_run(sandbox_spawn(sandbox, spec, err), io, result, err);
+	return process_run(vm_spawn(vm, spec, err), io, result, err);
 }
 
-bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *input,
-		  size_t input_len, struct buf *output, struct err *err)
+bool vm_task(struct vm *vm, const char *const *argv, const void *input, size_t input_len,
+	     struct buf *output, struct err *err)
 {
 	const struct process_spec spec = task_spec(argv, input_len > 0);
 
-	return task_run(sandbox_spawn(sandbox, &spec, err), input, input_len, output, err);
+	return task_run(vm_spawn(vm, &spec, err), input, input_len, output, err);
 }

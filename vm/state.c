@@ -4,49 +4,48 @@
 #include "util/clock.h"
 #include "util/files.h"
 
-const struct sandbox_info *sandbox_info(const struct sandbox *sandbox)
+const struct vm_info *vm_info(const struct vm *vm)
 {
-	return &sandbox->info;
+	return &vm->info;
 }
 
-int sandbox_failure_fd(const struct sandbox *sandbox)
+int vm_failure_fd(const struct vm *vm)
 {
-	return sandbox->failed[0];
+	return vm->failed[0];
 }
 
-void sandbox_failure(struct sandbox *sandbox, struct err *err)
+void vm_failure(struct vm *vm, struct err *err)
 {
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	if (link_check(sandbox->machine->link, err))
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	if (link_check(vm->machine->link, err))
 		err_set(err, ERR_GUEST_LOST, "the guest does not answer");
-	qemu_explain(sandbox->machine->qemu, err);
+	qemu_explain(vm->machine->qemu, err);
 	err_classify(err, ERR_GUEST_LOST);
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_unlock(&vm->machine_lock);
 }
 
-void sandbox_note_loss(void *context)
+void vm_note_loss(void *context)
 {
-	struct sandbox *sandbox = context;
+	struct vm *vm = context;
 
-	write_all(sandbox->failed[1], "", 1);
+	write_all(vm->failed[1], "", 1);
 }
 
-void sandbox_forget_failure(struct sandbox *sandbox)
+void vm_forget_failure(struct vm *vm)
 {
 	char byte;
 
-	while (wait_fd(sandbox->failed[0], POLLIN, now_ms()) &&
-	       read(sandbox->failed[0], &byte, 1) > 0)
+	while (wait_fd(vm->failed[0], POLLIN, now_ms()) && read(vm->failed[0], &byte, 1) > 0)
 		;
-	if (sandbox->machine && !link_check(sandbox->machine->link, &(struct err){ 0 }))
-		sandbox_note_loss(sandbox);
+	if (vm->machine && !link_check(vm->machine->link, &(struct err){ 0 }))
+		vm_note_loss(vm);
 }
 
-bool sandbox_check_current(const struct sandbox *sandbox, struct err *err)
+bool vm_check_current(const struct vm *vm, struct err *err)
 {
-	return !sandbox->successor ||
+	return !vm->successor ||
 	       err_set(err, ERR_CONFLICT, "the sandbox was reverted to the checkpoint '%s'",
-		       path_name(sandbox->successor->checkpoint->dir));
+		       path_name(vm->successor->checkpoint->dir));
 }
 
 /* Its disk may be all that is left of the work in a copy-on-write mount. */
@@ -55,18 +54,18 @@ static bool may_outlive_owner(const struct vm_options *options)
 	return options->name || (options->home && mount_options_count_cow(&options->mounts));
 }
 
-struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms)
+struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms)
 {
-	const char *name = sandbox->options.name;
+	const char *name = vm->options.name;
 
 	return (struct machine_spec){
-		.qemu = sandbox->qemu,
-		.hardware = &sandbox->hardware,
-		.disk = &sandbox->disk.files,
-		.own_init = sandbox->image->own_init,
-		.durable = may_outlive_owner(&sandbox->options),
+		.qemu = vm->qemu,
+		.hardware = &vm->hardware,
+		.disk = &vm->disk.files,
+		.own_init = vm->image->own_init,
+		.durable = may_outlive_owner(&vm->options),
 		.host_name = name,
-		.events = &sandbox->events,
+		.events = &vm->events,
 		.deadline = now_ms() + timeout_ms,
 	};
 }

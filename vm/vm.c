@@ -17,24 +17,24 @@
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
 #define EMULATED_BOOT_TIMEOUT_MS 300000
 
-static struct sandbox *sandbox_new(const struct vm_options *options)
+static struct vm *sandbox_new(const struct vm_options *options)
 {
-	struct sandbox *sandbox = xmalloc(sizeof(*sandbox));
+	struct vm *vm = xmalloc(sizeof(*vm));
 
-	*sandbox = (struct sandbox){
+	*vm = (struct vm){
 		.options = *options,
-		.events = { sandbox_accept, sandbox_note_loss, sandbox },
+		.events = { vm_accept, vm_note_loss, vm },
 		.failed = { -1, -1 },
 		.warm_lock = -1,
 	};
-	pthread_rwlock_init(&sandbox->machine_lock, NULL);
-	pthread_mutex_init(&sandbox->history_lock, NULL);
-	pthread_mutex_init(&sandbox->grants_lock, NULL);
-	monitor_init(&sandbox->monitor);
-	return sandbox;
+	pthread_rwlock_init(&vm->machine_lock, NULL);
+	pthread_mutex_init(&vm->history_lock, NULL);
+	pthread_mutex_init(&vm->grants_lock, NULL);
+	monitor_init(&vm->monitor);
+	return vm;
 }
 
-bool sandbox_check_options(const struct vm_options *options, struct err *err)
+bool vm_check_options(const struct vm_options *options, struct err *err)
 {
 	struct network_options unbound = options->network;
 	struct port_spec port;
@@ -63,37 +63,37 @@ static struct image *open_image(const struct store *store, const struct vm_optio
 		       : image_set_init(image_open(store, options->image, err), options->init);
 }
 
-static bool find_parts(struct sandbox *sandbox, struct err *err)
+static bool find_parts(struct vm *vm, struct err *err)
 {
-	struct vm_options *options = &sandbox->options;
+	struct vm_options *options = &vm->options;
 
-	if (!os_pipe(sandbox->failed))
+	if (!os_pipe(vm->failed))
 		return err_sys(err, errno, "cannot start the sandbox");
-	if (!sandbox_open_grants(sandbox, err))
+	if (!vm_open_grants(vm, err))
 		return false;
-	if (!store_open(&sandbox->store, &options->store, err) ||
-	    !agent_blob_check(store_arch(&sandbox->store), err) ||
-	    !(sandbox->image = open_image(&sandbox->store, options, err)) ||
-	    !agent_blob_check(sandbox->image->arch, err) ||
-	    !(sandbox->qemu = qemu_install_find(&sandbox->store, sandbox->image->arch, err)) ||
-	    !accel_choose(&options->accel, sandbox->image->arch, sandbox->qemu, NULL, err))
+	if (!store_open(&vm->store, &options->store, err) ||
+	    !agent_blob_check(store_arch(&vm->store), err) ||
+	    !(vm->image = open_image(&vm->store, options, err)) ||
+	    !agent_blob_check(vm->image->arch, err) ||
+	    !(vm->qemu = qemu_install_find(&vm->store, vm->image->arch, err)) ||
+	    !accel_choose(&options->accel, vm->image->arch, vm->qemu, NULL, err))
 		return false;
 	if (!options->boot_timeout_ms)
 		options->boot_timeout_ms = accel_is_emulated(options->accel)
 						   ? EMULATED_BOOT_TIMEOUT_MS
 						   : HARDWARE_BOOT_TIMEOUT_MS;
-	sandbox->hardware = (struct hardware){
-		.arch = sandbox->image->arch,
+	vm->hardware = (struct hardware){
+		.arch = vm->image->arch,
 		.accel = options->accel,
-		.machine_version = sandbox->qemu->version,
+		.machine_version = vm->qemu->version,
 		.cpus = options->cpus,
 		.memory_mib = options->memory_mib,
 		.nic = options->network.nic,
 	};
-	if (!options->display && !published_wants_display(sandbox->image))
+	if (!options->display && !published_wants_display(vm->image))
 		return true;
-	sandbox->hardware.display = display_choose(sandbox->qemu, sandbox->image->arch, err);
-	return sandbox->hardware.display;
+	vm->hardware.display = display_choose(vm->qemu, vm->image->arch, err);
+	return vm->hardware.display;
 }
 
 static void add_variable(struct strlist *env, const char *text)
@@ -108,30 +108,30 @@ static void add_variable(struct strlist *env, const char *text)
 			       text);
 }
 
-static void describe(struct sandbox *sandbox)
+static void describe(struct vm *vm)
 {
-	const char *first_mount = mounts_default_cwd(sandbox->mounts);
+	const char *first_mount = mounts_default_cwd(vm->mounts);
 
-	sandbox->default_cwd = xstrdup(first_mount ? first_mount : DEFAULT_CWD);
-	sandbox->info = (struct sandbox_info){
-		.name = sandbox->options.name,
-		.store = &sandbox->store,
-		.image = sandbox->image,
-		.network = sandbox->network,
-		.accelerator = accel_family(sandbox->hardware.accel),
-		.shell = sandbox->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
-		.default_cwd = sandbox->default_cwd,
-		.env = &sandbox->env,
+	vm->default_cwd = xstrdup(first_mount ? first_mount : DEFAULT_CWD);
+	vm->info = (struct vm_info){
+		.name = vm->options.name,
+		.store = &vm->store,
+		.image = vm->image,
+		.network = vm->network,
+		.accelerator = accel_family(vm->hardware.accel),
+		.shell = vm->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
+		.default_cwd = vm->default_cwd,
+		.env = &vm->env,
 	};
-	strlist_add_all(&sandbox->env,
+	strlist_add_all(&vm->env,
 			STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/home/agent",
 				"USER=agent", "LOGNAME=agent", "LANG=C.UTF-8", "LC_ALL=C.UTF-8"));
-	strlist_printf(&sandbox->env, "SHELL=%s", sandbox->info.shell);
-	for (size_t i = 0; i < sandbox->image->env.count; i++)
-		strlist_put_env(&sandbox->env, sandbox->image->env.items[i]);
-	network_add_env(sandbox->network, &sandbox->env);
-	for (const char *const *text = sandbox->options.env; text && *text; text++)
-		add_variable(&sandbox->env, *text);
+	strlist_printf(&vm->env, "SHELL=%s", vm->info.shell);
+	for (size_t i = 0; i < vm->image->env.count; i++)
+		strlist_put_env(&vm->env, vm->image->env.items[i]);
+	network_add_env(vm->network, &vm->env);
+	for (const char *const *text = vm->options.env; text && *text; text++)
+		add_variable(&vm->env, *text);
 }
 
 /* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */
@@ -145,48 +145,48 @@ static void allow_more_descriptors(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-struct sandbox *sandbox_start(const struct vm_options *options, struct err *err)
+struct vm *vm_start(const struct vm_options *options, struct err *err)
 {
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_new(options);
+	AUTO(vm_stop) struct vm *vm = sandbox_new(options);
 	int64_t began = now_ms();
 
 	allow_more_descriptors();
-	if (!find_parts(sandbox, err))
+	if (!find_parts(vm, err))
 		return NULL;
 	report_debug("found the image and QEMU after %d ms", (int)(now_ms() - began));
-	if (!sandbox_boot(sandbox, err))
+	if (!vm_boot(vm, err))
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
-	describe(sandbox);
-	if (!sandbox_attach(sandbox, err))
+	describe(vm);
+	if (!vm_attach(vm, err))
 		return NULL;
 	report_debug("ready after %d ms", (int)(now_ms() - began));
-	return take_ptr(&sandbox);
+	return take_ptr(&vm);
 }
 
-void sandbox_stop(struct sandbox *sandbox)
+void vm_stop(struct vm *vm)
 {
-	if (!sandbox)
+	if (!vm)
 		return;
-	sandbox_drop_listeners(sandbox);
-	network_destroy(sandbox->network);
-	machine_free(sandbox->machine);
-	mounts_free(sandbox->mounts);
-	sandbox_await_old_machine(sandbox);
-	live_disk_release(&sandbox->disk);
-	free(sandbox->default_cwd);
-	free(sandbox->warm_dir);
-	close_fd(&sandbox->warm_lock);
-	free(sandbox->reference);
-	qemu_install_free(sandbox->qemu);
-	image_close(sandbox->image);
-	store_close(&sandbox->store);
-	strlist_release(&sandbox->env);
-	close_fd(&sandbox->failed[0]);
-	close_fd(&sandbox->failed[1]);
-	monitor_destroy(&sandbox->monitor);
-	pthread_mutex_destroy(&sandbox->history_lock);
-	pthread_mutex_destroy(&sandbox->grants_lock);
-	pthread_rwlock_destroy(&sandbox->machine_lock);
-	free(sandbox);
+	vm_drop_listeners(vm);
+	network_destroy(vm->network);
+	machine_free(vm->machine);
+	mounts_free(vm->mounts);
+	vm_await_old_machine(vm);
+	live_disk_release(&vm->disk);
+	free(vm->default_cwd);
+	free(vm->warm_dir);
+	close_fd(&vm->warm_lock);
+	free(vm->reference);
+	qemu_install_free(vm->qemu);
+	image_close(vm->image);
+	store_close(&vm->store);
+	strlist_release(&vm->env);
+	close_fd(&vm->failed[0]);
+	close_fd(&vm->failed[1]);
+	monitor_destroy(&vm->monitor);
+	pthread_mutex_destroy(&vm->history_lock);
+	pthread_mutex_destroy(&vm->grants_lock);
+	pthread_rwlock_destroy(&vm->machine_lock);
+	free(vm);
 }

@@ -6,10 +6,10 @@
 #include "vm/guest/run.h"
 #include "vm/options.h"
 
-struct sandbox;
+struct vm;
 
 /* Fixed for the sandbox's life. */
-struct sandbox_info {
+struct vm_info {
 	const char *name; /* NULL unless it is a named sandbox */
 	const struct store *store;
 	const struct image *image;
@@ -21,72 +21,70 @@ struct sandbox_info {
 };
 
 /* Finds what is wrong with the mounts or the network, with no VM. */
-bool sandbox_check_options(const struct vm_options *options, struct err *err);
+bool vm_check_options(const struct vm_options *options, struct err *err);
 
 /* Blocks until the guest takes commands. Downloads and boots only what is not cached. */
-struct sandbox *sandbox_start(const struct vm_options *options, struct err *err);
+struct vm *vm_start(const struct vm_options *options, struct err *err);
 
 /* Ends QEMU at once. Free every process first. Accepts NULL. */
-void sandbox_stop(struct sandbox *sandbox);
-DEFINE_AUTO(sandbox_stop, struct sandbox *)
+void vm_stop(struct vm *vm);
+DEFINE_AUTO(vm_stop, struct vm *)
 
-/* Ends the guest's programs and closes its disk cleanly. Only saving and sandbox_stop may follow.
+/* Ends the guest's programs and closes its disk cleanly. Only saving and vm_stop may follow.
  */
-bool sandbox_shut_down(struct sandbox *sandbox, struct err *err);
+bool vm_shut_down(struct vm *vm, struct err *err);
 
 /* The same, and writes all that differs from the base image to a new qcow2 layer at path. */
-bool sandbox_finish(struct sandbox *sandbox, const char *path, struct err *err);
+bool vm_finish(struct vm *vm, const char *path, struct err *err);
 /* The same, but the new file holds the whole disk. */
-bool sandbox_finish_whole(struct sandbox *sandbox, const char *path, struct err *err);
+bool vm_finish_whole(struct vm *vm, const char *path, struct err *err);
 
-const struct sandbox_info *sandbox_info(const struct sandbox *sandbox);
+const struct vm_info *vm_info(const struct vm *vm);
 
-/* Becomes readable for good when the guest is lost; sandbox_failure then says why. */
-int sandbox_failure_fd(const struct sandbox *sandbox);
-void sandbox_failure(struct sandbox *sandbox, struct err *err);
+/* Becomes readable for good when the guest is lost; vm_failure then says why. */
+int vm_failure_fd(const struct vm *vm);
+void vm_failure(struct vm *vm, struct err *err);
 
 /* Blocks until the agent answers or the guest is lost. False if it hangs, and does neither. */
-bool sandbox_ping(struct sandbox *sandbox, struct err *err);
+bool vm_ping(struct vm *vm, struct err *err);
 
 /* The same, and a guest that hangs is lost from then on. */
-bool sandbox_ping_or_give_up(struct sandbox *sandbox, struct err *err);
+bool vm_ping_or_give_up(struct vm *vm, struct err *err);
 
 /*
  * Starts a command without waiting for the guest. ERR_BUSY when max_processes are running. A
  * command counts until its last event is taken or it is freed.
  */
-struct process *sandbox_spawn(struct sandbox *sandbox, const struct process_spec *spec,
-			      struct err *err);
-unsigned sandbox_active_processes(struct sandbox *sandbox);
+struct process *vm_spawn(struct vm *vm, const struct process_spec *spec, struct err *err);
+unsigned vm_active_processes(struct vm *vm);
 
 /* Runs a command to its end. True whatever its status, which is in *result. */
-bool sandbox_run(struct sandbox *sandbox, const struct process_spec *spec, const struct run_io *io,
-		 struct process_result *result, struct err *err);
+bool vm_run(struct vm *vm, const struct process_spec *spec, const struct run_io *io,
+	    struct process_result *result, struct err *err);
 
 /*
  * Runs one of the agent's tasks, with a time and an output limit. A status other than 0 is a
  * failure, with the task's stderr as the message. output may be NULL.
  */
-bool sandbox_task(struct sandbox *sandbox, const char *const *argv, const void *input,
-		  size_t input_len, struct buf *output, struct err *err);
+bool vm_task(struct vm *vm, const char *const *argv, const void *input, size_t input_len,
+	     struct buf *output, struct err *err);
 
 /* For vm/mounts/mounts.h. Never NULL; it lasts until the sandbox stops or reverts. */
-struct mounts *sandbox_mounts(struct sandbox *sandbox);
+struct mounts *vm_mounts(struct vm *vm);
 
 /* Returns once the guest sees all that the host has written. Starting a command or task does it. */
-bool sandbox_sync_mounts(struct sandbox *sandbox, struct err *err);
+bool vm_sync_mounts(struct vm *vm, struct err *err);
 
 /* A non-blocking socket to a port of the guest's loopback, or -1. It just ends if none listens. */
-int sandbox_connect(struct sandbox *sandbox, uint16_t port, struct err *err);
+int vm_connect(struct vm *vm, uint16_t port, struct err *err);
 
 /* Owns the socket. It is called on the thread that carries the mux, so it must not block. */
-typedef void sandbox_accept_fn(int socket, void *context);
+typedef void vm_accept_fn(int socket, void *context);
 
 /*
  * Listens on a port of the guest's loopback until the sandbox stops or reverts, and hands each
  * connection over as a unix socket. Returns once the port is open.
  */
-bool sandbox_listen(struct sandbox *sandbox, uint16_t port, sandbox_accept_fn *accept,
-		    void *context, struct err *err);
+bool vm_listen(struct vm *vm, uint16_t port, vm_accept_fn *accept, void *context, struct err *err);
 
 #endif

@@ -5,20 +5,20 @@
 #include "image/checkpoint.h"
 #include "util/thread.h"
 #include "vm/mounts/mounts.h"
-#include "vm/vm.h"
 #include "vm/snapshot/live_disk.h"
+#include "vm/vm.h"
 
 struct guest_listener {
 	struct guest_listener *next;
 	uint16_t port;
 	int stream; /* the guest listens for as long as this is open */
-	sandbox_accept_fn *accept;
+	vm_accept_fn *accept;
 	void *context;
 };
 
 /* What will replace the sandbox's parts once all of it runs. */
 struct successor {
-	struct sandbox *sandbox;
+	struct vm *vm;
 	struct checkpoint *checkpoint;
 	struct hardware hardware;
 	struct live_disk disk;
@@ -26,9 +26,9 @@ struct successor {
 	struct mounts *mounts;
 };
 
-struct sandbox {
+struct vm {
 	struct vm_options options; /* with the defaults filled in */
-	struct sandbox_info info;
+	struct vm_info info;
 	struct strlist env;
 	struct store store;
 	struct image *image;
@@ -66,40 +66,40 @@ struct sandbox {
 };
 
 /* grants.c: gives a new sandbox its mounts and network. */
-bool sandbox_open_grants(struct sandbox *sandbox, struct err *err);
+bool vm_open_grants(struct vm *vm, struct err *err);
 
 /* boot.c: gives the sandbox its disk and a machine that runs the image. */
-bool sandbox_boot(struct sandbox *sandbox, struct err *err);
+bool vm_boot(struct vm *vm, struct err *err);
 
 /* attach.c: the step after that. */
-bool sandbox_attach(struct sandbox *sandbox, struct err *err);
+bool vm_attach(struct vm *vm, struct err *err);
 
-struct machine_spec sandbox_machine_spec(struct sandbox *sandbox, int64_t timeout_ms);
+struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms);
 
 /* A snapshot that has not answered by then is taken to be broken. */
 #define RESTORE_TIMEOUT_MS 30000
 
 /* state.c: raises the failure flag, and lowers one that an earlier machine raised. */
-void sandbox_note_loss(void *sandbox);
-void sandbox_forget_failure(struct sandbox *sandbox);
+void vm_note_loss(void *vm);
+void vm_forget_failure(struct vm *vm);
 
 /* revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */
-bool sandbox_load_checkpoint(struct sandbox *sandbox, const char *tag, struct err *err);
-void sandbox_await_old_machine(struct sandbox *sandbox);
+bool vm_load_checkpoint(struct vm *vm, const char *tag, struct err *err);
+void vm_await_old_machine(struct vm *vm);
 
 /* False between the two steps of a revert, when the machine and the disk do not belong together. */
-bool sandbox_check_current(const struct sandbox *sandbox, struct err *err);
+bool vm_check_current(const struct vm *vm, struct err *err);
 
-/* mailbox.c: call for each new machine. */
-void sandbox_speed_up_mounts(struct sandbox *sandbox);
+/* mount_access.c: call for each new machine. */
+void vm_speed_up_mounts(struct vm *vm);
 
 /* reads.c: call before the mounts are served, and while they are parked for a checkpoint.
  */
-bool sandbox_load_reads(const struct sandbox *sandbox, struct mounts *mounts, struct err *err);
-bool sandbox_save_reads(const struct sandbox *sandbox, const char *checkpoint, struct err *err);
+bool vm_load_reads(const struct vm *vm, struct mounts *mounts, struct err *err);
+bool vm_save_reads(const struct vm *vm, const char *checkpoint, struct err *err);
 
 /* listen.c */
-void sandbox_accept(uint16_t guest_port, int socket, void *context);
-void sandbox_drop_listeners(struct sandbox *sandbox);
+void vm_accept(uint16_t guest_port, int socket, void *context);
+void vm_drop_listeners(struct vm *vm);
 
 #endif

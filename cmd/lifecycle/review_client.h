@@ -32,6 +32,6 @@ void note_changes_held_by(const struct client *client, const char *what);
 /* In diff.c, for exec --diff: prints the patch of a running sandbox, or of one that we own. */
 bool require_cow_mount(const struct mount_list *mounts, struct err *err);
 bool print_patch_of_client(const struct client *client, struct err *err);
-bool print_patch_of_sandbox(struct sandbox *sandbox, struct err *err);
+bool print_patch_of_sandbox(struct vm *vm, struct err *err);
 
 #endif

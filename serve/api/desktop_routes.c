@@ -17,7 +17,7 @@ bool route_desktop_size(struct request *request, struct err *err)
 {
 	AUTO(screen_release) struct screen screen = { 0 };
 
-	return desktop_capture(request->lease.sandbox, &screen, err) &&
+	return desktop_capture(request->lease.vm, &screen, err) &&
 	       reply_json(request, describe_size(&screen));
 }
 
@@ -27,7 +27,7 @@ bool route_desktop_screenshot(struct request *request, struct err *err)
 	AUTO(screen_release) struct screen screen = { 0 };
 	AUTO(buf_release) struct buf png = { 0 };
 
-	if (!desktop_capture(request->lease.sandbox, &screen, err))
+	if (!desktop_capture(request->lease.vm, &screen, err))
 		return false;
 
 	AUTO(free) char *digest =
@@ -50,7 +50,7 @@ bool route_desktop_action(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *fields = request_json(request, err);
 
 	return fields &&
-	       desktop_act(request->lease.sandbox, request->tail, fields, request->lease.revoked_fd,
+	       desktop_act(request->lease.vm, request->tail, fields, request->lease.revoked_fd,
 			   request->socket, err) &&
 	       reply_json(request, cJSON_CreateObject());
 }

@@ -8,15 +8,15 @@
 #include "vm/mounts/hiding.h"
 #include "vm/mounts/mounts.h"
 
-static void describe_mounts(struct sandbox *sandbox, cJSON *object)
+static void describe_mounts(struct vm *vm, cJSON *object)
 {
-	mounts_describe(sandbox_mounts(sandbox), json_add_array(object, "mounts"));
+	mounts_describe(vm_mounts(vm), json_add_array(object, "mounts"));
 }
 
-void describe_network(struct sandbox *sandbox, cJSON *object)
+void describe_network(struct vm *vm, cJSON *object)
 {
-	const struct network *network = sandbox_info(sandbox)->network;
-	bool lost = wait_fd(sandbox_failure_fd(sandbox), POLLIN, now_ms());
+	const struct network *network = vm_info(vm)->network;
+	bool lost = wait_fd(vm_failure_fd(vm), POLLIN, now_ms());
 
 	json_add_bool(object, "network", network_has_nic(network));
 	json_add_bool(object, "proxyEnabled", network_proxy(network));
@@ -24,9 +24,9 @@ void describe_network(struct sandbox *sandbox, cJSON *object)
 		json_add_string(object, "proxyTransport", lost ? "disconnected" : "connected");
 }
 
-static void describe_sandbox(struct sandbox *sandbox, cJSON *object)
+static void describe_sandbox(struct vm *vm, cJSON *object)
 {
-	const struct sandbox_info *info = sandbox_info(sandbox);
+	const struct vm_info *info = vm_info(vm);
 
 	json_add_string(object, "status", "ready");
 	json_add_string(object, "backend", "quicksand");
@@ -38,24 +38,24 @@ static void describe_sandbox(struct sandbox *sandbox, cJSON *object)
 	json_add_string(object, "accelerator", info->accelerator);
 	json_add_string(object, "shell", info->shell);
 	json_add_string(object, "defaultCwd", info->default_cwd);
-	json_add_int(object, "activeCommands", sandbox_active_processes(sandbox));
-	if (desktop_exists(sandbox))
+	json_add_int(object, "activeCommands", vm_active_processes(vm));
+	if (desktop_exists(vm))
 		json_add_bool(object, "display", true);
-	if (mounts_hide_files(sandbox_mounts(sandbox)))
+	if (mounts_hide_files(vm_mounts(vm)))
 		json_add_bool(object, "hidesFiles", true);
-	describe_mounts(sandbox, object);
-	describe_network(sandbox, object);
+	describe_mounts(vm, object);
+	describe_network(vm, object);
 }
 
-cJSON *describe_server(struct server *server, struct sandbox *sandbox)
+cJSON *describe_server(struct server *server, struct vm *vm)
 {
 	cJSON *line = cJSON_CreateObject();
 
 	if (server_port(server))
 		json_add_string(line, "event", "listening");
 	server_describe(server, line);
-	describe_sandbox(sandbox, line);
-	if (json_get(line, "url") && network_proxy(sandbox_info(sandbox)->network)) {
+	describe_sandbox(vm, line);
+	if (json_get(line, "url") && network_proxy(vm_info(vm)->network)) {
 		AUTO(free) char *url = xasprintf("%s/proxy", json_string(json_get(line, "url")));
 
 		json_add_string(line, "proxyManagementUrl", url);
@@ -84,7 +84,7 @@ bool route_health(struct request *request, struct err *err)
 	cJSON *health = cJSON_CreateObject();
 
 	(void)err;
-	describe_sandbox(request->lease.sandbox, health);
+	describe_sandbox(request->lease.vm, health);
 	return reply_json(request, health);
 }
 
@@ -93,6 +93,6 @@ bool route_mounts(struct request *request, struct err *err)
 	cJSON *mounts = cJSON_CreateObject();
 
 	(void)err;
-	describe_mounts(request->lease.sandbox, mounts);
+	describe_mounts(request->lease.vm, mounts);
 	return reply_json(request, mounts);
 }

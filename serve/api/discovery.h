@@ -5,7 +5,7 @@
 #include "serve/http/server.h"
 
 /* What /health and /esq/v1/status say, as one object. With a port, it is the `listening` line. */
-cJSON *describe_server(struct server *server, struct sandbox *sandbox);
+cJSON *describe_server(struct server *server, struct vm *vm);
 
 /* {"path", "bytes"}. */
 cJSON *describe_save(const char *path);
@@ -14,6 +14,6 @@ cJSON *describe_save(const char *path);
 bool mount_writes_to_host(const cJSON *mount);
 
 /* Those of them that are about the network. */
-void describe_network(struct sandbox *sandbox, cJSON *object);
+void describe_network(struct vm *vm, cJSON *object);
 
 #endif

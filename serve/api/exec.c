@@ -30,7 +30,7 @@ static bool run_to_end(struct request *request, const struct exec_request *exec,
 	};
 	struct process_result result;
 
-	if (process_run(exec_request_spawn(exec, request->lease.sandbox, err), &io, &result, err))
+	if (process_run(exec_request_spawn(exec, request->lease.vm, err), &io, &result, err))
 		return reply_result(request, &out, &errors, &result);
 	if (err->kind == ERR_CONFLICT && wait_fd(request->lease.revoked_fd, POLLIN, now_ms()))
 		server_revocation(request->server, err);

@@ -101,11 +101,10 @@ void exec_request_release(struct exec_request *exec)
 	buf_release(&exec->input);
 }
 
-struct process *exec_request_spawn(const struct exec_request *exec, struct sandbox *sandbox,
-				   struct err *err)
+struct process *exec_request_spawn(const struct exec_request *exec, struct vm *vm, struct err *err)
 {
 	struct process_spec spec = {
-		.argv = STRINGS(sandbox_info(sandbox)->shell, "-c", exec->command),
+		.argv = STRINGS(vm_info(vm)->shell, "-c", exec->command),
 		.env = strlist_vector(&exec->env),
 		.cwd = exec->cwd,
 		.pipe_stdin = exec->pipe_stdin,
@@ -113,7 +112,7 @@ struct process *exec_request_spawn(const struct exec_request *exec, struct sandb
 		.max_output = (uint64_t)exec->max_output,
 	};
 
-	return sandbox_spawn(sandbox, &spec, err);
+	return vm_spawn(vm, &spec, err);
 }
 
 void exec_result_to_json(cJSON *object, const struct process_result *result)

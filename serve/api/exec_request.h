@@ -34,8 +34,7 @@ bool exec_request_parse(struct exec_request *exec, const cJSON *object, enum exe
 void exec_request_release(struct exec_request *exec);
 #define auto_exec_request_release exec_request_release
 
-struct process *exec_request_spawn(const struct exec_request *exec, struct sandbox *sandbox,
-				   struct err *err);
+struct process *exec_request_spawn(const struct exec_request *exec, struct vm *vm, struct err *err);
 
 /* Appends NAME=VALUE for each member of a JSON object, within the limits above. */
 bool exec_env_parse(struct strlist *env, const cJSON *object, const char *field, struct err *err);

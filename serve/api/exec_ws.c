@@ -30,7 +30,7 @@ static bool start_command(struct session *session, const cJSON *message, struct 
 	if (!exec_request_parse(&exec, message, EXEC_STREAMED, err))
 		return false;
 	session->input_ended = session->input_closed = !exec.pipe_stdin;
-	session->process = exec_request_spawn(&exec, session->request->lease.sandbox, err);
+	session->process = exec_request_spawn(&exec, session->request->lease.vm, err);
 	session->spawn_failed = !session->process;
 	return !session->spawn_failed;
 }

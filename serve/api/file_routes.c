@@ -18,6 +18,6 @@ bool route_files(struct request *request, struct err *err)
 
 	params_check_sandbox(&params);
 	return body && file_request_parse(&file, op, &params, PATHS_AS_TEXT) &&
-	       sandbox_file_call(request->lease.sandbox, &file.call, &reply, err) &&
+	       sandbox_file_call(request->lease.vm, &file.call, &reply, err) &&
 	       reply_json(request, file_reply_to_json(op, &reply, PATHS_AS_TEXT));
 }

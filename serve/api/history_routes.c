@@ -42,13 +42,13 @@ bool route_checkpoint_take(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
 	const char *tag = need_string(body, "tag", err);
 
-	return tag && sandbox_checkpoint(request->lease.sandbox, tag, err) &&
+	return tag && vm_checkpoint(request->lease.vm, tag, err) &&
 	       reply_checkpoint(request, tag, err);
 }
 
 bool route_checkpoint_delete(struct request *request, struct err *err)
 {
-	return sandbox_delete_checkpoint(request->lease.sandbox, request->tail, err) &&
+	return vm_delete_checkpoint(request->lease.vm, request->tail, err) &&
 	       route_checkpoint_list(request, err);
 }
 
@@ -59,12 +59,12 @@ bool route_revert(struct request *request, struct err *err)
 	struct err reason;
 	AUTO(checkpoint_close) struct checkpoint *checkpoint =
 		tag ? checkpoint_open(home_of(request), tag, err) : NULL;
-	struct sandbox *sandbox = checkpoint ? server_withdraw(request->server, err) : NULL;
+	struct vm *vm = checkpoint ? server_withdraw(request->server, err) : NULL;
 
-	if (!sandbox)
+	if (!vm)
 		return false;
 
-	bool reverted = sandbox_prepare_revert(sandbox, tag, err);
+	bool reverted = vm_prepare_revert(vm, tag, err);
 
 	if (reverted) {
 		err_set(&reason, ERR_INTERRUPTED, "the sandbox was reverted to the checkpoint '%s'",
@@ -73,9 +73,9 @@ bool route_revert(struct request *request, struct err *err)
 		/* A shell that this cuts off must not stop what was just brought back. */
 		presence_mark(home_of(request), MARK_KEPT);
 		server_revoke(request->server, &reason);
-		reverted = sandbox_finish_revert(sandbox, err);
+		reverted = vm_finish_revert(vm, err);
 	}
-	server_provide(request->server, sandbox);
+	server_provide(request->server, vm);
 	return reverted && reply_json(request, checkpoint_describe(checkpoint));
 }
 
@@ -93,8 +93,7 @@ bool route_save(struct request *request, struct err *err)
 
 	AUTO(free) char *target = save_target(path, err);
 
-	return target &&
-	       sandbox_save(request->lease.sandbox, target, cJSON_IsTrue(compress), err) &&
+	return target && vm_save(request->lease.vm, target, cJSON_IsTrue(compress), err) &&
 	       reply_json(request, describe_save(target));
 }
 
@@ -102,9 +101,9 @@ bool route_fork(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("names", "from"), err);
 	AUTO(strlist_release) struct strlist names = { 0 };
-	struct sandbox *sandbox = request->lease.sandbox;
-	struct fork_request fork = { server_owner(request->server), sandbox_info(sandbox)->name,
-				     sandbox, NULL, &names };
+	struct vm *vm = request->lease.vm;
+	struct fork_request fork = { server_owner(request->server), vm_info(vm)->name, vm, NULL,
+				     &names };
 
 	if (!body || (json_get(body, "from") && !(fork.tag = need_string(body, "from", err))))
 		return false;

@@ -56,7 +56,7 @@ bool route_mount(struct request *request, struct err *err)
 
 	return body && read_spec(body, &spec, err) && read_patterns(body, "hide", &hide, err) &&
 	       read_patterns(body, "guestOnly", &guest_only, err) &&
-	       grants_mount(request_grants(request), request->lease.sandbox, &spec,
+	       grants_mount(request_grants(request), request->lease.vm, &spec,
 			    strlist_vector(&hide), strlist_vector(&guest_only), err) &&
 	       route_mounts(request, err);
 }
@@ -67,7 +67,7 @@ bool route_unmount(struct request *request, struct err *err)
 	AUTO(free) char *which = NULL;
 
 	return body && read_text(body, "mount", true, &which, err) &&
-	       grants_unmount(request_grants(request), request->lease.sandbox, which, err) &&
+	       grants_unmount(request_grants(request), request->lease.vm, which, err) &&
 	       route_mounts(request, err);
 }
 
@@ -81,8 +81,7 @@ bool route_update(struct request *request, struct err *err)
 	return body && (!spec || spec_from_json(&wanted, spec, err)) &&
 	       mount_list_follow(&wanted.grants.mounts, err) &&
 	       read_patterns(body, "reset", &reset, err) &&
-	       grants_update(request_grants(request), request->lease.sandbox, &wanted, &reset,
-			     err) &&
+	       grants_update(request_grants(request), request->lease.vm, &wanted, &reset, err) &&
 	       reply_json(request, edit_describe(request_grants(request)));
 }
 
@@ -123,6 +122,6 @@ bool route_copy(struct request *request, struct err *err)
 		.hangup_fd = &request->socket,
 	};
 
-	return sandbox_copy(request->lease.sandbox, &spec, &counts, err) &&
+	return sandbox_copy(request->lease.vm, &spec, &counts, err) &&
 	       reply_counts(request, &counts);
 }

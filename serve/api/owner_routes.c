@@ -18,7 +18,7 @@ bool route_status(struct request *request, struct err *err)
 
 bool route_ping(struct request *request, struct err *err)
 {
-	return sandbox_ping(request->lease.sandbox, err) && route_status(request, err);
+	return vm_ping(request->lease.vm, err) && route_status(request, err);
 }
 
 /* Not server_interrupt: the owner's handler for this signal can also give up a boot. */
@@ -72,8 +72,7 @@ bool route_open_port(struct request *request, struct err *err)
 	pthread_mutex_lock(&one_at_a_time);
 	bool opened = open_port(request->server, (uint16_t)port, strlist_vector(&users), err);
 	pthread_mutex_unlock(&one_at_a_time);
-	return opened &&
-	       reply_json(request, describe_server(request->server, request->lease.sandbox));
+	return opened && reply_json(request, describe_server(request->server, request->lease.vm));
 }
 
 bool route_close_port(struct request *request, struct err *err)

@@ -11,17 +11,17 @@
 
 static struct ports *ports_of(const struct request *request)
 {
-	return network_ports(sandbox_info(request->lease.sandbox)->network);
+	return network_ports(vm_info(request->lease.vm)->network);
 }
 
 bool route_network_status(struct request *request, struct err *err)
 {
-	struct proxy *proxy = network_proxy(sandbox_info(request->lease.sandbox)->network);
+	struct proxy *proxy = network_proxy(vm_info(request->lease.vm)->network);
 	AUTO(policy_release) struct policy *policy = proxy ? proxy_policy(proxy) : NULL;
 	cJSON *status = cJSON_CreateObject();
 
 	(void)err;
-	describe_network(request->lease.sandbox, status);
+	describe_network(request->lease.vm, status);
 	json_add(status, "allow",
 		 policy ? cJSON_Duplicate(json_get(policy->document, "allow"), true)
 			: cJSON_CreateArray());
@@ -81,8 +81,7 @@ bool route_unpublish(struct request *request, struct err *err)
 	else if (!parse_uint(request->tail, 1, UINT16_MAX, &port))
 		return err_set(err, ERR_NOT_FOUND, "this sandbox publishes nothing on port %.20s",
 			       request->tail);
-	else if (!grants_unpublish(request_grants(request), request->lease.sandbox, (uint16_t)port,
-				   err))
+	else if (!grants_unpublish(request_grants(request), request->lease.vm, (uint16_t)port, err))
 		return false;
 	return route_network_status(request, err);
 }

@@ -33,7 +33,7 @@ static bool start_process(struct session *session, const cJSON *message, struct 
 	session->input_closed = !wire.spec.pipe_stdin && !wire.spec.tty;
 	if (wire.spec.detach)
 		presence_mark(server_owner(session->request->server)->dir, MARK_DETACHED);
-	session->process = sandbox_spawn(session->request->lease.sandbox, &wire.spec, err);
+	session->process = vm_spawn(session->request->lease.vm, &wire.spec, err);
 	session->spawn_failed = !session->process;
 	return !session->spawn_failed;
 }

@@ -8,7 +8,7 @@
 
 struct proxy *request_proxy(const struct request *request, struct err *err)
 {
-	struct proxy *proxy = network_proxy(sandbox_info(request->lease.sandbox)->network);
+	struct proxy *proxy = network_proxy(vm_info(request->lease.vm)->network);
 
 	if (!proxy) {
 		err_set(err, ERR_NOT_FOUND, "this sandbox runs without the proxy");
@@ -31,7 +31,7 @@ static bool replace_policy(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *document = request_json(request, err);
 
-	return document && grants_replace_policy(request_grants(request), request->lease.sandbox,
+	return document && grants_replace_policy(request_grants(request), request->lease.vm,
 						 document, request_is_trusted(request), err);
 }
 
@@ -76,8 +76,8 @@ static bool change_origins(struct request *request, bool allows, struct err *err
 		return false;
 	if (!origins || !origins[strspn(origins, ", ")])
 		return err_set(err, ERR_INVALID, "name at least one origin or preset");
-	return (allows ? grants_allow : grants_deny)(request_grants(request),
-						     request->lease.sandbox, origins, err) &&
+	return (allows ? grants_allow : grants_deny)(request_grants(request), request->lease.vm,
+						     origins, err) &&
 	       reply_json(request, describe_policy(proxy));
 }
 

@@ -60,7 +60,7 @@ bool route_page_diff(struct request *request, struct err *err)
 	const struct patch_output output = { PATCH_READABLE, -1, PATCH_BYTES_DEFAULT };
 
 	return read_call(&call, request, STRINGS("mount"), err) &&
-	       reply_if(request, review_diff(request->lease.sandbox, &call.scope, &output, err));
+	       reply_if(request, review_diff(request->lease.vm, &call.scope, &output, err));
 }
 
 bool route_diff(struct request *request, struct err *err)
@@ -92,13 +92,13 @@ bool route_diff(struct request *request, struct err *err)
 
 	if (file && fd < 0)
 		return err_sys(err, errno, "cannot write %s", file);
-	return reply_if(request, review_diff(request->lease.sandbox, &call.scope, &output, err));
+	return reply_if(request, review_diff(request->lease.vm, &call.scope, &output, err));
 }
 
 bool route_apply(struct request *request, struct err *err)
 {
 	AUTO(call_release) struct call call = { 0 };
-	struct sandbox *sandbox = request->lease.sandbox;
+	struct vm *vm = request->lease.vm;
 	struct apply_options options = { 0 };
 	bool undo, redo;
 
@@ -113,12 +113,12 @@ bool route_apply(struct request *request, struct err *err)
 	    !read_switch(call.body, "redo", &redo, err))
 		return false;
 	if (!undo && !redo)
-		return reply_if(request, review_apply(sandbox, &call.scope, &options, err));
+		return reply_if(request, review_apply(vm, &call.scope, &options, err));
 	if ((undo && redo) || options.held || options.incomplete || call.paths.count)
 		return err_set(err, ERR_INVALID,
 			       "'undo' and 'redo' take no 'paths', 'held' or 'incomplete', nor "
 			       "each other");
-	return reply_if(request, review_undo_in(sandbox, &call.scope, redo, options.force, err));
+	return reply_if(request, review_undo_in(vm, &call.scope, redo, options.force, err));
 }
 
 bool route_discard(struct request *request, struct err *err)
@@ -128,8 +128,7 @@ bool route_discard(struct request *request, struct err *err)
 
 	return read_call(&call, request, STRINGS("mount", "cwd", "paths", "noKeep"), err) &&
 	       read_switch(call.body, "noKeep", &no_keep, err) &&
-	       reply_if(request,
-			review_discard(request->lease.sandbox, &call.scope, !no_keep, err));
+	       reply_if(request, review_discard(request->lease.vm, &call.scope, !no_keep, err));
 }
 
 bool route_commits(struct request *request, struct err *err)
@@ -140,11 +139,11 @@ bool route_commits(struct request *request, struct err *err)
 	return read_call(&call, request, STRINGS("mount", "cwd", "remote"), err) &&
 	       read_text(call.body, "remote", &remote, err) &&
 	       (!remote || named_check_name(remote, err)) &&
-	       reply_if(request, review_fetch_commits(request->lease.sandbox, &call.scope,
+	       reply_if(request, review_fetch_commits(request->lease.vm, &call.scope,
 						      remote ? remote : "guest", err));
 }
 
 bool route_keep(struct request *request, struct err *err)
 {
-	return reply_if(request, review_keep(request->lease.sandbox, err));
+	return reply_if(request, review_keep(request->lease.vm, err));
 }

@@ -4,7 +4,7 @@
 
 bool route_users(struct request *request, struct err *err)
 {
-	cJSON *users = users_list(request->lease.sandbox, err);
+	cJSON *users = users_list(request->lease.vm, err);
 
 	if (!users)
 		return false;
@@ -28,7 +28,7 @@ bool route_add_user(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("name"), err);
 	const char *name = read_name(body, err);
-	cJSON *user = name ? users_add(request->lease.sandbox, name, err) : NULL;
+	cJSON *user = name ? users_add(request->lease.vm, name, err) : NULL;
 
 	return user && reply_json(request, user);
 }
@@ -44,6 +44,6 @@ bool route_remove_user(struct request *request, struct err *err)
 	if (json_unknown_key(body, STRINGS("name", "keepHome")) || (keep && !cJSON_IsBool(keep)))
 		return err_set(err, ERR_INVALID,
 			       "the only other field is 'keepHome', true or false");
-	return users_remove(request->lease.sandbox, name, cJSON_IsTrue(keep), err) &&
+	return users_remove(request->lease.vm, name, cJSON_IsTrue(keep), err) &&
 	       reply_json(request, cJSON_CreateObject());
 }

@@ -10,7 +10,7 @@
 struct websocket *client_websocket(const struct client *client, const char *path,
 				   size_t max_message, int *socket, struct err *err);
 
-/* Like sandbox_spawn, except that a refusal arrives as PROCESS_FAILED. Tasks cannot be started. */
+/* Like vm_spawn, except that a refusal arrives as PROCESS_FAILED. Tasks cannot be started. */
 struct process *client_spawn(const struct client *client, const struct process_spec *spec,
 			     struct err *err);
 

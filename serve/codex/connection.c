@@ -46,16 +46,16 @@ static void add_uri(cJSON *parent, const char *key, const char *path)
 
 static cJSON *environment_info(const struct connection *connection)
 {
-	const struct sandbox_info *sandbox = sandbox_info(connection->lease->sandbox);
-	const char *home = strlist_get_env(sandbox->env, "HOME");
+	const struct vm_info *vm = vm_info(connection->lease->vm);
+	const char *home = strlist_get_env(vm->env, "HOME");
 	cJSON *info = cJSON_CreateObject();
 	cJSON *shell = json_add_object(info, "shell");
 
-	json_add_string(shell, "name", strrchr(sandbox->shell, '/') + 1);
-	json_add_string(shell, "path", sandbox->shell);
+	json_add_string(shell, "name", strrchr(vm->shell, '/') + 1);
+	json_add_string(shell, "path", vm->shell);
 	json_add_string(info, "executorVersion", "0.0.0");
 	json_add_string(info, "platformOs", "linux");
-	add_uri(info, "cwd", sandbox->default_cwd);
+	add_uri(info, "cwd", vm->default_cwd);
 	add_uri(info, "userHomeDir", home && home[0] == '/' ? home : "/");
 	add_uri(info, "tempDir", "/tmp");
 	add_uri(json_add_array(info, "temporaryDirectories"), NULL, "/tmp");
@@ -207,9 +207,9 @@ static enum close_code run_connection(struct request *request, struct websocket 
 		.ws = ws,
 		.lease = &request->lease,
 		.handshake_deadline = now_ms() + HANDSHAKE_MS,
-		.processes = { ws, request->lease.sandbox,
+		.processes = { ws, request->lease.vm,
 			       terminals_allowed || (pty && streq(pty, "1")) },
-		.files = codex_files_new(ws, request->lease.sandbox),
+		.files = codex_files_new(ws, request->lease.vm),
 	};
 	enum close_code code = converse(&connection);
 

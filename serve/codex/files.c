@@ -42,12 +42,12 @@ struct codex_files {
 	bool held_back; /* the last run stopped for the client's sake, not the guest's */
 };
 
-struct codex_files *codex_files_new(struct websocket *ws, struct sandbox *sandbox)
+struct codex_files *codex_files_new(struct websocket *ws, struct vm *vm)
 {
 	struct codex_files *files = xcalloc(1, sizeof(*files));
 
 	files->ws = ws;
-	files->guest = guest_files_new(sandbox);
+	files->guest = guest_files_new(vm);
 	files->end = &files->steps;
 	return files;
 }

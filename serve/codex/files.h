@@ -7,7 +7,7 @@
 
 struct codex_files;
 
-struct codex_files *codex_files_new(struct websocket *ws, struct sandbox *sandbox);
+struct codex_files *codex_files_new(struct websocket *ws, struct vm *vm);
 void codex_files_free(struct codex_files *files);
 
 /* name is what follows "fs/". False, and no answer, if there is no such method. */

@@ -46,14 +46,14 @@ static bool start_method(struct codex_processes *processes, const cJSON *id, str
 	AUTO(codex_start_release) struct codex_start start = { 0 };
 	struct process *process = NULL;
 
-	if (!codex_start_parse(&start, params, sandbox_info(processes->sandbox)->env))
+	if (!codex_start_parse(&start, params, vm_info(processes->vm)->env))
 		return false;
 	if (start.spec.tty && !processes->allow_terminals)
 		return params_fault(params, "tty", "be false, unless esq is given --codex-pty");
 	if (find_job(processes, params))
 		return params_fault(params, "processId", "not be one that is in use");
 	if (make_room(processes, params->err))
-		process = sandbox_spawn(processes->sandbox, &start.spec, params->err);
+		process = vm_spawn(processes->vm, &start.spec, params->err);
 	if (process)
 		processes->jobs[processes->count++] =
 			codex_job_new(processes->ws, id, &start, process);

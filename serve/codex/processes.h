@@ -10,7 +10,7 @@
 /* Fill the first three, and zero the rest. */
 struct codex_processes {
 	struct websocket *ws;
-	struct sandbox *sandbox;
+	struct vm *vm;
 	bool allow_terminals;
 	struct codex_job *jobs[CODEX_MAX_JOBS]; /* oldest first */
 	size_t count, turns;

@@ -36,10 +36,10 @@ static void give_up_if_hung(struct server *server)
 		pthread_mutex_lock(&server->lock);
 	}
 
-	struct sandbox *sandbox = server->leases ? server->sandbox : NULL;
+	struct vm *vm = server->leases ? server->vm : NULL;
 
 	pthread_mutex_unlock(&server->lock);
-	if (sandbox && !sandbox_ping_or_give_up(sandbox, &failure))
+	if (vm && !vm_ping_or_give_up(vm, &failure))
 		report_warning("%s", failure.message);
 	pthread_mutex_lock(&server->lock);
 }
@@ -67,10 +67,10 @@ void server_end_leases(struct server *server, const struct err *reason)
 
 static bool try_lease(struct server *server, struct lease *lease)
 {
-	if (!server->sandbox || server->closing)
+	if (!server->vm || server->closing)
 		return false;
 	server->leases++;
-	*lease = (struct lease){ server->sandbox, server->revoked.fds[0] };
+	*lease = (struct lease){ server->vm, server->revoked.fds[0] };
 	return true;
 }
 
@@ -78,8 +78,7 @@ static bool try_lease(struct server *server, struct lease *lease)
 static bool is_lost(struct server *server)
 {
 	pthread_mutex_lock(&server->lock);
-	bool lost =
-		server->sandbox && wait_fd(sandbox_failure_fd(server->sandbox), POLLIN, now_ms());
+	bool lost = server->vm && wait_fd(vm_failure_fd(server->vm), POLLIN, now_ms());
 	pthread_mutex_unlock(&server->lock);
 	return lost;
 }
@@ -98,7 +97,7 @@ bool server_run(struct server *server, struct err *err)
 
 		struct pollfd fds[] = {
 			{ server->interrupted.fds[0], POLLIN },
-			{ leased ? sandbox_failure_fd(lease.sandbox) : -1, POLLIN },
+			{ leased ? vm_failure_fd(lease.vm) : -1, POLLIN },
 			{ leased ? lease.revoked_fd : -1, POLLIN },
 		};
 
@@ -107,7 +106,7 @@ bool server_run(struct server *server, struct err *err)
 		bool lost = fds[1].revents && !fds[0].revents && !fds[2].revents && is_lost(server);
 
 		if (lost)
-			sandbox_failure(lease.sandbox, err);
+			vm_failure(lease.vm, err);
 		server_release(server, &lease);
 		if (lost || fds[0].revents)
 			return !lost;
@@ -124,12 +123,12 @@ int server_closing_fd(const struct server *server)
 	return server->closed.fds[0];
 }
 
-void server_provide(struct server *server, struct sandbox *sandbox)
+void server_provide(struct server *server, struct vm *vm)
 {
 	pthread_mutex_lock(&server->lock);
 	if (!server->closing)
 		flag_lower(&server->revoked);
-	server->sandbox = sandbox;
+	server->vm = vm;
 	pthread_cond_broadcast(&server->changed);
 	pthread_mutex_unlock(&server->lock);
 }
@@ -137,19 +136,19 @@ void server_provide(struct server *server, struct sandbox *sandbox)
 /* Call with the lock held. */
 static bool await_sandbox(struct server *server, struct err *err)
 {
-	while (!server->sandbox && !server->closing)
+	while (!server->vm && !server->closing)
 		pthread_cond_wait(&server->changed, &server->lock);
 	if (server->closing)
 		*err = server->revocation;
 	return !server->closing;
 }
 
-struct sandbox *server_withdraw(struct server *server, struct err *err)
+struct vm *server_withdraw(struct server *server, struct err *err)
 {
 	pthread_mutex_lock(&server->lock);
-	struct sandbox *sandbox = await_sandbox(server, err) ? take_ptr(&server->sandbox) : NULL;
+	struct vm *vm = await_sandbox(server, err) ? take_ptr(&server->vm) : NULL;
 	pthread_mutex_unlock(&server->lock);
-	return sandbox;
+	return vm;
 }
 
 void server_revoke(struct server *server, const struct err *reason)
@@ -169,7 +168,7 @@ bool server_lease(struct server *server, struct lease *lease, struct err *err)
 
 void server_release(struct server *server, struct lease *lease)
 {
-	if (!lease->sandbox)
+	if (!lease->vm)
 		return;
 	*lease = (struct lease){ .revoked_fd = -1 };
 	pthread_mutex_lock(&server->lock);

@@ -60,17 +60,17 @@ struct server *server_open(const struct owner *owner, const struct route *routes
 	return NULL;
 }
 
-struct sandbox *server_close(struct server *server, const struct err *reason)
+struct vm *server_close(struct server *server, const struct err *reason)
 {
 	server_end_leases(server, reason);
 	listener_stop(server->tcp);
 	listener_stop(server->local);
 
 	/* A request that had withdrawn the sandbox has provided the next one by now. */
-	struct sandbox *sandbox = server->sandbox;
+	struct vm *vm = server->vm;
 
 	server_free(server);
-	return sandbox;
+	return vm;
 }
 
 static bool port_error(struct err *err, int error, uint16_t port)
@@ -157,7 +157,7 @@ void server_describe(struct server *server, cJSON *object)
 		json_add_string(object, "url", url);
 		json_add_string(object, "pageUrl", page);
 	}
-	json_add_bool(object, "ready", server->sandbox != NULL);
+	json_add_bool(object, "ready", server->vm != NULL);
 	pthread_mutex_unlock(&server->lock);
 	json_add_int(object, "pid", getpid());
 	json_add_string(object, "socket", server->owner->socket);

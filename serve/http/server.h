@@ -20,7 +20,7 @@ struct server *server_open(const struct owner *owner, const struct route *routes
  * Ends every request, with reason as its error, and closes the listeners. Returns the sandbox, if
  * there is one, for the caller to stop. No other thread of the caller may use the server.
  */
-struct sandbox *server_close(struct server *server, const struct err *reason);
+struct vm *server_close(struct server *server, const struct err *reason);
 
 /* Reserves a port of 127.0.0.1, any free one for 0, without opening it. A socket, or -1. */
 int server_reserve_port(uint16_t port, struct err *err);
@@ -52,20 +52,20 @@ void server_interrupt(struct server *server);
 int server_closing_fd(const struct server *server);
 
 /* Gives the server its sandbox: the first, or the next after server_withdraw. */
-void server_provide(struct server *server, struct sandbox *sandbox);
+void server_provide(struct server *server, struct vm *vm);
 
 /*
  * Takes the sandbox away, to replace it. Leases go on, and new requests wait until server_provide,
  * which must follow. NULL if the server is closing.
  */
-struct sandbox *server_withdraw(struct server *server, struct err *err);
+struct vm *server_withdraw(struct server *server, struct err *err);
 
 /* Then revokes every lease, and blocks until all are released. The caller must hold none. */
 void server_revoke(struct server *server, const struct err *reason);
 
 /* The right to use the sandbox. */
 struct lease {
-	struct sandbox *sandbox;
+	struct vm *vm;
 	int revoked_fd; /* poll it in any long wait; once it is readable, wind up and release */
 };
 

@@ -22,7 +22,7 @@ struct server {
 	pthread_cond_t changed;
 	struct listener *tcp;
 	uint16_t port;
-	struct sandbox *sandbox; /* NULL while it starts or is replaced */
+	struct vm *vm; /* NULL while it starts or is replaced */
 	unsigned leases;
 	bool closing;
 	struct err revocation;

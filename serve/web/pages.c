@@ -98,13 +98,13 @@ bool route_xterm_file(struct request *request, struct err *err)
 {
 	AUTO(buf_release) struct buf text = { 0 };
 
-	return xterm_read(sandbox_info(request->lease.sandbox)->store, request->tail, &text, err) &&
+	return xterm_read(vm_info(request->lease.vm)->store, request->tail, &text, err) &&
 	       reply_file(request, request->tail, buf_str(&text));
 }
 
 bool route_xterm_fetch(struct request *request, struct err *err)
 {
-	const struct store *held = sandbox_info(request->lease.sandbox)->store;
+	const struct store *held = vm_info(request->lease.vm)->store;
 	const struct store_options options = { held->cache, held->index_url, held->wheel_dir };
 	AUTO(store_close) struct store store = { 0 };
 

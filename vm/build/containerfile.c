@@ -59,7 +59,7 @@ static void build_release(struct build *build)
 }
 #define auto_build_release build_release
 
-static bool run_command(struct sandbox *sandbox, const struct build_step *step, struct err *err)
+static bool run_command(struct vm *vm, const struct build_step *step, struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = "finish the RUN", .show = true };
 	const struct process_spec spec = {
@@ -70,9 +70,9 @@ static bool run_command(struct sandbox *sandbox, const struct build_step *step, 
 	};
 	struct err refusal = { 0 };
 
-	if (job_start(&job, sandbox, spec, err) && job_finish(&job, err))
+	if (job_start(&job, vm, spec, err) && job_finish(&job, err))
 		return true;
-	return !network_all_succeeded(sandbox_info(sandbox)->network, &refusal) &&
+	return !network_all_succeeded(vm_info(vm)->network, &refusal) &&
 	       err_hint(err, "%.300s; --allow lets the build reach more", refusal.message);
 }
 
@@ -102,47 +102,47 @@ static bool is_ignored(const char *below, bool is_dir, const void *context)
 }
 
 /* Of a directory, only what is in it. */
-static bool send_source(struct sandbox *sandbox, const struct build_context *context,
-			const char *path, struct err *err)
+static bool send_source(struct vm *vm, const struct build_context *context, const char *path,
+			struct err *err)
 {
 	AUTO(free) char *real = realpath(path, NULL);
 	AUTO(free) char *source = path_is_directory(path) ? path_join(path, ".") : xstrdup(path);
 	const struct sending sending = { context, real };
 	const struct copy_spec spec = { source, STAGE, true, .filter = { is_ignored, &sending } };
 
-	return real ? sandbox_copy(sandbox, &spec, &(struct tree_counts){ 0 }, err)
+	return real ? sandbox_copy(vm, &spec, &(struct tree_counts){ 0 }, err)
 		    : err_sys(err, errno, "cannot read %s", path);
 }
 
-static bool copy_files(struct sandbox *sandbox, const struct build_step *step, struct err *err)
+static bool copy_files(struct vm *vm, const struct build_step *step, struct err *err)
 {
 	AUTO(build_context_release) struct build_context context = { 0 };
 	AUTO(strlist_release) struct strlist paths = { 0 };
 
 	if (!find_sources(step, &context, &paths, err) ||
-	    !job_run_quietly(sandbox, "copy the files", "mkdir " STAGE, NULL, err))
+	    !job_run_quietly(vm, "copy the files", "mkdir " STAGE, NULL, err))
 		return false;
 	for (size_t i = 0; i < paths.count; i++)
-		if (!send_source(sandbox, &context, paths.items[i], err))
+		if (!send_source(vm, &context, paths.items[i], err))
 			return false;
 	bool may_rename = !step->into_directory && !path_is_directory(paths.items[0]);
 
 	return job_run_quietly(
-		sandbox, "copy the files", place_files,
+		vm, "copy the files", place_files,
 		STRINGS(step->path, step->user, step->mode, may_rename ? "file" : ""), err);
 }
 
-static bool run_step(struct sandbox *sandbox, const struct build_step *step, struct err *err)
+static bool run_step(struct vm *vm, const struct build_step *step, struct err *err)
 {
 	const struct instruction *instruction = step->instruction;
 
 	report_note("%s:%u: %s %.60s", instruction->file, instruction->line, instruction->keyword,
 		    instruction->text);
 	if (instruction->kind == INSTRUCTION_RUN)
-		return run_command(sandbox, step, err);
+		return run_command(vm, step, err);
 	if (instruction->kind == INSTRUCTION_COPY)
-		return copy_files(sandbox, step, err);
-	return job_run_quietly(sandbox, "make the directory", make_directory,
+		return copy_files(vm, step, err);
+	return job_run_quietly(vm, "make the directory", make_directory,
 			       STRINGS(step->path, step->user), err);
 }
 
@@ -189,8 +189,8 @@ static struct image *open_base(const struct store *store, struct vm_options opti
 	return image;
 }
 
-static struct sandbox *start_builder(const struct draft *draft, const struct build *build,
-				     struct err *err)
+static struct vm *start_builder(const struct draft *draft, const struct build *build,
+				struct err *err)
 {
 	const struct network_options *asked = &draft->options->network;
 	const char *const mirrors[] = { draft->options->recipe.mirror, NULL };
@@ -205,24 +205,24 @@ static struct sandbox *start_builder(const struct draft *draft, const struct bui
 		options.network.allow = asked->allow;
 		options.network.agent_needs = REGISTRY_PRESETS;
 	}
-	return sandbox_start(&options, err);
+	return vm_start(&options, err);
 }
 
 static bool fill(struct draft *draft, void *context, struct err *err)
 {
 	struct build *build = context;
-	AUTO(sandbox_stop) struct sandbox *sandbox = start_builder(draft, build, err);
+	AUTO(vm_stop) struct vm *vm = start_builder(draft, build, err);
 
-	if (!sandbox)
+	if (!vm)
 		return false;
-	job_run_quietly(sandbox, "", remove_spare_home, NULL, &(struct err){ 0 });
+	job_run_quietly(vm, "", remove_spare_home, NULL, &(struct err){ 0 });
 	for (size_t i = 0; i < build->plan.count; i++)
-		if (!run_step(sandbox, &build->plan.steps[i], err))
+		if (!run_step(vm, &build->plan.steps[i], err))
 			return instruction_blame(build->plan.steps[i].instruction, err);
 	strlist_add_all(&draft->env, strlist_vector(&build->plan.env));
 	draft->distribution = xstrdup(build->from->base.distribution);
 	draft->helper = take_ptr(&build->from);
-	return sandbox_finish_whole(sandbox, draft->disk, err);
+	return vm_finish_whole(vm, draft->disk, err);
 }
 
 /* Getting the base can take minutes. */

@@ -99,14 +99,14 @@ static char *apt_sources(const char *mirror)
 		       "deb " DEFAULT_MIRROR "-security " DEBIAN_SUITE "-security main\n");
 }
 
-static bool add_docker_wrapper(struct sandbox *sandbox, struct err *err)
+static bool add_docker_wrapper(struct vm *vm, struct err *err)
 {
-	return job_run_quietly(sandbox, "set up Docker", "printf %s \"$2\" >$1 && chmod +x $1",
+	return job_run_quietly(vm, "set up Docker", "printf %s \"$2\" >$1 && chmod +x $1",
 			       STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper),
 			       err);
 }
 
-static bool install_all(struct sandbox *sandbox, void *context, struct err *err)
+static bool install_all(struct vm *vm, void *context, struct err *err)
 {
 	const struct debian *debian = context;
 	AUTO(job_release) struct job job = { .action = "install Debian", .show = true };
@@ -114,10 +114,9 @@ static bool install_all(struct sandbox *sandbox, void *context, struct err *err)
 	AUTO(free) char *base = strlist_join(&debian->base, " ");
 	AUTO(free) char *wanted = strlist_join(&debian->wanted, " ");
 
-	if (job_run_script(&job, sandbox, enter, STRINGS(install, sources, base, wanted), NULL,
-			   err))
-		return !debian->request->with_docker || add_docker_wrapper(sandbox, err);
-	network_all_succeeded(sandbox_info(sandbox)->network, err);
+	if (job_run_script(&job, vm, enter, STRINGS(install, sources, base, wanted), NULL, err))
+		return !debian->request->with_docker || add_docker_wrapper(vm, err);
+	network_all_succeeded(vm_info(vm)->network, err);
 	return false;
 }
 

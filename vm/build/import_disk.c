@@ -49,7 +49,7 @@ static bool feed_write(void *context, const void *data, size_t len, struct err *
 	return feed->batch.len < BATCH_SIZE || feed_flush(feed, err);
 }
 
-static bool fetch_modules(struct sandbox *sandbox, struct buf *tar, struct err *err)
+static bool fetch_modules(struct vm *vm, struct buf *tar, struct err *err)
 {
 	const struct process_spec spec = {
 		.argv = STRINGS("tar", "-C", "/", "-c", "lib/modules"),
@@ -57,21 +57,20 @@ static bool fetch_modules(struct sandbox *sandbox, struct buf *tar, struct err *
 	};
 	struct process_result result;
 
-	if (!sandbox_run(sandbox, &spec, &(struct run_io){ .out = tar }, &result, err))
+	if (!vm_run(vm, &spec, &(struct run_io){ .out = tar }, &result, err))
 		return false;
 	return result.exit_code == 0 ||
 	       err_set(err, ERR_FAILED, "cannot read the kernel's modules");
 }
 
 /* rootfs may be NULL. */
-static bool send_tree(struct sandbox *sandbox, const struct rootfs *rootfs, struct err *err)
+static bool send_tree(struct vm *vm, const struct rootfs *rootfs, struct err *err)
 {
 	AUTO(buf_release) struct buf modules = { 0 };
 	struct feed feed = { .job.action = "unpack the files" };
 	const struct tree_sink sink = { feed_write, &feed };
 	const struct process_spec spec = { .argv = STRINGS("unpack", IMPORT_ROOT), .task = true };
-	bool sent = fetch_modules(sandbox, &modules, err) &&
-		    job_start(&feed.job, sandbox, spec, err) &&
+	bool sent = fetch_modules(vm, &modules, err) && job_start(&feed.job, vm, spec, err) &&
 		    (!rootfs || rootfs_send(rootfs, &sink, err)) &&
 		    rootfs_send_modules(&modules, &sink, err) && rootfs_send_end(&sink, err) &&
 		    feed_flush(&feed, err) && job_finish(&feed.job, err);
@@ -94,15 +93,15 @@ static bool open_helper(struct draft *draft, const struct rootfs *rootfs, struct
 	return (draft->helper = image_open(&borrowed, NULL, err));
 }
 
-static struct sandbox *start_helper(struct draft *draft, const struct network_options *network,
-				    struct err *err)
+static struct vm *start_helper(struct draft *draft, const struct network_options *network,
+			       struct err *err)
 {
 	struct vm_options options = job_vm_options(draft->options, draft->helper);
 
 	options.scratch_disk = draft->disk;
 	if (network)
 		options.network = *network;
-	return sandbox_start(&options, err);
+	return vm_start(&options, err);
 }
 
 static bool create_disk(const char *path, uint64_t size, struct err *err)
@@ -131,25 +130,22 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 	if (!create_disk(draft->disk, size, err))
 		return false;
 
-	AUTO(sandbox_stop) struct sandbox *sandbox =
-		start_helper(draft, step ? &step->network : NULL, err);
+	AUTO(vm_stop) struct vm *vm = start_helper(draft, step ? &step->network : NULL, err);
 
-	return sandbox &&
-	       job_run_quietly(sandbox, "make the file system", make_file_system, STRINGS(inodes),
+	return vm &&
+	       job_run_quietly(vm, "make the file system", make_file_system, STRINGS(inodes),
 			       err) &&
-	       send_tree(sandbox, rootfs, err) &&
-	       (!step || step->run(sandbox, step->context, err)) &&
-	       job_run_quietly(sandbox, "finish the file system", close_file_system, NULL, err);
+	       send_tree(vm, rootfs, err) && (!step || step->run(vm, step->context, err)) &&
+	       job_run_quietly(vm, "finish the file system", close_file_system, NULL, err);
 }
 
 bool import_disk_adopt(struct draft *draft, struct err *err)
 {
-	AUTO(sandbox_stop) struct sandbox *sandbox =
+	AUTO(vm_stop) struct vm *vm =
 		open_helper(draft, NULL, err) ? start_helper(draft, NULL, err) : NULL;
 
-	return sandbox &&
-	       job_run_quietly(sandbox, "mount the disk as ext4", open_file_system, NULL, err) &&
-	       send_tree(sandbox, NULL, err) &&
-	       job_run_quietly(sandbox, "finish the file system", "umount " IMPORT_ROOT " && sync",
-			       NULL, err);
+	return vm && job_run_quietly(vm, "mount the disk as ext4", open_file_system, NULL, err) &&
+	       send_tree(vm, NULL, err) &&
+	       job_run_quietly(vm, "finish the file system", "umount " IMPORT_ROOT " && sync", NULL,
+			       err);
 }

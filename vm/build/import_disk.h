@@ -39,7 +39,7 @@ char *draft_publish(const struct store *store, const struct vm_options *options,
 
 /* More work on the new disk while it is mounted. */
 struct import_step {
-	bool (*run)(struct sandbox *sandbox, void *context, struct err *err);
+	bool (*run)(struct vm *vm, void *context, struct err *err);
 	void *context;
 	struct network_options network;
 	uint64_t room_bytes;

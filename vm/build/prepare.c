@@ -116,9 +116,9 @@ static bool take_snapshot(const struct vm_options *user, const struct image *ima
 	options.init = image->own_init ? INIT_IMAGE : INIT_ESQ;
 	options.display = user->display;
 
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+	AUTO(vm_stop) struct vm *vm = vm_start(&options, err);
 
-	return sandbox;
+	return vm;
 }
 
 /* Later commands in the directory do not repeat --base-version. */

@@ -99,13 +99,13 @@ static bool choose_mirrors(const struct build *build, struct packages *packages,
 static bool survey(const struct build *build, const struct vm_options *options,
 		   struct packages *packages, struct err *err)
 {
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(options, err);
+	AUTO(vm_stop) struct vm *vm = vm_start(options, err);
 
-	return sandbox && packages_survey(packages, sandbox, build->recipe, err);
+	return vm && packages_survey(packages, vm, build->recipe, err);
 }
 
-static bool install(struct sandbox *sandbox, const struct packages *packages,
-		    const struct recipe *recipe, struct err *err)
+static bool install(struct vm *vm, const struct packages *packages, const struct recipe *recipe,
+		    struct err *err)
 {
 	AUTO(job_release) struct job job = {
 		.action = recipe->script_action ? recipe->script_action : "run the --run script",
@@ -114,14 +114,14 @@ static bool install(struct sandbox *sandbox, const struct packages *packages,
 	};
 	struct err refusal = { 0 };
 
-	bool installed = packages_install(packages, sandbox, recipe, err);
+	bool installed = packages_install(packages, vm, recipe, err);
 
 	if (installed &&
 	    (!recipe->script.len ||
-	     job_run_script(&job, sandbox, run_script, STRINGS(home_giver, recipe->npm_registry),
+	     job_run_script(&job, vm, run_script, STRINGS(home_giver, recipe->npm_registry),
 			    &recipe->script, err)))
 		return true;
-	if (network_all_succeeded(sandbox_info(sandbox)->network, &refusal))
+	if (network_all_succeeded(vm_info(vm)->network, &refusal))
 		return false;
 
 	/* A mirror that failed also makes its packages look unknown. */
@@ -132,22 +132,22 @@ static bool install(struct sandbox *sandbox, const struct packages *packages,
 	return false;
 }
 
-static bool write_layer(const char *path, void *sandbox, struct err *err)
+static bool write_layer(const char *path, void *vm, struct err *err)
 {
-	return sandbox_finish(sandbox, path, err);
+	return vm_finish(vm, path, err);
 }
 
-static bool store_result(const char *staging, const struct build *build, struct sandbox *sandbox,
+static bool store_result(const char *staging, const struct build *build, struct vm *vm,
 			 const struct packages *packages, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *identity = recipe_identity(build->recipe, build->from);
 	AUTO(free) char *label = recipe_label(build->recipe, build->from);
 	AUTO(free) char *path = path_join(staging, RECIPE_IDENTITY);
-	const struct save_source source = { build->from, label, write_layer, sandbox };
+	const struct save_source source = { build->from, label, write_layer, vm };
 
 	json_add_string(identity, "createdAt", format_time(time(NULL)).text);
-	return packages_finish(packages, sandbox, identity, err) &&
-	       save_fill(staging, &source, err) && json_write_file(path, identity, err);
+	return packages_finish(packages, vm, identity, err) && save_fill(staging, &source, err) &&
+	       json_write_file(path, identity, err);
 }
 
 static bool build_image(const char *staging, void *context, struct err *err)
@@ -170,10 +170,10 @@ static bool build_image(const char *staging, void *context, struct err *err)
 	options.network = job_network(build->user, strlist_vector(&readable));
 	options.network.allow = strlist_vector(&build->recipe->allow);
 
-	AUTO(sandbox_stop) struct sandbox *sandbox = sandbox_start(&options, err);
+	AUTO(vm_stop) struct vm *vm = vm_start(&options, err);
 
-	return sandbox && install(sandbox, &packages, build->recipe, err) &&
-	       store_result(staging, build, sandbox, &packages, err);
+	return vm && install(vm, &packages, build->recipe, err) &&
+	       store_result(staging, build, vm, &packages, err);
 }
 
 static struct image *open_built(const struct store *store, const char *entry, struct build *build,

@@ -74,12 +74,12 @@ static const struct package_manager apt = {
 		     { "Package '", "' has no installation candidate" } },
 };
 
-static bool read_lines(struct sandbox *sandbox, const char *action, const char *script,
+static bool read_lines(struct vm *vm, const char *action, const char *script,
 		       const char *const *args, struct strlist *lines, struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = action };
 
-	if (!job_run_script(&job, sandbox, script, args, NULL, err))
+	if (!job_run_script(&job, vm, script, args, NULL, err))
 		return false;
 	for (const char *at = buf_str(&job.output); at += strspn(at, "\n"), *at;) {
 		size_t len = strcspn(at, "\n");
@@ -90,14 +90,14 @@ static bool read_lines(struct sandbox *sandbox, const char *action, const char *
 	return true;
 }
 
-static bool find_manager(struct packages *packages, struct sandbox *sandbox, struct err *err)
+static bool find_manager(struct packages *packages, struct vm *vm, struct err *err)
 {
 	static const char script[] =
 		"for name; do ! command -v $name >/dev/null || echo $name; done";
 	AUTO(strlist_release) struct strlist found = { 0 };
 
-	if (!read_lines(sandbox, "find the package manager", script, STRINGS(apk.name, apt.name),
-			&found, err))
+	if (!read_lines(vm, "find the package manager", script, STRINGS(apk.name, apt.name), &found,
+			err))
 		return false;
 	if (strlist_contains(&found, apt.name))
 		packages->manager = &apt;
@@ -108,13 +108,13 @@ static bool find_manager(struct packages *packages, struct sandbox *sandbox, str
 	return true;
 }
 
-bool packages_survey(struct packages *packages, struct sandbox *sandbox,
-		     const struct recipe *recipe, struct err *err)
+bool packages_survey(struct packages *packages, struct vm *vm, const struct recipe *recipe,
+		     struct err *err)
 {
 	AUTO(strlist_release) struct strlist lines = { 0 };
 
-	if (!find_manager(packages, sandbox, err) ||
-	    !read_lines(sandbox, "read the package settings", packages->manager->survey,
+	if (!find_manager(packages, vm, err) ||
+	    !read_lines(vm, "read the package settings", packages->manager->survey,
 			strlist_vector(&recipe->packages), &lines, err))
 		return false;
 	packages->complete = strlist_contains(&lines, "complete");
@@ -175,30 +175,30 @@ static bool explain_failure(const struct packages *packages, const struct recipe
 	return err_hint(err, "check the name: it differs between distributions");
 }
 
-static bool configure(struct sandbox *sandbox, const char *script, const char *argument,
+static bool configure(struct vm *vm, const char *script, const char *argument,
 		      const struct buf *input, struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = "set the mirror" };
 
-	return !argument || job_run_script(&job, sandbox, script, STRINGS(argument), input, err);
+	return !argument || job_run_script(&job, vm, script, STRINGS(argument), input, err);
 }
 
-bool packages_install(const struct packages *packages, struct sandbox *sandbox,
-		      const struct recipe *recipe, struct err *err)
+bool packages_install(const struct packages *packages, struct vm *vm, const struct recipe *recipe,
+		      struct err *err)
 {
 	const struct package_manager *manager = packages->manager;
 	AUTO(job_release) struct job job = { .action = "install the packages", .show = true };
 
-	if (!configure(sandbox, manager->set_mirror, recipe->mirror, NULL, err) ||
-	    !configure(sandbox, manager->add_key, recipe->key_name, &recipe->key, err))
+	if (!configure(vm, manager->set_mirror, recipe->mirror, NULL, err) ||
+	    !configure(vm, manager->add_key, recipe->key_name, &recipe->key, err))
 		return false;
 	return packages->complete ||
-	       job_run_script(&job, sandbox, manager->install, strlist_vector(&recipe->packages),
-			      NULL, err) ||
+	       job_run_script(&job, vm, manager->install, strlist_vector(&recipe->packages), NULL,
+			      err) ||
 	       explain_failure(packages, recipe, buf_str(&job.output), err);
 }
 
-bool packages_finish(const struct packages *packages, struct sandbox *sandbox, cJSON *identity,
+bool packages_finish(const struct packages *packages, struct vm *vm, cJSON *identity,
 		     struct err *err)
 {
 	static const char versions[] = "bash=$(bash --version)\n"
@@ -207,9 +207,8 @@ bool packages_finish(const struct packages *packages, struct sandbox *sandbox, c
 	AUTO(strlist_release) struct strlist installed = { 0 };
 	AUTO(strlist_release) struct strlist checks = { 0 };
 
-	if (!read_lines(sandbox, "run bash and python3", versions, NULL, &checks, err) ||
-	    !read_lines(sandbox, "list the packages", packages->manager->finish, NULL, &installed,
-			err))
+	if (!read_lines(vm, "run bash and python3", versions, NULL, &checks, err) ||
+	    !read_lines(vm, "list the packages", packages->manager->finish, NULL, &installed, err))
 		return false;
 	strlist_sort_unique(&installed);
 	json_add_strings(identity, "installed", strlist_vector(&installed));

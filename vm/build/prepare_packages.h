@@ -12,17 +12,17 @@ struct packages {
 };
 
 /* Looks at the guest, and changes nothing. */
-bool packages_survey(struct packages *packages, struct sandbox *sandbox,
-		     const struct recipe *recipe, struct err *err);
+bool packages_survey(struct packages *packages, struct vm *vm, const struct recipe *recipe,
+		     struct err *err);
 void packages_release(struct packages *packages);
 #define auto_packages_release packages_release
 
 /* Sets the recipe's mirror and key, then installs. An unknown package is ERR_NOT_FOUND. */
-bool packages_install(const struct packages *packages, struct sandbox *sandbox,
-		      const struct recipe *recipe, struct err *err);
+bool packages_install(const struct packages *packages, struct vm *vm, const struct recipe *recipe,
+		      struct err *err);
 
 /* Removes the package cache, and adds "installed" and "checks" to identity. */
-bool packages_finish(const struct packages *packages, struct sandbox *sandbox, cJSON *identity,
+bool packages_finish(const struct packages *packages, struct vm *vm, cJSON *identity,
 		     struct err *err);
 
 #endif

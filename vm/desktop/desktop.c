@@ -11,30 +11,30 @@
 /* About a second of typing. Every pointer action is shorter, so none stops with a button down. */
 #define STEPS_PER_TASK 1024
 
-bool desktop_exists(struct sandbox *sandbox)
+bool desktop_exists(struct vm *vm)
 {
-	pthread_rwlock_rdlock(&sandbox->machine_lock);
-	bool exists = sandbox->machine->has_display;
-	pthread_rwlock_unlock(&sandbox->machine_lock);
+	pthread_rwlock_rdlock(&vm->machine_lock);
+	bool exists = vm->machine->has_display;
+	pthread_rwlock_unlock(&vm->machine_lock);
 	return exists;
 }
 
-static bool require_display(struct sandbox *sandbox, struct err *err)
+static bool require_display(struct vm *vm, struct err *err)
 {
-	if (desktop_exists(sandbox))
+	if (desktop_exists(vm))
 		return true;
 	err_set(err, ERR_CONFLICT, "the sandbox has no display");
 	return err_hint(err, "give --display to the command that makes it, such as esq create");
 }
 
-bool desktop_capture(struct sandbox *sandbox, struct screen *screen, struct err *err)
+bool desktop_capture(struct vm *vm, struct screen *screen, struct err *err)
 {
-	if (!require_display(sandbox, err))
+	if (!require_display(vm, err))
 		return false;
-	pthread_mutex_lock(&sandbox->history_lock);
-	bool dumped = machine_read_output(sandbox->machine, "screendump", cJSON_CreateObject(),
+	pthread_mutex_lock(&vm->history_lock);
+	bool dumped = machine_read_output(vm->machine, "screendump", cJSON_CreateObject(),
 					  SCREEN_MAX_PPM, &screen->pixels, err);
-	pthread_mutex_unlock(&sandbox->history_lock);
+	pthread_mutex_unlock(&vm->history_lock);
 	return dumped ? screen_parse_ppm(screen, err) : err_wrap(err, "cannot read the screen");
 }
 
@@ -48,8 +48,7 @@ static size_t next_part(const struct input_step *steps, size_t count)
 	return len;
 }
 
-static bool play(struct sandbox *sandbox, const struct buf *list, int cancel_fd, int client,
-		 struct err *err)
+static bool play(struct vm *vm, const struct buf *list, int cancel_fd, int client, struct err *err)
 {
 	const struct process_spec task = task_spec(STRINGS("input"), true);
 	const struct input_step *steps = (const void *)list->data;
@@ -62,28 +61,28 @@ static bool play(struct sandbox *sandbox, const struct buf *list, int cancel_fd,
 
 		if (poll(alarms, ARRAY_SIZE(alarms), 0) > 0)
 			return err_set(err, ERR_CONFLICT, "the input was cut short");
-		if (!task_run_with(sandbox_spawn(sandbox, &task, err), io, err))
+		if (!task_run_with(vm_spawn(vm, &task, err), io, err))
 			return err_wrap(err, "the input was cut short");
 	}
 	return true;
 }
 
-bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields, int cancel_fd,
-		 int client, struct err *err)
+bool desktop_act(struct vm *vm, const char *action, const cJSON *fields, int cancel_fd, int client,
+		 struct err *err)
 {
 	static pthread_mutex_t hands = PTHREAD_MUTEX_INITIALIZER;
 	AUTO(screen_release) struct screen screen = { 0 };
 	AUTO(steps_release) struct steps steps = { 0 };
 
-	if (!require_display(sandbox, err) ||
-	    (action_needs_screen(fields) && !desktop_capture(sandbox, &screen, err)))
+	if (!require_display(vm, err) ||
+	    (action_needs_screen(fields) && !desktop_capture(vm, &screen, err)))
 		return false;
 	steps.screen = screen.size;
 	screen_release(&screen);
 	if (!action_plan(action, fields, &steps, err))
 		return false;
 	pthread_mutex_lock(&hands);
-	bool played = play(sandbox, &steps.list, cancel_fd, client, err);
+	bool played = play(vm, &steps.list, cancel_fd, client, err);
 	pthread_mutex_unlock(&hands);
 	return played;
 }

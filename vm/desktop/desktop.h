@@ -6,17 +6,17 @@
 #include "vm/desktop/screen.h"
 #include "vm/vm.h"
 
-bool desktop_exists(struct sandbox *sandbox);
+bool desktop_exists(struct vm *vm);
 
 /* These two are ERR_CONFLICT without a display. */
-bool desktop_capture(struct sandbox *sandbox, struct screen *screen, struct err *err);
+bool desktop_capture(struct vm *vm, struct screen *screen, struct err *err);
 
 /*
  * Does one of vm/desktop/actions.h, after any other under way, and blocks until the guest's
  * programs have read it. It is given up at once when cancel_fd is readable, and at the next point
  * with no key down when the client's socket hangs up.
  */
-bool desktop_act(struct sandbox *sandbox, const char *action, const cJSON *fields, int cancel_fd,
-		 int client, struct err *err);
+bool desktop_act(struct vm *vm, const char *action, const cJSON *fields, int cancel_fd, int client,
+		 struct err *err);
 
 #endif

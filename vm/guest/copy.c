@@ -85,7 +85,7 @@ static bool run_to_end(struct copy *copy)
 	return true;
 }
 
-static bool start_task(struct copy *copy, struct sandbox *sandbox, const char *const *argv)
+static bool start_task(struct copy *copy, struct vm *vm, const char *const *argv)
 {
 	const struct process_spec spec = {
 		.argv = argv,
@@ -94,23 +94,23 @@ static bool start_task(struct copy *copy, struct sandbox *sandbox, const char *c
 		.task = true,
 	};
 
-	copy->task = sandbox_spawn(sandbox, &spec, copy->err);
+	copy->task = vm_spawn(vm, &spec, copy->err);
 	return copy->task;
 }
 
-static char *guest_path(const struct sandbox *sandbox, const char *path)
+static char *guest_path(const struct vm *vm, const char *path)
 {
 	if (*path == '/')
 		return xstrdup(path);
-	return path_join(sandbox_info(sandbox)->default_cwd, *path ? path : ".");
+	return path_join(vm_info(vm)->default_cwd, *path ? path : ".");
 }
 
-static bool copy_in(struct copy *copy, struct sandbox *sandbox, struct tree_counts *counts)
+static bool copy_in(struct copy *copy, struct vm *vm, struct tree_counts *counts)
 {
 	const char *source = copy->spec->source;
-	AUTO(free) char *destination = guest_path(sandbox, copy->spec->destination);
+	AUTO(free) char *destination = guest_path(vm, copy->spec->destination);
 
-	if (!start_task(copy, sandbox, STRINGS("receive-tree", source, destination)))
+	if (!start_task(copy, vm, STRINGS("receive-tree", source, destination)))
 		return false;
 
 	bool sent = tree_send(copy->host_side, copy->spec->filter, write_to_guest, copy, counts,
@@ -127,15 +127,14 @@ static bool copy_in(struct copy *copy, struct sandbox *sandbox, struct tree_coun
 	return sent ? written : fail_with(copy->err, "", &copy->host_failure);
 }
 
-static bool copy_out(struct copy *copy, struct sandbox *sandbox, struct tree_counts *counts)
+static bool copy_out(struct copy *copy, struct vm *vm, struct tree_counts *counts)
 {
-	AUTO(free) char *source = guest_path(sandbox, copy->spec->source);
+	AUTO(free) char *source = guest_path(vm, copy->spec->source);
 	AUTO(tree_writer_free) struct tree_writer *writer =
 		tree_writer_new(source, copy->host_side, &copy->host_failure);
 
 	copy->writer = writer;
-	if (writer &&
-	    !(start_task(copy, sandbox, STRINGS("send-tree", source)) && run_to_end(copy)))
+	if (writer && !(start_task(copy, vm, STRINGS("send-tree", source)) && run_to_end(copy)))
 		return false;
 	return (writer && tree_writer_finish(writer, counts)) ||
 	       fail_with(copy->err, "", &copy->host_failure);
@@ -164,15 +163,14 @@ static char *find_host_side(struct mounts *mounts, const char *path, bool is_sou
 	return *dir < 0 ? NULL : xstrdup(is_whole || !named ? "." : path_name(named));
 }
 
-bool sandbox_copy(struct sandbox *sandbox, const struct copy_spec *spec, struct tree_counts *counts,
+bool sandbox_copy(struct vm *vm, const struct copy_spec *spec, struct tree_counts *counts,
 		  struct err *err)
 {
 	const char *on_host = spec->to_guest ? spec->source : spec->destination;
 	AUTO(close) int dir = -1;
-	AUTO(free) char *name =
-		find_host_side(sandbox_mounts(sandbox), on_host, spec->to_guest, &dir, err);
+	AUTO(free) char *name = find_host_side(vm_mounts(vm), on_host, spec->to_guest, &dir, err);
 	struct copy copy = { .spec = spec, .host_side = { on_host, dir, name }, .err = err };
-	bool copied = name && (spec->to_guest ? copy_in : copy_out)(&copy, sandbox, counts);
+	bool copied = name && (spec->to_guest ? copy_in : copy_out)(&copy, vm, counts);
 
 	process_free(copy.task);
 	buf_release(&copy.host_failure);

@@ -14,7 +14,7 @@ struct copy_spec {
 };
 
 /* Blocks. After a failure, the files that were complete by then stay. */
-bool sandbox_copy(struct sandbox *sandbox, const struct copy_spec *spec, struct tree_counts *counts,
+bool sandbox_copy(struct vm *vm, const struct copy_spec *spec, struct tree_counts *counts,
 		  struct err *err);
 
 #endif

@@ -6,7 +6,7 @@
 #define CALL_TIMEOUT_MS 300000
 
 struct guest_files {
-	struct sandbox *sandbox;
+	struct vm *vm;
 	struct process *task; /* started for the first call, and again if it was killed */
 	struct buf unsent, received;
 	struct strlist contexts; /* one for each unanswered call, oldest first */
@@ -15,11 +15,11 @@ struct guest_files {
 	int64_t deadline;
 };
 
-struct guest_files *guest_files_new(struct sandbox *sandbox)
+struct guest_files *guest_files_new(struct vm *vm)
 {
 	struct guest_files *files = xcalloc(1, sizeof(*files));
 
-	files->sandbox = sandbox;
+	files->vm = vm;
 	return files;
 }
 
@@ -56,8 +56,8 @@ void guest_files_send(struct guest_files *files, const struct file_call *call)
 	file_call_encode(&files->unsent, call);
 
 	/* Either way the guest first learns of all that the host has written to its mounts. */
-	if (files->task ? !sandbox_sync_mounts(files->sandbox, &files->loss)
-			: !(files->task = sandbox_spawn(files->sandbox, &spec, &files->loss)))
+	if (files->task ? !vm_sync_mounts(files->vm, &files->loss)
+			: !(files->task = vm_spawn(files->vm, &spec, &files->loss)))
 		drop_task(files);
 }
 
@@ -145,10 +145,10 @@ int64_t guest_files_poll_setup(struct guest_files *files, struct pollfd *fds)
 	return files->contexts.count ? MIN(deadline, files->deadline) : deadline;
 }
 
-bool sandbox_file_call(struct sandbox *sandbox, const struct file_call *call,
-		       struct file_reply *reply, struct err *err)
+bool sandbox_file_call(struct vm *vm, const struct file_call *call, struct file_reply *reply,
+		       struct err *err)
 {
-	AUTO(guest_files_free) struct guest_files *files = guest_files_new(sandbox);
+	AUTO(guest_files_free) struct guest_files *files = guest_files_new(vm);
 	struct pollfd fds[PROCESS_POLL_FDS];
 	enum file_outcome outcome;
 

@@ -9,8 +9,8 @@
 #include "vm/vm.h"
 
 /* Blocks for one call. Any thread may call. Release the zeroed reply even after a failure. */
-bool sandbox_file_call(struct sandbox *sandbox, const struct file_call *call,
-		       struct file_reply *reply, struct err *err);
+bool sandbox_file_call(struct vm *vm, const struct file_call *call, struct file_reply *reply,
+		       struct err *err);
 
 /*
  * A line of calls, which run one at a time and are answered in order, each exactly once. For one
@@ -18,7 +18,7 @@ bool sandbox_file_call(struct sandbox *sandbox, const struct file_call *call,
  */
 struct guest_files;
 
-struct guest_files *guest_files_new(struct sandbox *sandbox);
+struct guest_files *guest_files_new(struct vm *vm);
 void guest_files_free(struct guest_files *files);
 DEFINE_AUTO(guest_files_free, struct guest_files *)
 

@@ -41,11 +41,11 @@ struct network_options job_network(const struct vm_options *user, const char *co
 	};
 }
 
-bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err)
+bool job_start(struct job *job, struct vm *vm, struct process_spec spec, struct err *err)
 {
 	spec.pipe_stdin = true;
 	spec.merge_stderr = true;
-	job->process = sandbox_spawn(sandbox, &spec, err);
+	job->process = vm_spawn(vm, &spec, err);
 	return job->process;
 }
 
@@ -141,12 +141,12 @@ bool job_finish(struct job *job, struct err *err)
 	return job->result.exit_code == 0 || explain_end(job, err);
 }
 
-bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script,
-		    const char *const *args, const struct buf *input, struct err *err)
+bool job_run_script(struct job *job, struct vm *vm, const char *script, const char *const *args,
+		    const struct buf *input, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 	AUTO(free) char *path = xasprintf("PATH=%s:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin",
-					  strlist_get_env(sandbox_info(sandbox)->env, "PATH"));
+					  strlist_get_env(vm_info(vm)->env, "PATH"));
 
 	strlist_add_all(&argv, STRINGS("/bin/sh", "-ec", script, "sh"));
 	strlist_add_all(&argv, args);
@@ -157,14 +157,14 @@ bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script
 		.timeout_ms = job->timeout_ms ? job->timeout_ms : SCRIPT_TIMEOUT_MS,
 	};
 
-	return job_start(job, sandbox, spec, err) &&
+	return job_start(job, vm, spec, err) &&
 	       (!input || job_write(job, buf_str(input), input->len, err)) && job_finish(job, err);
 }
 
-bool job_run_quietly(struct sandbox *sandbox, const char *action, const char *script,
-		     const char *const *args, struct err *err)
+bool job_run_quietly(struct vm *vm, const char *action, const char *script, const char *const *args,
+		     struct err *err)
 {
 	AUTO(job_release) struct job job = { .action = action };
 
-	return job_run_script(&job, sandbox, script, args, NULL, err);
+	return job_run_script(&job, vm, script, args, NULL, err);
 }

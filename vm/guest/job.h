@@ -24,7 +24,7 @@ uint64_t job_roomy_disk_mib(const struct image *image);
 struct network_options job_network(const struct vm_options *user, const char *const *mirrors);
 
 /* Fill action and show first. The spec's stdin and stderr settings are ignored. */
-bool job_start(struct job *job, struct sandbox *sandbox, struct process_spec spec, struct err *err);
+bool job_start(struct job *job, struct vm *vm, struct process_spec spec, struct err *err);
 
 /* Blocks until the data is queued. It is a failure if the command has ended. */
 bool job_write(struct job *job, const void *data, size_t len, struct err *err);
@@ -33,12 +33,12 @@ bool job_write(struct job *job, const void *data, size_t len, struct err *err);
 bool job_finish(struct job *job, struct err *err);
 
 /* All three steps for a shell script. args, which may be NULL, and input are the script's. */
-bool job_run_script(struct job *job, struct sandbox *sandbox, const char *script,
-		    const char *const *args, const struct buf *input, struct err *err);
+bool job_run_script(struct job *job, struct vm *vm, const char *script, const char *const *args,
+		    const struct buf *input, struct err *err);
 
 /* The same with no input, for a script whose output matters only if it fails. */
-bool job_run_quietly(struct sandbox *sandbox, const char *action, const char *script,
-		     const char *const *args, struct err *err);
+bool job_run_quietly(struct vm *vm, const char *action, const char *script, const char *const *args,
+		     struct err *err);
 
 void job_release(struct job *job);
 #define auto_job_release job_release

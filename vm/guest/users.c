@@ -15,12 +15,12 @@ static void add_text(cJSON *user, const char *key, const struct record *record, 
 	json_add_string(user, key, text ? text : "");
 }
 
-cJSON *users_list(struct sandbox *sandbox, struct err *err)
+cJSON *users_list(struct vm *vm, struct err *err)
 {
 	AUTO(buf_release) struct buf records = { 0 };
 	struct record record;
 
-	if (!sandbox_task(sandbox, STRINGS("user-list"), NULL, 0, &records, err)) {
+	if (!vm_task(vm, STRINGS("user-list"), NULL, 0, &records, err)) {
 		err_wrap(err, "cannot list the guest's users");
 		return NULL;
 	}
@@ -44,9 +44,9 @@ cJSON *users_list(struct sandbox *sandbox, struct err *err)
 }
 
 /* NULL, with ERR_NOT_FOUND if the list was read. */
-static cJSON *find_user(struct sandbox *sandbox, const char *name, struct err *err)
+static cJSON *find_user(struct vm *vm, const char *name, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *users = users_list(sandbox, err);
+	AUTO(cJSON_Delete) cJSON *users = users_list(vm, err);
 	cJSON *user;
 
 	cJSON_ArrayForEach(user, users)
@@ -70,31 +70,30 @@ bool users_check_name(const char *name, struct err *err)
 	return err_hint(err, "use up to 32 letters, digits, _ and -, starting with a letter or _");
 }
 
-static bool check_new_name(struct sandbox *sandbox, const char *name, struct err *err)
+static bool check_new_name(struct vm *vm, const char *name, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *user = find_user(sandbox, name, err);
+	AUTO(cJSON_Delete) cJSON *user = find_user(vm, name, err);
 
 	if (user)
 		return err_set(err, ERR_NAME_TAKEN, "the user '%s' exists already", name);
 	return err->kind == ERR_NOT_FOUND;
 }
 
-cJSON *users_add(struct sandbox *sandbox, const char *name, struct err *err)
+cJSON *users_add(struct vm *vm, const char *name, struct err *err)
 {
-	if (!users_check_name(name, err) || !check_new_name(sandbox, name, err))
+	if (!users_check_name(name, err) || !check_new_name(vm, name, err))
 		return NULL;
-	if (sandbox_task(sandbox, STRINGS("user-add", name), NULL, 0, NULL, err))
-		return find_user(sandbox, name, err);
+	if (vm_task(vm, STRINGS("user-add", name), NULL, 0, NULL, err))
+		return find_user(vm, name, err);
 	err_wrap(err, "cannot add the user '%s'", name);
 	return NULL;
 }
 
-bool users_remove(struct sandbox *sandbox, const char *name, bool keep_home, struct err *err)
+bool users_remove(struct vm *vm, const char *name, bool keep_home, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *user = find_user(sandbox, name, err);
+	AUTO(cJSON_Delete) cJSON *user = find_user(vm, name, err);
 
-	return user &&
-	       (sandbox_task(sandbox, STRINGS("user-remove", name, keep_home ? "keep-home" : NULL),
-			     NULL, 0, NULL, err) ||
-		err_wrap(err, "cannot remove the user '%s'", name));
+	return user && (vm_task(vm, STRINGS("user-remove", name, keep_home ? "keep-home" : NULL),
+				NULL, 0, NULL, err) ||
+			err_wrap(err, "cannot remove the user '%s'", name));
 }

@@ -333,29 +333,28 @@ static void warn_of_lost_variables(struct proxy *proxy)
 	}
 }
 
-static bool attach_proxy(struct proxy *proxy, struct sandbox *sandbox, struct err *err)
+static bool attach_proxy(struct proxy *proxy, struct vm *vm, struct err *err)
 {
 	const struct ca *ca = proxy_ca(proxy, err);
 
 	warn_of_lost_variables(proxy);
-	return ca &&
-	       sandbox_task(sandbox, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
-	       sandbox_listen(sandbox, GUEST_PROXY_PORT, accept_connection, proxy, err);
+	return ca && vm_task(vm, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
+	       vm_listen(vm, GUEST_PROXY_PORT, accept_connection, proxy, err);
 }
 
-bool network_raise_nic(struct network *network, struct sandbox *sandbox, struct err *err)
+bool network_raise_nic(struct network *network, struct vm *vm, struct err *err)
 {
-	return !network->nic || sandbox_task(sandbox, STRINGS("raise-nic"), NULL, 0, NULL, err) ||
+	return !network->nic || vm_task(vm, STRINGS("raise-nic"), NULL, 0, NULL, err) ||
 	       err_wrap(err, "cannot set up --network full");
 }
 
-bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err)
+bool network_attach(struct network *network, struct vm *vm, struct err *err)
 {
-	if (!network_raise_nic(network, sandbox, err))
+	if (!network_raise_nic(network, vm, err))
 		return false;
-	if (network->proxy && !attach_proxy(network->proxy, sandbox, err))
+	if (network->proxy && !attach_proxy(network->proxy, vm, err))
 		return err_wrap(err, "cannot set up the proxy");
-	return ports_attach(network->ports, sandbox, err);
+	return ports_attach(network->ports, vm, err);
 }
 
 struct ports *network_ports(const struct network *network)

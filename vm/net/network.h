@@ -9,7 +9,7 @@ struct network;
 struct policy;
 struct ports;
 struct proxy;
-struct sandbox;
+struct vm;
 
 /* Zero is no network. Strings are borrowed; lists end with NULL and may be NULL. */
 struct network_options {
@@ -56,10 +56,10 @@ void network_add_proxy_env(struct strlist *env);
 bool network_has_policy_env(struct network *network);
 
 /* Sets the guest up, before its first command. Call it again after each restore. */
-bool network_attach(struct network *network, struct sandbox *sandbox, struct err *err);
+bool network_attach(struct network *network, struct vm *vm, struct err *err);
 
 /* The part of that which a guest's own init may undo. */
-bool network_raise_nic(struct network *network, struct sandbox *sandbox, struct err *err);
+bool network_raise_nic(struct network *network, struct vm *vm, struct err *err);
 
 bool network_has_nic(const struct network *network);
 

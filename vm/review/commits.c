@@ -89,15 +89,15 @@ static bool require_repository(struct review *review, struct err *err)
 	return err_hint(err, "run `git init` there first");
 }
 
-cJSON *review_fetch_commits(struct sandbox *sandbox, const struct review_scope *scope,
-			    const char *remote, struct err *err)
+cJSON *review_fetch_commits(struct vm *vm, const struct review_scope *scope, const char *remote,
+			    struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	AUTO(free) char *refs = xasprintf("refs/remotes/esq/%s", remote);
 	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
 
-	if (!review_open(&review, sandbox, scope, err) || !require_repository(&review, err) ||
-	    !draft_create(&bundle, sandbox, err) || !review_write_bundle(&review, bundle.fd, err))
+	if (!review_open(&review, vm, scope, err) || !require_repository(&review, err) ||
+	    !draft_create(&bundle, vm, err) || !review_write_bundle(&review, bundle.fd, err))
 		return NULL;
 
 	AUTO(cJSON_Delete) cJSON *result = review_result(&review);

@@ -111,15 +111,14 @@ static bool drop(const struct review *review, bool keep, struct buf *paths, stru
 	return review_task(review, "cow-discard", keep ? "kept" : NULL, paths, stayed, err);
 }
 
-cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, bool keep,
-		      struct err *err)
+cJSON *review_discard(struct vm *vm, const struct review_scope *scope, bool keep, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	AUTO(buf_release) struct buf paths = { 0 };
 	AUTO(buf_release) struct buf stayed = { 0 };
 	struct record record;
 
-	if (!review_open(&review, sandbox, scope, err))
+	if (!review_open(&review, vm, scope, err))
 		return NULL;
 
 	AUTO(cJSON_Delete) cJSON *result = review_result(&review);

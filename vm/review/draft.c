@@ -6,9 +6,9 @@
 
 #define KEPT_DIR "unapplied"
 
-bool draft_create(struct draft *draft, struct sandbox *sandbox, struct err *err)
+bool draft_create(struct draft *draft, struct vm *vm, struct err *err)
 {
-	AUTO(free) char *dir = path_join(sandbox_info(sandbox)->store->state, KEPT_DIR);
+	AUTO(free) char *dir = path_join(vm_info(vm)->store->state, KEPT_DIR);
 
 	draft->path = xasprintf("%s/.draft-%08x", dir, randombytes_random());
 	return make_dirs(dir, err) && (draft->fd = create_file(draft->path, err)) >= 0;

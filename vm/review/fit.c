@@ -13,11 +13,11 @@ static bool fits(const struct change *change)
 					   : change->hold <= HOLD_RUNS_CODE;
 }
 
-static bool mount_fits(struct sandbox *sandbox, const char *name)
+static bool mount_fits(struct vm *vm, const char *name)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	struct err ignored = { 0 };
-	bool all = review_open(&review, sandbox, &(struct review_scope){ name }, &ignored) &&
+	bool all = review_open(&review, vm, &(struct review_scope){ name }, &ignored) &&
 		   review_gather(&review, &ignored);
 
 	for (size_t i = 0; all && i < review.changes.count; i++)
@@ -25,13 +25,13 @@ static bool mount_fits(struct sandbox *sandbox, const char *name)
 	return all;
 }
 
-bool review_fits_patch(struct sandbox *sandbox)
+bool review_fits_patch(struct vm *vm)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 	bool all = true;
 
-	review_mounts(sandbox, &names);
+	review_mounts(vm, &names);
 	for (size_t i = 0; all && i < names.count; i++)
-		all = mount_fits(sandbox, names.items[i]);
+		all = mount_fits(vm, names.items[i]);
 	return all;
 }

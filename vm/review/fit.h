@@ -5,6 +5,6 @@
 #include "vm/vm.h"
 
 /* False if there are commits, hidden files or the like, and also if the guest cannot tell. */
-bool review_fits_patch(struct sandbox *sandbox);
+bool review_fits_patch(struct vm *vm);
 
 #endif

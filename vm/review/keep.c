@@ -64,8 +64,7 @@ static bool keep_git_files(const struct review *review, cJSON *result, struct er
 {
 	AUTO(draft_release) struct draft tar = DRAFT_INIT;
 
-	return draft_create(&tar, review->sandbox, err) &&
-	       review_write_git_files(review, tar.fd, err) &&
+	return draft_create(&tar, review->vm, err) && review_write_git_files(review, tar.fd, err) &&
 	       publish(&tar, review->folder.name, "tar", result, err);
 }
 
@@ -73,7 +72,7 @@ static bool keep_files(struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft patch = DRAFT_INIT;
 
-	if (!draft_create(&patch, review->sandbox, err))
+	if (!draft_create(&patch, review->vm, err))
 		return false;
 
 	AUTO(cJSON_Delete) cJSON *diff =
@@ -115,7 +114,7 @@ static bool keep_commits(const struct review *review, cJSON *result, struct err 
 	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
 
 	return !may_lose_commits(review) ||
-	       (draft_create(&bundle, review->sandbox, err) &&
+	       (draft_create(&bundle, review->vm, err) &&
 		review_write_bundle(review, bundle.fd, err) &&
 		publish(&bundle, review->folder.name, "bundle", result, err));
 }
@@ -131,12 +130,12 @@ bool review_keep_whole(struct review *review, cJSON *result, struct err *err)
 	return err_set(err, ERR_CONFLICT, "no patch can hold %s", buf_str(&shown));
 }
 
-static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, struct err *err)
+static bool keep_mount(struct vm *vm, const char *name, cJSON *array, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	struct err failure = { 0 };
 
-	if (!review_open(&review, sandbox, &(struct review_scope){ name }, err) ||
+	if (!review_open(&review, vm, &(struct review_scope){ name }, err) ||
 	    !review_gather(&review, err))
 		return false;
 	if (!review.changes.count)
@@ -151,15 +150,15 @@ static bool keep_mount(struct sandbox *sandbox, const char *name, cJSON *array, 
 	return keep_files(&review, result, err);
 }
 
-cJSON *review_keep(struct sandbox *sandbox, struct err *err)
+cJSON *review_keep(struct vm *vm, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
 	AUTO(cJSON_Delete) cJSON *kept = cJSON_CreateObject();
 	cJSON *array = json_add_array(kept, "kept");
 
-	review_mounts(sandbox, &names);
+	review_mounts(vm, &names);
 	for (size_t i = 0; i < names.count; i++) {
-		if (keep_mount(sandbox, names.items[i], array, err))
+		if (keep_mount(vm, names.items[i], array, err))
 			continue;
 		err_wrap(err, "cannot keep the unapplied changes in '%s'", names.items[i]);
 		return NULL;

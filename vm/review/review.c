@@ -112,12 +112,12 @@ cJSON *review_describe(struct review *review, const struct patch_output *output,
 	return take_ptr(&result);
 }
 
-cJSON *review_diff(struct sandbox *sandbox, const struct review_scope *scope,
+cJSON *review_diff(struct vm *vm, const struct review_scope *scope,
 		   const struct patch_output *output, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 
-	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err))
+	if (!review_open(&review, vm, scope, err) || !review_gather(&review, err))
 		return NULL;
 	return review_describe(&review, output, err);
 }
@@ -191,14 +191,14 @@ static bool any_touched(const struct changes *changes)
 	return false;
 }
 
-cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
+cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
 		    const struct apply_options *options, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	AUTO(journal_close) struct journal journal = JOURNAL_INIT;
-	const struct sandbox_info *info = sandbox_info(sandbox);
+	const struct vm_info *info = vm_info(vm);
 
-	if (!review_open(&review, sandbox, scope, err) || !review_gather(&review, err) ||
+	if (!review_open(&review, vm, scope, err) || !review_gather(&review, err) ||
 	    !journal_open(&journal, info->store->state, err))
 		return NULL;
 	journal.origin = (struct origin){ review.folder.host_path, review.folder.name, info->name,

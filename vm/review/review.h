@@ -22,13 +22,13 @@ struct patch_output {
 	size_t max_bytes; /* in the result */
 };
 
-bool review_has_mounts(struct sandbox *sandbox);
+bool review_has_mounts(struct vm *vm);
 
-cJSON *review_diff(struct sandbox *sandbox, const struct review_scope *scope,
+cJSON *review_diff(struct vm *vm, const struct review_scope *scope,
 		   const struct patch_output *output, struct err *err);
 
 /* After a conflict the result has "applied": false. */
-cJSON *review_apply(struct sandbox *sandbox, const struct review_scope *scope,
+cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
 		    const struct apply_options *options, struct err *err);
 
 /* Means the newest apply of the sandbox; else of the folder; else of, or from, where cwd is. */
@@ -42,19 +42,18 @@ struct undo_request {
 cJSON *review_undo(const char *state, const struct undo_request *request, struct err *err);
 
 /* The same for the folder of a mount. */
-cJSON *review_undo_in(struct sandbox *sandbox, const struct review_scope *scope, bool redo,
-		      bool force, struct err *err);
-
-/* With `keep`, first does as review_keep, and drops nothing unless that is whole. */
-cJSON *review_discard(struct sandbox *sandbox, const struct review_scope *scope, bool keep,
+cJSON *review_undo_in(struct vm *vm, const struct review_scope *scope, bool redo, bool force,
 		      struct err *err);
 
+/* With `keep`, first does as review_keep, and drops nothing unless that is whole. */
+cJSON *review_discard(struct vm *vm, const struct review_scope *scope, bool keep, struct err *err);
+
 /* Fetches the guest's new commits into the host's repository, as refs/remotes/esq/REMOTE/. */
-cJSON *review_fetch_commits(struct sandbox *sandbox, const struct review_scope *scope,
-			    const char *remote, struct err *err);
+cJSON *review_fetch_commits(struct vm *vm, const struct review_scope *scope, const char *remote,
+			    struct err *err);
 
 /* Writes what is unapplied in each mount to the state folder. The same work gets the same name. */
-cJSON *review_keep(struct sandbox *sandbox, struct err *err);
+cJSON *review_keep(struct vm *vm, struct err *err);
 
 /* Tells the user what review_keep has returned. */
 void review_report_kept(const cJSON *kept);

@@ -10,37 +10,36 @@
 
 #define GUEST_TIMEOUT_MS 1800000
 
-static cJSON *cow_mounts(struct sandbox *sandbox)
+static cJSON *cow_mounts(struct vm *vm)
 {
 	cJSON *mounts = cJSON_CreateArray();
 
-	mounts_describe(sandbox_mounts(sandbox), mounts);
+	mounts_describe(vm_mounts(vm), mounts);
 	for (int i = cJSON_GetArraySize(mounts); i--;)
 		if (!json_get(cJSON_GetArrayItem(mounts, i), "copyOnWrite"))
 			cJSON_DeleteItemFromArray(mounts, i);
 	return mounts;
 }
 
-bool review_has_mounts(struct sandbox *sandbox)
+bool review_has_mounts(struct vm *vm)
 {
-	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(vm);
 
 	return mounts->child;
 }
 
-void review_mounts(struct sandbox *sandbox, struct strlist *names)
+void review_mounts(struct vm *vm, struct strlist *names)
 {
-	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(vm);
 	const cJSON *mount;
 
 	cJSON_ArrayForEach(mount, mounts)
 		strlist_add(names, json_string(json_get(mount, "name")));
 }
 
-static char *choose_mount(struct sandbox *sandbox, const struct review_scope *scope,
-			  struct err *err)
+static char *choose_mount(struct vm *vm, const struct review_scope *scope, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(sandbox);
+	AUTO(cJSON_Delete) cJSON *mounts = cow_mounts(vm);
 	AUTO(strlist_release) struct strlist names = { 0 };
 	const cJSON *mount;
 
@@ -69,18 +68,17 @@ static char *choose_mount(struct sandbox *sandbox, const struct review_scope *sc
 	return NULL;
 }
 
-bool review_open(struct review *review, struct sandbox *sandbox, const struct review_scope *scope,
+bool review_open(struct review *review, struct vm *vm, const struct review_scope *scope,
 		 struct err *err)
 {
 	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
 	struct folder *folder = &review->folder;
 
-	review->sandbox = sandbox;
-	review->reads = mounts_reads(sandbox_mounts(sandbox));
-	if (!(folder->name = choose_mount(sandbox, scope, err)))
+	review->vm = vm;
+	review->reads = mounts_reads(vm_mounts(vm));
+	if (!(folder->name = choose_mount(vm, scope, err)))
 		return false;
-	folder->root =
-		mounts_lend(sandbox_mounts(sandbox), folder->name, &spec, &folder->globs, err);
+	folder->root = mounts_lend(vm_mounts(vm), folder->name, &spec, &folder->globs, err);
 	if (folder->root < 0)
 		return false;
 	folder->key = mount_spec_cow_key(&spec);
@@ -149,8 +147,8 @@ static bool judge_exit(const struct process_result *result, const struct buf *er
 	return err_detail(err, buf_str(errors), errors->len);
 }
 
-static bool run(struct sandbox *sandbox, struct process_spec spec, const struct buf *input,
-		struct buf *out, int fd, struct err *err)
+static bool run(struct vm *vm, struct process_spec spec, const struct buf *input, struct buf *out,
+		int fd, struct err *err)
 {
 	struct intake intake = { .fd = fd };
 	const struct run_io io = {
@@ -165,7 +163,7 @@ static bool run(struct sandbox *sandbox, struct process_spec spec, const struct 
 	spec.timeout_ms = GUEST_TIMEOUT_MS;
 	spec.pipe_stdin = io.input_len > 0;
 
-	bool done = process_run(sandbox_spawn(sandbox, &spec, err), &io, &result, err) &&
+	bool done = process_run(vm_spawn(vm, &spec, err), &io, &result, err) &&
 		    judge_exit(&result, &intake.errors, err);
 
 	buf_release(&intake.errors);
@@ -175,7 +173,7 @@ static bool run(struct sandbox *sandbox, struct process_spec spec, const struct 
 bool review_run_into(const struct review *review, struct process_spec spec, int fd, struct err *err)
 {
 	spec.max_output = REVIEW_MAX_BYTES;
-	return run(review->sandbox, spec, NULL, NULL, fd, err);
+	return run(review->vm, spec, NULL, NULL, fd, err);
 }
 
 bool review_task(const struct review *review, const char *task, const char *extra,
@@ -185,14 +183,14 @@ bool review_task(const struct review *review, const char *task, const char *extr
 	struct process_spec spec = task_spec(argv, false);
 
 	spec.max_output = INVENTORY_MAX_BYTES;
-	return run(review->sandbox, spec, input, output, -1, err);
+	return run(review->vm, spec, input, output, -1, err);
 }
 
 static bool fetch_contents(struct review *review, const struct buf *request, struct err *err)
 {
 	const char *const argv[] = { "cow-read", review->folder.key, NULL };
 	struct process_spec spec = task_spec(argv, true);
-	const char *cache = sandbox_info(review->sandbox)->store->cache;
+	const char *cache = vm_info(review->vm)->store->cache;
 	AUTO(close) int fd = make_dirs(cache, err) ? os_unnamed_file(cache) : -1;
 
 	if (fd < 0)
@@ -200,7 +198,7 @@ static bool fetch_contents(struct review *review, const struct buf *request, str
 
 	/* Each file's content comes after its size. */
 	spec.max_output = REVIEW_MAX_BYTES + review->changes.count * sizeof(uint64_t);
-	if (!run(review->sandbox, spec, request, NULL, fd, err))
+	if (!run(review->vm, spec, request, NULL, fd, err))
 		return false;
 	review->contents_len = (size_t)lseek(fd, 0, SEEK_END);
 

@@ -9,7 +9,7 @@
 #define REVIEW_MAX_BYTES ((uint64_t)8 * GIB)
 
 struct review {
-	struct sandbox *sandbox; /* NULL for an undo */
+	struct vm *vm; /* NULL for an undo */
 	struct folder folder;
 	struct reads *reads;
 	struct pathspec paths;
@@ -29,12 +29,12 @@ struct draft {
 
 #define DRAFT_INIT ((struct draft){ .fd = -1 })
 
-bool draft_create(struct draft *draft, struct sandbox *sandbox, struct err *err);
+bool draft_create(struct draft *draft, struct vm *vm, struct err *err);
 void draft_release(struct draft *draft);
 #define auto_draft_release draft_release
 
 /* Finds the mount and the paths. Close it after a failure too. */
-bool review_open(struct review *review, struct sandbox *sandbox, const struct review_scope *scope,
+bool review_open(struct review *review, struct vm *vm, const struct review_scope *scope,
 		 struct err *err);
 void review_close(struct review *review);
 #define auto_review_close review_close
@@ -52,7 +52,7 @@ cJSON *review_write(struct review *review, struct journal *journal,
 bool review_keep_whole(struct review *review, cJSON *result, struct err *err);
 
 /* The names of the copy-on-write mounts. */
-void review_mounts(struct sandbox *sandbox, struct strlist *names);
+void review_mounts(struct vm *vm, struct strlist *names);
 
 /* Runs a task of mux/cow.h. extra is a further argument, or NULL. */
 bool review_task(const struct review *review, const char *task, const char *extra,

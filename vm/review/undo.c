@@ -213,14 +213,14 @@ cJSON *review_undo(const char *state, const struct undo_request *request, struct
 	return sync_path(journal.dir, err) ? take_ptr(&result) : NULL;
 }
 
-cJSON *review_undo_in(struct sandbox *sandbox, const struct review_scope *scope, bool redo,
-		      bool force, struct err *err)
+cJSON *review_undo_in(struct vm *vm, const struct review_scope *scope, bool redo, bool force,
+		      struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 
-	if (!review_open(&review, sandbox, scope, err))
+	if (!review_open(&review, vm, scope, err))
 		return NULL;
-	return review_undo(sandbox_info(sandbox)->store->state,
+	return review_undo(vm_info(vm)->store->state,
 			   &(struct undo_request){ .folder = review.folder.host_path,
 						   .redo = redo,
 						   .force = force },

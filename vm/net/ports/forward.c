@@ -11,7 +11,7 @@
 
 struct forward {
 	struct port_spec spec;
-	struct sandbox *sandbox;
+	struct vm *vm;
 	int listener; /* -1 if the guest listens */
 	bool is_private;
 	int stop[2];
@@ -76,10 +76,9 @@ static void *carry(void *context)
 {
 	struct connection *connection = context;
 	struct forward *forward = connection->forward;
-	int onward = forward->spec.from_guest
-			     ? dial_host(forward)
-			     : sandbox_connect(forward->sandbox, forward->spec.guest_port,
-					       &(struct err){ 0 });
+	int onward = forward->spec.from_guest ? dial_host(forward)
+					      : vm_connect(forward->vm, forward->spec.guest_port,
+							   &(struct err){ 0 });
 
 	if (onward >= 0)
 		port_join(connection->socket, onward, forward->stop[0]);
@@ -142,18 +141,17 @@ static void *accept_connections(void *context)
 	return end_thread(forward);
 }
 
-bool forward_attach(struct forward *forward, struct sandbox *sandbox, struct err *err)
+bool forward_attach(struct forward *forward, struct vm *vm, struct err *err)
 {
 	if (forward->spec.from_guest)
-		return sandbox_listen(sandbox, forward->spec.guest_port, take_connection, forward,
-				      err);
-	if (forward->sandbox)
+		return vm_listen(vm, forward->spec.guest_port, take_connection, forward, err);
+	if (forward->vm)
 		return true;
-	forward->sandbox = sandbox;
+	forward->vm = vm;
 	forward->threads = 1;
 	if (thread_create(NULL, accept_connections, forward, err))
 		return true;
-	forward->sandbox = NULL;
+	forward->vm = NULL;
 	forward->threads = 0;
 	return false;
 }

@@ -7,7 +7,7 @@
 #define FORWARD_CONNECTION_LIMIT 128
 
 struct forward;
-struct sandbox;
+struct vm;
 
 /*
  * Takes the host's port, if it is the host that listens. Connections wait for forward_attach. A
@@ -16,7 +16,7 @@ struct sandbox;
 struct forward *forward_open(const struct port_spec *spec, bool is_private, struct err *err);
 
 /* Call it again after each restore. The sandbox must take calls until forward_close. */
-bool forward_attach(struct forward *forward, struct sandbox *sandbox, struct err *err);
+bool forward_attach(struct forward *forward, struct vm *vm, struct err *err);
 
 /* Ends its connections and waits for their threads. The guest must no longer reach it. */
 void forward_close(struct forward *forward);

@@ -12,7 +12,7 @@ struct entry {
 };
 
 struct ports {
-	struct sandbox *sandbox;
+	struct vm *vm;
 	pthread_mutex_t lock;
 	struct entry entries[PORTS_LIMIT];
 	size_t count;
@@ -73,14 +73,14 @@ struct ports *ports_create(const char *const *published, const char *const *gues
 	return take_ptr(&ports);
 }
 
-bool ports_attach(struct ports *ports, struct sandbox *sandbox, struct err *err)
+bool ports_attach(struct ports *ports, struct vm *vm, struct err *err)
 {
 	bool attached = true;
 
 	pthread_mutex_lock(&ports->lock);
-	ports->sandbox = sandbox;
+	ports->vm = vm;
 	for (size_t i = 0; attached && i < ports->count; i++)
-		attached = forward_attach(ports->entries[i].forward, sandbox, err);
+		attached = forward_attach(ports->entries[i].forward, vm, err);
 	pthread_mutex_unlock(&ports->lock);
 	return attached;
 }
@@ -179,7 +179,7 @@ bool ports_publish(struct ports *ports, const struct port_spec *spec, struct por
 	if (!entry)
 		entry = add(ports, spec, use, err);
 
-	bool published = entry && forward_attach(entry->forward, ports->sandbox, err);
+	bool published = entry && forward_attach(entry->forward, ports->vm, err);
 
 	if (published)
 		describe(entry, array);
@@ -196,7 +196,7 @@ bool ports_publish_lasting(struct ports *ports, const char *text, struct err *er
 	pthread_mutex_lock(&ports->lock);
 
 	const struct entry *entry = add_lasting(ports, text, err);
-	bool published = entry && forward_attach(entry->forward, ports->sandbox, err);
+	bool published = entry && forward_attach(entry->forward, ports->vm, err);
 
 	if (entry && !published)
 		close_entry(&ports->entries[--ports->count]);

@@ -8,14 +8,14 @@
 #define PORTS_LIMIT 64
 
 struct ports;
-struct sandbox;
+struct vm;
 
 /* Takes the host's ports at once. Each list of specs ends with NULL and may be NULL. */
 struct ports *ports_create(const char *const *published, const char *const *guest_ports,
 			   struct err *err);
 
 /* Call it again after each restore. */
-bool ports_attach(struct ports *ports, struct sandbox *sandbox, struct err *err);
+bool ports_attach(struct ports *ports, struct vm *vm, struct err *err);
 
 /* Accepts NULL. Call it once no guest can connect, and before the sandbox stops taking calls. */
 void ports_free(struct ports *ports);
