@@ -80,7 +80,7 @@ struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms);
 #define RESTORE_TIMEOUT_MS 30000
 
 /* state.c: raises the failure flag, and lowers one that an earlier machine raised. */
-void vm_note_loss(void *vm);
+void vm_note_loss(void *context);
 void vm_forget_failure(struct vm *vm);
 
 /* revert.c: gives the sandbox a checkpoint's disk, machine and mounts, for any it has. */

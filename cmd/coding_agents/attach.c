@@ -108,9 +108,8 @@ static bool lend_key(struct attachment *attachment, const struct api_key *key, s
 		strlist_remove_text(&attachment->env, passed);
 		return true;
 	}
-	return err->kind == ERR_NOT_FOUND ||
-	       err_wrap(err, "cannot pass %s for %s", key->variable,
-			url && *url ? key->url_variable : key->url);
+	return err->kind == ERR_NOT_FOUND || err_wrap(err, "cannot pass %s for %s", key->variable,
+						      url && *url ? key->url_variable : key->url);
 }
 
 /* Keys follow the agent that the user made the sandbox for, whatever the config says by now. */

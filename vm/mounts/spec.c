@@ -286,7 +286,7 @@ bool mount_spec_check_place(const struct mount_spec *spec, struct err *err)
 {
 	AUTO(mount_spec_release) struct mount_spec now = { 0 };
 
-	if (find_host_directory(&now, spec->host_path, err) &&
+	if (find_host_directory(&now, spec->host_path, err) && now.host_path &&
 	    streq(now.host_path, spec->host_path))
 		return true;
 	if (spec->copy_on_write &&
