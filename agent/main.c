@@ -13,6 +13,7 @@
 #include "agent/fuse/relay.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
+#include "agent/modules.h"
 #include "agent/net/sockets.h"
 #include "agent/port.h"
 #include "mux/protocol.h"
@@ -31,6 +32,7 @@ static void finish_boot(bool own_init)
 	boot_from_disk();
 	if (own_init)
 		handover_fork();
+	modules_load_on_demand();
 	relay_start();
 	standby_start();
 
@@ -153,8 +155,10 @@ static void serve(void)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	if (getpid() != 1)
+		return modules_answer_kernel(argc, argv);
 	boot_devices();
 	signal(SIGPIPE, SIG_IGN);
 	children = watch_children();

@@ -1,15 +1,21 @@
 #include "agent/modules.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "util/mem.h"
+#include "agent/module_lists.h"
+#include "agent/small_files.h"
 
 #define KERNEL_UNPACKS_MODULE 4 /* MODULE_INIT_COMPRESSED_FILE, from Linux 5.17 */
+#define IMAGE_MODPROBE "/sbin/modprobe"
+#define OWN_MODPROBE "/run/esq/modprobe"
+
+DEFINE_AUTO(fclose, FILE *)
 
 static bool is_loaded(const char *module)
 {
@@ -32,57 +38,39 @@ static void run_modprobe(const char *module)
 		waitpid(pid, NULL, 0);
 }
 
-/* Whether a line of modules.dep is about the module. A file may have - for the _ in its name. */
-static bool describes(const char *line, const char *module)
-{
-	const char *name = line + strcspn(line, ":");
-
-	while (name > line && name[-1] != '/')
-		name--;
-	for (; *module; module++, name++)
-		if (*name != *module && !(*name == '-' && *module == '_'))
-			return false;
-	return *name == '.';
-}
-
-/* An imported image's modules are unpacked, whatever their names say. */
-static void insert_file(int folder, const char *path)
-{
-	AUTO(close) int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
-
-	if (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST)
-		syscall(SYS_finit_module, fd, "", KERNEL_UNPACKS_MODULE);
-}
-
-/* The line is "PATH: PATH PATH...", and each file needs only those after it. */
-static void insert_backwards(int folder, char *line)
-{
-	line[strcspn(line, "\n")] = '\0';
-	for (char *space; (space = strrchr(line, ' ')); *space = '\0')
-		insert_file(folder, space + 1);
-	line[strcspn(line, ":")] = '\0';
-	insert_file(folder, line);
-}
-
-/* For an image with no modprobe, as most that come from containers are. */
-static void insert_with_dependencies(const char *module)
+static FILE *open_kernel_file(const char *name)
 {
 	struct utsname system;
 
 	uname(&system);
 
-	AUTO(free) char *path = xasprintf("/lib/modules/%s", system.release);
-	AUTO(close) int folder = open(path, O_RDONLY | O_CLOEXEC);
-	FILE *list = fdopen(openat(folder, "modules.dep", O_RDONLY | O_CLOEXEC), "r");
-	AUTO(free) char *line = NULL;
-	size_t room = 0;
+	AUTO(free) char *path = xasprintf("/lib/modules/%s/%s", system.release, name);
 
-	if (!list)
-		return;
-	while (getline(&line, &room, list) > 0)
-		if (describes(line, module))
-			insert_backwards(folder, line);
-	fclose(list);
+	return fopen(path, "re");
+}
+
+/* An imported image's modules are unpacked, whatever their names say. */
+static bool insert_file(const char *name)
+{
+	AUTO(fclose) FILE *file = open_kernel_file(name);
+
+	return file && (syscall(SYS_finit_module, fileno(file), "", 0) == 0 || errno == EEXIST ||
+			syscall(SYS_finit_module, fileno(file), "", KERNEL_UNPACKS_MODULE) == 0 ||
+			errno == EEXIST);
+}
+
+/* For an image with no modprobe, as most that come from containers are. */
+static bool insert_with_dependencies(const char *module)
+{
+	AUTO(fclose) FILE *list = open_kernel_file("modules.dep");
+	AUTO(strlist_release) struct strlist files = { 0 };
+	bool loaded = false;
+
+	if (list)
+		module_lists_add_files(list, module, &files);
+	for (size_t i = 0; i < files.count; i++)
+		loaded = insert_file(files.items[i]);
+	return loaded;
 }
 
 void module_load(const char *module)
@@ -91,4 +79,50 @@ void module_load(const char *module)
 		run_modprobe(module);
 	if (!is_loaded(module))
 		insert_with_dependencies(module);
+}
+
+int modules_answer_kernel(int argc, char **argv)
+{
+	/* One that was installed since the boot knows the image's settings. */
+	execv(IMAGE_MODPROBE, argv);
+
+	AUTO(fclose) FILE *list = open_kernel_file("modules.alias");
+	AUTO(strlist_release) struct strlist modules = { 0 };
+	bool loaded = false;
+
+	if (list)
+		module_lists_add_aliased(list, argv[argc - 1], &modules);
+	if (!modules.count)
+		strlist_add(&modules, argv[argc - 1]);
+	for (size_t i = 0; i < modules.count; i++)
+		loaded |= insert_with_dependencies(modules.items[i]);
+	return !loaded;
+}
+
+static void make_device(const char *name, unsigned major_number, unsigned minor_number)
+{
+	AUTO(free) char *path = xasprintf("/dev/%s", name);
+
+	make_parents(path);
+	mknod(path, S_IFCHR | 0600, makedev(major_number, minor_number));
+}
+
+void modules_load_on_demand(void)
+{
+	AUTO(fclose) FILE *devices = open_kernel_file("modules.devname");
+	AUTO(free) char *agent = xasprintf("/proc/%d/exe", getpid());
+	char link[] = OWN_MODPROBE;
+
+	if (devices)
+		module_lists_each_device(devices, make_device);
+
+	/* As udev has it. Rootless containers need it, and the kernel checks each use. */
+	chmod("/dev/net/tun", 0666);
+	if (access(IMAGE_MODPROBE, X_OK) == 0)
+		return;
+
+	/* iptables runs this path too, and in a container that process id is another program's. */
+	make_parents(link);
+	if (symlink(agent, link) == 0)
+		set_kernel_value("/proc/sys/kernel/modprobe", link);
 }

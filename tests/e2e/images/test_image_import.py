@@ -68,6 +68,15 @@ def test_the_kernels_modules_load(tiny):
     assert sh(tiny, "modprobe tun; grep -c ^tun /proc/modules") == "1\n"
 
 
+def test_the_kernel_loads_modules_on_demand_with_no_sbin_modprobe(tiny):
+    script = (
+        "busybox ip link add name b type bridge; busybox ip link add name v type veth;"
+        "true </dev/net/tun; stat -c %a /dev/net/tun; busybox cut -d' ' -f1 /proc/modules;"
+        "busybox ip link add name n type nothing || echo refused"
+    )
+    assert {"bridge", "stp", "veth", "tun", "666", "refused"} <= set(sh(tiny, script).split())
+
+
 def test_ls_and_inspect(tiny, imported):
     assert (imported["name"], imported["kind"], imported["problem"]) == ("tiny", "imported", None)
     header, *rows = (line.split() for line in tiny.run("image", "ls").stdout.splitlines())
