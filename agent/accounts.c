@@ -53,12 +53,7 @@ const struct passwd *accounts_user_named(const char *name)
 	return find_user(name, 0);
 }
 
-const struct passwd *accounts_user_with_id(uid_t uid)
-{
-	return find_user(NULL, uid);
-}
-
-bool accounts_has_group(const char *name)
+static const struct group *find_group(const char *name)
 {
 	const struct group *group;
 
@@ -66,6 +61,52 @@ bool accounts_has_group(const char *name)
 		;
 	stop_reading(&groups);
 	return group;
+}
+
+bool accounts_has_group(const char *name)
+{
+	return find_group(name);
+}
+
+static bool read_id(const char *text, unsigned *id)
+{
+	unsigned long long number = strtoull(text, NULL, 10);
+
+	*id = (unsigned)number;
+	return *text && !text[strspn(text, "0123456789")] && number <= INT32_MAX;
+}
+
+static bool resolve_user(const char *name, struct passwd *user)
+{
+	const struct passwd *found = accounts_user_named(name);
+	unsigned id = 0;
+
+	if (!found && strcmp(name, "root") != 0 && !read_id(name, &id))
+		return false;
+	if (found || (found = find_user(NULL, id)))
+		*user = *found;
+	else if (id)
+		*user = (struct passwd){
+			.pw_name = "", .pw_uid = id, .pw_dir = "", .pw_shell = ""
+		};
+	else
+		*user = (struct passwd){ .pw_name = "root", .pw_dir = "/root", .pw_shell = "" };
+	if (!*user->pw_dir)
+		user->pw_dir = "/";
+	return true;
+}
+
+bool accounts_resolve(const char *who, struct passwd *user)
+{
+	const char *colon = strchr(who, ':');
+	AUTO(free) char *name = xstrndup(who, strcspn(who, ":"));
+	const struct group *group = colon ? find_group(colon + 1) : NULL;
+
+	if (!resolve_user(name, user))
+		return false;
+	if (group)
+		user->pw_gid = group->gr_gid;
+	return !colon || group || read_id(colon + 1, &user->pw_gid);
 }
 
 static bool is_member(const struct group *group, const char *name)

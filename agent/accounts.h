@@ -14,8 +14,13 @@ const struct passwd *accounts_next_user(void);
 const struct group *accounts_next_group(void);
 
 const struct passwd *accounts_user_named(const char *name);
-const struct passwd *accounts_user_with_id(uid_t uid);
 bool accounts_has_group(const char *name);
+
+/*
+ * Takes USER or USER:GROUP, each a name or an id. As in Docker, an id needs no entry: its name and
+ * shell are then empty, its group is 0 and its home is /. Root needs none either.
+ */
+bool accounts_resolve(const char *who, struct passwd *user);
 
 /* Gives this process the user's groups, as initgroups does. */
 bool accounts_join_groups(const struct passwd *user);

@@ -185,7 +185,7 @@ const struct command cmd_exec = {
 		(const struct opt[]){
 			{ "tty", 't', NULL, "Give the command a terminal" },
 			{ "env", 'e', "KEY[=VALUE]", "Set a variable, or pass on its value here" },
-			{ "user", 'u', "USER", "Run as this user, not as root" },
+			{ "user", 'u', "USER", "Run as this user, or as USER:GROUP" },
 			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
 			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
 			{ "no-stdin", 'n', NULL, "Leave stdin unread" },

@@ -96,7 +96,7 @@ _esq_exec() {
 	_arguments -s -S \
 		{-t,--tty}'[Give the command a terminal]' \
 		'*'{-e+,--env=}'[Set a variable, or pass on its value here]:KEY[=VALUE]: ' \
-		'*'{-u+,--user=}'[Run as this user, not as root]:USER: ' \
+		'*'{-u+,--user=}'[Run as this user, or as USER\:GROUP]:USER: ' \
 		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
 		'*--timeout=[Kill the command after this long]:SECONDS: ' \
 		{-n,--no-stdin}'[Leave stdin unread]' \

@@ -135,6 +135,8 @@ cJSON *base_describe(const struct image *image)
 	json_add_string(manifest, "diskSha256", image->base.disk_sha256);
 	json_add_int(manifest, "diskBytes", (int64_t)image->disk_bytes);
 	json_add_strings(manifest, "env", strlist_vector(&image->env));
+	json_add_string(manifest, "user", image->user);
+	json_add_string(manifest, "workingDir", image->workdir);
 	json_add_string(manifest, "createdAt", format_time(time(NULL)).text);
 	return manifest;
 }
@@ -201,6 +203,8 @@ bool base_finish(const char *dir, const struct base_description *description, st
 	image->arch = description->arch;
 	image->own_init = description->own_init;
 	strlist_add_all(&image->env, description->env);
+	image->user = description->user ? xstrdup(description->user) : NULL;
+	image->workdir = description->workdir ? xstrdup(description->workdir) : NULL;
 	strlist_add_all(&image->base.wheels, description->wheels);
 
 	AUTO(cJSON_Delete) cJSON *manifest = base_describe(image);
@@ -217,6 +221,8 @@ static bool read_fields(struct image *image, const cJSON *manifest)
 
 	image->label = json_dup_string(json_get(manifest, "label"));
 	image->id = json_dup_string(json_get(manifest, "id"));
+	image->user = json_dup_string(json_get(manifest, "user"));
+	image->workdir = json_dup_string(json_get(manifest, "workingDir"));
 	image->arch = arch ? arch_find(arch) : NULL;
 	image->base = (struct image_base){
 		.name = json_dup_string(json_get(manifest, "name")),
@@ -231,7 +237,8 @@ static bool read_fields(struct image *image, const cJSON *manifest)
 	if (layers && !json_int(layers, 1, MAX_LAYERS, &layer_count))
 		return false;
 	image->base.layer_count = (size_t)layer_count;
-	if (env && !json_strings(env, &image->env))
+	if ((env && !json_strings(env, &image->env)) ||
+	    (image->workdir && image->workdir[0] != '/'))
 		return false;
 	for (size_t i = 0; i < image->env.count; i++)
 		if (!strchr(image->env.items[i], '='))

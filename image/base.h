@@ -64,6 +64,7 @@ struct base_description {
 	const struct arch *arch;
 	const char *wheel_version; /* NULL for an imported image */
 	const char *const *env; /* may be NULL */
+	const char *user, *workdir; /* as in struct image */
 	const char *const *wheels; /* may be NULL */
 	size_t layer_count; /* 0 means 1 */
 	bool own_init;

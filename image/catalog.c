@@ -282,6 +282,8 @@ cJSON *catalog_describe_fully(const struct catalog_item *item)
 	json_add_bool(out, "ownInit", image->own_init);
 	json_add_int(out, "diskBytes", (int64_t)image->disk_bytes);
 	json_add_strings(out, "env", strlist_vector(&image->env));
+	json_add_string(out, "user", image->user);
+	json_add_string(out, "workingDir", image->workdir);
 	json_add_string(out, "kernel", image->kernel);
 	json_add_string(out, "initrd", image->initrd);
 	json_add_strings(out, "layers", strlist_vector(&image->layers));

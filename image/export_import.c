@@ -108,6 +108,8 @@ static bool build_base(const char *staging, void *context, struct err *err)
 		.distribution = image->base.distribution,
 		.arch = image->arch,
 		.env = strlist_vector(&image->env),
+		.user = image->user,
+		.workdir = image->workdir,
 		.layer_count = image->base.layer_count,
 		.own_init = image->own_init,
 	};

@@ -65,5 +65,7 @@ void image_close(struct image *image)
 	free(image->initrd);
 	strlist_release(&image->layers);
 	strlist_release(&image->env);
+	free(image->user);
+	free(image->workdir);
 	free(image);
 }

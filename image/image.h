@@ -31,6 +31,8 @@ struct image {
 	struct strlist layers; /* qcow2 files, lowest first; their backing names mean nothing */
 	uint64_t disk_bytes; /* the top layer's virtual size */
 	struct strlist env; /* NAME=VALUE that a container image gives its commands */
+	char *user; /* USER or USER:GROUP that its commands run as; NULL for root */
+	char *workdir; /* the absolute path where they start, or NULL */
 	bool own_init; /* its own init is to be PID 1 */
 	bool in_user_folder; /* the layers over its base are, so a person may overwrite them */
 	int *holds; /* from store_ensure: they keep the files in use */

@@ -38,7 +38,7 @@ enum record_type {
 	RECORD_STDIN_CLOSED = 10,
 	RECORD_EXITED = 11, /* EXIT_CODE or SIGNAL, TIMED_OUT, STDOUT_BYTES, STDERR_BYTES */
 
-	/* In the output of the task user-list. */
+	/* In the output of the tasks user-list and user-find. */
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
 };
 
@@ -82,6 +82,7 @@ enum spawn_flag {
 	SPAWN_TASK = 8,
 	SPAWN_DETACH = 16, /* counts as exited once it has started, and is left to run */
 	SPAWN_MAKE_ROOM = 32, /* if it cannot be made, all programs are killed, for another try */
+	SPAWN_WHOLE_ENV = 64, /* a user's HOME and the like are not added */
 };
 
 enum spawn_stage {

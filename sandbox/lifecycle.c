@@ -18,10 +18,13 @@
 /* A killed owner keeps its lock and its socket for a moment. */
 #define DYING_MS 2000
 
-static const char find_no_program[] = "for process in /proc/[0-9]*; do\n"
-				      "  [ $process = /proc/$$ ] || [ ! -e $process/exe ] ||\n"
-				      "    [ $process/exe -ef /proc/$PPID/exe ] || exit 1\n"
-				      "done\n";
+/* Its parent is the agent. Any user may read these; the kernel's threads and the dead have none. */
+static const char find_no_program[] =
+	"read -r agent </proc/$PPID/cmdline\n"
+	"for process in /proc/[0-9]*; do\n"
+	"  words=; read -r words <$process/cmdline\n"
+	"  [ $process = /proc/$$ ] || [ \"${words:-$agent}\" = \"$agent\" ] || exit 1\n"
+	"done\n";
 
 static struct image *check_and_prepare(const struct sandbox_spec *spec, struct err *err)
 {

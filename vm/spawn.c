@@ -91,8 +91,13 @@ unsigned vm_active_processes(struct vm *vm)
 	return count;
 }
 
-static char *resolve_cwd(const struct vm *vm, const char *cwd)
+/* NULL for the user's home. */
+static char *resolve_cwd(const struct vm *vm, const struct process_spec *spec)
 {
+	const char *cwd = spec->cwd;
+
+	if (spec->user && (cwd ? streq(cwd, "~") : !vm->image->workdir))
+		return NULL;
 	if (cwd && cwd[0] != '/')
 		return path_join(vm->info.default_cwd, cwd);
 	return xstrdup(cwd ? cwd : vm->info.default_cwd);
@@ -127,7 +132,8 @@ static struct process *start(struct vm *vm, struct process_spec spec, struct err
 {
 	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, vm, probe };
 	AUTO(strlist_release) struct strlist env = { 0 };
-	AUTO(free) char *cwd = spec.user && !spec.cwd ? NULL : resolve_cwd(vm, spec.cwd);
+	AUTO(free) char *cwd = resolve_cwd(vm, &spec);
+	const char *image_user = vm->image->user;
 
 	if (!vm_sync_mounts(vm, err)) {
 		explain(vm, err);
@@ -135,7 +141,9 @@ static struct process *start(struct vm *vm, struct process_spec spec, struct err
 	}
 	if (!spec.env_is_whole)
 		strlist_add_all(&env, strlist_vector(&vm->env));
-	if (spec.user)
+	if (image_user && !spec.user && !spec.task)
+		spec.user = spec.as_root ? "root" : image_user;
+	if (spec.user && !(image_user && streq(spec.user, image_user)))
 		drop_identity(&env, vm->options.env);
 	for (const char *const *each = spec.env; each && *each; each++)
 		strlist_put_env(&env, *each);

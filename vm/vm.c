@@ -13,7 +13,6 @@
 #include "vm/net/ports/spec.h"
 
 #define WANTED_DESCRIPTORS 10240 /* the most that macOS grants */
-#define DEFAULT_CWD "/workspace"
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
 #define EMULATED_BOOT_TIMEOUT_MS 300000
 
@@ -96,23 +95,8 @@ static bool find_parts(struct vm *vm, struct err *err)
 	return vm->hardware.display;
 }
 
-static void add_variable(struct strlist *env, const char *text)
-{
-	const char *value = strchr(text, '=') ? NULL : getenv(text);
-	AUTO(free) char *assignment = value ? xasprintf("%s=%s", text, value) : xstrdup(text);
-
-	if (strchr(assignment, '='))
-		strlist_put_env(env, assignment);
-	else
-		report_warning("%s is not set here, so the sandbox's commands start without it",
-			       text);
-}
-
 static void describe(struct vm *vm)
 {
-	const char *first_mount = mounts_default_cwd(vm->mounts);
-
-	vm->default_cwd = xstrdup(first_mount ? first_mount : DEFAULT_CWD);
 	vm->info = (struct vm_info){
 		.name = vm->options.name,
 		.store = &vm->store,
@@ -120,18 +104,8 @@ static void describe(struct vm *vm)
 		.network = vm->network,
 		.accelerator = accel_family(vm->hardware.accel),
 		.shell = vm->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
-		.default_cwd = vm->default_cwd,
 		.env = &vm->env,
 	};
-	strlist_add_all(&vm->env,
-			STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/home/agent",
-				"USER=agent", "LOGNAME=agent", "LANG=C.UTF-8", "LC_ALL=C.UTF-8"));
-	strlist_printf(&vm->env, "SHELL=%s", vm->info.shell);
-	for (size_t i = 0; i < vm->image->env.count; i++)
-		strlist_put_env(&vm->env, vm->image->env.items[i]);
-	network_add_env(vm->network, &vm->env);
-	for (const char *const *text = vm->options.env; text && *text; text++)
-		add_variable(&vm->env, *text);
 }
 
 /* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */
@@ -158,7 +132,7 @@ struct vm *vm_start(const struct vm_options *options, struct err *err)
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
 	describe(vm);
-	if (!vm_attach(vm, err))
+	if (!vm_choose_defaults(vm, err) || !vm_attach(vm, err))
 		return NULL;
 	report_debug("ready after %d ms", (int)(now_ms() - began));
 	return take_ptr(&vm);

@@ -71,7 +71,10 @@ bool vm_open_grants(struct vm *vm, struct err *err);
 /* boot.c: gives the sandbox its disk and a machine that runs the image. */
 bool vm_boot(struct vm *vm, struct err *err);
 
-/* attach.c: the step after that. */
+/* defaults.c: the step after that. */
+bool vm_choose_defaults(struct vm *vm, struct err *err);
+
+/* attach.c: the last step. */
 bool vm_attach(struct vm *vm, struct err *err);
 
 struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms);

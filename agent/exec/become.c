@@ -5,16 +5,6 @@
 
 #include "agent/accounts.h"
 
-static const struct passwd *find_user(const char *who)
-{
-	const struct passwd *user = accounts_user_named(who);
-	size_t digits = strspn(who, "0123456789");
-
-	if (!user && digits && digits < 10 && !who[digits])
-		user = accounts_user_with_id((uid_t)strtoul(who, NULL, 10));
-	return user;
-}
-
 /* Otherwise the user could not open /dev/stdout, or their terminal by its name. */
 static bool give_stdio(const struct passwd *user)
 {
@@ -29,21 +19,26 @@ static bool give_stdio(const struct passwd *user)
 
 static void set_default(struct strlist *env, const char *name, const char *value)
 {
-	if (!strlist_get_env(env, name))
+	if (env && *value && !strlist_get_env(env, name))
 		strlist_printf(env, "%s=%s", name, value);
 }
 
 bool become_user(const char *who, struct strlist *env, bool go_home)
 {
-	const struct passwd *user = find_user(who);
+	struct passwd user;
 
-	errno = ENOENT;
-	if (!user || !give_stdio(user) || !accounts_join_groups(user) || setgid(user->pw_gid) < 0 ||
-	    setuid(user->pw_uid) < 0)
+	if (!accounts_resolve(who, &user)) {
+		errno = ENOENT;
 		return false;
-	set_default(env, "HOME", user->pw_dir);
-	set_default(env, "USER", user->pw_name);
-	set_default(env, "LOGNAME", user->pw_name);
-	set_default(env, "SHELL", user->pw_shell);
-	return !go_home || chdir(user->pw_dir) == 0 || chdir("/") == 0;
+	}
+
+	/* As in Docker, a group that is given is the only one. */
+	if (!(strchr(who, ':') ? setgroups(1, &user.pw_gid) == 0 : accounts_join_groups(&user)) ||
+	    !give_stdio(&user) || setgid(user.pw_gid) < 0 || setuid(user.pw_uid) < 0)
+		return false;
+	set_default(env, "HOME", user.pw_dir);
+	set_default(env, "USER", user.pw_name);
+	set_default(env, "LOGNAME", user.pw_name);
+	set_default(env, "SHELL", user.pw_shell);
+	return !go_home || chdir(user.pw_dir) == 0 || chdir("/") == 0;
 }

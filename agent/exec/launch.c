@@ -30,7 +30,7 @@ struct launch {
 	struct launch *next;
 	pid_t pid;
 	int fds[CHILD_FDS];
-	bool tty;
+	bool tty, env_is_whole;
 	char *cwd, *user;
 	struct strlist argv, env;
 	struct strlist places; /* where the program may be, in order */
@@ -68,7 +68,8 @@ static void set_up_process(struct launch *launch)
 		must(STAGE_SETUP, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0));
 	raw_syscall4(SYS_rt_sigaction, SIGPIPE, (long)zeros, 0, KERNEL_SIGSET_BYTES);
 	raw_syscall4(SYS_rt_sigprocmask, SIG_SETMASK, (long)zeros, 0, KERNEL_SIGSET_BYTES);
-	if (launch->user && !become_user(launch->user, &launch->env, !launch->cwd))
+	if (launch->user &&
+	    !become_user(launch->user, launch->env_is_whole ? NULL : &launch->env, !launch->cwd))
 		fail(STAGE_USER, -errno);
 	if (launch->cwd)
 		must(STAGE_CWD, raw_syscall(SYS_chdir, launch->cwd, 0, 0));
@@ -161,6 +162,7 @@ pid_t launch(const struct record *request, const int fds[CHILD_FDS])
 
 	memcpy(launch->fds, fds, sizeof(launch->fds));
 	launch->tty = flags & SPAWN_TTY;
+	launch->env_is_whole = flags & SPAWN_WHOLE_ENV;
 	launch->cwd = record_string(request, TAG_CWD);
 	launch->user = record_string(request, TAG_USER);
 	record_strings(request, TAG_ARG, &launch->argv);

@@ -40,6 +40,7 @@ static const struct {
 	{ "trust-ca", trust_ca_task },
 	{ "unpack", unpack_task },
 	{ "user-add", user_add_task },
+	{ "user-find", user_find_task },
 	{ "user-list", user_list_task },
 	{ "user-remove", user_remove_task },
 	/* clang-format on */

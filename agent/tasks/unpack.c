@@ -255,11 +255,15 @@ int unpack_task(int argc, char **argv)
 	struct unpacker self = { .input = xmalloc(READ_SIZE) };
 
 	/* So that the tree's own absolute symlinks lead into it. */
-	if (argc != 2 || chroot(argv[1]) < 0 || chdir("/") < 0)
+	if (argc < 2 || chroot(argv[1]) < 0 || chdir("/") < 0)
 		fail("enter", "the new file system");
 	umask(0);
 	while (unpack_next(&self))
 		;
+	if (argc > 2) {
+		make_parents(argv[2]);
+		mkdir(argv[2], 0755);
+	}
 	for (size_t i = 0; i < self.directory_count; i++) {
 		if (is_directory(self.directories[i].path))
 			set_attributes(&self.directories[i], -1);

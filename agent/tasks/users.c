@@ -227,24 +227,33 @@ int user_remove_task(int argc, char **argv)
 		 (strcmp(user->pw_dir, home) != 0 || give_up_home(home, argc > 2)));
 }
 
-int user_list_task(int argc, char **argv)
+static bool write_user(const struct passwd *user)
 {
 	AUTO(buf_release) struct buf out = { 0 };
+	size_t start = record_begin(&out, RECORD_USER);
 
+	record_add_string(&out, TAG_USER, user->pw_name);
+	record_add_number(&out, TAG_UID, user->pw_uid);
+	record_add_number(&out, TAG_GID, user->pw_gid);
+	record_add_string(&out, TAG_HOME, user->pw_dir);
+	record_add_string(&out, TAG_SHELL, user->pw_shell);
+	record_end(&out, start);
+	return fwrite(out.data, 1, out.len, stdout) == out.len;
+}
+
+int user_list_task(int argc, char **argv)
+{
 	(void)argc;
 	(void)argv;
-	for (const struct passwd *user; (user = accounts_next_user());) {
-		if (!is_ordinary(user->pw_uid))
-			continue;
+	for (const struct passwd *user; (user = accounts_next_user());)
+		if (is_ordinary(user->pw_uid) && !write_user(user))
+			return 1;
+	return 0;
+}
 
-		size_t start = record_begin(&out, RECORD_USER);
+int user_find_task(int argc, char **argv)
+{
+	struct passwd user;
 
-		record_add_string(&out, TAG_USER, user->pw_name);
-		record_add_number(&out, TAG_UID, user->pw_uid);
-		record_add_number(&out, TAG_GID, user->pw_gid);
-		record_add_string(&out, TAG_HOME, user->pw_dir);
-		record_add_string(&out, TAG_SHELL, user->pw_shell);
-		record_end(&out, start);
-	}
-	return fwrite(buf_str(&out), 1, out.len, stdout) != out.len;
+	return accounts_resolve(argv[argc - 1], &user) && !write_user(&user);
 }

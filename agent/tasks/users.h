@@ -11,4 +11,7 @@ int user_remove_task(int argc, char **argv);
 /* user-list: writes a RECORD_USER for each account that is not the system's. */
 int user_list_task(int argc, char **argv);
 
+/* user-find USER[:GROUP]: writes its RECORD_USER, or nothing if the guest lacks it. */
+int user_find_task(int argc, char **argv);
+
 #endif

@@ -31,6 +31,7 @@ struct attachment {
 	struct sandbox_spec spec;
 	const struct preset *installed; /* NULL if the sandbox was made with no agent */
 	struct strlist env, argv;
+	char *user; /* what the settings name once the guest is set up */
 	int64_t started; /* the owner's process id, if this command started it; else 0 */
 };
 
@@ -39,6 +40,7 @@ static void attachment_release(struct attachment *attachment)
 	spec_release(&attachment->spec);
 	strlist_release(&attachment->env);
 	strlist_release(&attachment->argv);
+	free(attachment->user);
 }
 #define auto_attachment_release attachment_release
 
@@ -59,8 +61,6 @@ static bool read_settings(struct attachment *attachment, enum program program, s
 		settings->preset = attachment->installed;
 	if (!settings->user)
 		settings->user = attachment->spec.attach.user;
-	if (!settings->user)
-		settings->user = "root";
 	if (settings->preset || program == PROGRAM_SHELL)
 		return true;
 	err_set(err, ERR_USAGE, "'%s' was made with no agent", client->name);
@@ -161,7 +161,7 @@ static bool choose_command(struct attachment *attachment, enum program program, 
 	return true;
 }
 
-/* The project if the guest has it, else the first mount; NULL for the user's home. */
+/* The project if the guest has it, else the first mount; NULL for the image's or the home. */
 static char *choose_cwd(const cJSON *health, const struct args *args)
 {
 	const char *given = args_value(args, "project-path");
@@ -201,14 +201,22 @@ static void offer_auth_port(const struct attachment *attachment, enum program pr
 			       *busy.hint ? "; " : "", busy.hint);
 }
 
+static bool prepare_guest(struct attachment *attachment, struct err *err)
+{
+	struct sandbox_settings *settings = &attachment->settings;
+
+	settings->user = attachment->user = choose_user(attachment->client, settings->user, err);
+	return settings->user && set_up_guest(attachment->client, settings, attachment->args, err);
+}
+
 static int run_program(struct attachment *attachment, enum program program, struct err *err)
 {
 	const struct client *client = attachment->client;
 	bool tty = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 	AUTO(cJSON_Delete) cJSON *health = client_request(client, "GET", "/health", NULL, err);
 
-	if (!health || !set_up_guest(client, &attachment->settings, attachment->args, err) ||
-	    !gather_env(attachment, tty, err) || !choose_command(attachment, program, err))
+	if (!health || !prepare_guest(attachment, err) || !gather_env(attachment, tty, err) ||
+	    !choose_command(attachment, program, err))
 		return -1;
 	offer_auth_port(attachment, program);
 
@@ -329,7 +337,7 @@ bool set_up_unattached(const struct client *client, const struct creation *creat
 	}
 	return !(creation->settings.user || creation->settings.copy_credentials ||
 		 args_flag(creation->typed, "git-config")) ||
-	       set_up_guest(client, &attachment.settings, creation->args, err);
+	       prepare_guest(&attachment, err);
 }
 
 int attach(struct client *client, enum program program, const struct creation *creation,

@@ -34,7 +34,6 @@ static const char add_login[] = "umask 077\n"
 				"case $1 in */*) mkdir -p ${1%/*} ;; esac\n"
 				"cat >$1\n";
 
-/* Its parent is the agent. The kernel's threads and the dead have no program. */
 struct guest_script {
 	const char *action, *user, *text;
 	const char *const *args;
@@ -54,6 +53,7 @@ static bool run_script(const struct client *client, const struct guest_script *s
 
 	const struct process_spec spec = {
 		.argv = strlist_vector(&argv),
+		.cwd = "~",
 		.user = script->user,
 		.pipe_stdin = input.len > 0,
 		.timeout_ms = SCRIPT_TIMEOUT_MS,
@@ -77,6 +77,17 @@ static bool add_user(const struct client *client, const char *user, struct err *
 		client_request(client, "POST", "/esq/v1/users", body, err);
 
 	return reply || err->kind == ERR_CONFLICT;
+}
+
+char *choose_user(const struct client *client, const char *named, struct err *err)
+{
+	if (named)
+		return add_user(client, named, err) ? xstrdup(named) : NULL;
+
+	AUTO(cJSON_Delete) cJSON *health = client_request(client, "GET", "/health", NULL, err);
+	const char *of_image = json_string(json_get(health, "defaultUser"));
+
+	return health ? xstrdup(of_image ? of_image : "root") : NULL;
 }
 
 bool set_up_user(const struct client *client, const char *user, uint64_t *uid, struct err *err)
@@ -212,9 +223,6 @@ bool set_up_guest(const struct client *client, const struct sandbox_settings *se
 {
 	const char *project = args_value(args, "project-path");
 	struct err failure;
-
-	if (!add_user(client, settings->user, err))
-		return false;
 
 	/* A guest with a full disk still needs its shell. */
 	if (!set_up_time(client, &failure) ||

@@ -5,7 +5,10 @@
 #include "cmd/options/sbx.h"
 #include "sandbox/client.h"
 
-/* The settings must name a user. */
+/* The named user, who is added if missing, or for NULL the image's. The caller frees it. */
+char *choose_user(const struct client *client, const char *named, struct err *err);
+
+/* The settings must name a user that exists. */
 bool set_up_guest(const struct client *client, const struct sandbox_settings *settings,
 		  const struct args *args, struct err *err);
 

@@ -80,6 +80,8 @@ static void print_fields(const cJSON *details)
 		{ "Packages", "packages" },
 		{ "Mirror", "mirror" },
 		{ "Variables", "env" },
+		{ "User", "user" },
+		{ "Directory", "workingDir" },
 		{ "Size", "sizeBytes" },
 		{ "Disk", "diskBytes" },
 		{ "Last used", "lastUsed" },

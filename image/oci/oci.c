@@ -5,6 +5,7 @@
 #define MAX_INDEX_DEPTH 4
 #define MAX_LAYERS 256
 #define MAX_ENV_BYTES (128 * KIB)
+#define MAX_SETTING_BYTES (4 * KIB)
 
 static bool is_text(const cJSON *value, const char *text)
 {
@@ -72,6 +73,22 @@ static const cJSON *choose_manifest(const cJSON *manifests, const struct arch *a
 	return unstated;
 }
 
+static bool apply_user_and_directory(const struct oci_image *image, const cJSON *settings,
+				     struct err *err)
+{
+	const char *user = json_string(json_get(settings, "User"));
+	const char *dir = json_string(json_get(settings, "WorkingDir"));
+
+	if ((user && strlen(user) > MAX_SETTING_BYTES) || (dir && strlen(dir) > MAX_SETTING_BYTES))
+		return err_set(err, ERR_INVALID, "its User or WorkingDir is longer than %s",
+			       format_size(MAX_SETTING_BYTES).text);
+	if (user && *user)
+		*image->user = xstrdup(user);
+	if (dir && *dir)
+		*image->workdir = xasprintf("%s%s", *dir == '/' ? "" : "/", dir);
+	return true;
+}
+
 bool oci_apply_config(const struct oci_image *image, const cJSON *config, struct err *err)
 {
 	const cJSON *variables = json_get(json_get(config, "config"), "Env");
@@ -90,7 +107,7 @@ bool oci_apply_config(const struct oci_image *image, const cJSON *config, struct
 		if (text && *text != '=' && strchr(text, '='))
 			strlist_put_env(image->env, text);
 	}
-	return true;
+	return apply_user_and_directory(image, json_get(config, "config"), err);
 }
 
 bool oci_add_layer(const struct oci_image *image, const char *path, struct err *err)

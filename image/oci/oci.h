@@ -10,12 +10,13 @@
 #define OCI_MAX_JSON (4 * MIB)
 #define OCI_MAX_BYTES (256 * (uint64_t)GIB) /* of all the layers, as they are stored */
 
-/* The two lists get the result, and stay the caller's after a failure too. */
+/* The last four get the result, and stay the caller's after a failure too. */
 struct oci_image {
 	const struct arch *arch;
 	const char *scratch; /* an empty folder for the blobs */
 	struct fdlist *layers;
 	struct strlist *env;
+	char **user, **workdir; /* as in struct image */
 };
 
 /* From a registry, with the login that ~/.docker/config.json has for it, if any. */

@@ -38,6 +38,8 @@ static void describe_sandbox(struct vm *vm, cJSON *object)
 	json_add_string(object, "accelerator", info->accelerator);
 	json_add_string(object, "shell", info->shell);
 	json_add_string(object, "defaultCwd", info->default_cwd);
+	if (info->image->user)
+		json_add_string(object, "defaultUser", info->image->user);
 	json_add_int(object, "activeCommands", vm_active_processes(vm));
 	if (desktop_exists(vm))
 		json_add_bool(object, "display", true);

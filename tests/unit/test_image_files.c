@@ -115,7 +115,8 @@ static void make_layer(const char *path)
 TEST(a_pin_outlives_its_image_and_edits_to_a_save)
 {
 	const struct base_description description = {
-		"name", "label", "1.0", arch_host(), .env = STRINGS("A=b"),
+		"name",          "label",           "1.0", arch_host(), .env = STRINGS("A=b"),
+		.user = "ann:2", .workdir = "/app",
 	};
 	struct err err = { 0 };
 	uint64_t size;
@@ -139,6 +140,8 @@ TEST(a_pin_outlives_its_image_and_edits_to_a_save)
 	assert_string_equal(pinned->id, image->id);
 	assert_string_equal(pinned->base.disk_sha256, image->base.disk_sha256);
 	assert_string_equal(pinned->env.items[0], "A=b");
+	assert_string_equal(pinned->user, "ann:2");
+	assert_string_equal(pinned->workdir, "/app");
 	assert_holds(pinned->kernel, "kernel");
 	assert_true(qcow2_inspect(top, &size, &err));
 }

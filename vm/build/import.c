@@ -144,8 +144,14 @@ static int open_archive(const struct store *store, const char *path, const char 
 static bool load_container(struct draft *draft, const struct source *source, struct rootfs *rootfs,
 			   struct err *err)
 {
-	const struct oci_image image = { store_arch(draft->store), draft->scratch,
-					 &rootfs->archives, &draft->env };
+	const struct oci_image image = {
+		.arch = store_arch(draft->store),
+		.scratch = draft->scratch,
+		.layers = &rootfs->archives,
+		.env = &draft->env,
+		.user = &draft->user,
+		.workdir = &draft->workdir,
+	};
 	bool loaded;
 
 	*rootfs = (struct rootfs){ .name = source->shown, .layered = true };

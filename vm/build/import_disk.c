@@ -63,13 +63,17 @@ static bool fetch_modules(struct vm *vm, struct buf *tar, struct err *err)
 	       err_set(err, ERR_FAILED, "cannot read the kernel's modules");
 }
 
-/* rootfs may be NULL. */
-static bool send_tree(struct vm *vm, const struct rootfs *rootfs, struct err *err)
+/* rootfs and workdir may be NULL. */
+static bool send_tree(struct vm *vm, const struct rootfs *rootfs, const char *workdir,
+		      struct err *err)
 {
 	AUTO(buf_release) struct buf modules = { 0 };
 	struct feed feed = { .job.action = "unpack the files" };
 	const struct tree_sink sink = { feed_write, &feed };
-	const struct process_spec spec = { .argv = STRINGS("unpack", IMPORT_ROOT), .task = true };
+	const struct process_spec spec = {
+		.argv = STRINGS("unpack", IMPORT_ROOT, workdir),
+		.task = true,
+	};
 	bool sent = fetch_modules(vm, &modules, err) && job_start(&feed.job, vm, spec, err) &&
 		    (!rootfs || rootfs_send(rootfs, &sink, err)) &&
 		    rootfs_send_modules(&modules, &sink, err) && rootfs_send_end(&sink, err) &&
@@ -135,7 +139,8 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 	return vm &&
 	       job_run_quietly(vm, "make the file system", make_file_system, STRINGS(inodes),
 			       err) &&
-	       send_tree(vm, rootfs, err) && (!step || step->run(vm, step->context, err)) &&
+	       send_tree(vm, rootfs, draft->workdir, err) &&
+	       (!step || step->run(vm, step->context, err)) &&
 	       job_run_quietly(vm, "finish the file system", close_file_system, NULL, err);
 }
 
@@ -145,7 +150,7 @@ bool import_disk_adopt(struct draft *draft, struct err *err)
 		open_helper(draft, NULL, err) ? start_helper(draft, NULL, err) : NULL;
 
 	return vm && job_run_quietly(vm, "mount the disk as ext4", open_file_system, NULL, err) &&
-	       send_tree(vm, NULL, err) &&
+	       send_tree(vm, NULL, NULL, err) &&
 	       job_run_quietly(vm, "finish the file system", "umount " IMPORT_ROOT " && sync", NULL,
 			       err);
 }

@@ -15,6 +15,7 @@ struct draft {
 	char *disk; /* the qcow2 file to make */
 	char *scratch; /* an empty folder, which is removed afterwards */
 	struct strlist env;
+	char *user, *workdir; /* as in struct image, except that root may be named */
 	char *distribution; /* may stay NULL */
 	struct image *helper; /* what the VM ran, and whose kernel the image gets */
 };

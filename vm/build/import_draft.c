@@ -3,6 +3,7 @@
 #include "image/base.h"
 #include "image/export.h"
 #include "util/files.h"
+#include "util/text.h"
 
 struct publishing {
 	const struct store *store;
@@ -16,10 +17,21 @@ static void draft_release(struct draft *draft)
 	free(draft->disk);
 	free(draft->scratch);
 	free(draft->distribution);
+	free(draft->user);
+	free(draft->workdir);
 	strlist_release(&draft->env);
 	image_close(draft->helper);
 }
 #define auto_draft_release draft_release
+
+/* Commands start faster if they need not become anybody. */
+static bool is_root(const char *user)
+{
+	for (const char *const *name = STRINGS("root", "0", "root:root", "0:0"); *name; name++)
+		if (!user || streq(user, *name))
+			return true;
+	return false;
+}
 
 static bool finish(const char *staging, const struct draft *draft, const struct draft_plan *plan,
 		   struct err *err)
@@ -32,6 +44,8 @@ static bool finish(const char *staging, const struct draft *draft, const struct 
 		.distribution = draft->distribution ? draft->distribution : "",
 		.arch = draft->helper->arch,
 		.env = strlist_vector(&draft->env),
+		.user = is_root(draft->user) ? NULL : draft->user,
+		.workdir = draft->workdir,
 		.own_init = plan->own_init,
 	};
 

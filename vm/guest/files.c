@@ -46,6 +46,7 @@ void guest_files_send(struct guest_files *files, const struct file_call *call)
 	const struct process_spec spec = {
 		.argv = STRINGS(FILES_TASK),
 		.cwd = "/",
+		.user = vm_info(files->vm)->image->user,
 		.pipe_stdin = true,
 		.task = true,
 	};

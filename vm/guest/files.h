@@ -1,6 +1,6 @@
 /*
- * Calls on a guest's files, carried out by its agent, so that they work in any image and see what
- * its commands see. They do not count as commands.
+ * Calls on a guest's files, carried out by its agent, so that they work in any image. They run as
+ * its commands' user and see what those see. They do not count as commands.
  */
 #ifndef ESQ_VM_GUEST_FILES_H
 #define ESQ_VM_GUEST_FILES_H

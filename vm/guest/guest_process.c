@@ -196,6 +196,18 @@ static bool emit_silence(struct guest_process *process, const char *why,
 	return true;
 }
 
+static void explain_unknown_user(const char *user, struct err *err)
+{
+	if (strchr(user, ':')) {
+		err_set(err, ERR_NOT_FOUND, "the guest lacks the user or the group in '%s'", user);
+		err_hint(err,
+			 "see who there is with: esq exec -u root -- cat /etc/passwd /etc/group");
+	} else {
+		err_set(err, ERR_NOT_FOUND, "the guest has no user '%s'", user);
+		err_hint(err, "add one with: esq user add %s", user);
+	}
+}
+
 static bool emit_spawn_failure(struct guest_process *process, const struct record *record,
 			       struct process_event *event)
 {
@@ -203,9 +215,7 @@ static bool emit_spawn_failure(struct guest_process *process, const struct recor
 	int cause = (int)MIN(record_number(record, TAG_ERRNO), 4095);
 
 	if (stage == STAGE_USER && cause == ENOENT && process->user) {
-		err_set(&process->error, ERR_NOT_FOUND, "the guest has no user '%s'",
-			process->user);
-		err_hint(&process->error, "add one with: esq user add %s", process->user);
+		explain_unknown_user(process->user, &process->error);
 		return emit_failure(process, FAILED_BACKEND, event);
 	}
 	if (stage == STAGE_CWD) {
@@ -455,6 +465,7 @@ static void add_spawn_record(struct buf *out, const struct process_spec *spec)
 				  (spec->merge_stderr ? SPAWN_MERGE_STDERR : 0) |
 				  (spec->task ? SPAWN_TASK : 0) |
 				  (spec->make_room ? SPAWN_MAKE_ROOM : 0) |
+				  (spec->env_is_whole ? SPAWN_WHOLE_ENV : 0) |
 				  (spec->detach ? SPAWN_DETACH : 0));
 	record_add_number(out, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
 	record_add_number(out, TAG_TIMEOUT_MS, (uint64_t)spec->timeout_ms);

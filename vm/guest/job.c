@@ -154,6 +154,7 @@ bool job_run_script(struct job *job, struct vm *vm, const char *script, const ch
 	const struct process_spec spec = {
 		.argv = strlist_vector(&argv),
 		.env = STRINGS(path, "DEBIAN_FRONTEND=noninteractive"),
+		.as_root = true,
 		.timeout_ms = job->timeout_ms ? job->timeout_ms : SCRIPT_TIMEOUT_MS,
 	};
 

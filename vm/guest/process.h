@@ -34,8 +34,11 @@ struct process_spec {
 	const char *arg0; /* what the program sees as argv[0], or NULL */
 	const char *const *env; /* NAME=VALUE, laid over the sandbox's variables; may be NULL */
 	bool env_is_whole; /* leave the sandbox's variables out */
-	const char *cwd; /* NULL for the sandbox's default, or with a user for their home */
-	const char *user; /* a name or an id; NULL for root */
+	/* NULL for the sandbox's default. With a user, "~" is their home, and so is NULL unless
+	 * the image names a directory. */
+	const char *cwd;
+	const char *user; /* USER[:GROUP]; NULL for the image's, or for a task root */
+	bool as_root; /* esq's own work, to which the image's user does not apply */
 	bool pipe_stdin; /* else stdin is /dev/null */
 	bool merge_stderr; /* stderr is the same pipe as stdout, which keeps their order */
 	bool tty; /* a terminal as all three; its output arrives as stdout */

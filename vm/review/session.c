@@ -160,6 +160,7 @@ static bool run(struct vm *vm, struct process_spec spec, const struct buf *input
 	};
 	struct process_result result;
 
+	spec.as_root = true;
 	spec.timeout_ms = GUEST_TIMEOUT_MS;
 	spec.pipe_stdin = io.input_len > 0;
 

@@ -17,7 +17,7 @@ from rootfs_archives import archive, busybox, folder, member, symlink
 
 pytestmark = pytest.mark.usefixtures("module_cache")
 
-SHOW = "cd /t; find . ! -type d; cat kept replaced; echo $GREETING $PATH"
+SHOW = "cd /t; find . ! -type d; cat kept replaced; echo $GREETING $PATH $OLDPWD $(busybox id)"
 SHOWN = ["./became-a-file", "./emptied/-new", "./kept", "./replaced", "./target/stays"]
 
 
@@ -37,9 +37,10 @@ def layout(module_esq, module_cache, tmp_path_factory):
     )
     built = Layout(tmp_path_factory.mktemp("layout"))
     layers = [archive(*busybox(module_esq)), archive(), lower, archive(), upper]
+    env = ["GREETING=hé = llo", "PATH=/opt/bin:/bin"]
     return built.finish(
         built.image(OTHER_CPU, [archive(member("wrong"))], []),
-        built.image(CPU, layers, ["GREETING=hé = llo", "PATH=/opt/bin:/bin"]),
+        built.image(CPU, layers, env, User="12:34", WorkingDir="/not/in/a/layer"),
     )
 
 
@@ -51,7 +52,8 @@ def registry(tmp_path_factory):
 
 def check_guest(esq, image):
     *files, rest = esq.run("exec", "--image", image, "--", "sh", "-c", SHOW).stdout.splitlines()
-    assert (sorted(files), rest) == (SHOWN, "12hé = llo /opt/bin:/bin")
+    assert sorted(files) == SHOWN
+    assert rest == "12hé = llo /opt/bin:/bin /not/in/a/layer uid=12 gid=34 groups=34"
 
 
 def import_error(esq, source):
@@ -124,6 +126,18 @@ def test_a_docker_archive_with_a_changed_config_is_refused(esq, layout):
     skopeo(f"oci:{layout}", f"docker-archive:{file}")
     file.write_bytes(file.read_bytes().replace(b"PATH=/opt/bin", b"PATH=/tmp/bin"))
     assert re.search(r"its config, \w+.json, has the wrong SHA-256", import_error(esq, file))
+
+
+@pytest.mark.parametrize("setting", ["User", "WorkingDir"])
+def test_an_images_user_and_directory_have_a_limit(esq, tmp_path, setting):
+    def error(length):
+        built = Layout(tmp_path / str(length))
+        settings = {"os": "linux", "architecture": CPU, "config": {setting: "a" * length}}
+        manifest = {"config": built.blob("config.v1+json", settings), "layers": [{}]}
+        return import_error(esq, built.finish(built.blob("manifest.v1+json", manifest)))
+
+    assert "no SHA-256 digest" in error(4096)
+    assert "is longer than 4" in error(4097)
 
 
 @pytest.mark.parametrize("spare, cause", [(0, "lacks its blobs"), (1, "take more than 256")])

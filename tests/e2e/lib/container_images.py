@@ -35,10 +35,11 @@ class Layout:
         (self.root / "blobs/sha256" / digest).write_bytes(data)
         return {"mediaType": f"{OCI}.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
 
-    def image(self, cpu: str, layers: list[bytes], env: list[str]) -> dict[str, Any]:
+    def image(self, cpu: str, layers: list[bytes], env: list[str], **more: str) -> dict[str, Any]:
         platform = {"os": "linux", "architecture": cpu}
         ids = [f"sha256:{hashlib.sha256(layer).hexdigest()}" for layer in layers]
-        config = {**platform, "config": {"Env": env}, "rootfs": {"type": "layers", "diff_ids": ids}}
+        rootfs = {"type": "layers", "diff_ids": ids}
+        config = {**platform, "config": {"Env": env, **more}, "rootfs": rootfs}
         manifest = {
             "schemaVersion": 2,
             "mediaType": f"{OCI}.manifest.v1+json",
