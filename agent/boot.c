@@ -158,7 +158,7 @@ static void make_usual_directories(void)
 	mkdir("/mnt", 0755);
 	mkdir("/workspace", 0755);
 	mkdir("/home", 0755);
-	mkdir("/home/agent", 0755);
+	mkdir("/root", 0700);
 }
 
 void boot_devices(void)

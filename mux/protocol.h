@@ -14,6 +14,10 @@
 #define RECORD_MAX_TO_AGENT (8 * MIB)
 #define RECORD_MAX_TO_HOST (4 * KIB)
 
+/* For a command that is given none. With sbin last, most programs take few tries to find. */
+#define GUEST_PATH "/usr/local/bin:/usr/bin:/bin:" GUEST_SBIN_PATH
+#define GUEST_SBIN_PATH "/usr/local/sbin:/usr/sbin:/sbin"
+
 /* How many connections from the guest are carried at once. */
 #define MAX_GUEST_CONNECTIONS 128
 

@@ -70,10 +70,9 @@ bool vm_choose_defaults(struct vm *vm, struct err *err)
 	const char *without_mount = vm->image->workdir ? vm->image->workdir : DEFAULT_CWD;
 
 	vm->info.default_cwd = vm->default_cwd = xstrdup(first_mount ? first_mount : without_mount);
-	strlist_add(&vm->env, "PATH=/usr/local/bin:/usr/bin:/bin");
+	strlist_add(&vm->env, "PATH=" GUEST_PATH);
 	if (!vm->image->user)
-		strlist_add_all(&vm->env,
-				STRINGS("HOME=/home/agent", "USER=agent", "LOGNAME=agent"));
+		strlist_add_all(&vm->env, STRINGS("HOME=/root", "USER=root", "LOGNAME=root"));
 	else if (!take_image_user(vm, err))
 		return false;
 	strlist_add_all(&vm->env, STRINGS("LANG=C.UTF-8", "LC_ALL=C.UTF-8"));

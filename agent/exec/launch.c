@@ -17,11 +17,6 @@
 #include "agent/tasks/tasks.h"
 #include "mux/protocol.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
-
-/* Commands run as root, yet the protocol's PATH leaves out the administrator's tools. */
-#define ADMINISTRATOR_PATH "/usr/local/sbin:/usr/sbin:/sbin"
-
 /* The kernel's signal set and struct sigaction, as all zeros: no signal, and SIG_DFL. */
 #define KERNEL_SIGSET_BYTES 8
 static const long zeros[4];
@@ -130,8 +125,11 @@ static void plan_program(struct launch *launch, char *arg0)
 	if (strchr(program, '/')) {
 		strlist_add(&launch->places, program);
 	} else if (*program) {
-		add_places(&launch->places, path ? path : DEFAULT_PATH, program);
-		add_places(&launch->places, ADMINISTRATOR_PATH, program);
+		add_places(&launch->places, path ? path : GUEST_PATH, program);
+
+		/* An image's or a client's PATH may leave out the administrator's tools. */
+		if (path && !strstr(path, GUEST_SBIN_PATH))
+			add_places(&launch->places, GUEST_SBIN_PATH, program);
 	}
 	if (arg0) {
 		free(program);

@@ -14,33 +14,13 @@
 
 #define PROBE_MS 20000
 
-/*
- * Stands before useradd and adduser. The script's HOME exists already, and they would leave it to
- * root if they made the user whose name it has.
- */
-static const char home_giver[] = "! id agent >/dev/null 2>&1 || exec \"$real\" \"$@\"\n"
-				 "rmdir /home/agent 2>/dev/null\n"
-				 "\"$real\" \"$@\"\n"
-				 "status=$?\n"
-				 "mkdir -p /home/agent\n"
-				 "! id agent >/dev/null 2>&1 || chown -R agent: /home/agent\n"
-				 "exit $status\n";
-
 /* A script that names no interpreter gets a bash that stops at the first failure. */
-static const char run_script[] =
-	"[ -z \"$2\" ] || export npm_config_registry=\"$2\"\n"
-	"mkdir /run/esq-bin\n"
-	"for name in useradd adduser; do\n"
-	"  real=$(command -v $name) || continue\n"
-	"  printf '#!/bin/sh\\nreal=\"%s\"\\n%s' \"$real\" \"$1\" >/run/esq-bin/$name\n"
-	"  chmod +x /run/esq-bin/$name\n"
-	"done\n"
-	"PATH=/run/esq-bin:$PATH\n"
-	"script=/run/esq-setup\n"
-	"cat >$script\n"
-	"chmod +x $script\n"
-	"[ \"$(head -c 2 $script)\" != '#!' ] || exec $script </dev/null\n"
-	"exec bash -e $script </dev/null\n";
+static const char run_script[] = "[ -z \"$1\" ] || export npm_config_registry=\"$1\"\n"
+				 "script=/run/esq-setup\n"
+				 "cat >$script\n"
+				 "chmod +x $script\n"
+				 "[ \"$(head -c 2 $script)\" != '#!' ] || exec $script </dev/null\n"
+				 "exec bash -e $script </dev/null\n";
 
 struct build {
 	const struct vm_options *user;
@@ -116,10 +96,9 @@ static bool install(struct vm *vm, const struct packages *packages, const struct
 
 	bool installed = packages_install(packages, vm, recipe, err);
 
-	if (installed &&
-	    (!recipe->script.len ||
-	     job_run_script(&job, vm, run_script, STRINGS(home_giver, recipe->npm_registry),
-			    &recipe->script, err)))
+	if (installed && (!recipe->script.len ||
+			  job_run_script(&job, vm, run_script, STRINGS(recipe->npm_registry),
+					 &recipe->script, err)))
 		return true;
 	if (network_all_succeeded(vm_info(vm)->network, &refusal))
 		return false;

@@ -111,7 +111,7 @@ def test_claude_runs_commands_and_its_cd_carries_over(esq, debian, project, rele
         words = ("connect", "claude", "--image", debian(esq), "--", *CLAUDE_PRINT)
         result = esq.run(*words, env=claude_environment(model, release))
     first, _, third, failure = model.results
-    assert "in the guest" in first and "HOME=/home/agent" in first and "the-login" not in first
+    assert "in the guest" in first and "HOME=/root" in first and "the-login" not in first
     assert third.strip() == str(project / "sub") and (project / "sub/file").read_text() == "made\n"
     assert "code 3" in failure and "bad" in failure and result.stdout == "done\n"
     assert json.loads((project / "hook").read_text())["hook_event_name"] == "Stop"

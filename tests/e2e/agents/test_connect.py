@@ -78,7 +78,7 @@ def test_the_next_agent_ends_what_a_killed_one_left(esq):
 def test_print_shows_settings_that_work_and_keeps_the_sandbox(esq):
     script = esq.run("connect", "claude", *ALPINE, "--print", "--", 'echo "it\'s" $HOME').stdout
     shell = subprocess.check_output(["sh", "-c", script], env=esq.env, cwd=esq.cwd, text=True)
-    assert shell == "it's /home/agent\n"
+    assert shell == "it's /root\n"
     codex = json.loads(esq.run("connect", "codex", "--json", "--", "exec", "go").stdout)
     assert codex["env"].keys() == {"CODEX_EXEC_SERVER_URL"} and codex["argv"][-2:] == ["exec", "go"]
     esq.run("connect", "claude", "--", "true")

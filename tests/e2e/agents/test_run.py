@@ -250,17 +250,7 @@ def test_refusals(esq):
     assert "has no pi" in refusal(esq, "run", "box", *flags, status=127)
 
 
-def test_a_user_agent_that_a_setup_script_adds_gets_its_home(esq, debian):
-    (esq.cwd / "setup").write_text(
-        "useradd -m other\n"
-        "stat -c %U ~ >/noted\n"
-        "useradd -m agent\n"
-        "stat -c %U:%G ~ ~/.profile >>/noted\n"
-        "userdel -r agent\n"
-        "mkdir -p ~/.cache\n"
-        "useradd -m agent\n"
-        "su agent -c 'touch ~/.cache/mine'\n"
-        "useradd agent || echo $? >>/noted\n"
-    )
+def test_a_setup_script_is_at_roots_home_and_can_add_a_user_agent(esq, debian):
+    (esq.cwd / "setup").write_text("useradd -m agent\nstat -c %n:%U ~ ~agent >/noted\n")
     noted = esq.run("exec", "--image", debian(esq), "--run", "setup", "--", "cat", "/noted").stdout
-    assert noted.split() == ["root", "agent:agent", "agent:agent", "9"]
+    assert noted.split() == ["/root:root", "/home/agent:agent"]

@@ -65,14 +65,15 @@ def test_statuses_are_a_shells(box, command, status, said):
 def test_programs_are_found_as_a_shell_finds_them(box):
     box.sh("mkdir -p /a /b; touch /a/tool; echo 'echo ran $0 $1' >/b/tool; chmod +x /b/tool")
     assert box.do("exec", "-e", "PATH=/none:/a:/b", "--", "tool", "x").stdout == "ran /b/tool x\n"
-    assert "apk-tools" in box.do("exec", "--", "apk", "--version").stdout
+    assert "apk-tools" in box.do("exec", "-e", "PATH=/bin", "--", "apk", "--version").stdout
+    assert "apk-tools" in box.sh("apk --version")
 
 
 def test_variables_and_directory(box, words):
     script = 'echo "$A|$B|${C-unset}|${SECRET-unset}|$HOME|$PWD"'
     options = ("-e", "A=1=2", "-e", "B", "-e", "C", "-C", "/usr")
     result = box.esq.run(*words, *options, "--", "sh", "-c", script, env={"B": "é", "SECRET": "x"})
-    assert result.stdout == "1=2|é|unset|unset|/home/agent|/usr\n"
+    assert result.stdout == "1=2|é|unset|unset|/root|/usr\n"
 
 
 def test_a_relative_directory_starts_at_the_default_one(box):

@@ -72,7 +72,7 @@ def test_the_environment(server, codex):
         "executorVersion": "0.0.0",
         "platformOs": "linux",
         "cwd": "file:///workspace",
-        "userHomeDir": "file:///home/agent",
+        "userHomeDir": "file:///root",
         "tempDir": "file:///tmp",
         "temporaryDirectories": ["file:///tmp"],
         "capabilities": {},
@@ -220,7 +220,7 @@ def test_the_environment_is_built_step_by_step(codex):
     assert kept.keys() == {"PATH", "SHELL", "HOME", "LANG"} and kept["LANG"] == "C"
     only = {"inherit": "core", "set": {"A": "1", "B": "2", "KEY": "3"}}
     assert environment({"A": "4", "C": "5"}, includeOnly=["a", "key", "home"], **only) == {
-        "HOME": "/home/agent",
+        "HOME": "/root",
         "A": "4",
         "KEY": "3",
         "C": "5",

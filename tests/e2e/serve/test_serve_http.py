@@ -316,9 +316,9 @@ def test_the_environment_is_the_guests_with_the_request_on_top(server):
     lines = server.sh("env", env={"LANG": "C", "EXTRA": "a=b c"}).splitlines()
     env = dict(line.split("=", 1) for line in lines)
     assert env.items() >= {
-        ("HOME", "/home/agent"),
-        ("USER", "agent"),
-        ("LOGNAME", "agent"),
+        ("HOME", "/root"),
+        ("USER", "root"),
+        ("LOGNAME", "root"),
         ("LC_ALL", "C.UTF-8"),
         ("LANG", "C"),
         ("EXTRA", "a=b c"),

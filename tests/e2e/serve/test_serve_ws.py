@@ -172,7 +172,7 @@ def test_what_pi_asks_first(server):
     assert reply.json().keys() >= {"status", "defaultCwd", "mounts"}
     command = Command(server, 'printf %s "$HOME"', stdin=False, cwd=reply.json()["defaultCwd"])
     command.end()
-    assert command.output["stdout"] == b"/home/agent"
+    assert command.output["stdout"] == b"/root"
     server.sh("echo writable > /tmp/pi")
 
 
