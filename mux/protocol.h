@@ -87,6 +87,7 @@ enum spawn_flag {
 	SPAWN_DETACH = 16, /* counts as exited once it has started, and is left to run */
 	SPAWN_MAKE_ROOM = 32, /* if it cannot be made, all programs are killed, for another try */
 	SPAWN_WHOLE_ENV = 64, /* a user's HOME and the like are not added */
+	SPAWN_SPARE_GROUP = 128, /* if it ends by itself, the rest of its group is left to run */
 };
 
 enum spawn_stage {

@@ -86,6 +86,7 @@ static struct vm *start_vm(struct run *run, struct err *err)
 	options.name = run->options->name;
 	options.checkpoint = run->options->checkpoint;
 	options.default_packages = !options.name;
+	options.keeps_background_jobs = true;
 	if (options.name) {
 		options.image = run->image = pinned_image_dir(options.home);
 		options.recipe = (struct recipe_options){ 0 };

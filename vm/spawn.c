@@ -149,6 +149,7 @@ static struct process *start(struct vm *vm, struct process_spec spec, struct err
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);
 	spec.cwd = cwd;
+	spec.spare_group = vm->options.keeps_background_jobs && !spec.task;
 
 	pthread_rwlock_rdlock(&vm->machine_lock);
 	struct process *process = guest_process_start(vm->machine->link, &spec, &owner, err);

@@ -179,6 +179,8 @@ void output_run(struct flow *output, struct mux *mux, const struct pollset *set)
 {
 	if (!output->end)
 		return;
+	if (output->stream->peer_stopped)
+		output->end->lingers = false;
 	if (output->stream->peer_stopped || (take_call(output) && !pass_on(output, mux)) ||
 	    (!output->awaited && !ask_for_more(output, mux, pollset_events(set, output->slot)))) {
 		flow_close(output);
@@ -186,7 +188,9 @@ void output_run(struct flow *output, struct mux *mux, const struct pollset *set)
 	}
 }
 
-void output_drain(struct flow *output)
+void output_drain(struct flow *output, bool is_pipe)
 {
 	output->draining = true;
+	if (output->end)
+		output->end->lingers = is_pipe;
 }

@@ -24,8 +24,11 @@ void input_run(struct flow *input, struct mux *mux, const struct pollset *set);
 void output_watch(struct flow *output, const struct mux *mux, struct pollset *set);
 void output_run(struct flow *output, struct mux *mux, const struct pollset *set);
 
-/* From the next run on, takes what has been written whatever the credit, and then ends the flow. */
-void output_drain(struct flow *output);
+/*
+ * From the next run on, takes what has been written whatever the credit, and then ends the flow.
+ * What a program writes to a pipe after that is dropped.
+ */
+void output_drain(struct flow *output, bool is_pipe);
 
 void flow_close(struct flow *flow);
 

@@ -25,7 +25,7 @@ struct command {
 	int ending_signal; /* the first that told it to end */
 	size_t status_slot, writes_slot;
 	int64_t deadline, output_deadline;
-	bool timed_out, detached, is_task, reports_stdin_closed;
+	bool timed_out, detached, is_task, spares_group, reports_stdin_closed;
 };
 
 static struct command *commands;
@@ -101,6 +101,7 @@ static void start(struct command *command, struct mux *mux, const struct record 
 	command->status = spawned.status;
 	command->detached = flags & SPAWN_DETACH;
 	command->is_task = flags & SPAWN_TASK;
+	command->spares_group = flags & SPAWN_SPARE_GROUP;
 	command->reports_stdin_closed = spawned.in >= 0 && spawned.terminal < 0;
 	if (timeout_ms)
 		command->deadline = now_ms() + (int64_t)timeout_ms;
@@ -260,6 +261,7 @@ void commands_run(struct mux *mux, const struct pollset *set)
 	for (struct command *command = commands; command; command = command->next)
 		if (command->control)
 			run(command, mux, set);
+	pipe_ends_run(set);
 }
 
 int64_t commands_watch(const struct mux *mux, struct pollset *set)
@@ -284,17 +286,21 @@ int64_t commands_watch(const struct mux *mux, struct pollset *set)
 			deadline = MIN(deadline, command->output_deadline);
 		link = &command->next;
 	}
+	pipe_ends_watch(set);
 	return deadline;
 }
 
 static void take_exit(struct command *command, int status)
 {
-	kill(-command->pid, SIGKILL);
+	bool was_ended = command->timed_out || command->ending_signal;
+
+	if (was_ended || !command->spares_group)
+		kill(-command->pid, SIGKILL);
 	command->pid = -1;
 	command->wait_status = status;
-	output_drain(&command->output);
-	output_drain(&command->errors);
-	if (command->timed_out || command->ending_signal)
+	output_drain(&command->output, command->terminal < 0);
+	output_drain(&command->errors, true);
+	if (was_ended)
 		hurry_output(command);
 
 	disk_sync_soon();

@@ -4,6 +4,8 @@
 
 #include "agent/exec/standby.h"
 
+#define DISCARD_SIZE (64 * KIB)
+
 static struct pipe_end *freed;
 
 struct pipe_end *pipe_end_new(int fd)
@@ -60,11 +62,46 @@ void pipe_ends_close(void)
 	for (struct pipe_end **link = &freed; *link;) {
 		struct pipe_end *end = *link;
 
-		if (end->busy) {
+		/* One that lingers is in the loop's own poll. */
+		if (end->busy || (end->lingers && end->slot)) {
+			link = &end->next;
+			continue;
+		}
+
+		int events = pipe_end_events(end);
+
+		if (end->lingers && !(events & POLLHUP)) {
+			buf_release(&end->data);
 			link = &end->next;
 			continue;
 		}
 		*link = end->next;
-		call_safely(end, pipe_end_events(end), destroy, NULL);
+		call_safely(end, events, destroy, NULL);
+	}
+}
+
+void pipe_ends_watch(struct pollset *set)
+{
+	for (struct pipe_end *end = freed; end; end = end->next)
+		end->slot = end->lingers && !end->busy ? pollset_add(set, end->fd, POLLIN) : 0;
+}
+
+static void discard(void *context)
+{
+	static char unread[DISCARD_SIZE];
+	const struct pipe_end *end = context;
+
+	(void)!read(end->fd, unread, sizeof(unread));
+}
+
+void pipe_ends_run(const struct pollset *set)
+{
+	for (struct pipe_end *end = freed; end; end = end->next) {
+		int events = pollset_events(set, end->slot);
+
+		if (events & POLLHUP)
+			end->lingers = false;
+		else if (events)
+			pipe_end_call(end, events, discard);
 	}
 }

@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "mux/pollset.h"
 #include "util/buf.h"
 
 struct pipe_end {
@@ -18,6 +19,10 @@ struct pipe_end {
 	struct buf data;
 	size_t limit;
 	bool finished; /* at its end, or broken */
+
+	/* Once freed, it is read until nobody can write: a server's log line must not kill it. */
+	bool lingers;
+	size_t slot;
 
 	struct pipe_end *next;
 };
@@ -36,5 +41,9 @@ void pipe_end_free(struct pipe_end *end);
 
 /* Closes those that were freed. Call it at the top of the loop. */
 void pipe_ends_close(void);
+
+/* For those that linger. Call the first before each poll and the second after it. */
+void pipe_ends_watch(struct pollset *set);
+void pipe_ends_run(const struct pollset *set);
 
 #endif

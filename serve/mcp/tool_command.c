@@ -104,7 +104,8 @@ const struct tool tool_run_command = {
 	.description =
 		"Runs a shell command in the VM and returns its output, stdout and stderr "
 		"together, and its exit status. Each call has a new shell and no terminal: files "
-		"stay, while variables, `cd` and jobs started with & do not. Of long output only "
+		"and jobs started with & stay, while variables and `cd` do not. Of long output "
+		"only "
 		"the start and the end are returned.",
 	.arguments =
 		(const struct tool_argument[]){

@@ -466,6 +466,7 @@ static void add_spawn_record(struct buf *out, const struct process_spec *spec)
 				  (spec->task ? SPAWN_TASK : 0) |
 				  (spec->make_room ? SPAWN_MAKE_ROOM : 0) |
 				  (spec->env_is_whole ? SPAWN_WHOLE_ENV : 0) |
+				  (spec->spare_group ? SPAWN_SPARE_GROUP : 0) |
 				  (spec->detach ? SPAWN_DETACH : 0));
 	record_add_number(out, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
 	record_add_number(out, TAG_TIMEOUT_MS, (uint64_t)spec->timeout_ms);

@@ -46,6 +46,7 @@ struct process_spec {
 	int64_t timeout_ms; /* 0 for none */
 	uint64_t max_output; /* both streams together; 0 for no limit */
 	bool detach; /* leave it running, with no input or output; it exits 0 once started */
+	bool spare_group; /* what it has started runs on, if it ends by itself */
 	bool task; /* argv[0] names one of the agent's own tasks (agent/tasks/tasks.h); not counted
 		    */
 	bool make_room; /* if the guest has none for it, kill all programs before failing */

@@ -359,11 +359,6 @@ def test_the_default_cap_on_output(server):
         assert (len(result["stdout"]), result["outputLimitExceeded"]) == (4_194_304, bool(more))
 
 
-def test_a_background_child_does_not_outlive_its_command(server):
-    assert server.sh("sleep 7002 & echo done") == "done\n"
-    wait_until(lambda: not server.runs("sleep 7002"), "the child to die")
-
-
 def test_a_child_that_escapes_the_group_does_not_hold_up_the_result(server):
     escape = "setsid sh -c 'echo $$ > /tmp/escaped; exec sleep 7007' &"
     assert server.sh(f"{escape} until [ -s /tmp/escaped ]; do :; done; echo done") == "done\n"
