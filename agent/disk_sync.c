@@ -6,6 +6,7 @@
 #include "agent/cow/incomplete.h"
 #include "agent/small_files.h"
 #include "agent/threads.h"
+#include "agent/trust/folders.h"
 #include "util/clock.h"
 
 /* One sync then serves all the commands of a burst, and does not slow the first after a revert. */
@@ -61,6 +62,7 @@ static void *keep_synced(void *unused)
 	for (;;) {
 		bool has_ended = wait_for_turn();
 
+		folders_write_back_if_changed();
 		syncfs(root);
 		idle_turns = has_ended || sectors_written() != written ? 0 : idle_turns + 1;
 

@@ -14,6 +14,7 @@
 #include "agent/identity.h"
 #include "agent/init/handover.h"
 #include "agent/modules.h"
+#include "agent/net/outside.h"
 #include "agent/net/sockets.h"
 #include "agent/port.h"
 #include "mux/protocol.h"
@@ -44,6 +45,7 @@ static void finish_boot(bool own_init)
 static void start_epoch(struct mux *mux, const struct record *hello)
 {
 	AUTO(buf_release) struct buf answer = { 0 };
+	int outside_error = 0;
 
 	identity_renew(hello);
 	if (record_number(hello, TAG_KEPT_DISK))
@@ -52,6 +54,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 		relay_set_unserved(record_number(hello, TAG_NO_FILE_SERVER));
 		finish_boot(record_number(hello, TAG_OWN_INIT));
 		boot_list_host_name();
+		outside_error = outside_begin_epoch(record_number(hello, TAG_DIRECT));
 	}
 	commands_drop(mux);
 	sockets_drop(mux);
@@ -62,6 +65,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 	record_add_number(&answer, TAG_VERSION, PROTOCOL_VERSION);
 	record_add_number(&answer, TAG_HAS_BASH, access("/bin/bash", X_OK) == 0);
 	record_add_number(&answer, TAG_OWN_INIT, handover_done());
+	record_add_number(&answer, TAG_ERRNO, (uint64_t)outside_error);
 	record_end(&answer, start);
 	frame_add(&mux->out, FRAME_HELLO, 0, answer.data, answer.len);
 }
@@ -77,8 +81,8 @@ static bool open_service(struct mux *mux, uint32_t id, const struct record *serv
 		return false;
 	if (service->type == RECORD_OPEN_LISTENER)
 		sockets_listen(mux, stream, (uint16_t)record_number(service, TAG_PORT));
-	else if (service->type == RECORD_OPEN_CONNECTION)
-		sockets_connect(mux, stream, (uint16_t)record_number(service, TAG_PORT));
+	else if (service->type == RECORD_OPEN_CONNECTION || service->type == RECORD_OPEN_IF_SERVED)
+		sockets_connect(mux, stream, service);
 	else
 		mux_close(mux, stream); /* a service of a later host */
 	return true;
@@ -136,6 +140,7 @@ static void serve(void)
 		size_t children_slot = pollset_add(&set, children, POLLIN);
 
 		sockets_watch(mux, &set);
+		outside_watch(&set);
 		standby_watch(&set);
 		if (poll(set.fds, set.count, ms_until(deadline)) < 0)
 			continue;
@@ -149,6 +154,7 @@ static void serve(void)
 		    read(children, &signal, sizeof(signal)) > 0)
 			commands_reap(mux);
 		commands_run(mux, &set);
+		outside_run(&set);
 		sockets_run(mux, &set);
 		if (!mux_write_port(mux, port))
 			fatal("cannot write to the host");

@@ -16,6 +16,23 @@ bool read_start(const char *path, char *text, unsigned size)
 	return len > 0;
 }
 
+bool read_whole(int folder, const char *name, struct buf *content)
+{
+	AUTO(close) int fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return false;
+	errno = EFBIG;
+
+	size_t size = (size_t)st.st_size;
+	ssize_t len = size <= 64 * MIB ? read(fd, buf_reserve(content, size), size) : -1;
+
+	if (len >= 0)
+		buf_commit(content, (size_t)len);
+	return len >= 0;
+}
+
 void set_kernel_value(const char *path, const char *value)
 {
 	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);

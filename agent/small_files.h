@@ -9,6 +9,9 @@
 /* Reads the start of a file as a string. False, with an empty one, if it cannot. */
 bool read_start(const char *path, char *text, unsigned size);
 
+/* Appends a whole file of at most 64 MiB. False with errno set. */
+bool read_whole(int folder, const char *name, struct buf *content);
+
 /* A failure is ignored. */
 void set_kernel_value(const char *path, const char *value);
 

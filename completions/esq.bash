@@ -153,11 +153,11 @@ _esq_command() {
 	'esq network allow')
 		path='esq network allow'
 		options='--json --config --trust-config --debug --help'
-		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq network deny')
 		path='esq network deny'
 		options='--json --config --trust-config --debug --help'
-		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq network forward')
 		path='esq network forward'
 		options='--name --detach --close --json --config --trust-config --debug --help'
@@ -268,7 +268,7 @@ _esq_value() {
 	'esq exec --base-version') names='' offer=(-W '') ;;
 	'esq exec --parent') names='' offer=(-W '') ;;
 	'esq exec --sha256') names='' offer=(-W '') ;;
-	'esq exec --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq exec --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq exec --proxy-config') names='' offer=(-f) ;;
 	'esq exec --upstream-proxy') names='' offer=(-W '') ;;
 	'esq exec --upstream-ca') names='' offer=(-f) ;;
@@ -305,7 +305,7 @@ _esq_value() {
 	'esq connect --base-version') names='' offer=(-W '') ;;
 	'esq connect --parent') names='' offer=(-W '') ;;
 	'esq connect --sha256') names='' offer=(-W '') ;;
-	'esq connect --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq connect --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq connect --proxy-config') names='' offer=(-f) ;;
 	'esq connect --upstream-proxy') names='' offer=(-W '') ;;
 	'esq connect --upstream-ca') names='' offer=(-f) ;;
@@ -342,7 +342,7 @@ _esq_value() {
 	'esq serve --base-version') names='' offer=(-W '') ;;
 	'esq serve --parent') names='' offer=(-W '') ;;
 	'esq serve --sha256') names='' offer=(-W '') ;;
-	'esq serve --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq serve --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq serve --proxy-config') names='' offer=(-f) ;;
 	'esq serve --upstream-proxy') names='' offer=(-W '') ;;
 	'esq serve --upstream-ca') names='' offer=(-f) ;;
@@ -378,7 +378,7 @@ _esq_value() {
 	'esq mcp --base-version') names='' offer=(-W '') ;;
 	'esq mcp --parent') names='' offer=(-W '') ;;
 	'esq mcp --sha256') names='' offer=(-W '') ;;
-	'esq mcp --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq mcp --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq mcp --proxy-config') names='' offer=(-f) ;;
 	'esq mcp --upstream-proxy') names='' offer=(-W '') ;;
 	'esq mcp --upstream-ca') names='' offer=(-f) ;;
@@ -422,7 +422,7 @@ _esq_value() {
 	'esq run --base-version') names='' offer=(-W '') ;;
 	'esq run --parent') names='' offer=(-W '') ;;
 	'esq run --sha256') names='' offer=(-W '') ;;
-	'esq run --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq run --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq run --proxy-config') names='' offer=(-f) ;;
 	'esq run --upstream-proxy') names='' offer=(-W '') ;;
 	'esq run --upstream-ca') names='' offer=(-f) ;;
@@ -481,7 +481,7 @@ _esq_value() {
 	'esq create --base-version') names='' offer=(-W '') ;;
 	'esq create --parent') names='' offer=(-W '') ;;
 	'esq create --sha256') names='' offer=(-W '') ;;
-	'esq create --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq create --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq create --proxy-config') names='' offer=(-f) ;;
 	'esq create --upstream-proxy') names='' offer=(-W '') ;;
 	'esq create --upstream-ca') names='' offer=(-f) ;;
@@ -521,7 +521,7 @@ _esq_value() {
 	'esq update --boot-timeout') names='' offer=(-W '') ;;
 	'esq update --env' | 'esq update -e') names='' offer=(-W '') ;;
 	'esq update --label') names='' offer=(-W '') ;;
-	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq update --proxy-config') names='' offer=(-f) ;;
 	'esq update --upstream-proxy') names='' offer=(-W '') ;;
 	'esq update --upstream-ca') names='' offer=(-f) ;;
@@ -560,7 +560,7 @@ _esq_value() {
 	'esq recreate --base-version') names='' offer=(-W '') ;;
 	'esq recreate --parent') names='' offer=(-W '') ;;
 	'esq recreate --sha256') names='' offer=(-W '') ;;
-	'esq recreate --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq recreate --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq recreate --proxy-config') names='' offer=(-f) ;;
 	'esq recreate --upstream-proxy') names='' offer=(-W '') ;;
 	'esq recreate --upstream-ca') names='' offer=(-f) ;;
@@ -605,7 +605,7 @@ _esq_value() {
 	'esq discard --mount') names='' offer=(-W '') ;;
 	'esq discard --config') names='' offer=(-f) ;;
 	'esq image --config') names='' offer=(-f) ;;
-	'esq image prepare --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq image prepare --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq image prepare --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image prepare --upstream-ca') names='' offer=(-f) ;;
 	'esq image prepare --image') names='IMAGE' offer=(-d) ;;
@@ -628,7 +628,7 @@ _esq_value() {
 	'esq image prepare --quicksand-index') names='' offer=(-W '') ;;
 	'esq image prepare --wheel-dir') names='' offer=(-d) ;;
 	'esq image prepare --config') names='' offer=(-f) ;;
-	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai') ;;
+	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq image key --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image key --upstream-ca') names='' offer=(-f) ;;
 	'esq image key --image') names='IMAGE' offer=(-d) ;;

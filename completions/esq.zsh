@@ -111,7 +111,7 @@ _esq_exec() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -165,7 +165,7 @@ _esq_connect() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -216,7 +216,7 @@ _esq_serve() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -267,7 +267,7 @@ _esq_mcp() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -339,7 +339,7 @@ _esq_run() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -446,7 +446,7 @@ _esq_create() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -530,7 +530,7 @@ _esq_update() {
 		'*'{-e+,--env=}'[Give every command this variable; repeatable]:KEY[=VALUE]: ' \
 		'--json[Print the result as JSON]' \
 		'*--label=[Mark it, for `esq ls --label`; repeatable]:KEY=VALUE: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -597,7 +597,7 @@ _esq_recreate() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -791,7 +791,7 @@ _esq_image() {
 
 _esq_image_prepare() {
 	_arguments -s -S \
-		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
@@ -824,7 +824,7 @@ _esq_image_prepare() {
 
 _esq_image_key() {
 	_arguments -s -S \
-		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai)' \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
@@ -1072,7 +1072,7 @@ _esq_network_allow() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:{_esq_names operand "esq network allow" compadd npm pypi apk apt cargo go github anthropic openai}'
+		'*:argument:{_esq_names operand "esq network allow" compadd npm pypi apk apt cargo go github anthropic openai public}'
 }
 
 _esq_network_deny() {
@@ -1082,7 +1082,7 @@ _esq_network_deny() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:{_esq_names operand "esq network deny" compadd npm pypi apk apt cargo go github anthropic openai}'
+		'*:argument:{_esq_names operand "esq network deny" compadd npm pypi apk apt cargo go github anthropic openai public}'
 }
 
 _esq_network_forward() {

@@ -30,6 +30,8 @@ enum record_type {
 	RECORD_OPEN_LISTENER = 3, /* PORT; answered by STARTED or FAILED */
 	RECORD_OPEN_ACCEPTED = 4, /* from the agent; PORT */
 	RECORD_OPEN_CONNECTION = 12, /* PORT; the stream just ends if nothing listens there */
+	RECORD_OPEN_IF_SERVED =
+		20, /* the same with an ADDRESS, and one byte first if it connects */
 
 	/* From the host, on a command's first stream. */
 	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, USER, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
@@ -77,6 +79,9 @@ enum tag {
 	TAG_OWN_INIT = 28, /* in a HELLO: leave PID 1 to the image's init; in the answer: done */
 	TAG_NO_FILE_SERVER = 29, /* in a HELLO: nobody answers on PORT_FILES until the next one */
 	TAG_KEPT_DISK = 30, /* in a HELLO: the disk may outlive the VM, so sync it after commands */
+	TAG_DIRECT =
+		40, /* in a HELLO: carry direct connections too; the answer's ERRNO says why not */
+	TAG_ADDRESS = 41, /* IPv4, as a number */
 };
 
 enum spawn_flag {

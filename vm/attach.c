@@ -1,4 +1,6 @@
 /* Gives a new sandbox what is in no warm snapshot: its network, its mounts, a kept disk's init. */
+#include <string.h>
+
 #include "util/report.h"
 #include "vm/desktop/display.h"
 #include "vm/guest/own_init.h"
@@ -70,6 +72,10 @@ bool vm_attach(struct vm *vm, struct err *err)
 	if (!link_check(vm->machine->link, err) || !raise_display(vm, err) ||
 	    !network_attach(vm->network, vm, err))
 		return false;
+	if (vm->machine->facts.direct_error)
+		report_warning("only programs that obey HTTPS_PROXY can use the network, since the "
+			       "image's kernel cannot steer connections: %s",
+			       strerror(vm->machine->facts.direct_error));
 	if (!vm->machine->facts.own_init)
 		return attach_mounts(vm, err);
 	network_add_env(vm->network, &variables);

@@ -28,12 +28,14 @@ static bool read_answer(int stream, uint16_t port, struct err *err)
 		       "cannot listen on port %u in the guest", port);
 }
 
-static int ask_guest(struct vm *vm, enum record_type type, uint16_t port, struct err *err)
+static int ask_guest(struct vm *vm, enum record_type type, uint32_t address, uint16_t port,
+		     struct err *err)
 {
 	AUTO(buf_release) struct buf service = { 0 };
 	size_t start = record_begin(&service, type);
 	int stream;
 
+	record_add_number(&service, TAG_ADDRESS, address);
 	record_add_number(&service, TAG_PORT, port);
 	record_end(&service, start);
 	pthread_rwlock_rdlock(&vm->machine_lock);
@@ -44,7 +46,12 @@ static int ask_guest(struct vm *vm, enum record_type type, uint16_t port, struct
 
 int vm_connect(struct vm *vm, uint16_t port, struct err *err)
 {
-	return ask_guest(vm, RECORD_OPEN_CONNECTION, port, err);
+	return ask_guest(vm, RECORD_OPEN_CONNECTION, 0, port, err);
+}
+
+int vm_connect_if_served(struct vm *vm, uint32_t address, uint16_t port, struct err *err)
+{
+	return ask_guest(vm, RECORD_OPEN_IF_SERVED, address, port, err);
 }
 
 static void free_listener(struct guest_listener **place)
@@ -69,7 +76,7 @@ bool vm_listen(struct vm *vm, uint16_t port, vm_accept_fn *accept, void *context
 	*place = listener;
 	monitor_leave(&vm->monitor);
 
-	listener->stream = ask_guest(vm, RECORD_OPEN_LISTENER, port, err);
+	listener->stream = ask_guest(vm, RECORD_OPEN_LISTENER, 0, port, err);
 	if (listener->stream >= 0 && read_answer(listener->stream, port, err))
 		return true;
 

@@ -78,6 +78,9 @@ bool vm_sync_mounts(struct vm *vm, struct err *err);
 /* A non-blocking socket to a port of the guest's loopback, or -1. It just ends if none listens. */
 int vm_connect(struct vm *vm, uint16_t port, struct err *err);
 
+/* The same for any IPv4 address, where 0 is the usual one. A byte comes first if one listens. */
+int vm_connect_if_served(struct vm *vm, uint32_t address, uint16_t port, struct err *err);
+
 /* Owns the socket. It is called on the thread that carries the mux, so it must not block. */
 typedef void vm_accept_fn(int socket, void *context);
 

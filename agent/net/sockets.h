@@ -4,12 +4,14 @@
 
 #include "mux/mux.h"
 #include "mux/pollset.h"
+#include "mux/record.h"
 
 /* Listens for as long as the stream stays open, and answers on it. */
 void sockets_listen(struct mux *mux, struct mux_stream *stream, uint16_t port);
 
-/* Joins the stream to a server on 127.0.0.1, or else on ::1. Closes it if there is none. */
-void sockets_connect(struct mux *mux, struct mux_stream *stream, uint16_t port);
+/* Joins the stream to a server on the loopback, of IPv4 or else IPv6. Closes it if there is none.
+ */
+void sockets_connect(struct mux *mux, struct mux_stream *stream, const struct record *service);
 
 void sockets_watch(const struct mux *mux, struct pollset *set);
 void sockets_run(struct mux *mux, const struct pollset *set);

@@ -1,11 +1,9 @@
-/* Each of these may be repeated. */
 #ifndef ESQ_AGENT_NET_TASKS_H
 #define ESQ_AGENT_NET_TASKS_H
 
-/* trust-ca PEM: writes the files of mux/guest_network.h, none of them on the disk. */
-int trust_ca_task(int argc, char **argv);
+#define RESOLVER_FILE "/etc/resolv.conf"
 
-/* raise-nic: gives the user-mode NIC its address, route and resolver. */
+/* raise-nic: gives the user-mode NIC its address, route and resolver. It may be repeated. */
 int raise_nic_task(int argc, char **argv);
 
 #endif

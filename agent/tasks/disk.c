@@ -10,6 +10,7 @@
 
 #include "agent/cow/incomplete.h"
 #include "agent/init/handover.h"
+#include "agent/trust/folders.h"
 #include "util/clock.h"
 #include "util/mem.h"
 
@@ -25,6 +26,7 @@ int sync_task(int argc, char **argv)
 {
 	(void)argc;
 	(void)argv;
+	folders_write_back_if_changed();
 	return incomplete_sync() ? 0 : fail("cannot sync the disk");
 }
 
@@ -75,6 +77,7 @@ static void trim(int root)
 {
 	char line[64];
 
+	folders_write_back();
 	syncfs(root);
 	while (fgets(line, sizeof(line), stdin)) {
 		char *rest;

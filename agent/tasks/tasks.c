@@ -12,6 +12,7 @@
 #include "agent/tasks/rehearse.h"
 #include "agent/tasks/unpack.h"
 #include "agent/tasks/users.h"
+#include "agent/trust/task.h"
 #include "util/mem.h"
 
 static const struct {

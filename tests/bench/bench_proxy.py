@@ -91,23 +91,30 @@ def host_rows(bench: Bench, stack: ExitStack, authority: Authority, url: str) ->
         yield Row("The same with a credential, so with redaction", unit, keyed, peer, "mitmproxy")
 
 
-def guest_row(bench: Bench, authority: Authority, port: int) -> Row:
+def guest_rows(bench: Bench, authority: Authority, port: int) -> Iterator[Row]:
     size = 8 if bench.quick else 64
     url = f"https://localhost:{port}"
 
-    def download(script: str, *options: str | Path) -> float:
+    def download(url: str, script: str, *options: str | Path) -> float:
         server = start_server(bench.esq, *MACHINE, *options)
         fetch = f"{script} -fo /dev/null -w '%{{speed_download}} ' {url}"
         speeds = server.sh(f"{fetch}/0 && {fetch}/{size}")
         server.stop()
         return float(speeds.split()[1]) / MIB
 
-    proxied, direct = bench.interleave(
-        3,
-        partial(download, "curl", "--allow", url, "--upstream-ca", authority.file),
-        peers=[partial(download, "curl --insecure --connect-to ::10.0.2.2:", "--network", "full")],
-    )
-    return Row("An HTTPS download by curl in the guest", "MiB/s", proxied, direct, "QEMU's NIC")
+    def allowed(url: str, script: str) -> Callable[[], float]:
+        return partial(download, url, script, "--allow", url, "--upstream-ca", authority.file)
+
+    nic = partial(download, url, "curl --insecure --connect-to ::10.0.2.2:", "--network", "full")
+    proxied, peer = bench.interleave(3, allowed(url, "curl"), peers=[nic])
+    yield Row("An HTTPS download by curl in the guest", "MiB/s", proxied, peer, "QEMU's NIC")
+
+    # An earlier esq, which `make bench BEFORE=` runs, has no direct connections.
+    if "public" in bench.esq.run("network", "allow", "--help").stdout:
+        url = f"https://host.esq.internal:{port}"
+        unaware = allowed(url, "curl --noproxy '*'")
+        direct, peer = bench.interleave(5, unaware, peers=[allowed(url, "curl")])
+        yield Row("The same without the proxy variables", "MiB/s", direct, peer, "with them")
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -120,4 +127,4 @@ def rows(bench: Bench) -> Iterator[Row]:
             yield from host_rows(bench, stack, authority, f"https://localhost:{port}")
         else:
             note(f"there is no tests/tools/bare_proxy in {BUILD}, so its rows are left out")
-        yield guest_row(bench, authority, port)
+        yield from guest_rows(bench, authority, port)

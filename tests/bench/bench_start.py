@@ -52,6 +52,11 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("`esq exec -- true`, whole process, warm", "s", warm, peer, times_better=60)
     yield Row("The same with no snapshot yet", "s", cold, peer, times_better=3)
 
+    with_policy = partial(esq, "--allow", "example.org")
+    with_policy()
+    ours, plain = bench.interleave(5, typical(with_policy, 9), peers=[typical(esq, 9)])
+    yield Row("Warm, with a network policy", "s", ours, plain, "no policy")
+
     for accel in ("tcg-single", "tcg-multi"):
         # Before QEMU 8.1, a boot on several threads can panic. The median leaves out another.
         boot = ("exec", "--image", "alpine", *MACHINE, "--accel", accel, "--", "true")

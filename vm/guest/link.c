@@ -125,6 +125,7 @@ static bool handle_control(const struct frame *frame, void *context)
 		return false;
 	link->facts.has_bash = record_number(&record, TAG_HAS_BASH);
 	link->facts.own_init = record_number(&record, TAG_OWN_INIT);
+	link->facts.direct_error = (int)MIN(record_number(&record, TAG_ERRNO), 4095);
 	link->greeted = true;
 	return true;
 }
@@ -301,6 +302,7 @@ bool link_hello(struct link *link, const struct greeting *greeting, int64_t dead
 	record_add_number(&hello, TAG_OWN_INIT, greeting->own_init);
 	record_add_number(&hello, TAG_NO_FILE_SERVER, greeting->no_file_server);
 	record_add_number(&hello, TAG_KEPT_DISK, greeting->kept_disk);
+	record_add_number(&hello, TAG_DIRECT, greeting->direct);
 	record_end(&hello, start);
 
 	monitor_enter(&link->monitor);

@@ -20,11 +20,12 @@ struct link_events {
 struct guest_facts {
 	bool has_bash;
 	bool own_init; /* PID 1 is the image's */
+	int direct_error; /* the errno that keeps the guest from carrying direct connections */
 };
 
 struct greeting {
 	const char *host_name;
-	bool leave_disk, own_init, no_file_server, kept_disk; /* see mux/protocol.h */
+	bool leave_disk, own_init, no_file_server, kept_disk, direct; /* see mux/protocol.h */
 };
 
 /* Takes port. events may be NULL. */

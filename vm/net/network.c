@@ -21,7 +21,6 @@
 #include "vm/net/proxy/secrets.h"
 #include "vm/vm.h"
 
-#define GUEST_PROXY_PORT 3128
 #define GUEST_PROXY_URL "http://127.0.0.1:3128"
 
 struct network {
@@ -315,6 +314,11 @@ static void accept_connection(int socket, void *proxy)
 	proxy_serve(proxy, socket);
 }
 
+static int dial_guest(uint32_t address, uint16_t port, void *vm)
+{
+	return vm_connect_if_served(vm, address, port, &(struct err){ 0 });
+}
+
 static void warn_of_lost_variables(struct proxy *proxy)
 {
 	AUTO(policy_release) struct policy *policy = proxy_policy(proxy);
@@ -338,6 +342,7 @@ static bool attach_proxy(struct proxy *proxy, struct vm *vm, struct err *err)
 	const struct ca *ca = proxy_ca(proxy, err);
 
 	warn_of_lost_variables(proxy);
+	proxy_set_guest(proxy, (struct guest_dialer){ dial_guest, vm });
 	return ca && vm_task(vm, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
 	       vm_listen(vm, GUEST_PROXY_PORT, accept_connection, proxy, err);
 }

@@ -106,6 +106,7 @@ static bool greet(struct machine *machine, const struct machine_spec *spec, stru
 		.own_init = spec->own_init,
 		.no_file_server = spec->no_file_server,
 		.kept_disk = spec->durable,
+		.direct = spec->proxy && !spec->hardware->nic,
 	};
 
 	return link_hello(machine->link, &greeting, spec->deadline, &machine->facts, err);

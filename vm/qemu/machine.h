@@ -19,6 +19,7 @@ struct machine_spec {
 			  vm/guest/own_init.h */
 	bool no_file_server; /* nobody will serve files_port */
 	bool durable; /* the guest's syncs reach the host's disk */
+	bool proxy; /* the guest will have it; with no NIC, all its connections go there */
 	const char *host_name; /* NULL for the default */
 	const struct link_events *events;
 	int64_t deadline; /* for the guest's first answer */

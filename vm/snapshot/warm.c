@@ -56,11 +56,10 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 	strlist_printf(&parts, "%d %s %s %llu", WARM_FORMAT, spec->qemu->id,
 		       short_digest(agent->data, agent->size).text,
 		       (unsigned long long)spec->disk_bytes);
-	if (!spec->kernel_only && spec->image->own_init) {
+	if (!spec->kernel_only && spec->image->own_init)
 		strlist_printf(&parts, "own init %lld", (long long)spec->boot_timeout_ms);
-		if (spec->proxy)
-			network_add_proxy_env(&parts);
-	}
+	if (!spec->kernel_only && spec->proxy)
+		network_add_proxy_env(&parts);
 	qemu_args_add_hardware(&parts, spec->hardware);
 	qemu_args_add_disk(&parts, 0, "");
 	strlist_add_owned(&parts, qemu_args_kernel_line(spec->hardware));
@@ -112,19 +111,21 @@ static bool translates_in_parallel(const struct hardware *hardware)
 	       sysconf(_SC_NPROCESSORS_ONLN) > 1;
 }
 
-/* The proxy's variables name files, which until a restore hold the image's own roots alone. */
-static bool start_own_init(struct machine *machine, const struct warm_spec *spec, struct err *err)
+/* Until a restore, the stores hold the image's own roots alone. */
+static bool prepare_trust(struct machine *machine, struct err *err)
 {
 	const struct process_spec trust = task_spec(STRINGS("trust-ca", ""), false);
+
+	return task_run(guest_process_start(machine->link, &trust, NULL, err), NULL, 0, NULL, err);
+}
+
+static bool start_own_init(struct machine *machine, const struct warm_spec *spec, struct err *err)
+{
 	AUTO(strlist_release) struct strlist variables = { 0 };
 
 	report_note("starting the init of %s, once", spec->image->label);
-	if (spec->proxy) {
+	if (spec->proxy)
 		network_add_proxy_env(&variables);
-		if (!task_run(guest_process_start(machine->link, &trust, NULL, err), NULL, 0, NULL,
-			      err))
-			return false;
-	}
 	return own_init_start(machine,
 			      &(struct init_start){ &variables, spec->boot_timeout_ms, true }, err);
 }
@@ -159,12 +160,13 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 
 	booting->machine.own_init = booting->spec->image->own_init;
 	booting->machine.no_file_server = true;
+	booting->machine.proxy = booting->spec->proxy;
 	booting->machine.deadline = now_ms() + booting->spec->boot_timeout_ms;
 
 	AUTO(machine_free) struct machine *machine =
 		machine_restore_into(&booting->machine, kernel_dir, booting->memory, err);
 
-	if (!machine)
+	if (!machine || (booting->spec->proxy && !prepare_trust(machine, err)))
 		return false;
 	if (booting->spec->hardware->nic)
 		try_task(machine, "raise-nic");

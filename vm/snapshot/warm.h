@@ -16,7 +16,8 @@ struct warm_spec {
 	uint64_t disk_bytes;
 	int64_t boot_timeout_ms;
 	bool kernel_only;
-	bool proxy; /* matters only to an image's own init, whose services get the variables */
+	bool proxy; /* the guest is made ready for it, and an own init's services get the variables
+		     */
 };
 
 /* In an image's snapshot: the qcow2 layer that the boot wrote over the image. */

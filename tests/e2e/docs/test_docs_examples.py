@@ -60,20 +60,15 @@ def test_ports(reader):
     wait_until(lambda: "5173" not in reader.run("esq network status"), "the port to close")
 
 
-@pytest.mark.follows("docs/network.md", "esq exec --allow", "ssh")
+@pytest.mark.follows("docs/network.md", "esq exec --allow")
 def test_network(reader, internet):
     def watch(reader):
         reader.esq.run("exec", "--", "curl", "https://docs.example.org", check=False)
         return typing("docs.example.org", CTRL_C, 130)(reader)
 
-    wait_for_ports(8688, 3128)
+    wait_for_ports(8688)
     internet.publish("/simple/six/", b"six-1.17.0.tar.gz")
     assert "six-1.17.0" in reader.follow({"--follow": watch})["curl"]
-
-    # The host has ssh, so the guest's proxy comes to it. The server sends it away.
-    reader.run("esq network allow tcp://example.org:22 && esq network forward --detach 3128")
-    reader.follow({"ssh": lambda reader: 255})
-    assert internet.first_lines["example.org:22"].startswith(b"SSH-2.0-OpenSSH")
 
 
 def test_the_policy_and_the_mcp_settings(esq):

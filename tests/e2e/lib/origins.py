@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 PATIENCE = 120
-NAMES = "DNS:localhost,DNS:origin.test,DNS:*.origin.test,IP:127.0.0.1"
+NAMES = "DNS:localhost,DNS:host.esq.internal,DNS:origin.test,DNS:*.origin.test,IP:127.0.0.1"
 
 
 class Authority:

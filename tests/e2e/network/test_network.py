@@ -81,9 +81,7 @@ def test_the_guests_variables(server):
     for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):
         expected[name] = BUNDLE
     assert expected.items() <= env.items()
-    count = "grep -c 'BEGIN '"
-    ours, system = server.sh(f"{count} {BUNDLE}; {count} /etc/ssl/cert.pem").split()
-    assert int(ours) == int(system) + 1
+    assert int(server.sh(f"cmp {BUNDLE} /etc/ssl/cert.pem && grep -c 'BEGIN ' {BUNDLE}")) > 100
 
 
 def test_the_secret_reaches_its_origin_and_nothing_else(server, origin):

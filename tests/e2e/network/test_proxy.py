@@ -134,7 +134,7 @@ def test_refused_requests_have_their_status_and_reason(start, plain):
         ],
         (400, "upgrades_not_supported"): [
             get + "Connection: upgrade\r\nUpgrade: websocket\r\n\r\n",
-            get + "Upgrade: h2c\r\n\r\n",
+            get + "Upgrade: TLS/1.2\r\n\r\n",
         ],
         (400, "invalid_connection_header"): [
             get + "Connection: host\r\n\r\n",

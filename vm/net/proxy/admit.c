@@ -4,20 +4,18 @@
 
 #include "vm/net/proxy/secrets.h"
 
-#define HOST_FORM "an address or a lower-case name with no underscore or final dot"
-
 #define deny(exchange, ...) exchange_fail_because(exchange, FAILURE_DENIED, __VA_ARGS__)
 
-static bool deny_origin(struct exchange *exchange)
+bool deny_origin(struct exchange *exchange)
 {
 	const char *origin = exchange->origin.text;
 
 	deny(exchange, "%s is not allowed", origin);
 	if (streq(exchange->origin.host, "localhost") || streq(exchange->origin.host, "127.0.0.1"))
 		return err_hint(&exchange->why,
-				"for a server in the guest, set no_proxy=%s; for one on the host, "
-				"use --allow %s",
-				exchange->origin.host, origin);
+				"no server in the guest listens there; for one on the host, use "
+				"--allow %s",
+				origin);
 	return err_hint(&exchange->why,
 			"to allow it, use --allow %s, or on the host: esq network "
 			"allow %s",
@@ -47,7 +45,7 @@ bool admit_connect(struct exchange *exchange)
 	    !origin_from_authority(SCHEME_HTTPS, target, strlen(target), &exchange->origin))
 		return deny(exchange, "CONNECT needs a port and " HOST_FORM);
 	exchange->rule = policy_find(exchange->policy, &tunnel);
-	if (exchange->rule) {
+	if (exchange->rule && !exchange->rule->is_public) {
 		exchange->origin = tunnel;
 		return true;
 	}
@@ -97,6 +95,9 @@ static bool check_upgrade(struct exchange *exchange)
 	const struct http_head *request = &exchange->request;
 	const char *protocol = http_field(request, "upgrade");
 
+	/* An offer of HTTP/2 is dropped, as by a server that lacks it. */
+	if (protocol && strcasecmp(protocol, "h2c") == 0)
+		return true;
 	if (!protocol)
 		return !http_lists(request, "connection", "upgrade") ||
 		       exchange_fail(exchange, FAILURE_UPGRADE);

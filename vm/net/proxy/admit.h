@@ -4,10 +4,15 @@
 
 #include "vm/net/proxy/exchange.h"
 
-/* The rule is a tunnel's, or that of an https origin. */
+#define HOST_FORM "an address or a lower-case name with no underscore or final dot"
+
+/* Fails the exchange because no rule allows its origin. */
+bool deny_origin(struct exchange *exchange);
+
+/* The rule is a tunnel's, that of an https origin, or the public one. */
 bool admit_connect(struct exchange *exchange);
 
-/* connected is the origin of the CONNECT that the request came through, or NULL. */
+/* connected is the origin that the connection was opened to, or NULL. */
 bool admit_request(struct exchange *exchange, const struct origin *connected);
 
 #endif

@@ -125,7 +125,7 @@ static void permit_addresses(cJSON *rule, const struct origin *origin, bool allo
 			xasprintf("%s/%d", origin->host, strchr(origin->host, ':') ? 128 : 32);
 
 		json_add_strings(rule, "allowCidrs", STRINGS(itself));
-	} else if (streq(origin->host, "localhost")) {
+	} else if (streq(origin->host, "localhost") || streq(origin->host, HOST_ALIAS)) {
 		json_add_strings(rule, "allowCidrs", STRINGS("127.0.0.0/8", "::1/128"));
 	} else if (allow_private) {
 		set_flag(rule, "allowPrivate");
@@ -151,9 +151,12 @@ static void add_preset_rule(cJSON *document, const struct typed_origin *typed_or
 
 static bool add_preset(cJSON *document, const char *name)
 {
-	bool found = false;
+	cJSON *rules = json_get(document, "allow");
+	bool found = streq(name, PUBLIC_RULE);
 	struct typed_origin typed_origin;
 
+	if (found && !rules_find(rules, PUBLIC_RULE))
+		json_add_bool(json_add_object(rules, NULL), PUBLIC_RULE, true);
 	for (size_t i = 0; i < ARRAY_SIZE(preset_rules); i++) {
 		if (streq(preset_rules[i].preset, name) &&
 		    read_typed_origin(preset_rules[i].url, &typed_origin)) {
@@ -194,10 +197,10 @@ static bool add_origin(cJSON *document, const struct typed_origin *typed_origin,
 
 static bool refuse_preset(const char *word, struct err *err)
 {
-	const char *names[ARRAY_SIZE(preset_rules) + 1] = { 0 };
+	const char *names[ARRAY_SIZE(preset_rules) + 2] = { PUBLIC_RULE };
 
 	for (size_t i = 0; i < ARRAY_SIZE(preset_rules); i++)
-		names[i] = preset_rules[i].preset;
+		names[i + 1] = preset_rules[i].preset;
 
 	const char *meant = nearest_word(word, names);
 
@@ -249,7 +252,7 @@ static bool rule_is_for(const cJSON *rule, const struct typed_origin *wanted, bo
 	AUTO(free) char *name = rule_name(rule);
 	struct typed_origin own;
 
-	if (!read_typed_origin(name, &own))
+	if (json_get(rule, PUBLIC_RULE) || !read_typed_origin(name, &own))
 		return false;
 	if (wanted->subdomains && is_subdomain(own.origin.host, wanted->origin.host))
 		return any_form || own.origin.scheme == wanted->origin.scheme;
@@ -281,6 +284,10 @@ static bool check_closed(const cJSON *document, const char *word, const struct o
 
 	if (!wider)
 		return policy;
+	if (wider->is_public) {
+		err_set(err, ERR_CONFLICT, "cannot deny %s alone: " PUBLIC_RULE " allows it", word);
+		return err_hint(err, "deny " PUBLIC_RULE ", and allow the names that you need");
+	}
 	err_set(err, ERR_CONFLICT, "cannot deny %s alone: *.%s allows it", word,
 		wider->origin.host);
 	return err_hint(err, "deny '*.%s', and allow the names that you need", wider->origin.host);
@@ -293,6 +300,11 @@ static bool remove_word(cJSON *document, const char *word, bool strict, struct e
 	bool is_preset = add_preset(named, word);
 	size_t count = 0;
 
+	if (streq(word, PUBLIC_RULE)) {
+		count = rules_find(json_get(document, "allow"), word) != NULL;
+		rules_remove(json_get(document, "allow"), word);
+		rules = NULL;
+	}
 	if (!is_preset && !add_word(named, word, err))
 		return false;
 	cJSON_ArrayForEach(rule, rules) {

@@ -4,7 +4,7 @@
 
 #include "util/json.h"
 
-#define PRESET_NAMES "npm pypi apk apt cargo go github anthropic openai"
+#define PRESET_NAMES "npm pypi apk apt cargo go github anthropic openai public"
 #define REGISTRY_PRESETS "npm,pypi,apk,apt,cargo,go"
 
 /*

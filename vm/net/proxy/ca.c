@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sodium.h>
 
+#include "mux/guest_network.h"
 #include "util/files.h"
 #include "util/lazy.h"
 #include "util/strlist.h"
@@ -103,7 +104,7 @@ static bool generate(struct ca *ca, struct err *err)
 {
 	ca->key = new_key();
 	ca->certificate =
-		issue(ca, ca->key, "esq sandbox proxy", CA_LIFE,
+		issue(ca, ca->key, GUEST_CA_NAME, CA_LIFE,
 		      STRINGS("basicConstraints", "critical,CA:TRUE,pathlen:0", "keyUsage",
 			      "critical,digitalSignature,keyCertSign,cRLSign"));
 	return ca->certificate || err_set(err, ERR_FAILED, "cannot make the proxy's CA: %s",

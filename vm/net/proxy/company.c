@@ -83,7 +83,8 @@ const char *company_proxy_for(const struct company_proxy *company, const struct 
 
 	/* That proxy picks the address itself, so it could not be held to a rule's list. */
 	if (!url || rule->addresses.cidr_count || streq(origin->host, "localhost") ||
-	    is_subdomain(origin->host, "localhost") || is_bypassed(company->bypass, origin->host))
+	    streq(origin->host, HOST_ALIAS) || is_subdomain(origin->host, "localhost") ||
+	    is_bypassed(company->bypass, origin->host))
 		return NULL;
 	return url;
 }

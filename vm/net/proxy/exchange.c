@@ -99,25 +99,30 @@ void exchange_begin_response(struct exchange *exchange, const struct http_head *
 	}
 }
 
-void exchange_refuse(struct exchange *exchange)
+char *exchange_explain(struct exchange *exchange)
 {
-	const struct failure_info *info = failure_info(exchange->failure);
 	const struct err *why = &exchange->why;
-	const char *method = exchange->request.method ? exchange->request.method : "";
 	AUTO(free)
 	char *text = xasprintf("esq: %s%s%s", why->message, *why->hint ? "; " : "", why->hint);
 	AUTO(buf_release) struct buf clean = { 0 };
-	AUTO(buf_release) struct buf line = { 0 };
+	struct buf line = { 0 };
 
 	/* Only a cause that came from a server can hold a secret. Others quote the guest's guesses.
 	 */
-	if (info->status >= 500)
+	if (failure_info(exchange->failure)->status >= 500)
 		redact(exchange_matcher(exchange), text, strlen(text), &clean);
 	else
 		buf_add_str(&clean, text);
 	text_add_one_line(&line, buf_str(&clean));
+	return buf_detach(&line);
+}
 
-	AUTO(free) char *body = xasprintf("%d %s\n%s\n", info->status, info->phrase, line.data);
+void exchange_refuse(struct exchange *exchange)
+{
+	const struct failure_info *info = failure_info(exchange->failure);
+	const char *method = exchange->request.method ? exchange->request.method : "";
+	AUTO(free) char *line = exchange_explain(exchange);
+	AUTO(free) char *body = xasprintf("%d %s\n%s\n", info->status, info->phrase, line);
 
 	/* Of a refused CONNECT, most clients show the status line and nothing else. */
 	buf_printf(&exchange->wire->out,
@@ -125,7 +130,7 @@ void exchange_refuse(struct exchange *exchange)
 		   "Content-Type: text/plain; charset=utf-8\r\n"
 		   "Content-Length: %zu\r\n"
 		   "Connection: close\r\n\r\n%s",
-		   info->status, info->phrase, line.data, strlen(body),
+		   info->status, info->phrase, line, strlen(body),
 		   streq(method, "HEAD") ? "" : body);
 	exchange->status = info->status;
 }

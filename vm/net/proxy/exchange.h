@@ -24,6 +24,7 @@ struct exchange {
 	const struct rule *rule;
 	struct strlist own_secret; /* one item, if the rule has a credential */
 	bool is_websocket;
+	bool is_open; /* the guest takes itself for connected to the origin, and awaits no answer */
 
 	bool credential_injected;
 	int status; /* 0 until a response has begun */
@@ -49,6 +50,9 @@ void exchange_request_fields(struct exchange *exchange, struct strlist *lines);
 
 /* Queues the status line and the fields that pass, redacted. Framing and the blank line follow. */
 void exchange_begin_response(struct exchange *exchange, const struct http_head *response);
+
+/* One line for the guest on the failure's cause and the next step. The caller frees it. */
+char *exchange_explain(struct exchange *exchange);
 
 /* Queues the answer for a failure. */
 void exchange_refuse(struct exchange *exchange);

@@ -30,7 +30,8 @@ static const struct failure_info failures[] = {
 					"Connection cannot name Host or the body's framing" },
 	[FAILURE_CLIENT_TLS] = { BAD_REQUEST, "client_tls_failed",
 				 "the client ended the TLS handshake; it must trust the file "
-				 "that SSL_CERT_FILE names and offer HTTP/1.1" },
+				 "that SSL_CERT_FILE names and offer HTTP/1.1, or have a tcp:// "
+				 "rule" },
 	[FAILURE_EXPECTATION] = { 417, "Expectation Failed", "error", "expectation_not_supported",
 				  "the only expectation is 100-continue" },
 	[FAILURE_HEAD_SIZE] = { 431, "Request Header Fields Too Large", "error",

@@ -15,6 +15,8 @@ static char *grant_of(const struct rule *rule)
 		return xasprintf("%s %d %s", rule->origin.text, rule->subdomains,
 				 credential->secret_env ? credential->secret_env
 							: credential->secret_file);
+	if (rule->is_public)
+		return xstrdup(PUBLIC_RULE);
 	if (rule->origin.scheme != SCHEME_TCP)
 		return NULL;
 	buf_printf(&text, "%s %d", rule->origin.text, rule->addresses.allow_private);
@@ -44,7 +46,8 @@ bool grants_cover(const struct strlist *grants, const struct policy *policy, str
 			continue;
 		err_set(err, ERR_INVALID,
 			"allow[%zu]: %s needs the key in the address that esq printed", i,
-			!rule->credential.header ? "a new tunnel"
+			rule->is_public            ? "the public rule"
+			: !rule->credential.header ? "a new tunnel"
 			: rule->credential.secret_file
 				? "a new use of a secret file"
 				: "a new use of a variable not named " OFFERED_PREFIX "*");

@@ -192,7 +192,7 @@ static enum failure check_fields(const struct http_head *head)
 	return FAILURE_NONE;
 }
 
-static enum failure read_framing(const struct http_head *head, struct http_body *body)
+enum failure http_read_framing(const struct http_head *head, struct http_body *body)
 {
 	const char *length = http_field(head, "content-length");
 	const char *coding = http_field(head, "transfer-encoding");
@@ -211,7 +211,7 @@ enum failure http_check_request(const struct http_head *head, struct http_body *
 	const char *expectation = http_field(head, "expect");
 	enum failure failure = check_fields(head);
 
-	if (failure || (failure = read_framing(head, body)))
+	if (failure || (failure = http_read_framing(head, body)))
 		return failure;
 	if (!http_field(head, "host") && !head->is_http_1_0)
 		return FAILURE_INVALID_REQUEST;

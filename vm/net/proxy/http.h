@@ -62,7 +62,9 @@ struct http_body {
 	uint64_t left; /* of the body or of the chunk */
 };
 
-/* Judges the fields that frame a request and govern its connection. */
+enum failure http_read_framing(const struct http_head *head, struct http_body *body);
+
+/* Does that too, and judges the fields that frame a request and govern its connection. */
 enum failure http_check_request(const struct http_head *head, struct http_body *body);
 
 /* Moves as much of the body as in holds, without its framing, to out. */

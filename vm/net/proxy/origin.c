@@ -128,6 +128,16 @@ const char *origin_from_url(const char *url, struct origin *out)
 	return origin_from_authority(scheme, authority, len, out) ? authority + len : NULL;
 }
 
+struct origin origin_with_scheme(const struct origin *origin, enum scheme scheme)
+{
+	AUTO(free) char *authority = xasprintf(strchr(origin->host, ':') ? "[%s]:%u" : "%s:%u",
+					       origin->host, origin->port);
+	struct origin changed = { .scheme = scheme };
+
+	origin_from_authority(scheme, authority, strlen(authority), &changed);
+	return changed;
+}
+
 const char *origin_authority(const struct origin *origin)
 {
 	return origin->text + strlen(schemes[origin->scheme].prefix);

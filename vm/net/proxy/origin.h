@@ -6,6 +6,9 @@
 
 #define HOST_NAME_LIMIT 253
 
+/* The host's loopback, even where the guest has a server on the same port. */
+#define HOST_ALIAS "host.esq.internal"
+
 enum scheme {
 	SCHEME_HTTP,
 	SCHEME_HTTPS,
@@ -26,6 +29,9 @@ bool origin_from_authority(enum scheme scheme, const char *authority, size_t len
 
 /* Reads the origin of an http or https URL. Returns what follows it, or NULL. */
 const char *origin_from_url(const char *url, struct origin *out);
+
+/* The same host and port. */
+struct origin origin_with_scheme(const struct origin *origin, enum scheme scheme);
 
 /* The origin's text after the scheme. */
 const char *origin_authority(const struct origin *origin);

@@ -23,13 +23,25 @@ void policy_release(struct policy *policy)
 	free(policy);
 }
 
+static bool may_be_public(const struct origin *origin)
+{
+	struct address address;
+
+	if (address_parse(origin->host, &address))
+		return address_permitted(&(struct address_rule){ 0 }, &address);
+	return strchr(origin->host, '.') && !is_subdomain(origin->host, "localhost") &&
+	       !is_subdomain(origin->host, "internal");
+}
+
 const struct rule *policy_find(const struct policy *policy, const struct origin *origin)
 {
-	const struct rule *nearest = NULL;
+	const struct rule *nearest = NULL, *widest = NULL;
 
 	for (size_t i = 0; i < policy->rule_count; i++) {
 		const struct rule *rule = &policy->rules[i];
 
+		if (rule->is_public && may_be_public(origin))
+			widest = rule;
 		if (rule->origin.scheme != origin->scheme || rule->origin.port != origin->port)
 			continue;
 		if (streq(rule->origin.host, origin->host))
@@ -38,7 +50,7 @@ const struct rule *policy_find(const struct policy *policy, const struct origin 
 		    (!nearest || is_subdomain(rule->origin.host, nearest->origin.host)))
 			nearest = rule;
 	}
-	return nearest;
+	return nearest ? nearest : widest;
 }
 
 static bool list_has(const cJSON *list, const char *text)

@@ -14,6 +14,9 @@
 #define POLICY_RULE_LIMIT 64
 #define POLICY_STRING_LIMIT (16 * KIB)
 
+/* The key and the name of the rule for every public address. */
+#define PUBLIC_RULE "public"
+
 /* Strings here and in a rule point into the policy's document. */
 struct credential {
 	const char *header; /* in lower case; NULL if the rule has no credential */
@@ -25,6 +28,7 @@ struct credential {
 
 struct rule {
 	struct origin origin;
+	bool is_public; /* it has no origin, and covers what no other rule does */
 	bool subdomains;
 	bool websocket;
 	const cJSON *methods, *paths, *path_prefixes; /* arrays of strings, or NULL */
@@ -51,7 +55,10 @@ struct policy *policy_retain(struct policy *policy);
 void policy_release(struct policy *policy);
 DEFINE_AUTO(policy_release, struct policy *)
 
-/* The rule that names the origin, else the nearest that covers it as a subdomain, else NULL. */
+/*
+ * The rule that names the origin, else the nearest that covers it as a subdomain, else the public
+ * one unless the origin is plainly private, else NULL.
+ */
 const struct rule *policy_find(const struct policy *policy, const struct origin *origin);
 
 bool rule_allows_method(const struct rule *rule, const char *method);

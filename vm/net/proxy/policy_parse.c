@@ -248,17 +248,22 @@ static bool is_loopback_http(const struct origin *origin)
 {
 	return origin->scheme == SCHEME_HTTP &&
 	       (streq(origin->host, "localhost") || streq(origin->host, "127.0.0.1") ||
-		streq(origin->host, "::1"));
+		streq(origin->host, "::1") || streq(origin->host, HOST_ALIAS));
 }
 
 static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct err *err)
 {
 	if (!check_keys(object,
 			STRINGS("origin", "methods", "paths", "allowCidrs", "credential",
-				"subdomains", "pathPrefixes", "allowPrivate", "websocket",
-				"tunnel"),
+				"subdomains", "pathPrefixes", "allowPrivate", "websocket", "tunnel",
+				PUBLIC_RULE),
 			err))
 		return false;
+	if (json_get(object, PUBLIC_RULE)) {
+		rule->is_public = rule->websocket = true;
+		return (cJSON_IsTrue(object->child) && !object->child->next) ||
+		       invalid(err, PUBLIC_RULE " must be true, and the rule's only key");
+	}
 	if (!(json_get(object, "tunnel") ? read_tunnel : read_origin)(object, &rule->origin, err))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(list_kinds); i++)

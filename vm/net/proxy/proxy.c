@@ -117,6 +117,7 @@ static bool start_session(struct proxy *proxy, int socket, struct err *err)
 		.upstreams = proxy->upstreams,
 		.connect_ms = proxy->config.connect_ms,
 		.idle_ms = proxy->config.idle_ms,
+		.guest = proxy->guest,
 		.fd = socket,
 	};
 	if (!thread_create(&slot->thread, run_slot, slot, err))
@@ -135,6 +136,13 @@ static void refuse(int socket, const struct err *why)
 
 	send(socket, answer, strlen(answer), 0);
 	close(socket);
+}
+
+void proxy_set_guest(struct proxy *proxy, struct guest_dialer guest)
+{
+	pthread_mutex_lock(&proxy->lock);
+	proxy->guest = guest;
+	pthread_mutex_unlock(&proxy->lock);
 }
 
 void proxy_serve(struct proxy *proxy, int socket)

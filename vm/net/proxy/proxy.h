@@ -31,6 +31,15 @@ struct proxy *proxy_new(const struct proxy_config *config, struct err *err);
 /* Closes every connection and waits for their threads. Accepts NULL. */
 void proxy_free(struct proxy *proxy);
 
+/* Opens a non-blocking socket as vm_connect_if_served does. */
+struct guest_dialer {
+	int (*dial)(uint32_t address, uint16_t port, void *context);
+	void *context;
+};
+
+/* From now on, requests for the loopback go to the guest's own server where there is one. */
+void proxy_set_guest(struct proxy *proxy, struct guest_dialer guest);
+
 /* Takes the socket over. Does not block. */
 void proxy_serve(struct proxy *proxy, int socket);
 

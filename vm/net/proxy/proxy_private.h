@@ -33,6 +33,7 @@ struct proxy {
 
 	pthread_mutex_t lock; /* never held while blocking */
 	struct policy *policy;
+	struct guest_dialer guest;
 	struct slot slots[SLOT_COUNT];
 };
 

@@ -162,7 +162,8 @@ bool forward_tunnel(struct upstreams *upstreams, struct exchange *exchange)
 	if (!relay_connect(&relay, upstream))
 		return false;
 	exchange->status = 200;
-	buf_add_str(&exchange->wire->out, CONNECT_ANSWER);
+	if (!exchange->is_open)
+		buf_add_str(&exchange->wire->out, CONNECT_ANSWER);
 	return relay_run(&relay);
 }
 

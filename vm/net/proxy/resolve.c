@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/thread.h"
+#include "vm/net/proxy/origin.h"
 
 /* A guest could otherwise pile up abandoned lookups. */
 #define MAX_LOOKUPS 128
@@ -75,6 +76,11 @@ bool resolve(resolver_fn *resolver, const char *name, int hangup_fd, int64_t dea
 	if (address_parse(name, &out->items[0])) {
 		out->count = 1;
 		return true;
+	}
+	if (streq(name, HOST_ALIAS)) {
+		out->count = 2;
+		return address_parse("127.0.0.1", &out->items[0]) &&
+		       address_parse("::1", &out->items[1]);
 	}
 
 	AUTO(close) int answer_fd = start_lookup(resolver, name);

@@ -1,12 +1,15 @@
 #include "vm/net/proxy/rules.h"
 
 #include "util/text.h"
+#include "vm/net/proxy/policy.h"
 
 char *rule_name(const cJSON *rule)
 {
 	const char *tunnel = json_string(json_get(rule, "tunnel"));
 	const char *origin = json_string(json_get(rule, "origin"));
 
+	if (json_get(rule, PUBLIC_RULE))
+		return xstrdup(PUBLIC_RULE);
 	return tunnel ? xasprintf("tcp://%s", tunnel) : xstrdup(origin ? origin : "");
 }
 

@@ -1,4 +1,5 @@
-/* A policy's rules as JSON, each known by its name: its origin, or tcp:// and its tunnel. */
+/* A policy's rules as JSON, each known by its name: its origin, tcp:// and its tunnel, or public.
+ */
 #ifndef ESQ_VM_NET_PROXY_RULES_H
 #define ESQ_VM_NET_PROXY_RULES_H
 

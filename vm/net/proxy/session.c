@@ -1,10 +1,13 @@
 #include "vm/net/proxy/session.h"
 
+#include "mux/guest_network.h"
 #include "util/clock.h"
 #include "vm/net/proxy/admit.h"
 #include "vm/net/proxy/ca.h"
+#include "vm/net/proxy/direct.h"
 #include "vm/net/proxy/events.h"
 #include "vm/net/proxy/forward.h"
+#include "vm/net/proxy/own_server.h"
 #include "vm/net/proxy/secrets.h"
 
 /* False if the connection ends, or stays silent, before a request starts. */
@@ -21,7 +24,7 @@ static bool await_request(struct session *session, struct wire *wire)
 	return wire->in.len && !session->cancelled;
 }
 
-static bool read_request(struct exchange *exchange)
+static bool read_head(struct exchange *exchange)
 {
 	struct wire *wire = exchange->wire;
 	struct http_head *request = &exchange->request;
@@ -42,12 +45,28 @@ static bool read_request(struct exchange *exchange)
 	enum failure failure = http_parse_request(wire->in.data, size, request);
 
 	buf_consume(&wire->in, size);
-	if (failure || (failure = http_check_request(request, &exchange->body)))
+	return !failure || exchange_fail(exchange, failure);
+}
+
+static bool check_head(struct exchange *exchange)
+{
+	const struct http_head *request = &exchange->request;
+	enum failure failure = http_check_request(request, &exchange->body);
+
+	if (failure)
 		return exchange_fail(exchange, failure);
 	exchange->keep_alive =
 		!http_lists(request, "connection", "close") &&
 		(!request->is_http_1_0 || http_lists(request, "connection", "keep-alive"));
 	return true;
+}
+
+static bool answer_connect(struct exchange *exchange)
+{
+	exchange->status = 200;
+	exchange->is_open = true;
+	buf_add_str(&exchange->wire->out, CONNECT_ANSWER);
+	return exchange_flush(exchange);
 }
 
 static bool intercept(struct session *session, struct exchange *exchange)
@@ -56,9 +75,7 @@ static bool intercept(struct session *session, struct exchange *exchange)
 
 	if (!ca)
 		return exchange_fail(exchange, FAILURE_PROXY);
-	exchange->status = 200;
-	buf_add_str(&exchange->wire->out, CONNECT_ANSWER);
-	if (!exchange_flush(exchange))
+	if (!exchange->is_open && !answer_connect(exchange))
 		return false;
 
 	SSL *tls = ca_new_server(ca, &exchange->origin);
@@ -107,7 +124,7 @@ static enum next_step conclude(struct session *session, struct exchange *exchang
 	if (exchange->failure == FAILURE_CLIENT_GONE || session->cancelled)
 		return NEXT_ABORT;
 	if (exchange->failure && !is_cut)
-		exchange_refuse(exchange);
+		(exchange->is_open ? direct_refuse : exchange_refuse)(exchange);
 	if (!wire_flush(exchange->wire,
 			exchange->failure ? session->connect_ms : session->idle_ms) ||
 	    is_cut)
@@ -116,47 +133,104 @@ static enum next_step conclude(struct session *session, struct exchange *exchang
 	return exchange->keep_alive && !exchange->failure ? NEXT_REQUEST : NEXT_CLOSE;
 }
 
-/* connected is the origin of an earlier CONNECT, once the wire has TLS. */
-static enum next_step serve_request(struct session *session, struct wire *wire,
-				    struct origin *connected)
+/* What lasts from one request to the next. */
+struct connection {
+	struct wire wire;
+	struct origin
+		connected; /* what the guest takes itself for connected to; port 0 if the proxy */
+	struct own_server own_server;
+};
+
+/* A TLS client can be told why only in the answer to a request, which is refused in its turn. */
+static bool start_requests(struct session *session, struct exchange *exchange)
 {
+	if (exchange->origin.scheme == SCHEME_HTTP)
+		return true;
+	if (exchange->rule)
+		return intercept(session, exchange);
+	deny_origin(exchange);
+	return intercept(session, exchange) &&
+	       (exchange->wire->in.len || wire_fill(exchange->wire, direct_deadline(exchange)));
+}
+
+static enum next_step serve_open(struct session *session, struct connection *connection,
+				 struct exchange *exchange)
+{
+	exchange->status = 0;
+	exchange->keep_alive = false;
+	direct_find_protocol(exchange);
+	connection->connected = exchange->origin;
+	if (exchange->origin.scheme != SCHEME_TCP) {
+		if (start_requests(session, exchange))
+			return NEXT_REQUEST;
+	} else if (exchange->rule) {
+		forward_tunnel(session->upstreams, exchange);
+	} else if (!exchange->wire->in.len && direct_has_web_rule(exchange)) {
+		return NEXT_CLOSE; /* a spare connection that the client never used */
+	} else {
+		deny_origin(exchange);
+	}
+	return conclude(session, exchange);
+}
+
+static enum next_step serve_connect(struct session *session, struct connection *connection,
+				    struct exchange *exchange)
+{
+	if (!admit_connect(exchange))
+		return conclude(session, exchange);
+	if (exchange->rule->is_public && answer_connect(exchange))
+		return serve_open(session, connection, exchange);
+	connection->connected = exchange->origin;
+	if (exchange->origin.scheme == SCHEME_TCP)
+		forward_tunnel(session->upstreams, exchange);
+	else if (!exchange->failure && intercept(session, exchange))
+		return NEXT_REQUEST;
+	return conclude(session, exchange);
+}
+
+static enum next_step serve_request(struct session *session, struct connection *connection)
+{
+	const struct origin *connected = connection->connected.port ? &connection->connected : NULL;
 	AUTO(exchange_release)
 	struct exchange exchange = {
-		.wire = wire,
+		.wire = &connection->wire,
 		.cancelled = &session->cancelled,
 		.connect_ms = session->connect_ms,
 		.idle_ms = session->idle_ms,
 		.started = now_ms(),
 		.policy = proxy_policy(session->proxy),
-		.origin = *connected,
+		.origin = connection->connected,
 	};
 
 	secrets_collect(exchange.policy, &exchange.secrets);
-	if (!read_request(&exchange))
+	if (!connected && connection->wire.in.data[0] == DIRECT_MARK)
+		return direct_read_destination(&exchange)
+			       ? serve_open(session, connection, &exchange)
+			       : conclude(session, &exchange);
+	if (!read_head(&exchange))
 		return conclude(session, &exchange);
-	if (wire->tls || !streq(exchange.request.method, "CONNECT")) {
-		if (admit_request(&exchange, wire->tls ? connected : NULL))
-			(exchange.is_websocket ? forward_websocket
-					       : forward_request)(session->upstreams, &exchange);
-	} else if (admit_connect(&exchange)) {
-		*connected = exchange.origin;
-		if (exchange.origin.scheme == SCHEME_TCP)
-			forward_tunnel(session->upstreams, &exchange);
-		else if (intercept(session, &exchange))
-			return NEXT_REQUEST;
-	}
+	if (!connected && own_server_reach(&connection->own_server, &session->guest, &exchange))
+		return own_server_relay(&connection->own_server, &exchange) ? NEXT_REQUEST
+									    : NEXT_CLOSE;
+	if (exchange.failure || !check_head(&exchange))
+		return conclude(session, &exchange);
+	if (!connected && streq(exchange.request.method, "CONNECT"))
+		return serve_connect(session, connection, &exchange);
+	if (admit_request(&exchange, connected))
+		(exchange.is_websocket ? forward_websocket : forward_request)(session->upstreams,
+									      &exchange);
 	return conclude(session, &exchange);
 }
 
 void session_serve(struct session *session)
 {
-	struct wire wire = { .fd = session->fd };
-	struct origin connected = { 0 };
+	struct connection connection = { .wire.fd = session->fd };
 	enum next_step next = NEXT_REQUEST;
 
-	while (next == NEXT_REQUEST && await_request(session, &wire))
-		next = serve_request(session, &wire, &connected);
+	while (next == NEXT_REQUEST && await_request(session, &connection.wire))
+		next = serve_request(session, &connection);
+	own_server_close(&connection.own_server);
 	if (next != NEXT_ABORT && !session->cancelled)
-		wire_finish(&wire);
-	wire_release(&wire);
+		wire_finish(&connection.wire);
+	wire_release(&connection.wire);
 }

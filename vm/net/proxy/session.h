@@ -10,6 +10,7 @@ struct session {
 	struct proxy *proxy;
 	struct upstreams *upstreams;
 	int64_t connect_ms, idle_ms;
+	struct guest_dialer guest;
 	int fd;
 	atomic_bool cancelled; /* to end the session, set this and shut fd down */
 	_Atomic int64_t idle_since; /* 0 unless it has served a request and waits for another */

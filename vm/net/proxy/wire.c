@@ -158,6 +158,16 @@ bool wire_accept_tls(struct wire *wire, SSL *tls, int64_t deadline)
 	SSL_set_bio(tls, BIO_new(BIO_s_mem()), new_sink(&wire->sealed));
 	SSL_set_accept_state(tls);
 
+	/* The client's first message may have been read already, to learn its protocol. */
+	if (wire->in.len) {
+		BIO_write(SSL_get_rbio(tls), wire->in.data, (int)wire->in.len);
+		buf_truncate(&wire->in, 0);
+		ERR_clear_error();
+		unseal(wire);
+		if (!wire_flush(wire, ms_until(deadline)))
+			return false;
+	}
+
 	/* Reading drives the handshake, and keeps a request that comes with its last message. */
 	while (!SSL_is_init_finished(tls)) {
 		if (wire->ended) {
