@@ -18,12 +18,12 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken;
 static bool started, wanted, regular;
-static atomic_bool enabled;
+static atomic_bool enabled, ended_by_task;
 
 /* Returns whether a command has ended. */
 static bool wait_for_turn(void)
 {
-	int64_t due_ms = now_ms() + REST_MS;
+	int64_t rested_from = now_ms(), due_ms = rested_from + REST_MS;
 	const struct timespec due = { due_ms / 1000, due_ms % 1000 * NS_PER_MS };
 
 	pthread_mutex_lock(&mutex);
@@ -36,7 +36,10 @@ static bool wait_for_turn(void)
 	pthread_mutex_unlock(&mutex);
 	if (!has_ended)
 		return false;
-	usleep(DELAY_US);
+
+	/* After a pause, a sync that came late would write the next command's files under it. */
+	if (!regular || ended_by_task || (now_ms() - rested_from) * 1000 < DELAY_US)
+		usleep(DELAY_US);
 	pthread_mutex_lock(&mutex);
 	wanted = false;
 	pthread_mutex_unlock(&mutex);
@@ -113,8 +116,9 @@ bool disk_sync_regularly(void)
 	return wake(&regular);
 }
 
-void disk_sync_soon(void)
+void disk_sync_soon(bool is_task)
 {
+	ended_by_task = is_task;
 	if (enabled)
 		wake(&wanted);
 }

@@ -7,10 +7,10 @@
 /* Until this, disk_sync_soon does nothing. */
 void disk_sync_enable(void);
 
-/* The same, and it also syncs every second or so, for work that goes on long. Sets errno. */
+/* The same, and it also syncs every few seconds, for work that goes on long. Sets errno. */
 bool disk_sync_regularly(void);
 
 /* Call when a command has ended. Never waits. */
-void disk_sync_soon(void);
+void disk_sync_soon(bool is_task);
 
 #endif

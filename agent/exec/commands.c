@@ -303,7 +303,7 @@ static void take_exit(struct command *command, int status)
 	if (was_ended)
 		hurry_output(command);
 
-	disk_sync_soon();
+	disk_sync_soon(command->is_task);
 
 	/* Tasks map nothing, and a save must not depend on the file server. */
 	command->writes = command->is_task || command->timed_out ? -1 : relay_watch_writes();
