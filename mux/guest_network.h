@@ -20,6 +20,5 @@
 #define GUEST_CA_BUNDLE GUEST_PROXY_DIR "/ca-bundle.pem"
 #define GUEST_APT_CONFIG GUEST_PROXY_DIR "/apt.conf"
 #define GUEST_WGET_CONFIG GUEST_PROXY_DIR "/wgetrc"
-#define GUEST_JAVA_STORE GUEST_PROXY_DIR "/java-cacerts"
 
 #endif

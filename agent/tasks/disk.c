@@ -77,7 +77,6 @@ static void trim(int root)
 {
 	char line[64];
 
-	folders_write_back();
 	syncfs(root);
 	while (fgets(line, sizeof(line), stdin)) {
 		char *rest;
@@ -88,12 +87,20 @@ static void trim(int root)
 	}
 }
 
+static int write_back_certificates(void)
+{
+	return folders_write_back()
+		       ? 0
+		       : fail("cannot write the changes in " SYSTEM_STORE " to the disk");
+}
+
 int trim_task(int argc, char **argv)
 {
 	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+	int status = write_back_certificates();
 
 	trim(root);
-	return sync_task(argc, argv);
+	return sync_task(argc, argv) || status;
 }
 
 int shutdown_task(int argc, char **argv)
@@ -104,9 +111,12 @@ int shutdown_task(int argc, char **argv)
 	(void)argv;
 	end_programs(SIGTERM);
 	end_programs(SIGKILL);
+
+	int status = write_back_certificates();
+
 	trim(root);
 	incomplete_sync();
 
 	/* Freezing empties the journal and marks the file system clean, whatever is open. */
-	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : 0;
+	return ioctl(root, FIFREEZE, 0) < 0 ? fail("cannot freeze the disk") : status;
 }

@@ -59,8 +59,10 @@ static bool read_entry(int folder, const char *name, struct entry *entry)
 {
 	if (folder < 0 || fstatat(folder, name, &entry->st, AT_SYMLINK_NOFOLLOW) < 0)
 		return folder < 0 || errno == ENOENT;
-	if (S_ISREG(entry->st.st_mode))
-		return read_whole(folder, name, &entry->content);
+	if (S_ISREG(entry->st.st_mode) && !read_whole(folder, name, &entry->content)) {
+		entry->st.st_mode = 0;
+		return errno == ENOENT;
+	}
 	if (!S_ISLNK(entry->st.st_mode))
 		return true;
 
@@ -148,6 +150,7 @@ static bool mirror(int from, int to, int depth)
 	AUTO(strlist_release) struct strlist names = { 0 };
 	AUTO(strlist_release) struct strlist old_names = { 0 };
 	struct stat st;
+	int error = 0;
 
 	errno = ELOOP;
 	if (depth > DEPTH_LIMIT || (from >= 0 && !list_names(from, true, &names)) ||
@@ -158,8 +161,9 @@ static bool mirror(int from, int to, int depth)
 			strlist_add(&names, old_names.items[i]);
 	for (size_t i = 0; i < names.count; i++)
 		if (!mirror_name(from, to, names.items[i], depth))
-			return false;
-	return true;
+			error = errno ? errno : ENOSPC;
+	errno = error;
+	return !error;
 }
 
 bool folders_in_memory(const char *path)
@@ -198,15 +202,21 @@ void folders_move_to_memory(void)
 		move_to_memory(folders[i]);
 }
 
+/* A copy of a mount has nothing mounted on it, such as a folder of the host's. */
+static int open_bare(const char *mount_point)
+{
+	return (int)syscall(SYS_open_tree, AT_FDCWD, mount_point, CLONE_TREE | O_CLOEXEC);
+}
+
 static bool write_back(const char *path)
 {
 	if (!folders_in_memory(path))
 		return true;
 
-	/* A copy of the root mount has nothing mounted on it. */
-	AUTO(close) int root = (int)syscall(SYS_open_tree, AT_FDCWD, "/", CLONE_TREE | O_CLOEXEC);
+	AUTO(close) int root = open_bare("/");
 	AUTO(close) int disk = open_folder(root, path + 1);
-	AUTO(close) int memory = open_folder(AT_FDCWD, path);
+	AUTO(close) int bare = open_bare(path);
+	AUTO(close) int memory = open_folder(bare, ".");
 	bool done = flock(memory, LOCK_EX) == 0 &&
 		    (!folders_in_memory(path) || (disk >= 0 && mirror(memory, disk, 0)));
 
@@ -247,8 +257,11 @@ bool folders_write_back_if_changed(void)
 	static uint64_t written;
 	uint64_t sum = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
-		sum += folders_in_memory(folders[i]) ? sum_of_changes(AT_FDCWD, folders[i], 0) : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		AUTO(close) int bare = folders_in_memory(folders[i]) ? open_bare(folders[i]) : -1;
+
+		sum += bare < 0 ? 0 : sum_of_changes(bare, ".", 0);
+	}
 	if (sum != written && !folders_write_back())
 		return false;
 	written = sum;

@@ -18,7 +18,7 @@
 /* May be repeated. It leaves alone a folder that it cannot copy, or that a symlink leads to. */
 void folders_move_to_memory(void);
 
-/* Whether the folder, which is one of the two, is still such a copy. */
+/* Whether the path is in such a copy. */
 bool folders_in_memory(const char *path);
 
 /* False with errno set. The second is quick, but a change in this very moment may escape it. */

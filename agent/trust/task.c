@@ -15,6 +15,8 @@
 
 #define SYSTEM_BUNDLE SYSTEM_STORE "/ca-certificates.crt"
 #define SYSTEM_JAVA_STORE SYSTEM_STORE "/java/cacerts"
+#define JAVA_COPIES GUEST_PROXY_DIR "/java"
+#define auto_globfree globfree
 #define LOCAL_CA LOCAL_CERTIFICATES "/" CA_FILE_NAME ".crt"
 
 /* Through a rename, since a restored program may be reading the old file. */
@@ -35,34 +37,49 @@ static bool put_text(const char *path, const char *text)
  * A Java that is not the distribution's has a store of its own, but prefers a file of this name
  * beside it. Where the link leads nowhere, as in a save, Java passes over it.
  */
-static bool link_other_javas(void)
+static bool link_java(const char *folder, const char *roots)
 {
-	glob_t found = { 0 };
-	bool any = false;
+	AUTO(free) char *own = xasprintf("%s/cacerts", folder);
+	AUTO(free) char *link = xasprintf("%s/jssecacerts", folder);
+	AUTO(free) char *copy = xasprintf(JAVA_COPIES "%s", folder);
+	AUTO(free) char *real = realpath(own, NULL);
+	AUTO(buf_release) struct buf store = { 0 };
+	struct statfs fs;
 
-	for (const char *const *pattern =
-		     STRINGS("/usr/lib/jvm/*", "/opt/*", "/opt/java/*", "/usr/local/*");
-	     *pattern; pattern++)
-		glob(*pattern, found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		AUTO(free) char *own = xasprintf("%s/lib/security/cacerts", found.gl_pathv[i]);
-		AUTO(free) char *link = xasprintf("%s/lib/security/jssecacerts", found.gl_pathv[i]);
-		AUTO(free) char *real = realpath(own, NULL);
-		struct statfs fs;
+	for (char *slash = copy + strlen(JAVA_COPIES); (slash = strchr(slash, '/'));)
+		*slash = '-';
 
-		/* A mounted folder is the host's. */
-		if (real && strcmp(real, SYSTEM_JAVA_STORE) != 0 && statfs(real, &fs) == 0 &&
-		    fs.f_type == EXT4_SUPER_MAGIC)
-			any |= symlink(GUEST_JAVA_STORE, link) == 0 || errno == EEXIST;
+	/* A mounted folder is the host's. */
+	if (!real || strcmp(real, SYSTEM_JAVA_STORE) == 0 || statfs(folder, &fs) < 0 ||
+	    fs.f_type != EXT4_SUPER_MAGIC || (symlink(copy, link) < 0 && errno != EEXIST))
+		return true;
+	if (!read_whole(AT_FDCWD, own, &store) || !stores_add_to_java(&store, "")) {
+		buf_truncate(&store, 0);
+		stores_add_to_java(&store, roots);
 	}
-	globfree(&found);
-	return any;
+	return put(copy, &store);
+}
+
+static bool link_javas(const char *roots)
+{
+	AUTO(globfree) glob_t found = { 0 };
+
+	for (const char *const *home = STRINGS("/usr/lib/jvm/*", "/usr/lib/jvm/*/jre", "/opt/*",
+					       "/opt/java/*", "/opt/java/*/jre", "/usr/local/*");
+	     *home; home++) {
+		AUTO(free) char *pattern = xasprintf("%s/lib/security", *home);
+
+		glob(pattern, found.gl_pathc ? GLOB_APPEND : 0, NULL, &found);
+	}
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		if (!link_java(found.gl_pathv[i], roots))
+			return false;
+	return true;
 }
 
 static bool prepare(void)
 {
 	AUTO(buf_release) struct buf roots = { 0 };
-	AUTO(buf_release) struct buf for_java = { 0 };
 
 	for (const char *const *path = STRINGS(SYSTEM_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
 					       "/etc/ssl/cert.pem");
@@ -71,10 +88,7 @@ static bool prepare(void)
 	folders_move_to_memory();
 	if (folders_in_memory(SYSTEM_STORE))
 		(void)!symlink(LOCAL_CA, SYSTEM_STORE "/" GUEST_CA_HASH ".0");
-	if (link_other_javas() && stores_add_to_java(&for_java, buf_str(&roots)) &&
-	    !put(GUEST_JAVA_STORE, &for_java))
-		return false;
-	return put(GUEST_CA_BUNDLE, &roots) &&
+	return link_javas(buf_str(&roots)) && put(GUEST_CA_BUNDLE, &roots) &&
 	       put_text(GUEST_APT_CONFIG, "Acquire::https::CaInfo \"" GUEST_CA_BUNDLE "\";\n") &&
 	       put_text(GUEST_WGET_CONFIG, "ca_certificate = " GUEST_CA_BUNDLE "\n");
 }
@@ -115,23 +129,25 @@ static bool remove_from(const char *path)
 
 static bool trust(const char *pem, bool had_another)
 {
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	AUTO(globfree) glob_t copies = { 0 };
 	bool has_system = folders_in_memory(SYSTEM_STORE);
-	const struct {
-		const char *path;
-		bool (*add)(const char *path, const char *pem);
-		bool is_in_memory;
-	} stores[] = {
-		{ GUEST_CA_BUNDLE, add_to_bundle, true },
-		{ GUEST_JAVA_STORE, add_to_java, true },
-		{ SYSTEM_BUNDLE, add_to_bundle, has_system && !is_symlink(SYSTEM_BUNDLE) },
-		{ SYSTEM_JAVA_STORE, add_to_java,
-		  has_system && folders_in_memory(SYSTEM_JAVA_STORE) },
-		{ LOCAL_CA, add_to_bundle, folders_in_memory(LOCAL_CERTIFICATES) },
-	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(stores); i++)
-		if (stores[i].is_in_memory && ((had_another && !remove_from(stores[i].path)) ||
-					       !stores[i].add(stores[i].path, pem)))
+	strlist_add(&paths, GUEST_CA_BUNDLE);
+	if (has_system && !is_symlink(SYSTEM_BUNDLE))
+		strlist_add(&paths, SYSTEM_BUNDLE);
+	if (folders_in_memory(LOCAL_CERTIFICATES))
+		strlist_add(&paths, LOCAL_CA);
+
+	size_t bundles = paths.count;
+
+	if (has_system && folders_in_memory(SYSTEM_JAVA_STORE))
+		strlist_add(&paths, SYSTEM_JAVA_STORE);
+	if (glob(JAVA_COPIES "-*", 0, NULL, &copies) == 0)
+		strlist_add_all(&paths, (const char *const *)copies.gl_pathv);
+	for (size_t i = 0; i < paths.count; i++)
+		if ((had_another && !remove_from(paths.items[i])) ||
+		    !(i < bundles ? add_to_bundle : add_to_java)(paths.items[i], pem))
 			return false;
 	return true;
 }

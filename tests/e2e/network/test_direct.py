@@ -1,6 +1,7 @@
 """Programs that know of no proxy: names, plain connections, the guest's own servers and the CA."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -87,8 +88,11 @@ def test_a_refusal_is_logged_and_says_how_to_allow_it(box, internet):
     for url in ("https://other.test", "http://other.test", "http://192.0.2.9"):
         assert f"--allow {url}," in box.sh(f"{CURL} {url}/")
     box.sh(f"! {CURL} --cacert /dev/null https://distrusting.test/; nc silent.test 3306 </dev/null")
-    denied = [event["origin"] for event in events(box)[-5:] if event["decision"] == "denied"]
-    assert denied[2:] == ["http://192.0.2.9", "https://distrusting.test", "tcp://silent.test:3306"]
+    last = {"http://192.0.2.9", "https://distrusting.test", "tcp://silent.test:3306"}
+    wait_until(
+        lambda: last <= {each["origin"] for each in events(box) if each["decision"] == "denied"},
+        "the refusals in the log",
+    )
     assert internet.connections == before
 
 
@@ -109,10 +113,9 @@ def test_names_and_what_has_no_way_out(box):
 
 def test_an_address_that_the_guest_gives_itself_stays_its_own(box):
     fetch = f"{CURL} http://10.9.8.7:8000/"
-    assert box.sh(f"busybox ip address add 10.9.8.7/32 dev lo; {fetch}").startswith(
-        "GET / HTTP/1.1"
-    )
-    assert "is not allowed" in box.sh(f"busybox ip address del 10.9.8.7/32 dev lo; {fetch}")
+    for change, answer in (("add", "GET / HTTP/1.1"), ("del", "is not allowed")):
+        box.sh(f"busybox ip address {change} 10.9.8.7/32 dev lo")
+        wait_until(lambda answer=answer: answer in box.sh(f"{fetch} || true"), answer)
 
 
 def test_localhost_is_the_guest_where_it_listens_and_else_the_policy_judges(box, on_host):
@@ -134,6 +137,15 @@ def test_localhost_is_the_guest_where_it_listens_and_else_the_policy_judges(box,
     assert "no server in the guest listens" in box.sh("curl -sS http://localhost:8001/")
 
 
+@pytest.mark.slow
+def test_connections_to_the_guests_own_servers_do_not_use_up_the_proxy(box, on_host):
+    request = r"CONNECT localhost:8000 HTTP/1.1\r\n\r\n"
+    hold = f"(printf '{request}'; exec sleep 600) | nc 127.0.0.1 3128 >/tmp/held &"
+    script = f"for i in $(seq 65); do rm -f /tmp/held; {hold} until [ -s /tmp/held ]; do :; done"
+    script += f"; grep -q ' 200 ' /tmp/held; done; curl -sSf {on_host.url}; killall sleep"
+    assert "GET / " in box.sh(script)
+
+
 def test_the_hosts_name_never_means_the_guest(box, on_host):
     assert "--allow http://host.esq.internal:8000" in box.sh("curl -sS host.esq.internal:8000")
     for client in (CURL, "curl -sS"):
@@ -153,8 +165,9 @@ def test_public_allows_any_public_host_and_no_private_one(box, internet, origin)
     box.sh("echo SSH-2.0-test | nc git.example.test 22")
     assert internet.first_lines["git.example.test:22"] == b"SSH-2.0-test\n"
 
-    # A narrower rule holds, whatever the guest pretends to speak.
+    # No HTTP slips through as another protocol, and a narrower rule holds for its name.
     before = internet.connections
+    box.sh(r"printf '\r\nGET / HTTP/1.0\r\n\r\n' | nc web.example.test 80")
     assert "method is not allowed" in box.sh(
         f"echo junk | nc pypi.org 443; {CURL} -d x https://pypi.org"
     )
@@ -189,6 +202,16 @@ def test_the_ca_is_in_no_save_but_the_guests_own_certificates_are(box, authority
         assert not [trace for trace in (ca, "esq-proxy", "198.18.") if trace in seen]
 
 
+@pytest.mark.slow
+def test_a_mount_among_the_certificates_stays_out_of_a_save(esq):
+    (esq.cwd / "corp").mkdir()
+    (esq.cwd / "corp/key").write_text("private")
+    place = "/usr/local/share/ca-certificates/corp"
+    options = ("--image", "alpine", "--proxy", "--mount", f"corp:{place}", "--save", "made")
+    assert esq.run("exec", *options, "--", "ls", place).stdout == "key\n"
+    assert esq.run("exec", "--image", "made", "--", "ls", place).stdout == ""
+
+
 def test_lookups_and_refused_connections_send_no_byte_off_the_host(esq):
     """In a network namespace of its own, the kernel counts each packet that esq tries to send."""
     if subprocess.run(["unshare", "-Urn", "true"], capture_output=True).returncode:
@@ -208,3 +231,20 @@ def test_lookups_and_refused_connections_send_no_byte_off_the_host(esq):
     sent, output = packets(f"getent hosts allowed.test; nslookup a.test 192.0.2.53; {refused}")
     assert (sent, output.count("198.18."), output.count("403 Forbidden")) == (0, 2, 2), output
     assert packets(f"{CURL} https://allowed.test/")[0] > 0
+
+
+def test_public_leaves_out_the_networks_that_the_host_is_on(esq):
+    """The host gets a public address in a network namespace, from which nothing leads out."""
+    if subprocess.run(["unshare", "-Urn", "ip", "link"], capture_output=True).returncode:
+        pytest.skip("this machine allows no user namespaces, or has no `ip`")
+    script = "curl -sS http://11.1.1.1/ http://11.1.1.200/ http://11.1.2.1/"
+    command = esq.argv("exec", "--image", "alpine", "--allow", "public", "--", "sh", "-c", script)
+    argv = [
+        "unshare",
+        "-Urn",
+        "sh",
+        "-c",
+        f"ip address add 11.1.1.1/24 dev lo; {shlex.join(command)}",
+    ]
+    result = subprocess.run(argv, env=esq.env, cwd=esq.cwd, capture_output=True, text=True)
+    assert re.findall(r"^\d{3}", result.stdout, re.MULTILINE) == ["403", "403", "502"]

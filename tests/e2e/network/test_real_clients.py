@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from sandboxes import Box
+from support import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -115,6 +116,25 @@ def test_ssh_and_psql_reach_servers_in_another_sandbox(box, free_port):
     assert job(box, f"ssh -o StrictHostKeyChecking=no -p {ssh} {host} hostname") == "far\n"
     assert job(box, f"psql -h {host} -p {sql} -U postgres -Atc 'select 6 * 7'") == "42\n"
     far.do("rm", "--force")
+
+
+def test_a_plain_container_reaches_an_allowed_host_and_no_other(box):
+    install(box, "docker.io docker-cli", "sudo")
+    box.do("exec", "--detach", "--", "dockerd")
+    wait_until(
+        lambda: not box.do("exec", "--", "docker", "info", check=False).returncode, "Docker", 600
+    )
+    box.sh("tar ch /bin/curl $(ldd /bin/curl | grep -o '/lib[^ ]*') | docker import - curl")
+    bundle = "/etc/ssl/certs/ca-certificates.crt"
+    fetch = "curl /bin/curl -sS -o /dev/null -w %{http_code}"
+    assert (
+        job(box, f"docker run {fetch} http://deb.debian.org/debian/dists/trixie/InRelease") == "200"
+    )
+    assert (
+        job(box, f"docker run -v {bundle}:{bundle}:ro {fetch} https://pypi.org/simple/six/")
+        == "200"
+    )
+    assert job(box, f"docker run {fetch} http://other.test/") == "403"
 
 
 def test_http_2_alone_works_through_a_tunnel(box, free_port, authority):

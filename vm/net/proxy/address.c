@@ -1,6 +1,7 @@
 #include "vm/net/proxy/address.h"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 
 #define V4_OFFSET 12
 #define V4_PREFIX 96
@@ -11,6 +12,7 @@
 
 static const struct cidr all_v4 = V4(0, 0, 0, 0);
 static const struct cidr global_v6 = { { { 0x20 } }, 3 };
+static const struct cidr azure_metadata = { { { [10] = 0xff, 0xff, 168, 63, 129, 16 } }, 128 };
 static const struct cidr nat64 = { { { 0, 0x64, 0xff, 0x9b } }, 96 };
 
 /* The host itself, its link (where cloud metadata lives), and what is not unicast. */
@@ -136,14 +138,39 @@ static bool is_local(const struct address *address)
 	struct address target =
 		has_prefix_of(&nat64, address) ? from_v4(address->bytes + V4_OFFSET) : *address;
 
-	return in_ranges(local_ranges, ARRAY_SIZE(local_ranges), &target);
+	return in_ranges(local_ranges, ARRAY_SIZE(local_ranges), &target) ||
+	       has_prefix_of(&azure_metadata, &target);
+}
+
+/* With IPv6 above all, the host and its neighbours have addresses that look like any other. */
+static bool is_on_hosts_network(const struct address *address)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all) < 0)
+		return true;
+	for (const struct ifaddrs *each = all; each && !found; each = each->ifa_next) {
+		struct cidr network = { 0 };
+		struct address mask;
+
+		if (!each->ifa_addr || !address_from_socket(each->ifa_addr, &network.base))
+			continue;
+		network.prefix = 128;
+		if (each->ifa_netmask && address_from_socket(each->ifa_netmask, &mask))
+			for (size_t i = address_is_v4(&network.base) ? V4_OFFSET : 0; i < 16; i++)
+				network.prefix -= 8 - (unsigned)__builtin_popcount(mask.bytes[i]);
+		found = in_ranges(&network, 1, address);
+	}
+	freeifaddrs(all);
+	return found;
 }
 
 bool address_permitted(const struct address_rule *rule, const struct address *address)
 {
 	if (rule->cidr_count)
 		return in_ranges(rule->cidrs, rule->cidr_count, address);
-	if (is_local(address))
+	if (is_local(address) || (rule->not_hosts_network && is_on_hosts_network(address)))
 		return false;
 	if (rule->allow_private)
 		return true;

@@ -20,6 +20,7 @@ struct cidr {
 /* Zero permits public addresses only. */
 struct address_rule {
 	bool allow_private; /* any unicast address but loopback, link-local and 0.0.0.0/8 */
+	bool not_hosts_network; /* nor a public one on a network that the host is directly on */
 	struct cidr *cidrs; /* if there are any, these and no others */
 	size_t cidr_count;
 };

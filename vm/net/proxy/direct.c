@@ -53,13 +53,20 @@ bool direct_has_web_rule(const struct exchange *exchange)
 	return own_rule(exchange, SCHEME_HTTP) || own_rule(exchange, SCHEME_HTTPS);
 }
 
+static bool is_web(const struct exchange *exchange)
+{
+	return exchange->origin.port == 80 || exchange->origin.port == 443 ||
+	       direct_has_web_rule(exchange);
+}
+
+static bool speaks_ssh(const struct exchange *exchange)
+{
+	return skip_prefix(buf_str(&exchange->wire->in), "SSH-");
+}
+
 int64_t direct_deadline(const struct exchange *exchange)
 {
-	uint16_t port = exchange->origin.port;
-
-	return now_ms() + (port == 80 || port == 443 || direct_has_web_rule(exchange)
-				   ? exchange->idle_ms
-				   : FIRST_BYTES_MS);
+	return now_ms() + (is_web(exchange) ? exchange->idle_ms : FIRST_BYTES_MS);
 }
 
 static enum scheme read_scheme(struct wire *wire, int64_t deadline)
@@ -86,8 +93,8 @@ void direct_find_protocol(struct exchange *exchange)
 
 	exchange->origin = origin_with_scheme(&exchange->origin, scheme);
 
-	/* The public rule's tunnel must be no way round the limits of a narrower rule. */
-	exchange->rule = scheme == SCHEME_TCP && direct_has_web_rule(exchange)
+	/* Or the public rule's tunnel would carry HTTP past the proxy. No web server takes SSH. */
+	exchange->rule = scheme == SCHEME_TCP && is_web(exchange) && !speaks_ssh(exchange)
 				 ? own_rule(exchange, SCHEME_TCP)
 				 : policy_find(exchange->policy, &exchange->origin);
 }
@@ -148,7 +155,7 @@ void direct_refuse(struct exchange *exchange)
 {
 	AUTO(free) char *text = exchange_explain(exchange);
 
-	if (skip_prefix(buf_str(&exchange->wire->in), "SSH-"))
+	if (speaks_ssh(exchange))
 		refuse_ssh(&exchange->wire->out, text);
 	else
 		refuse_postgres(exchange, text);

@@ -260,7 +260,7 @@ static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct 
 			err))
 		return false;
 	if (json_get(object, PUBLIC_RULE)) {
-		rule->is_public = rule->websocket = true;
+		rule->is_public = rule->websocket = rule->addresses.not_hosts_network = true;
 		return (cJSON_IsTrue(object->child) && !object->child->next) ||
 		       invalid(err, PUBLIC_RULE " must be true, and the rule's only key");
 	}

@@ -87,7 +87,8 @@ static struct slot *find_slot(struct proxy *proxy)
 		}
 		if (slot->state == SLOT_FREE)
 			unused = slot;
-		if (slot->state == SLOT_FREE || slot->session.cancelled)
+		if (slot->state == SLOT_FREE || slot->session.cancelled ||
+		    slot->session.is_within_guest)
 			continue;
 		open++;
 

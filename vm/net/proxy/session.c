@@ -209,7 +209,9 @@ static enum next_step serve_request(struct session *session, struct connection *
 			       : conclude(session, &exchange);
 	if (!read_head(&exchange))
 		return conclude(session, &exchange);
-	if (!connected && own_server_reach(&connection->own_server, &session->guest, &exchange))
+	session->is_within_guest =
+		!connected && own_server_reach(&connection->own_server, &session->guest, &exchange);
+	if (session->is_within_guest)
 		return own_server_relay(&connection->own_server, &exchange) ? NEXT_REQUEST
 									    : NEXT_CLOSE;
 	if (exchange.failure || !check_head(&exchange))

@@ -13,6 +13,7 @@ struct session {
 	struct guest_dialer guest;
 	int fd;
 	atomic_bool cancelled; /* to end the session, set this and shut fd down */
+	atomic_bool is_within_guest; /* it leads back to a server there, so no limit counts it */
 	_Atomic int64_t idle_since; /* 0 unless it has served a request and waits for another */
 };
 
