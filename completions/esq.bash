@@ -97,7 +97,7 @@ _esq_command() {
 	'esq image')
 		path='esq image'
 		options='--config --trust-config --debug --help'
-		names='' offer=(-W 'prepare key ls inspect rm gc import export build-debian') ;;
+		names='' offer=(-W 'prepare key ls inspect rm gc import export build') ;;
 	'esq image prepare')
 		path='esq image prepare'
 		options='--allow --upstream-proxy --upstream-ca --json --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
@@ -130,10 +130,10 @@ _esq_command() {
 		path='esq image export'
 		options='--base-version --arch --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-f) ;;
-	'esq image build-debian' | 'esq image build')
-		path='esq image build-debian'
-		options='--name --with-docker --packages --mirror --rootfs-size-mb --force --upstream-proxy --upstream-ca --json --base-image --containerfile --dockerfile --base-containerfile --agent-containerfile --build-arg --allow --network --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --kernel-url --ssh-public-key --sdk-sketch --print-sdk-sketch --config --trust-config --debug --help'
-		names='' offer=(-W '') ;;
+	'esq image build' | 'esq image build-debian')
+		path='esq image build'
+		options='--name --rootfs-size-mb --force --upstream-proxy --upstream-ca --json --containerfile --dockerfile --target --build-arg --secret --no-cache --allow --network --with-docker --packages --mirror --base-image --base-containerfile --agent-containerfile --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --cache-dir --index-url --quicksand-index --wheel-dir --kernel-url --ssh-public-key --sdk-sketch --print-sdk-sketch --config --trust-config --debug --help'
+		names='' offer=(-d) ;;
 	'esq doctor')
 		path='esq doctor'
 		options='--accel --fix --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
@@ -694,35 +694,37 @@ _esq_value() {
 	'esq image export --quicksand-index') names='' offer=(-W '') ;;
 	'esq image export --wheel-dir') names='' offer=(-d) ;;
 	'esq image export --config') names='' offer=(-f) ;;
-	'esq image build-debian --name') names='' offer=(-W '') ;;
-	'esq image build-debian --packages') names='' offer=(-W '') ;;
-	'esq image build-debian --mirror') names='' offer=(-W '') ;;
-	'esq image build-debian --rootfs-size-mb') names='' offer=(-W '') ;;
-	'esq image build-debian --upstream-proxy') names='' offer=(-W '') ;;
-	'esq image build-debian --upstream-ca') names='' offer=(-f) ;;
-	'esq image build-debian --base-image') names='IMAGE' offer=(-W '') ;;
-	'esq image build-debian --containerfile') names='' offer=(-f) ;;
-	'esq image build-debian --dockerfile') names='' offer=(-f) ;;
-	'esq image build-debian --base-containerfile') names='' offer=(-f) ;;
-	'esq image build-debian --agent-containerfile') names='' offer=(-f) ;;
-	'esq image build-debian --build-arg') names='' offer=(-W '') ;;
-	'esq image build-debian --allow') names='' offer=(-W '') ;;
-	'esq image build-debian --network') names='' offer=(-W 'none full') ;;
-	'esq image build-debian --arch') names='' offer=(-W 'arm64 x86_64') ;;
-	'esq image build-debian --cpus') names='' offer=(-W '') ;;
-	'esq image build-debian --memory') names='' offer=(-W '') ;;
-	'esq image build-debian --disk-size') names='' offer=(-W '') ;;
-	'esq image build-debian --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
-	'esq image build-debian --init') names='' offer=(-W 'auto image esq') ;;
-	'esq image build-debian --boot-timeout') names='' offer=(-W '') ;;
-	'esq image build-debian --cache-dir') names='' offer=(-d) ;;
-	'esq image build-debian --index-url') names='' offer=(-W '') ;;
-	'esq image build-debian --quicksand-index') names='' offer=(-W '') ;;
-	'esq image build-debian --wheel-dir') names='' offer=(-d) ;;
-	'esq image build-debian --kernel-url') names='' offer=(-W '') ;;
-	'esq image build-debian --ssh-public-key') names='' offer=(-W '') ;;
-	'esq image build-debian --print-sdk-sketch') names='' offer=(-W '') ;;
-	'esq image build-debian --config') names='' offer=(-f) ;;
+	'esq image build --name') names='' offer=(-W '') ;;
+	'esq image build --rootfs-size-mb') names='' offer=(-W '') ;;
+	'esq image build --upstream-proxy') names='' offer=(-W '') ;;
+	'esq image build --upstream-ca') names='' offer=(-f) ;;
+	'esq image build --containerfile') names='' offer=(-f) ;;
+	'esq image build --dockerfile') names='' offer=(-f) ;;
+	'esq image build --target') names='' offer=(-W '') ;;
+	'esq image build --build-arg') names='' offer=(-W '') ;;
+	'esq image build --secret') names='' offer=(-W '') ;;
+	'esq image build --allow') names='' offer=(-W '') ;;
+	'esq image build --network') names='' offer=(-W 'none full') ;;
+	'esq image build --packages') names='' offer=(-W '') ;;
+	'esq image build --mirror') names='' offer=(-W '') ;;
+	'esq image build --base-image') names='IMAGE' offer=(-W '') ;;
+	'esq image build --base-containerfile') names='' offer=(-f) ;;
+	'esq image build --agent-containerfile') names='' offer=(-f) ;;
+	'esq image build --arch') names='' offer=(-W 'arm64 x86_64') ;;
+	'esq image build --cpus') names='' offer=(-W '') ;;
+	'esq image build --memory') names='' offer=(-W '') ;;
+	'esq image build --disk-size') names='' offer=(-W '') ;;
+	'esq image build --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq image build --init') names='' offer=(-W 'auto image esq') ;;
+	'esq image build --boot-timeout') names='' offer=(-W '') ;;
+	'esq image build --cache-dir') names='' offer=(-d) ;;
+	'esq image build --index-url') names='' offer=(-W '') ;;
+	'esq image build --quicksand-index') names='' offer=(-W '') ;;
+	'esq image build --wheel-dir') names='' offer=(-d) ;;
+	'esq image build --kernel-url') names='' offer=(-W '') ;;
+	'esq image build --ssh-public-key') names='' offer=(-W '') ;;
+	'esq image build --print-sdk-sketch') names='' offer=(-W '') ;;
+	'esq image build --config') names='' offer=(-f) ;;
 	'esq doctor --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq doctor --cache-dir') names='' offer=(-d) ;;
 	'esq doctor --index-url') names='' offer=(-W '') ;;

@@ -36,7 +36,7 @@ _esq() {
 		'diff:Show what the guest has changed in a --mount-cow folder'
 		'apply:Write the guest'\''s changes in a --mount-cow folder to the host'
 		'discard:Drop the guest'\''s changes in a --mount-cow folder'
-		'image:Prepare, list, import and remove images and saves'
+		'image:Prepare, build, list, import and remove images and saves'
 		'doctor:Check this machine, the config and the sandboxes'
 		'network:Watch and change a sandbox'\''s network and ports'
 		'user:Add, remove and list a sandbox'\''s users'
@@ -768,7 +768,7 @@ _esq_image() {
 		'gc:Free what the cache no longer needs'
 		'import:Add a container image, a root file system or an export'
 		'export:Write an image or a save as one file, for another machine'
-		'build-debian:Build a Debian 13 image from Debian'\''s mirror, or one from a Containerfile'
+		'build:Build an image from a Dockerfile, or Debian 13 from Debian'\''s mirror'
 	)
 	_arguments -s -C \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -785,7 +785,7 @@ _esq_image() {
 	gc) _esq_image_gc ;;
 	import) _esq_image_import ;;
 	export) _esq_image_export ;;
-	build-debian | build) _esq_image_build-debian ;;
+	build | build-debian) _esq_image_build ;;
 	esac
 }
 
@@ -902,7 +902,7 @@ _esq_image_rm() {
 _esq_image_gc() {
 	_arguments -s -S \
 		'*--days=[Count as idle after N days unused (default 14)]:N: ' \
-		{-a,--all}'[Also remove downloads and prepared images]' \
+		{-a,--all}'[Also remove downloads, prepared images and all steps]' \
 		{-n,--dry-run}'[Only show what would go]' \
 		'--json[Print the result as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
@@ -956,25 +956,28 @@ _esq_image_export() {
 		'*:argument:{_esq_names operand "esq image export" _files}'
 }
 
-_esq_image_build-debian() {
+_esq_image_build() {
 	_arguments -s -S \
-		'*--name=[Call it this, not debian or debian-docker]:NAME: ' \
-		'--with-docker[Add Docker, which `agent` runs rootless]' \
-		'*--packages=[Install these in place of the usual tools]:LIST: ' \
-		'*--mirror=[Use this mirror, not deb.debian.org]:URL: ' \
+		'*--name=[Call it this (default\: DIR'\''s name, debian or sbx)]:NAME: ' \
 		'*--rootfs-size-mb=[Its disk'\''s size in MiB, as with --disk-size]:N: ' \
 		{-f,--force}'[Replace an image of that name]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
-		'*--base-image=[Start from this; a Containerfile'\''s BASE_IMAGE]:IMAGE:{_esq_names IMAGE "esq image build-debian" }' \
-		'*--containerfile=[Build just what this file says]:FILE:_files' \
+		'*--containerfile=[Build this file, not the one in DIR]:FILE:_files' \
 		'*--dockerfile=[The same]:FILE:_files' \
+		'*--target=[Build this stage, not the last]:STAGE: ' \
+		'*--build-arg=[Set an ARG; repeatable]:NAME=VALUE: ' \
+		'*--secret=[For RUN --mount, such as id=NAME,src=FILE]:SPEC: ' \
+		'--no-cache[Run every step again]' \
+		'*--allow=[Let steps reach these besides the registries]:ORIGINS: ' \
+		'*--network=[For steps\: none, or full for a NIC with no limits]:MODE:(none full)' \
+		'--with-docker[Add Docker, which `agent` runs rootless]' \
+		'*--packages=[Install these in place of the usual tools]:LIST: ' \
+		'*--mirror=[Use this mirror, not deb.debian.org]:URL: ' \
+		'*--base-image=[Start from this; a Containerfile'\''s BASE_IMAGE]:IMAGE:{_esq_names IMAGE "esq image build" }' \
 		'*--base-containerfile=[Build this in place of the usual tools]:FILE:_files' \
 		'*--agent-containerfile=[Build this on top]:FILE:_files' \
-		'*--build-arg=[Set an ARG; repeatable]:NAME=VALUE: ' \
-		'*--allow=[Let RUN reach these besides the registries]:ORIGINS: ' \
-		'*--network=[For RUN\: none, or full for a NIC with no limits]:MODE:(none full)' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
 		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
@@ -995,7 +998,8 @@ _esq_image_build-debian() {
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
-		{-h,--help}'[Show this help]'
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
 }
 
 _esq_doctor() {

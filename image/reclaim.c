@@ -4,6 +4,7 @@
 
 #include "image/quicksand/published.h"
 #include "image/recipe.h"
+#include "image/steps.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -137,6 +138,7 @@ static void sweep_leftovers(struct reclaim *reclaim)
 	strlist_printf(&dirs, "%s/wheels", store->cache);
 	strlist_printf(&dirs, "%s/images", store->cache);
 	strlist_printf(&dirs, "%s/snapshots", store->cache);
+	strlist_printf(&dirs, "%s/" STEPS_FOLDER, store->cache);
 	strlist_printf(&dirs, "%s/images", store->state);
 	for (size_t i = 0; i < dirs.count; i++)
 		size += store_sweep(dirs.items[i]);
@@ -202,14 +204,39 @@ static bool collect_wheels(struct reclaim *reclaim, int64_t unused_since, bool a
 	return true;
 }
 
+struct step_judge {
+	const struct catalog *catalog;
+	int64_t unused_since;
+};
+
+static bool step_is_useless(const char *image_id, int64_t last_use, const void *context)
+{
+	const struct step_judge *judge = context;
+
+	return last_use <= judge->unused_since || !has_image(judge->catalog, image_id);
+}
+
+/* They share their files, so only their sum has a size. */
+static void collect_steps(struct reclaim *reclaim, const struct step_judge *judge)
+{
+	const struct steps_cleanup cleanup = { STEPS_MAX_BYTES, INT64_MAX, step_is_useless, judge,
+					       reclaim->dry_run };
+	uint64_t size = steps_clean(reclaim->store, &cleanup);
+
+	if (size)
+		note_removed(reclaim, "steps", "cached steps of builds", NULL, size);
+}
+
 bool reclaim_garbage(struct reclaim *reclaim, int64_t unused_since, bool all, struct err *err)
 {
 	AUTO(catalog_release) struct catalog catalog = { 0 };
 
 	if (!reclaim->dry_run)
 		sweep_leftovers(reclaim);
-	return catalog_load(&catalog, reclaim->store, err) &&
-	       collect_snapshots(reclaim, &catalog, unused_since, all, err) &&
+	if (!catalog_load(&catalog, reclaim->store, err))
+		return false;
+	collect_steps(reclaim, &(struct step_judge){ &catalog, all ? INT64_MAX : unused_since });
+	return collect_snapshots(reclaim, &catalog, unused_since, all, err) &&
 	       collect_prepared(reclaim, &catalog, all, err) &&
 	       collect_wheels(reclaim, unused_since, all, err);
 }

@@ -20,9 +20,9 @@ bool reclaim_image(struct reclaim *reclaim, const struct catalog *catalog,
 		   const struct catalog_item *item, bool force, struct err *err);
 
 /*
- * Removes leftovers, whatever has lost its image, and snapshots and other releases' downloads that
- * were last used before `unused_since`. With `all`, the rest of the cache too. What is in use or
- * cannot be rebuilt always stays, as does anything that esq did not make.
+ * Removes leftovers, whatever has lost its image, and snapshots, steps and other releases'
+ * downloads that were last used before `unused_since`. With `all`, the rest of the cache too. What
+ * is in use or cannot be rebuilt always stays, as does anything that esq did not make.
  */
 bool reclaim_garbage(struct reclaim *reclaim, int64_t unused_since, bool all, struct err *err);
 

@@ -118,6 +118,12 @@ static bool read_distribution(struct rootfs *rootfs, struct archive *reader, str
 	return true;
 }
 
+static bool refuse_size(const char *name, struct err *err)
+{
+	return err_set(err, ERR_INVALID, "%s holds more than %d files or %s", name, MAX_MEMBERS,
+		       format_size(MAX_DISK_BYTES).text);
+}
+
 static bool survey_member(struct rootfs *rootfs, struct archive *reader,
 			  const struct tar_member *member, struct err *err)
 {
@@ -128,8 +134,7 @@ static bool survey_member(struct rootfs *rootfs, struct archive *reader,
 	rootfs->content_bytes += size;
 	rootfs->disk_bytes += member->stored_bytes + (member->xattrs.len ? 2 : 1) * BLOCK_SIZE;
 	if (rootfs->members > MAX_MEMBERS || rootfs->disk_bytes > MAX_DISK_BYTES)
-		return err_set(err, ERR_INVALID, "%s holds more than %d files or %s", rootfs->name,
-			       MAX_MEMBERS, format_size(MAX_DISK_BYTES).text);
+		return refuse_size(rootfs->name, err);
 	if (size && size <= MAX_OS_RELEASE &&
 	    (is_os_release(path) || is_os_release(below_top(path))))
 		return read_distribution(rootfs, reader, err);
@@ -310,6 +315,33 @@ bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, stru
 		       send_archive(rootfs, i, &done, sink, err);
 	report_progress(NULL, 0, 0);
 	return sent;
+}
+
+static void put_before(struct buf *path, const char *top)
+{
+	AUTO(free) char *below = buf_detach(path);
+
+	buf_printf(path, "%s%s", top, streq(below, "/") ? "" : below);
+}
+
+bool rootfs_send_below(int fd, const char *name, const char *top, const struct tree_sink *sink,
+		       struct err *err)
+{
+	AUTO(archive_read_free) struct archive *reader = tar_open_file(fd, name, err);
+	AUTO(tar_member_release) struct tar_member member = { 0 };
+
+	for (uint64_t count = 0, bytes = 0; reader && tar_next(reader, name, NULL, &member, err);) {
+		if (member.record.type == UNPACK_END)
+			return true;
+		if (++count > MAX_MEMBERS || (bytes += member.stored_bytes) > MAX_DISK_BYTES)
+			return refuse_size(name, err);
+		put_before(&member.path, top);
+		if (member.record.type == UNPACK_HARD_LINK)
+			put_before(&member.link, top);
+		if (!send_member(sink, reader, name, &member, err))
+			break;
+	}
+	return false;
 }
 
 static bool send_module(const struct tree_sink *sink, struct archive *reader,

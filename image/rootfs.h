@@ -37,6 +37,10 @@ struct tree_sink {
 /* Sends the members of surveyed archives. */
 bool rootfs_send(const struct rootfs *rootfs, const struct tree_sink *sink, struct err *err);
 
+/* Sends the members of any tar archive, with top before their paths. */
+bool rootfs_send_below(int fd, const char *name, const char *top, const struct tree_sink *sink,
+		       struct err *err);
+
 /*
  * Sends a tar archive of /lib/modules. Each NAME.ko.gz becomes NAME.ko, since Debian's modprobe
  * knows no gzip, and a symlink keeps the name that the module indexes use.

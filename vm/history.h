@@ -30,6 +30,9 @@ bool vm_finish_revert(struct vm *vm, struct err *err);
 /* Writes the disk as a save, at a target from save_target, while the VM keeps running. */
 bool vm_save(struct vm *vm, const char *target, bool compress, struct err *err);
 
+/* Adds the paths of layers that hold all that the guest has written, and that never change. */
+bool vm_freeze_disk(struct vm *vm, struct strlist *layers, struct err *err);
+
 /* Shuts the guest down first. Only vm_stop may follow. */
 bool vm_save_at_end(struct vm *vm, const char *target, bool compress, struct err *err);
 

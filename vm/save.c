@@ -149,6 +149,19 @@ bool vm_save(struct vm *vm, const char *target, bool compress, struct err *err)
 	return saved;
 }
 
+bool vm_freeze_disk(struct vm *vm, struct strlist *layers, struct err *err)
+{
+	pthread_mutex_lock(&vm->history_lock);
+	bool frozen = run_trimming(vm, "trim", false, err) &&
+		      live_disk_freeze(&vm->disk, vm->machine, &(uint64_t){ 0 }, err) &&
+		      live_disk_shorten(&vm->disk, vm->machine, vm->qemu, err);
+
+	for (size_t i = 0; i + 1 < vm->disk.paths.count; i++)
+		strlist_add(layers, vm->disk.paths.items[i]);
+	pthread_mutex_unlock(&vm->history_lock);
+	return frozen;
+}
+
 bool save_stopped_sandbox(const struct store *store, const char *home, const char *target,
 			  bool compress, struct err *err)
 {

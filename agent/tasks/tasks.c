@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/build/tasks.h"
 #include "agent/cow/tasks.h"
 #include "agent/desktop/tasks.h"
 #include "agent/init/tasks.h"
@@ -20,6 +21,12 @@ static const struct {
 	task_fn *run;
 } tasks[] = {
 	/* clang-format off */
+	{ "build-begin", build_begin_task },
+	{ "build-end", build_end_task },
+	{ "build-pack", build_pack_task },
+	{ "build-place", build_place_task },
+	{ "build-receive", build_receive_task },
+	{ "build-run", build_run_task },
 	{ "cow-discard", cow_discard_task },
 	{ "cow-list", cow_list_task },
 	{ "cow-read", cow_read_task },

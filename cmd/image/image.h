@@ -6,7 +6,7 @@
 #include "image/store.h"
 
 extern const struct command cmd_image_prepare, cmd_image_key, cmd_image_ls, cmd_image_inspect,
-	cmd_image_rm, cmd_image_gc, cmd_image_import, cmd_image_export, cmd_image_build_debian;
+	cmd_image_rm, cmd_image_gc, cmd_image_import, cmd_image_export, cmd_image_build;
 
 /* `prepare` and `key` take the same. */
 extern const struct opt image_prepare_options[];

@@ -105,12 +105,14 @@ const struct command cmd_image_gc = {
 	.name = "gc",
 	.summary = "Free what the cache no longer needs",
 	.description =
-		"Removes unfinished files, idle warm snapshots, and whatever has lost its image.\n"
-		"Never removes a save, an imported image, or an image that a VM runs from.",
+		"Removes unfinished files, idle warm snapshots and build steps, and whatever has\n"
+		"lost its image. Never removes a save, an imported image, or an image that a VM\n"
+		"runs from.",
 	.options =
 		(const struct opt[]){
 			{ "days", 0, "N", "Count as idle after N days unused (default 14)" },
-			{ "all", 'a', NULL, "Also remove downloads and prepared images" },
+			{ "all", 'a', NULL,
+			  "Also remove downloads, prepared images and all steps" },
 			{ "dry-run", 'n', NULL, "Only show what would go" },
 			JSON_OPTION,
 			{ 0 },

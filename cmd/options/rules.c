@@ -23,10 +23,10 @@ static const struct rule {
 	  .hint = "--close returns at once; `esq network status --json` lists what is left" },
 	{ "esq image import", NULL, "disk-size display enable-display",
 	  .hint = "give it to the command that starts a VM of the image" },
-	{ "esq image build-debian", NULL, "display enable-display",
+	{ "esq image build", NULL, "display enable-display",
 	  .hint = "give it to the command that starts a VM of the image" },
-	{ "esq image build-debian", "containerfile", "dockerfile" },
-	{ "esq image build-debian", "rootfs-size-mb", "disk-size" },
+	{ "esq image build", "containerfile", "dockerfile" },
+	{ "esq image build", "rootfs-size-mb", "disk-size" },
 	{ NULL, "root", "run-user" },
 };
 
@@ -128,7 +128,7 @@ static bool has_any(const struct args *args, const char *names)
 static bool may_use_proxy(const char *command, const struct args *all)
 {
 	return has_any(all, "allow proxy proxy-config agent packages run") ||
-	       is_listed(command, "build-debian") ||
+	       streq(command, "build") ||
 	       (is_listed(command, "serve mcp connect") && !args_flag(all, "image"));
 }
 

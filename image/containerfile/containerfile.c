@@ -4,22 +4,42 @@
 #include <string.h>
 #include <strings.h>
 
+#include "image/containerfile/words.h"
 #include "util/files.h"
 #include "util/json.h"
 #include "util/text.h"
 
-#define BLANKS " \t\r"
+#define COPY_FLAGS " --chown= --chmod= --exclude= --link"
 
-static const char *const keywords[] = {
-	[INSTRUCTION_FROM] = "FROM",       [INSTRUCTION_ARG] = "ARG",
-	[INSTRUCTION_ENV] = "ENV",         [INSTRUCTION_USER] = "USER",
-	[INSTRUCTION_WORKDIR] = "WORKDIR", [INSTRUCTION_SHELL] = "SHELL",
-	[INSTRUCTION_RUN] = "RUN",         [INSTRUCTION_COPY] = "COPY",
+static const struct keyword {
+	const char *word;
+	enum instruction_kind kind;
+	const char *flags; /* each after a space, and with a = if it needs a value */
+} keywords[] = {
+	{ "FROM", INSTRUCTION_FROM, " --platform=" },
+	{ "ARG", INSTRUCTION_ARG },
+	{ "ENV", INSTRUCTION_ENV },
+	{ "USER", INSTRUCTION_USER },
+	{ "WORKDIR", INSTRUCTION_WORKDIR },
+	{ "SHELL", INSTRUCTION_SHELL },
+	{ "RUN", INSTRUCTION_RUN, " --mount= --network= --security=" },
+	{ "COPY", INSTRUCTION_COPY, COPY_FLAGS " --from= --parents" },
+	{ "ADD", INSTRUCTION_ADD, COPY_FLAGS " --checksum= --keep-git-dir --unpack" },
+	{ "CMD", INSTRUCTION_FOR_CONTAINERS },
+	{ "ENTRYPOINT", INSTRUCTION_FOR_CONTAINERS },
+	{ "EXPOSE", INSTRUCTION_FOR_CONTAINERS },
+	{ "HEALTHCHECK", INSTRUCTION_FOR_CONTAINERS },
+	{ "LABEL", INSTRUCTION_FOR_CONTAINERS },
+	{ "MAINTAINER", INSTRUCTION_FOR_CONTAINERS },
+	{ "STOPSIGNAL", INSTRUCTION_FOR_CONTAINERS },
+	{ "VOLUME", INSTRUCTION_FOR_CONTAINERS },
 };
 
-static const char *const for_containers[] = {
-	"CMD",     "ENTRYPOINT", "EXPOSE",     "HEALTHCHECK", "LABEL",
-	"ONBUILD", "MAINTAINER", "STOPSIGNAL", "VOLUME",
+struct reader {
+	const char *at, *end;
+	unsigned line; /* the last one that was read */
+	char escape;
+	bool past_directives;
 };
 
 bool instruction_blame(const struct instruction *instruction, struct err *err)
@@ -27,86 +47,132 @@ bool instruction_blame(const struct instruction *instruction, struct err *err)
 	return err_wrap(err, "%s:%u", instruction->file, instruction->line);
 }
 
-static bool refuse_keyword(const char *word, struct err *err)
+static char *next_line(struct reader *reader, struct err *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(for_containers); i++) {
-		if (strcasecmp(word, for_containers[i]) != 0)
-			continue;
-		err_set(err, ERR_INVALID, "%s has no meaning for a VM's image", for_containers[i]);
-		return err_hint(err, "remove the line");
+	size_t left = (size_t)(reader->end - reader->at);
+	const char *start = reader->at, *newline = memchr(start, '\n', left);
+	size_t len = newline ? (size_t)(newline - start) : left;
+
+	reader->at += len + (newline != NULL);
+	reader->line++;
+	if (!memchr(start, '\0', len))
+		return xstrndup(start, len);
+	err_set(err, ERR_INVALID, "this is not text: it has a NUL byte");
+	return NULL;
+}
+
+static const struct keyword *read_keyword(const char **at, struct err *err)
+{
+	AUTO(free) char *word = containerfile_take_word(at, 0);
+	AUTO(strlist_release) struct strlist known = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keywords); i++) {
+		if (strcasecmp(word, keywords[i].word) == 0)
+			return &keywords[i];
+		strlist_add(&known, keywords[i].word);
 	}
-	err_set(err, ERR_INVALID, "esq has no instruction '%.40s'", word);
-	if (strcasecmp(word, "ADD") == 0)
-		return err_hint(err, "use COPY for files, and RUN to download or unpack");
-	return err_hint(err, "it takes FROM, ARG, ENV, USER, WORKDIR, SHELL, RUN and COPY");
+
+	const char *near = nearest_word(word, strlist_vector(&known));
+
+	err_set(err, ERR_INVALID, "there is no instruction '%.40s'", word);
+	if (near)
+		err_hint(err, "did you mean %s?", near);
+	else
+		err_hint(err, "if it goes on from the line before, end that line with \\");
+	return NULL;
 }
 
-static char *take_word(const char **at)
+static bool read_flag(struct instruction *instruction, const char *known, const char **at,
+		      struct err *err)
 {
-	char *word = xstrndup(*at, strcspn(*at, BLANKS));
+	AUTO(free) char *flag = containerfile_take_word(at, instruction->escape);
+	size_t len = strcspn(flag, "=");
+	AUTO(free) char *name = xasprintf(" %.*s", (int)len, flag);
+	const char *found = known ? strstr(known, name) : NULL;
 
-	*at += strlen(word);
-	*at += strspn(*at, BLANKS);
-	return word;
-}
-
-static bool read_keyword(struct instruction *instruction, const char **at, struct err *err)
-{
-	AUTO(free) char *word = take_word(at);
-
-	for (size_t kind = 0; kind < ARRAY_SIZE(keywords); kind++) {
-		if (strcasecmp(word, keywords[kind]) == 0) {
-			instruction->kind = (enum instruction_kind)kind;
-			instruction->keyword = keywords[kind];
-			return true;
-		}
+	if (!found || !strchr(" =", found[len + 1])) {
+		err_set(err, ERR_INVALID, "esq has no flag %.60s for %s", name + 1,
+			instruction->keyword);
+		return known && err_hint(err, "it takes%s", known);
 	}
-	return refuse_keyword(word, err);
-}
-
-static bool set_flag(char **field, const char *value)
-{
-	if (!value || *field)
-		return false;
-	*field = xstrdup(value);
+	if (found[len + 1] == '=' && !flag[len])
+		return err_set(err, ERR_INVALID, "write %s=VALUE", flag);
+	strlist_printf(&instruction->flags, "%s%s", flag + strlen("--"), flag[len] ? "" : "=true");
 	return true;
 }
 
-/* --link only arranges a container's layers, and an image here has one. */
-static bool read_flag(struct instruction *instruction, const char **at, struct err *err)
+/* Where the name starts in a word such as 3<<-"EOF", or NULL. A shift, as in 1 << 4, has none. */
+static const char *marker_name(const char *text)
 {
-	AUTO(free) char *flag = take_word(at);
+	const char *name = skip_prefix(text + strspn(text, "0123456789"), "<<");
 
-	if (instruction->kind == INSTRUCTION_COPY &&
-	    (streq(flag, "--link") ||
-	     set_flag(&instruction->chown, skip_prefix(flag, "--chown=")) ||
-	     set_flag(&instruction->chmod, skip_prefix(flag, "--chmod="))))
-		return true;
-	err_set(err, ERR_INVALID, "esq cannot honour %s %.60s", instruction->keyword, flag);
-	return err_hint(err,
-			"the only flags are COPY's --chown=USER[:GROUP], --chmod=MODE, --link");
+	if (!name)
+		return NULL;
+	name += *name == '-';
+	name += strspn(name, BLANKS);
+	return *name && !isdigit((unsigned char)*name) && !strchr("<$(=", *name) ? name : NULL;
 }
 
-/* A word such as <<EOF outside quotes, after which the next lines are no instructions. */
-static bool has_here_document(const char *text)
+size_t here_marker_length(const char *text)
 {
-	char quote = 0;
+	const char *name = marker_name(text);
 
-	for (const char *at = text; *at; at++) {
-		if (*at == '\\' && at[1] && quote != '\'') {
-			at++;
-		} else if (quote) {
-			quote = (char)(*at == quote ? 0 : quote);
-		} else if (*at == '"' || *at == '\'') {
-			quote = *at;
-		} else if (skip_prefix(at, "<<") && (at == text || strchr(BLANKS, at[-1]))) {
-			const char *name = at + 2 + strspn(at + 2, "-\"'");
+	return name ? (size_t)(name - text) + strcspn(name, BLANKS) : 0;
+}
 
-			if (isalpha((unsigned char)*name) || *name == '_')
-				return true;
+static bool read_body(struct reader *reader, struct here_document *document, bool drops_tabs,
+		      struct err *err)
+{
+	AUTO(buf_release) struct buf body = { 0 };
+
+	while (reader->at < reader->end) {
+		AUTO(free) char *line = next_line(reader, err);
+
+		if (!line)
+			return false;
+
+		const char *start = line + (drops_tabs ? strspn(line, "\t") : 0);
+
+		if (streq(start, document->name)) {
+			document->body = buf_detach(&body);
+			return true;
 		}
+		buf_printf(&body, "%s\n", start);
 	}
-	return false;
+	err_set(err, ERR_INVALID, "its here-document has no end");
+	return err_hint(err, "end it with a line that has only %.60s", document->name);
+}
+
+static bool read_document(struct reader *reader, struct instruction *instruction,
+			  const char *marker, struct err *err)
+{
+	AUTO(buf_release) struct buf name = { 0 };
+	bool is_quoted = false;
+
+	for (const char *at = marker_name(marker); !strchr(BLANKS, *at); at++)
+		if (strchr("\"'\\", *at))
+			is_quoted = true;
+		else
+			buf_add_byte(&name, (unsigned char)*at);
+	instruction->documents =
+		xreallocarray(instruction->documents, ++instruction->document_count,
+			      sizeof(struct here_document));
+
+	struct here_document *document = &instruction->documents[instruction->document_count - 1];
+
+	*document = (struct here_document){ buf_detach(&name), NULL, is_quoted };
+	return read_body(reader, document, strchr(marker, '<')[2] == '-', err);
+}
+
+static bool read_documents(struct reader *reader, struct instruction *instruction, struct err *err)
+{
+	for (const char *at = instruction->text; *at;) {
+		if (here_marker_length(at) && !read_document(reader, instruction, at, err))
+			return false;
+		at += here_marker_length(at);
+		free(containerfile_take_word(&at, '\\'));
+	}
+	return true;
 }
 
 static void read_items(struct instruction *instruction)
@@ -119,12 +185,27 @@ static void read_items(struct instruction *instruction)
 		strlist_release(&instruction->items);
 }
 
-static bool read_instruction(struct instruction *instruction, const char *at, struct err *err)
+static bool read_instruction(struct reader *reader, struct instruction *instruction, const char *at,
+			     struct err *err)
 {
-	if (!read_keyword(instruction, &at, err))
+	size_t len = strcspn(at, BLANKS);
+
+	instruction->is_trigger = len == strlen("ONBUILD") && !strncasecmp(at, "ONBUILD", len);
+	if (instruction->is_trigger)
+		at += len + strspn(at + len, BLANKS);
+
+	const struct keyword *keyword = read_keyword(&at, err);
+
+	if (!keyword)
 		return false;
+	instruction->kind = keyword->kind;
+	instruction->keyword = keyword->word;
+	if (keyword->kind == INSTRUCTION_FOR_CONTAINERS)
+		return true;
+	if (instruction->is_trigger && keyword->kind == INSTRUCTION_FROM)
+		return err_set(err, ERR_INVALID, "FROM cannot follow ONBUILD");
 	while (skip_prefix(at, "--"))
-		if (!read_flag(instruction, &at, err))
+		if (!read_flag(instruction, keyword->flags, &at, err))
 			return false;
 	if (!*at)
 		return err_set(err, ERR_INVALID, "%s needs an argument", instruction->keyword);
@@ -137,16 +218,8 @@ static bool read_instruction(struct instruction *instruction, const char *at, st
 	if (instruction->kind == INSTRUCTION_SHELL)
 		return err_set(err, ERR_INVALID,
 			       "SHELL takes a list such as [\"/bin/bash\", \"-c\"]");
-	if (!has_here_document(at))
-		return true;
-	err_set(err, ERR_INVALID, "esq takes no here-documents");
-	return err_hint(err, "put the text in a file, and COPY that");
+	return read_documents(reader, instruction, err);
 }
-
-struct reader {
-	const char *at, *end;
-	unsigned line; /* the last one that was read */
-};
 
 static size_t without_final_blanks(const char *text, size_t len)
 {
@@ -155,14 +228,17 @@ static size_t without_final_blanks(const char *text, size_t len)
 	return len;
 }
 
-static bool sets_another_escape(const char *comment)
+/* Comments such as "# syntax=..." count only at the very top. */
+static void read_directive(struct reader *reader, const char *line)
 {
-	const char *at = comment + 1 + strspn(comment + 1, BLANKS);
+	const char *name = *line == '#' ? line + 1 + strspn(line + 1, BLANKS) : "";
+	size_t len = strcspn(name, BLANKS "=");
+	const char *equals = name + len + strspn(name + len, BLANKS);
 
-	if (strncasecmp(at, "escape", strlen("escape")) != 0)
-		return false;
-	at += strlen("escape");
-	return at[strspn(at, BLANKS "=")] == '`';
+	reader->past_directives |= *equals != '=';
+	if (!reader->past_directives && len == strlen("escape") &&
+	    !strncasecmp(name, "escape", len))
+		reader->escape = strchr(equals, '`') ? '`' : '\\';
 }
 
 /* Joins continued lines, without the comments and empty lines among them. Empty at the end. */
@@ -170,54 +246,57 @@ static bool next_statement(struct reader *reader, struct buf *statement, unsigne
 			   struct err *err)
 {
 	for (bool continued = true; continued && reader->at < reader->end;) {
-		size_t left = (size_t)(reader->end - reader->at);
-		const char *newline = memchr(reader->at, '\n', left);
-		size_t len = newline ? (size_t)(newline - reader->at) : left;
-		AUTO(free) char *line = xstrndup(reader->at, len);
-		const char *start = line + strspn(line, BLANKS);
+		AUTO(free) char *line = next_line(reader, err);
 
-		reader->at += len + (newline != NULL);
-		reader->line++;
 		if (!statement->len)
 			*first_line = reader->line;
-		if (strlen(line) != len)
-			return err_set(err, ERR_INVALID, "this is not text: it has a NUL byte");
-		if (*start == '#' && reader->line <= 2 && sets_another_escape(start))
-			return err_set(err, ERR_INVALID, "esq takes no escape character but \\");
+		if (!line)
+			return false;
+
+		const char *start = line + strspn(line, BLANKS);
+
+		read_directive(reader, start);
 		if (!*start || *start == '#')
 			continue;
 		if (statement->len)
 			start = line;
-		len = without_final_blanks(start, strlen(start));
-		continued = start[len - 1] == '\\';
+
+		size_t len = without_final_blanks(start, strlen(start));
+
+		continued = start[len - 1] == reader->escape &&
+			    (len == 1 || start[len - 2] != reader->escape);
 		buf_add(statement, start, len - continued);
 	}
 	buf_truncate(statement, without_final_blanks(buf_str(statement), statement->len));
 	return true;
 }
 
-static bool add_instruction(struct containerfile *out, const struct instruction *place,
-			    const char *statement, struct err *err)
+static bool add_instruction(struct containerfile *out, struct reader *reader,
+			    const struct instruction *place, const char *statement, struct err *err)
 {
 	if (out->count == CONTAINERFILE_MAX_INSTRUCTIONS)
 		return err_set(err, ERR_INVALID, "there are more than %d instructions",
 			       CONTAINERFILE_MAX_INSTRUCTIONS);
 	out->instructions = xreallocarray(out->instructions, out->count + 1, sizeof(*place));
 	out->instructions[out->count] = *place;
-	return read_instruction(&out->instructions[out->count++], statement, err);
+	out->instructions[out->count].escape = reader->escape;
+	return read_instruction(reader, &out->instructions[out->count++], statement, err);
 }
 
 bool containerfile_parse(struct containerfile *out, const char *text, size_t len, const char *file,
 			 struct err *err)
 {
-	struct reader reader = { text, text + len };
+	struct reader reader = { text, text + len, .escape = '\\' };
 
+	if (memchr(text, '\r', len) && !memchr(text, '\n', len))
+		return err_set(err, ERR_INVALID, "%s:1: its lines end with CR alone, not with LF",
+			       file);
 	while (reader.at < reader.end) {
 		AUTO(buf_release) struct buf statement = { 0 };
 		struct instruction place = { .file = file };
 
 		if (!next_statement(&reader, &statement, &place.line, err) ||
-		    (statement.len && !add_instruction(out, &place, statement.data, err)))
+		    (statement.len && !add_instruction(out, &reader, &place, statement.data, err)))
 			return instruction_blame(&place, err);
 	}
 	return true;
@@ -238,9 +317,13 @@ void containerfile_release(struct containerfile *containerfile)
 	for (size_t i = 0; i < containerfile->count; i++) {
 		struct instruction *instruction = &containerfile->instructions[i];
 
-		free(instruction->chown);
-		free(instruction->chmod);
+		for (size_t j = 0; j < instruction->document_count; j++) {
+			free(instruction->documents[j].name);
+			free(instruction->documents[j].body);
+		}
+		free(instruction->documents);
 		free(instruction->text);
+		strlist_release(&instruction->flags);
 		strlist_release(&instruction->items);
 	}
 	free(containerfile->instructions);

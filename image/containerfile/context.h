@@ -1,25 +1,18 @@
-/* The files that a Containerfile may COPY: those in its folder that .dockerignore does not name. */
+/* The files that a build may take from the host: those of a folder that are not ignored. */
 #ifndef ESQ_IMAGE_CONTAINERFILE_CONTEXT_H
 #define ESQ_IMAGE_CONTAINERFILE_CONTEXT_H
 
+#include "mux/pack/source.h"
 #include "util/err.h"
-#include "util/strlist.h"
 
-/* Zero is an empty one. */
-struct build_context {
-	char *dir; /* with no symlink in it */
-	struct strlist patterns; /* each an absolute path below dir, after a ! or a space */
-};
+/* The folder's Containerfile or Dockerfile, for the caller to free. */
+char *build_context_file(const char *dir, struct err *err);
 
-bool build_context_open(struct build_context *context, const char *containerfile, struct err *err);
-void build_context_release(struct build_context *context);
-#define auto_build_context_release build_context_release
+/* With a NULL dir it is the file's own folder. Release the root after a failure too. */
+bool build_context_open(struct source_root *root, const char *dir, const char *containerfile,
+			struct err *err);
 
-/* Adds what a source of COPY stands for, as absolute paths. None is ERR_NOT_FOUND. */
-bool build_context_find(const struct build_context *context, const char *source,
-			struct strlist *paths, struct err *err);
-/* Whether an absolute path in the folder is left out, with all that is below it. */
-bool build_context_ignores(const struct build_context *context, const char *path,
-			   bool is_directory);
+/* Adds the pattern that a line of an ignore file stands for, if any. */
+void ignore_line_add(struct strlist *patterns, const char *line);
 
 #endif

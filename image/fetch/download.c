@@ -211,6 +211,8 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
 	if (!trust_host_cas(curl, err))
 		return NULL;
+	if (transfer->download->adjust)
+		transfer->download->adjust(curl, transfer->download->context);
 	transfer->curl = curl;
 	return take_ptr(&curl);
 }

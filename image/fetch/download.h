@@ -23,6 +23,9 @@ struct download {
 	const char *accept;
 	const char *authorization; /* the field's value; it follows no redirect to another origin */
 	struct http_refusal *refusal; /* filled on failure */
+	void (*adjust)(void *curl,
+		       const void *context); /* has the last word on libcurl's options */
+	const void *context;
 };
 
 /* Fetches a page. *final_url, unless that is NULL, is its address after any redirects; free it. */

@@ -16,6 +16,7 @@
 #include "image/kernel.h"
 #include "image/reclaim.h"
 #include "image/rootfs.h"
+#include "image/steps.h"
 #include "util/bytes.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -127,19 +128,28 @@ TEST(the_size_of_an_initrd)
 	assert_false(reads_initrd(512 * MIB + 1));
 }
 
+static bool describe_nothing(struct build_stage *stage, void *context, struct err *err)
+{
+	(void)stage;
+	(void)context;
+	(void)err;
+	return true;
+}
+
 static bool takes_variables(int count)
 {
 	AUTO(containerfile_release) struct containerfile file = { 0 };
 	AUTO(build_plan_release) struct build_plan plan = { 0 };
 	AUTO(buf_release) struct buf text = { 0 };
 	const struct strlist none = { 0 };
+	const struct plan_request request = { &file, &none, NULL, arch_host(), describe_nothing };
 	struct err err = { 0 };
 
 	buf_add_str(&text, "FROM a\nENV PATH=/bin\nENV");
 	while (--count)
 		buf_printf(&text, " V%d=1", count);
 	assert_true(containerfile_parse(&file, text.data, text.len, "f", &err));
-	if (build_plan_make(&plan, &file, &none, &none, &err))
+	if (build_plan_make(&plan, &request, &err))
 		return true;
 	assert_contains(err.message, "more than 1000 variables");
 	return false;
@@ -153,12 +163,12 @@ TEST(variables_of_a_containerfile)
 
 static bool takes_ignore_file(size_t size)
 {
-	AUTO(build_context_release) struct build_context context = { 0 };
+	AUTO(source_root_release) struct source_root root = { -1 };
 	AUTO(free) char *text = xasprintf("%*s", (int)size, "last");
 
 	make_file("Containerfile", "", 0, 0);
 	make_file(".dockerignore", text, size, size);
-	return build_context_open(&context, "Containerfile", &(struct err){ 0 });
+	return build_context_open(&root, ".", "Containerfile", &(struct err){ 0 });
 }
 
 TEST(an_ignore_file)
@@ -181,6 +191,46 @@ static bool keeps_snapshot(void)
 {
 	reclaim_old_snapshots(&(struct store){ .cache = (char[]){ "." } }, SNAPSHOTS_MAX_BYTES);
 	return path_exists("snapshots/a");
+}
+
+static void add_step(const char *key, const char *const *layers, time_t last_use)
+{
+	AUTO(step_result_release) struct step_result result = { { "id" } };
+	AUTO(free) char *entry = path_join(STEPS_FOLDER, key);
+	const struct timespec times[] = { { last_use }, { last_use } };
+
+	strlist_add_all(&result.layers, layers);
+	assert_true(steps_keep(&(struct store){ .cache = (char[]){ "." } }, key, "image", &result,
+			       &(struct err){ 0 }));
+	assert_int_equal(utimensat(AT_FDCWD, entry, times, 0), 0);
+}
+
+TEST(cached_steps)
+{
+	const struct store store = { .cache = (char[]){ "." } };
+	AUTO(step_result_release) struct step_result found = { 0 };
+
+	for (const char *const *name = STRINGS("old", "first", "second"); *name; name++)
+		add_noise(*name, MIB);
+	add_step("0000000000000000", STRINGS("old"), 100);
+	add_step("1111111111111111", STRINGS("first"), 200);
+	add_step("2222222222222222", STRINGS("first", "second"), 300);
+	assert_true(make_dirs("steps/not ours", &(struct err){ 0 }));
+
+	uint64_t one = tree_size("old"), two = tree_size("first") + tree_size("second");
+
+	assert_int_equal(steps_clean(&store, &(struct steps_cleanup){ two + one, INT64_MAX }), 0);
+	assert_int_equal(steps_clean(&store, &(struct steps_cleanup){ 0, 100 }), 0);
+	assert_int_equal(steps_clean(&store, &(struct steps_cleanup){ two + one - 1, INT64_MAX }),
+			 one);
+	assert_int_equal(steps_find(&store, "0000000000000000", &found), -1);
+
+	AUTO(close) int hold = steps_find(&store, "2222222222222222", &found);
+
+	assert_int_equal(found.layers.count, 2);
+	steps_clean(&store, &(struct steps_cleanup){ 0, INT64_MAX });
+	assert_true(path_exists(found.layers.items[1]) && path_exists("steps/not ours"));
+	assert_false(path_exists("steps/1111111111111111"));
 }
 
 TEST(warm_snapshots)
@@ -271,6 +321,7 @@ int main(void)
 		test_in_temp_dir(the_size_of_an_initrd),
 		cmocka_unit_test(variables_of_a_containerfile),
 		test_in_temp_dir(an_ignore_file),
+		test_in_temp_dir(cached_steps),
 		test_in_temp_dir(warm_snapshots),
 		test_in_temp_dir(a_download_of_unknown_size),
 	};

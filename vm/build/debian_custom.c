@@ -3,12 +3,11 @@
 
 #include <string.h>
 
+#include "util/report.h"
 #include "util/text.h"
-#include "vm/build/containerfile.h"
 #include "vm/build/debian_setup.h"
 
 #define SBX_BASE_IMAGE "debian:stable-slim"
-#define BASE_ARGUMENT "BASE_IMAGE"
 #define BUILT_IN "(built in)"
 
 /* sbx's agent files go on from a stage of this name, in this state. */
@@ -74,7 +73,7 @@ static bool check_request(const struct debian_request *request, const struct rec
 	if (sources->whole_file &&
 	    (sources->base_file || sources->agent_file || request->with_docker))
 		return err_set(err, ERR_USAGE,
-			       "--containerfile is the whole image, so it takes no --with-docker, "
+			       "a Containerfile is the whole image, so it takes no --with-docker, "
 			       "--base-containerfile or --agent-containerfile");
 	if ((sources->whole_file || sources->base_file) && (*recipe->packages || recipe->mirror)) {
 		err_set(err, ERR_USAGE, "a Containerfile chooses its own packages and mirror");
@@ -88,10 +87,20 @@ static bool add_arguments(struct strlist *arguments, struct strlist *names,
 			  const char *const *given, struct err *err)
 {
 	for (; *given; given++) {
-		if (**given == '=' || !strchr(*given, '='))
+		bool has_value = strchr(*given, '=');
+
+		if (!strcspn(*given, "="))
 			return err_set(err, ERR_USAGE, "--build-arg takes NAME=VALUE, not '%s'",
 				       *given);
-		strlist_put_env(arguments, *given);
+		if (!has_value && !getenv(*given)) {
+			report_warning("--build-arg %s has no effect: it is not set here", *given);
+			continue;
+		}
+
+		AUTO(free) char *assignment =
+			has_value ? xstrdup(*given) : xasprintf("%s=%s", *given, getenv(*given));
+
+		strlist_put_env(arguments, assignment);
 		strlist_add_owned(names, xstrndup(*given, strcspn(*given, "=")));
 	}
 	return true;
@@ -109,8 +118,9 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 	AUTO(strlist_release) struct strlist packages = { 0 };
 	struct recipe_options recipe = options->recipe;
 
-	strlist_printf(&arguments, BASE_ARGUMENT "=%s",
-		       sources->image ? sources->image : usual_base);
+	if (sources->image || !request->choices.dir)
+		strlist_printf(&arguments, BASE_ARGUMENT "=%s",
+			       sources->image ? sources->image : usual_base);
 	if (sources->image)
 		strlist_add(&names, BASE_ARGUMENT);
 	if (!check_request(request, &recipe, err) || !compose(&file, request, err) ||
@@ -126,14 +136,13 @@ char *import_custom_debian(const struct store *store, const struct vm_options *o
 	const struct build_request build = {
 		.name = request->name ? request->name : usual_name,
 		.replace = request->replace,
-		.offline = request->offline,
 		.file = &file,
+		.choices = request->choices,
 		.arguments = &arguments,
-		.wanted_arguments = strlist_vector(&names),
+		.typed_arguments = &names,
 		.recipe = &recipe,
 		.disk_mib = request->disk_mib,
 	};
-	const struct store own = store_choosing(store, sources->image ? NULL : usual_base);
 
-	return build_image_from_file(&own, options, &build, err);
+	return build_image_from_file(store, options, &build, err);
 }

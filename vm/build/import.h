@@ -2,7 +2,7 @@
 #ifndef ESQ_VM_BUILD_IMPORT_H
 #define ESQ_VM_BUILD_IMPORT_H
 
-#include "vm/options.h"
+#include "vm/build/containerfile.h"
 
 /*
  * Adds a source: a root file system's archive ("-" for stdin), an export, a container image in a
@@ -35,7 +35,7 @@ struct debian_request {
 	bool replace;
 	uint64_t disk_mib; /* 0 for the default */
 	struct debian_sources sources; /* these two are for import_custom_debian */
-	bool offline;
+	struct build_choices choices;
 };
 
 /* Builds Debian 13 from its mirror alone. Returns as import_image does. */

@@ -30,7 +30,7 @@ def test_every_command_has_help_that_fits_a_terminal(esq):
 
 
 def test_help_shows_a_command_s_other_name(esq):
-    assert "\n   or: esq image build [OPTION...]\n" in esq.run("help", "image", "build").stdout
+    assert "\n   or: esq image list [OPTION...]\n" in esq.run("help", "image", "ls").stdout
 
 
 def test_no_command_has_an_option_twice(esq):

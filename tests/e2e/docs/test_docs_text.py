@@ -16,7 +16,10 @@ FOREIGN_OPTIONS = {
         *("--settings", "--allowedTools", "--bare", "--safe-mode"),
         *("--no-daemon", "-c"),
     },
-    "docs/containerfiles.md": {"--chown", "--chmod", "--link"},
+    "docs/containerfiles.md": {
+        *("--chown", "--chmod", "--link", "--exclude", "--parents", "--from"),
+        *("--checksum", "--unpack", "--platform", "--security", "--device"),
+    },
     "docs/development.md": {"--seed", "--commands", "--clients", "--cycles"},
     "docs/formats.md": {"--launch"},
     "docs/migrating.md": {"--log-level", "--extra-args"},
@@ -32,7 +35,7 @@ def options(module_esq):
     for words, page in help_pages(module_esq).items():
         table[words] = {name for row in option_rows(page) for name in row if name}
     for words, page in help_pages(module_esq).items():
-        for name, alias in re.findall(r"^  (\w[\w-]*), (\w+)  ", page, re.MULTILINE):
+        for name, alias in re.findall(r"^  (\w[\w-]*), (\w[\w-]*)  ", page, re.MULTILINE):
             table[(*words, alias)] = table[(*words, name)]
     return table
 

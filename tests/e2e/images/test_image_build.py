@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from building import cached_lines, write
 from file_server import FileServer
 from images import leftovers, listed, refusal, report
 
@@ -31,12 +32,6 @@ RUN echo $(whoami) $HOME $PWD $SHELL_SET $(greet) >made
 """
 SHOW = """cd '/srv/my app'; cat made /fetched; greet; echo "[$URL]"
 find . ! -type d | sort | xargs stat -c '%n %u:%g'"""
-
-
-def write(esq, files):
-    for name, text in files.items():
-        (esq.cwd / name).parent.mkdir(parents=True, exist_ok=True)
-        (esq.cwd / name).write_text(text)
 
 
 def build_error(esq, *args, status=1):
@@ -70,6 +65,38 @@ def test_two_halves_make_an_image_that_stands_alone(esq):
     assert "use --disk-size 3000 or more" in refusal(esq, *too_small, status=125)
 
 
+STAGES = """\
+FROM alpine AS tool
+COPY greeting /
+RUN --mount=type=secret,id=key <<EOF
+cat /greeting /run/secrets/key | tr a-z A-Z >/made
+chown 7:8 /made
+EOF
+FROM nowhere.test/unused:1
+FROM alpine
+LABEL purpose=test
+COPY --from=tool /made /srv/
+WORKDIR /srv
+USER 7:8
+RUN echo first >>made
+CMD ["ignored"]
+"""
+
+
+def test_a_folder_is_built_and_then_only_what_has_changed(esq):
+    write(esq, {"app/Dockerfile": STAGES, "app/greeting": "hello\n", "key": "first key\n"})
+    build = (*BUILD, "app", "--rootfs-size-mb", 3000, "--secret", "id=key,src=key")
+    first = esq.run(*build)
+    assert first.stdout == "app\n" and "only a container needs: CMD, LABEL" in first.stderr
+    write(esq, {"app/Dockerfile": STAGES.replace("first", "second"), "key": "second key\n"})
+    os.utime(esq.cwd / "app/greeting", (1, 1))
+    assert cached_lines(esq.run(*build, "--force")) == [2, 3, 10, 11]
+    shown = esq.run(
+        "exec", "--image", "app", "--", "sh", "-c", "cat made; id -u; ls -d /.esq* || :"
+    )
+    assert shown.stdout == "HELLO\nFIRST KEY\nsecond\n7\n"
+
+
 def test_a_build_heeds_init_and_checks_its_name_first(esq):
     write(esq, {"File": "FROM alpine\n", "Other": "FROM nothing\n"})
     esq.run(*BUILD, "--containerfile", "File", "--init", "image", "--rootfs-size-mb", 3000)
@@ -79,6 +106,21 @@ def test_a_build_heeds_init_and_checks_its_name_first(esq):
     (esq.state / "esq/images/sbx").rename(esq.state / f"esq/images/sbx-{other}")
     said = refusal(esq, *BUILD, "--containerfile", "Other", "--arch", other)
     assert f"named 'sbx-{other}' already" in said
+
+
+@pytest.mark.parametrize(
+    "folder, cause, status",
+    [
+        ("empty", "empty has no Containerfile or Dockerfile", 1),
+        ("app/Dockerfile", "app/Dockerfile is not a folder", 1),
+        ("debian", "cannot be named after the folder 'debian'", 2),
+        ("app", "a path counts only as the whole value of a --build-arg", 1),
+    ],
+)
+def test_a_folder_that_cannot_be_built(esq, folder, cause, status):
+    write(esq, {"empty/a": "", "debian/Dockerfile": "FROM alpine", "private.tar": ""})
+    write(esq, {"app/Dockerfile": f"FROM {esq.cwd}/private.tar"})
+    assert cause in build_error(esq, folder, status=status)
 
 
 def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
@@ -92,10 +134,12 @@ def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ("FROM alpine\nRUN true\nEXPOSE 80", "File:3: EXPOSE has no meaning"),
-        ("FROM alpine\nRUN true\nCOPY ../outside /", "File:3: there is no '../outside' in"),
-        ("FROM alpine\nCOPY link /", "link leads out of the Containerfile's folder"),
-        ("FROM alpine\nCOPY a? /x", "the destination must end with /"),
+        ("FROM alpine\nRUN true\nEXPORT 80", "File:3: there is no instruction 'EXPORT'"),
+        ("FROM alpine\nRUN true\nCOPY ../outside /", "File:3: there is no 'outside' in"),
+        ("FROM alpine\nCOPY link /", "no path or link can lead out"),
+        ("FROM alpine\nCOPY absolute /", "no path or link can lead out"),
+        ("FROM alpine\nRUN true\nADD https://a.test/b.git#v1 /", "cannot ADD a git repository"),
+        ("FROM alpine\nRUN --mount=type=secret,id=a,required true", "needs the secret 'a'"),
         ("FROM alpine\nCOPY secret /", ".dockerignore leaves it out"),
         ("FROM alpine\nCOPY keys/a.pem /", ".dockerignore leaves it out"),
         ("FROM alpine\nCOPY result /", ".dockerignore leaves it out"),
@@ -106,8 +150,9 @@ def test_a_failed_step_is_named_with_what_it_could_not_reach(esq):
 )
 def test_a_fault_is_found_before_any_step_runs(esq, text, cause):
     write(esq, {"in/File": text, "in/.dockerignore": "secret\n**.pem\nresult", "outside": ""})
-    write(esq, {"in/secret": "", "in/a1": "", "in/a2": "", "in/keys/a.pem": ""})
+    write(esq, {"in/secret": "", "in/keys/a.pem": ""})
     links = {"link": "../outside", "result": "../outside", "loop1": ".", "loop2": "."}
+    links["absolute"] = str(esq.cwd / "outside")
     for name, target in links.items():
         (esq.cwd / "in" / name).symlink_to(target)
     error = build_error(esq, "--containerfile", "in/File")
@@ -122,6 +167,9 @@ def test_a_fault_is_found_before_any_step_runs(esq, text, cause):
         ("--sdk-sketch", "not for SmolVM's SDK"),
         ("--print-sdk-sketch x", "not for SmolVM's SDK"),
         ("--build-arg A=b", "--build-arg needs a Containerfile"),
+        ("--target a", "--target needs a Containerfile"),
+        ("--no-cache", "--no-cache needs a Containerfile"),
+        ("--containerfile File --secret src=File", "--secret takes id=NAME"),
         ("--containerfile File --with-docker", "is the whole image"),
         ("--containerfile File --packages git", "chooses its own packages"),
         ("--containerfile File --base-image alpine", "BASE_IMAGE was given, but"),
