@@ -262,6 +262,9 @@ def test_a_moved_folder_stops_rm_after_a_revert_but_not_a_new_disk(esq, tmp_path
     box.do("start", "--from", "edited")
     assert "which is gone" in box.do("rm", "--force", check=False).stderr
     folder.symlink_to(moved)
+    assert "now leads to" in box.do("recreate", "--force", "--discard", check=False).stderr
+    folder.unlink()
+    moved.rename(folder)
     box.do("recreate", "--force", "--discard")
     box.do("stop")
     assert box.do("diff").stdout == "" and box.sh("cat a.txt") == "host\n"
