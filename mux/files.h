@@ -19,6 +19,9 @@
 /* The pid in requests that the relay itself causes. */
 #define FILES_RELAY_PID UINT32_MAX
 
+/* No other extended attribute crosses. The relay itself answers when one is read. */
+#define FILES_XATTR_PREFIX "user."
+
 /* The offset after a directory's last entry. The relay answers a read from there itself. */
 #define FILES_LISTING_END ((uint64_t)INT64_MAX)
 

@@ -264,6 +264,15 @@ static void *carry_replies(void *unused)
 	return unused;
 }
 
+/* The kernel asks for security.capability before a file's first write, and ls asks for ACLs. */
+static bool is_for_foreign_xattr(const struct fuse_in_header *request)
+{
+	const char *key = (const char *)(request + 1) + sizeof(struct fuse_getxattr_in);
+
+	return request->opcode == FUSE_GETXATTR &&
+	       strncmp(key, FILES_XATTR_PREFIX, strlen(FILES_XATTR_PREFIX)) != 0;
+}
+
 /* The kernel keeps sending these, though the answer is always the same. */
 static bool answer_here(const struct fuse_in_header *request)
 {
@@ -273,6 +282,8 @@ static bool answer_here(const struct fuse_in_header *request)
 
 	if (request->opcode == FUSE_IOCTL && ioctl->cmd != COW_ASK)
 		reply.error = -ENOTTY;
+	else if (is_for_foreign_xattr(request))
+		reply.error = -EOPNOTSUPP;
 	else if (request->opcode != FUSE_RELEASE &&
 		 (request->opcode != FUSE_READDIRPLUS || listing->offset != FILES_LISTING_END))
 		return false;

@@ -106,6 +106,7 @@ static void send_random_request(struct fs *fs)
 	const struct rename_in rename = { other, random_below(2) ? 0 : (uint32_t)random_below(8) };
 	const struct io_in write = { .size = (uint32_t)strlen(*one) + 1 }, read = { .size = 4096 };
 	const struct fallocate_in fallocate = { .length = 100, .mode = (uint32_t)random_below(20) };
+	const struct xattr_in xattr = { (uint32_t)strlen(*one) + 1 };
 	const struct {
 		uint32_t opcode;
 		const void *in;
@@ -125,6 +126,10 @@ static void send_random_request(struct fs *fs)
 		{ OP_RENAME2, &rename, sizeof(rename), STRINGS(*one, random_name()) },
 		{ OP_RENAME2, &rename, sizeof(rename), STRINGS(*one, random_name()) },
 		{ OP_LINK, &other, sizeof(other), one },
+		{ OP_SETXATTR, &xattr, sizeof(xattr), STRINGS("user.key", *one) },
+		{ OP_GETXATTR, &xattr, sizeof(xattr), STRINGS("user.key") },
+		{ OP_LISTXATTR, &xattr, sizeof(xattr) },
+		{ OP_REMOVEXATTR, NULL, 0, STRINGS("user.key") },
 		{ OP_READ, &read, sizeof(read) },
 		{ OP_READDIRPLUS, &read, sizeof(read) },
 		{ OP_WRITE, &write, sizeof(write), one },

@@ -27,6 +27,10 @@ enum opcode {
 	OP_STATFS = 17,
 	OP_RELEASE = 18,
 	OP_FSYNC = 20,
+	OP_SETXATTR = 21,
+	OP_GETXATTR = 22,
+	OP_LISTXATTR = 23,
+	OP_REMOVEXATTR = 24,
 	OP_FSYNCDIR = 30,
 	OP_GETLK = 31,
 	OP_SETLK = 32,
@@ -47,6 +51,8 @@ enum {
 	GUEST_O_APPEND = 02000,
 	GUEST_RENAME_NOREPLACE = 1,
 	GUEST_RENAME_EXCHANGE = 2,
+	GUEST_XATTR_CREATE = 1,
+	GUEST_XATTR_REPLACE = 2,
 	GUEST_SEEK_DATA = 3,
 	GUEST_SEEK_HOLE = 4,
 	WRITE_FROM_CACHE = 1,
@@ -56,6 +62,8 @@ enum {
 
 enum {
 	SET_MODE = 1 << 0,
+	SET_UID = 1 << 1,
+	SET_GID = 1 << 2,
 	SET_SIZE = 1 << 3,
 	SET_ATIME = 1 << 4,
 	SET_MTIME = 1 << 5,
@@ -115,6 +123,11 @@ struct io_in {
 struct fsync_in {
 	uint64_t handle;
 	uint32_t flags, unused;
+};
+
+/* The size is that of the value, or of the room for the reply. */
+struct xattr_in {
+	uint32_t size, flags;
 };
 
 struct fallocate_in {

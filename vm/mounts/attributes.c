@@ -6,7 +6,7 @@
 #include "util/text.h"
 #include "vm/mounts/bases.h"
 #include "vm/mounts/listing.h"
-#include "vm/mounts/request.h"
+#include "vm/mounts/owners.h"
 
 #define BLOCK_SIZE 4096
 #define ANY_EXECUTE (S_IXUSR | S_IXGRP | S_IXOTH)
@@ -48,15 +48,12 @@ uint64_t fill_attr(const struct request *request, struct attr *attr, const struc
 		return CACHE_FOR_GOOD;
 	}
 
-	/*
-	 * git's index records each file's owner, and the host's git and the guest's share it. But
-	 * programs want to own their directories, and most run as root.
-	 */
-	if (!node_is_dir(node) && !git_checks_owner(node, dir)) {
-		attr->uid = st->uid;
-		attr->gid = st->gid;
+	if (!git_checks_owner(node, dir)) {
+		attr->uid = owner_of(node, st).uid;
+		attr->gid = owner_of(node, st).gid;
+		return CACHE_FOR_GOOD;
 	}
-	if (node->share->spec.copy_on_write || !git_checks_owner(node, dir))
+	if (node->share->spec.copy_on_write)
 		return CACHE_FOR_GOOD;
 
 	/* Those belong to whoever asks, so no answer may be kept for the next one. */
@@ -91,9 +88,11 @@ static int find_or_imagine(struct place *place, const struct request *request)
 
 	int error = place_find(place, request->fs, node);
 
-	if (!error)
-		notice_stat(request->fs, node, &place->st);
-	return error;
+	if (error)
+		return error;
+	notice_stat(request->fs, node, &place->st);
+	owner_refresh(node, place_fd(place, node), place_name(place), &place->st);
+	return 0;
 }
 
 int serve_getattr(struct request *request)
@@ -210,7 +209,6 @@ static int set_mode_and_times(struct request *request, struct place *place)
 	return error;
 }
 
-/* A change of owner succeeds and does nothing, as tar and cp -a need. */
 int serve_setattr(struct request *request)
 {
 	AUTO(place_close) struct place place = PLACE_INIT;
@@ -221,6 +219,8 @@ int serve_setattr(struct request *request)
 		error = find_or_imagine(&place, request);
 	if (!error)
 		own_attribute_change(request->fs, request->node);
+	if (!error && valid & (SET_UID | SET_GID))
+		error = owner_change(request, &place);
 	if (!error && valid & (SET_MODE | SET_ATIME | SET_MTIME) &&
 	    (place.name || request->node->fd >= 0))
 		error = set_mode_and_times(request, &place);

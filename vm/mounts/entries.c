@@ -5,7 +5,7 @@
 #include "util/text.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/locks.h"
-#include "vm/mounts/request.h"
+#include "vm/mounts/owners.h"
 
 /* The watch comes before the stat, so that no change falls between the two. */
 static int open_subdirectory(const struct dir *dir, const char *name, struct node *node,
@@ -75,6 +75,7 @@ int fill_entry(const struct request *request, struct entry_out *entry, const str
 	AUTO(close) int fd = node_is_dir(node) ? open_subdirectory(dir, name, node, &st) : -1;
 
 	notice_stat(fs, node, &st);
+	owner_refresh(node, dir->fd, name, &st);
 	node->was_read = false;
 	*entry = (struct entry_out){ .node = node->id, .entry_valid_s = CACHE_FOR_GOOD };
 	entry->attr_valid_s = fill_attr(request, &entry->attr, node, &st, fd);
@@ -150,6 +151,7 @@ static int reply_new_entry(struct request *request, struct dir *dir, mode_t type
 	const char *name = request->names[0];
 	uint64_t last_node = fs->last_node;
 	struct entry_out entry = { 0 };
+	bool has_owner = owner_store_maker(request, dir, type);
 	int error = fill_entry(request, &entry, dir, name);
 	struct node *made = error ? NULL : node_by_id(fs, entry.node);
 
@@ -160,6 +162,11 @@ static int reply_new_entry(struct request *request, struct dir *dir, mode_t type
 	if (!made)
 		return error;
 	own_attribute_change(fs, made);
+	if (!has_owner) {
+		owner_keep(made, (struct owner){ request->header.uid, request->header.gid });
+		entry.attr.uid = request->header.uid;
+		entry.attr.gid = request->header.gid;
+	}
 
 	/* The host had it until a moment ago. */
 	if (is_still_locked(request) &&

@@ -30,6 +30,13 @@ bool host_sync(int fd, bool data_only);
 /* Makes a FIFO or a socket. */
 bool host_make_special(int dir, const char *name, mode_t mode);
 
+/* Extended attributes of a regular file or a directory. An empty name is as for host_stat. */
+ssize_t host_get_xattr(int dir, const char *name, const char *key, void *value, size_t size);
+ssize_t host_list_xattrs(int dir, const char *name, char *keys, size_t size);
+bool host_set_xattr(int dir, const char *name, const char *key, const void *value, size_t size,
+		    unsigned flags);
+bool host_remove_xattr(int dir, const char *name, const char *key);
+
 /* Never waits. The lock belongs to the open file, whatever owner it names. */
 bool host_lock(int fd, const struct files_lock *lock);
 

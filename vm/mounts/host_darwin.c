@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
 #include "util/clock.h"
 #include "vm/mounts/abi.h"
@@ -71,6 +72,43 @@ bool host_make_special(int dir, const char *name, mode_t mode)
 	return false;
 }
 
+static int open_for_xattrs(int dir, const char *name)
+{
+	return *name ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+		     : fcntl(dir, F_DUPFD_CLOEXEC, 0);
+}
+
+ssize_t host_get_xattr(int dir, const char *name, const char *key, void *value, size_t size)
+{
+	AUTO(close) int fd = open_for_xattrs(dir, name);
+
+	return fd < 0 ? -1 : fgetxattr(fd, key, value, size, 0, 0);
+}
+
+ssize_t host_list_xattrs(int dir, const char *name, char *keys, size_t size)
+{
+	AUTO(close) int fd = open_for_xattrs(dir, name);
+
+	return fd < 0 ? -1 : flistxattr(fd, keys, size, 0);
+}
+
+bool host_set_xattr(int dir, const char *name, const char *key, const void *value, size_t size,
+		    unsigned flags)
+{
+	AUTO(close) int fd = open_for_xattrs(dir, name);
+	int options = (flags & GUEST_XATTR_CREATE ? XATTR_CREATE : 0) |
+		      (flags & GUEST_XATTR_REPLACE ? XATTR_REPLACE : 0);
+
+	return fd >= 0 && fsetxattr(fd, key, value, size, 0, options) == 0;
+}
+
+bool host_remove_xattr(int dir, const char *name, const char *key)
+{
+	AUTO(close) int fd = open_for_xattrs(dir, name);
+
+	return fd >= 0 && fremovexattr(fd, key, 0) == 0;
+}
+
 int host_errno_for_guest(int error)
 {
 	static const struct {
@@ -79,7 +117,7 @@ int host_errno_for_guest(int error)
 		{ EAGAIN, 11 },     { EDEADLK, 35 }, { ENAMETOOLONG, 36 }, { ENOSYS, 38 },
 		{ ENOTEMPTY, 39 },  { ELOOP, 40 },   { EOVERFLOW, 75 },    { EILSEQ, 84 },
 		{ EOPNOTSUPP, 95 }, { ENOTSUP, 95 }, { ESTALE, 116 },      { EDQUOT, 122 },
-		{ ENOLCK, 37 },
+		{ ENOLCK, 37 },     { ENOATTR, 61 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(differing); i++)

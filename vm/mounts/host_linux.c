@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include "util/clock.h"
 #include "util/files.h"
@@ -78,6 +79,42 @@ bool host_make_special(int dir, const char *name, mode_t mode)
 	return mknodat(dir, name, mode, 0) == 0;
 }
 
+/* For the calls that take no directory. */
+static char *path_at(int dir, const char *name)
+{
+	return xasprintf("/proc/self/fd/%d/%s", dir, name);
+}
+
+ssize_t host_get_xattr(int dir, const char *name, const char *key, void *value, size_t size)
+{
+	AUTO(free) char *path = path_at(dir, name);
+
+	return *name ? lgetxattr(path, key, value, size) : fgetxattr(dir, key, value, size);
+}
+
+ssize_t host_list_xattrs(int dir, const char *name, char *keys, size_t size)
+{
+	AUTO(free) char *path = path_at(dir, name);
+
+	return *name ? llistxattr(path, keys, size) : flistxattr(dir, keys, size);
+}
+
+bool host_set_xattr(int dir, const char *name, const char *key, const void *value, size_t size,
+		    unsigned flags)
+{
+	AUTO(free) char *path = path_at(dir, name);
+
+	return (*name ? lsetxattr(path, key, value, size, (int)flags)
+		      : fsetxattr(dir, key, value, size, (int)flags)) == 0;
+}
+
+bool host_remove_xattr(int dir, const char *name, const char *key)
+{
+	AUTO(free) char *path = path_at(dir, name);
+
+	return (*name ? lremovexattr(path, key) : fremovexattr(dir, key)) == 0;
+}
+
 int host_errno_for_guest(int error)
 {
 	return error;
@@ -126,7 +163,7 @@ int host_watch(int watcher, int dir)
 
 int host_watch_file(int watcher, int dir, const char *name)
 {
-	AUTO(free) char *path = xasprintf("/proc/self/fd/%d/%s", dir, name);
+	AUTO(free) char *path = path_at(dir, name);
 
 	/* By now the name may lead to a directory, whose watch must keep its events. */
 	return inotify_add_watch(watcher, path, IN_ATTRIB | IN_DONT_FOLLOW | IN_MASK_ADD);

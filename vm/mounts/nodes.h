@@ -19,6 +19,10 @@ struct stamp {
 	uint32_t mode, nlink;
 };
 
+struct owner {
+	uint32_t uid, gid;
+};
+
 /* One file of one share. It lives while the guest counts on it or on a name in it. */
 struct node {
 	TAILQ_ENTRY(node) all, in_file_list;
@@ -33,6 +37,8 @@ struct node {
 	LIST_HEAD(, name) children;
 	uint64_t told_absent; /* a Bloom filter of the names that the guest thinks are not here */
 	uint64_t disputed, disputed_until; /* another such filter, and the token that clears it */
+	struct owner owner; /* see owners.h */
+	uint64_t owner_read_at; /* the file's ctime */
 	uint64_t digest; /* of a file, if the guest wrote all digest_len bytes of it in order */
 	uint32_t digest_len;
 	int watch; /* -1 for none */
@@ -43,6 +49,8 @@ struct node {
 	bool has_grown : 1; /* it is among the server's grown files */
 	bool fd_writes : 1;
 	bool closed_writer : 1; /* and the event for that is still to come */
+	bool has_owner : 1;
+	bool keeps_owner : 1; /* since the host's file cannot */
 	bool is_locked : 1;
 	bool unsettled : 1;
 	bool written : 1; /* while unsettled */

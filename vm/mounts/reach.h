@@ -48,6 +48,17 @@ struct place {
 int place_find(struct place *place, struct fs *fs, struct node *node);
 int place_stat(struct place *place, const struct node *node);
 
+/* The two arguments by which host.h takes the place. */
+static inline int place_fd(const struct place *place, const struct node *node)
+{
+	return place->name ? place->dir.fd : node->fd;
+}
+
+static inline const char *place_name(const struct place *place)
+{
+	return place->name ? place->name : "";
+}
+
 static inline void auto_place_close(struct place *place)
 {
 	dir_close(&place->dir);

@@ -6,6 +6,7 @@
 #include "util/text.h"
 #include "vm/mounts/bases.h"
 #include "vm/mounts/locks.h"
+#include "vm/mounts/owners.h"
 
 /* Linux keeps the numbers from here on for itself, but NFS and others let some out. */
 #define FIRST_PRIVATE_ERRNO 512
@@ -42,6 +43,10 @@ static const struct operation operations[OP_COUNT] = {
 	[OP_STATFS] = { serve_statfs },
 	[OP_RELEASE] = { serve_release },
 	[OP_FSYNC] = { serve_fsync, sizeof(struct fsync_in) },
+	[OP_SETXATTR] = { serve_setxattr, sizeof(struct xattr_in), .writes = true },
+	[OP_GETXATTR] = { serve_getxattr, sizeof(struct xattr_in) },
+	[OP_LISTXATTR] = { serve_listxattr, sizeof(struct xattr_in) },
+	[OP_REMOVEXATTR] = { serve_removexattr, .writes = true },
 	[OP_FSYNCDIR] = { serve_fsyncdir, sizeof(struct fsync_in) },
 	[OP_GETLK] = { serve_lock, sizeof(struct files_lock) },
 	[OP_SETLK] = { serve_lock, sizeof(struct files_lock) },
@@ -86,11 +91,12 @@ static int look_up_share(struct request *request)
 
 		if (!streq(root->share->id, request->names[0]))
 			continue;
-		if (host_stat(root->share->root_fd, "", &st))
+		entry.attr.mode = S_IFDIR;
+		if (host_stat(root->share->root_fd, "", &st)) {
+			owner_refresh(root, root->share->root_fd, ".", &st);
 			entry.attr_valid_s =
 				fill_attr(request, &entry.attr, root, &st, root->share->root_fd);
-		else
-			entry.attr.mode = S_IFDIR;
+		}
 		buf_add(request->reply, &entry, sizeof(entry));
 		return 0;
 	}

@@ -24,6 +24,7 @@ struct request {
 		struct rename_in rename;
 		struct io_in io;
 		struct fsync_in fsync;
+		struct xattr_in xattr;
 		struct fallocate_in fallocate;
 		struct lseek_in lseek;
 		struct files_lock lock;
@@ -63,6 +64,9 @@ handler_fn serve_lseek;
 /* Opens the request's file for writing and gives its state; then, after the change, stamps it. */
 int begin_write(struct request *request, struct host_stat *st);
 void end_write(struct request *request, struct host_stat *st);
+
+/* xattrs.c */
+handler_fn serve_getxattr, serve_listxattr, serve_setxattr, serve_removexattr;
 
 /* locks.c */
 handler_fn serve_lock;

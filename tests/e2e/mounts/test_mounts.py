@@ -175,6 +175,48 @@ def test_setting_owners_succeeds_and_files_stay_the_users(place):
         assert info.st_mtime_ns == 981173106_123456789
 
 
+def test_a_guest_user_owns_what_it_makes_and_chown_holds(place):
+    user = "setpriv --reuid=4321 --regid=4322 --clear-groups"
+    place.sh(
+        f"{user} sh -ec 'mkdir -m 500 sealed; mkdir dir; umask 222; touch dir/file; ln -s x dir/link';"
+        "touch given back; chown 7:8 given back; chgrp 9 given; mv given moved; ln moved twin;"
+        f"touch plain; chown --reference=plain back; if {user} chown 0 dir; then exit 1; fi"
+    )
+    look = "stat -c %u:%g sealed dir dir/file dir/link moved twin"
+    for forget in ("true", "echo 2 >/proc/sys/vm/drop_caches"):
+        assert place.sh(f"{forget}; {look}").split() == ["4321:4322"] * 4 + ["7:9"] * 2
+    assert {path.lstat().st_uid for path in place.host.rglob("*")} == {os.geteuid()}
+    assert stat.S_IMODE((place.host / "dir/file").stat().st_mode) == 0o444
+    assert os.listxattr(place.host / "plain") == os.listxattr(place.host / "back") == []
+
+
+def test_user_attributes_cross_both_ways_and_no_others(place):
+    (place.host / "file").touch()
+    os.setxattr(place.host / "file", "user.host", b"\0one")
+    (place.host / "file").chmod(0o444)
+    place.python("""
+import errno, os
+def error_of(call, *words):
+    try:
+        call("file", *words)
+    except OSError as error:
+        return error.errno
+os.chown("file", 5, 5)
+assert os.listxattr("file") == ["user.host"]
+assert os.getxattr("file", "user.host") == b"\\0one"
+os.setxattr("file", "user.guest", b"x" * 1000)
+os.setxattr(".", "user.empty", b"")
+assert os.getxattr("file", "user.guest") == b"x" * 1000
+assert error_of(os.setxattr, "user.guest", b"", os.XATTR_CREATE) == errno.EEXIST
+os.removexattr("file", "user.host")
+assert error_of(os.getxattr, "user.host") == errno.ENODATA
+for key in "trusted.a", "security.selinux", "user.esq.owner":
+    assert error_of(os.setxattr, key, b"0:0") == error_of(os.getxattr, key) == errno.ENOTSUP
+""")
+    assert sorted(os.listxattr(place.host / "file")) == ["user.esq.owner", "user.guest"]
+    assert os.getxattr(place.host, "user.empty") == b""
+
+
 def test_no_device_or_set_id_file_can_be_made(place):
     place.sh("if mknod null c 1 3; then exit 1; fi; cp /bin/true tool; chmod 6755 tool")
     assert os.listdir(place.host) == ["tool"]
