@@ -51,8 +51,9 @@ enum files_order_type {
 	FILES_UNMOUNT, /* value: remove the mount point too; text: target */
 	FILES_FLUSH, /* write back the pages of shared mappings */
 	FILES_REMAKE_GUEST_ONLY, /* those that the disk has from before; texts: share id, name */
-	FILES_BIND_GUEST_ONLY, /* texts: the share's name, a path in it, the share's targets */
+	FILES_BIND_GUEST_ONLY, /* value: uid << 32 | gid; texts: share name, path, its targets */
 	FILES_MOUNT_COW, /* value: the host's clock; texts: share id, target, key (mux/cow.h) */
+	FILES_SET_TRAPS, /* value: enum files_traps; texts: patterns for guest-only names */
 
 	FILES_QUIET =
 		FILES_LANE_PORT << 8 | 1, /* acknowledged though parked: all before it is read */
@@ -63,6 +64,11 @@ enum files_order_type {
 			   1, /* text: a directory in the hub; node: the same directory */
 	FILES_TRIM, /* forget the nodes that are not in use */
 	FILES_MAKE_OFFER, /* send a struct files_offer, if there is a mailbox */
+};
+
+/* The system calls of guest programs that the agent is to see first. */
+enum files_traps {
+	FILES_TRAP_NAMES = 1, /* those that remove or rename a directory */
 };
 
 /* Starts like a FUSE reply. Texts follow, each ending in NUL. */

@@ -13,6 +13,9 @@ int hub_connect(void);
 /* How many requests have no reply yet. Never waits. */
 unsigned hub_count_requests(void);
 
+/* Whether the descriptor is of a file in the hub, by whatever mount. Never waits. */
+bool hub_holds(int fd);
+
 /* The rest wait for replies to requests, so the threads that carry those must not call them. */
 
 /*

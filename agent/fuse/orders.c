@@ -9,12 +9,10 @@
 
 #include "agent/cow/overlays.h"
 #include "agent/cow/watch.h"
+#include "agent/fuse/guest_only.h"
 #include "agent/fuse/hub.h"
+#include "agent/fuse/traps.h"
 #include "agent/small_files.h"
-
-#define BIND_TRIES 500
-/* For each mount name, a tree NAME/dirs and a list NAME/paths of what is bound from it. */
-#define GUEST_ONLY_STORE "/var/lib/esq/guest-only"
 
 static char *failure(const char *action, const char *path)
 {
@@ -88,66 +86,12 @@ static char *flush(void)
 	return NULL;
 }
 
-static FILE *open_guest_only_list(const char *name, const char *mode)
+static char *bind_guest_only(const struct files_order *order, const char *const *texts)
 {
-	AUTO(free) char *path = xasprintf(GUEST_ONLY_STORE "/%s/paths", name);
-
-	return fopen(path, mode);
-}
-
-/* The host answers each mkdir with an order to bind. */
-static void remake_guest_only(const char *id, const char *name)
-{
-	FILE *list = open_guest_only_list(name, "re");
-	AUTO(free) char *path = NULL;
-	size_t size = 0;
-
-	if (!list)
-		return;
-	while (getdelim(&path, &size, '\0', list) > 0) {
-		AUTO(free) char *mount_point = xasprintf(HUB_PATH "/%s/%s", id, path);
-
-		mkdir(mount_point, 0755);
-	}
-	fclose(list);
-}
-
-static bool remember_guest_only(const char *name, const char *path)
-{
-	FILE *list = open_guest_only_list(name, "ae");
-
-	if (!list)
-		return false;
-	fwrite(path, strlen(path) + 1, 1, list);
-	return fclose(list) == 0;
-}
-
-/* The order can overtake the mkdir's reply. Until then the kernel takes the name for absent. */
-static bool bind_once_made(const char *source, const char *mount_point)
-{
-	for (int tries = 1; mount(source, mount_point, NULL, MS_BIND, NULL) < 0; tries++) {
-		if (errno != ENOENT || tries == BIND_TRIES)
-			return false;
-		usleep(2000);
-	}
-	return true;
-}
-
-static char *bind_guest_only(const char *name, const char *path, char *const *targets)
-{
-	AUTO(free) char *source = xasprintf(GUEST_ONLY_STORE "/%s/dirs/%s", name, path);
-
-	/* Every user of the guest may write to a mount. */
-	if (make_path(source) ? chmod(source, 0777) < 0 || !remember_guest_only(name, path)
-			      : errno != EEXIST)
-		return failure("make", source);
-	for (; *targets; targets++) {
-		AUTO(free) char *mount_point = xasprintf("%s/%s", *targets, path);
-
-		if (!bind_once_made(source, mount_point))
-			return failure("mount at", mount_point);
-	}
-	return NULL;
+	if (guest_only_bind(texts[0], texts[1], texts + 2, (uid_t)(order->value >> 32),
+			    (gid_t)order->value))
+		return NULL;
+	return failure("keep on the guest's disk", texts[1]);
 }
 
 /*
@@ -215,10 +159,14 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 	case FILES_FLUSH:
 		return flush();
 	case FILES_REMAKE_GUEST_ONLY:
-		remake_guest_only(text[0], text[1]);
+		guest_only_remake(text[0], text[1]);
 		return NULL;
 	case FILES_BIND_GUEST_ONLY:
-		return bind_guest_only(text[0], text[1], text + 2);
+		return bind_guest_only(order, strlist_vector(texts));
+	case FILES_SET_TRAPS:
+		guest_only_expect(strlist_vector(texts));
+		traps_set((enum files_traps)order->value);
+		return NULL;
 	case FILES_LIST_AHEAD:
 		hub_drop_content(order->node, 0);
 		list_ahead(text[0]);

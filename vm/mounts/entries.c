@@ -265,7 +265,7 @@ int serve_mkdir(struct request *request)
 
 	if (error)
 		return error;
-	if (dir_judge(&dir, request->names[0]) == GLOB_GUEST_ONLY)
+	if (is_to_be_guest_only(request, &dir))
 		return make_guest_only(request, &dir);
 	if (dir.node->share->spec.read_only)
 		return EROFS;
@@ -402,7 +402,12 @@ int serve_unlink(struct request *request)
 
 int serve_rmdir(struct request *request)
 {
-	return remove_name(request, AT_REMOVEDIR);
+	struct name *guest_only = find_guest_only(request);
+
+	if (!guest_only)
+		return remove_name(request, AT_REMOVEDIR);
+	remove_guest_only(request->fs, guest_only);
+	return 0;
 }
 
 /* One side of a rename. */
@@ -507,6 +512,16 @@ static void record_rename(struct fs *fs, struct end *from, struct end *to, bool 
 		drop_name(fs, from->dir.node, from->text);
 }
 
+static int move_guest_only(const struct request *request, struct name *name, struct end *to)
+{
+	struct node *new_dir;
+	int error = find_other(request, request->in.rename.new_dir, &new_dir);
+
+	if (!error)
+		error = open_for_new_name(&to->dir, request->fs, new_dir, to->text);
+	return error ? error : rename_guest_only(name, &to->dir, to->text);
+}
+
 int serve_rename(struct request *request)
 {
 	AUTO(end_close) struct end from = { .dir = DIR_INIT, .text = request->names[0] };
@@ -517,6 +532,8 @@ int serve_rename(struct request *request)
 	/* The only other flag leaves a device behind. */
 	if (flags && !exchange && flags != GUEST_RENAME_NOREPLACE)
 		return EINVAL;
+	if (!exchange && find_guest_only(request))
+		return move_guest_only(request, find_guest_only(request), &to);
 
 	int error = open_ends(request, &from, &to);
 

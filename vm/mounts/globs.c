@@ -129,6 +129,13 @@ bool globs_differ(const struct globs *globs, enum glob_kind kind, const struct g
 	return false;
 }
 
+void globs_list_last_names(const struct globs *globs, enum glob_kind kind, struct strlist *names)
+{
+	for (size_t i = 1; i < globs->count; i++)
+		if (!globs->steps[i].text && globs->steps[i].kind == kind)
+			strlist_add(names, globs->steps[i - 1].text);
+}
+
 void globs_release(struct globs *globs)
 {
 	for (size_t i = 0; i < globs->count; i++) {

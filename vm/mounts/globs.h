@@ -12,6 +12,12 @@
 
 #define GLOB_STEPS_MAX 1024
 
+/*
+ * pnpm cannot link from the home directory into a mount, so it makes this at the mount's top. It is
+ * guest-only with no pattern, unless the host has one.
+ */
+#define PNPM_STORE ".pnpm-store"
+
 /* Where patterns of both kinds match, the later one here wins. */
 enum glob_kind {
 	GLOB_NONE,
@@ -51,6 +57,9 @@ enum glob_kind globs_step(const struct globs *globs, const struct glob_state *di
 /* Whether patterns of this kind could match otherwise below one directory than below the other. */
 bool globs_differ(const struct globs *globs, enum glob_kind kind, const struct glob_state *a,
 		  const struct glob_state *b);
+
+/* Adds the last component of each pattern of that kind. */
+void globs_list_last_names(const struct globs *globs, enum glob_kind kind, struct strlist *names);
 
 void globs_release(struct globs *globs);
 #define auto_globs_release globs_release

@@ -115,6 +115,26 @@ static void order_mount(struct fs *fs, const struct share *share, const char *ta
 				 STRINGS(share->id, target));
 }
 
+/* In a copy-on-write mount, a guest-only directory is an ordinary one. */
+static bool binds_guest_only(const struct fs *fs, const struct share *share)
+{
+	return fs->globs.patterns[GLOB_GUEST_ONLY].count && !share->spec.copy_on_write;
+}
+
+/* Not awaited, since the mounts work without them too. */
+static void order_traps(struct fs *fs)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+	uint64_t traps = 0;
+
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (binds_guest_only(fs, fs->shares[i]))
+			traps |= FILES_TRAP_NAMES;
+	globs_list_last_names(&fs->globs, GLOB_GUEST_ONLY, &names);
+	if (traps)
+		fs_order(fs, FILES_SET_TRAPS, 0, traps, strlist_vector(&names));
+}
+
 /* In the order of their paths, so that none covers one below it. */
 void mounts_order(struct fs *fs, struct share *const *shares, size_t share_count)
 {
@@ -128,13 +148,16 @@ void mounts_order(struct fs *fs, struct share *const *shares, size_t share_count
 		for (size_t j = 0; j < paths->count; j++)
 			targets[count++] = (struct target){ shares[i], paths->items[j] };
 	}
-	if (targets)
-		qsort(targets, count, sizeof(*targets), by_path);
+	if (!targets)
+		return;
+	qsort(targets, count, sizeof(*targets), by_path);
+	order_traps(fs);
 	for (size_t i = 0; i < count; i++)
 		order_mount(fs, targets[i].share, targets[i].path);
-	for (size_t i = 0; i < share_count && fs->globs.patterns[GLOB_GUEST_ONLY].count; i++)
-		fs_order_awaited(fs, FILES_REMAKE_GUEST_ONLY, 0,
-				 STRINGS(shares[i]->id, shares[i]->spec.name));
+	for (size_t i = 0; i < share_count; i++)
+		if (binds_guest_only(fs, shares[i]))
+			fs_order_awaited(fs, FILES_REMAKE_GUEST_ONLY, 0,
+					 STRINGS(shares[i]->id, shares[i]->spec.name));
 }
 
 bool mounts_await(struct files_port *port, struct err *err)
@@ -250,7 +273,10 @@ static bool hide_more(struct files_port *port, const struct globs *more, struct 
 	if (!more->count)
 		return true;
 	port->fs->changes_lost = true;
-	return globs_add_all(&port->fs->globs, more, err) && catch_up(port, err);
+	if (!globs_add_all(&port->fs->globs, more, err))
+		return false;
+	order_traps(port->fs);
+	return catch_up(port, err);
 }
 
 bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,

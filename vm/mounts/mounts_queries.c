@@ -88,7 +88,11 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
 	}
 	spec->name = xstrdup(share->spec.name);
 	spec->host_path = xstrdup(share->spec.host_path);
-	return globs_add_all(globs, &entered->port.fs->globs, err) ? take_fd(&fd) : -1;
+	if (!globs_add_all(globs, &entered->port.fs->globs, err))
+		return -1;
+	if (!host_stat(fd, PNPM_STORE, &(struct host_stat){ 0 }))
+		globs_add(globs, GLOB_GUEST_ONLY, "/" PNPM_STORE, &(struct err){ 0 });
+	return take_fd(&fd);
 }
 
 struct reads *mounts_reads(struct mounts *mounts)

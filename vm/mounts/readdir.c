@@ -38,10 +38,12 @@ static int read_listing(const struct dir *dir, struct listing *listing)
 
 	if (error)
 		return error;
+
+	/* pnpm's store is left out, or git would add it. */
 	if (dir->fs->globs.patterns[GLOB_GUEST_ONLY].count) {
 		for (struct name *name = LIST_FIRST(&dir->node->children); name;
 		     name = LIST_NEXT(name, in_dir))
-			if (name->node->guest_only)
+			if (name->node->guest_only && !is_pnpm_store(dir->node, name->text))
 				strlist_add(names, name->text);
 		strlist_sort_unique(names);
 	}

@@ -75,7 +75,14 @@ handler_fn serve_lock;
 handler_fn serve_readdirplus;
 
 /* guest_only.c */
+bool is_pnpm_store(const struct node *dir, const char *name);
+bool is_to_be_guest_only(const struct request *request, const struct dir *dir);
 int make_guest_only(struct request *request, const struct dir *dir);
 void fill_guest_only(const struct request *request, struct entry_out *entry, struct node *node);
+
+/* The request's first name, if that is a guest-only directory. */
+struct name *find_guest_only(const struct request *request);
+void remove_guest_only(struct fs *fs, struct name *name);
+int rename_guest_only(struct name *name, const struct dir *dir, const char *text);
 
 #endif

@@ -127,11 +127,20 @@ def test_the_routes_are_on_the_unix_socket_only_and_check_their_fields(server, r
 def test_guest_only_directories_come_back_with_their_mount(server, tmp_path):
     server.esq.run("mount", f"kept={tmp_path}", "--guest-only", "built")
     server.sh("mkdir -p /mnt/kept/a/built; echo kept >/mnt/kept/a/built/file")
+    server.sh("cd /mnt/kept; mkdir built; touch built/old; mv built a/b; mkdir built; rmdir built")
     server.esq.run("unmount", "kept")
     server.esq.run("mount", f"kept={tmp_path}")
-    assert server.sh("cat /mnt/kept/a/built/file") == "kept\n"
+    assert server.sh("cd /mnt/kept; cat a/built/file; ls . a/b") == "kept\n.:\na\n\na/b:\nold\n"
     assert os.listdir(tmp_path / "a") == []
     server.esq.run("unmount", "kept")
+
+
+def test_the_store_of_pnpm_stays_in_the_guest_unless_the_host_has_one(server):
+    (server.esq.cwd / "real/.pnpm-store").mkdir()
+    server.sh("for top in /mnt/app /opt/tool; do mkdir -p $top/.pnpm-store/v10; done")
+    assert server.sh("ls /mnt/app/.pnpm-store; ls -A /mnt/app | grep pnpm || :") == "v10\n"
+    assert not (server.esq.cwd / "first/.pnpm-store").exists()
+    assert (server.esq.cwd / "real/.pnpm-store/v10").exists()
 
 
 def describe(top):

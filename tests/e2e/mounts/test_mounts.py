@@ -463,6 +463,41 @@ def test_a_guest_only_directory_can_be_entered_at_once(place):
     place.sh("for i in $(seq 100); do mkdir -p $i/cache/a; done")
 
 
+def test_a_guest_only_directory_can_be_removed_renamed_and_made_again(place):
+    place.host_sh("mkdir cache; echo host >cache/theirs; mkdir full; touch full/file")
+    place.python(f"""
+import errno, os, pathlib, shutil
+def error_of(call, *words):
+    try:
+        call(*words)
+    except OSError as error:
+        return error.errno
+def fill(text):
+    os.makedirs("cache/deep")
+    pathlib.Path("cache/deep/file").write_text(text)
+os.mkdir("cache")
+os.rmdir("cache/")
+fill("first")
+assert error_of(os.rmdir, "cache") == errno.ENOTEMPTY
+shutil.rmtree("cache")
+assert os.listdir() == ["full"]
+fill("second")
+os.rename("cache", "old")
+fill("third")
+for taken, error in ("cache", errno.ENOTEMPTY), ("full", errno.ENOTEMPTY), (".env", errno.EACCES):
+    assert error_of(os.rename, "old", taken) == error
+assert error_of(os.rename, "full", "cache") == errno.EXDEV
+os.chdir({str(place.host)!r})
+assert sorted(os.listdir()) == ["cache", "full", "old"]
+assert pathlib.Path("old/deep/file").read_text() == "second"
+os.mkdir("full/cache")
+os.rename("old", "full/cache")
+""")
+    script = "cat cache/deep/file; mv full moved; cat moved/cache/deep/file; rm -r cache moved; ls"
+    assert place.sh(script) == "thirdsecond"
+    assert place.host_sh("find . | sort") == ".\n./cache\n./cache/theirs\n"
+
+
 def test_mounts_outlive_a_signal_to_every_process(place):
     assert place.sh("kill -9 -1 || true; echo alive >file; cat file") == "alive\n"
 
