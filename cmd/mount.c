@@ -5,22 +5,30 @@
 #include "util/text.h"
 #include "vm/mounts/spec.h"
 
+static void add_row(struct strlist *cells, const char *name, const cJSON *mount)
+{
+	strlist_add(cells, name ? name : "");
+	for (const char *const *key = STRINGS("mode", "guestPath", "hostPath"); *key; key++) {
+		const char *cell = json_string(json_get(mount, *key));
+
+		strlist_add(cells, cell ? cell : "");
+	}
+}
+
 static void print_mounts(const cJSON *mounts)
 {
 	AUTO(strlist_release) struct strlist cells = { 0 };
-	const char *const *keys = STRINGS("name", "mode", "guestPath", "hostPath");
 	const cJSON *mount;
 
 	strlist_add_all(&cells, STRINGS("NAME", "MODE", "GUEST", "HOST"));
 
 	size_t columns = cells.count;
 
-	cJSON_ArrayForEach(mount, mounts)
-		for (size_t i = 0; i < columns; i++) {
-			const char *cell = json_string(json_get(mount, keys[i]));
-
-			strlist_add(&cells, cell ? cell : "");
-		}
+	cJSON_ArrayForEach(mount, mounts) {
+		add_row(&cells, json_string(json_get(mount, "name")), mount);
+		if (json_get(mount, "gitDirectory"))
+			add_row(&cells, "(its git)", json_get(mount, "gitDirectory"));
+	}
 	print_table(&cells, columns);
 }
 

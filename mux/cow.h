@@ -29,6 +29,9 @@
 #define COW_VIEW "view"
 #define COW_LOWER "lower"
 
+/* After a key, it gives that of the git directory which a worktree has outside its folder. */
+#define COW_GIT_SUFFIX ".git"
+
 enum cow_record {
 	COW_FORMAT = 1, /* opens a stored list; COW_TAG_STAMP is COW_VERSION */
 	COW_ENTRY,
@@ -36,6 +39,7 @@ enum cow_record {
 	COW_LIFTED, /* in the stored list: the path's shadow is over */
 	COW_READ, /* in the host's list of what the guest has read */
 	COW_KEPT, /* a path and a stamp of which the host has a copy; version 1 would discard it */
+	COW_GIT_OBJECTS, /* from cow-list: that git directory has new ones below COW_TAG_PATH */
 };
 
 enum cow_tag {

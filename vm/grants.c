@@ -10,10 +10,16 @@ bool vm_open_grants(struct vm *vm, struct err *err)
 	AUTO(mount_grants_release) struct mount_grants mounts = { 0 };
 	bool goes_on = options->checkpoint;
 
-	return mount_grants_read(&mounts, &options->mounts, goes_on, err) &&
-	       (vm->network = network_create(&options->network, err)) &&
-	       network_judge_mounts(vm->network, NULL, &mounts, err) &&
-	       (vm->mounts = mounts_open(&mounts, goes_on, err));
+	if (!mount_grants_read(&mounts, &options->mounts, goes_on, err) ||
+	    !(vm->network = network_create(&options->network, err)) ||
+	    !network_judge_mounts(vm->network, NULL, &mounts, err) ||
+	    !(vm->mounts = mounts_open(&mounts, goes_on, err)))
+		return false;
+
+	/* A script takes the stderr of a throwaway VM for its command's. */
+	mount_grants_report_git_dirs(
+		&mounts, 0, options->name || isatty(STDERR_FILENO) ? REPORT_NOTE : REPORT_EVENT);
+	return true;
 }
 
 static struct vm *lock_grants(struct vm *vm)
@@ -39,18 +45,22 @@ bool vm_mount(struct vm *vm, const struct mount_spec *spec, const char *const *h
 	for (size_t i = 0; spec && i < after.count; i++)
 		if (mount_spec_equal(&after.specs[i], spec))
 			spec = NULL;
-	if (spec)
+
+	size_t hidden_before = hidden->count, first = after.count;
+
+	if (!vm_check_current(held, err) ||
+	    !add_mount_patterns(&after.globs, hide, guest_only, err))
+		return false;
+	if (spec) {
 		mount_grants_add(&after, spec);
-
-	AUTO(mount_spec_release) struct mount_spec copy =
-		spec ? mount_spec_copy(spec) : (struct mount_spec){ 0 };
-	size_t hidden_before = hidden->count;
-
-	return vm_check_current(held, err) &&
-	       add_mount_patterns(&after.globs, hide, guest_only, err) &&
-	       network_judge_mounts(held->network, NULL, &after, err) &&
-	       mounts_add(held->mounts, spec ? &copy : NULL, strlist_vector(hidden) + hidden_before,
-			  guest_only, err);
+		mount_grants_add_git_dir(&after, first);
+	}
+	if (!network_judge_mounts(held->network, NULL, &after, err) ||
+	    !mounts_add(held->mounts, spec ? &after.specs[first] : NULL, after.count - first,
+			strlist_vector(hidden) + hidden_before, guest_only, err))
+		return false;
+	mount_grants_report_git_dirs(&after, first, REPORT_NOTE);
+	return true;
 }
 
 bool vm_unmount(struct vm *vm, const char *which, struct err *err)

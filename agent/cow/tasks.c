@@ -159,6 +159,47 @@ static void update_shadows(struct request *request)
 	shadows_store(&request->shadows, layers);
 }
 
+static bool has_file(int upper, const char *path)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+	struct stat st;
+
+	list_in(upper, path, &paths);
+	for (size_t i = 0; i < paths.count; i++)
+		if (stat_in(upper, paths.items[i], &st) &&
+		    (S_ISREG(st.st_mode) || has_file(upper, paths.items[i])))
+			return true;
+	return false;
+}
+
+static void find_git_objects(int upper, const char *dir, struct buf *out)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+
+	list_in(upper, dir, &paths);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *path = paths.items[i];
+
+		if (strcmp(path + strlen(dir) + (*dir != '\0'), "objects") != 0) {
+			find_git_objects(upper, path, out);
+		} else if (has_file(upper, path)) {
+			size_t start = record_begin(out, COW_GIT_OBJECTS);
+
+			record_add_string(out, COW_TAG_PATH, path);
+			record_end(out, start);
+		}
+	}
+}
+
+/* From the disk, since the host may no longer share that directory. */
+static void list_git_objects(const char *key, struct buf *out)
+{
+	AUTO(free) char *path = xasprintf(COW_STORE_DIR "/%s" COW_GIT_SUFFIX "/upper", key);
+	AUTO(close) int upper = open_dir_in(AT_FDCWD, path);
+
+	find_git_objects(upper, "", out);
+}
+
 int cow_list_task(int argc, char **argv)
 {
 	AUTO(request_release) struct request request = { LAYERS_INIT };
@@ -171,6 +212,7 @@ int cow_list_task(int argc, char **argv)
 	load_shadows(&request);
 	update_shadows(&request);
 	shadows_encode(&request.shadows, &request.out);
+	list_git_objects(argv[1], &request.out);
 	layers_close(&request.layers);
 	flush_if(&request.out, 0);
 	return 0;

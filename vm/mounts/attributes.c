@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 #include "vm/mounts/bases.h"
+#include "vm/mounts/git_view.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/owners.h"
 
@@ -22,12 +23,14 @@ static bool git_checks_owner(const struct node *node, int dir)
 	return !LIST_EMPTY(&node->names) && streq(LIST_FIRST(&node->names)->text, ".git");
 }
 
-uint64_t fill_attr(const struct request *request, struct attr *attr, const struct node *node,
+uint64_t fill_attr(const struct request *request, struct attr *attr, struct node *node,
 		   const struct host_stat *st, int dir)
 {
+	AUTO(buf_release) struct buf pointer = { 0 };
+
 	*attr = (struct attr){
 		.ino = node_ino(node),
-		.size = st->size,
+		.size = git_pointer_for_guest(request->fs, node, &pointer) ? pointer.len : st->size,
 		.blocks = st->blocks,
 		.atime = st->atime.tv_sec,
 		.mtime = st->mtime.tv_sec,
@@ -236,7 +239,8 @@ int serve_access(struct request *request)
 
 	if (error || !place.name || S_ISLNK(place.st.mode))
 		return error;
-	if (wanted & W_OK && read_only)
+	if (wanted & W_OK &&
+	    (read_only || (S_ISREG(place.st.mode) && git_protects(request->fs, request->node))))
 		return EROFS;
 	if (S_ISREG(place.st.mode)) {
 		if (wanted & X_OK && !(place.st.mode & ANY_EXECUTE))

@@ -99,26 +99,17 @@ static bool is_name(const char *name)
 
 static void add_asked(struct search *search, const struct share *share, const char *path)
 {
-	struct fs *fs = search->fs;
-	AUTO(dir_close) struct dir dir = { fs, .fd = host_open_dir(share->root_fd, "."),
-					   .globs = fs->globs.top };
+	AUTO(dir_close) struct dir dir = dir_of_share(search->fs, share);
 	AUTO(free) char *names = xstrdup(path);
 	char *rest = names, *name = strsep(&rest, "/");
 	int error = dir.fd < 0 ? errno : 0;
 
-	for (; rest && !error; name = strsep(&rest, "/")) {
-		bool shown = is_name(name) &&
-			     globs_step(&fs->globs, &dir.globs, name, &dir.globs) == GLOB_NONE;
-		int inner = shown ? host_open_dir(dir.fd, name) : -1;
-
-		error = !shown ? ENOENT : inner < 0 ? errno : 0;
-		close_fd(&dir.fd);
-		dir.fd = inner;
-	}
+	for (; rest && !error; name = strsep(&rest, "/"))
+		error = is_name(name) ? dir_descend(&dir, name) : ESTALE;
 	search->top = path;
 	if (!error && is_name(name))
 		add_tree(search, &dir, path);
-	else if (error == ENOENT || error == ENOTDIR || error == ELOOP)
+	else if (error == ESTALE)
 		add(search, path, -1, &(struct host_stat){ 0 });
 	else
 		add(search, path, -1, NULL);

@@ -4,6 +4,7 @@
 
 #include "util/files.h"
 #include "vm/mounts/bases.h"
+#include "vm/mounts/git_view.h"
 #include "vm/mounts/listing.h"
 #include "vm/mounts/request.h"
 
@@ -24,6 +25,8 @@ int serve_read(struct request *request)
 	if (error || (error = reading_notice_file(request)))
 		return error;
 	listing_count_read(request->node);
+	if (git_serve_read(request))
+		return 0;
 
 	/* A short reply tells the kernel that the file ends there. */
 	while (request->reply->len < in->size) {

@@ -6,6 +6,7 @@
 
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/git_dir.h"
 
 #define LINKS_MAX 40
 
@@ -82,7 +83,7 @@ static bool shows_name(const struct globs *globs, struct glob_state *state, cons
 bool mount_shows(const struct mount_spec *spec, const struct globs *globs, const char *real_path)
 {
 	ssize_t top = find_top(real_path, spec->host_path);
-	struct glob_state state = globs->top;
+	struct glob_state state = mount_top_state(spec, globs);
 
 	if (top < 0)
 		return false;
@@ -171,8 +172,10 @@ char *find_shown_hard_link(const struct mount_grants *grants, const char *path)
 
 	if (stat(path, &file) < 0 || !S_ISREG(file.st_mode) || file.st_nlink < 2)
 		return NULL;
-	for (size_t i = 0; !found && i < grants->count; i++)
-		found = search(&grants->globs, &grants->globs.top, grants->specs[i].host_path,
-			       &file);
+	for (size_t i = 0; !found && i < grants->count; i++) {
+		const struct glob_state top = mount_top_state(&grants->specs[i], &grants->globs);
+
+		found = search(&grants->globs, &top, grants->specs[i].host_path, &file);
+	}
 	return found;
 }

@@ -14,6 +14,7 @@
 
 #include "mux/files.h"
 #include "util/buf.h"
+#include "util/text.h"
 #include "vm/mounts/globs.h"
 #include "vm/mounts/host.h"
 #include "vm/mounts/reads.h"
@@ -130,6 +131,16 @@ struct fs {
 struct fs *fs_new(void);
 void fs_free(struct fs *fs);
 DEFINE_AUTO(fs_free, struct fs *)
+
+/* The git directory of a work tree (git_dir.h), or NULL. */
+static inline struct share *fs_git_share(const struct fs *fs, const struct share *work_tree)
+{
+	for (size_t i = 0; i < fs->share_count; i++)
+		if (fs->shares[i]->spec.work_tree &&
+		    streq(fs->shares[i]->spec.work_tree->name, work_tree->spec.name))
+			return fs->shares[i];
+	return NULL;
+}
 
 /* Whether the spec can be added to the shares that there are. */
 bool fs_has_room_for(const struct fs *fs, const struct mount_spec *spec, struct err *err);

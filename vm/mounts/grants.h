@@ -2,6 +2,7 @@
 #ifndef ESQ_VM_MOUNTS_GRANTS_H
 #define ESQ_VM_MOUNTS_GRANTS_H
 
+#include "util/report.h"
 #include "vm/mounts/globs.h"
 #include "vm/mounts/options.h"
 
@@ -18,6 +19,14 @@ bool mount_grants_read(struct mount_grants *grants, const struct mount_options *
 
 /* Adds a copy. */
 void mount_grants_add(struct mount_grants *grants, const struct mount_spec *spec);
+
+/* Adds the git directory of the mount at that index, if it has one outside and that may be shared.
+ */
+bool mount_grants_add_git_dir(struct mount_grants *grants, size_t index);
+
+/* Tells the user of each git directory from that index on. */
+void mount_grants_report_git_dirs(const struct mount_grants *grants, size_t from,
+				  enum report_level level);
 
 bool add_mount_patterns(struct globs *globs, const char *const *hide, const char *const *guest_only,
 			struct err *err);

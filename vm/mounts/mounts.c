@@ -40,16 +40,16 @@ static bool require_hidden_in_all(const struct fs *fs, const struct mount_spec *
 		return true;
 	for (size_t i = 0, count = fs->share_count + (spec != NULL); i < count; i++) {
 		for (size_t j = 0; j < count; j++) {
-			const char *outer =
-				(i < fs->share_count ? &fs->shares[i]->spec : spec)->host_path;
-			const char *inner =
-				(j < fs->share_count ? &fs->shares[j]->spec : spec)->host_path;
+			const struct mount_spec *outer =
+				i < fs->share_count ? &fs->shares[i]->spec : spec;
+			const struct mount_spec *inner =
+				j < fs->share_count ? &fs->shares[j]->spec : spec;
 
-			if (streq(inner, outer) || !path_is_within(inner, outer))
+			if (!mount_spec_holds(outer, inner))
 				continue;
 			err_set(err, ERR_CONFLICT,
 				"cannot hide a path in both %s and %s, since one holds the other",
-				outer, inner);
+				outer->host_path, inner->host_path);
 			return err_hint(err,
 					"mount only one, or use --hide patterns with no slash");
 		}
@@ -237,8 +237,12 @@ void mounts_withdraw_share(struct fs *fs, struct share *share)
 /* The host stops serving first, so that it does not depend on the guest's good will. */
 static bool remove_share(struct mounts *mounts, struct share *share, struct err *err)
 {
-	mounts_order_unmount(mounts->port.fs, share, mounts->default_cwd);
-	mounts_withdraw_share(mounts->port.fs, share);
+	struct share *both[] = { fs_git_share(mounts->port.fs, share), share };
+
+	for (size_t i = !both[0]; i < ARRAY_SIZE(both); i++) {
+		mounts_order_unmount(mounts->port.fs, both[i], mounts->default_cwd);
+		mounts_withdraw_share(mounts->port.fs, both[i]);
+	}
 	return files_port_await(&mounts->port, FILES_LANE_MOUNT, err) &&
 	       catch_up(&mounts->port, err);
 }
@@ -279,9 +283,10 @@ static bool hide_more(struct files_port *port, const struct globs *more, struct 
 	return catch_up(port, err);
 }
 
-bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
-		const char *const *guest_only, struct err *err)
+bool mounts_add(struct mounts *mounts, const struct mount_spec *specs, size_t count,
+		const char *const *hide, const char *const *guest_only, struct err *err)
 {
+	const struct mount_spec *spec = count ? specs : NULL;
 	AUTO(end_change) struct mounts *entered = begin_change(mounts);
 	AUTO(globs_release) struct globs more = { 0 };
 	struct fs *fs = entered->port.fs;
@@ -294,14 +299,16 @@ bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *cons
 	if (!spec)
 		return true;
 
-	struct share *share = fs_add_share(fs, spec, err);
+	struct share *added[2] = { mounts_open_share(fs, spec, err) };
 
-	if (!share)
+	if (!added[0])
 		return false;
-	mounts_order(fs, &share, 1);
+	if (count > 1)
+		added[1] = mounts_open_share(fs, &specs[1], NULL);
+	mounts_order(fs, added, added[1] ? 2 : 1);
 	if (mounts_await(&entered->port, err))
 		return true;
-	remove_share(entered, share, &(struct err){ 0 });
+	remove_share(entered, added[0], &(struct err){ 0 });
 	return false;
 }
 
@@ -318,7 +325,7 @@ bool mounts_remove(struct mounts *mounts, const char *which, struct err *err)
 	AUTO(end_change) struct mounts *entered = begin_change(mounts);
 	struct share *share = mounts_find_share(entered->port.fs, which);
 
-	if (!share) {
+	if (!share || share->spec.work_tree) {
 		err_set(err, ERR_NOT_FOUND, "there is no mount '%s'", which);
 		return err_hint(err, "list the mounts with: esq mount");
 	}

@@ -52,7 +52,7 @@ bool mounts_can_write(struct mounts *mounts, const char *real_path);
 
 /*
  * For work on a mount's folder from outside: returns a new descriptor of it, or -1, and fills in
- * the spec's name and host path, and the patterns.
+ * the spec's name, host path and own_git_dir, and the patterns.
  */
 int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec,
 		struct globs *globs, struct err *err);
@@ -61,10 +61,12 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
  */
 struct reads *mounts_reads(struct mounts *mounts);
 
-/* Mounts in the running guest, and takes the spec over unless it is NULL. The patterns apply to
- * every mount. */
-bool mounts_add(struct mounts *mounts, struct mount_spec *spec, const char *const *hide,
-		const char *const *guest_only, struct err *err);
+/*
+ * Mounts in the running guest. The specs are none, one, or one and its git directory. The patterns
+ * apply to every mount.
+ */
+bool mounts_add(struct mounts *mounts, const struct mount_spec *specs, size_t count,
+		const char *const *hide, const char *const *guest_only, struct err *err);
 
 /* which is a name, a guest path or a host path. The guest loses access even if it is busy there. */
 bool mounts_remove(struct mounts *mounts, const char *which, struct err *err);

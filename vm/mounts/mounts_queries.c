@@ -6,6 +6,23 @@
 #include "vm/mounts/exposure.h"
 #include "vm/mounts/host.h"
 
+static const char *mode_of(const struct mount_spec *spec)
+{
+	return spec->read_only && !spec->copy_on_write ? "ro" : "rw";
+}
+
+static void describe_git_dir(cJSON *mount, const struct share *git)
+{
+	if (!git)
+		return;
+
+	cJSON *object = json_add_object(mount, "gitDirectory");
+
+	json_add_string(object, "hostPath", git->spec.host_path);
+	json_add_string(object, "guestPath", git->spec.targets.items[0]);
+	json_add_string(object, "mode", mode_of(&git->spec));
+}
+
 void mounts_describe(struct mounts *mounts, cJSON *array)
 {
 	AUTO(leave) struct mounts *entered = enter(mounts);
@@ -13,16 +30,20 @@ void mounts_describe(struct mounts *mounts, cJSON *array)
 
 	for (size_t i = 0; i < fs->share_count; i++) {
 		const struct mount_spec *spec = &fs->shares[i]->spec;
+
+		if (spec->work_tree)
+			continue;
+
 		cJSON *mount = json_add_object(array, NULL);
 
 		json_add_string(mount, "name", spec->name);
 		json_add_string(mount, "hostPath", spec->host_path);
 		json_add_string(mount, "guestPath", spec->targets.items[0]);
-		json_add_string(mount, "mode",
-				spec->read_only && !spec->copy_on_write ? "ro" : "rw");
+		json_add_string(mount, "mode", mode_of(spec));
 		if (spec->copy_on_write)
 			json_add_bool(mount, "copyOnWrite", true);
 		json_add_strings(mount, "preservedPaths", strlist_vector(&spec->targets) + 1);
+		describe_git_dir(mount, fs_git_share(fs, fs->shares[i]));
 	}
 }
 
@@ -34,7 +55,8 @@ bool mounts_any_within(struct mounts *mounts, const char *guest_dir)
 	for (size_t i = 0; i < fs->share_count; i++) {
 		const struct strlist *targets = &fs->shares[i]->spec.targets;
 
-		for (size_t j = 0; j < targets->count; j++)
+		/* A git directory lies beside the hub, which every boot leaves alone. */
+		for (size_t j = 0; j < targets->count && !fs->shares[i]->spec.work_tree; j++)
 			if (path_is_within(targets->items[j], guest_dir))
 				return true;
 	}
@@ -88,6 +110,10 @@ int mounts_lend(struct mounts *mounts, const char *name, struct mount_spec *spec
 	}
 	spec->name = xstrdup(share->spec.name);
 	spec->host_path = xstrdup(share->spec.host_path);
+
+	const struct share *git = fs_git_share(entered->port.fs, share);
+
+	spec->own_git_dir = git ? xstrdup(git->spec.own_git_dir) : NULL;
 	if (!globs_add_all(globs, &entered->port.fs->globs, err))
 		return -1;
 	if (!host_stat(fd, PNPM_STORE, &(struct host_stat){ 0 }))

@@ -126,7 +126,8 @@ static void take_away(struct fs *fs, const struct comparison *both, const char *
 		if (is_undisturbed(both, &share->spec))
 			continue;
 		mounts_order_unmount(fs, share, default_cwd);
-		if (!grants_folder(both->now, &share->spec, false))
+		if (!grants_folder(both->now, &share->spec, false) &&
+		    !has_suffix(share->spec.name, MOUNT_GIT_SUFFIX))
 			report_note("%s was mounted at the checkpoint, and is not now",
 				    share->spec.targets.items[0]);
 

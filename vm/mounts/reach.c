@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "util/text.h"
+#include "vm/mounts/git_dir.h"
 #include "vm/mounts/own.h"
 
 static int stale_if_gone(int error)
@@ -11,15 +12,33 @@ static int stale_if_gone(int error)
 	return error == ENOENT || error == ENOTDIR || error == ELOOP ? ESTALE : error;
 }
 
-static int descend(struct dir *dir, const char *name)
+static bool git_hides(const struct dir *dir, const char *name)
 {
-	if (globs_step(&dir->fs->globs, &dir->globs, name, &dir->globs) != GLOB_NONE)
+	return dir->top_of && dir->top_of->work_tree &&
+	       !git_dir_shows(dir->top_of, &dir->fs->globs, name);
+}
+
+struct dir dir_of_share(struct fs *fs, const struct share *share)
+{
+	return (struct dir){
+		.fs = fs,
+		.globs = mount_top_state(&share->spec, &fs->globs),
+		.top_of = &share->spec,
+		.fd = fcntl(share->root_fd, F_DUPFD_CLOEXEC, 0),
+	};
+}
+
+int dir_descend(struct dir *dir, const char *name)
+{
+	if (git_hides(dir, name) ||
+	    globs_step(&dir->fs->globs, &dir->globs, name, &dir->globs) != GLOB_NONE)
 		return ESTALE;
 
 	int fd = host_open_dir(dir->fd, name);
 
 	close_fd(&dir->fd);
 	dir->fd = fd;
+	dir->top_of = NULL;
 	return fd < 0 ? stale_if_gone(errno) : 0;
 }
 
@@ -27,7 +46,7 @@ int dir_open(struct dir *dir, struct fs *fs, struct node *node)
 {
 	const struct name *chain[DEPTH_MAX];
 
-	*dir = (struct dir){ .fs = fs, .node = node, .fd = -1, .globs = fs->globs.top };
+	*dir = (struct dir){ .fs = fs, .node = node, .fd = -1 };
 	node->lookups++;
 	if (!node_is_dir(node))
 		return ENOTDIR;
@@ -38,11 +57,12 @@ int dir_open(struct dir *dir, struct fs *fs, struct node *node)
 		return node->removed ? ENOENT : errno;
 	if (node->share->root_fd < 0)
 		return ESTALE;
-	dir->fd = fcntl(node->share->root_fd, F_DUPFD_CLOEXEC, 0);
+	*dir = dir_of_share(fs, node->share);
+	dir->node = node;
 	if (dir->fd < 0)
 		return errno;
 	while (depth--) {
-		int error = descend(dir, chain[depth]->text);
+		int error = dir_descend(dir, chain[depth]->text);
 
 		if (error)
 			return error;
@@ -65,6 +85,8 @@ void dir_close(struct dir *dir)
 
 enum glob_kind dir_judge(const struct dir *dir, const char *name)
 {
+	if (git_hides(dir, name))
+		return GLOB_HIDE;
 	return globs_step(&dir->fs->globs, &dir->globs, name, NULL);
 }
 

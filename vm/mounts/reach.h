@@ -20,6 +20,7 @@ struct dir {
 	int fd;
 	struct host_stat st;
 	struct glob_state globs;
+	const struct mount_spec *top_of; /* or NULL */
 };
 
 #define DIR_INIT ((struct dir){ .fd = -1 })
@@ -27,6 +28,12 @@ struct dir {
 int dir_open(struct dir *dir, struct fs *fs, struct node *node);
 void dir_close(struct dir *dir);
 #define auto_dir_close dir_close
+
+/* A share's top, with no node. Its descriptor is -1, with errno set, if it is gone. */
+struct dir dir_of_share(struct fs *fs, const struct share *share);
+
+/* Moves to a directory in it that the guest may see. */
+int dir_descend(struct dir *dir, const char *name);
 
 enum glob_kind dir_judge(const struct dir *dir, const char *name);
 

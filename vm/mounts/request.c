@@ -5,6 +5,7 @@
 
 #include "util/text.h"
 #include "vm/mounts/bases.h"
+#include "vm/mounts/git_view.h"
 #include "vm/mounts/locks.h"
 #include "vm/mounts/owners.h"
 
@@ -142,6 +143,8 @@ static int serve_node(struct request *request, const struct operation *operation
 	if (request->header.opcode == OP_SETATTR && request->header.pid == FILES_RELAY_PID)
 		return serve_raised_event(request);
 	if (operation->writes && request->node->share->spec.read_only)
+		return EROFS;
+	if ((operation->writes || request->header.opcode == OP_MKDIR) && git_forbids(request))
 		return EROFS;
 
 	bool fenced = operation->writes && locks_fence(fs, request->node, request->header.pid);

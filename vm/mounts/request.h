@@ -46,7 +46,7 @@ handler_fn serve_getattr, serve_setattr, serve_access, serve_statfs;
 handler_fn serve_raised_event;
 
 /* dir is the node's own descriptor if it is a directory, else -1. Returns how long to cache. */
-uint64_t fill_attr(const struct request *request, struct attr *attr, const struct node *node,
+uint64_t fill_attr(const struct request *request, struct attr *attr, struct node *node,
 		   const struct host_stat *st, int dir);
 
 /* entries.c */

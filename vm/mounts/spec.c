@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "mux/cow.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -320,7 +321,9 @@ bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *oth
 			spec->host_path, spec->name, other->host_path);
 		return err_hint(err, "give it another name, as NAME=PATH");
 	}
-	if (spec->read_only != other->read_only &&
+
+	/* Nobody asked for a git directory to be read-only. */
+	if (spec->read_only != other->read_only && !(spec->read_only ? spec : other)->work_tree &&
 	    (path_is_within(spec->host_path, other->host_path) ||
 	     path_is_within(other->host_path, spec->host_path))) {
 		err_set(err, ERR_CONFLICT,
@@ -338,11 +341,30 @@ bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *oth
 	return true;
 }
 
+bool mount_spec_holds(const struct mount_spec *outer, const struct mount_spec *inner)
+{
+	/* A git directory shows no work tree that lies in it. */
+	return (!outer->work_tree || inner->work_tree) &&
+	       !streq(inner->host_path, outer->host_path) &&
+	       path_is_within(inner->host_path, outer->host_path);
+}
+
+void mount_spec_tie(struct mount_spec *git, const struct mount_spec *work_tree,
+		    const char *own_git_dir)
+{
+	git->work_tree = xmalloc(sizeof(*work_tree));
+	*git->work_tree = mount_spec_copy(work_tree);
+	git->own_git_dir = xstrdup(own_git_dir);
+}
+
 /* With the folder in it, so that a save never lays one project's changes over another. */
 char *mount_spec_cow_key(const struct mount_spec *spec)
 {
-	return xasprintf("%s-%s", spec->name,
-			 short_digest(spec->host_path, strlen(spec->host_path)).text);
+	const struct mount_spec *folder = spec->work_tree ? spec->work_tree : spec;
+
+	return xasprintf("%s-%s%s", folder->name,
+			 short_digest(folder->host_path, strlen(folder->host_path)).text,
+			 spec->work_tree ? COW_GIT_SUFFIX : "");
 }
 
 struct mount_spec mount_spec_copy(const struct mount_spec *spec)
@@ -353,6 +375,8 @@ struct mount_spec mount_spec_copy(const struct mount_spec *spec)
 	copy.host_path = xstrdup(spec->host_path);
 	copy.targets = (struct strlist){ 0 };
 	strlist_add_all(&copy.targets, strlist_vector(&spec->targets));
+	if (spec->work_tree)
+		mount_spec_tie(&copy, spec->work_tree, spec->own_git_dir);
 	return copy;
 }
 
@@ -361,5 +385,9 @@ void mount_spec_release(struct mount_spec *spec)
 	free(spec->name);
 	free(spec->host_path);
 	strlist_release(&spec->targets);
+	if (spec->work_tree)
+		mount_spec_release(spec->work_tree);
+	free(spec->work_tree);
+	free(spec->own_git_dir);
 	*spec = (struct mount_spec){ 0 };
 }

@@ -8,6 +8,7 @@
 #define MOUNTS_MAX 64
 #define MOUNT_PATTERNS_MAX 128
 #define MOUNT_NAME_MAX 64
+#define MOUNT_GIT_SUFFIX ":git" /* no name that a user gives has it */
 #define MOUNTS_GUEST_DIR "/mnt"
 
 /* Zero is an empty one. */
@@ -20,6 +21,10 @@ struct mount_spec {
 	bool optional; /* a start goes on without it if it is gone */
 	bool of_project; /* the next choice of a project's folders takes its place */
 	uint32_t cow_owner;
+
+	/* Only a git directory has these (git_dir.h). */
+	struct mount_spec *work_tree;
+	char *own_git_dir; /* the work tree's part of it: "/worktrees/NAME", or "" for all */
 };
 
 /* The parts of [NAME=]PATH[:GUEST][:ro|:rw]. Zero is empty. */
@@ -64,6 +69,13 @@ bool mount_spec_equal(const struct mount_spec *spec, const struct mount_spec *ot
 /* ERR_CONFLICT unless the two can be mounted side by side. */
 bool mount_spec_fits(const struct mount_spec *spec, const struct mount_spec *other,
 		     struct err *err);
+
+/* Whether patterns with a slash would have two tops for the same files. */
+bool mount_spec_holds(const struct mount_spec *outer, const struct mount_spec *inner);
+
+/* Makes it the git directory of that work tree. */
+void mount_spec_tie(struct mount_spec *git, const struct mount_spec *work_tree,
+		    const char *own_git_dir);
 
 /* Names a copy-on-write mount's changes on the guest's disk. The caller frees it. */
 char *mount_spec_cow_key(const struct mount_spec *spec);

@@ -220,6 +220,17 @@ static char *get_folder(struct reader *in)
 	return xstrdup("/dev/null");
 }
 
+/* What the guest may do in a git directory is decided by the grants of now. */
+static void tie_git_dir(const struct reader *in, struct mount_spec *spec)
+{
+	for (size_t i = 0; i < in->granted->count; i++) {
+		const struct mount_spec *now = &in->granted->specs[i];
+
+		if (now->work_tree && streq(now->name, spec->name))
+			mount_spec_tie(spec, now->work_tree, now->own_git_dir);
+	}
+}
+
 static void get_share(struct reader *in, struct fs *fs)
 {
 	AUTO(mount_spec_release) struct mount_spec spec = { 0 };
@@ -229,9 +240,10 @@ static void get_share(struct reader *in, struct fs *fs)
 	spec.read_only = mode != MOUNT_READ_WRITE;
 	spec.copy_on_write = mode >= MOUNT_COPY_ON_WRITE;
 	spec.cow_owner = spec.copy_on_write ? (uint32_t)(mode - MOUNT_COPY_ON_WRITE) : 0;
-	spec.name = get_text(in, MOUNT_NAME_MAX);
+	spec.name = get_text(in, MOUNT_NAME_MAX + strlen(MOUNT_GIT_SUFFIX));
 	spec.host_path = get_folder(in);
 	get_texts(in, &spec.targets);
+	tie_git_dir(in, &spec);
 	if (require(in, root_id > HUB_NODE && !node_by_id(fs, root_id) && spec.targets.count))
 		share_new(fs, &spec, root_id);
 }

@@ -5,6 +5,8 @@
 #include "util/bytes.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/mounts/git_dir.h"
+#include "vm/mounts/git_text.h"
 #include "vm/mounts/nodes.h"
 
 struct search {
@@ -200,6 +202,15 @@ static bool is_link_target(const char *data, uint64_t size)
 	return size && size < PATH_MAX && !memchr(data, '\0', size);
 }
 
+/* The text that the guest gets for a worktree's .git would break it on the host. */
+static bool is_guests_git_pointer(const struct change *change)
+{
+	static const char start[] = GIT_POINTER_PREFIX GIT_DIRS_IN_GUEST "/";
+
+	return streq(path_name(change->path), ".git") && change->size >= strlen(start) &&
+	       memcmp(change->data, start, strlen(start)) == 0;
+}
+
 bool changes_take_data(struct changes *changes, const char *data, size_t len, struct err *err)
 {
 	for (size_t i = 0; i < changes->count; i++) {
@@ -217,6 +228,7 @@ bool changes_take_data(struct changes *changes, const char *data, size_t len, st
 		change->data = data + sizeof(size);
 		change->vanished |=
 			S_ISLNK(change->new_mode) && !is_link_target(change->data, change->size);
+		change->vanished |= is_guests_git_pointer(change);
 		data += sizeof(size) + change->size;
 		len -= sizeof(size) + change->size;
 	}

@@ -7,12 +7,12 @@
 
 #define BUNDLE_HEADER_MAX (4 * MIB)
 
-/* $1 has the guest's view and the host's folder. */
+/* $1 has the guest's view and the host's folder, and $2 is the git directory in both. */
 static const char bundle_script[] =
 	"set -e; git() { command git -c 'safe.directory=*' \"$@\"; }\n"
-	"known=$(git --git-dir=\"$1/" COW_LOWER "/.git\" for-each-ref --format='^%(objectname)'"
+	"known=$(git --git-dir=\"$1/" COW_LOWER "$2\" for-each-ref --format='^%(objectname)'"
 	" 2>/dev/null) || :\n"
-	"export GIT_DIR=\"$1/" COW_VIEW "/.git\"\n"
+	"export GIT_DIR=\"$1/" COW_VIEW "$2\"\n"
 	"set -- --ignore-missing --branches --tags '--glob=refs/stas[h]' HEAD --stdin\n"
 	"new=$(echo \"$known\" | git rev-list -1 \"$@\")\n"
 	"stashes=$(git rev-list --walk-reflogs refs/stash -- 2>/dev/null) || :\n"
@@ -20,8 +20,11 @@ static const char bundle_script[] =
 
 bool review_write_bundle(const struct review *review, int fd, struct err *err)
 {
-	AUTO(free) char *dir = path_join(COW_RUN_DIR, review->folder.key);
-	const char *const argv[] = { "/bin/sh", "-c", bundle_script, "sh", dir, NULL };
+	bool is_outside = review->own_git_dir && !review_has_inner_objects(review);
+	AUTO(free) char *dir = xasprintf(COW_RUN_DIR "/%s%s", review->folder.key,
+					 is_outside ? COW_GIT_SUFFIX : "");
+	const char *const *argv = STRINGS("/bin/sh", "-c", bundle_script, "sh", dir,
+					  is_outside ? review->own_git_dir : "/.git");
 
 	return review_run_into(review, (struct process_spec){ .argv = argv, .cwd = "/" }, fd,
 			       err) ||

@@ -111,10 +111,24 @@ static bool drop(const struct review *review, bool keep, struct buf *paths, stru
 	return review_task(review, "cow-discard", keep ? "kept" : NULL, paths, stayed, err);
 }
 
+/* The repository outside a worktree goes with its .git. It is listed before its bundle is made. */
+static bool list_git_dir(const struct review *review, bool keep, struct review *git,
+			 struct buf *paths, struct err *err)
+{
+	if (!review->own_git_dir)
+		return true;
+	git->vm = review->vm;
+	git->folder.key = xasprintf("%s" COW_GIT_SUFFIX, review->folder.key);
+	listed_encode(paths, "", 0);
+	return !keep || review_list(git, err);
+}
+
 cJSON *review_discard(struct vm *vm, const struct review_scope *scope, bool keep, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
+	AUTO(review_close) struct review git = REVIEW_INIT;
 	AUTO(buf_release) struct buf paths = { 0 };
+	AUTO(buf_release) struct buf git_paths = { 0 };
 	AUTO(buf_release) struct buf stayed = { 0 };
 	struct record record;
 
@@ -124,8 +138,10 @@ cJSON *review_discard(struct vm *vm, const struct review_scope *scope, bool keep
 	AUTO(cJSON_Delete) cJSON *result = review_result(&review);
 	cJSON *in_use = json_add_array(result, "inUse");
 
-	if (!prepare(&review, keep, result, err) || !encode_paths(&review, &paths, err) ||
-	    !drop(&review, keep, &paths, &stayed, err))
+	if (!list_git_dir(&review, keep, &git, &git_paths, err) ||
+	    !prepare(&review, keep, result, err) || !encode_paths(&review, &paths, err) ||
+	    !drop(&review, keep, &paths, &stayed, err) ||
+	    (pathspec_covers(&review.paths, ".git") && !drop(&git, keep, &git_paths, &stayed, err)))
 		return NULL;
 	for (size_t count = 0;
 	     count < IN_USE_NAMED_MAX &&

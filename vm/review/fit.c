@@ -18,7 +18,8 @@ static bool mount_fits(struct vm *vm, const char *name)
 	AUTO(review_close) struct review review = REVIEW_INIT;
 	struct err ignored = { 0 };
 	bool all = review_open(&review, vm, &(struct review_scope){ name }, &ignored) &&
-		   review_gather(&review, &ignored);
+		   review_gather(&review, &ignored) && !review.inventory.outer_objects &&
+		   !review.inventory.outer_submodule_objects;
 
 	for (size_t i = 0; all && i < review.changes.count; i++)
 		all = fits(&review.changes.items[i]);

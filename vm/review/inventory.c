@@ -136,6 +136,16 @@ static bool is_tree(const struct listed_set *entries)
 	return true;
 }
 
+static void note_git_objects(struct inventory *inventory, const struct record *record)
+{
+	AUTO(free) char *path = record_string(record, COW_TAG_PATH);
+
+	if (path && streq(path, "objects"))
+		inventory->outer_objects = true;
+	else if (path && strstr(path, "modules/"))
+		inventory->outer_submodule_objects = true;
+}
+
 bool inventory_parse(struct inventory *inventory, const char *data, size_t len, struct err *err)
 {
 	struct record record;
@@ -145,6 +155,8 @@ bool inventory_parse(struct inventory *inventory, const char *data, size_t len, 
 			return nonsense(err);
 		if (record.type == COW_FORMAT)
 			inventory->version = record_number(&record, COW_TAG_STAMP);
+		if (record.type == COW_GIT_OBJECTS)
+			note_git_objects(inventory, &record);
 		if (record.type == COW_ENTRY && !add(&inventory->entries, &record, err))
 			return false;
 		if (record.type == COW_SHADOW && !add(&inventory->shadows, &record, err))

@@ -27,6 +27,9 @@ struct listed_set {
 struct inventory {
 	struct listed_set entries, shadows;
 	uint64_t version; /* the COW_VERSION of the agent, or 0 */
+
+	/* Whether a git directory outside the folder has new objects: its own, or a submodule's. */
+	bool outer_objects, outer_submodule_objects;
 };
 
 /* Release it after a failure too. */

@@ -109,11 +109,32 @@ static bool may_lose_commits(const struct review *review)
 	return review->paths.count ? covers_git && has_objects : review_has_git_objects(review);
 }
 
+static bool has_outer_work(const struct review *review)
+{
+	return (review->inventory.outer_objects || review->inventory.outer_submodule_objects) &&
+	       pathspec_covers(&review->paths, ".git");
+}
+
+static bool require_outer_work_fits(const struct review *review, struct err *err)
+{
+	if (!review->own_git_dir)
+		return err_set(err, ERR_CONFLICT,
+			       "the guest has commits in a repository that %s no longer points to",
+			       review->folder.host_path);
+	if (review->inventory.outer_submodule_objects || review_has_inner_objects(review))
+		return err_set(err, ERR_CONFLICT,
+			       "no bundle can hold the guest's commits in a repository within %s",
+			       review->folder.host_path);
+	return true;
+}
+
 static bool keep_commits(const struct review *review, cJSON *result, struct err *err)
 {
 	AUTO(draft_release) struct draft bundle = DRAFT_INIT;
 
-	return !may_lose_commits(review) ||
+	if (has_outer_work(review) && !require_outer_work_fits(review, err))
+		return false;
+	return (!has_outer_work(review) && !may_lose_commits(review)) ||
 	       (draft_create(&bundle, review->vm, err) &&
 		review_write_bundle(review, bundle.fd, err) &&
 		publish(&bundle, review->folder.name, "bundle", result, err));
@@ -138,7 +159,7 @@ static bool keep_mount(struct vm *vm, const char *name, cJSON *array, struct err
 	if (!review_open(&review, vm, &(struct review_scope){ name }, err) ||
 	    !review_gather(&review, err))
 		return false;
-	if (!review.changes.count)
+	if (!review.changes.count && !has_outer_work(&review))
 		return true;
 
 	cJSON *result = json_add(array, NULL, review_result(&review));

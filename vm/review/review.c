@@ -45,6 +45,11 @@ static cJSON *add_change(cJSON *array, const struct change *change)
 
 bool review_has_git_objects(const struct review *review)
 {
+	return review->inventory.outer_objects || review_has_inner_objects(review);
+}
+
+bool review_has_inner_objects(const struct review *review)
+{
 	for (size_t i = 0; i < review->changes.count; i++)
 		if (S_ISREG(review->changes.items[i].new_mode) &&
 		    !review->changes.items[i].old_mode &&

@@ -83,6 +83,7 @@ bool review_open(struct review *review, struct vm *vm, const struct review_scope
 		return false;
 	folder->key = mount_spec_cow_key(&spec);
 	folder->host_path = take_ptr(&spec.host_path);
+	review->own_git_dir = take_ptr(&spec.own_git_dir);
 	for (const char *const *path = scope->paths; path && *path; path++)
 		if (!pathspec_add(&review->paths, folder->host_path, scope->cwd, *path, err))
 			return false;
@@ -97,6 +98,7 @@ void review_close(struct review *review)
 	inventory_release(&review->inventory);
 	pathspec_release(&review->paths);
 	folder_release(&review->folder);
+	free(review->own_git_dir);
 }
 
 cJSON *review_result(const struct review *review)

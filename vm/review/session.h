@@ -11,6 +11,7 @@
 struct review {
 	struct vm *vm; /* NULL for an undo */
 	struct folder folder;
+	char *own_git_dir; /* as in a mount_spec, if the folder has its repository outside */
 	struct reads *reads;
 	struct pathspec paths;
 	struct inventory inventory;
@@ -64,8 +65,9 @@ cJSON *review_result(const struct review *review);
 /* Like review_diff, once the changes are gathered. */
 cJSON *review_describe(struct review *review, const struct patch_output *output, struct err *err);
 
-/* Whether the guest has added to the objects of the repository at the top. */
+/* Whether the guest has added to the objects of the repository at the top, or of its .git. */
 bool review_has_git_objects(const struct review *review);
+bool review_has_inner_objects(const struct review *review);
 
 /* Writes the guest's new commits to an empty file as a git bundle; nothing if there are none. */
 bool review_write_bundle(const struct review *review, int fd, struct err *err);
