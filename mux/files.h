@@ -41,7 +41,8 @@ enum files_order_type {
 	FILES_DROP_ATTRIBUTES, /* of node; value is its directory */
 	FILES_DROP_CONTENT, /* the same, and its pages */
 	FILES_DROP_LISTING, /* of node, and its attributes */
-	FILES_RAISE_EVENT, /* text: a path in the hub, whose watchers get a modify event */
+	FILES_RAISE_EVENT, /* text: a path in the hub; node: its directory; value: enum files_event
+			    */
 	FILES_SYNC, /* value: 0, or the host's clock, in ns, before which all is dropped */
 	FILES_PARK, /* send nothing after this acknowledgement */
 	FILES_UNUSED, /* keeps the next number in its place */
@@ -69,6 +70,16 @@ enum files_order_type {
 /* The system calls of guest programs that the agent is to see first. */
 enum files_traps {
 	FILES_TRAP_NAMES = 1, /* those that remove or rename a directory */
+	FILES_TRAP_WATCHES = 2, /* inotify_add_watch */
+};
+
+/* What watchers are told of a name, in this order. Older relays raise a modify event for any. */
+enum files_event {
+	FILES_EVENT_REMOVED = 1,
+	FILES_EVENT_CREATED = 2,
+	FILES_EVENT_MODIFIED = 4,
+	FILES_EVENT_WRITTEN = 8, /* its writer has closed it */
+	FILES_EVENT_DIRECTORY = 16, /* it is one, or was */
 };
 
 /* Starts like a FUSE reply. Texts follow, each ending in NUL. */

@@ -8,11 +8,12 @@
 #include "agent/cow/incomplete.h"
 #include "agent/cow/watch.h"
 #include "agent/disk_sync.h"
+#include "agent/fuse/hub.h"
 #include "agent/init/handover.h"
 
 struct lower {
 	struct lower *next;
-	char *path;
+	char *path, *key, *target; /* there is one for each target */
 };
 
 /* One thread adds to it, and nothing leaves. */
@@ -60,11 +61,6 @@ static bool mount_view(const char *lower, const char *key, const char *view)
 	/* Under systemd its binds would otherwise pass mounts on to each other. */
 	if (handover_done())
 		mount(NULL, view, NULL, MS_PRIVATE, NULL);
-
-	struct lower *added = xmalloc(sizeof(*added));
-
-	*added = (struct lower){ lowers, xstrdup(lower) };
-	lowers = added;
 	if (!watch_mount(key, !is_new && !incomplete_has_mark(store)))
 		return false;
 	incomplete_begin(store);
@@ -75,7 +71,10 @@ bool overlay_mount(const char *lower, const char *key, const char *target)
 {
 	AUTO(free) char *view = xasprintf(COW_RUN_DIR "/%s/" COW_VIEW, key);
 	AUTO(free) char *targets = xasprintf(COW_RUN_DIR "/%s/" COW_TARGETS, key);
+	struct lower *added = xmalloc(sizeof(*added));
 
+	*added = (struct lower){ lowers, xstrdup(lower), xstrdup(key), xstrdup(target) };
+	lowers = added;
 	if (access(targets, F_OK) < 0 && !mount_view(lower, key, view))
 		return false;
 
@@ -94,6 +93,52 @@ bool overlays_cover(const char *path)
 	return false;
 }
 
+static const char *share_of(const struct lower *lower)
+{
+	return lower->path + sizeof(HUB_PATH);
+}
+
+/* One that lies within another was mounted later, and so comes first. */
+char *overlays_path_in_hub(const char *guest_path)
+{
+	for (const struct lower *lower = lowers; lower; lower = lower->next)
+		if (is_at_or_below(guest_path, lower->target))
+			return xasprintf("%s%s", share_of(lower),
+					 guest_path + strlen(lower->target));
+	return NULL;
+}
+
+static char *path_in_layer(const char *in_hub, const char *dir, const char *layer)
+{
+	for (const struct lower *lower = lowers; lower; lower = lower->next)
+		if (is_at_or_below(in_hub, share_of(lower)))
+			return xasprintf("%s/%s/%s%s", dir, lower->key, layer,
+					 in_hub + strlen(share_of(lower)));
+	return NULL;
+}
+
+char *overlays_path_in_view(const char *in_hub)
+{
+	return path_in_layer(in_hub, COW_RUN_DIR, COW_VIEW);
+}
+
+bool overlays_hide(const char *in_hub, bool is_removal)
+{
+	AUTO(free) char *path = path_in_layer(in_hub, COW_STORE_DIR, "upper");
+	struct stat st;
+
+	return path && lstat(path, &st) == 0 && (is_removal || !S_ISDIR(st.st_mode));
+}
+
+void overlays_refresh(void)
+{
+	AUTO(strlist_release) struct strlist keys = { 0 };
+
+	layers_list_mounted(&keys);
+	for (size_t i = 0; i < keys.count; i++)
+		layers_refresh(keys.items[i]);
+}
+
 void overlays_before_drop(void)
 {
 	dropping = lowers != NULL;
@@ -101,11 +146,7 @@ void overlays_before_drop(void)
 
 void overlays_after_drops(void)
 {
-	AUTO(strlist_release) struct strlist keys = { 0 };
-
 	if (dropping)
-		layers_list_mounted(&keys);
-	for (size_t i = 0; i < keys.count; i++)
-		layers_refresh(keys.items[i]);
+		overlays_refresh();
 	dropping = false;
 }

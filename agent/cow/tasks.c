@@ -7,6 +7,7 @@
 
 #include "agent/cow/bases.h"
 #include "agent/cow/incomplete.h"
+#include "agent/cow/mirror.h"
 #include "agent/cow/upper.h"
 #include "util/bytes.h"
 
@@ -304,6 +305,7 @@ int cow_settle_task(int argc, char **argv)
 		if (request.bases[i].kind > BASE_UNKNOWN)
 			shadows_put(&request.shadows, request.paths.items[i], &request.bases[i]);
 	upper_reveal(&request.upper, &same);
+	mirror_ask_for_renewal();
 	update_shadows(&request);
 	return 0;
 }
@@ -319,6 +321,7 @@ int cow_discard_task(int argc, char **argv)
 	upper_begin(&request.upper);
 	load_shadows(&request);
 	upper_discard(&request.upper, &request.paths, &kept);
+	mirror_ask_for_renewal();
 	update_shadows(&request);
 	layers_close(&request.layers);
 	for (size_t i = 0; i < kept.count; i++)

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+
+#include "agent/small_files.h"
 
 /* A read that ends at such a border stays within one page. */
 #define PIECE 512
@@ -32,7 +35,10 @@ bool caller_read_path(struct caller_path *path, pid_t thread, int dir, uint64_t 
 		return false;
 	for (size_t len = strlen(path->text); len > 1 && path->text[len - 1] == '/'; len--)
 		path->text[len - 1] = '\0';
-	return *path->text;
+
+	/* Those would lead to our own descriptors. */
+	return *path->text && strncmp(path->text, "/proc/", 6) != 0 &&
+	       strncmp(path->text, "/dev/fd/", 8) != 0;
 }
 
 const char *caller_path_name(const struct caller_path *path)
@@ -60,6 +66,18 @@ int caller_open(const struct caller_path *path, int flags)
 int caller_open_parent(const struct caller_path *path)
 {
 	return open_part(path, (int)(caller_path_name(path) - path->text), O_DIRECTORY);
+}
+
+int caller_copy_descriptor(pid_t thread, int fd)
+{
+	static const char field[] = "\nTgid:";
+	AUTO(free) char *path = xasprintf("/proc/%d/status", thread);
+	char status[256];
+	const char *line = read_start(path, status, sizeof(status)) ? strstr(status, field) : NULL;
+	AUTO(close) int process =
+		line ? (int)syscall(SYS_pidfd_open, strtol(line + strlen(field), NULL, 10), 0) : -1;
+
+	return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
 }
 
 char *path_of_descriptor(int fd)

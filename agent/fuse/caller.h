@@ -26,6 +26,9 @@ const char *caller_path_name(const struct caller_path *path);
 int caller_open(const struct caller_path *path, int flags);
 int caller_open_parent(const struct caller_path *path);
 
+/* A descriptor of our own for the caller's open file, or -1. */
+int caller_copy_descriptor(pid_t thread, int fd);
+
 /* Where one of our descriptors leads, or NULL. The caller frees it. */
 char *path_of_descriptor(int fd);
 

@@ -14,7 +14,7 @@
 #define STAT_FROM_CACHE 0x4000 /* AT_STATX_DONT_SYNC */
 
 static int device = -1;
-static dev_t hub_device;
+static dev_t number_of_hub;
 static int connection = -1; /* our directory in FUSE's control file system */
 
 static bool send_to_kernel(struct fuse_out_header header, const void *body, size_t size,
@@ -99,7 +99,7 @@ int hub_connect(void)
 	    !answer_init()) {
 		close_fd(&device);
 	} else if (fstatat(AT_FDCWD, HUB_PATH, &st, STAT_FROM_CACHE) == 0) {
-		hub_device = st.st_dev;
+		number_of_hub = st.st_dev;
 		raise_read_ahead(minor(st.st_dev));
 		connection = open_connection(minor(st.st_dev));
 	}
@@ -110,7 +110,19 @@ bool hub_holds(int fd)
 {
 	struct stat st;
 
-	return fstatat(fd, "", &st, AT_EMPTY_PATH | STAT_FROM_CACHE) == 0 && st.st_dev == hub_device;
+	return fstatat(fd, "", &st, AT_EMPTY_PATH | STAT_FROM_CACHE) == 0 &&
+	       st.st_dev == number_of_hub;
+}
+
+dev_t hub_device(void)
+{
+	return number_of_hub;
+}
+
+void hub_reply(uint64_t unique, int error, const void *body, size_t size)
+{
+	send_to_kernel((struct fuse_out_header){ .error = -error, .unique = unique }, body, size,
+		       NULL);
 }
 
 unsigned hub_count_requests(void)

@@ -2,6 +2,8 @@
 #ifndef ESQ_AGENT_FUSE_HUB_H
 #define ESQ_AGENT_FUSE_HUB_H
 
+#include <sys/types.h>
+
 #include "mux/files.h"
 
 #define HUB_PARENT "/run/esq/files"
@@ -15,6 +17,10 @@ unsigned hub_count_requests(void);
 
 /* Whether the descriptor is of a file in the hub, by whatever mount. Never waits. */
 bool hub_holds(int fd);
+dev_t hub_device(void);
+
+/* Answers a request without the host. */
+void hub_reply(uint64_t unique, int error, const void *body, size_t size);
 
 /* The rest wait for replies to requests, so the threads that carry those must not call them. */
 

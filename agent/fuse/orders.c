@@ -9,6 +9,7 @@
 
 #include "agent/cow/overlays.h"
 #include "agent/cow/watch.h"
+#include "agent/fuse/events.h"
 #include "agent/fuse/guest_only.h"
 #include "agent/fuse/hub.h"
 #include "agent/fuse/traps.h"
@@ -94,19 +95,6 @@ static char *bind_guest_only(const struct files_order *order, const char *const 
 	return failure("keep on the guest's disk", texts[1]);
 }
 
-/*
- * The host changes nothing for the relay, but the kernel tells the file's watchers. Those of an
- * overlay hear nothing, and a look at a file that is still empty would count as a read of it.
- */
-static void raise_event(const char *path)
-{
-	const struct timespec modified[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
-	AUTO(free) char *file = in_hub(path);
-
-	if (!overlays_cover(file))
-		utimensat(AT_FDCWD, file, modified, AT_SYMLINK_NOFOLLOW);
-}
-
 static void refresh(const char *path)
 {
 	AUTO(free) char *file = in_hub(path);
@@ -147,7 +135,7 @@ char *order_carry_out(const struct files_order *order, const struct strlist *tex
 		refresh(text[0]);
 		return NULL;
 	case FILES_RAISE_EVENT:
-		raise_event(text[0]);
+		events_raise(order, text[0]);
 		return NULL;
 	case FILES_MOUNT:
 		return mount_share(text[0], text[1], order->value);

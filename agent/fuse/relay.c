@@ -15,6 +15,7 @@
 #include "agent/cow/watch.h"
 #include "agent/cpus.h"
 #include "agent/fatal.h"
+#include "agent/fuse/events.h"
 #include "agent/fuse/hub.h"
 #include "agent/fuse/locks.h"
 #include "agent/fuse/mailbox.h"
@@ -169,6 +170,8 @@ static void *run_lane(void *context)
 		}
 		if (lane == &lanes[FILES_LANE_CACHE])
 			overlays_after_drops();
+		if (lane == &lanes[FILES_LANE_HINT])
+			events_rest();
 	}
 	return NULL;
 }
@@ -359,8 +362,8 @@ static void *carry_requests(void *unused)
 		/* The guest's root can abort the connection. */
 		if (len < 0 && errno == ENODEV)
 			return unused;
-		if (len <= 0 || answer_here(request) || locks_take_request(request) ||
-		    answer_if_unserved(request))
+		if (len <= 0 || answer_here(request) || events_take_request(request) ||
+		    locks_take_request(request) || answer_if_unserved(request))
 			continue;
 		for (size_t i = 0; i < FILES_LANES; i++)
 			if (request->pid && request->pid == lanes[i].thread_id)

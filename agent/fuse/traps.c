@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <sys/ioctl.h>
 
+#include "agent/cow/stand_ins.h"
 #include "agent/cpus.h"
 #include "agent/fuse/guest_only.h"
 #include "agent/threads.h"
@@ -51,6 +52,8 @@ static int set_filter(void)
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCH, 1, 0),
 		RETURN(ALLOW),
 		LOAD(nr),
+		IF_IS(if_wanted(FILES_TRAP_WATCHES, SYS_inotify_add_watch), 1),
+		RETURN(USER_NOTIF),
 		IF_IS(if_wanted(FILES_TRAP_NAMES, SYS_rmdir), 1),
 		RETURN(USER_NOTIF),
 		IF_IS(if_wanted(FILES_TRAP_NAMES, SYS_rename), 1),
@@ -83,6 +86,13 @@ static long handle_rename(const struct call *call)
 	return guest_only_rename(&call->paths[0], &call->paths[1], call->flags);
 }
 
+static long handle_watch(const struct call *call)
+{
+	const __u64 *args = call->trap.data.args;
+
+	return stand_ins_watch((int)args[0], &call->paths[0], (uint32_t)args[2]);
+}
+
 static bool take_path(struct call *call, size_t index, uint64_t dir, uint64_t address)
 {
 	return caller_read_path(&call->paths[index], (pid_t)call->trap.pid, (int)dir, address);
@@ -108,6 +118,9 @@ static bool take_call(struct call *call)
 	const __u64 *args = call->trap.data.args, cwd = (__u64)AT_FDCWD;
 
 	switch (call->trap.data.nr) {
+	case SYS_inotify_add_watch:
+		call->handle = handle_watch;
+		return take_path(call, 0, cwd, args[1]);
 	case SYS_rmdir:
 		return take_removal(call, cwd, args[0]);
 	case SYS_unlinkat:

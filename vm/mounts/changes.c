@@ -10,6 +10,7 @@
 #include "vm/mounts/own.h"
 
 #define EVENTS_MAX 4096
+#define EVENTS_MERGED_MAX 64
 #define EVENT_DELAY_MS 20
 #define SWEEP_REST_FACTOR 20
 
@@ -78,14 +79,38 @@ void drop_name(struct fs *fs, struct node *dir, const char *text)
 		drop_pages_below(fs, name->node);
 }
 
-/* An empty name means the directory itself. */
-static void queue_event(struct fs *fs, const struct node *dir, const char *text)
-{
-	AUTO(free) char *path = node_path(dir);
+struct queued_event {
+	uint64_t dir;
+	unsigned events;
+};
 
-	if (!path || strlen(path) >= PATH_MAX)
+/* Writes join the latest event for their file, if that is a recent one. */
+static bool merge_event(struct fs *fs, const char *path, unsigned events)
+{
+	struct queued_event *queued = (void *)fs->event_kinds.data;
+
+	for (size_t i = fs->events.count; i-- && fs->events.count - i <= EVENTS_MERGED_MAX;) {
+		if (!streq(fs->events.items[i], path))
+			continue;
+		if ((events | queued[i].events) & FILES_EVENT_REMOVED ||
+		    events & FILES_EVENT_CREATED)
+			return false;
+		queued[i].events |= events;
+		return true;
+	}
+	return false;
+}
+
+static void queue_event(struct fs *fs, const struct node *dir, const char *text, unsigned events)
+{
+	AUTO(free) char *above = node_path(dir);
+	AUTO(free) char *path = above ? xasprintf("%s%s/%s", dir->share->id, above, text) : NULL;
+
+	if (!path || strlen(path) >= PATH_MAX || merge_event(fs, path, events))
 		return;
-	strlist_printf(&fs->events, "%s%s%s%s", dir->share->id, path, *text ? "/" : "", text);
+	strlist_add(&fs->events, path);
+	buf_add(&fs->event_kinds, &(struct queued_event){ dir->id, events },
+		sizeof(struct queued_event));
 	if (fs->events.count >= EVENTS_MAX)
 		send_events(fs);
 	else if (fs->events_at == NO_DEADLINE)
@@ -94,12 +119,15 @@ static void queue_event(struct fs *fs, const struct node *dir, const char *text)
 
 void send_events(struct fs *fs)
 {
+	const struct queued_event *queued = (const void *)fs->event_kinds.data;
+
 	refresh_grown(fs);
 	fs_ask_to_confirm(fs);
-	strlist_sort_unique(&fs->events);
 	for (size_t i = 0; i < fs->events.count; i++)
-		fs_order(fs, FILES_RAISE_EVENT, 0, 0, STRINGS(fs->events.items[i]));
+		fs_order(fs, FILES_RAISE_EVENT, queued[i].dir, queued[i].events,
+			 STRINGS(fs->events.items[i]));
 	strlist_release(&fs->events);
+	buf_release(&fs->event_kinds);
 	fs->events_at = NO_DEADLINE;
 }
 
@@ -197,8 +225,35 @@ static bool check_node(struct fs *fs, struct node *node, const struct host_stat 
 	return differs;
 }
 
-/* Brings what the guest knows of one name up to date. */
-static void check_name(const struct dir *dir, const char *name, enum suspicion suspicion)
+/* What a watch has reported may be out of date. `now` is NULL if the name is gone. */
+static void tell_watchers(const struct dir *dir, const char *name, unsigned events,
+			  const struct host_stat *now)
+{
+	if (events & FILES_EVENT_REMOVED && dir_judge(dir, name) == GLOB_NONE) {
+		queue_event(dir->fs, dir->node, name,
+			    events & (FILES_EVENT_REMOVED | FILES_EVENT_DIRECTORY));
+		events = FILES_EVENT_CREATED | FILES_EVENT_MODIFIED | FILES_EVENT_WRITTEN;
+	}
+	if (!now)
+		return;
+	events &= FILES_EVENT_CREATED | FILES_EVENT_MODIFIED |
+		  (S_ISREG(now->mode) ? FILES_EVENT_WRITTEN : 0);
+	if (events)
+		queue_event(dir->fs, dir->node, name,
+			    events | (S_ISDIR(now->mode) ? FILES_EVENT_DIRECTORY : 0));
+}
+
+/* For a change that no watch has reported. */
+static unsigned guess_events(const struct node *old, bool exists)
+{
+	if (!exists && old)
+		return FILES_EVENT_REMOVED | (node_is_dir(old) ? FILES_EVENT_DIRECTORY : 0);
+	return (old ? 0 : FILES_EVENT_CREATED) | FILES_EVENT_MODIFIED | FILES_EVENT_WRITTEN;
+}
+
+/* Brings what the guest knows of one name up to date. `events` is 0 unless a watch gave them. */
+static void check_name(const struct dir *dir, const char *name, enum suspicion suspicion,
+		       unsigned events)
 {
 	struct fs *fs = dir->fs;
 	const struct name *old = name_find(fs, dir->node, name);
@@ -211,6 +266,7 @@ static void check_name(const struct dir *dir, const char *name, enum suspicion s
 	int error = dir_stat(dir, name, &st);
 	struct node *node = error ? NULL : node_by_stat(fs, dir->node->share, &st);
 	bool changed = suspicion >= SUSPECT_ATTRIBUTES || (old && old_node != node);
+	unsigned guessed = guess_events(old_node, !error);
 
 	if (!old && !error && name_may_seem_absent(fs, dir->node, name))
 		drop_name(fs, dir->node, name);
@@ -219,8 +275,8 @@ static void check_name(const struct dir *dir, const char *name, enum suspicion s
 		watch_file(dir, name, node, &st);
 	if (node && check_node(fs, node, &st, suspicion))
 		changed = true;
-	if (changed && (!error || dir_judge(dir, name) == GLOB_NONE))
-		queue_event(fs, dir->node, error ? "" : name);
+	if (changed || events)
+		tell_watchers(dir, name, events ? events : guessed, error ? NULL : &st);
 }
 
 /* Whether a name, or the directory itself, is just as the guest's own request left it. */
@@ -308,7 +364,7 @@ static void follow_file_change(struct fs *fs, struct node *file, enum host_chang
 }
 
 static void follow_change(struct fs *fs, struct node *node, enum host_change change,
-			  const char *name)
+			  const char *name, unsigned events)
 {
 	AUTO(dir_close) struct dir dir = DIR_INIT;
 
@@ -343,11 +399,14 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 	}
 	if (is_echo && is_as_known(&dir, name, change))
 		return;
+	if (is_echo || (change == CHANGED_MAYBE && !closed && name_find(fs, node, name)))
+		events = 0;
 	if (*name)
 		check_name(&dir, name,
 			   change == CHANGED_MAYBE        ? SUSPECT_NOTHING
 			   : change == CHANGED_ATTRIBUTES ? SUSPECT_ATTRIBUTES
-							  : SUSPECT_CONTENT);
+							  : SUSPECT_CONTENT,
+			   events);
 	if (!*name || change == CHANGED_NAME_ADDED || change == CHANGED_NAME_REMOVED) {
 		if (needs_full_sweep(node) || fs->changes_lost)
 			drop_cached(fs, node);
@@ -356,7 +415,8 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 	}
 }
 
-static void on_change(void *context, int watch, enum host_change change, const char *name)
+static void on_change(void *context, int watch, enum host_change change, const char *name,
+		      unsigned events)
 {
 	struct fs *fs = context;
 	uint64_t ids[MOUNTS_MAX];
@@ -374,7 +434,7 @@ static void on_change(void *context, int watch, enum host_change change, const c
 		struct node *node = node_by_id(fs, ids[i]);
 
 		if (node && node_is_dir(node))
-			follow_change(fs, node, change, name);
+			follow_change(fs, node, change, name, events);
 		else if (node)
 			follow_file_change(fs, node, change);
 	}
@@ -402,7 +462,8 @@ static void check_new_names(const struct dir *dir)
 			continue;
 		check_name(dir, names.items[i],
 			   timespec_ns(st.ctime) > dir->node->stamp.ctime ? SUSPECT_CONTENT
-									  : SUSPECT_NOTHING);
+									  : SUSPECT_NOTHING,
+			   0);
 	}
 }
 
@@ -422,7 +483,7 @@ static bool check_known_names(const struct dir *dir, bool all)
 		has_hard_links |= is_hard_link;
 	}
 	for (size_t i = 0; i < names.count; i++)
-		check_name(dir, names.items[i], SUSPECT_FRESH);
+		check_name(dir, names.items[i], SUSPECT_FRESH, 0);
 	return has_hard_links;
 }
 

@@ -47,7 +47,7 @@ void sweep_unwatched(struct fs *fs);
 /* The same, but put off while the guest is behind. */
 void sweep_between_commands(struct fs *fs);
 
-/* Has the relay raise the modify events that have collected. */
+/* Has the relay raise the events that have collected. */
 void send_events(struct fs *fs);
 
 #endif

@@ -55,6 +55,7 @@ void fs_free(struct fs *fs)
 	table_release(&fs->names);
 	globs_release(&fs->globs);
 	strlist_release(&fs->events);
+	buf_release(&fs->event_kinds);
 	buf_release(&fs->grown);
 	buf_release(&fs->out);
 	buf_release(&fs->reply);

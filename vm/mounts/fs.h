@@ -103,6 +103,7 @@ struct fs {
 	LIST_HEAD(, node) unsettled; /* what the guest has changed since own_settle */
 	struct buf grown; /* ids of the files whose size the guest must ask for */
 	struct strlist events; /* paths whose watchers in the guest are still to be told */
+	struct buf event_kinds; /* a struct queued_event for each */
 
 	LIST_HEAD(, locked_file) locked_files;
 	size_t locked_file_count, lock_count;

@@ -56,8 +56,10 @@ enum host_change {
 	CHANGED_UNKNOWN, /* events were lost */
 };
 
-/* The name is empty for the watched file or directory itself. */
-typedef void host_change_fn(void *context, int watch, enum host_change change, const char *name);
+/* The name is empty for the watched file or directory itself. events is for the guest's watchers.
+ */
+typedef void host_change_fn(void *context, int watch, enum host_change change, const char *name,
+			    unsigned events);
 
 /*
  * A descriptor that is readable while changes wait, or -1 if this host cannot report them before

@@ -187,6 +187,16 @@ static enum host_change change_of(uint32_t mask)
 	return mask & IN_ATTRIB ? CHANGED_ATTRIBUTES : CHANGED_MAYBE;
 }
 
+/* A file that is moved in is whole, and editors save in that way. */
+static unsigned events_of(uint32_t mask)
+{
+	return (mask & (IN_DELETE | IN_MOVED_FROM) ? FILES_EVENT_REMOVED : 0) |
+	       (mask & (IN_CREATE | IN_MOVED_TO) ? FILES_EVENT_CREATED : 0) |
+	       (mask & (IN_MODIFY | IN_ATTRIB | IN_MOVED_TO) ? FILES_EVENT_MODIFIED : 0) |
+	       (mask & (IN_CLOSE_WRITE | IN_MOVED_TO) ? FILES_EVENT_WRITTEN : 0) |
+	       (mask & IN_ISDIR ? FILES_EVENT_DIRECTORY : 0);
+}
+
 /* Whether the batch held the same event before, as far as a small table remembers. */
 static bool is_repeat(const struct inotify_event **seen, const struct inotify_event *event)
 {
@@ -221,7 +231,8 @@ void host_read_changes(int watcher, host_change_fn *changed, void *context)
 
 		/* Each removal counts: it may free a lock, after what its holder did. */
 		if (change == CHANGED_NAME_REMOVED || !is_repeat(seen, event))
-			changed(context, event->wd, change, event->len ? event->name : "");
+			changed(context, event->wd, change, event->len ? event->name : "",
+				events_of(event->mask));
 		at += (ssize_t)(sizeof(*event) + event->len);
 	}
 }

@@ -127,9 +127,12 @@ static void order_traps(struct fs *fs)
 	AUTO(strlist_release) struct strlist names = { 0 };
 	uint64_t traps = 0;
 
-	for (size_t i = 0; i < fs->share_count; i++)
+	for (size_t i = 0; i < fs->share_count; i++) {
 		if (binds_guest_only(fs, fs->shares[i]))
 			traps |= FILES_TRAP_NAMES;
+		if (fs->shares[i]->spec.copy_on_write)
+			traps |= FILES_TRAP_WATCHES;
+	}
 	globs_list_last_names(&fs->globs, GLOB_GUEST_ONLY, &names);
 	if (traps)
 		fs_order(fs, FILES_SET_TRAPS, 0, traps, strlist_vector(&names));

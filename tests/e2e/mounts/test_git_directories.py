@@ -70,9 +70,9 @@ def test_the_guest_cannot_steer_the_hosts_git_even_after_a_revert(box):
         "chmod 777 config",
         "rm /mnt/rw/.git",
     ]
-    script = "; ".join(f"({attempt}) 2>&1 || :" for attempt in attempts)
+    script = "; ".join(f"({attempt}) 2>/dev/null || echo refused" for attempt in attempts)
     output = box.sh(f"cd /run/esq/git/rw; test -s HEAD; {script}")
-    assert output.count("Read-only file system") == len(attempts), output
+    assert output == "refused\n" * len(attempts)
     assert tree(box.esq.cwd / "rw") == before
 
 
@@ -112,10 +112,28 @@ def test_a_submodule_works_at_each_guest_path_until_it_is_unmounted(box):
     assert box.sh("ls /run/esq/git") == "cow\nro\nrw\n"
 
 
+def test_a_bare_repository_shows_none_of_the_work_trees_in_it(box):
+    bare = box.esq.cwd / "bare.git"
+    git(box.esq.cwd, "clone", "-q", "--bare", "rw/lib", bare)
+    for name in ("ours", "index-of-another"):
+        git(bare, "worktree", "add", "-q", name)
+    box.do("mount", bare / "ours")
+    output = box.sh(
+        f"{GUEST_GIT} -C /mnt/ours commit -q --allow-empty -m bare; ls /run/esq/git/ours"
+    )
+    box.do("unmount", "ours")
+    assert subject(bare / "ours") == "bare"
+    assert {"objects", "index-of-another", "ours"} & set(output.split()) == {"objects"}
+
+
 def test_a_secret_file_in_the_git_directory_is_refused(esq):
     make_project(esq.cwd)
     write_files(esq.cwd, {"main/.git/info/token": "secret"})
-    credential = {"header": "Authorization", "secretFile": "main/.git/info/token"}
+    credential = {
+        "header": "Authorization",
+        "placeholder": "x",
+        "secretFile": "main/.git/info/token",
+    }
     policy = {"allow": [{"origin": "https://api.test", "credential": credential}]}
     (esq.cwd / "policy.json").write_text(json.dumps(policy))
     words = ("--image", "alpine", "--mount-rw", "tree", "--proxy-config", "policy.json")

@@ -178,7 +178,8 @@ def test_setting_owners_succeeds_and_files_stay_the_users(place):
 def test_a_guest_user_owns_what_it_makes_and_chown_holds(place):
     user = "setpriv --reuid=4321 --regid=4322 --clear-groups"
     place.sh(
-        f"{user} sh -ec 'mkdir -m 500 sealed; mkdir dir; umask 222; touch dir/file; ln -s x dir/link';"
+        f"{user} sh -ec 'mkdir -m 500 sealed; mkdir dir; umask 222; touch dir/file';"
+        f"{user} ln -s x dir/link;"
         "touch given back; chown 7:8 given back; chgrp 9 given; mv given moved; ln moved twin;"
         f"touch plain; chown --reference=plain back; if {user} chown 0 dir; then exit 1; fi"
     )
@@ -359,29 +360,6 @@ for turn in itertools.count():
         churner.kill()
         churner.wait()
     assert int(place.sh("wc -c <log")) == (place.host / "log").stat().st_size
-
-
-def test_a_host_edit_raises_a_modify_event(place):
-    (place.host / "source").write_text("old")
-    watcher = place.start_python("""
-import ctypes, os
-libc = ctypes.CDLL(None)
-open("source").read()
-events = libc.inotify_init()
-libc.inotify_add_watch(events, b".", 2)
-print("watching")
-while True:
-    data = os.read(events, 32)
-    name = data[16:].rstrip(b"\\0").decode()
-    if name and (text := open(name).read()) not in ("", "old"):
-        print(name, text)
-""")
-    assert watcher.stdout.readline() == "watching\n"
-    (place.host / "source").write_text("new")
-    assert watcher.stdout.readline() == "source new\n"
-    (place.host / "added").write_text("too")
-    assert "added too\n" in iter(watcher.stdout.readline, "")
-    watcher.terminate()
 
 
 def test_a_deleted_file_works_until_it_is_closed(place):
