@@ -15,6 +15,7 @@ bool vm_open_grants(struct vm *vm, struct err *err)
 	    !network_judge_mounts(vm->network, NULL, &mounts, err) ||
 	    !(vm->mounts = mounts_open(&mounts, goes_on, err)))
 		return false;
+	vm->has_proxy = network_proxy(vm->network);
 
 	/* A script takes the stderr of a throwaway VM for its command's. */
 	mount_grants_report_git_dirs(

@@ -64,7 +64,7 @@ struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms)
 		.disk = &vm->disk.files,
 		.own_init = vm->image->own_init,
 		.durable = may_outlive_owner(&vm->options),
-		.proxy = network_proxy(vm->network),
+		.proxy = vm->has_proxy,
 		.host_name = name,
 		.events = &vm->events,
 		.deadline = now_ms() + timeout_ms,

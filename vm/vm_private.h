@@ -34,6 +34,7 @@ struct vm {
 	struct image *image;
 	struct qemu_install *qemu;
 	struct network *network;
+	bool has_proxy;
 	struct hardware hardware;
 	char *default_cwd;
 	struct link_events events;
