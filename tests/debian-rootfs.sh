@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: debian-rootfs.sh base|tools|systemd|systemd-disk DIR
+# Usage: debian-rootfs.sh base|tools|postgresql|systemd|systemd-disk DIR
 # Makes sure that DIR has a Debian 13 root file system for the tests, and prints its path. This is
 # the only step of the tests that needs root, so it uses sudo when it has to build. DEBIAN_MIRROR
 # names another mirror. systemd-disk is no root file system, but a kernel, an initrd and a disk.
@@ -12,14 +12,15 @@ MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 
 variant=${1:-}
 case $variant in
-base | tools | systemd | systemd-disk) dir=${2:?which folder?} ;;
+base | tools | postgresql | systemd | systemd-disk) dir=${2:?which folder?} ;;
 *)
-	echo "usage: $0 base|tools|systemd|systemd-disk DIR" >&2
+	echo "usage: $0 base|tools|postgresql|systemd|systemd-disk DIR" >&2
 	exit 2
 	;;
 esac
 packages=$TOOL_PACKAGES
 [ "${variant%-disk}" != systemd ] || packages=$SYSTEMD_PACKAGES
+[ "$variant" != postgresql ] || packages=postgresql
 recipe=$(printf '%s\n' "$BASE_PACKAGES" "$packages" "$MIRROR" | cksum | cut -d' ' -f1)
 tarball=$dir/debian-13-$variant-$recipe.tar.zst
 
@@ -44,6 +45,16 @@ install_packages() {
 build_tools() {
 	start_from_base "$1"
 	install_packages "$1" "$packages"
+}
+
+# With no cluster and no compiler for queries, which would take long to import.
+build_postgresql() {
+	start_from_base "$1"
+	mkdir -p "$1/etc/postgresql-common/createcluster.d"
+	echo 'create_main_cluster = false' >"$1/etc/postgresql-common/createcluster.d/none.conf"
+	printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$1/usr/sbin/policy-rc.d"
+	install_packages "$1" "$packages"
+	rm -rf "$1"/usr/lib/*/libLLVM* "$1"/usr/lib/*/libz3* "$1"/usr/lib/postgresql/*/lib/bitcode
 }
 
 # With a kernel of its own. Like Ubuntu's, its initrd has what reaches the disk, and no overlay.

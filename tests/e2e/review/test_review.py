@@ -32,6 +32,11 @@ def box(shared):
     return shared
 
 
+def test_the_store_of_pnpm_is_no_change(box):
+    box.sh("mkdir -p .pnpm-store/v10; touch .pnpm-store/v10/file")
+    assert box.names() == []
+
+
 def test_removing_everything_leaves_the_host_alone_and_a_revert_undoes_it(box):
     before = tree(box.top)
     box.sh("echo three >>a.txt")
