@@ -19,6 +19,31 @@ bool base_is_builtin(const char *name)
 	return published_find(name);
 }
 
+static bool ends_in_digest(const char *name)
+{
+	const char *last = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
+	bool is_date = skip_prefix(last, "20") && !last[strspn(last, "0123456789")];
+
+	return strlen(last) == 8 && !last[strspn(last, "0123456789abcdef")] && !is_date;
+}
+
+bool base_is_picked_by_esq(const char *name)
+{
+	AUTO(free) char *stem = xstrdup(name);
+
+	/* A file system may ignore case. */
+	for (char *at = stem; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	if (base_is_builtin(stem))
+		return true;
+
+	char *dash = strrchr(stem, '-');
+
+	if (dash && arch_find(dash + 1))
+		*dash = '\0';
+	return streq(stem, DEBIAN_IMAGE) || ends_in_digest(stem);
+}
+
 bool base_is_reserved(const char *name)
 {
 	return published_find(name) == published_find(DEFAULT_IMAGE);

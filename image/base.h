@@ -39,6 +39,9 @@ bool base_means_published(const struct store *store, const char *name);
 /* Whether it is a spelling of the default image, which no import may hide. */
 bool base_is_reserved(const char *name);
 
+/* Whether esq would use an image of that name unasked: as a default, or as a container image. */
+bool base_is_picked_by_esq(const char *name);
+
 /* Whether a base image may have that name, and the same as an error for a new one. */
 bool base_name_is_valid(const char *name);
 bool base_check_new_name(const char *name, struct err *err);

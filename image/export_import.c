@@ -1,8 +1,6 @@
 /* Reading an export, which is foreign input. */
 #include "image/export.h"
 
-#include <ctype.h>
-
 #include "image/base.h"
 #include "image/save.h"
 #include "image/sha256.h"
@@ -117,32 +115,6 @@ static bool build_base(const char *staging, void *context, struct err *err)
 	return base_finish(staging, &description, err);
 }
 
-static bool ends_in_digest(const char *name)
-{
-	const char *last = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
-	bool is_date = skip_prefix(last, "20") && !last[strspn(last, "0123456789")];
-
-	return strlen(last) == 8 && !last[strspn(last, "0123456789abcdef")] && !is_date;
-}
-
-/* Whether esq would use an image of that name unasked: as a default, or as a container image. */
-static bool is_picked_by_esq(const char *name)
-{
-	AUTO(free) char *stem = xstrdup(name);
-
-	/* A file system may ignore case. */
-	for (char *at = stem; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	if (base_is_builtin(stem))
-		return true;
-
-	char *dash = strrchr(stem, '-');
-
-	if (dash && arch_find(dash + 1))
-		*dash = '\0';
-	return streq(stem, DEBIAN_IMAGE) || ends_in_digest(stem);
-}
-
 /* A save finds its base by hash, so a name that another build has here is no obstacle. */
 static bool add_base_of(const struct save *save, const struct unpacking *outer, struct err *err)
 {
@@ -159,7 +131,8 @@ static bool add_base_of(const struct save *save, const struct unpacking *outer, 
 	AUTO(free) char *other_name = xasprintf("%.50s-%.12s", save->base_name, save->base_sha256);
 	AUTO(free) char *other_entry = base_imported_entry(store, other_name);
 
-	self.entry = path_exists(entry) || is_picked_by_esq(save->base_name) ? other_entry : entry;
+	self.entry =
+		path_exists(entry) || base_is_picked_by_esq(save->base_name) ? other_entry : entry;
 	return present || store_replace(self.entry, build_base, &self, err);
 }
 

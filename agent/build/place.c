@@ -92,11 +92,14 @@ static void merge_entries(const char *from, const char *to);
 /* A link to a directory stays, and gets the files, as /bin does where it leads to /usr/bin. */
 static void move(const char *from, const char *to)
 {
+	AUTO(free) char *dir = xstrndup(to, (size_t)(strrchr(to, '/') - to));
+	AUTO(free) char *real = realpath(dir, NULL);
 	struct stat new, old;
 
 	work_check(lstat(from, &new), "read", from);
 	for (size_t i = 0; i < ARRAY_SIZE(covered); i++)
-		wrote_under_cover |= strncmp(to, covered[i], strlen(covered[i])) == 0;
+		wrote_under_cover |= strncmp(to, covered[i], strlen(covered[i])) == 0 ||
+				     (real && strncmp(real, covered[i], strlen(covered[i])) == 0);
 	if (!S_ISDIR(new.st_mode) || !is_directory(to)) {
 		work_check(rename(from, to), "write", to);
 		return;

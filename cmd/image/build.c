@@ -77,7 +77,8 @@ static char *name_after(const char *dir, const struct store *store, struct err *
 	AUTO(free) char *real = realpath(dir, NULL);
 	const char *name = real ? path_name(real) : "";
 
-	if (base_name_is_valid(name) && !base_is_builtin(name) && !skip_prefix(name, DEBIAN_IMAGE))
+	if (base_name_is_valid(name) && !base_is_picked_by_esq(name) &&
+	    !skip_prefix(name, DEBIAN_IMAGE))
 		return image_name_for_arch(store, name);
 	err_set(err, ERR_USAGE, "the image cannot be named after the folder '%s'", name);
 	err_hint(err, "choose a name with --name");

@@ -10,6 +10,18 @@
 /* Links that lead back up would let each wildcard multiply the work. */
 #define MAX_WILDCARD_NAMES 100000
 
+/* The folder may be a stranger's, and an error would quote whatever file a link leads to. */
+static bool check_inside(const char *path, const char *dir, struct err *err)
+{
+	AUTO(free) char *real = realpath(path, NULL);
+	AUTO(free) char *top = realpath(dir, NULL);
+
+	if (real && top && path_is_within(real, top))
+		return true;
+	err_set(err, ERR_INVALID, "%s is a link that leads out of its folder", path);
+	return err_hint(err, "put a copy in its place");
+}
+
 char *build_context_file(const char *dir, struct err *err)
 {
 	if (!path_is_directory(dir)) {
@@ -23,7 +35,7 @@ char *build_context_file(const char *dir, struct err *err)
 		AUTO(free) char *path = streq(dir, ".") ? xstrdup(*name) : path_join(dir, *name);
 
 		if (path_exists(path))
-			return take_ptr(&path);
+			return check_inside(path, dir, err) ? take_ptr(&path) : NULL;
 	}
 	err_set(err, ERR_NOT_FOUND, "%s has no Containerfile or Dockerfile", dir);
 	err_hint(err, "name the file with --containerfile");
@@ -76,8 +88,13 @@ bool build_context_open(struct source_root *root, const char *dir, const char *c
 	strlist_printf(&lists, "%s.dockerignore", real ? real : containerfile);
 	strlist_printf(&lists, "%s/.containerignore", dir);
 	strlist_printf(&lists, "%s/.dockerignore", dir);
-	for (size_t i = 0; i < lists.count; i++)
+	for (size_t i = 0; i < lists.count; i++) {
+		AUTO(free) char *beside = path_parent(lists.items[i]);
+
 		if (path_exists(lists.items[i]))
-			return read_patterns(&root->ignored, lists.items[i], err);
+			return (check_inside(lists.items[i], dir, &(struct err){ 0 }) ||
+				check_inside(lists.items[i], beside, err)) &&
+			       read_patterns(&root->ignored, lists.items[i], err);
+	}
 	return true;
 }

@@ -2,6 +2,7 @@
 #include "image/oci/oci.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
 
 #include "image/fetch/download.h"
 #include "image/sha256.h"
@@ -74,6 +75,13 @@ static char *token_url(const struct registry *registry, const char *challenge, s
 	return buf_detach(&url);
 }
 
+/* A Containerfile may name any registry, which would get the `default` login of ~/.netrc. */
+static void leave_out_netrc(void *curl, const void *unused)
+{
+	(void)unused;
+	curl_easy_setopt(curl, CURLOPT_NETRC, (long)CURL_NETRC_IGNORED);
+}
+
 static bool ask_for_login(const struct registry *registry, struct err *err)
 {
 	return err_hint(err, "check the name; for a private image, run: docker login %s",
@@ -92,7 +100,9 @@ static bool log_in(struct registry *registry, const char *challenge, struct err 
 
 	AUTO(free) char *url = token_url(registry, challenge, err);
 	AUTO(buf_release) struct buf page = { 0 };
-	const struct download download = { .url = url, .authorization = login };
+	const struct download download = { .url = url,
+					   .authorization = login,
+					   .adjust = leave_out_netrc };
 
 	if (!url || !download_page(&download, OCI_MAX_JSON, &page, NULL, err))
 		return ask_for_login(registry, err);
@@ -126,6 +136,7 @@ static bool try_fetch(const struct registry *registry, const struct fetch *fetch
 	download.accept = MANIFEST_TYPES ", */*;q=0.1";
 	download.authorization = registry->authorization;
 	download.refusal = refusal;
+	download.adjust = leave_out_netrc;
 	*refusal = (struct http_refusal){ 0 };
 	*err = (struct err){ 0 };
 	return fetch->page ? download_page(&download, OCI_MAX_JSON, fetch->page, NULL, err)

@@ -103,6 +103,9 @@ static bool make_key(struct builder *builder, const struct stage_disk *disk,
 	add_variables(builder, step, false, &env);
 	add_to_key(&all, &words);
 	add_to_key(&all, &env);
+
+	/* Or an ENV could pose as a secret, and get what was built with it. */
+	add_to_key(&all, &step->env);
 	for (size_t i = 0; i < step->input_count; i++) {
 		AUTO(free) char *dir = input_dir(builder, step, i);
 

@@ -238,6 +238,23 @@ char *import_image(const struct store *store, const struct vm_options *options, 
 	return draft_publish(store, options, &plan, err);
 }
 
+/* A name's digest is short, so a stranger's reference could be chosen to have a known one's. */
+static bool check_origin(const struct store *store, const char *entry, const struct source *source,
+			 struct err *err)
+{
+	const struct oci_reference *wanted = &source->reference;
+	AUTO(image_close) struct image *image = image_open(store, entry, err);
+	struct oci_reference found;
+
+	if (!image || !oci_reference_parse(image->label, &found) ||
+	    (streq(found.registry, wanted->registry) &&
+	     streq(found.repository, wanted->repository) && streq(found.version, wanted->version)))
+		return image;
+	err_set(err, ERR_CONFLICT, "the place for %s holds an image from %s/%s", source->text,
+		found.registry, found.repository);
+	return err_hint(err, "remove that with `esq image rm %s`", path_name(entry));
+}
+
 static char *import_once(const struct store *store, const struct vm_options *options,
 			 struct source *source, struct err *err)
 {
@@ -246,7 +263,9 @@ static char *import_once(const struct store *store, const struct vm_options *opt
 	const struct draft_plan plan = { name, source->text, TAKEN_KEEP, fill, source };
 
 	if (path_exists(entry))
-		return take_ptr(&entry);
+		return source->kind != SOURCE_REGISTRY || check_origin(store, entry, source, err)
+			       ? take_ptr(&entry)
+			       : NULL;
 	if (source->kind == SOURCE_ARCHIVE &&
 	    (source->fd = open_archive(store, source->file, source->shown, err)) < 0)
 		return NULL;

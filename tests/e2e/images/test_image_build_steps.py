@@ -271,3 +271,13 @@ def test_a_bare_name_that_esq_lacks_is_on_docker_hub(esq, tmp_path):
     assert output(esq, "pwd; echo $FROM_BASE") == ["/yes", "yes"]
     build(esq, "ARG BASE\nFROM $BASE\nENV A=$FROM_BASE", "--build-arg", f"BASE={layout.root}")
     assert output(esq, "echo $A") == ["yes"]
+
+
+@pytest.mark.parametrize("name", ["Dockerfile", ".dockerignore"])
+def test_a_link_out_of_the_folder_is_not_read(esq, name):
+    (esq.home / "token").write_text("private\n")
+    write(esq, {name: "", "Dockerfile": "FROM alpine\nCOPY . /all\n"})
+    (esq.cwd / name).unlink()
+    (esq.cwd / name).symlink_to(esq.home / "token")
+    error = refusal(esq, *BUILD)
+    assert "leads out of its folder" in error and "private" not in error

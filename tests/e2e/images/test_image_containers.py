@@ -68,6 +68,13 @@ def test_a_reference_is_pulled_once_with_its_whiteouts_and_variables(esq, regist
     registry.tokens.requests.clear()
     check_guest(esq, f"docker://{reference}")
     assert registry.tokens.requests == []
+
+    # As if another reference had been made to get the same name.
+    (record,) = esq.state.glob("esq/images/app-1.0-*/image.json")
+    honest = record.read_text()
+    record.write_text(honest.replace("public/app", "other/app"))
+    assert "an image from" in refusal(esq, "exec", "--image", reference, "--", "true", status=125)
+    record.write_text(honest)
     assert report(esq, "rm", reference)["removed"][0]["name"].startswith("app-1.0-")
 
 
