@@ -240,8 +240,15 @@ static char *locate(const struct caller_path *path, uint32_t mask, struct stat *
 		return NULL;
 
 	AUTO(free) char *real = path_of_descriptor(file);
+	AUTO(free) char *in_hub = real ? overlays_path_in_hub(real) : NULL;
+	AUTO(free) char *in_view = in_hub ? overlays_path_in_view(in_hub) : NULL;
+	struct stat ours;
 
-	return real ? overlays_path_in_hub(real) : NULL;
+	/* A container has an overlay too, and paths of its own. */
+	return in_view && lstat(in_view, &ours) == 0 && ours.st_dev == st->st_dev &&
+			       ours.st_ino == st->st_ino
+		       ? take_ptr(&in_hub)
+		       : NULL;
 }
 
 long stand_ins_watch(int inotify, const struct caller_path *path, uint32_t mask)

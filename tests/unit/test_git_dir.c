@@ -65,6 +65,12 @@ TEST(nothing_that_a_guest_could_write_makes_a_repository)
 	assert_false(find(&git, "bare.git/worktrees", "gitdir: own\n"));
 	make_repository("data", "[core]\nworktree = ../app\n");
 	assert_false(find(&git, "app", "gitdir: ../data\n"));
+
+	/* A link in the place of a worktree within the folder. */
+	make_repository("other.git", "");
+	put("other.git/worktrees/sub/gitdir", "../../../app/sub/.git\n");
+	assert_int_equal(symlink(".", "app/sub"), 0);
+	assert_false(find(&git, "app", "gitdir: ../other.git/worktrees/sub\n"));
 }
 
 static void assert_changes(const struct mount_spec *git, bool allowed, const char *const *paths)
@@ -89,11 +95,12 @@ TEST(hooks_settings_pointers_and_other_work_trees_stay_as_they_are)
 			       "worktrees/tree/modules/x/refs/y/objects/pack/b"));
 	assert_changes(&git, false,
 		       STRINGS("config", "config.lock", "hooks/HEAD", "HEAD", "index", "logs",
-			       "logs/HEAD", "objects", "objects/info", "objects/info/alternates",
-			       "objects/INFO/alternates", "info/attributes", "worktrees/tree",
-			       "worktrees/tree2/HEAD", "worktrees/tree/gitdir",
-			       "worktrees/tree/commondir", "worktrees/tree/config.worktree",
-			       "worktrees/tree/objects/pack", "worktrees/tree/modules/x/refs",
+			       "logs/HEAD", "rr-cache", "rr-cache/a", "objects", "objects/info",
+			       "objects/info/alternates", "objects/INFO/alternates",
+			       "info/attributes", "worktrees/tree", "worktrees/tree2/HEAD",
+			       "worktrees/tree/gitdir", "worktrees/tree/commondir",
+			       "worktrees/tree/config.worktree", "worktrees/tree/objects/pack",
+			       "worktrees/tree/modules/x/refs",
 			       "worktrees/tree/modules/x/refs/y/config",
 			       "worktrees/tree/modules/x/refs/y/hooks/a"));
 }

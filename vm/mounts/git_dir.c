@@ -8,12 +8,12 @@
 #include "vm/mounts/git_text.h"
 
 /* clang-format off */
-/* What all work trees of a repository write. Nothing here runs code or names another place. */
+/* What all work trees of a repository write. Not rr-cache, where git would copy any host file. */
 static const char *const common_data[] = {
 	"objects/[0-9a-f][0-9a-f]", "objects/pack", "objects/tmp_*", "objects/*.lock",
 	"objects/bitmap-ref-tips_*", "objects/info/packs*", "objects/info/commit-graph*",
 	"objects/info/tmp_*", "refs/*", "logs/refs", "packed-refs", "packed-refs.*", "reftable/*",
-	"shallow", "shallow.lock", "shallow_*", "lfs", "rr-cache", "gc.pid*", "info/refs*",
+	"shallow", "shallow.lock", "shallow_*", "lfs", "gc.pid*", "info/refs*",
 	NULL,
 };
 
@@ -29,7 +29,7 @@ static const char *const own_data[] = {
 /* What else a worktree reads of the common directory. */
 static const char *const common_names[] = {
 	"HEAD", "config", "config.worktree", "description", "hooks", "index", "info", "logs",
-	"objects", "refs", "reftable", "sharedindex.*", "worktrees",
+	"objects", "refs", "reftable", "rr-cache", "sharedindex.*", "worktrees",
 	NULL,
 };
 /* clang-format on */
@@ -119,8 +119,10 @@ bool git_dir_find(struct mount_spec *git, const struct mount_spec *work_tree)
 	const char *folder = work_tree->host_path;
 	AUTO(free) char *own =
 		git_resolve(folder, read_pointer(folder, ".git", GIT_POINTER_PREFIX));
-	AUTO(free) char *common =
-		own && !path_is_within(own, folder) ? find_common_dir(own, folder) : NULL;
+	AUTO(free) char *real = own ? realpath(own, NULL) : NULL;
+	AUTO(free) char *common = real && streq(real, own) && !path_is_within(own, folder)
+					  ? find_common_dir(own, folder)
+					  : NULL;
 
 	if (!common || !is_repository(common))
 		return false;

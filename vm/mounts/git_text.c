@@ -103,5 +103,5 @@ char *git_resolve(const char *dir, char *path)
 	AUTO(free) char *given = path;
 	AUTO(free) char *joined = given && *given != '/' ? path_join(dir, given) : NULL;
 
-	return given ? realpath(joined ? joined : given, NULL) : NULL;
+	return given ? path_collapse(joined ? joined : given) : NULL;
 }

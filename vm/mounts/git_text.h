@@ -16,7 +16,10 @@ char *git_pointer_path(const char *text, const char *prefix);
 /* Turns each core.worktree of a config into a comment, and returns the last one's value or NULL. */
 char *git_config_take_work_tree(char *text);
 
-/* Where a path that starts from dir leads on this host, or NULL. It frees the path. */
+/*
+ * Where a path that starts from dir leads, by its text alone: a guest may have planted a link on
+ * the way, or be probing the host's folders. It frees the path, and gives NULL for NULL.
+ */
 char *git_resolve(const char *dir, char *path);
 
 #endif
