@@ -8,23 +8,28 @@
 #include "vm/build/prepare.h"
 #include "vm/net/proxy/allow.h"
 
+#define IMAGE_OPTIONS \
+	"prepare-image image packages run mirror mirror-key base-version parent sha256 allow " \
+	"upstream-proxy upstream-ca arch accel init cache-dir index-url quicksand-index wheel-dir"
+
 bool image_prepare_for_serve(const struct args *args, struct err *err)
 {
 	AUTO(store_close) struct store store = { 0 };
 	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 	struct vm_options options;
 
-	warn_of_other_options(
-		args,
-		"prepare-image image packages run mirror mirror-key base-version parent "
-		"sha256 allow upstream-proxy upstream-ca arch accel init cache-dir "
-		"index-url quicksand-index wheel-dir",
-		"--prepare-image starts no server; `esq image prepare` takes sizes");
+	warn_of_other_options(args, IMAGE_OPTIONS,
+			      "--prepare-image starts no server; `esq image prepare` takes sizes");
 	if (args->operand_count)
 		report_warning("%s has no effect: --prepare-image starts no server",
 			       args->operands[0]);
-	args = with_config(args, err);
-	if (!args || !vm_options_from_args(&options, &spec, args, err) ||
+	if (!(args = with_config(args, err)))
+		return false;
+
+	const struct args heeded = without_other_options(args, IMAGE_OPTIONS);
+	AUTO(free) struct given_opt *given = heeded.given;
+
+	if (!vm_options_from_args(&options, &spec, &heeded, err) ||
 	    !store_open(&store, &options.store, err))
 		return false;
 	options.default_packages = true;

@@ -170,3 +170,15 @@ void warn_of_other_options(const struct args *args, const char *names, const cha
 {
 	warn(args, names, true, why);
 }
+
+struct args without_other_options(const struct args *args, const char *names)
+{
+	struct args kept = *args;
+
+	kept.given = xcalloc(args->given_count + 1, sizeof(*kept.given));
+	kept.given_count = 0;
+	for (size_t i = 0; i < args->given_count; i++)
+		if (!is_other(&args->given[i], names))
+			kept.given[kept.given_count++] = args->given[i];
+	return kept;
+}

@@ -16,4 +16,7 @@ void warn_of_options(const struct args *args, const char *names, const char *why
 /* The same for every option but those and the common ones. */
 void warn_of_other_options(const struct args *args, const char *names, const char *why);
 
+/* A copy whose list `given`, which the caller frees, lacks the options that it warns of. */
+struct args without_other_options(const struct args *args, const char *names);
+
 #endif
