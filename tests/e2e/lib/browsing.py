@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser, ConsoleMessage, Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Page, ViewportSize, expect, sync_playwright
 
 PATIENCE_MS = 120_000
+PHONE: ViewportSize = {"width": 390, "height": 760}
 # Chromium may reach the test's own server and nothing else.
 OFFLINE = [
     "--disable-background-networking",

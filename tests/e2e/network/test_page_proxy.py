@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browsing import screenshot
+from browsing import PHONE, screenshot
 from origins import Origin
 
 
@@ -46,6 +46,14 @@ def apply(page, text):
     page.get_by_role("button", name="Apply").click()
 
 
+def denied(page, server, url):
+    """The Allow button of a request that the guest has just been refused."""
+    page.mouse.move(0, 0)  # The log stands still while the pointer is on a button.
+    assert status_of(server, url) == "403"
+    # The log may still show an earlier test's origin that had the same port.
+    return page.get_by_role("button", name=f"Allow {url}", exact=True).first
+
+
 def test_the_page_carries_the_token_of_the_api(server):
     reply = server.request("GET", "/proxy")
     token = re.search(r'<meta name="proxy-token" content="([\w-]{43})">', reply.body.decode())[1]
@@ -68,6 +76,11 @@ def test_a_denied_origin_shows_at_once_and_one_click_allows_it(page, server, ori
     assert status_of(server, f"{origin.url}/again") == "200"
     expect(newest).to_contain_text("200 allowed")
 
+    page.set_viewport_size(PHONE)
+    screenshot(page, "proxy-phone")
+    expect(newest).to_be_in_viewport(ratio=1)
+    assert newest.locator(".request").bounding_box()["width"] > 300
+
     page.get_by_label("Only denied").check()
     expect(newest).to_be_hidden()
 
@@ -89,6 +102,17 @@ def test_errors_are_shown_at_their_line_and_change_nothing(page, server, origin)
     apply(page, '{\n  "allow": [\n    oops\n  ]\n}')
     expect(notice).to_contain_text("line 3")
     expect(refused).to_have_text("oops")
+
+    for misspelt, line in [
+        ({"allow": [], "guestenv": {}}, '"guestenv": {}'),
+        ({"allow": [origin.rule(), {"origin": "http://a.test", "7": 1, "x": 2}]}, '"7": 1,'),
+        (
+            {"allow": [{"origin": "https://a.test", "credential": {"header": "a", "prefx": ""}}]},
+            '"prefx": ""',
+        ),
+    ]:
+        apply(page, json.dumps(misspelt, indent=2))
+        expect(refused).to_have_text(line)
 
     policy = {"allow": [origin.rule(), {"methods": ["GET"], "origin": "https://*.origin.test"}]}
     apply(page, json.dumps(policy, indent=2))
@@ -116,7 +140,23 @@ def test_a_change_made_elsewhere_does_not_overwrite_an_edit(page, server, origin
     assert json.loads(box.input_value()) == {"allow": [origin.rule()]}
 
 
-def test_only_the_key_pairs_a_secret_with_an_origin(page, server, origin):
+def test_apply_keeps_what_has_changed_since_the_edit_began(page, server, origin):
+    kept, dropped, closed, typed, late = ({"origin": f"http://{n}.test"} for n in "abcde")
+    server.control("PUT", "/proxy/api", {"allow": [kept, dropped, closed]})
+    box = open_page(page, server.listening["pageUrl"])
+    narrowed = {**kept, "methods": ["GET"]}
+    box.fill(json.dumps({"allow": [narrowed, closed, typed]}))
+    denied(page, server, origin.url).click()
+    expect(box).to_have_value(re.compile(re.escape(origin.url)))
+
+    server.control("POST", "/esq/v1/network/deny", {"origins": closed["origin"]})
+    server.control("POST", "/esq/v1/network/allow", {"origins": late["origin"]})
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("#policy-state")).to_have_text("In force")
+    assert rules(server) == [narrowed, typed, origin.rule(), late]
+
+
+def test_only_the_key_pairs_a_secret_with_an_origin_or_allows_loopback(page, server, origin):
     credential = {"header": "x-key", "placeholder": "fake", "secretEnv": "HOST_SECRET"}
     text = json.dumps({"allow": [{"origin": "https://origin.test", "credential": credential}]})
     open_page(page, server.url)
@@ -124,12 +164,17 @@ def test_only_the_key_pairs_a_secret_with_an_origin(page, server, origin):
     expect(page.locator("#policy-notice")).to_be_visible()
     assert rules(server) == []
 
-    status_of(server, origin.url)
-    # The log may still show an earlier test's origin that had the same port.
-    allow = page.get_by_role("button", name=f"Allow {origin.url}").first
+    # A rule that is added without the key could never reach the host's loopback.
+    allow = denied(page, server, origin.url)
+    allow.click()
+    expect(page.locator("#request-notice")).to_contain_text(f"esq network allow {origin.url}")
+    expect(allow).to_be_visible()
+    assert rules(server) == []
+
+    allow = denied(page, server, "http://public.test")
     allow.click()
     expect(allow).to_be_hidden()
-    assert rules(server) == [{"origin": origin.url}]
+    assert rules(server) == [{"origin": "http://public.test"}]
 
     open_page(page, server.listening["pageUrl"])
     apply(page, text)

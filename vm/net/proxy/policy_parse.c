@@ -22,14 +22,18 @@ static bool check_keys(const cJSON *object, const char *const *known, struct err
 	/* The key itself is not repeated: people paste secrets into the wrong place. */
 	const char *meant = nearest_word(unknown, known);
 	AUTO(strlist_release) struct strlist keys = { 0 };
+	int position = 1;
 
+	for (const cJSON *member = object->child; member->string != unknown; member = member->next)
+		position++;
 	if (meant)
-		return invalid(err, "has an unknown key; did you mean \"%s\"?", meant);
+		return invalid(err, "has an unknown key in position %d; did you mean \"%s\"?",
+			       position, meant);
 	strlist_add_all(&keys, known);
 
 	AUTO(free) char *names = strlist_join(&keys, ", ");
 
-	return invalid(err, "has an unknown key; the keys are %s", names);
+	return invalid(err, "has an unknown key in position %d; the keys are %s", position, names);
 }
 
 static const char *read_string(const cJSON *value, const char *key, bool may_be_empty,

@@ -1,5 +1,6 @@
 // The policy as text, with line numbers, and the line that the server refused marked.
 import { byId, element, notify } from "./page.js";
+import { mergeRules } from "./rules.js";
 
 const box = byId("policy", HTMLTextAreaElement);
 const lines = byId("lines", HTMLElement);
@@ -13,24 +14,25 @@ let active = "";
 let base = "";
 
 /**
- * Where each member and item of valid JSON starts, by a path such as allow[1].origin.
+ * Where each member and item of valid JSON starts, by a path such as allow[1].origin, and by its
+ * position, as in allow[1]#1.
  * @param {string} text
  */
 function offsetsByPath(text) {
   /** @type {Map<string, number>} */
   const offsets = new Map();
-  /** @type {{ path: string, index: number | null }[]} */
+  /** @type {{ path: string, isList: boolean, count: number }[]} */
   const open = [];
   let path = "";
   let previous = "";
   for (const { 0: piece, index } of text.matchAll(/"(?:[^"\\]|\\.)*"|[[\]{},:]|[^\s"[\]{},:]+/g)) {
     const parent = open.at(-1);
     if (parent && "[{,".includes(previous)) {
-      const step = parent.index === null ? `.${piece.slice(1, -1)}` : `[${parent.index++}]`;
+      const step = parent.isList ? `[${parent.count}]` : `.${piece.slice(1, -1)}`;
       path = (parent.path + step).replace(/^\./, "");
-      offsets.set(path, index);
+      offsets.set(path, index).set(`${parent.path}#${++parent.count}`, index);
     }
-    if (piece === "{" || piece === "[") open.push({ path, index: piece === "[" ? 0 : null });
+    if (piece === "{" || piece === "[") open.push({ path, isList: piece === "[", count: 0 });
     if (piece === "}" || piece === "]") open.pop();
     previous = piece;
   }
@@ -51,6 +53,8 @@ function lineOfError(message) {
     const longer = path ? `${path}.${word}` : word;
     if (offsets.has(longer)) path = longer;
   }
+  const position = /unknown key in position (\d+)/.exec(message);
+  if (position) path += `#${position[1]}`;
   return path ? box.value.slice(0, offsets.get(path)).split("\n").length : 0;
 }
 
@@ -74,7 +78,14 @@ function discard() {
   draw();
 }
 
-export function editedText() {
+/** Brings into the edit what has changed since it began, which applying it would else undo. */
+export function catchUp() {
+  const merged = base === active ? null : mergeRules(box.value, base, active);
+  if (merged) {
+    box.value = merged;
+    base = active;
+    draw();
+  }
   return box.value;
 }
 

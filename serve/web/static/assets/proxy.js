@@ -11,7 +11,8 @@ import {
   Refusal,
   watchHealth,
 } from "./page.js";
-import { editedText, showError, showPolicy } from "./policy-editor.js";
+import { catchUp, showError, showPolicy } from "./policy-editor.js";
+import { covers, mayBePublic } from "./rules.js";
 
 /**
  * @typedef {object} ProxyEvent
@@ -26,8 +27,7 @@ import { editedText, showError, showPolicy } from "./policy-editor.js";
  * @property {boolean} credentialInjected
  * @property {string} [cause]
  */
-/** @typedef {{ origin?: string, subdomains?: boolean }} Rule */
-/** @typedef {{ allow: Rule[] }} Policy */
+/** @typedef {import("./rules.js").Policy} Policy */
 
 const MAX_ROWS = 500;
 const TONES = { allowed: "good", denied: "bad", error: "warning" };
@@ -39,6 +39,7 @@ let lastId = 0;
 let unreachable = false;
 /** Counts our own changes, so that a reply that one of them overtook is dropped. */
 let changes = 0;
+let lastChange = Promise.resolve();
 
 /** @param {ProxyEvent} event */
 function row(event) {
@@ -52,7 +53,7 @@ function row(event) {
     const button = element("button", "", "Allow");
     button.value = event.origin;
     button.ariaLabel = `Allow ${event.origin}`;
-    button.addEventListener("click", () => allow(event.origin));
+    button.addEventListener("click", () => inTurn(() => allow(event.origin)));
     action.append(button);
   }
   const result = `${event.status} ${event.decision}`;
@@ -65,17 +66,6 @@ function row(event) {
     element("td", "", formatDuration(event.durationMs)),
     action,
   );
-}
-
-/**
- * @param {Rule} rule
- * @param {string} origin
- */
-function covers(rule, origin) {
-  if (rule.origin === origin) return true;
-  if (!rule.origin || !rule.subdomains) return false;
-  const [scheme, authority] = rule.origin.split("//");
-  return origin.startsWith(`${scheme}//`) && origin.endsWith(`.${authority}`);
 }
 
 /**
@@ -108,6 +98,11 @@ async function addRule(origin) {
     return await api("POST", "/page/allow", { origins: origin });
   } catch (error) {
     if (!(error instanceof Refusal && error.status === 403)) throw error;
+    if (!mayBePublic(origin)) {
+      const reason = "without the page key, Allow reaches only public web servers";
+      const hint = `${error.hint}, or run: esq network allow ${origin}`;
+      throw new Refusal({ error: reason, hint }, error.status);
+    }
   }
   const { policy } = await api("GET", "/proxy/api");
   return api("PUT", "/proxy/api", { ...policy, allow: [...policy.allow, { origin }] });
@@ -119,23 +114,34 @@ async function allow(origin) {
     const reply = await addRule(origin);
     changes++;
     show(reply);
+    catchUp();
     notify(notice, null);
   } catch (error) {
     notify(notice, error, `Cannot allow ${origin}`);
   }
 }
 
-onSubmit(byId("policy-form", HTMLFormElement), async () => {
-  const text = editedText();
+async function apply() {
   try {
+    show(await api("GET", "/proxy/api"));
+    const text = catchUp();
     const reply = await api("PUT", "/proxy/api", text);
     changes++;
     show(reply, text);
   } catch (error) {
     showError(error);
   }
-});
+}
 
+/**
+ * A change may read the policy and write it back, so two at once could lose a rule.
+ * @param {() => Promise<void>} change
+ */
+function inTurn(change) {
+  lastChange = lastChange.then(change);
+}
+
+onSubmit(byId("policy-form", HTMLFormElement), () => inTurn(apply));
 watchHealth();
 poll(700, async () => {
   const before = changes;
