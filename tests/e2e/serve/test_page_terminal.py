@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 
-from browsing import screenshot
+from browsing import PHONE, screenshot
 from support import TEST_CACHE
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -176,6 +176,45 @@ def test_a_flood_of_output_keeps_only_its_end(terminal):
     assert output.endswith("end\n")
     assert len(output) < 101_000
     assert "\ufffd" not in output[:-10]
+
+
+def test_a_flood_of_short_lines_is_laid_out_only_where_it_is_seen(terminal):
+    entry = start(terminal, "yes | head -c 300000; echo end; sleep 1000")
+    lines = entry.locator(".stdout")
+    expect(lines.last).to_contain_text("end")
+    terminal.keyboard.press("Control+c")
+    expect(entry.locator(".badge")).to_contain_text("cancelled")
+    expect(lines.last).to_be_in_viewport()
+    laid_out = lines.evaluate_all("""(spans) => spans
+        .filter((span) => span.checkVisibility({ contentVisibilityAuto: true }))
+        .reduce((sum, span) => sum + span.textContent.length, 0)""")
+    assert 0 < laid_out < 5000
+
+
+def test_colours_and_progress_show_as_on_a_terminal_and_typing_ahead_is_kept(terminal, server):
+    entry = start(
+        terminal,
+        r"printf '\e]0;title\a\e[1;31mred\e[m \e[38;5;32mplain\e(B\e[0m\r\n10%%\r\e[K20%%\e[3';"
+        r" read; printf '2m\r100%% |\b\e[0m\e[?25h\n'; until [ -e /tmp/go ]; do sleep .1; done",
+    )
+    expect(entry.locator(".output")).to_have_text("red plain 20%")
+    button(terminal, "Send EOF").click()
+    expect(entry.locator(".green")).to_have_text("100%")
+    assert entry.locator(".output").text_content() == "red plain\n100% \n"
+    assert entry.locator(".red.bold").all_text_contents() == ["red"]
+
+    terminal.set_viewport_size(PHONE)
+    terminal.keyboard.type("echo ty")
+    screenshot(terminal, "running-phone")
+    for name in ("Copy session", "Clear", "Cancel"):
+        expect(button(terminal, name)).to_be_in_viewport(ratio=1)
+    server.sh("touch /tmp/go")
+    expect(entry.locator(".badge")).to_contain_text("exit 0")
+    terminal.keyboard.type("ped\n")
+    expect(terminal.locator(".output").last).to_have_text("typed")
+    expect(terminal.locator(".busy")).to_have_count(0)
+    button(terminal, "Clear").click()
+    expect(terminal.locator("article")).to_have_count(0)
 
 
 def test_vi_runs_in_the_shell_which_follows_the_window(terminal, server):

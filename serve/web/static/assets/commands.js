@@ -137,10 +137,13 @@ class Command {
   }
 }
 
-/** @param {boolean} allowed */
+/**
+ * The box stays open, since what is typed there may be the next command.
+ * @param {boolean} allowed
+ */
 function allowInput(allowed) {
-  if (!allowed && inputForm.contains(document.activeElement)) cancelButton.focus();
-  inputBox.disabled = sendButton.disabled = eofButton.disabled = !allowed;
+  if (!allowed && inputForm.contains(document.activeElement)) inputBox.focus();
+  sendButton.disabled = eofButton.disabled = !allowed;
 }
 
 /** @param {Command | null} command */
@@ -149,6 +152,7 @@ function setRunning(command) {
   running = command;
   runForm.hidden = Boolean(command);
   inputForm.hidden = !command;
+  setCommandText(inputBox.value);
   inputBox.value = "";
   allowInput(true);
   if (hadFocus) openCommands();
@@ -179,7 +183,6 @@ onSubmit(runForm, () => {
   const command = commandBox.value;
   if (running || !command.trim()) return;
   setRunning(new Command(command));
-  setCommandText("");
   remember(command);
 });
 

@@ -1,10 +1,11 @@
 // The record of the commands that were run, kept to a size that a browser lays out quickly.
+import { Output } from "./output.js";
 import { byId, element } from "./page.js";
 
 const MAX_ENTRIES = 100;
-const MAX_CHARACTERS = 100_000;
-const MAX_PIECES = 2000;
 const DRAW_DELAY_MS = 30;
+/** terminal.css has this number too. */
+const BLOCK_LINES = 200;
 
 const log = byId("transcript", HTMLElement);
 
@@ -30,13 +31,34 @@ export function addNote(text) {
   append(element("p", "note", text));
 }
 
+/**
+ * Groups the lines, so that the browser need not lay out those that are far from view.
+ * @param {Output} output
+ */
+function blocksOf({ pieces, cut }) {
+  const mark = cut ? [{ classes: "cut", text: "[earlier output is not shown]\n" }] : [];
+  /** @type {HTMLElement[]} */
+  const blocks = [];
+  let room = 0;
+  for (const { classes, text } of [...mark, ...pieces]) {
+    for (let start = 0, end = 0; start < text.length; start = end) {
+      if (!room) blocks.push(element("div", ""));
+      room ||= BLOCK_LINES;
+      while (room && end < text.length) {
+        end = text.indexOf("\n", end) + 1 || text.length;
+        if (text[end - 1] === "\n") room--;
+      }
+      blocks.at(-1)?.append(element("span", classes, text.slice(start, end)));
+    }
+  }
+  return blocks;
+}
+
 export class Entry {
-  /** @type {{ stream: string, text: string }[]} */
-  #pieces = [];
-  #length = 0;
-  #cut = false;
+  #output = new Output();
   #drawDue = false;
-  #output = element("pre", "output");
+  #delayMs = DRAW_DELAY_MS;
+  #pre = element("pre", "output");
   #badge = element("span", "badge busy", "running");
 
   /**
@@ -46,19 +68,17 @@ export class Entry {
   constructor(command, cwd) {
     const heading = element("header", "", element("code", "", command));
     heading.append(element("span", "cwd", cwd), this.#badge);
-    append(element("article", "", heading, this.#output));
+    append(element("article", "", heading, this.#pre));
   }
 
   /**
-   * @param {"stdout" | "stderr" | "stdin" | "error"} stream
+   * @param {import("./output.js").Stream} stream
    * @param {string} text
    */
   write(stream, text) {
     if (!text) return;
-    this.#pieces.push({ stream, text });
-    this.#length += text.length;
-    this.#trim();
-    if (!this.#drawDue) setTimeout(() => this.#draw(), DRAW_DELAY_MS);
+    this.#output.write(stream, text);
+    if (!this.#drawDue) setTimeout(() => this.#draw(), this.#delayMs);
     this.#drawDue = true;
   }
 
@@ -72,24 +92,20 @@ export class Entry {
     this.#badge.textContent = outcome;
   }
 
-  #trim() {
-    while (this.#length > MAX_CHARACTERS || this.#pieces.length > MAX_PIECES) {
-      const oldest = this.#pieces[0];
-      if (!oldest) return;
-      const excess = this.#pieces.length > MAX_PIECES ? Infinity : this.#length - MAX_CHARACTERS;
-      this.#length -= Math.min(excess, oldest.text.length);
-      oldest.text = oldest.text.slice(excess);
-      if (!oldest.text) this.#pieces.shift();
-      this.#cut = true;
-    }
-  }
-
   #draw() {
     if (!this.#drawDue) return;
     this.#drawDue = false;
-    const spans = this.#pieces.map(({ stream, text }) => element("span", stream, text));
-    if (this.#cut) spans.unshift(element("span", "cut", "[earlier output is not shown]\n"));
-    following(() => this.#output.replaceChildren(...spans));
+    const began = performance.now();
+    const blocks = blocksOf(this.#output);
+    const drawn = [...this.#pre.children];
+    let same = 0;
+    while (drawn[same]?.isEqualNode(blocks[same] ?? null)) same++;
+    following(() => {
+      drawn.slice(same).forEach((block) => block.remove());
+      this.#pre.append(...blocks.slice(same));
+    });
+    // However slow drawing is, most of the time is left for keys and for messages.
+    this.#delayMs = Math.max(DRAW_DELAY_MS, 4 * (performance.now() - began));
   }
 }
 
