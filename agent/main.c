@@ -13,6 +13,7 @@
 #include "agent/fuse/relay.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
+#include "agent/jobs/visits.h"
 #include "agent/modules.h"
 #include "agent/net/outside.h"
 #include "agent/net/sockets.h"
@@ -57,6 +58,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 		outside_error = outside_begin_epoch(record_number(hello, TAG_DIRECT));
 	}
 	commands_drop(mux);
+	visits_drop();
 	sockets_drop(mux);
 	mux_reset(mux);
 
@@ -73,7 +75,7 @@ static void start_epoch(struct mux *mux, const struct record *hello)
 static bool open_service(struct mux *mux, uint32_t id, const struct record *service)
 {
 	if (service->type == RECORD_OPEN_COMMAND)
-		return commands_open(mux, id);
+		return commands_open(mux, id, visit_begin);
 
 	struct mux_stream *stream = mux_accept(mux, id);
 
@@ -135,14 +137,14 @@ static void serve(void)
 		pipe_ends_close();
 		set.count = 0;
 
-		int64_t deadline = commands_watch(mux, &set);
+		int64_t visits_due = visits_run(), commands_due = commands_watch(&set);
 		size_t port_slot = pollset_add(&set, port, POLLIN | (mux_flush(mux) ? POLLOUT : 0));
 		size_t children_slot = pollset_add(&set, children, POLLIN);
 
 		sockets_watch(mux, &set);
 		outside_watch(&set);
 		standby_watch(&set);
-		if (poll(set.fds, set.count, ms_until(deadline)) < 0)
+		if (poll(set.fds, set.count, ms_until(MIN(visits_due, commands_due))) < 0)
 			continue;
 		standby_take_news(&set);
 		if ((pollset_events(&set, port_slot) & ~POLLOUT) && !mux_read_port(mux, port))
@@ -152,8 +154,8 @@ static void serve(void)
 			fatal("cannot understand the host");
 		if (pollset_events(&set, children_slot) &&
 		    read(children, &signal, sizeof(signal)) > 0)
-			commands_reap(mux);
-		commands_run(mux, &set);
+			commands_reap();
+		commands_run(&set);
 		outside_run(&set);
 		sockets_run(mux, &set);
 		if (!mux_write_port(mux, port))

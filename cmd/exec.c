@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "cmd/cli/output.h"
 #include "cmd/cli/relay.h"
 #include "cmd/lifecycle/review_client.h"
 #include "cmd/options/config.h"
@@ -9,6 +10,7 @@
 #include "cmd/options/variables.h"
 #include "sandbox/rescue.h"
 #include "sandbox/unnamed.h"
+#include "serve/client/jobs.h"
 #include "serve/client/streams.h"
 #include "serve/run_owner.h"
 #include "util/report.h"
@@ -26,9 +28,10 @@ static char *through_a_shell(const char *word)
 	return buf_detach(&text);
 }
 
-static int run_and_relay(struct process *process, const struct process_spec *spec, struct err *err)
+static int run_and_relay(const struct args *args, struct process *process,
+			 const struct process_spec *spec, struct err *err)
 {
-	int status = relay_run(process, spec, err);
+	int status = (args_flag(args, "json") ? relay_run_as_json : relay_run)(process, spec, err);
 
 	if (status == EXIT_NOT_FOUND && !spec->argv[1] && strchr(spec->argv[0], ' ')) {
 		AUTO(free) char *command = through_a_shell(spec->argv[0]);
@@ -60,13 +63,15 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 		.env = strlist_vector(env),
 		.cwd = args_value(args, "cwd"),
 		.user = args_value(args, "user"),
-		.pipe_stdin = !args_flag(args, "no-stdin") && !args_flag(args, "detach"),
+		.pipe_stdin = args_flag(args, "detach") ? args_flag(args, "interactive")
+							: !args_flag(args, "no-stdin"),
+		.grace_ms = USUAL_GRACE_MS,
 		.tty = args_flag(args, "tty"),
 		.detach = args_flag(args, "detach"),
 	};
-	if (spec->detach && (spec->tty || args_flag(args, "timeout")))
-		return err_set(err, ERR_USAGE, "--detach goes with neither --tty nor --timeout");
 	relay_fit_spec(spec);
+	if (spec->detach || args_flag(args, "json"))
+		spec->merge_stderr = false;
 	return args_seconds(args, "timeout", &spec->timeout_ms, err);
 }
 
@@ -103,7 +108,7 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 	if (!vm || (home && !rescue_prepare(vm, vm_spec, home, err)))
 		return -1;
 
-	int status = run_and_relay(vm_spawn(vm, spec, err), spec, err);
+	int status = run_and_relay(args, vm_spawn(vm, spec, err), spec, err);
 
 	warn_of_full_host_disk(home ? home : vm_info(vm)->store->cache);
 	if (status > 0)
@@ -148,6 +153,26 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 	return status;
 }
 
+static int start_job(const struct client *client, const struct process_spec *spec, bool json,
+		     struct err *err)
+{
+	enum process_failure failure = FAILED_BACKEND;
+	AUTO(free) char *id = client_start_job(client, spec, &failure, err);
+	AUTO(cJSON_Delete) cJSON *job = cJSON_CreateObject();
+
+	if (!id) {
+		if (json && failure == FAILED_EXEC)
+			print_json_failure(err);
+		return status_of_failure(failure, err);
+	}
+	json_add_string(job, "id", *id ? id : NULL);
+	if (json)
+		print_json(job);
+	else if (*id)
+		puts(id);
+	return 0;
+}
+
 static int exec_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist env = { 0 };
@@ -158,8 +183,10 @@ static int exec_run(const struct args *args, struct err *err)
 		return -1;
 	if (!client)
 		return run_in_new_vm(args, &spec, err);
+	if (spec.detach)
+		return start_job(client, &spec, args_flag(args, "json"), err);
 
-	int status = run_and_relay(client_spawn(client, &spec, err), &spec, err);
+	int status = run_and_relay(args, client_spawn(client, &spec, err), &spec, err);
 
 	warn_of_full_host_disk(client->dir);
 	return status < 0 || !args_flag(args, "diff") || print_patch_of_client(client, err) ? status
@@ -187,9 +214,12 @@ const struct command cmd_exec = {
 			{ "env", 'e', "KEY[=VALUE]", "Set a variable, or pass on its value here" },
 			{ "user", 'u', "USER", "Run as this user, or as USER:GROUP" },
 			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
-			{ "timeout", 0, "SECONDS", "Kill the command after this long" },
+			{ "timeout", 0, "SECONDS",
+			  "End the command, and all that it started, after this long" },
+			{ "interactive", 'i', NULL, "With --detach, keep its stdin open" },
 			{ "no-stdin", 'n', NULL, "Leave stdin unread" },
-			{ "detach", 'd', NULL, "Leave it running, with no input or output" },
+			{ "detach", 'd', NULL, "Leave it running as a job, and print its ID" },
+			{ "json", 0, NULL, "Print its output and how it ended as one JSON object" },
 			{ "diff", 0, NULL, "Then print the changes in --mount-cow as a patch" },
 			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
 			{ 0 },

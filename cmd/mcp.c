@@ -8,6 +8,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/unnamed.h"
 #include "serve/mcp/mcp.h"
+#include "serve/mcp/reach.h"
 #include "serve/run_owner.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -41,11 +42,11 @@ static bool will_have_display(const struct vm_options *options)
 
 /* A first start can outlast a client's patience, so the protocol is served meanwhile. */
 static bool host_and_converse(struct owner *owner, const struct vm_options *options,
-			      struct err *err)
+			      const cJSON *reach, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_new(owner->dir);
 	AUTO(mcp_free) struct mcp *mcp =
-		mcp_new(client, will_have_display(options), STDIN_FILENO, STDOUT_FILENO);
+		mcp_new(client, will_have_display(options), reach, STDIN_FILENO, STDOUT_FILENO);
 	struct conversation conversation = { mcp };
 
 	if (!os_pipe(conversation.stop))
@@ -72,9 +73,11 @@ static bool serve_new_vm(const struct args *args, struct err *err)
 	if (!args || !spec_from_args(&spec, args, err) || !spec_vm_options(&spec, &options, err))
 		return false;
 
+	/* The start reports a bad policy. */
+	AUTO(cJSON_Delete) cJSON *reach = reach_of_spec(&spec, &options, &(struct err){ 0 });
 	AUTO(owner_release) struct owner *owner = create_unnamed(&spec, true, err);
 
-	return owner && host_and_converse(owner, &options, err);
+	return owner && host_and_converse(owner, &options, reach, err);
 }
 
 static int mcp_command_run(const struct args *args, struct err *err)
@@ -86,8 +89,9 @@ static int mcp_command_run(const struct args *args, struct err *err)
 	if (!client)
 		return status_of(serve_new_vm(args, err));
 
+	AUTO(cJSON_Delete) cJSON *reach = reach_of_client(client, &(struct err){ 0 });
 	AUTO(mcp_free) struct mcp *mcp =
-		mcp_new(client, client_has_display(client), STDIN_FILENO, STDOUT_FILENO);
+		mcp_new(client, client_has_display(client), reach, STDIN_FILENO, STDOUT_FILENO);
 
 	mcp_run(mcp, -1);
 	return 0;

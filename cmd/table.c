@@ -4,6 +4,7 @@
 /* clang-format off */
 #define COMMANDS(ROW) \
 	ROW(cmd_exec) \
+	ROW(cmd_job) \
 	ROW(cmd_connect) \
 	ROW(cmd_serve) \
 	ROW(cmd_mcp) \

@@ -5,10 +5,34 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --no-stdin --detach --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --user --cwd --timeout --interactive --no-stdin --detach --json --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq job')
+		path='esq job'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W 'ls logs attach wait kill') ;;
+	'esq job ls' | 'esq job list')
+		path='esq job ls'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq job logs')
+		path='esq job logs'
+		options='--follow --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq job attach')
+		path='esq job attach'
+		options='--no-stdin --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq job wait')
+		path='esq job wait'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq job kill')
+		path='esq job kill'
+		options='--signal --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq connect')
 		path='esq connect'
@@ -249,7 +273,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--man-pages --config --trust-config --debug --help'
-		names='' offer=(-W 'exec connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -295,6 +319,13 @@ _esq_value() {
 	'esq exec --wheel-dir') names='' offer=(-d) ;;
 	'esq exec --save' | 'esq exec -o') names='' offer=(-d) ;;
 	'esq exec --config') names='' offer=(-f) ;;
+	'esq job --config') names='' offer=(-f) ;;
+	'esq job ls --config') names='' offer=(-f) ;;
+	'esq job logs --config') names='' offer=(-f) ;;
+	'esq job attach --config') names='' offer=(-f) ;;
+	'esq job wait --config') names='' offer=(-f) ;;
+	'esq job kill --signal' | 'esq job kill -s') names='' offer=(-W '') ;;
+	'esq job kill --config') names='' offer=(-f) ;;
 	'esq connect --max-processes') names='' offer=(-W '') ;;
 	'esq connect --extension') names='' offer=(-f) ;;
 	'esq connect --image') names='IMAGE' offer=(-d) ;;

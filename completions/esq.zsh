@@ -15,6 +15,7 @@ _esq() {
 	local -A opt_args
 	local -a children=(
 		'exec:Run a command in a VM'
+		'job:Follow, wait for and end commands that run in the background'
 		'connect:Launch a coding agent with its commands running in a VM'
 		'serve:Serve a VM to coding agents and scripts over HTTP'
 		'mcp:Serve a VM to a Model Context Protocol client on stdio'
@@ -57,6 +58,7 @@ _esq() {
 		'1:command:{_describe command children}' '*::argument:->child' && return
 	[[ $state == child ]] && case $line[1] in
 	exec) _esq_exec ;;
+	job) _esq_job ;;
 	connect) _esq_connect ;;
 	serve) _esq_serve ;;
 	mcp) _esq_mcp ;;
@@ -98,9 +100,11 @@ _esq_exec() {
 		'*'{-e+,--env=}'[Set a variable, or pass on its value here]:KEY[=VALUE]: ' \
 		'*'{-u+,--user=}'[Run as this user, or as USER\:GROUP]:USER: ' \
 		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
-		'*--timeout=[Kill the command after this long]:SECONDS: ' \
+		'*--timeout=[End the command, and all that it started, after this long]:SECONDS: ' \
+		{-i,--interactive}'[With --detach, keep its stdin open]' \
 		{-n,--no-stdin}'[Leave stdin unread]' \
-		{-d,--detach}'[Leave it running, with no input or output]' \
+		{-d,--detach}'[Leave it running as a job, and print its ID]' \
+		'--json[Print its output and how it ended as one JSON object]' \
 		'--diff[Then print the changes in --mount-cow as a patch]' \
 		'--fresh[Use a new VM even if one is running]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq exec" _files -/}' \
@@ -147,6 +151,82 @@ _esq_exec() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:{_esq_names operand "esq exec" }'
+}
+
+_esq_job() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'ls:List the jobs that are running or have ended'
+		'logs:Print the output that is kept of a job'
+		'attach:Connect to a job'\''s input and output'
+		'wait:Wait for a job to end, and exit with its status'
+		'kill:End a job and all that it has started'
+	)
+	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	ls | list) _esq_job_ls ;;
+	logs) _esq_job_logs ;;
+	attach) _esq_job_attach ;;
+	wait) _esq_job_wait ;;
+	kill) _esq_job_kill ;;
+	esac
+}
+
+_esq_job_ls() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq job ls" }'
+}
+
+_esq_job_logs() {
+	_arguments -s -S \
+		{-f,--follow}'[Go on printing until the job ends]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq job logs" }'
+}
+
+_esq_job_attach() {
+	_arguments -s -S \
+		{-n,--no-stdin}'[Leave stdin unread]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq job attach" }'
+}
+
+_esq_job_wait() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq job wait" }'
+}
+
+_esq_job_kill() {
+	_arguments -s -S \
+		'*'{-s+,--signal=}'[Only send this signal to its process group]:SIGNAL: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq job kill" }'
 }
 
 _esq_connect() {
@@ -1364,7 +1444,7 @@ _esq_help() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

@@ -21,6 +21,13 @@
 /* How many connections from the guest are carried at once. */
 #define MAX_GUEST_CONNECTIONS 128
 
+#define JOB_ID_LENGTH 8
+#define JOBS_RUNNING_MAX 128
+#define JOBS_ENDED_MAX 256
+#define JOB_OUTPUT_KEPT MIB
+#define JOBS_ENDED_OUTPUT (16 * MIB) /* past this, the older ones keep none */
+#define JOB_WORDS_MAX (2 * KIB) /* about as much of its arguments is kept for a list */
+
 enum record_type {
 	/* In HELLO frames. Host: VERSION, ENTROPY, TIME_NS, HOST_NAME. Agent: VERSION, HAS_BASH. */
 	RECORD_HELLO = 1,
@@ -37,6 +44,9 @@ enum record_type {
 	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, USER, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
 	RECORD_SIGNAL = 6, /* SIGNAL */
 	RECORD_RESIZE = 7, /* ROWS, COLUMNS */
+	RECORD_END_TREE = 21, /* GRACE_MS */
+	RECORD_END_INPUT =
+		22, /* with JOB_ATTACH: the end of the stream is that of the job's input */
 
 	/* From the agent. */
 	RECORD_STARTED = 8,
@@ -46,6 +56,10 @@ enum record_type {
 
 	/* In the output of the tasks user-list and user-find. */
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
+
+	/* In the output of JOB_LIST. Once it has ended, with the fields of EXITED and DURATION_MS.
+	 */
+	RECORD_JOB = 23, /* JOB, FLAGS, TIME_NS, ARG */
 };
 
 enum tag {
@@ -82,6 +96,29 @@ enum tag {
 	TAG_DIRECT =
 		40, /* in a HELLO: carry direct connections too; the answer's ERRNO says why not */
 	TAG_ADDRESS = 41, /* IPv4, as a number */
+	TAG_GRACE_MS = 42, /* in a SPAWN: a timeout sends SIGTERM, and SIGKILL this much later */
+	TAG_JOB = 43,
+	TAG_JOB_ACTION = 44,
+	TAG_DURATION_MS = 45,
+};
+
+/*
+ * A SPAWN with one of these starts nothing, and acts on the job that it names. It also names a task
+ * that does not exist, which is all that an agent from before jobs sees.
+ */
+enum job_action {
+	JOB_NONE = 0,
+	JOB_LIST = 1,
+	JOB_LOGS = 2, /* gives the output that is kept */
+	JOB_FOLLOW = 3, /* and then the rest, and the result */
+	JOB_ATTACH =
+		4, /* the same with input, signals and sizes. A slow reader holds the job back */
+	JOB_WAIT = 5, /* gives the result */
+	JOB_KILL = 6, /* ends its tree, and gives the result */
+	JOB_SIGNAL = 7, /* sends SIGNAL to its group */
+	JOB_WRITE = 8, /* passes input on */
+	JOB_END_INPUT = 9, /* and then ends the job's */
+	JOB_ACTIONS
 };
 
 enum spawn_flag {
@@ -89,7 +126,7 @@ enum spawn_flag {
 	SPAWN_MERGE_STDERR = 2,
 	SPAWN_TTY = 4,
 	SPAWN_TASK = 8,
-	SPAWN_DETACH = 16, /* counts as exited once it has started, and is left to run */
+	SPAWN_DETACH = 16, /* makes it a job. Once that has started, writes its id and exits 0 */
 	SPAWN_MAKE_ROOM = 32, /* if it cannot be made, all programs are killed, for another try */
 	SPAWN_WHOLE_ENV = 64, /* a user's HOME and the like are not added */
 	SPAWN_SPARE_GROUP = 128, /* if it ends by itself, the rest of its group is left to run */
@@ -100,6 +137,7 @@ enum spawn_stage {
 	STAGE_CWD = 1,
 	STAGE_EXEC = 2,
 	STAGE_USER = 3,
+	STAGE_JOB = 4, /* ENOENT: no such job; EUSERS: too many; EPIPE: it takes no input */
 };
 
 #endif

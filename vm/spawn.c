@@ -60,33 +60,15 @@ bool vm_ping_or_give_up(struct vm *vm, struct err *err)
 	return false;
 }
 
-static bool take_slot(struct vm *vm, struct err *err)
+static void leave_queue(void *context)
 {
-	unsigned limit = vm->options.max_processes;
-
-	monitor_enter(&vm->monitor);
-	bool has_room = vm->active_processes < limit;
-	vm->active_processes += has_room;
-	monitor_leave(&vm->monitor);
-	if (has_room)
-		return true;
-	err_set(err, ERR_BUSY, "%u commands are running already, which is the limit", limit);
-	return err_hint(err, "wait for one to end, or start the sandbox with --max-processes N");
-}
-
-static void free_slot(void *context)
-{
-	struct vm *vm = context;
-
-	monitor_enter(&vm->monitor);
-	vm->active_processes--;
-	monitor_leave(&vm->monitor);
+	queue_leave(&((struct vm *)context)->queue);
 }
 
 unsigned vm_active_processes(struct vm *vm)
 {
 	monitor_enter(&vm->monitor);
-	unsigned count = vm->active_processes;
+	unsigned count = vm->queue.running;
 	monitor_leave(&vm->monitor);
 	return count;
 }
@@ -128,14 +110,24 @@ static void drop_identity(struct strlist *env, const char *const *given)
 	}
 }
 
-static struct process *start(struct vm *vm, struct process_spec spec, struct err *err)
+/* Jobs have a limit of their own, and one must be within reach however busy the sandbox is. */
+static bool is_counted(const struct process_spec *spec)
 {
-	const struct process_owner owner = { explain, spec.task ? NULL : free_slot, vm, probe };
+	return !spec->task && !spec->detach && !spec->action;
+}
+
+static struct process *start(void *context, const struct process_spec *given, struct err *err)
+{
+	struct vm *vm = context;
+	struct process_spec spec = *given;
+	const struct process_owner owner = { explain, is_counted(given) ? leave_queue : NULL, vm,
+					     probe };
 	AUTO(strlist_release) struct strlist env = { 0 };
 	AUTO(free) char *cwd = resolve_cwd(vm, &spec);
 	const char *image_user = vm->image->user;
 
-	if (!vm_sync_mounts(vm, err)) {
+	/* A job may be what keeps the mounts busy. */
+	if (!spec.action && !vm_sync_mounts(vm, err)) {
 		explain(vm, err);
 		return NULL;
 	}
@@ -149,7 +141,7 @@ static struct process *start(struct vm *vm, struct process_spec spec, struct err
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);
 	spec.cwd = cwd;
-	spec.spare_group = vm->options.keeps_background_jobs && !spec.task;
+	spec.spare_group = spec.detach || (vm->options.keeps_background_jobs && !spec.task);
 
 	pthread_rwlock_rdlock(&vm->machine_lock);
 	struct process *process = guest_process_start(vm->machine->link, &spec, &owner, err);
@@ -159,18 +151,19 @@ static struct process *start(struct vm *vm, struct process_spec spec, struct err
 	return process;
 }
 
+void vm_open_queue(struct vm *vm)
+{
+	vm->queue = (struct queue){
+		.monitor = &vm->monitor,
+		.limit = vm->options.max_processes,
+		.start = start,
+		.context = vm,
+	};
+}
+
 struct process *vm_spawn(struct vm *vm, const struct process_spec *spec, struct err *err)
 {
-	if (spec->task)
-		return start(vm, *spec, err);
-	if (!take_slot(vm, err))
-		return NULL;
-
-	struct process *process = start(vm, *spec, err);
-
-	if (!process)
-		free_slot(vm);
-	return process;
+	return is_counted(spec) ? queue_start(&vm->queue, spec, err) : start(vm, spec, err);
 }
 
 bool vm_run(struct vm *vm, const struct process_spec *spec, const struct run_io *io,

@@ -30,6 +30,7 @@ static struct vm *sandbox_new(const struct vm_options *options)
 	pthread_mutex_init(&vm->history_lock, NULL);
 	pthread_mutex_init(&vm->grants_lock, NULL);
 	monitor_init(&vm->monitor);
+	vm_open_queue(vm);
 	return vm;
 }
 

@@ -52,7 +52,7 @@ bool vm_ping(struct vm *vm, struct err *err);
 bool vm_ping_or_give_up(struct vm *vm, struct err *err);
 
 /*
- * Starts a command without waiting for the guest. ERR_BUSY when max_processes are running. A
+ * Starts a command without waiting for the guest. Past max_processes it waits its turn. A
  * command counts until its last event is taken or it is freed.
  */
 struct process *vm_spawn(struct vm *vm, const struct process_spec *spec, struct err *err);

@@ -5,6 +5,7 @@
 #include "image/checkpoint.h"
 #include "util/thread.h"
 #include "vm/mounts/mounts.h"
+#include "vm/queue.h"
 #include "vm/snapshot/live_disk.h"
 #include "vm/vm.h"
 
@@ -62,9 +63,12 @@ struct vm {
 	struct mounts *mounts;
 
 	struct monitor monitor; /* guards the rest */
-	unsigned active_processes;
+	struct queue queue;
 	struct guest_listener *listeners;
 };
+
+/* spawn.c: call before the first command. */
+void vm_open_queue(struct vm *vm);
 
 /* grants.c: gives a new sandbox its mounts and network. */
 bool vm_open_grants(struct vm *vm, struct err *err);

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include "agent/exec/become.h"
 #include "agent/exec/raw_syscall.h"
@@ -26,6 +27,7 @@ struct launch {
 	pid_t pid;
 	int fds[CHILD_FDS];
 	bool tty, env_is_whole;
+	struct rlimit tree_mark;
 	char *cwd, *user;
 	struct strlist argv, env;
 	struct strlist places; /* where the program may be, in order */
@@ -59,6 +61,8 @@ static void set_up_process(struct launch *launch)
 	/* Stuck on a mount before its exec, it must not keep other commands' pipes open. */
 	raw_syscall(SYS_close_range, CHILD_FDS, ~0U, 0);
 	must(STAGE_SETUP, raw_syscall(SYS_setsid, 0, 0, 0));
+	if (launch->tree_mark.rlim_cur)
+		raw_syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &launch->tree_mark);
 	if (launch->tty)
 		must(STAGE_SETUP, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0));
 	raw_syscall4(SYS_rt_sigaction, SIGPIPE, (long)zeros, 0, KERNEL_SIGSET_BYTES);
@@ -153,12 +157,13 @@ static void launch_free(struct launch *launch)
 }
 DEFINE_AUTO(launch_free, struct launch *)
 
-pid_t launch(const struct record *request, const int fds[CHILD_FDS])
+pid_t launch(const struct record *request, uint64_t tree_mark, const int fds[CHILD_FDS])
 {
 	AUTO(launch_free) struct launch *launch = xcalloc(1, sizeof(*launch));
 	uint64_t flags = record_number(request, TAG_FLAGS);
 
 	memcpy(launch->fds, fds, sizeof(launch->fds));
+	launch->tree_mark = (struct rlimit){ tree_mark, RLIM_INFINITY };
 	launch->tty = flags & SPAWN_TTY;
 	launch->env_is_whole = flags & SPAWN_WHOLE_ENV;
 	launch->cwd = record_string(request, TAG_CWD);

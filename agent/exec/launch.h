@@ -19,9 +19,9 @@ struct launch_failure {
 
 /*
  * Starts the program or task of a RECORD_SPAWN in a new session. Does not wait for it, because
- * finding it may block on a host mount. -1 with errno set.
+ * finding it may block on a host mount. The mark (agent/exec/tree.h) may be 0. -1 with errno set.
  */
-pid_t launch(const struct record *request, const int fds[CHILD_FDS]);
+pid_t launch(const struct record *request, uint64_t tree_mark, const int fds[CHILD_FDS]);
 
 /* Call once the child has run its program, or was reaped. Accepts any pid. */
 void launch_forget(pid_t pid);

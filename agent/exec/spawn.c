@@ -57,8 +57,6 @@ static bool open_stdio(const struct record *request, struct spawned *ours, int *
 {
 	uint64_t flags = record_number(request, TAG_FLAGS);
 
-	if (flags & SPAWN_DETACH)
-		return open_null(&theirs[0]) && open_null(&theirs[1]) && open_null(&theirs[2]);
 	if (flags & SPAWN_TTY)
 		return open_terminal(request, ours, theirs);
 	if (flags & SPAWN_PIPE_STDIN ? !open_pipe(&ours->in, &theirs[0], false)
@@ -71,13 +69,13 @@ static bool open_stdio(const struct record *request, struct spawned *ours, int *
 	return open_pipe(&ours->errors, &theirs[2], true);
 }
 
-bool spawn(const struct record *request, struct spawned *spawned)
+bool spawn(const struct record *request, uint64_t tree_mark, struct spawned *spawned)
 {
 	struct spawned ours = { -1, -1, -1, -1, -1, -1, -1 };
 	int theirs[CHILD_FDS] = { -1, -1, -1, -1 };
 
 	if (open_stdio(request, &ours, theirs) && open_pipe(&ours.status, &theirs[STATUS_FD], true))
-		ours.pid = launch(request, theirs);
+		ours.pid = launch(request, tree_mark, theirs);
 	for (int fd = 0; fd < CHILD_FDS; fd++)
 		close_fd(&theirs[fd]);
 	if (ours.pid > 0) {

@@ -14,7 +14,7 @@ struct spawned {
 };
 
 /* Makes the pipes or the terminal, and launches the process. False with errno set. */
-bool spawn(const struct record *request, struct spawned *spawned);
+bool spawn(const struct record *request, uint64_t tree_mark, struct spawned *spawned);
 
 /* Applies a record's ROWS and COLUMNS. */
 void resize_terminal(int terminal, const struct record *record);

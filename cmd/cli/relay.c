@@ -10,9 +10,14 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "vm/guest/result.h"
 
 #define INPUT_CHUNK (128 * KIB)
+#define MAX_REPORTED (16 * MIB)
 #define END_OF_TEXT "\x04"
+
+/* Ctrl-P and Ctrl-Q, as in Docker. */
+#define LEAVE_KEYS "\x10\x11"
 
 /* Nothing tells a running job that it was brought to the foreground. */
 #define FOREGROUND_CHECK_MS 200
@@ -35,12 +40,21 @@ static const struct {
 
 static int signal_pipe[2] = { -1, -1 };
 
+/* The output of a command whose result is printed as JSON. */
+struct report {
+	struct buf out, errors;
+	bool cut;
+};
+
 struct relay {
 	struct process *process;
 	bool tty;
+	enum job_action action;
 	struct sink out, errors;
+	struct report *report; /* NULL unless it takes their place */
 	struct buf input;
-	bool reading, in_line; /* in_line: the last byte read was no newline */
+	bool reading;
+	char last_read;
 	bool started, ended;
 	int64_t start_deadline; /* set by an interrupt that comes before the start */
 	struct process_event last;
@@ -69,6 +83,13 @@ static void on_signal(int number)
 	errno = saved;
 }
 
+/* Whatever ends a client must leave its job running, and only an attached one passes any on. */
+static bool is_relayed(const struct relay *relay, int signal)
+{
+	return !relay->action ||
+	       (relay->action == JOB_ATTACH && signal != SIGHUP && signal != SIGTERM);
+}
+
 static bool catch_signals(struct relay *relay, struct err *err)
 {
 	/* No SA_RESTART, so that a signal ends a write to a stopped terminal. */
@@ -80,7 +101,9 @@ static bool catch_signals(struct relay *relay, struct err *err)
 	set_nonblocking(signal_pipe[1]);
 	for (size_t i = 0; i < ARRAY_SIZE(relayed); i++) {
 		sigaction(relayed[i].host, NULL, &relay->saved_actions[i]);
-		if (relay->saved_actions[i].sa_handler != SIG_IGN) /* as under nohup */
+		/* It is ignored under nohup. */
+		if (relay->saved_actions[i].sa_handler != SIG_IGN &&
+		    is_relayed(relay, relayed[i].host))
 			sigaction(relayed[i].host, &action, NULL);
 	}
 	return true;
@@ -122,15 +145,27 @@ static void pass_signals(struct relay *relay)
 				pass_signal(relay, relayed[i].guest);
 }
 
+static bool asks_to_leave(const struct relay *relay, const char *keys, size_t len)
+{
+	return relay->action && relay->tty &&
+	       ((relay->last_read == LEAVE_KEYS[0] && keys[0] == LEAVE_KEYS[1]) ||
+		memmem(keys, len, LEAVE_KEYS, strlen(LEAVE_KEYS)));
+}
+
 static void read_input(struct relay *relay)
 {
 	char *chunk = buf_reserve(&relay->input, INPUT_CHUNK);
 	ssize_t count = read(STDIN_FILENO, chunk, INPUT_CHUNK);
 
+	if (count > 0 && asks_to_leave(relay, chunk, (size_t)count)) {
+		relay->ended = true;
+		relay->last.type = PROCESS_EXITED;
+		return;
+	}
 	if (count > 0) {
 		if (relay->tty && memchr(chunk, INTERRUPT_KEY, (size_t)count))
 			note_interrupt(relay);
-		relay->in_line = chunk[count - 1] != '\n';
+		relay->last_read = chunk[count - 1];
 		buf_commit(&relay->input, (size_t)count);
 		return;
 	}
@@ -141,7 +176,8 @@ static void read_input(struct relay *relay)
 	/* A terminal has no end, only a key for it; within a line, the first just sends the line.
 	 */
 	if (relay->tty)
-		buf_add_str(&relay->input, relay->in_line ? END_OF_TEXT END_OF_TEXT : END_OF_TEXT);
+		buf_add_str(&relay->input,
+			    relay->last_read == '\n' ? END_OF_TEXT : END_OF_TEXT END_OF_TEXT);
 	else
 		process_end_stdin(relay->process);
 }
@@ -162,9 +198,33 @@ static void pass_breakage(const struct relay *relay)
 		process_close_output(relay->process, PROCESS_STDERR);
 }
 
+static void add_to_report(struct report *report, const struct process_event *event)
+{
+	struct buf *kept = event->type == PROCESS_STDOUT ? &report->out : &report->errors;
+	size_t len = MIN(event->len, MAX_REPORTED - kept->len);
+
+	buf_add(kept, event->data, len);
+	report->cut |= len < event->len;
+}
+
+static void print_report(const struct report *report, struct process_result result)
+{
+	AUTO(cJSON_Delete) cJSON *object = cJSON_CreateObject();
+
+	json_add_bytes(object, "stdout", buf_str(&report->out), report->out.len);
+	json_add_bytes(object, "stderr", buf_str(&report->errors), report->errors.len);
+	result.output_limit_exceeded = report->cut;
+	process_result_to_json(object, &result);
+	print_json_at_end(object);
+}
+
 static void handle_event(struct relay *relay, const struct process_event *event)
 {
-	if (event->type == PROCESS_STDOUT || event->type == PROCESS_STDERR) {
+	bool is_output = event->type == PROCESS_STDOUT || event->type == PROCESS_STDERR;
+
+	if (is_output && relay->report) {
+		add_to_report(relay->report, event);
+	} else if (is_output) {
 		sink_write(event->type == PROCESS_STDOUT ? &relay->out : &relay->errors,
 			   event->data, event->len);
 	} else if (event->type == PROCESS_STDIN_CLOSED) {
@@ -248,6 +308,11 @@ static void run_to_end(struct relay *relay)
 			handle_event(relay, &given_up);
 		if (relay->ended)
 			return;
+		if (relay->action && relay->out.error) {
+			relay->last = (struct process_event){ PROCESS_EXITED,
+							      .result.signal = GUEST_SIGPIPE };
+			return;
+		}
 		if (out_broken != !!relay->out.error || errors_broken != !!relay->errors.error) {
 			out_broken = relay->out.error;
 			errors_broken = relay->errors.error;
@@ -258,13 +323,19 @@ static void run_to_end(struct relay *relay)
 	}
 }
 
-static int status_of_failure(const struct process_event *event, struct err *err)
+int status_of_failure(enum process_failure failure, const struct err *err)
 {
-	*err = *event->error;
-	if (event->failure != FAILED_EXEC)
+	if (failure != FAILED_EXEC)
 		return -1;
 	print_failure(err);
 	return err->sys_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int status_of_result(const struct process_result *result)
+{
+	if (result->timed_out)
+		return EXIT_TIMEOUT;
+	return result->signal ? 128 + result->signal : result->exit_code;
 }
 
 static int exit_status(const struct relay *relay, struct err *err)
@@ -272,23 +343,31 @@ static int exit_status(const struct relay *relay, struct err *err)
 	const struct process_result *result = &relay->last.result;
 	int lost_output = relay->out.error;
 
-	if (relay->last.type == PROCESS_FAILED)
-		return status_of_failure(&relay->last, err);
+	if (relay->last.type == PROCESS_FAILED) {
+		*err = *relay->last.error;
+		if (relay->report && relay->last.failure == FAILED_EXEC)
+			print_json_failure(err);
+		return status_of_failure(relay->last.failure, err);
+	}
 	if (lost_output && lost_output != EPIPE && lost_output != ECONNRESET)
 		return status_of(err_sys(err, lost_output, "cannot write the command's output"));
-	if (result->timed_out)
-		return EXIT_TIMEOUT;
-	if (result->output_limit_exceeded)
+	if (result->output_limit_exceeded && !result->timed_out)
 		return status_of(err_set(err, ERR_FAILED, "the command wrote more than its limit"));
-	return result->signal ? 128 + result->signal : result->exit_code;
+	if (relay->report)
+		print_report(relay->report, *result);
+	return status_of_result(result);
 }
 
-int relay_run(struct process *process, const struct process_spec *spec, struct err *err)
+static int relay_to(struct report *report, struct process *process, const struct process_spec *spec,
+		    struct err *err)
 {
 	AUTO(process_free) struct process *owned = process;
 	struct relay relay = {
 		.process = owned,
+		.report = report,
 		.tty = spec->tty,
+		.action = spec->action,
+		.last_read = '\n',
 		.reading = spec->pipe_stdin,
 		.start_deadline = NO_DEADLINE,
 	};
@@ -307,4 +386,19 @@ int relay_run(struct process *process, const struct process_spec *spec, struct e
 	sink_close(&relay.errors);
 	buf_release(&relay.input);
 	return exit_status(&relay, err);
+}
+
+int relay_run(struct process *process, const struct process_spec *spec, struct err *err)
+{
+	return relay_to(NULL, process, spec, err);
+}
+
+int relay_run_as_json(struct process *process, const struct process_spec *spec, struct err *err)
+{
+	struct report report = { 0 };
+	int status = relay_to(&report, process, spec, err);
+
+	buf_release(&report.out);
+	buf_release(&report.errors);
+	return status;
 }

@@ -13,4 +13,12 @@ void relay_fit_spec(struct process_spec *spec);
  */
 int relay_run(struct process *process, const struct process_spec *spec, struct err *err);
 
+/* The same, but the output and the result are printed as one object at the end. */
+int relay_run_as_json(struct process *process, const struct process_spec *spec, struct err *err);
+
+int status_of_result(const struct process_result *result);
+
+/* Prints the error if the status for it is a command's, and otherwise returns -1. */
+int status_of_failure(enum process_failure failure, const struct err *err);
+
 #endif

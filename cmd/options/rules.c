@@ -18,6 +18,8 @@ static const struct rule {
 	{ "esq ls", "running", "all" },
 	{ "esq exec", "detach", "diff",
 	  .hint = "--detach does not wait for the changes; run `esq diff` once they are made" },
+	{ "esq exec", "json", "diff", .hint = "use a named sandbox, and then `esq diff --json`" },
+	{ "esq exec", "interactive", "no-stdin" },
 	{ "esq desktop click", "count", "double" },
 	{ "esq network forward", "close", "detach json",
 	  .hint = "--close returns at once; `esq network status --json` lists what is left" },

@@ -3,6 +3,7 @@
 #include "serve/api/routes.h"
 #include "util/clock.h"
 #include "util/files.h"
+#include "vm/guest/result.h"
 #include "vm/guest/run.h"
 
 static bool reply_result(struct request *request, const struct buf *out, const struct buf *errors,
@@ -12,7 +13,7 @@ static bool reply_result(struct request *request, const struct buf *out, const s
 
 	json_add_bytes(reply, "stdout", buf_str(out), out->len);
 	json_add_bytes(reply, "stderr", buf_str(errors), errors->len);
-	exec_result_to_json(reply, result);
+	process_result_to_json(reply, result);
 	return reply_json(request, reply);
 }
 
@@ -40,7 +41,7 @@ static bool run_to_end(struct request *request, const struct exec_request *exec,
 bool route_exec(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
-	AUTO(exec_request_release) struct exec_request exec = { 0 };
+	AUTO(exec_request_release) struct exec_request exec = { .refuse_if_busy = true };
 
 	if (!body || !exec_request_parse(&exec, body, EXEC_BUFFERED, err))
 		return false;

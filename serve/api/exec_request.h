@@ -1,4 +1,4 @@
-/* A command as /exec and /exec/ws describe it, and its result. No I/O. */
+/* A command as /exec and /exec/ws describe it. No I/O. */
 #ifndef ESQ_SERVE_API_EXEC_REQUEST_H
 #define ESQ_SERVE_API_EXEC_REQUEST_H
 
@@ -24,11 +24,13 @@ struct exec_request {
 	struct strlist env;
 	struct buf input;
 	bool pipe_stdin;
+	bool refuse_if_busy;
 	int64_t timeout_ms;
 	int64_t max_output;
 };
 
-/* Fills a zeroed request, which must be released even after a failure. */
+/* Fills a request that is zero but for refuse_if_busy, and which must be released even after a
+ * failure. */
 bool exec_request_parse(struct exec_request *exec, const cJSON *object, enum exec_form form,
 			struct err *err);
 void exec_request_release(struct exec_request *exec);
@@ -38,11 +40,5 @@ struct process *exec_request_spawn(const struct exec_request *exec, struct vm *v
 
 /* Appends NAME=VALUE for each member of a JSON object, within the limits above. */
 bool exec_env_parse(struct strlist *env, const cJSON *object, const char *field, struct err *err);
-
-/* Adds exitCode, signal, timedOut, outputLimitExceeded and durationMs. */
-void exec_result_to_json(cJSON *object, const struct process_result *result);
-
-/* The reverse. False unless there is an exit code or a signal. */
-bool exec_result_parse(struct process_result *result, const cJSON *object);
 
 #endif

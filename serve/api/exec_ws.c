@@ -6,6 +6,7 @@
 #include "serve/api/routes.h"
 #include "serve/api/session.h"
 #include "util/text.h"
+#include "vm/guest/result.h"
 
 #define MAX_MESSAGE (256 * KIB)
 #define MAX_UNACKNOWLEDGED 4096
@@ -141,7 +142,7 @@ static void send_event(struct session *session, const struct process_event *even
 		break;
 	case PROCESS_EXITED:
 		message = message_new("exit");
-		exec_result_to_json(message, &event->result);
+		process_result_to_json(message, &event->result);
 		break;
 	case PROCESS_FAILED:
 		message = message_new("error");

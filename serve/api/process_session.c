@@ -1,11 +1,12 @@
 /* The owner's end of /esq/v1/process: all of vm/guest/process.h, with data in binary frames. */
 #include "sandbox/owner.h"
 #include "sandbox/presence.h"
-#include "serve/api/exec_request.h"
 #include "serve/api/process_wire.h"
 #include "serve/api/routes.h"
 #include "serve/api/session.h"
 #include "util/text.h"
+#include "vm/guest/result.h"
+#include "vm/queue.h"
 
 struct process_session {
 	struct session base;
@@ -30,11 +31,13 @@ static bool start_process(struct session *session, const cJSON *message, struct 
 		return false;
 	state->flow_control = wire.flow_control;
 	state->credit[WIRE_STDOUT] = state->credit[WIRE_STDERR] = WIRE_WINDOW;
-	session->input_closed = !wire.spec.pipe_stdin && !wire.spec.tty;
+	session->input_closed = !process_takes_input(&wire.spec);
 	if (wire.spec.detach)
 		presence_mark(server_owner(session->request->server)->dir, MARK_DETACHED);
 	session->process = vm_spawn(session->request->lease.vm, &wire.spec, err);
 	session->spawn_failed = !session->process;
+	if (session->process && process_was_queued(session->process))
+		message_send(session->ws, message_new("queued"));
 	return !session->spawn_failed;
 }
 
@@ -110,7 +113,7 @@ static void send_event(struct session *session, const struct process_event *even
 	cJSON *message = message_new(types[event->type]);
 
 	if (event->type == PROCESS_EXITED)
-		exec_result_to_json(message, &event->result);
+		process_result_to_json(message, &event->result);
 	if (event->type == PROCESS_FAILED)
 		wire_failure_to_json(message, event);
 	message_send(session->ws, message);

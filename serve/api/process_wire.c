@@ -21,6 +21,12 @@ static const char *const failure_names[] = {
 	[FAILED_EXEC] = "exec",
 };
 
+static const char *const action_names[JOB_ACTIONS] = {
+	[JOB_LOGS] = "logs",   [JOB_FOLLOW] = "follow",      [JOB_ATTACH] = "attach",
+	[JOB_WAIT] = "wait",   [JOB_KILL] = "kill",          [JOB_SIGNAL] = "signal",
+	[JOB_WRITE] = "write", [JOB_END_INPUT] = "endInput",
+};
+
 void wire_send_data(struct websocket *ws, enum wire_stream stream, const void *data, size_t len)
 {
 	websocket_send_tagged(ws, (uint8_t)stream, data, len);
@@ -78,6 +84,15 @@ void wire_spec_to_json(cJSON *message, const struct process_spec *spec)
 	json_add_int(message, "columns", spec->columns);
 	json_add_int(message, "timeoutMs", spec->timeout_ms);
 	json_add_int(message, "maxOutputBytes", (int64_t)spec->max_output);
+
+	/* Only if needed, for an owner that was running before an upgrade. */
+	if (spec->grace_ms && (spec->timeout_ms || spec->action))
+		json_add_int(message, "graceMs", spec->grace_ms);
+	if (spec->action) {
+		json_add_string(message, "action", action_names[spec->action]);
+		add_word(message, "job", spec->job);
+		json_add_int(message, "signal", spec->signal);
+	}
 }
 
 /* Each reader below removes its field, so that what is left over is unknown. */
@@ -147,6 +162,25 @@ static bool read_switch(struct reader *reader, const char *key)
 	return cJSON_IsTrue(value);
 }
 
+static void read_action(struct reader *reader, struct process_spec *spec)
+{
+	const char *action = read_word(reader, "action");
+
+	spec->job = read_word(reader, "job");
+	spec->signal = (enum guest_signal)read_number(reader, "signal", 64);
+	for (enum job_action each = 0; action && each < JOB_ACTIONS; each++)
+		if (action_names[each] && streq(action, action_names[each]))
+			spec->action = each;
+	if (action ? !spec->action : spec->job != NULL)
+		reader->bad_key = "action";
+	else if (action && !spec->job)
+		reader->bad_key = "job";
+	else if ((spec->action == JOB_SIGNAL) != (spec->signal != 0))
+		reader->bad_key = "signal";
+	else if (action && spec->detach)
+		reader->bad_key = "detach";
+}
+
 bool wire_spec_parse(struct wire_spec *wire, const cJSON *message, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *fields = cJSON_Duplicate(message, true);
@@ -165,11 +199,13 @@ bool wire_spec_parse(struct wire_spec *wire, const cJSON *message, struct err *e
 	spec->columns = (unsigned)read_number(&reader, "columns", UINT16_MAX);
 	spec->timeout_ms = read_number(&reader, "timeoutMs", JSON_MAX_INT);
 	spec->max_output = (uint64_t)read_number(&reader, "maxOutputBytes", JSON_MAX_INT);
+	spec->grace_ms = read_number(&reader, "graceMs", JSON_MAX_INT);
+	read_action(&reader, spec);
 	wire->flow_control = read_switch(&reader, "flowControl");
 	for (size_t i = 0; i < wire->env.count; i++)
 		if (!strchr(wire->env.items[i], '='))
 			reader.bad_key = "env";
-	if (!wire->argv.count)
+	if (!reader.bad_key && !wire->argv.count == !spec->action)
 		reader.bad_key = "argv";
 
 	const char *unknown = json_unknown_key(fields, STRINGS("type"));

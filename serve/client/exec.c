@@ -6,6 +6,7 @@
 #include "serve/api/session.h"
 #include "util/clock.h"
 #include "util/text.h"
+#include "vm/guest/result.h"
 
 #define MAX_MESSAGE (256 * KIB)
 
@@ -91,7 +92,7 @@ static bool take_message(struct exec_client *exec, const struct websocket_messag
 	if (streq(type, "stdin_closed")) {
 		event->type = PROCESS_STDIN_CLOSED;
 		exec->input_closed = true;
-	} else if (streq(type, "exit") && exec_result_parse(&event->result, message)) {
+	} else if (streq(type, "exit") && process_result_parse(&event->result, message)) {
 		event->type = PROCESS_EXITED;
 		exec->ended = true;
 	} else if (!streq(type, "started")) {

@@ -1,10 +1,11 @@
 /* The client's end of /esq/v1/process, as a struct process. */
-#include "serve/api/exec_request.h"
 #include "serve/api/process_wire.h"
 #include "serve/api/session.h"
 #include "serve/client/streams.h"
 #include "util/clock.h"
+#include "util/report.h"
 #include "util/text.h"
+#include "vm/guest/result.h"
 
 /* Credit bounds what is held, so the socket is always read and no stream blocks another. */
 struct output {
@@ -84,7 +85,7 @@ static void note_exit(struct remote *remote, const cJSON *message)
 {
 	remote->ending = true;
 	remote->last.type = PROCESS_EXITED;
-	exec_result_parse(&remote->last.result, message);
+	process_result_parse(&remote->last.result, message);
 }
 
 static void note_failure(struct remote *remote, enum process_failure failure)
@@ -114,6 +115,9 @@ static bool take_text(struct remote *remote, const struct websocket_message *fra
 		*event = (struct process_event){ .type = PROCESS_STDIN_CLOSED };
 		return true;
 	}
+	/* Not in a script, where it would mix with the command's own errors. */
+	if (streq(type, "queued") && isatty(STDERR_FILENO))
+		report_note("waiting for another command to end, as --max-processes requires");
 	if (streq(type, "credit") && json_int(json_get(message, "bytes"), 0, WIRE_WINDOW, &bytes))
 		remote->input_credit += (size_t)bytes;
 	else if (streq(type, "exit"))
@@ -277,7 +281,7 @@ struct process *client_spawn(const struct client *client, const struct process_s
 	remote->socket = socket;
 	remote->ws = ws;
 	remote->input_credit = WIRE_WINDOW;
-	remote->input_closed = !spec->pipe_stdin && !spec->tty;
+	remote->input_closed = !process_takes_input(spec);
 	wire_spec_to_json(start, spec);
 	json_add_bool(start, "flowControl", true);
 	send_now(&remote->base, start);

@@ -10,7 +10,7 @@
 #include "util/text.h"
 #include "util/thread.h"
 
-#define MAX_CALLS 32
+#define MAX_CALLS 256
 #define READ_SIZE (64 * KIB)
 
 /* Only the thread of mcp_run starts and clears one. */
@@ -31,12 +31,14 @@ struct mcp {
 	struct call calls[MAX_CALLS];
 };
 
-struct mcp *mcp_new(const struct client *client, bool has_display, int input, int output)
+struct mcp *mcp_new(const struct client *client, bool has_display, const cJSON *reach, int input,
+		    int output)
 {
 	struct mcp *mcp = xcalloc(1, sizeof(*mcp));
 
 	mcp->client = client;
 	mcp->session.has_display = has_display;
+	mcp->session.reach = reach;
 	mcp->input = input;
 	mcp->output = output;
 	pthread_mutex_init(&mcp->output_lock, NULL);

@@ -7,7 +7,8 @@
 struct mcp;
 
 /* Borrows what it is given. The sandbox may still be starting: only tool calls wait for it. */
-struct mcp *mcp_new(const struct client *client, bool has_display, int input, int output);
+struct mcp *mcp_new(const struct client *client, bool has_display, const cJSON *reach, int input,
+		    int output);
 
 /* Serves until the input ends, which cancels every call, or stop_fd (may be -1) is readable. */
 void mcp_run(struct mcp *mcp, int stop_fd);

@@ -11,6 +11,11 @@
 	"folders and network addresses that the user shared with it. The default working " \
 	"directory is the first shared folder, or else /workspace."
 
+#define REACH_INSTRUCTIONS \
+	" In a folder of mode rw your writes change the user's files, in cow they stay in the VM " \
+	"until the user applies them, and ro is read-only. Unless fullNetwork is true, the VM " \
+	"reaches only what `allow` lists. describe_sandbox tells of later changes. At the start: "
+
 enum {
 	PARSE_ERROR = -32700,
 	INVALID_REQUEST = -32600,
@@ -69,12 +74,18 @@ cJSON *mcp_response(const struct mcp_message *request, cJSON *result)
 	return response;
 }
 
-static cJSON *introduction(void)
+static cJSON *introduction(const struct mcp_session *session)
 {
+	AUTO(buf_release) struct buf text = { 0 };
 	cJSON *result = cJSON_CreateObject();
 
+	buf_add_str(&text, INSTRUCTIONS);
+	if (session->reach) {
+		buf_add_str(&text, REACH_INSTRUCTIONS);
+		json_print(&text, session->reach);
+	}
 	json_add_object(json_add_object(result, "capabilities"), "tools");
-	json_add_string(result, "instructions", INSTRUCTIONS);
+	json_add_string(result, "instructions", text.data);
 	return result;
 }
 
@@ -82,16 +93,17 @@ static void reply_cacheable(struct mcp_message *message, cJSON *result)
 {
 	if (message->stateless) {
 		json_add_int(result, "ttlMs", CACHE_MS);
-		json_add_string(result, "cacheScope", "public");
+		json_add_string(result, "cacheScope", "private");
 	}
 	message->reply = mcp_response(message, result);
 }
 
-static void initialize(struct mcp_message *message, const cJSON *params)
+static void initialize(struct mcp_message *message, const cJSON *params,
+		       const struct mcp_session *session)
 {
 	const char *wanted = json_string(json_get(params, "protocolVersion"));
 	const char *version = session_versions[0];
-	cJSON *result = introduction();
+	cJSON *result = introduction(session);
 
 	for (size_t i = 0; wanted && i < ARRAY_SIZE(session_versions); i++)
 		if (streq(wanted, session_versions[i]))
@@ -101,9 +113,9 @@ static void initialize(struct mcp_message *message, const cJSON *params)
 	message->reply = mcp_response(message, result);
 }
 
-static void discover(struct mcp_message *message)
+static void discover(struct mcp_message *message, const struct mcp_session *session)
 {
-	cJSON *result = introduction();
+	cJSON *result = introduction(session);
 
 	json_add_strings(result, "supportedVersions", STRINGS(STATELESS_VERSION));
 	reply_cacheable(message, result);
@@ -158,7 +170,7 @@ static void take_request(struct mcp_message *message, const char *method, const 
 
 	if (streq(method, "initialize")) {
 		session->initialized = true;
-		initialize(message, params);
+		initialize(message, params, session);
 		return;
 	}
 	if (streq(method, "ping") && !has_version) {
@@ -169,7 +181,7 @@ static void take_request(struct mcp_message *message, const char *method, const 
 	if (message->stateless && !check_meta(message, meta))
 		return;
 	if (streq(method, "server/discover") && message->stateless)
-		discover(message);
+		discover(message, session);
 	else if (streq(method, "tools/list"))
 		list_tools(message, session);
 	else if (streq(method, "tools/call"))

@@ -24,6 +24,7 @@ struct mcp_message {
 struct mcp_session {
 	bool initialized; /* starts false */
 	bool has_display;
+	const cJSON *reach; /* serve/mcp/reach.h; may be NULL */
 };
 
 /* A longer line than the limit is refused. */

@@ -6,6 +6,7 @@
 
 /* About what a model can usefully take from one call. */
 #define TOOL_MAX_TEXT (48 * KIB)
+#define TOOL_MAX_SECONDS 3600
 
 enum argument_type {
 	ARGUMENT_NAME, /* a string that is not empty and has no NUL */
@@ -30,6 +31,7 @@ struct tool_call {
 	int cancel_fd; /* a socket whose peer hangs up if the call is cancelled */
 	cJSON *content; /* the array of blocks for the result */
 	const char *name; /* the tool's */
+	cJSON *facts; /* the result's structuredContent, unless it stays empty */
 	bool failed; /* it ran, and its content tells of a failure */
 };
 
@@ -62,6 +64,9 @@ cJSON *tool_failure(const struct err *err);
 /* The rest is for the tools. These two add a block of text and return true. */
 bool tool_show(struct tool_call *call, const void *text, size_t len);
 bool tool_say(struct tool_call *call, const char *format, ...) PRINTF(2, 3);
+
+/* The same, with the facts as JSON. */
+bool tool_show_facts(struct tool_call *call);
 
 /* NULL if the argument was left out. */
 const char *tool_name_argument(const struct tool_call *call, const char *name);

@@ -22,6 +22,14 @@ bool tool_say(struct tool_call *call, const char *format, ...)
 	return tool_show(call, text, strlen(text));
 }
 
+bool tool_show_facts(struct tool_call *call)
+{
+	AUTO(buf_release) struct buf text = { 0 };
+
+	json_print(&text, call->facts);
+	return tool_show(call, text.data, text.len);
+}
+
 const char *tool_name_argument(const struct tool_call *call, const char *name)
 {
 	return json_string(json_get(call->arguments, name));

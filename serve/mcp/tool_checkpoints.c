@@ -26,14 +26,13 @@ static bool revert(struct tool_call *call, struct err *err)
 
 static bool list_checkpoints(struct tool_call *call, struct err *err)
 {
-	AUTO(cJSON_Delete) cJSON *listing =
-		client_request(call->client, "GET", CHECKPOINTS_ROUTE, NULL, err);
-	AUTO(buf_release) struct buf text = { 0 };
+	cJSON *listing = client_request(call->client, "GET", CHECKPOINTS_ROUTE, NULL, err);
 
 	if (!listing)
 		return false;
-	json_print(&text, listing);
-	return tool_show(call, text.data, text.len);
+	cJSON_Delete(call->facts);
+	call->facts = listing;
+	return tool_show_facts(call);
 }
 
 const struct tool tool_checkpoint = {

@@ -1,55 +1,64 @@
 /* The run_command tool. */
-#include <inttypes.h>
-
-#include "serve/client/streams.h"
-#include "serve/mcp/tool.h"
+#include "serve/client/jobs.h"
+#include "serve/mcp/excerpt.h"
+#include "serve/mcp/refusals.h"
+#include "util/clock.h"
 #include "util/text.h"
-#include "vm/guest/run.h"
 
 #define DEFAULT_SECONDS 120
-#define MAX_SECONDS 3600
-#define HEAD_BYTES (TOOL_MAX_TEXT / 3)
-#define TAIL_BYTES (TOOL_MAX_TEXT - HEAD_BYTES)
+#define TERMINAL_ROWS 40
+#define TERMINAL_COLUMNS 120
 
-/* The two ends of a command's output, which is where a failure usually shows. */
-struct excerpt {
-	struct buf head, tail;
-	uint64_t left_out;
-};
-
-static bool keep_ends(const struct process_event *event, void *context, struct err *err)
+static bool is_on(const struct tool_call *call, const char *name)
 {
-	struct excerpt *excerpt = context;
-	size_t for_head = MIN(event->len, HEAD_BYTES - excerpt->head.len);
-
-	(void)err;
-	buf_add(&excerpt->head, event->data, for_head);
-	buf_add(&excerpt->tail, event->data + for_head, event->len - for_head);
-	if (excerpt->tail.len > TAIL_BYTES) {
-		excerpt->left_out += excerpt->tail.len - TAIL_BYTES;
-		buf_consume(&excerpt->tail, excerpt->tail.len - TAIL_BYTES);
-	}
-	return true;
+	return cJSON_IsTrue(json_get(call->arguments, name));
 }
 
-static void report_outcome(struct tool_call *call, struct excerpt *excerpt,
-			   const struct process_result *result)
+static bool start_job(struct tool_call *call, struct process_spec spec, const struct buf *input,
+		      struct err *err)
 {
-	struct buf *text = &excerpt->head;
+	bool stays_open = is_on(call, "interactive") || is_on(call, "terminal");
 
-	if (excerpt->left_out)
-		buf_printf(text, "\n[%" PRIu64 " bytes left out]\n", excerpt->left_out);
-	buf_add(text, buf_str(&excerpt->tail), excerpt->tail.len);
-	if (text->len && text->data[text->len - 1] != '\n')
-		buf_add_byte(text, '\n');
-	if (result->timed_out)
-		buf_add_str(text, "[timed out and was killed; timeout_seconds allows longer]");
-	else if (result->signal)
-		buf_printf(text, "[killed by signal %d]", result->signal);
-	else
-		buf_printf(text, "[exit status %d]", result->exit_code);
-	call->failed = result->exit_code != 0;
-	tool_show(call, text->data, text->len);
+	spec.detach = true;
+	spec.pipe_stdin |= stays_open;
+	spec.tty = is_on(call, "terminal");
+	spec.rows = TERMINAL_ROWS;
+	spec.columns = TERMINAL_COLUMNS;
+
+	AUTO(free) char *id = client_start_job(call->client, &spec, NULL, err);
+	AUTO(excerpt_release) struct excerpt none = { 0 };
+	const struct process_spec write = { .action = stays_open ? JOB_WRITE : JOB_END_INPUT,
+					    .job = id,
+					    .pipe_stdin = true };
+
+	if (!id)
+		return false;
+
+	/* The job may end without reading it. */
+	if (*id && input->len)
+		excerpt_run(&none, call, &write, input, &(struct process_result){ 0 }, err);
+	json_add_string(call->facts, "job", *id ? id : NULL);
+	json_add_bool(call->facts, "running", true);
+	return tool_say(call, "[started in the background%s%s]", *id ? " as job " : "", id);
+}
+
+static bool run_to_end(struct tool_call *call, const struct process_spec *spec,
+		       const struct buf *input, struct err *err)
+{
+	AUTO(excerpt_release) struct excerpt output = { 0 };
+	int64_t now = clock_ns(CLOCK_REALTIME);
+	AUTO(free) char *since = xasprintf("%.19s.%06d", format_time(now / NS_PER_S).text,
+					   (int)(now % NS_PER_S / 1000));
+	struct process_result result;
+
+	if (is_on(call, "interactive") || is_on(call, "terminal"))
+		return err_set(err, ERR_INVALID, "interactive and terminal need background");
+	if (!excerpt_run(&output, call, spec, input, &result, err))
+		return false;
+	excerpt_report(&output, call, &result);
+	if (call->failed)
+		refusals_report(call, since);
+	return true;
 }
 
 static bool run_command(struct tool_call *call, struct err *err)
@@ -58,44 +67,25 @@ static bool run_command(struct tool_call *call, struct err *err)
 	AUTO(free) char *shell = tool_sandbox_fact(call, "shell", err);
 	AUTO(free) char *cwd = shell && directory ? tool_guest_path(call, directory, err) : NULL;
 	AUTO(buf_release) struct buf input = { 0 };
+	bool background = is_on(call, "background");
 
 	if (!shell || (directory && !cwd))
 		return false;
 	json_bytes(json_get(call->arguments, "stdin"), &input);
 
-	bool background = cJSON_IsTrue(json_get(call->arguments, "background"));
-
-	if (background && (input.len || tool_count_argument(call, "timeout_seconds", 0)))
-		return err_set(err, ERR_INVALID, "background excludes stdin and timeout_seconds");
-
 	int64_t seconds =
-		background ? 0 : tool_count_argument(call, "timeout_seconds", DEFAULT_SECONDS);
+		tool_count_argument(call, "timeout_seconds", background ? 0 : DEFAULT_SECONDS);
 	const struct process_spec spec = {
 		.argv = STRINGS(shell, "-c", tool_name_argument(call, "command")),
 		.cwd = cwd,
 		.pipe_stdin = input.len > 0,
 		.merge_stderr = true,
 		.timeout_ms = seconds * 1000,
-		.detach = background,
+		.grace_ms = USUAL_GRACE_MS,
 	};
-	struct excerpt excerpt = { 0 };
-	const struct run_io io = {
-		.input = input.data,
-		.input_len = input.len,
-		.hangup_fd = &call->cancel_fd,
-		.on_output = keep_ends,
-		.context = &excerpt,
-	};
-	struct process_result result;
-	bool ended = process_run(client_spawn(call->client, &spec, err), &io, &result, err);
 
-	if (ended && background)
-		tool_say(call, "[started in the background]");
-	else if (ended)
-		report_outcome(call, &excerpt, &result);
-	buf_release(&excerpt.head);
-	buf_release(&excerpt.tail);
-	return ended;
+	return background ? start_job(call, spec, &input, err)
+			  : run_to_end(call, &spec, &input, err);
 }
 
 const struct tool tool_run_command = {
@@ -114,10 +104,15 @@ const struct tool tool_run_command = {
 			{ "cwd", ARGUMENT_NAME, false, "The directory to start in" },
 			{ "stdin", ARGUMENT_TEXT, false, "The command's input (default: none)" },
 			{ "timeout_seconds", ARGUMENT_COUNT, false,
-			  "When to kill the command (default: 120)", MAX_SECONDS },
+			  "When to end the command (default: 120, or never in the background)",
+			  TOOL_MAX_SECONDS },
 			{ "background", ARGUMENT_SWITCH, false,
-			  "Return at once and leave it running, as for a server. Its output is "
-			  "lost unless it goes to a file" },
+			  "Return a job's id at once and leave it running, as for a server or a "
+			  "long build. job_output gives its output and status" },
+			{ "interactive", ARGUMENT_SWITCH, false,
+			  "Keep a background job's input open for job_input" },
+			{ "terminal", ARGUMENT_SWITCH, false,
+			  "The same, and give the job a terminal" },
 			{ 0 },
 		},
 	.destructive = true,

@@ -13,6 +13,11 @@
 	ROW(tool_checkpoint) \
 	ROW(tool_revert) \
 	ROW(tool_list_checkpoints) \
+	ROW(tool_job_output) \
+	ROW(tool_job_input) \
+	ROW(tool_kill_job) \
+	ROW(tool_list_jobs) \
+	ROW(tool_describe_sandbox) \
 	ROW(tool_desktop_screenshot) \
 	ROW(tool_desktop_size) \
 	ROW(tool_desktop_type) \
@@ -176,7 +181,8 @@ cJSON *tool_failure(const struct err *err)
 cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSON *arguments,
 		int cancel_fd)
 {
-	struct tool_call call = { client, arguments, cancel_fd, cJSON_CreateArray(), tool->name };
+	struct tool_call call = { client,     arguments,           cancel_fd, cJSON_CreateArray(),
+				  tool->name, cJSON_CreateObject() };
 	struct err err = { 0 };
 	AUTO(reports_release) struct reports reports = { 0 };
 
@@ -190,8 +196,20 @@ cJSON *tool_run(const struct tool *tool, const struct client *client, const cJSO
 		tool_say(&call, "note: %s", reports.notes.items[i]);
 	for (size_t i = 0; i < reports.warnings.count; i++)
 		tool_say(&call, "warning: %s", reports.warnings.items[i]);
-	if (done)
-		return result_of(&call);
-	cJSON_Delete(call.content);
-	return tool_failure(&err);
+
+	AUTO(cJSON_Delete) cJSON *facts = call.facts;
+
+	if (!done) {
+		cJSON_Delete(call.content);
+		return tool_failure(&err);
+	}
+
+	cJSON *result = result_of(&call);
+
+	/* Some clients show a model only this, if it is there. */
+	if (facts->child && reports.warnings.count)
+		json_add_strings(facts, "warnings", strlist_vector(&reports.warnings));
+	if (facts->child)
+		json_add(result, "structuredContent", take_ptr(&facts));
+	return result;
 }

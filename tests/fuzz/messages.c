@@ -8,6 +8,7 @@
 #include "serve/codex/rpc.h"
 #include "serve/codex/start.h"
 #include "util/text.h"
+#include "vm/guest/result.h"
 
 static void try_commands(const cJSON *object)
 {
@@ -23,7 +24,7 @@ static void try_commands(const cJSON *object)
 	}
 	if (wire_spec_parse(&wire, object, &err))
 		assert(wire.spec.argv[0]);
-	if (exec_result_parse(&result, object))
+	if (process_result_parse(&result, object))
 		assert((result.signal > 0) != (result.exit_code >= 0));
 }
 

@@ -8,11 +8,10 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
+#include "vm/guest/spawn_record.h"
 
 /* The agent enforces time limits. This much later, the host stops believing that it will. */
 #define KILL_GRACE_MS 8000
-
-#define MAX_SIGNAL 64
 
 /* A pipe, a stream's credit and a socket hold far less, unless root has widened the pipe. */
 #define MAX_OUTPUT_AFTER_EXIT (64 * MIB)
@@ -37,13 +36,13 @@ struct guest_process {
 	struct output outputs[PROCESS_POLL_FDS]; /* at STDIO and ERRORS */
 	int next_output;
 	struct buf records, chunk;
-	char *program, *cwd, *user;
+	struct spawn_names names;
 	uint64_t output_left;
 	int64_t started_at, give_up_at;
 	int probe; /* -1 unless an interrupt has made us ask whether the guest is alive */
 	int64_t probe_deadline;
 	int64_t starved_since, starved_ms; /* waits for an exited command's output, past its time */
-	bool tty, started, stdin_open, stdin_closed_seen, exited, over;
+	bool has_grace, tty, started, stdin_open, stdin_closed_seen, exited, over;
 	struct process_result result;
 	struct err error;
 };
@@ -132,6 +131,8 @@ static void op_end_stdin(struct process *base)
 {
 	struct guest_process *process = from_base(base);
 
+	if (process->names.job)
+		send_numbers(process, RECORD_END_INPUT, 0, NULL, 0);
 	shutdown(process->sockets[STDIO], SHUT_WR);
 	process->stdin_open = false;
 }
@@ -196,36 +197,6 @@ static bool emit_silence(struct guest_process *process, const char *why,
 	return true;
 }
 
-static void explain_unknown_user(const char *user, struct err *err)
-{
-	if (strchr(user, ':')) {
-		err_set(err, ERR_NOT_FOUND, "the guest lacks the user or the group in '%s'", user);
-		err_hint(err,
-			 "see who there is with: esq exec -u root -- cat /etc/passwd /etc/group");
-	} else {
-		err_set(err, ERR_NOT_FOUND, "the guest has no user '%s'", user);
-		err_hint(err, "add one with: esq user add %s", user);
-	}
-}
-
-static bool emit_spawn_failure(struct guest_process *process, const struct record *record,
-			       struct process_event *event)
-{
-	uint64_t stage = record_number(record, TAG_STAGE);
-	int cause = (int)MIN(record_number(record, TAG_ERRNO), 4095);
-
-	if (stage == STAGE_USER && cause == ENOENT && process->user) {
-		explain_unknown_user(process->user, &process->error);
-		return emit_failure(process, FAILED_BACKEND, event);
-	}
-	if (stage == STAGE_CWD) {
-		err_sys(&process->error, cause, "cannot enter %s in the guest", process->cwd);
-		return emit_failure(process, FAILED_CWD, event);
-	}
-	err_sys(&process->error, cause, "cannot run %s in the guest", process->program);
-	return emit_failure(process, stage == STAGE_EXEC ? FAILED_EXEC : FAILED_BACKEND, event);
-}
-
 static void note_exit(struct guest_process *process, const struct record *record)
 {
 	struct process_result *result = &process->result;
@@ -233,10 +204,8 @@ static void note_exit(struct guest_process *process, const struct record *record
 	process->exited = true;
 	process->outputs[STDIO].total = record_number(record, TAG_STDOUT_BYTES);
 	process->outputs[ERRORS].total = record_number(record, TAG_STDERR_BYTES);
-	result->signal = (int)MIN(record_number(record, TAG_SIGNAL), MAX_SIGNAL);
-	result->exit_code = (int)(record_number(record, TAG_EXIT_CODE) & 0xff);
-	result->timed_out = record_number(record, TAG_TIMED_OUT);
 	result->duration_ms = now_ms() - process->started_at;
+	spawn_read_result(record, process->has_grace, result);
 }
 
 static bool is_credible(const struct output *output)
@@ -255,7 +224,8 @@ static bool handle_record(struct guest_process *process, const struct record *re
 			  struct process_event *event)
 {
 	if (!process->started && record->type == RECORD_FAILED)
-		return emit_spawn_failure(process, record, event);
+		return emit_failure(process,
+				    spawn_failure(record, &process->names, &process->error), event);
 	if (!process->started && record->type == RECORD_STARTED) {
 		process->started = true;
 		return emit(PROCESS_STARTED, event);
@@ -358,10 +328,10 @@ static bool next_last_event(struct guest_process *process, struct process_event 
 			return (!output->open || process->starved_ms >= KILL_GRACE_MS) &&
 			       emit_lost(process, "lost the command's output", event);
 	}
-	if (result->timed_out || result->output_limit_exceeded)
+	if (result->output_limit_exceeded) {
 		result->signal = GUEST_SIGKILL;
-	if (result->signal)
 		result->exit_code = -1;
+	}
 	end(process);
 	*event = (struct process_event){ .type = PROCESS_EXITED, .result = *result };
 	return true;
@@ -439,9 +409,7 @@ static void op_free(struct process *base)
 	end(process);
 	buf_release(&process->records);
 	buf_release(&process->chunk);
-	free(process->program);
-	free(process->cwd);
-	free(process->user);
+	spawn_names_release(&process->names);
 	free(process);
 }
 
@@ -456,30 +424,6 @@ static const struct process_ops ops = {
 	.free = op_free,
 };
 
-static void add_spawn_record(struct buf *out, const struct process_spec *spec)
-{
-	size_t start = record_begin(out, RECORD_SPAWN);
-
-	record_add_number(out, TAG_FLAGS,
-			  (spec->pipe_stdin ? SPAWN_PIPE_STDIN : 0) | (spec->tty ? SPAWN_TTY : 0) |
-				  (spec->merge_stderr ? SPAWN_MERGE_STDERR : 0) |
-				  (spec->task ? SPAWN_TASK : 0) |
-				  (spec->make_room ? SPAWN_MAKE_ROOM : 0) |
-				  (spec->env_is_whole ? SPAWN_WHOLE_ENV : 0) |
-				  (spec->spare_group ? SPAWN_SPARE_GROUP : 0) |
-				  (spec->detach ? SPAWN_DETACH : 0));
-	record_add_number(out, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
-	record_add_number(out, TAG_TIMEOUT_MS, (uint64_t)spec->timeout_ms);
-	record_add_number(out, TAG_ROWS, spec->rows);
-	record_add_number(out, TAG_COLUMNS, spec->columns);
-	record_add_string(out, TAG_CWD, spec->cwd);
-	record_add_string(out, TAG_USER, spec->user);
-	record_add_string(out, TAG_ARG0, spec->arg0);
-	record_add_strings(out, TAG_ARG, spec->argv);
-	record_add_strings(out, TAG_ENV, spec->env);
-	record_end(out, start);
-}
-
 struct process *guest_process_start(struct link *link, const struct process_spec *spec,
 				    const struct process_owner *owner, struct err *err)
 {
@@ -488,7 +432,7 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 	int sockets[PROCESS_POLL_FDS];
 
 	record_end(&service, record_begin(&service, RECORD_OPEN_COMMAND));
-	add_spawn_record(&request, spec);
+	spawn_add_record(&request, spec);
 	if (request.len > RECORD_MAX_TO_AGENT) {
 		err_set(err, ERR_INVALID, "the command's arguments and variables take over 8 MiB");
 		return NULL;
@@ -504,17 +448,17 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 		.owner = owner ? *owner : (struct process_owner){ 0 },
 		.outputs = { [STDIO].open = true, [ERRORS].open = true },
 		.next_output = STDIO,
-		.program = xstrdup(spec->argv[0]),
-		.cwd = xstrdup(spec->cwd ? spec->cwd : "/"),
-		.user = spec->user ? xstrdup(spec->user) : NULL,
+		.names = spawn_names(spec),
+		.has_grace = spec->grace_ms || spec->action,
 		.output_left = spec->max_output ? spec->max_output : UINT64_MAX,
 		.started_at = now_ms(),
-		.give_up_at = spec->timeout_ms ? link_now(link) + spec->timeout_ms + KILL_GRACE_MS
+		.give_up_at = spec->timeout_ms ? link_now(link) + spec->timeout_ms +
+							 spec->grace_ms + KILL_GRACE_MS
 					       : NO_DEADLINE,
 		.probe = -1,
 		.probe_deadline = NO_DEADLINE,
 		.tty = spec->tty,
-		.stdin_open = spec->pipe_stdin || spec->tty,
+		.stdin_open = process_takes_input(spec),
 	};
 	memcpy(process->sockets, sockets, sizeof(sockets));
 	return &process->base;

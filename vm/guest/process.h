@@ -6,7 +6,9 @@
 #define ESQ_VM_GUEST_PROCESS_H
 
 #include <poll.h>
+#include <string.h>
 
+#include "mux/protocol.h"
 #include "util/err.h"
 
 /* Linux's numbers, whatever the host is. */
@@ -29,6 +31,9 @@ static inline bool guest_signal_interrupts(enum guest_signal signal)
 }
 #define INTERRUPT_KEY '\x03'
 
+/* The grace_ms of esq's own commands. */
+#define USUAL_GRACE_MS 5000
+
 struct process_spec {
 	const char *const *argv; /* argv[0] is looked up on the command's PATH */
 	const char *arg0; /* what the program sees as argv[0], or NULL */
@@ -44,17 +49,43 @@ struct process_spec {
 	bool tty; /* a terminal as all three; its output arrives as stdout */
 	unsigned rows, columns;
 	int64_t timeout_ms; /* 0 for none */
+	int64_t grace_ms; /* a timeout sends SIGTERM, and SIGKILL this much later; 0 for at once */
 	uint64_t max_output; /* both streams together; 0 for no limit */
-	bool detach; /* leave it running, with no input or output; it exits 0 once started */
+	bool detach; /* make it a job: once that has started, the process writes its id and exits 0
+		      */
 	bool spare_group; /* what it has started runs on, if it ends by itself */
 	bool task; /* argv[0] names one of the agent's own tasks (agent/tasks/tasks.h); not counted
 		    */
 	bool make_room; /* if the guest has none for it, kill all programs before failing */
+	bool refuse_if_busy; /* ERR_BUSY instead of waiting for its turn */
+
+	/* In place of argv, acts on a job. A timeout ends only this process, with the status 0. */
+	enum job_action action;
+	const char *job;
+	enum guest_signal signal; /* for JOB_SIGNAL */
 };
+
+/* With `detach`, the input is the job's. */
+static inline bool process_takes_input(const struct process_spec *spec)
+{
+	return (spec->pipe_stdin || spec->tty) && !spec->detach;
+}
+
+/* Accepts NULL. */
+static inline bool job_id_is_valid(const char *id)
+{
+	return id && strlen(id) == JOB_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
+}
+
+static inline void explain_missing_job(const char *id, struct err *err)
+{
+	err_set(err, ERR_NOT_FOUND, "there is no job '%.64s'", id);
+	err_hint(err, "`esq job ls` lists them; a stop forgets all, and a revert the later ones");
+}
 
 struct process_result {
 	int exit_code; /* -1 after a signal */
-	int signal; /* 0 after an exit; always SIGKILL if one of the flags below is set */
+	int signal; /* 0 after an exit; never 0 if one of the flags below is set */
 	bool timed_out;
 	bool output_limit_exceeded;
 	int64_t duration_ms;

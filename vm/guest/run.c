@@ -64,6 +64,8 @@ bool process_run(struct process *process, const struct run_io *io, struct proces
 			}
 			if (event.type == PROCESS_FAILED) {
 				*err = *event.error;
+				if (io->failure)
+					*io->failure = event.failure;
 				return false;
 			}
 			if ((event.type == PROCESS_STDOUT || event.type == PROCESS_STDERR) &&

@@ -17,6 +17,8 @@ struct run_io {
 	/* Sees the output of both streams. Failing ends the command. */
 	bool (*on_output)(const struct process_event *event, void *context, struct err *err);
 	void *context;
+
+	enum process_failure *failure; /* set if it could not start */
 };
 
 /* Call once process_next has returned false. Fails if the peer of hangup_fd has gone. */

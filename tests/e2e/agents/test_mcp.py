@@ -21,6 +21,11 @@ TOOLS = [
     "checkpoint",
     "revert",
     "list_checkpoints",
+    "job_output",
+    "job_input",
+    "kill_job",
+    "list_jobs",
+    "describe_sandbox",
 ]
 
 
@@ -57,6 +62,31 @@ def test_run_command(session):
     assert "[timed out" in run(command="sleep 1000", timeout_seconds=1, fails=True)
     assert "/missing" in run(command="true", cwd="/missing", fails=True)
     assert "it takes command, cwd" in run(cmd="true", fails=True)
+
+
+def test_jobs(session):
+    def facts(tool, **arguments):
+        return session.start(tool, **arguments).result().structured_content
+
+    script = "cat; echo ended; exit 4"
+    job = facts("run_command", command=script, stdin="a", background=True, interactive=True)["job"]
+    assert session.call("job_output", job=job, wait_seconds=1) == "a\n[still running]"
+    session.call("job_input", job=job, text="b")
+    session.call("job_input", job=job, text="", end=True)
+    ended = facts("job_output", job=job, wait_seconds=100)
+    assert (ended["output"], ended["exitCode"], ended["running"]) == ("abended\n", 4, False)
+    assert "takes no input" in session.call("job_input", job=job, text="c", fails=True)
+    assert facts("kill_job", job="0badf00d")["code"] == "not_found"
+
+    job = facts("run_command", command="exec cat", background=True, terminal=True)["job"]
+    assert [each["tty"] for each in facts("list_jobs")["jobs"] if each["running"]] == [True]
+    assert session.call("kill_job", job=job) == "[killed by signal 15]"
+
+
+def test_parallel_calls_wait_their_turn(session):
+    calls = [session.start("run_command", command=f"sleep 0.3; echo {n}") for n in range(40)]
+    outputs = [call.result().structured_content["output"] for call in calls]
+    assert outputs == [f"{n}\n" for n in range(40)]
 
 
 def test_long_output_keeps_its_ends(session):
@@ -156,7 +186,18 @@ def test_an_oversized_line_is_refused_and_the_next_is_served(server):
 
 
 def test_with_no_server_it_has_a_vm_of_its_own_until_the_client_leaves(esq):
-    with connect(esq, "--image", "alpine", "--mount-rw", "project=.") as session:
+    options = ("--image", "alpine", "--mount-rw", "project=.", "--allow", "allowed.test")
+    with connect(esq, *options) as session:
+        reach = session.start("describe_sandbox").result().structured_content
+        assert reach["mounts"] == [
+            {"guestPath": "/mnt/project", "hostPath": str(esq.cwd), "mode": "rw"}
+        ]
+        assert "https://allowed.test" in json.dumps(reach["allow"]) and not reach["fullNetwork"]
+        assert json.loads(session.client.instructions.partition("At the start: ")[2]) == reach
+        failure = session.call("run_command", command="wget -q http://other.test/a", fails=True)
+        assert "refused GET http://other.test" in failure and "--allow" in failure
+        assert "other.test" not in session.call("run_command", command="false", fails=True)
+
         session.call("write_file", path="made.txt", content="in the guest")
         assert (esq.cwd / "made.txt").read_text() == "in the guest"
         session.call("checkpoint", tag="made")

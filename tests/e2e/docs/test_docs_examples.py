@@ -35,6 +35,12 @@ def test_exec(reader):
     assert "Linux" in shown["uname"] and "42" in shown["-t --"] and "src/main.c" in shown["tar t"]
 
 
+@pytest.mark.slow
+@pytest.mark.follows("docs/jobs.md", "esq create box")
+def test_jobs(reader):
+    assert reader.follow()["job logs"].split() == ["building", "built"]
+
+
 @pytest.mark.follows("docs/serve.md", "esq serve --detach", "socket=")
 def test_serve(reader):
     wait_for_ports(8688)

@@ -197,10 +197,10 @@ def test_mcp_messages(mcp):
     assert "result" in mcp(call.ljust(16 * MIB)) and "error" in mcp(call.ljust(16 * MIB + 1))
 
 
-def test_mcp_calls(mcp, server):
-    answer = mcp(*(mcp_call(number, "run_command", command="sleep 300") for number in range(33)))
-    assert answer["id"] == 32 and "32 calls are running" in json.dumps(answer)
-    server.wait_for_commands(32)
+@pytest.mark.slow
+def test_mcp_calls(mcp):
+    answer = mcp(*(mcp_call(number, "run_command", command="sleep 300") for number in range(257)))
+    assert answer["id"] == 256 and "256 calls are running" in json.dumps(answer)
 
 
 def test_mcp_tools(mcp, server):

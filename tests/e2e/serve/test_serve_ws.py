@@ -325,10 +325,16 @@ def test_the_process_limit_is_shared_and_a_flag(serve):
     server = serve("--max-processes", 1)
     command = Command(server, "sleep 100")
     command.until("started")
-    Command(server, "true").end("error", 1011)
+    cancelled, dropped = Command(server, "touch /ran"), Command(server, "touch /ran")
+    waiting = Command(server, "test ! -e /ran")
     assert server.request("POST", "/exec", {"command": "true"}).status == 429
+    cancelled.send("cancel")
+    assert cancelled.end()["signal"] == 9
+    dropped.send("nonsense")
+    dropped.end("error", 1008)
     command.send("cancel")
     command.end()
+    assert waiting.end()["exitCode"] == 0
     server.sh("true")
 
 

@@ -1,0 +1,203 @@
+#include "agent/jobs/jobs.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "util/clock.h"
+
+static struct job *jobs;
+static struct mux our_end = { .side = MUX_HOST, .next_id = MUX_HOST };
+static struct mux their_end = { .side = MUX_AGENT, .next_id = MUX_AGENT };
+
+struct job *job_find(const char *id)
+{
+	struct job *job = jobs;
+
+	while (job && strcmp(job->id, id) != 0)
+		job = job->next;
+	return job;
+}
+
+/* Not a count, which a revert would wind back: an old id must not come to mean a new job. */
+static void choose_id(struct job *job)
+{
+	do {
+		uint32_t number = 0;
+
+		getrandom(&number, sizeof(number), 0);
+		snprintf(job->id, sizeof(job->id), "%0*x", JOB_ID_LENGTH, number);
+	} while (job_find(job->id));
+}
+
+static void describe(struct job *job, const struct record *request)
+{
+	struct buf *out = &job->description;
+	struct field field;
+
+	record_add_string(out, TAG_JOB, job->id);
+	record_add_number(out, TAG_FLAGS, record_number(request, TAG_FLAGS));
+	record_add_number(out, TAG_TIME_NS, record_number(request, TAG_TIME_NS));
+	for (size_t at = 0; out->len < JOB_WORDS_MAX && record_next(request, &at, &field);)
+		if (field.tag == TAG_ARG)
+			record_add(out, TAG_ARG, field.data,
+				   MIN(field.size, JOB_WORDS_MAX - out->len));
+}
+
+struct job *job_start(const struct record *request)
+{
+	struct mux_stream *streams[3];
+	size_t running = 0;
+
+	for (const struct job *job = jobs; job; job = job->next)
+		running += !job_is_over(job);
+	if (running >= JOBS_RUNNING_MAX)
+		return NULL;
+
+	AUTO(buf_release) struct buf service = { 0 };
+	struct job *job = xmalloc(sizeof(*job));
+
+	record_end(&service, record_begin(&service, RECORD_OPEN_COMMAND));
+	mux_open(&our_end, &service, streams, ARRAY_SIZE(streams));
+	mux_write(streams[0], request->fields - RECORD_HEADER_SIZE,
+		  RECORD_HEADER_SIZE + request->size);
+	*job = (struct job){
+		.next = jobs,
+		.streams = { &our_end, streams[0], streams[1], streams[2] },
+		.started_at = now_ms(),
+		.tty = record_number(request, TAG_FLAGS) & SPAWN_TTY,
+	};
+	choose_id(job);
+	describe(job, request);
+	jobs = job;
+	return job;
+}
+
+void job_add_result(const struct job *job, struct buf *out)
+{
+	struct record last;
+	struct field field;
+
+	record_parse(job->last_record.data, job->last_record.len, RECORD_MAX_TO_HOST, &last);
+	for (size_t at = 0; record_next(&last, &at, &field);)
+		if (field.tag != TAG_STDOUT_BYTES && field.tag != TAG_STDERR_BYTES)
+			record_add(out, field.tag, field.data, field.size);
+	record_add_number(out, TAG_DURATION_MS, (uint64_t)(job->ended_at - job->started_at));
+}
+
+void jobs_describe(struct buf *out)
+{
+	for (const struct job *job = jobs; job; job = job->next) {
+		if (!job->started)
+			continue;
+
+		size_t start = record_begin(out, RECORD_JOB);
+
+		buf_add(out, job->description.data, job->description.len);
+		if (job_is_over(job))
+			job_add_result(job, out);
+		record_end(out, start);
+	}
+}
+
+static bool open_command(const struct frame *frame, void *context)
+{
+	return commands_open(context, frame->stream, NULL);
+}
+
+static bool carry(struct mux *from, struct mux *to)
+{
+	bool any = false;
+
+	for (; mux_flush(from); any = true) {
+		buf_swap(&from->out, &to->in);
+		mux_parse(to, open_command, to);
+	}
+	return any;
+}
+
+static void take_records(struct job *job)
+{
+	struct mux_stream *control = job->streams.control;
+	struct record record;
+
+	while (record_parse(control->received.data, control->received.len, RECORD_MAX_TO_HOST,
+			    &record) == PARSE_OK) {
+		size_t size = RECORD_HEADER_SIZE + record.size;
+
+		job->started |= record.type == RECORD_STARTED;
+		if (record.type == RECORD_EXITED || record.type == RECORD_FAILED) {
+			buf_add(&job->last_record, control->received.data, size);
+			job->ended_at = now_ms();
+		}
+		mux_consume(&our_end, control, size);
+	}
+}
+
+/* Whether the stream has ended. */
+static bool take_output(struct job *job, struct mux_stream *stream)
+{
+	kept_output_add(&job->output, stream == job->streams.errors, stream->received.data,
+			stream->received.len);
+	mux_consume(&our_end, stream, stream->received.len);
+	return stream->peer_ended;
+}
+
+static void run(struct job *job)
+{
+	take_records(job);
+	if (job->held && !job->killed)
+		return;
+
+	/* First, so that an attached visitor gets all that comes now. */
+	kept_output_trim(&job->output, JOB_OUTPUT_KEPT);
+
+	bool has_all = take_output(job, job->streams.stdio);
+
+	has_all &= take_output(job, job->streams.errors);
+	if (has_all && job->last_record.len)
+		command_streams_close(&job->streams);
+}
+
+static void forget_old_jobs(void)
+{
+	size_t count = 0, size = 0;
+
+	for (struct job **link = &jobs; *link;) {
+		struct job *job = *link;
+
+		if (job_is_over(job) && !job->visitors) {
+			count += job->started;
+
+			bool goes = !job->started || count > JOBS_ENDED_MAX;
+
+			kept_output_trim(&job->output,
+					 goes || size >= JOBS_ENDED_OUTPUT ? 0 : JOB_OUTPUT_KEPT);
+			size += job->output.size;
+			if (goes) {
+				*link = job->next;
+				buf_release(&job->description);
+				buf_release(&job->last_record);
+				free(job);
+				continue;
+			}
+		}
+		link = &job->next;
+	}
+}
+
+void jobs_run(void)
+{
+	carry(&their_end, &our_end);
+	for (struct job *job = jobs; job; job = job->next) {
+		if (!job_is_over(job))
+			run(job);
+		job->held = false;
+	}
+	forget_old_jobs();
+}
+
+bool jobs_flush(void)
+{
+	return carry(&our_end, &their_end);
+}

@@ -1,0 +1,45 @@
+#include "serve/mcp/refusals.h"
+
+#include "util/text.h"
+
+#define MAX_SHOWN 5
+
+static const char *text_in(const cJSON *event, const char *key)
+{
+	const char *text = json_string(json_get(event, key));
+
+	return text ? text : "";
+}
+
+static bool has_origin(const cJSON *events, const char *origin)
+{
+	const cJSON *event;
+
+	cJSON_ArrayForEach(event, events)
+		if (streq(text_in(event, "origin"), origin))
+			return true;
+	return false;
+}
+
+void refusals_report(struct tool_call *call, const char *since)
+{
+	/* It fails if there is no proxy. */
+	AUTO(cJSON_Delete) cJSON *log = client_request(call->client, "GET", "/esq/v1/network/log",
+						       NULL, &(struct err){ 0 });
+	cJSON *refused = json_add_array(call->facts, "refused");
+	const cJSON *event;
+
+	cJSON_ArrayForEach(event, json_get(log, "events")) {
+		const char *origin = text_in(event, "origin");
+
+		if (!streq(text_in(event, "decision"), "denied") ||
+		    strcmp(text_in(event, "timestamp"), since) < 0 || has_origin(refused, origin) ||
+		    cJSON_GetArraySize(refused) == MAX_SHOWN)
+			continue;
+		json_add(refused, NULL, cJSON_Duplicate(event, true));
+		tool_say(call,
+			 "[the sandbox refused %s %s%s: %s. Only the user can change that: %s]",
+			 text_in(event, "method"), origin, text_in(event, "path"),
+			 text_in(event, "cause"), text_in(event, "hint"));
+	}
+}

@@ -1,0 +1,67 @@
+#include "vm/jobs.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+#include "vm/guest/result.h"
+#include "vm/guest/run.h"
+#include "vm/guest/spawn_record.h"
+
+/* Ended jobs that a client is still reading stay in the table past its limit. */
+#define LIST_LIMIT (2 * (JOBS_RUNNING_MAX + JOBS_ENDED_MAX))
+
+static cJSON *describe_job(const struct record *record)
+{
+	AUTO(free) char *id = record_string(record, TAG_JOB);
+	AUTO(strlist_release) struct strlist words = { 0 };
+	uint64_t flags = record_number(record, TAG_FLAGS);
+	bool running = !record_find(record, TAG_DURATION_MS, &(struct field){ 0 });
+	struct process_result result = { 0 };
+	cJSON *job = cJSON_CreateObject();
+
+	record_strings(record, TAG_ARG, &words);
+	json_add_string(job, "id", job_id_is_valid(id) ? id : "");
+	json_add_strings(job, "command", strlist_vector(&words));
+	json_add_string(job, "startedAt",
+			format_time((int64_t)(record_number(record, TAG_TIME_NS) / NS_PER_S)).text);
+	json_add_bool(job, "stdin", flags & (SPAWN_PIPE_STDIN | SPAWN_TTY));
+	json_add_bool(job, "tty", flags & SPAWN_TTY);
+	json_add_bool(job, "running", running);
+	if (!running) {
+		spawn_read_result(record, true, &result);
+		process_result_to_json(job, &result);
+	}
+	return job;
+}
+
+cJSON *vm_list_jobs(struct vm *vm, struct err *err)
+{
+	AUTO(buf_release) struct buf records = { 0 };
+	struct process_spec spec = task_spec(NULL, false);
+	struct record record;
+
+	spec.action = JOB_LIST;
+	if (!task_run(vm_spawn(vm, &spec, err), NULL, 0, &records, err))
+		return NULL;
+
+	cJSON *jobs = cJSON_CreateArray();
+
+	for (int count = 0; count < LIST_LIMIT; count++) {
+		if (record_parse(buf_str(&records), records.len, RECORD_MAX_TO_HOST, &record) !=
+		    PARSE_OK)
+			break;
+		cJSON_InsertItemInArray(jobs, 0, describe_job(&record));
+		buf_consume(&records, RECORD_HEADER_SIZE + record.size);
+	}
+	return jobs;
+}
+
+bool vm_has_running_jobs(struct vm *vm)
+{
+	AUTO(cJSON_Delete) cJSON *jobs = vm_list_jobs(vm, &(struct err){ 0 });
+	const cJSON *job;
+
+	cJSON_ArrayForEach(job, jobs)
+		if (cJSON_IsTrue(json_get(job, "running")))
+			return true;
+	return false;
+}
