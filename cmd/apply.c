@@ -6,6 +6,7 @@
 #include "image/store.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/review/ignored.h"
 #include "vm/review/review.h"
 
 static bool fetch_commits(const struct client *client, const struct args *args, struct err *err)
@@ -38,7 +39,7 @@ static bool fetch_commits(const struct client *client, const struct args *args, 
 	return true;
 }
 
-static void print_conflict(const cJSON *change, bool forced)
+static void print_conflict(const cJSON *change, bool forced, bool is_dry)
 {
 	AUTO(free) char *path = shown_path(change);
 	AUTO(buf_release) struct buf saved = { 0 };
@@ -50,7 +51,8 @@ static void print_conflict(const cJSON *change, bool forced)
 	else if (json_get(change, "meanwhile"))
 		report_warning("left as it is, since the host changed it meanwhile: %s", path);
 	else if (forced)
-		report_warning("replaced the host's change: %s", path);
+		report_warning("%s the host's change: %s", is_dry ? "would replace" : "replaced",
+			       path);
 	else if (json_get(change, "openForWriting"))
 		report_warning("a program on the host has it open for writing: %s", path);
 	else
@@ -86,6 +88,8 @@ static bool was_refused(const cJSON *result)
 
 static void print_applied(const cJSON *result, bool forced)
 {
+	AUTO(free) char *ignored = ignored_summary(result);
+	bool is_dry = json_get(result, "dryRun");
 	const cJSON *change;
 
 	cJSON_ArrayForEach(change, json_get(result, "written")) {
@@ -94,8 +98,17 @@ static void print_applied(const cJSON *result, bool forced)
 		printf("%s\t%s\n", json_string(json_get(change, "status")), path);
 	}
 	fflush(stdout);
+	if (ignored)
+		report_note("%s %s", is_dry ? "would also apply" : "also applied", ignored);
+	cJSON_ArrayForEach(change, json_get(result, "written")) {
+		AUTO(free) char *path = shown_path(change);
+
+		if (json_get(change, "merged"))
+			report_note("%s with the host's edits: %s",
+				    is_dry ? "would merge" : "merged", path);
+	}
 	cJSON_ArrayForEach(change, json_get(result, "conflicts"))
-		print_conflict(change, forced);
+		print_conflict(change, forced, is_dry);
 	if (was_refused(result))
 		return;
 	cJSON_ArrayForEach(change, json_get(result, "held"))
@@ -112,6 +125,26 @@ static bool show_result(const cJSON *result, const struct args *args)
 	return cJSON_IsTrue(json_get(result, "applied"));
 }
 
+static void note_outcome(const cJSON *result)
+{
+	const cJSON *head = json_get(result, "head");
+
+	if (head)
+		report_note("your branch is now at %.12s, %s", text_of(head, "to"),
+			    cJSON_IsTrue(json_get(head, "merged"))
+				    ? "a merge of the guest's commits with yours"
+				    : "the guest's last commit");
+	else if (json_get(result, "branches"))
+		report_note("the guest has no commit that your branch lacks");
+	else if (cJSON_IsTrue(json_get(result, "gitObjects")))
+		report_note(COMMITS_NOTE);
+	else if (!json_get(result, "written")->child && !json_get(result, "held")->child &&
+		 !json_get(result, "ignored"))
+		report_note("there is nothing to apply");
+	if (json_get(result, "dryRun"))
+		report_note("this was a dry run, so nothing was written");
+}
+
 static bool apply_files(const struct client *client, const struct args *args, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = cJSON_CreateObject();
@@ -120,24 +153,29 @@ static bool apply_files(const struct client *client, const struct args *args, st
 	json_add_bool(body, "held", args_flag(args, "held"));
 	if (args_flag(args, "incomplete"))
 		json_add_bool(body, "incomplete", true);
+	if (args_flag(args, "dry-run"))
+		json_add_bool(body, "dryRun", true);
+	if (args_flag(args, "no-merge"))
+		json_add_bool(body, "noMerge", true);
+	if (args_flag(args, "with-commits"))
+		json_add_bool(body, "withCommits", true);
+	if (args_flag(args, "with-commits") && client->name)
+		json_add_string(body, "remote", client->name);
 
-	AUTO(cJSON_Delete) cJSON *result = review_request(client, args, "/esq/v1/apply", body, err);
+	AUTO(cJSON_Delete) cJSON *result =
+		review_request_list(client, args, "/esq/v1/apply", body, err);
 
 	if (!result)
 		return false;
 	if (!show_result(result, args)) {
-		err_set(err, ERR_HOST_CHANGED,
-			"%s was applied: the host has changed the same files",
-			was_refused(result) ? "nothing" : "not everything");
+		err_set(err, ERR_HOST_CHANGED, "%s %s applied: the host has changed the same files",
+			was_refused(result) ? "nothing" : "not everything",
+			args_flag(args, "dry-run") ? "would be" : "was");
 		return err_hint(err, "keep the host's with `esq discard -- PATH`, or the guest's "
 				     "with `esq apply --force`");
 	}
-	if (args_flag(args, "json"))
-		return true;
-	if (cJSON_IsTrue(json_get(result, "gitObjects")))
-		report_note("if the guest has made commits, `esq apply --commits` fetches them");
-	else if (!json_get(result, "written")->child && !json_get(result, "held")->child)
-		report_note("there is nothing to apply");
+	if (!args_flag(args, "json"))
+		note_outcome(result);
 	return true;
 }
 
@@ -183,6 +221,8 @@ static bool check_options(const struct args *args, struct err *err)
 
 	if (modes > 1)
 		return err_set(err, ERR_USAGE, "give only one of --commits, --undo and --redo");
+	if (args_flag(args, "with-commits") && args->rest && args->rest[0])
+		return err_set(err, ERR_USAGE, "--with-commits takes no PATH");
 	if (commits && (chooses || args_flag(args, "force")))
 		return err_set(err, ERR_USAGE,
 			       "--commits takes no PATH, --force, --held or --incomplete");
@@ -210,18 +250,25 @@ const struct command cmd_apply = {
 	.takes_rest = true,
 	.summary = "Write the guest's changes in a --mount-cow folder to the host",
 	.description =
-		"If the host has changed one of the same files, nothing is written. Files that\n"
-		"make the host run code, such as git hooks and .envrc, are held back and listed.\n"
+		"Edits to different lines of a file are merged. After any other conflict with\n"
+		"the host's changes, nothing is written. Files that make the host run code, such\n"
+		"as git hooks and .envrc, are held back and listed. A PATH is as in `esq diff`.\n"
 		"What an apply replaces or removes is kept for --undo, which needs no sandbox.",
 	.options =
 		(const struct opt[]){
-			{ "force", 'f', NULL, "Write over the host's own changes" },
+			{ "dry-run", 'n', NULL, "Only say what would be written" },
+			{ "force", 'f', NULL, "In a conflict, write over the host's own changes" },
+			{ "no-merge", 0, NULL,
+			  "Count each file that both sides changed as a conflict" },
 			{ "held", 0, NULL, "Write the files that can run code too" },
 			{ "incomplete", 0, NULL, "Write what a crash may have cut short too" },
+			{ "with-commits", 0, NULL,
+			  "Bring the guest's commits into your branch too" },
 			{ "commits", 0, NULL,
 			  "Instead, fetch the guest's commits as esq/NAME/BRANCH" },
 			{ "undo", 0, NULL, "Instead, put back what the last apply changed" },
 			{ "redo", 0, NULL, "Instead, take back the last --undo" },
+			SHOW_IGNORED_OPTION,
 			MOUNT_CHOICE_OPTION,
 			JSON_OPTION,
 			{ 0 },

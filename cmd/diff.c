@@ -10,6 +10,7 @@
 #include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/review/ignored.h"
 #include "vm/review/review.h"
 
 #define STAT_BAR_MAX 40
@@ -101,6 +102,7 @@ static void show_patch(int fd, bool may_page)
 
 static void note_what_else(const cJSON *diff, bool after_patch)
 {
+	AUTO(free) char *ignored = ignored_summary(diff);
 	const cJSON *change;
 
 	cJSON_ArrayForEach(change, json_get(diff, "changes")) {
@@ -114,9 +116,13 @@ static void note_what_else(const cJSON *diff, bool after_patch)
 			report_note("changed in a way that a patch cannot show: %s", path);
 		if (json_get(change, "conflict"))
 			report_warning("the host has changed this too: %s", path);
+		if (json_get(change, "merged"))
+			report_note("shown as merged with the host's edits: %s", path);
 	}
+	if (ignored)
+		report_note("not shown without `esq diff --show-ignored`: %s", ignored);
 	if (cJSON_IsTrue(json_get(diff, "gitObjects")))
-		report_note("if the guest has made commits, `esq apply --commits` fetches them");
+		report_note(COMMITS_NOTE);
 }
 
 static bool print_patch(const struct client *client, const struct args *args, bool may_page,
@@ -131,7 +137,7 @@ static bool print_patch(const struct client *client, const struct args *args, bo
 	AUTO(close) int fd =
 		add_path_field(body, "patchFile", path, err) ? create_file(path, err) : -1;
 	AUTO(cJSON_Delete) cJSON *diff =
-		fd < 0 ? NULL : review_request(client, args, "/esq/v1/diff", body, err);
+		fd < 0 ? NULL : review_request_list(client, args, "/esq/v1/diff", body, err);
 
 	unlink(path);
 	if (!diff)
@@ -240,7 +246,8 @@ static bool print_summary(const struct client *client, const struct args *args, 
 
 	json_add_int(body, "maxPatchBytes", 0);
 
-	AUTO(cJSON_Delete) cJSON *diff = review_request(client, args, "/esq/v1/diff", body, err);
+	AUTO(cJSON_Delete) cJSON *diff =
+		review_request_list(client, args, "/esq/v1/diff", body, err);
 
 	if (diff && args_flag(args, "json")) {
 		print_json(diff);
@@ -273,12 +280,15 @@ const struct command cmd_diff = {
 	.max_operands = 1,
 	.takes_rest = true,
 	.summary = "Show what the guest has changed in a --mount-cow folder",
-	.description = "On a terminal it has colour and goes through PAGER. Anywhere else it is a\n"
-		       "patch for `git apply`. A stopped sandbox is started.",
+	.description =
+		"On a terminal it has colour, goes through PAGER, and only counts the files that\n"
+		"git ignores. Anywhere else it is a whole patch for `git apply`. A PATH may be a\n"
+		"glob, or an exclusion such as ':!vendor'. A stopped sandbox is started.",
 	.options =
 		(const struct opt[]){
 			{ "stat", 0, NULL, "Count the changed lines of each file" },
 			{ "name-status", 0, NULL, "Only name the files, after A, D, M or T" },
+			SHOW_IGNORED_OPTION,
 			MOUNT_CHOICE_OPTION,
 			JSON_OPTION,
 			{ 0 },

@@ -108,11 +108,11 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq diff')
 		path='esq diff'
-		options='--stat --name-status --mount --json --config --trust-config --debug --help'
+		options='--stat --name-status --show-ignored --mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq apply')
 		path='esq apply'
-		options='--force --held --incomplete --commits --undo --redo --mount --json --config --trust-config --debug --help'
+		options='--dry-run --force --no-merge --held --incomplete --with-commits --commits --undo --redo --show-ignored --mount --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq discard')
 		path='esq discard'

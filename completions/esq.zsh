@@ -798,6 +798,7 @@ _esq_diff() {
 	_arguments -s -S \
 		'--stat[Count the changed lines of each file]' \
 		'--name-status[Only name the files, after A, D, M or T]' \
+		'--show-ignored[List the files that git ignores on a terminal too]' \
 		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -809,12 +810,16 @@ _esq_diff() {
 
 _esq_apply() {
 	_arguments -s -S \
-		{-f,--force}'[Write over the host'\''s own changes]' \
+		{-n,--dry-run}'[Only say what would be written]' \
+		{-f,--force}'[In a conflict, write over the host'\''s own changes]' \
+		'--no-merge[Count each file that both sides changed as a conflict]' \
 		'--held[Write the files that can run code too]' \
 		'--incomplete[Write what a crash may have cut short too]' \
+		'--with-commits[Bring the guest'\''s commits into your branch too]' \
 		'--commits[Instead, fetch the guest'\''s commits as esq/NAME/BRANCH]' \
 		'--undo[Instead, put back what the last apply changed]' \
 		'--redo[Instead, take back the last --undo]' \
+		'--show-ignored[List the files that git ignores on a terminal too]' \
 		'*--mount=[Of several, this one (default\: the one that you are in)]:MOUNT: ' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \

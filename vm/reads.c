@@ -10,6 +10,7 @@ bool vm_load_reads(const struct vm *vm, struct mounts *mounts, struct err *err)
 
 	AUTO(free) char *dir = disk_dir(vm->options.home);
 
+	reads_set_home(mounts_reads(mounts), vm->options.home);
 	return reads_keep_in(mounts_reads(mounts), dir, DISK_READS, err);
 }
 

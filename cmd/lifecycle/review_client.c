@@ -2,13 +2,14 @@
 
 #include "cmd/lifecycle/named.h"
 #include "cmd/options/mounts.h"
+#include "sandbox/client_review.h"
 #include "sandbox/spec_file.h"
 #include "util/report.h"
 #include "util/text.h"
 
 struct client *review_client(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_use(args_operand(args, 0), err);
+	AUTO(client_free) struct client *client = client_for_review(args_operand(args, 0), err);
 
 	if (!client && args_operand(args, 0) && access(args_operand(args, 0), F_OK) == 0)
 		err_hint(err, "put paths after two dashes: %s -- %s", args->path,
@@ -18,8 +19,7 @@ struct client *review_client(const struct args *args, struct err *err)
 		       : NULL;
 }
 
-cJSON *review_request(const struct client *client, const struct args *args, const char *route,
-		      cJSON *body, struct err *err)
+static bool add_scope(cJSON *body, const struct args *args, struct err *err)
 {
 	AUTO(free) char *cwd = getcwd(NULL, 0);
 	cJSON *paths = args->rest && args->rest[0] ? json_add_array(body, "paths") : NULL;
@@ -30,8 +30,22 @@ cJSON *review_request(const struct client *client, const struct args *args, cons
 		json_add_string(body, "mount", args_value(args, "mount"));
 	for (const char *const *path = args->rest; path && *path; path++)
 		if (!add_path_field(paths, NULL, *path, err))
-			return NULL;
-	return client_request(client, "POST", route, body, err);
+			return false;
+	return true;
+}
+
+cJSON *review_request(const struct client *client, const struct args *args, const char *route,
+		      cJSON *body, struct err *err)
+{
+	return add_scope(body, args, err) ? client_request(client, "POST", route, body, err) : NULL;
+}
+
+cJSON *review_request_list(const struct client *client, const struct args *args, const char *route,
+			   cJSON *body, struct err *err)
+{
+	if (!isatty(STDOUT_FILENO) || args_flag(args, "show-ignored") || args_flag(args, "json"))
+		return review_request(client, args, route, body, err);
+	return add_scope(body, args, err) ? client_request_folded(client, route, body, err) : NULL;
 }
 
 char *shown_path(const cJSON *change)

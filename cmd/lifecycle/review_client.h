@@ -9,16 +9,26 @@
 /* clang-format off */
 #define MOUNT_CHOICE_OPTION \
 	{ "mount", 0, "MOUNT", "Of several, this one (default: the one that you are in)" }
+#define SHOW_IGNORED_OPTION \
+	{ "show-ignored", 0, NULL, "List the files that git ignores on a terminal too" }
 #define DISCARD_OPTION \
 	{ "discard", 0, NULL, "Keep no patch of the unapplied changes in --mount-cow" }
 /* clang-format on */
 
-/* The sandbox NAME, started if need be. */
+#define COMMITS_NOTE \
+	"if the guest has made commits, `esq apply --with-commits` brings them too, and " \
+	"`esq apply --commits` only fetches them"
+
+/* The sandbox NAME, started if need be; see client_for_review. */
 struct client *review_client(const struct args *args, struct err *err);
 
 /* Adds the mount, the directory and the paths after -- to the body, and posts it. */
 cJSON *review_request(const struct client *client, const struct args *args, const char *route,
 		      cJSON *body, struct err *err);
+
+/* The same, but on a terminal the result only counts what git ignores, unless --show-ignored. */
+cJSON *review_request_list(const struct client *client, const struct args *args, const char *route,
+			   cJSON *body, struct err *err);
 
 /* A change's path, safe for a terminal. The caller frees it. */
 char *shown_path(const cJSON *change);

@@ -46,7 +46,17 @@ static bool read_call(struct call *call, struct request *request, const char *co
 		return err_set(err, ERR_INVALID, "'paths' must be an array of strings");
 	call->scope.paths = strlist_vector(&call->paths);
 	return read_text(call->body, "mount", &call->scope.mount, err) &&
-	       read_text(call->body, "cwd", &call->scope.cwd, err);
+	       read_text(call->body, "cwd", &call->scope.cwd, err) &&
+	       read_switch(call->body, "foldIgnored", &call->scope.folds_ignored, err);
+}
+
+static bool read_remote(const cJSON *body, const char **remote, struct err *err)
+{
+	if (!read_text(body, "remote", remote, err))
+		return false;
+	if (!*remote)
+		*remote = "guest";
+	return named_check_name(*remote, err);
 }
 
 static bool reply_if(struct request *request, cJSON *result)
@@ -59,7 +69,7 @@ bool route_page_diff(struct request *request, struct err *err)
 	AUTO(call_release) struct call call = { 0 };
 	const struct patch_output output = { PATCH_READABLE, -1, PATCH_BYTES_DEFAULT };
 
-	return read_call(&call, request, STRINGS("mount"), err) &&
+	return read_call(&call, request, STRINGS("mount", "foldIgnored"), err) &&
 	       reply_if(request, review_diff(request->lease.vm, &call.scope, &output, err));
 }
 
@@ -71,7 +81,8 @@ bool route_diff(struct request *request, struct err *err)
 	bool exact;
 
 	if (!read_call(&call, request,
-		       STRINGS("mount", "cwd", "paths", "exact", "patchFile", "maxPatchBytes"),
+		       STRINGS("mount", "cwd", "paths", "exact", "patchFile", "maxPatchBytes",
+			       "foldIgnored"),
 		       err) ||
 	    !read_switch(call.body, "exact", &exact, err) ||
 	    !read_text(call.body, "patchFile", &file, err))
@@ -100,23 +111,36 @@ bool route_apply(struct request *request, struct err *err)
 	AUTO(call_release) struct call call = { 0 };
 	struct vm *vm = request->lease.vm;
 	struct apply_options options = { 0 };
-	bool undo, redo;
+	bool undo, redo, with_commits;
+	const char *remote;
 
-	if (!read_call(
-		    &call, request,
-		    STRINGS("mount", "cwd", "paths", "force", "held", "incomplete", "undo", "redo"),
-		    err) ||
+	if (!read_call(&call, request,
+		       STRINGS("mount", "cwd", "paths", "force", "held", "incomplete", "undo",
+			       "redo", "dryRun", "noMerge", "foldIgnored", "withCommits", "remote"),
+		       err) ||
 	    !read_switch(call.body, "force", &options.force, err) ||
 	    !read_switch(call.body, "held", &options.held, err) ||
 	    !read_switch(call.body, "incomplete", &options.incomplete, err) ||
-	    !read_switch(call.body, "undo", &undo, err) ||
+	    !read_switch(call.body, "dryRun", &options.dry_run, err) ||
+	    !read_switch(call.body, "noMerge", &options.no_merge, err) ||
+	    !read_switch(call.body, "withCommits", &with_commits, err) ||
+	    !read_remote(call.body, &remote, err) || !read_switch(call.body, "undo", &undo, err) ||
 	    !read_switch(call.body, "redo", &redo, err))
 		return false;
+	if (with_commits && (undo || redo || options.dry_run || call.paths.count))
+		return err_set(err, ERR_INVALID,
+			       "'withCommits' takes no 'paths', 'dryRun', 'undo' or 'redo'");
+	if (with_commits)
+		return reply_if(request,
+				review_apply_with_commits(vm, &call.scope, remote, &options, err));
+	if (json_get(call.body, "remote"))
+		return err_set(err, ERR_INVALID, "'remote' needs 'withCommits'");
 	if (!undo && !redo)
 		return reply_if(request, review_apply(vm, &call.scope, &options, err));
-	if ((undo && redo) || options.held || options.incomplete || call.paths.count)
+	if ((undo && redo) || options.held || options.incomplete || options.dry_run ||
+	    options.no_merge || call.scope.folds_ignored || call.paths.count)
 		return err_set(err, ERR_INVALID,
-			       "'undo' and 'redo' take no 'paths', 'held' or 'incomplete', nor "
+			       "'undo' and 'redo' take only 'mount', 'cwd' and 'force', and not "
 			       "each other");
 	return reply_if(request, review_undo_in(vm, &call.scope, redo, options.force, err));
 }
@@ -137,10 +161,8 @@ bool route_commits(struct request *request, struct err *err)
 	const char *remote;
 
 	return read_call(&call, request, STRINGS("mount", "cwd", "remote"), err) &&
-	       read_text(call.body, "remote", &remote, err) &&
-	       (!remote || named_check_name(remote, err)) &&
-	       reply_if(request, review_fetch_commits(request->lease.vm, &call.scope,
-						      remote ? remote : "guest", err));
+	       read_remote(call.body, &remote, err) &&
+	       reply_if(request, review_fetch_commits(request->lease.vm, &call.scope, remote, err));
 }
 
 bool route_keep(struct request *request, struct err *err)

@@ -1,6 +1,8 @@
 /* The diff tool. There is none to apply: that is the user's act. */
+#include "sandbox/client_review.h"
 #include "serve/mcp/tool.h"
 #include "util/text.h"
+#include "vm/review/ignored.h"
 
 static void list_changes(struct buf *text, const cJSON *changes)
 {
@@ -30,11 +32,14 @@ static bool diff(struct tool_call *call, struct err *err)
 		json_add_strings(body, "paths", STRINGS(tool_name_argument(call, "path")));
 
 	AUTO(cJSON_Delete) cJSON *reply =
-		client_request(call->client, "POST", "/esq/v1/diff", body, err);
+		client_request_folded(call->client, "/esq/v1/diff", body, err);
+	AUTO(free) char *ignored = ignored_summary(reply);
 
 	if (!reply)
 		return false;
 	list_changes(&text, json_get(reply, "changes"));
+	if (ignored)
+		buf_printf(&text, "Not shown: %s. Give a path to see them.\n", ignored);
 	if (!text.len)
 		return tool_say(call, "Nothing has changed.");
 	buf_add_byte(&text, '\n');

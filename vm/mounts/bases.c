@@ -7,6 +7,7 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/fingerprint.h"
+#include "vm/mounts/originals.h"
 
 #define ANSWER_MAX (64 * MIB)
 
@@ -75,6 +76,8 @@ static void add_tree(struct search *search, const struct dir *dir, const char *p
 
 	size_t index = add(search, path, dir->fd, !error || error == ENOENT ? &st : NULL);
 
+	if (path == search->top && S_ISREG(st.mode) && st.size <= ORIGINAL_MAX_BYTES)
+		originals_add_file(reads_home(search->fs->reads), dir->fd, name);
 	if (!S_ISDIR(st.mode))
 		return;
 

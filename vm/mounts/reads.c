@@ -27,6 +27,7 @@ struct reads {
 	const char *file_name;
 	int file; /* -1 until there is something to add */
 	off_t file_size;
+	const char *_Atomic home;
 };
 
 struct reads *reads_new(void)
@@ -153,6 +154,16 @@ bool reads_keep_in(struct reads *reads, const char *dir, const char *name, struc
 	bool kept = keep_in(reads, dir, name, err);
 	pthread_mutex_unlock(&reads->mutex);
 	return kept;
+}
+
+void reads_set_home(struct reads *reads, const char *home)
+{
+	reads->home = home;
+}
+
+const char *reads_home(const struct reads *reads)
+{
+	return reads->home;
 }
 
 bool reads_find(struct reads *reads, const char *key, const char *path, struct reading *reading)

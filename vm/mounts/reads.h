@@ -26,6 +26,10 @@ DEFINE_AUTO(reads_free, struct reads *)
 /* Takes in what that file has, if it exists, and keeps it up to date. The name is borrowed. */
 bool reads_keep_in(struct reads *reads, const char *dir, const char *name, struct err *err);
 
+/* The sandbox's folder, for vm/mounts/originals.h; NULL until it is set. It is borrowed. */
+void reads_set_home(struct reads *reads, const char *home);
+const char *reads_home(const struct reads *reads);
+
 /*
  * False if the guest never read it. `key` is that of the mount. Once READS_MAX are kept, any other
  * path may have been read, and has an unknown version.

@@ -438,6 +438,8 @@ bool changes_apply(struct changes *changes, struct folder *folder, struct journa
 	}
 	if (!any_due)
 		return true;
+	if (options->dry_run)
+		return refuse_conflicts(changes, folder, options, err);
 
 	/* Forks of one project take turns, where the file system has locks. */
 	flock(lock, LOCK_EX);

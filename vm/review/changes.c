@@ -272,6 +272,7 @@ void changes_release(struct changes *changes)
 	for (size_t i = 0; i < changes->count; i++) {
 		free(changes->items[i].path);
 		free(changes->items[i].saved_as);
+		free(changes->items[i].merged);
 	}
 	free(changes->items);
 	*changes = (struct changes){ 0 };

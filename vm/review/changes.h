@@ -23,6 +23,12 @@ struct change {
 	bool incomplete; /* a crash may have cut it short */
 	bool agreed; /* both sides have the same, from the start or by an apply */
 	bool vanished; /* the guest has removed it since it was listed */
+	size_t ignored_len; /* of the path's start that git ignores, or 0 */
+
+	/* After a merge, data and size are its result, and these say what the guest has. */
+	char *merged; /* the same as data, but owned; else NULL */
+	const char *guest_data;
+	uint64_t guest_size;
 
 	/* These are for apply_options.restores. */
 	uint32_t uid, gid;
@@ -76,6 +82,8 @@ struct apply_options {
 	bool force; /* write over conflicts */
 	bool held; /* write what may run code too */
 	bool incomplete; /* and what a crash may have cut short */
+	bool dry_run; /* only look for conflicts */
+	bool no_merge; /* a file that both sides have changed is a conflict */
 	bool restores; /* the files are the host's own, with owners, times and whole modes */
 };
 

@@ -2,10 +2,13 @@
  */
 #include "util/child.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "vm/review/session.h"
 
 #define BUNDLE_HEADER_MAX (4 * MIB)
+#define HEAD_OUTPUT_MAX (64 * KIB)
+#define OBJECT_ID_MAX 64
 
 /* $1 has the guest's view and the host's folder, and $2 is the git directory in both. */
 static const char bundle_script[] =
@@ -18,17 +21,43 @@ static const char bundle_script[] =
 	"stashes=$(git rev-list --walk-reflogs refs/stash -- 2>/dev/null) || :\n"
 	"[ -z \"$new\" ] || echo \"$known\" | git bundle create - \"$@\" $stashes\n";
 
-bool review_write_bundle(const struct review *review, int fd, struct err *err)
+/* Status 1 only says that the branch has no commit. */
+static const char head_script[] = "git -c 'safe.directory=*' --git-dir=\"$1/" COW_VIEW "$2\""
+				  " rev-parse --quiet --verify HEAD || [ $? = 1 ]\n";
+
+static bool run_script(const struct review *review, const char *script, uint64_t max_output, int fd,
+		       struct err *err)
 {
 	bool is_outside = review->own_git_dir && !review_has_inner_objects(review);
 	AUTO(free) char *dir = xasprintf(COW_RUN_DIR "/%s%s", review->folder.key,
 					 is_outside ? COW_GIT_SUFFIX : "");
-	const char *const *argv = STRINGS("/bin/sh", "-c", bundle_script, "sh", dir,
+	const char *const *argv = STRINGS("/bin/sh", "-c", script, "sh", dir,
 					  is_outside ? review->own_git_dir : "/.git");
 
-	return review_run_into(review, (struct process_spec){ .argv = argv, .cwd = "/" }, fd,
-			       err) ||
+	return review_run_into(
+		review, (struct process_spec){ .argv = argv, .cwd = "/", .max_output = max_output },
+		fd, err);
+}
+
+bool review_write_bundle(const struct review *review, int fd, struct err *err)
+{
+	return run_script(review, bundle_script, REVIEW_MAX_BYTES, fd, err) ||
 	       err_wrap(err, "cannot bundle the guest's commits");
+}
+
+char *review_guest_head(const struct review *review, struct err *err)
+{
+	AUTO(close) int fd = os_memory_file();
+	char id[OBJECT_ID_MAX + 1] = "";
+
+	if (fd < 0)
+		err_sys(err, errno, "cannot create a file");
+	else if (run_script(review, head_script, HEAD_OUTPUT_MAX, fd, err) &&
+		 (pread(fd, id, OBJECT_ID_MAX, 0) >= 0 || err_sys(err, errno, "cannot read it")))
+		return xstrndup(id, strspn(id, "0123456789abcdef"));
+	err_wrap(err, "cannot find the guest's HEAD");
+	err_hint(err, "the folder must be the top of a repository, and the guest needs git");
+	return NULL;
 }
 
 /* Older versions of git check no object that they fetch from a bundle, so that is done first. */

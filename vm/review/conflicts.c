@@ -4,6 +4,7 @@
 #include "util/text.h"
 #include "vm/mounts/fingerprint.h"
 #include "vm/mounts/nodes.h"
+#include "vm/mounts/originals.h"
 
 static struct cow_base base_of(const struct change *change, const struct folder *folder,
 			       const struct inventory *inventory, struct reads *reads)
@@ -115,14 +116,16 @@ void changes_judge(struct changes *changes, struct folder *folder,
 	}
 }
 
+/* The guest has not seen the host's part of a merge, so its next change starts from its own. */
 static struct reading agreed_version(const struct change *change)
 {
 	struct reading reading = { { change->new_mode ? BASE_UNKNOWN : BASE_ABSENT } };
+	const char *data = change->merged ? change->guest_data : change->data;
 
-	if (change->data) {
-		reading.version = fingerprint_of_data(change->new_mode, change->data, change->size);
-		reading.size = change->size;
-		memcpy(reading.head, change->data, MIN(change->size, sizeof(reading.head)));
+	if (data) {
+		reading.size = change->merged ? change->guest_size : change->size;
+		reading.version = fingerprint_of_data(change->new_mode, data, reading.size);
+		memcpy(reading.head, data, MIN(reading.size, sizeof(reading.head)));
 	}
 	return reading;
 }
@@ -139,6 +142,8 @@ void changes_settle(const struct changes *changes, const struct folder *folder, 
 		struct reading reading = agreed_version(change);
 
 		listed_encode_agreed(agreed, change->path, change->stamp, &reading.version);
+		if (change->merged)
+			originals_add(reads_home(reads), change->guest_data, change->guest_size);
 
 		struct reading before;
 		bool is_known = reads_find(reads, folder->key, change->path, &before);

@@ -19,22 +19,35 @@ struct side {
 	struct bytes content;
 };
 
-static bool needs_escape(unsigned char byte)
+/* The marks that turn the direction of text could make one name look like another. */
+static bool is_plain_text(const char *path)
 {
-	return byte < ' ' || byte > '~' || byte == '"' || byte == '\\';
+	AUTO(buf_release) struct buf shown = { 0 };
+
+	for (const char *at = path; (at = strchr(at, '\xe2')); at++)
+		if ((at[1] == '\x80' && at[2] && strchr("\x8e\x8f\xaa\xab\xac\xad\xae", at[2])) ||
+		    (at[1] == '\x81' && at[2] && strchr("\xa6\xa7\xa8\xa9", at[2])))
+			return false;
+	text_add_one_line(&shown, path);
+	return streq(buf_str(&shown), path);
 }
 
-static void add_path(struct buf *out, const char *prefix, const char *path)
+static bool needs_escape(unsigned char byte, bool is_text)
 {
-	bool quoted = false;
+	return byte < ' ' || (byte > '~' && !is_text) || byte == '"' || byte == '\\';
+}
+
+static void add_path(struct buf *out, const char *prefix, const char *path, enum patch_style style)
+{
+	bool quoted = false, is_text = style == PATCH_READABLE && is_plain_text(path);
 
 	for (const char *at = path; *at; at++)
-		quoted |= needs_escape((unsigned char)*at);
+		quoted |= needs_escape((unsigned char)*at, is_text);
 	buf_printf(out, "%s%s", quoted ? "\"" : "", prefix);
 	for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
 		if (*at == '"' || *at == '\\')
 			buf_printf(out, "\\%c", *at);
-		else if (needs_escape(*at))
+		else if (needs_escape(*at, is_text))
 			buf_printf(out, "\\%03o", *at);
 		else
 			buf_add_byte(out, *at);
@@ -76,21 +89,21 @@ static bool is_binary(struct bytes content, enum patch_style style)
 }
 
 static void add_side_name(struct buf *out, const char *prefix, const char *path,
-			  const struct side *version)
+			  const struct side *version, enum patch_style style)
 {
 	if (version->mode)
-		add_path(out, prefix, path);
+		add_path(out, prefix, path, style);
 	else
 		buf_add_str(out, "/dev/null");
 }
 
 static void add_header(struct buf *out, const char *path, const struct side *old,
-		       const struct side *new)
+		       const struct side *new, enum patch_style style)
 {
 	buf_add_str(out, "diff --git ");
-	add_path(out, "a/", path);
+	add_path(out, "a/", path, style);
 	buf_add_byte(out, ' ');
-	add_path(out, "b/", path);
+	add_path(out, "b/", path, style);
 	if (!old->mode)
 		buf_printf(out, "\nnew file mode %o\n", new->mode);
 	else if (!new->mode)
@@ -101,21 +114,44 @@ static void add_header(struct buf *out, const char *path, const struct side *old
 		buf_add_byte(out, '\n');
 }
 
-static void add_rename(struct buf *out, const struct change *from, const struct change *to)
+static void add_rename(struct buf *out, const struct change *from, const struct change *to,
+		       enum patch_style style)
 {
 	uint32_t old_mode = git_mode(from->old_mode), new_mode = git_mode(to->new_mode);
 
 	buf_add_str(out, "diff --git ");
-	add_path(out, "a/", from->path);
+	add_path(out, "a/", from->path, style);
 	buf_add_byte(out, ' ');
-	add_path(out, "b/", to->path);
+	add_path(out, "b/", to->path, style);
 	if (old_mode != new_mode)
 		buf_printf(out, "\nold mode %o\nnew mode %o", old_mode, new_mode);
 	buf_add_str(out, "\nsimilarity index 100%\nrename from ");
-	add_path(out, "", from->path);
+	add_path(out, "", from->path, style);
 	buf_add_str(out, "\nrename to ");
-	add_path(out, "", to->path);
+	add_path(out, "", to->path, style);
 	buf_add_byte(out, '\n');
+}
+
+static bool ends_lines_with_crlf(struct bytes text)
+{
+	for (size_t i = 0; i < text.len; i++)
+		if (text.data[i] == '\n' && (!i || text.data[i - 1] != '\r'))
+			return false;
+	return !text.len || text.data[text.len - 1] != '\r';
+}
+
+/* A line's carriage return is shown only where it may be what has changed. */
+static void add_readable(struct buf *out, const struct buf *hunks, bool all_crlf)
+{
+	for (size_t at = 0, len; at < hunks->len; at += len + 1) {
+		const char *line = hunks->data + at;
+
+		len = strcspn(line, "\n");
+		text_add_printable(
+			out, line,
+			len - (len && line[len - 1] == '\r' && (all_crlf || *line == ' ')));
+		buf_add_byte(out, '\n');
+	}
 }
 
 static void add_text(struct buf *out, const char *path, const struct side *old,
@@ -128,11 +164,16 @@ static void add_text(struct buf *out, const char *path, const struct side *old,
 	const char *end = strchr(path, ' ') ? "\t\n" : "\n";
 
 	buf_add_str(out, "--- ");
-	add_side_name(out, "a/", path, old);
+	add_side_name(out, "a/", path, old, style);
 	buf_printf(out, "%s+++ ", old->mode ? end : "\n");
-	add_side_name(out, "b/", path, new);
+	add_side_name(out, "b/", path, new, style);
 	buf_add_str(out, new->mode ? end : "\n");
-	(style == PATCH_EXACT ? buf_add : text_add_printable)(out, hunks.data, hunks.len);
+	if (style == PATCH_EXACT)
+		buf_add(out, hunks.data, hunks.len);
+	else
+		add_readable(out, &hunks,
+			     ends_lines_with_crlf(old->content) &&
+				     ends_lines_with_crlf(new->content));
 	counts->lines.added += lines.added;
 	counts->lines.removed += lines.removed;
 }
@@ -209,9 +250,9 @@ static void name_binary(struct buf *out, const char *path, const struct side *ol
 			const struct side *new)
 {
 	buf_add_str(out, "Binary files ");
-	add_side_name(out, "a/", path, old);
+	add_side_name(out, "a/", path, old, PATCH_READABLE);
 	buf_add_str(out, " and ");
-	add_side_name(out, "b/", path, new);
+	add_side_name(out, "b/", path, new, PATCH_READABLE);
 	buf_add_str(out, " differ\n");
 }
 
@@ -226,7 +267,7 @@ static bool add_part(struct buf *out, const char *path, const struct side *old,
 
 	if (same && old->mode == new->mode)
 		return true;
-	add_header(out, path, old, new);
+	add_header(out, path, old, new, style);
 	if (same)
 		return true;
 	if (!is_binary(old->content, style) && !is_binary(new->content, style)) {
@@ -250,7 +291,7 @@ bool patch_add(struct buf *out, struct folder *folder, const struct change *chan
 
 	if (change->twin) {
 		if (new.mode)
-			add_rename(out, change->twin, change);
+			add_rename(out, change->twin, change, style);
 		return true;
 	}
 	if (new.mode)

@@ -13,7 +13,7 @@ struct removed {
 
 static bool is_only(const struct change *change, char letter)
 {
-	return change_is_pending(change) && change->hold == HOLD_NONE &&
+	return change_is_pending(change) && change->hold == HOLD_NONE && !change->ignored_len &&
 	       change_letter(change) == letter && S_ISREG(change->old_mode | change->new_mode);
 }
 

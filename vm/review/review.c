@@ -5,6 +5,8 @@
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/review/conflicts.h"
+#include "vm/review/ignored.h"
+#include "vm/review/merge.h"
 #include "vm/review/session.h"
 
 /* A directory's coming or going is news only if nothing in it tells the same. */
@@ -40,6 +42,8 @@ static cJSON *add_change(cJSON *array, const struct change *change)
 		json_add_string(object, "held", hold_name(change->hold));
 	if (change->incomplete)
 		json_add_bool(object, "incomplete", true);
+	if (change->merged)
+		json_add_bool(object, "merged", true);
 	return object;
 }
 
@@ -97,7 +101,8 @@ cJSON *review_describe(struct review *review, const struct patch_output *output,
 
 	changes_pair_renames(&review->changes, &review->folder);
 	for (size_t i = 0; i < review->changes.count; i++) {
-		if (!is_worth_listing(&review->changes, i))
+		if (!is_worth_listing(&review->changes, i) ||
+		    ignored_fold(result, &review->changes.items[i]))
 			continue;
 		if (!describe_change(review, &review->changes.items[i], array, output->style,
 				     &patch, err))
@@ -117,14 +122,24 @@ cJSON *review_describe(struct review *review, const struct patch_output *output,
 	return take_ptr(&result);
 }
 
+static bool gather(struct review *review, struct vm *vm, const struct review_scope *scope,
+		   bool merges, struct err *err)
+{
+	if (!review_open(review, vm, scope, err) || !review_gather(review, err))
+		return false;
+	if (merges)
+		changes_merge(&review->changes, &review->folder, &review->inventory, review->reads);
+	if (scope->folds_ignored)
+		changes_mark_ignored(&review->changes, &review->folder, &review->paths);
+	return true;
+}
+
 cJSON *review_diff(struct vm *vm, const struct review_scope *scope,
 		   const struct patch_output *output, struct err *err)
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 
-	if (!review_open(&review, vm, scope, err) || !review_gather(&review, err))
-		return NULL;
-	return review_describe(&review, output, err);
+	return gather(&review, vm, scope, true, err) ? review_describe(&review, output, err) : NULL;
 }
 
 /* The guest forgets its copies of what the host has too, so that later edits there show. */
@@ -158,13 +173,18 @@ static cJSON *describe_apply(const struct review *review, const bool *listed, bo
 	cJSON *conflicts = json_add_array(result, "conflicts");
 
 	json_add_bool(result, "applied", applied);
+	if (options->dry_run)
+		json_add_bool(result, "dryRun", true);
 	for (size_t i = 0; i < review->changes.count; i++) {
 		const struct change *change = &review->changes.items[i];
 
 		if (!(listed[i] || change->overtaken) || change->vanished)
 			continue;
-		if (change->agreed || change_is_held(change, options))
-			add_change(change_is_held(change, options) ? held : written, change);
+		if (change_is_held(change, options))
+			add_change(held, change);
+		else if ((change->agreed || (options->dry_run && applied)) &&
+			 !ignored_fold(result, change))
+			add_change(written, change);
 		if (change->conflict && !change_is_held(change, options))
 			add_conflict(conflicts, change);
 	}
@@ -203,8 +223,8 @@ cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
 	AUTO(journal_close) struct journal journal = JOURNAL_INIT;
 	const struct vm_info *info = vm_info(vm);
 
-	if (!review_open(&review, vm, scope, err) || !review_gather(&review, err) ||
-	    !journal_open(&journal, info->store->state, err))
+	if (!gather(&review, vm, scope, !options->no_merge, err) ||
+	    (!options->dry_run && !journal_open(&journal, info->store->state, err)))
 		return NULL;
 	journal.origin = (struct origin){ review.folder.host_path, review.folder.name, info->name,
 					  scope->cwd, time(NULL) };
@@ -216,7 +236,7 @@ cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
 	if (!cJSON_IsTrue(json_get(result, "applied"))) {
 		if (any_touched(&review.changes))
 			settle(&review, &(struct err){ 0 });
-	} else if (!settle(&review, err)) {
+	} else if (!options->dry_run && !settle(&review, err)) {
 		err_wrap(err, "the changes are applied, but the guest was not told");
 		return NULL;
 	}

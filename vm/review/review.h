@@ -8,12 +8,13 @@
 #include "vm/review/patch.h"
 #include "vm/vm.h"
 
-/* Every field may be NULL. */
+/* Every field may be zero. */
 struct review_scope {
 	const char *mount; /* else the only one, else the one that holds cwd */
 	const char
 		*cwd; /* on the host. Paths start there if it is in the folder, else at the top */
 	const char *const *paths;
+	bool folds_ignored; /* the result only counts what git ignores; an apply still writes it */
 };
 
 struct patch_output {
@@ -30,6 +31,11 @@ cJSON *review_diff(struct vm *vm, const struct review_scope *scope,
 /* After a conflict the result has "applied": false. */
 cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
 		    const struct apply_options *options, struct err *err);
+
+/* Also does as review_fetch_commits, and brings the host's branch and index to the guest's HEAD. */
+cJSON *review_apply_with_commits(struct vm *vm, const struct review_scope *scope,
+				 const char *remote, const struct apply_options *options,
+				 struct err *err);
 
 /* Means the newest apply of the sandbox; else of the folder; else of, or from, where cwd is. */
 struct undo_request {

@@ -175,7 +175,6 @@ static bool run(struct vm *vm, struct process_spec spec, const struct buf *input
 
 bool review_run_into(const struct review *review, struct process_spec spec, int fd, struct err *err)
 {
-	spec.max_output = REVIEW_MAX_BYTES;
 	return run(review->vm, spec, NULL, NULL, fd, err);
 }
 

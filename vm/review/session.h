@@ -76,7 +76,10 @@ bool review_write_bundle(const struct review *review, int fd, struct err *err);
 bool is_git_file_to_keep(const struct change *change);
 bool review_write_git_files(const struct review *review, int fd, struct err *err);
 
-/* Runs a command with its stdout going to fd, up to REVIEW_MAX_BYTES. */
+/* The id of the guest's HEAD, or "" if it has no commit. The caller frees it. */
+char *review_guest_head(const struct review *review, struct err *err);
+
+/* Runs a command with its stdout going to fd, up to its max_output. */
 bool review_run_into(const struct review *review, struct process_spec spec, int fd,
 		     struct err *err);
 

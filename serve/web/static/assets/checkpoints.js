@@ -94,6 +94,7 @@ async function change(path, tag) {
     await api("POST", path, { tag });
     if (path === REVERT) addNote(`Reverted to ${tag}`);
     else tagBox.value = "";
+    if (path === REVERT) dispatchEvent(new Event("reverted"));
   } catch (error) {
     notify(notice, error);
   }
