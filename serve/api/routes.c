@@ -16,6 +16,7 @@ const struct route owner_routes[] = {
 
 	{ "/page/xterm", "POST", ACCESS_PAGE_KEY, 0, route_xterm_fetch },
 	{ "/page/process", "GET", ACCESS_PAGE_KEY, 0, route_process },
+	{ "/page/jobs", "GET", ACCESS_PAGE_KEY, 0, route_jobs },
 	{ "/page/checkpoints", "GET", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_checkpoint_list },
 	{ "/page/checkpoints", "POST", ACCESS_PAGE_KEY, 0, route_checkpoint_take },
 	{ "/page/revert", "POST", ACCESS_PAGE_KEY, ROUTE_NO_LEASE, route_revert },

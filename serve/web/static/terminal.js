@@ -1,7 +1,7 @@
 // The page at /: views of one sandbox, with its checkpoints beside them.
 import { openChanges, setMounts } from "./assets/changes.js";
 import { startCheckpoints } from "./assets/checkpoints.js";
-import { openCommands } from "./assets/commands.js";
+import { openCommands, resumeCommands } from "./assets/commands.js";
 import { byId, notify, watchHealth } from "./assets/page.js";
 import { openShell } from "./assets/shell.js";
 
@@ -11,6 +11,8 @@ import { openShell } from "./assets/shell.js";
  * @type {Record<string, () => void | Promise<void>>}
  */
 const views = { commands: openCommands, shell: openShell, diff: openChanges };
+
+const VIEW_ITEM = "esq-view";
 
 const notice = byId("view-notice", HTMLElement);
 const tabs = document.querySelectorAll("[role=tab]");
@@ -23,6 +25,7 @@ async function show(name) {
   for (const part of document.querySelectorAll("[data-view]")) {
     part.toggleAttribute("hidden", part.getAttribute("data-view") !== name);
   }
+  sessionStorage.setItem(VIEW_ITEM, name);
   notify(notice, null);
   try {
     await views[name]?.();
@@ -41,5 +44,8 @@ watchHealth((health) => {
   byId("proxy-link", HTMLElement).hidden = !health.proxyEnabled;
   byId("cwd", HTMLInputElement).placeholder = health.defaultCwd;
 });
+// A page that the browser has kept for its Back button has lost its connections.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 startCheckpoints();
-show("commands");
+resumeCommands();
+show(sessionStorage.getItem(VIEW_ITEM) === "shell" ? "shell" : "commands");

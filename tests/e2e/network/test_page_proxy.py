@@ -61,6 +61,23 @@ def test_the_page_carries_the_token_of_the_api(server):
     assert server.request("GET", "/proxy/api", headers={"X-Proxy-Token": token}).status == 200
 
 
+def test_a_command_goes_on_during_a_visit_to_this_page(page, server):
+    page.goto(server.listening["pageUrl"])
+    page.get_by_role("textbox", name="Command").fill("echo before; read x; echo got $x; exit 3")
+    page.keyboard.press("Enter")
+    expect(page.locator(".output")).to_have_text("before")
+    page.get_by_role("link", name="Proxy").click()
+    page.get_by_role("link", name="Terminal").click()
+    expect(page.get_by_label("Standard input")).to_be_focused()
+    page.get_by_role("link", name="Proxy").click()
+    expect(page.locator("#policy-state")).to_have_text("In force")
+    page.go_back()
+    expect(page.get_by_label("Standard input")).to_be_focused()
+    page.keyboard.type("it\n")
+    expect(page.locator("article .badge")).to_contain_text("exit 3")
+    assert "".join(page.locator(".stdout").all_text_contents()) == "before\ngot it\n"
+
+
 def test_a_denied_origin_shows_at_once_and_one_click_allows_it(page, server, origin):
     box = open_page(page, server.listening["pageUrl"])
     assert status_of(server, f"{origin.url}/<b>x</b>") == "403"

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 
 from browsing import PHONE, screenshot
-from support import TEST_CACHE
+from support import TEST_CACHE, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 # For a label that shows only for a moment.
@@ -19,6 +19,7 @@ KEEP_NEXT_LABEL = """(button) => new MutationObserver(
 KEYED_ROUTES = [
     ("POST", "/page/xterm"),
     ("GET", "/page/process"),
+    ("GET", "/page/jobs"),
     ("POST", "/page/allow"),
     ("GET", "/page/checkpoints"),
     ("POST", "/page/checkpoints"),
@@ -36,7 +37,20 @@ def server(module_serve):
 def terminal(page, server):
     page.goto(server.listening["pageUrl"])
     expect(page.locator("#facts")).to_contain_text("running")
-    return page
+    yield page
+    # The next test would take a shell over.
+    for job in running_jobs(server):
+        server.esq.run("job", "kill", "-s", "KILL", job)
+    wait_for_jobs(server, 0)
+
+
+def running_jobs(server):
+    jobs = server.control("GET", "/esq/v1/jobs").json()["jobs"]
+    return [job["id"] for job in jobs if job["running"]]
+
+
+def wait_for_jobs(server, count):
+    wait_until(lambda: len(running_jobs(server)) == count, f"{count} running jobs")
 
 
 def key_of(server):
@@ -136,7 +150,7 @@ def test_cancel_the_time_limit_and_the_working_directory(terminal, server):
     expect(entry.locator(".output")).to_have_text("started")
     button(terminal, "Cancel").click()
     expect(entry.locator(".badge")).to_contain_text("cancelled")
-    server.wait_for_commands(0)
+    wait_for_jobs(server, 0)
 
     terminal.get_by_label("Working directory").fill("/etc")
     assert run(terminal, "pwd") == "/etc\n"
@@ -147,7 +161,7 @@ def test_cancel_the_time_limit_and_the_working_directory(terminal, server):
     run(terminal, "sleep 1000", "timed out")
 
 
-def test_history_outlives_a_reload_and_the_session_can_be_copied(terminal):
+def test_history_and_output_outlive_a_reload_and_the_session_can_be_copied(terminal):
     assert "key" not in terminal.url
     run(terminal, "printf one")
     run(terminal, "echo two; false", "exit 1")
@@ -158,6 +172,8 @@ def test_history_outlives_a_reload_and_the_session_can_be_copied(terminal):
     assert copied == "$ printf one\none\n[exit 0]\n\n$ echo two; false\ntwo\n[exit 1]\n"
 
     terminal.reload()
+    expect(terminal.locator(".output")).to_have_text(["one", "two"])
+    expect(terminal.locator("article .badge")).to_contain_text(["exit 0", "exit 1"])
     box = terminal.get_by_role("textbox", name="Command")
     box.fill("draft")
     for key, text in [
@@ -217,11 +233,19 @@ def test_colours_and_progress_show_as_on_a_terminal_and_typing_ahead_is_kept(ter
     expect(terminal.locator("article")).to_have_count(0)
 
 
-def test_vi_runs_in_the_shell_which_follows_the_window(terminal, server):
+@pytest.mark.slow
+def test_a_command_is_killed_for_too_much_output(terminal, server):
+    run(terminal, "yes", "too much output")
+    assert not running_jobs(server)
+
+
+def test_vi_runs_in_the_shell_which_outlives_a_reload_and_follows_the_window(terminal, server):
     screen = open_shell(terminal)
     terminal.keyboard.type("vi note.txt\n")
     expect(screen).to_contain_text("- note.txt")
     terminal.keyboard.type("iwritten in vi")
+    expect(screen).to_contain_text("written in vi")
+    terminal.reload()
     expect(screen).to_contain_text("written in vi")
     screenshot(terminal, "shell")
     terminal.keyboard.press("Escape")
@@ -240,9 +264,34 @@ def test_vi_runs_in_the_shell_which_follows_the_window(terminal, server):
 
     terminal.keyboard.type("exit\n")
     expect(screen).to_contain_text("the shell ended")
-    server.wait_for_commands(0)
+    wait_for_jobs(server, 0)
     terminal.keyboard.press("Enter")
-    server.wait_for_commands(1)
+    wait_for_jobs(server, 1)
+
+
+@pytest.mark.slow
+def test_each_tab_has_its_own_shell_and_takes_over_that_of_a_closed_one(terminal, server):
+    def new_tab():
+        tab = terminal.context.new_page()
+        tab.goto(server.url)
+        return tab, open_shell(tab)
+
+    open_shell(terminal)
+    second, screen = new_tab()
+    # It asks the terminal what it is, and then shows all that it gets.
+    second.keyboard.type("stty -icanon; printf '\\e[c'; read -d c; echo asked-$((1+1)); cat\n")
+    expect(screen).to_contain_text("asked-2")
+    assert len(running_jobs(server)) == 2
+    second.close()
+    held = "navigator.locks.query().then(({ held }) => held.length)"
+    wait_until(lambda: terminal.evaluate(held) == 1, "the closed tab to let go")
+
+    third, screen = new_tab()
+    expect(screen).to_contain_text("asked-2")
+    third.keyboard.type("@")
+    expect(screen).to_contain_text("@@")
+    assert screen.text_content().split("asked-2")[1].strip() == "@@"
+    assert len(running_jobs(server)) == 2
 
 
 def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
@@ -261,8 +310,11 @@ def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
     take("fresh")
     expect(current).to_have_text("fresh")
     run(terminal, "seq 1000 | sha256sum | tee result.txt")
+    entry = start(terminal, "echo waiting; sleep 1000")
+    expect(entry.locator(".output")).to_have_text("waiting")
     take("results")
     expect(current).to_have_text("results")
+    button(terminal, "Cancel").click()
     take("results")
     expect(terminal.locator("#checkpoint-notice")).to_contain_text("results")
     run(terminal, "rm -r result.txt /etc; cat result.txt", "exit 1")
@@ -273,7 +325,9 @@ def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
     revert("fresh", "Keep working")
     revert("results")
     expect(current).to_have_text("results")
-    expect(screen).to_contain_text("press Enter for a new shell")
+    expect(screen).to_contain_text("press Enter for a shell")
+    # The checkpoint holds the command that was cancelled after it.
+    wait_for_jobs(server, 0)
     terminal.get_by_role("tab", name="Commands").click()
     assert run(terminal, "cat result.txt /etc/alpine-release").startswith("67d4ff71")
     expect(terminal.locator(".note")).to_have_text(["Reverted to results"])
@@ -289,7 +343,28 @@ def test_without_the_key_only_the_plain_terminal_works(page, server):
     page.get_by_role("tab", name="Shell").click()
     expect(page.locator("#view-notice")).to_contain_text("open the pageUrl")
     expect(button(page, "Checkpoint")).to_be_disabled()
-    assert run(page, "echo plain") == "plain\n"
+    entry = start(page, "tr a-z A-Z")
+    page.keyboard.type("plain\n")
+    button(page, "Send EOF").click()
+    expect(entry.locator(".badge")).to_contain_text("exit 0")
+    expect(entry.locator(".stdout")).to_have_text("PLAIN")
+    entry = start(page, "sleep 1000")
+    button(page, "Cancel").click()
+    expect(entry.locator(".badge")).to_contain_text("cancelled")
+
+    def leave(dialog):
+        asked.append(dialog.type)
+        dialog.accept()
+
+    asked = []
+    page.on("dialog", leave)
+    page.reload()
+    entry = start(page, "echo started; sleep 1001")
+    expect(entry.locator(".output")).to_have_text("started")
+    page.reload()
+    expect(entry).to_contain_text("ended when the page was left")
+    assert asked == ["beforeunload"]
+    server.wait_for_commands(0)
 
 
 def test_a_wrong_xterm_is_refused_and_the_page_says_why(page, serve, tmp_path):

@@ -1,9 +1,8 @@
-// The plain terminal: one command at a time over /exec/ws.
-import { byId, formatDuration, notify, onSubmit, openSocket, token } from "./page.js";
-import { clearTranscript, Entry, transcriptText } from "./transcript.js";
+// The Commands view: its boxes, buttons and history. It runs one command at a time.
+import { byId, notify, onSubmit } from "./page.js";
+import { Command } from "./running-command.js";
+import { clearTranscript, Entry, restoreTranscript, transcriptText } from "./transcript.js";
 
-const MAX_OUTPUT_BYTES = 16 * 1024 * 1024;
-const MAX_CHUNK_BYTES = 32 * 1024;
 const MAX_HISTORY = 200;
 const HISTORY_ITEM = "esq-history";
 
@@ -27,117 +26,6 @@ let draft = "";
 let running = null;
 
 /**
- * @typedef {object} Exit
- * @property {number | null} exitCode
- * @property {number | null} signal
- * @property {boolean} timedOut
- * @property {boolean} outputLimitExceeded
- * @property {number} durationMs
- */
-
-class Command {
-  #socket = openSocket("/exec/ws", `sandbox-token.${token("terminal-token")}`);
-  #decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-  /** @type {string[]} */
-  #unsent = [];
-  #nextId = 0;
-  #cancelled = false;
-  #entry;
-
-  /** @param {string} command */
-  constructor(command) {
-    this.#entry = new Entry(command, cwdBox.value || cwdBox.placeholder);
-    this.#send({
-      type: "start",
-      command,
-      cwd: cwdBox.value || undefined,
-      timeoutMs: limitBox.valueAsNumber * 1000,
-      maxOutputBytes: MAX_OUTPUT_BYTES,
-    });
-    this.#socket.onopen = () => this.#unsent.splice(0).forEach((text) => this.#socket.send(text));
-    this.#socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
-    this.#socket.onclose = () =>
-      this.#fail("the connection was lost; if esq was restarted, reload this page");
-  }
-
-  /** @param {string} text */
-  write(text) {
-    const bytes = new TextEncoder().encode(text);
-    for (let at = 0; at < bytes.length; at += MAX_CHUNK_BYTES) {
-      const data = btoa(String.fromCharCode(...bytes.subarray(at, at + MAX_CHUNK_BYTES)));
-      this.#send({ type: "stdin", id: this.#nextId++, data });
-    }
-    this.#entry.write("stdin", text);
-  }
-
-  endInput() {
-    this.#send({ type: "stdin_eof" });
-    allowInput(false);
-  }
-
-  cancel() {
-    this.#cancelled = true;
-    this.#send({ type: "cancel" });
-  }
-
-  /** @param {object} message */
-  #send(message) {
-    const text = JSON.stringify(message);
-    if (this.#socket.readyState === WebSocket.CONNECTING) this.#unsent.push(text);
-    else this.#socket.send(text);
-  }
-
-  /**
-   * @param {{ type: "stdout" | "stderr", data: string } | { type: "error", error: string } |
-   *   ({ type: "exit" } & Exit) | { type: "stdin_closed" }} message
-   */
-  #receive(message) {
-    switch (message.type) {
-      case "stdout":
-      case "stderr": {
-        const bytes = Uint8Array.from(atob(message.data), (byte) => byte.charCodeAt(0));
-        const text = this.#decoders[message.type].decode(bytes, { stream: true });
-        return this.#entry.write(message.type, text);
-      }
-      case "stdin_closed":
-        return allowInput(false);
-      case "error":
-        return this.#fail(message.error);
-      case "exit": {
-        const outcome = `${this.#describe(message)} · ${formatDuration(message.durationMs)}`;
-        return this.#finish(outcome, message.exitCode === 0);
-      }
-    }
-  }
-
-  /** @param {Exit} exit */
-  #describe(exit) {
-    if (exit.timedOut) return "timed out";
-    if (exit.outputLimitExceeded) return "too much output";
-    if (exit.exitCode !== null) return `exit ${exit.exitCode}`;
-    return this.#cancelled ? "cancelled" : `signal ${exit.signal}`;
-  }
-
-  /** @param {string} reason */
-  #fail(reason) {
-    this.#entry.write("error", `${reason}\n`);
-    this.#finish("failed", false);
-  }
-
-  /**
-   * @param {string} outcome
-   * @param {boolean} succeeded
-   */
-  #finish(outcome, succeeded) {
-    this.#socket.onclose = null;
-    this.#entry.write("stdout", this.#decoders.stdout.decode());
-    this.#entry.write("stderr", this.#decoders.stderr.decode());
-    this.#entry.finish(outcome, succeeded);
-    setRunning(null);
-  }
-}
-
-/**
  * The box stays open, since what is typed there may be the next command.
  * @param {boolean} allowed
  */
@@ -156,6 +44,17 @@ function setRunning(command) {
   inputBox.value = "";
   allowInput(true);
   if (hadFocus) openCommands();
+}
+
+/**
+ * @param {Entry} entry
+ * @param {import("./running-command.js").Request | null} request
+ */
+async function run(entry, request) {
+  const command = new Command(entry, request, () => allowInput(false));
+  setRunning(command);
+  await command.ended;
+  setRunning(null);
 }
 
 /** @param {string} text */
@@ -182,7 +81,8 @@ function recall(step) {
 onSubmit(runForm, () => {
   const command = commandBox.value;
   if (running || !command.trim()) return;
-  setRunning(new Command(command));
+  const entry = new Entry({ command, cwd: cwdBox.value || cwdBox.placeholder });
+  run(entry, { command, cwd: cwdBox.value || undefined, timeoutMs: limitBox.valueAsNumber * 1000 });
   remember(command);
 });
 
@@ -214,6 +114,7 @@ eofButton.addEventListener("click", () => {
   if (inputBox.value) running?.write(inputBox.value);
   inputBox.value = "";
   running?.endInput();
+  allowInput(false);
 });
 cancelButton.addEventListener("click", () => running?.cancel());
 byId("clear", HTMLButtonElement).addEventListener("click", clearTranscript);
@@ -227,6 +128,12 @@ copyButton.addEventListener("click", async () => {
     notify(byId("view-notice", HTMLElement), error, "Cannot copy");
   }
 });
+
+export function resumeCommands() {
+  const last = restoreTranscript();
+  if (last?.job) run(last, null);
+  else if (last && !last.outcome) last.fail("the command ended when the page was left");
+}
 
 export function openCommands() {
   (running ? inputBox : commandBox).focus();

@@ -1,77 +1,111 @@
-// A login shell on a terminal in the VM, drawn by xterm.js. docs/serve.md describes the messages.
-import { api, byId, element, openSocket, pageKey } from "./page.js";
+// A login shell on a terminal in the VM, drawn by xterm.js. It is a job, so it outlasts the page.
+import { keptBytes, runningJobs, startJob } from "./jobs.js";
+import { api, byId, element } from "./page.js";
+import { Process } from "./process.js";
 
 /** @typedef {import("@xterm/xterm").Terminal} Terminal */
 
 const XTERM = "/xterm/xterm.mjs";
-const STDIN = 0;
-const CREDIT_BYTES = 64 * 1024;
+const JOB_ITEM = "esq-shell-job";
+/** It tells these shells from other jobs, here and in `esq job ls`. */
+const SCRIPT = 'exec "$0" -l # browser shell';
 
 const panel = byId("shell", HTMLElement);
 const screen = byId("screen", HTMLElement);
 
 /** @type {Promise<Terminal> | null} */
 let loading = null;
-/** @type {WebSocket | null} */
-let socket = null;
+/** @type {Promise<Process> | null} */
+let shell = null;
+/** How much of the output that is still to be drawn is from before this page attached. */
+let replayBytes = 0;
+let release = () => {};
 
-/** @param {object} message */
-function send(message) {
-  if (socket?.readyState !== WebSocket.OPEN) return;
-  socket.send(message instanceof Uint8Array ? message.slice() : JSON.stringify(message));
+/** @param {(process: Process) => void} action */
+function onceAttached(action) {
+  shell?.then(action, () => {});
 }
 
-/** @param {ArrayLike<number>} bytes */
-function type(bytes) {
-  const frame = new Uint8Array(1 + bytes.length);
-  frame[0] = STDIN;
-  frame.set(bytes, 1);
-  send(frame);
+/**
+ * Keeps this browser's other tabs off a shell, until release is called or the page goes.
+ * @param {string} job
+ * @returns {Promise<boolean>} false if one of them has it
+ */
+function claim(job) {
+  return new Promise((resolve) =>
+    navigator.locks.request(`esq-shell-${job}`, { ifAvailable: true }, (lock) => {
+      resolve(Boolean(lock));
+      return lock && new Promise((done) => (release = () => done(null)));
+    }),
+  );
+}
+
+/**
+ * This tab's own shell, or else one that no tab shows, so that closed tabs leave no pile of them.
+ * @param {import("./jobs.js").Job[]} jobs
+ */
+async function claimOldShell(jobs) {
+  const own = sessionStorage.getItem(JOB_ITEM);
+  const ids = jobs.filter(({ command }) => command[2] === SCRIPT).map(({ id }) => id);
+  for (const id of own && ids.includes(own) ? [own, ...ids] : ids) if (await claim(id)) return id;
+  return null;
 }
 
 /**
  * @param {Terminal} terminal
- * @param {string} shell
+ * @param {string} program
  */
-function connect(terminal, shell) {
-  const own = (socket = openSocket("/page/process", `esq-key.${pageKey()}`));
-  let ending = "the connection was lost";
-  let drawn = 0;
-
-  // Credit follows drawing, so a flood of output waits in the VM and Ctrl-C stays quick.
-  /** @param {Uint8Array} frame */
-  const draw = (frame) =>
-    terminal.write(frame.subarray(1), () => {
-      drawn += frame.length - 1;
-      if (drawn < CREDIT_BYTES || socket !== own) return;
-      send({ type: "credit", stream: frame[0], bytes: drawn });
-      drawn = 0;
-    });
-
-  own.onopen = () =>
-    send({
-      type: "start",
-      argv: [shell, "-l"],
-      env: ["TERM=xterm-256color", "COLORTERM=truecolor"],
-      cwd: byId("cwd", HTMLInputElement).value || undefined,
-      tty: true,
-      rows: terminal.rows,
-      columns: terminal.cols,
-      flowControl: true,
-    });
-  own.onmessage = ({ data }) => {
-    if (data instanceof ArrayBuffer) return draw(new Uint8Array(data));
-    const message = JSON.parse(data);
-    if (message.type === "exit") ending = "the shell ended";
-    if (message.type === "error") ending = message.error.replace(/\p{Cc}/gu, " ");
+async function attach(terminal, program) {
+  const jobs = await runningJobs();
+  const tty = { tty: true, rows: terminal.rows, columns: terminal.cols };
+  const start = {
+    argv: [program, "-c", SCRIPT],
+    env: ["TERM=xterm-256color", "COLORTERM=truecolor"],
+    cwd: byId("cwd", HTMLInputElement).value || undefined,
+    ...tty,
   };
-  own.onclose = () => {
-    socket = null;
-    // Leaves what a full-screen program may have set: its own screen, the mouse, other modes.
-    const restore = terminal.buffer.active.type === "alternate" ? "\x1b[?1049l" : "";
-    terminal.write(`${restore}\x1b[?1000l\x1b[!p`);
-    terminal.write(`\r\n\x1b[2m[${ending}; press Enter for a new shell]\x1b[0m\r\n`);
-  };
+  /** @type {import("./process.js").Listener["output"]} */
+  const output = (_, bytes) =>
+    new Promise((drawn) =>
+      terminal.write(bytes, () => {
+        replayBytes -= bytes.length;
+        drawn();
+      }),
+    );
+  if (!jobs) return new Process(start, { output });
+
+  let job = await claimOldShell(jobs);
+  if (job) {
+    replayBytes = await keptBytes(job);
+    terminal.reset();
+  } else {
+    job = await startJob(start);
+    await claim(job);
+  }
+  sessionStorage.setItem(JOB_ITEM, job);
+  return new Process({ job, action: "attach", ...tty }, { output });
+}
+
+/**
+ * @param {Terminal} terminal
+ * @param {string} program
+ */
+async function connect(terminal, program) {
+  let ending = "the shell ended";
+  try {
+    shell = attach(terminal, program);
+    const process = await shell;
+    await process.ended;
+  } catch (error) {
+    if (error instanceof Error) ending = error.message.replace(/\p{Cc}/gu, " ");
+  }
+  release();
+  shell = null;
+  replayBytes = 0;
+  // Leaves what a full-screen program may have set: its own screen, the mouse, other modes.
+  const restore = terminal.buffer.active.type === "alternate" ? "\x1b[?1049l" : "";
+  terminal.write(`${restore}\x1b[?1000l\x1b[!p`);
+  terminal.write(`\r\n\x1b[2m[${ending}; press Enter for a shell]\x1b[0m\r\n`);
 }
 
 /** @param {Terminal} terminal */
@@ -124,10 +158,16 @@ async function load() {
   fit(terminal);
   new ResizeObserver(() => fit(terminal)).observe(screen);
   matchMedia("(prefers-color-scheme: dark)").onchange = () => (terminal.options.theme = theme());
-  terminal.onResize(({ rows, cols }) => send({ type: "resize", rows, columns: cols }));
-  terminal.onBinary((data) => type(Array.from(data, (byte) => byte.charCodeAt(0))));
+  terminal.onResize(({ rows, cols }) =>
+    onceAttached((process) => process.send({ type: "resize", rows, columns: cols })),
+  );
+  terminal.onBinary((data) =>
+    onceAttached((process) => process.write(Uint8Array.from(data, (byte) => byte.charCodeAt(0)))),
+  );
   terminal.onData((data) => {
-    if (socket) type(new TextEncoder().encode(data));
+    // The terminal answers the questions in a replay again, and a program would take that as keys.
+    if (replayBytes > 0 && data.startsWith("\x1b")) return;
+    if (shell) onceAttached((process) => process.write(new TextEncoder().encode(data)));
     else if (data === "\r") connect(terminal, health.shell);
   });
   connect(terminal, health.shell);
@@ -143,6 +183,7 @@ export async function openShell() {
   }
 }
 
+addEventListener("pagehide", () => release());
 byId("full-screen", HTMLButtonElement).addEventListener("click", async () => {
   await panel.requestFullscreen();
   (await loading)?.focus();

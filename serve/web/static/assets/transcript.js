@@ -6,8 +6,23 @@ const MAX_ENTRIES = 100;
 const DRAW_DELAY_MS = 30;
 /** terminal.css has this number too. */
 const BLOCK_LINES = 200;
+/** A tab's storage holds about 5 million. */
+const MAX_SAVED_CHARACTERS = 2_000_000;
+const TRANSCRIPT_ITEM = "esq-transcript";
+
+/**
+ * @typedef {object} SavedEntry
+ * @property {string} command
+ * @property {string} cwd
+ * @property {Output} [output]
+ * @property {string} [job]
+ * @property {string} [outcome]
+ * @property {boolean} [succeeded]
+ */
 
 const log = byId("transcript", HTMLElement);
+/** @type {WeakMap<Element, Entry | string>} what to save for each child of the log */
+const records = new WeakMap();
 
 /**
  * Follows the end of the log, unless the reader has scrolled away from it.
@@ -19,16 +34,20 @@ function following(change) {
   if (atEnd) log.scrollTop = log.scrollHeight;
 }
 
-/** @param {HTMLElement} entry */
-function append(entry) {
-  log.append(entry);
+/**
+ * @param {HTMLElement} node
+ * @param {Entry | string} record
+ */
+function append(node, record) {
+  records.set(node, record);
+  log.append(node);
   if (log.childElementCount > MAX_ENTRIES) log.firstElementChild?.remove();
   log.scrollTop = log.scrollHeight;
 }
 
 /** @param {string} text what happened to the VM between two commands */
 export function addNote(text) {
-  append(element("p", "note", text));
+  append(element("p", "note", text), text);
 }
 
 /**
@@ -54,21 +73,36 @@ function blocksOf({ pieces, cut }) {
   return blocks;
 }
 
+/** Its public fields are what is saved. */
 export class Entry {
-  #output = new Output();
   #drawDue = false;
   #delayMs = DRAW_DELAY_MS;
   #pre = element("pre", "output");
-  #badge = element("span", "badge busy", "running");
+  #badge = element("span", "");
 
-  /**
-   * @param {string} command
-   * @param {string} cwd
-   */
-  constructor(command, cwd) {
+  /** @param {SavedEntry} saved */
+  constructor({ command, cwd, output, job = "", outcome = "", succeeded = false }) {
+    this.command = command;
+    this.cwd = cwd;
+    this.output = new Output(output);
+    /** The job that may still be running the command. */
+    this.job = job;
+    this.outcome = outcome;
+    this.succeeded = succeeded;
+
     const heading = element("header", "", element("code", "", command));
     heading.append(element("span", "cwd", cwd), this.#badge);
-    append(element("article", "", heading, this.#pre));
+    this.#pre.append(...blocksOf(this.output));
+    this.#drawBadge();
+    append(element("article", "", heading, this.#pre), this);
+  }
+
+  /** Makes way for a job's output, which comes again from its start. */
+  begin() {
+    this.output = new Output();
+    this.outcome = "";
+    this.#pre.replaceChildren();
+    this.#drawBadge();
   }
 
   /**
@@ -77,7 +111,7 @@ export class Entry {
    */
   write(stream, text) {
     if (!text) return;
-    this.#output.write(stream, text);
+    this.output.write(stream, text);
     if (!this.#drawDue) setTimeout(() => this.#draw(), this.#delayMs);
     this.#drawDue = true;
   }
@@ -87,16 +121,29 @@ export class Entry {
    * @param {boolean} succeeded
    */
   finish(outcome, succeeded) {
+    this.outcome = outcome;
+    this.succeeded = succeeded;
     this.#draw();
-    this.#badge.className = `badge ${succeeded ? "good" : "bad"}`;
-    this.#badge.textContent = outcome;
+    this.#drawBadge();
+  }
+
+  /** @param {string} reason */
+  fail(reason) {
+    this.write("error", `${reason}\n`);
+    this.finish("failed", false);
+  }
+
+  #drawBadge() {
+    const tone = this.succeeded ? "good" : "bad";
+    this.#badge.className = `badge ${this.outcome ? tone : "busy"}`;
+    this.#badge.textContent = this.outcome || "running";
   }
 
   #draw() {
     if (!this.#drawDue) return;
     this.#drawDue = false;
     const began = performance.now();
-    const blocks = blocksOf(this.#output);
+    const blocks = blocksOf(this.output);
     const drawn = [...this.#pre.children];
     let same = 0;
     while (drawn[same]?.isEqualNode(blocks[same] ?? null)) same++;
@@ -107,6 +154,32 @@ export class Entry {
     // However slow drawing is, most of the time is left for keys and for messages.
     this.#delayMs = Math.max(DRAW_DELAY_MS, 4 * (performance.now() - began));
   }
+}
+
+function save() {
+  const texts = [];
+  let room = MAX_SAVED_CHARACTERS;
+  for (const node of [...log.children].reverse()) {
+    const text = JSON.stringify(records.get(node));
+    if ((room -= text.length) < 0) break;
+    texts.unshift(text);
+  }
+  sessionStorage.setItem(TRANSCRIPT_ITEM, `[${texts}]`);
+}
+
+/** Shows what this tab showed when it last left the page, and returns the last command of that. */
+export function restoreTranscript() {
+  /** @type {(SavedEntry | string)[]} */
+  const saved = JSON.parse(sessionStorage.getItem(TRANSCRIPT_ITEM) ?? "[]");
+  let last = null;
+  for (const record of saved) {
+    if (typeof record === "string") addNote(record);
+    else last = new Entry(record);
+  }
+  addEventListener("pagehide", save);
+  // A browser may drop a hidden page without notice.
+  document.addEventListener("visibilitychange", save);
+  return last;
 }
 
 export function transcriptText() {
