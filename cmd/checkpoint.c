@@ -1,4 +1,8 @@
 #include "image/checkpoint.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
 #include "cmd/cli/checkpoint_tree.h"
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
@@ -9,9 +13,15 @@
 
 static bool take(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = find_leading(client_require, args, err);
-	AUTO(cJSON_Delete) cJSON *taken =
-		client ? history_checkpoint(client, last_operand(args), err) : NULL;
+	const char *name, *given;
+
+	if (!read_name_and_tag(args, &name, &given, err))
+		return false;
+
+	AUTO(free) char *tag =
+		given ? xstrdup(given) : xasprintf("auto-%08x", randombytes_random());
+	AUTO(client_free) struct client *client = client_require(name, err);
+	AUTO(cJSON_Delete) cJSON *taken = client ? history_checkpoint(client, tag, err) : NULL;
 	AUTO(free) char *size = field_text(json_get(taken, "bytes"));
 
 	if (!taken)
@@ -19,7 +29,9 @@ static bool take(const struct args *args, struct err *err)
 	if (args_flag(args, "json"))
 		print_json(taken);
 	else
-		report_note("took the checkpoint '%s' (%s)", last_operand(args), size);
+		report_note("took the checkpoint '%s' (%s)", tag, size);
+	if (!given && !args_flag(args, "json"))
+		puts(tag);
 	note_changes_held_by(client, "checkpoint");
 	return true;
 }
@@ -63,10 +75,9 @@ static int checkpoint_run(const struct args *args, struct err *err)
 {
 	bool takes = !args_flag(args, "list") && !args_flag(args, "delete");
 
-	if (takes ? args->operand_count > 0 : args->operand_count <= 1)
+	if (takes || args->operand_count <= 1)
 		return status_of(takes ? take(args, err) : delete_and_list(args, err));
-	err_set(err, ERR_USAGE,
-		takes ? "no TAG was given" : "--list and --delete take only a NAME");
+	err_set(err, ERR_USAGE, "--list and --delete take only a NAME");
 	return status_of(err_hint(err, "see `esq help checkpoint`"));
 }
 
@@ -78,7 +89,7 @@ const struct command cmd_checkpoint = {
 	.description =
 		"`esq revert` returns to it, and `esq fork --from` starts copies of it. It stores\n"
 		"only what has changed. Files in --mount-rw folders are the host's, and are not\n"
-		"part of it.",
+		"part of it. Without TAG, one is made up and printed.",
 	.options =
 		(const struct opt[]){
 			{ "list", 'l', NULL, "Show the tree of checkpoints" },

@@ -1,12 +1,15 @@
 /* esq run, create, recreate and shell. */
 #include <sodium.h>
+#include <sys/stat.h>
 
+#include "cmd/cli/output.h"
 #include "cmd/coding_agents/attach.h"
 #include "cmd/lifecycle/named.h"
 #include "cmd/lifecycle/refresh.h"
 #include "cmd/lifecycle/review_client.h"
 #include "cmd/options/config.h"
 #include "cmd/options/rules.h"
+#include "cmd/options/target.h"
 #include "sandbox/named.h"
 #include "sandbox/presence.h"
 #include "util/report.h"
@@ -17,6 +20,28 @@ enum verb {
 	VERB_CREATE,
 	VERB_RECREATE,
 };
+
+/* `docker run IMAGE` would otherwise install an agent, in a sandbox with the image's name. */
+static bool check_not_image(enum verb verb, const struct args *args, struct err *err)
+{
+	const char *word = args_operand(args, 0);
+	bool has_habit =
+		args_flag(args, "rm") || args_flag(args, "interactive") || args_flag(args, "tty");
+
+	if (!word || named_exists(word) || args_flag(args, "image") || args_flag(args, "os") ||
+	    args_flag(args, "agent") || args_flag(args, "name"))
+		return true;
+	if (verb == VERB_RUN && (has_habit || looks_like_image(word))) {
+		err_set(err, ERR_USAGE, "`esq run` starts a coding agent, and takes no image");
+		return err_hint(err,
+				"run a command with `esq exec --image %s -- COMMAND`, or name the "
+				"agent's sandbox with --name",
+				word);
+	}
+	return named_check_name(word, err) ||
+	       (looks_like_image(word) &&
+		err_hint(err, "for a sandbox of that image: %s NAME --image %s", args->path, word));
+}
 
 /* Leaves *name NULL if nothing names a sandbox. */
 static bool choose_name(const struct args *args, const char **name, struct err *err)
@@ -29,6 +54,8 @@ static bool choose_name(const struct args *args, const char **name, struct err *
 			*name);
 		return err_hint(err, "leave out one; the agent's arguments go after `--`");
 	}
+	if (!*name && args_flag(args, "rm"))
+		return true;
 	if (!*name)
 		*name = given_or_env(NULL, "ESQ_SANDBOX");
 	if (!*name && !config_name(name, err))
@@ -80,7 +107,7 @@ static bool write_config(const struct creation *creation, const struct args *typ
 	bool asked = args_flag(typed, "write-config");
 
 	if (!args_switch(typed, "write-config", "no-write-config",
-			 is_new && uses_sbx_options(creation, typed)) ||
+			 is_new && !args_flag(typed, "rm") && uses_sbx_options(creation, typed)) ||
 	    config_write(typed, creation->name, preset ? preset->name : NULL, asked, err))
 		return true;
 	if (!asked)
@@ -88,17 +115,47 @@ static bool write_config(const struct creation *creation, const struct args *typ
 	return !asked;
 }
 
-static int finish(const struct creation *creation, struct err *err)
+static void note_mounts(const struct client *client, const struct args *typed)
+{
+	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+
+	if (args_flag(typed, "mount") && spec_read(&spec, client->dir, &(struct err){ 0 }))
+		note_plain_mounts(typed, &spec.grants.mounts);
+}
+
+/* Gives up the turn on the name before an agent starts, which may run for days. */
+static int finish(const struct creation *creation, int *turn, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(creation->name, err);
 
-	if (client && creation->attaches)
+	if (client)
+		note_mounts(client, creation->typed);
+	if (client && creation->attaches) {
+		close_fd(turn);
 		return attach(client, PROGRAM_AGENT, creation, err);
+	}
 	if (!client || !set_up_unattached(client, creation, err))
 		return -1;
 	presence_mark(client->dir, MARK_KEPT);
 	print_running(creation->args, creation->name);
 	return 0;
+}
+
+/* For --rm. Another command may remove the sandbox meanwhile, and make a new one of its name. */
+static int finish_and_remove(const struct creation *creation, int *turn, struct err *err)
+{
+	AUTO(client_free) struct client *client = client_locate(creation->name, err);
+	AUTO(close) int lock = client ? owner_open_lock(client->dir) : -1;
+	int status = finish(creation, turn, err);
+	struct err failure;
+	struct stat st;
+
+	close_fd(turn);
+	*turn = named_take_turn(creation->name);
+	if (client && fstat(lock, &st) == 0 && st.st_nlink &&
+	    !keep_and_remove(client, false, &failure))
+		print_failure(&failure);
+	return status;
 }
 
 static int carry_out(enum verb verb, const struct args *typed, struct err *err)
@@ -115,16 +172,21 @@ static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 		err_set(err, ERR_USAGE, "--no-attach starts no agent for the words after `--`");
 		return status_of(err_hint(err, "give them to the `esq run` that attaches"));
 	}
-	if (!choose_name(typed, &creation.name, err) ||
+	if (!check_not_image(verb, typed, err) || !choose_name(typed, &creation.name, err) ||
 	    (!creation.name && verb == VERB_RECREATE && !refuse_no_name(err)))
 		return -1;
-	if (!creation.name && verb == VERB_RUN)
+	if (!creation.name && verb == VERB_RUN && !args_flag(typed, "rm"))
 		creation.name = directory_sandbox_name();
 	creation.name = name = creation.name ? xstrdup(creation.name)
 					     : xasprintf("box-%06x", randombytes_uniform(1U << 24));
 
+	AUTO(close) int turn = named_take_turn(name);
 	bool exists = named_exists(name), replaces = exists && verb == VERB_RECREATE;
 
+	if (exists && args_flag(typed, "rm")) {
+		err_set(err, ERR_NAME_TAKEN, "--rm is for a new sandbox, and '%s' exists", name);
+		return status_of(err_hint(err, "leave out the name, or --rm"));
+	}
 	if (!creation_read(&creation, typed, err))
 		return -1;
 
@@ -134,7 +196,7 @@ static int carry_out(enum verb verb, const struct args *typed, struct err *err)
 
 	if (!ready || !write_config(&creation, typed, !exists, err))
 		return -1;
-	return finish(&creation, err);
+	return (args_flag(typed, "rm") ? finish_and_remove : finish)(&creation, &turn, err);
 }
 
 static int run_run(const struct args *args, struct err *err)
@@ -155,14 +217,13 @@ static int recreate_run(const struct args *args, struct err *err)
 static const struct opt_group *const create_groups[] = { &outcome_option_group, &label_option_group,
 							 SANDBOX_OPTION_GROUPS, NULL };
 
-static const struct opt starting_options[] = {
-	{ "force-start", 0, NULL, "As in sbx; esq always retries a sandbox that failed" },
-	{ 0 },
-};
-
 /* clang-format off */
 #define SPEC_OPTION \
 	{ "spec", 0, "FILE", "Take the options from this JSON, in place of the config", COMPLETE_FILE }
+#define ATTACHING_OPTIONS \
+	{ "interactive", 'i', NULL, "Pass on stdin, as is done anyway" }, \
+	{ "tty", 't', NULL, "Give it a terminal even if this command has none" }, \
+	{ "force-start", 0, NULL, "As in sbx; esq always retries a sandbox that failed" }
 /* clang-format on */
 
 #define SBX_MOUNTS \
@@ -183,7 +244,10 @@ const struct command cmd_run = {
 		"agent's.\n"
 		"  esq run --agent codex --project-path .\n"
 		"\n" SBX_MOUNTS,
-	.options = starting_options,
+	.options = (const struct opt[]){ { "rm", 0, NULL,
+					   "Make a new sandbox, and remove it afterwards" },
+					 ATTACHING_OPTIONS,
+					 { 0 } },
 	.groups = create_groups,
 	.run = run_run,
 };
@@ -253,6 +317,7 @@ static int shell_run(const struct args *args, struct err *err)
 	creation.name = client->name;
 	if (!creation_read(&creation, args, err) || !refresh_sandbox(&creation, client, err))
 		return -1;
+	note_mounts(client, args);
 	return attach(client, PROGRAM_SHELL, &creation, err);
 }
 
@@ -266,7 +331,7 @@ const struct command cmd_shell = {
 		       "ARGs. The\n"
 		       "shell has the user, variables and git settings that an agent would.\n"
 		       "\n" SBX_MOUNTS,
-	.options = starting_options,
+	.options = (const struct opt[]){ ATTACHING_OPTIONS, { 0 } },
 	.groups = (const struct opt_group *const[]){ &project_option_group,
 						     &attachment_option_group, &mount_option_group,
 						     &mount_pattern_option_group, NULL },

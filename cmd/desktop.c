@@ -43,6 +43,17 @@ static int size_run(const struct args *args, struct err *err)
 	return status_of(size);
 }
 
+static int position_run(const struct args *args, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *point = get(args, 0, DESKTOP_ROUTE "position", err);
+
+	if (point && args_flag(args, "json"))
+		print_json(point);
+	else if (point)
+		printf("%d %d\n", (int)number_of(point, "x"), (int)number_of(point, "y"));
+	return status_of(point);
+}
+
 static bool write_picture(const char *path, const struct buf *png, struct err *err)
 {
 	struct stat st;
@@ -249,6 +260,15 @@ static const struct command size_command = {
 	.run = size_run,
 };
 
+static const struct command position_command = {
+	.name = "position",
+	.operands = "[NAME]",
+	.max_operands = 1,
+	.summary = "Print the pixel that the pointer was last moved to",
+	.options = json_option,
+	.run = position_run,
+};
+
 static const struct command type_command = {
 	.name = "type",
 	.operands = "[NAME] TEXT",
@@ -355,8 +375,9 @@ const struct command cmd_desktop = {
 	.name = "desktop",
 	.summary = "See a sandbox's screen, and use its keyboard and mouse",
 	.description = "The sandbox must have been made with --display.",
-	.subcommands = (const struct command *const[]){ &screenshot_command, &size_command,
-							&type_command, &key_command, &move_command,
-							&click_command, &drag_command,
-							&scroll_command, &view_command, NULL },
+	.subcommands =
+		(const struct command *const[]){ &screenshot_command, &size_command,
+						 &position_command, &type_command, &key_command,
+						 &move_command, &click_command, &drag_command,
+						 &scroll_command, &view_command, NULL },
 };

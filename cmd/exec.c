@@ -61,7 +61,7 @@ static bool read_spec(struct process_spec *spec, struct strlist *env, const stru
 	*spec = (struct process_spec){
 		.argv = args->rest,
 		.env = strlist_vector(env),
-		.cwd = args_value(args, "cwd"),
+		.cwd = args_value(args, args_flag(args, "cwd") ? "cwd" : "workdir"),
 		.user = args_value(args, "user"),
 		.pipe_stdin = args_flag(args, "detach") ? args_flag(args, "interactive")
 							: !args_flag(args, "no-stdin"),
@@ -212,8 +212,10 @@ const struct command cmd_exec = {
 		(const struct opt[]){
 			{ "tty", 't', NULL, "Give the command a terminal" },
 			{ "env", 'e', "KEY[=VALUE]", "Set a variable, or pass on its value here" },
+			ENV_FILE_OPTION,
 			{ "user", 'u', "USER", "Run as this user, or as USER:GROUP" },
 			{ "cwd", 'C', "DIR", "Start in this directory of the guest" },
+			{ "workdir", 'w', "DIR", "The same, as Docker spells it" },
 			{ "timeout", 0, "SECONDS",
 			  "End the command, and all that it started, after this long" },
 			{ "interactive", 'i', NULL, "With --detach, keep its stdin open" },
@@ -222,6 +224,7 @@ const struct command cmd_exec = {
 			{ "json", 0, NULL, "Print its output and how it ended as one JSON object" },
 			{ "diff", 0, NULL, "Then print the changes in --mount-cow as a patch" },
 			{ "fresh", 0, NULL, "Use a new VM even if one is running" },
+			{ "rm", 0, NULL, "The same, as Docker spells it" },
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, &save_option_group, NULL },

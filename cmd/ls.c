@@ -1,9 +1,13 @@
 /* esq ls and esq inspect. */
+#include <stdio.h>
+
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/named.h"
+#include "cmd/lifecycle/several.h"
 #include "cmd/options/spec.h"
 #include "image/pin.h"
 #include "sandbox/named.h"
+#include "sandbox/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -52,7 +56,8 @@ static void print_rows(const cJSON *rows)
 	size_t columns = cells.count;
 
 	cJSON_ArrayForEach(row, rows) {
-		for (size_t i = 0; i < columns; i++)
+		strlist_add(&cells, *text_of(row, "name") ? text_of(row, "name") : "(server)");
+		for (size_t i = 1; i < columns; i++)
 			strlist_add_owned(&cells, field_text(json_get(row, keys[i])));
 		if (json_get(row, "problem"))
 			report_warning("%s", json_string(json_get(row, "problem")));
@@ -60,18 +65,26 @@ static void print_rows(const cJSON *rows)
 	print_table(&cells, columns);
 }
 
-/* Each is KEY=VALUE, or KEY for any value. */
-static bool has_labels(const char *dir, const char *const *wanted)
+/* A throwaway `esq exec` has such a directory too, but no spec. */
+static bool add_servers(cJSON *rows, const struct args *args, struct err *err)
 {
-	AUTO(spec_release) struct sandbox_spec spec = { 0 };
+	AUTO(strlist_release) struct strlist dirs = { 0 };
 
-	if (*wanted)
-		spec_read(&spec, dir, &(struct err){ 0 });
-	for (; *wanted; wanted++)
-		if (strchr(*wanted, '=') ? !strlist_contains(&spec.labels, *wanted)
-					 : !strlist_get_env(&spec.labels, *wanted))
-			return false;
+	if (!unnamed_list_all(&dirs, err))
+		return false;
+	for (size_t i = 0; i < dirs.count; i++)
+		if (spec_exists(dirs.items[i]) && owner_is_alive(dirs.items[i]) &&
+		    has_labels(dirs.items[i], args))
+			json_add(rows, NULL, describe_files(dirs.items[i], NULL, false));
 	return true;
+}
+
+static void print_names(const cJSON *rows)
+{
+	const cJSON *row;
+
+	cJSON_ArrayForEach(row, rows)
+		puts(text_of(row, "name"));
 }
 
 static int ls_run(const struct args *args, struct err *err)
@@ -79,12 +92,16 @@ static int ls_run(const struct args *args, struct err *err)
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 	AUTO(cJSON_Delete) cJSON *rows = cJSON_CreateArray();
 	bool all = args_flag(args, "all") && !args_flag(args, "running");
+	bool only_servers = args_flag(args, "servers");
 	size_t left_out = 0;
 
-	if (!named_list(&dirs, err))
+	/* A script takes each row's name for another command, and a server has none. */
+	bool for_script = args_flag(args, "json") || args_flag(args, "quiet");
+
+	if (!only_servers && !named_list(&dirs, err))
 		return -1;
 	for (size_t i = 0; i < dirs.count; i++) {
-		if (!has_labels(dirs.items[i], args_values(args, "label")))
+		if (!has_labels(dirs.items[i], args))
 			continue;
 		if (all || owner_is_alive(dirs.items[i]))
 			json_add(rows, NULL,
@@ -92,13 +109,15 @@ static int ls_run(const struct args *args, struct err *err)
 		else
 			left_out++;
 	}
-	if (args_flag(args, "json")) {
-		print_json(rows);
+	if ((only_servers || !for_script) && !add_servers(rows, args, err))
+		return -1;
+	if (for_script) {
+		(args_flag(args, "json") ? print_json : print_names)(rows);
 		return 0;
 	}
 	if (rows->child)
 		print_rows(rows);
-	if (!dirs.count)
+	if (!dirs.count && !rows->child && !only_servers)
 		report_note("there are no sandboxes yet; `esq create NAME` makes one");
 	else if (left_out && !args_flag(args, "running"))
 		report_note("%zu stopped; `esq ls -a` shows all", left_out);
@@ -108,11 +127,14 @@ static int ls_run(const struct args *args, struct err *err)
 const struct command cmd_ls = {
 	.name = "ls",
 	.alias = "list",
-	.summary = "List the named sandboxes",
+	.summary = "List the sandboxes and the running servers",
 	.options =
 		(const struct opt[]){
 			{ "all", 'a', NULL, "The stopped ones too" },
-			{ "label", 0, "KEY[=VALUE]", "Only those with this label; repeatable" },
+			LABEL_FILTER_OPTION,
+			{ "quiet", 'q', NULL, "Print only the sandboxes' names" },
+			{ "servers", 0, NULL,
+			  "Only the servers, which --json otherwise leaves out" },
 			{ "running", 0, NULL, "Only the running ones, which is the default" },
 			JSON_OPTION,
 			{ 0 },

@@ -5,6 +5,7 @@
 #include "cmd/cli/help.h"
 #include "cmd/cli/output.h"
 #include "cmd/options/config.h"
+#include "cmd/options/variables.h"
 #include "cmd/shell_prefix.h"
 #include "sandbox/unnamed.h"
 #include "serve/run_owner.h"
@@ -31,8 +32,9 @@ static bool speaks_to_user(const struct args *args)
 	return true;
 }
 
-static int dispatch(const struct args *args, struct err *err)
+static int dispatch(struct args *args, struct err *err)
 {
+	AUTO(strlist_release) struct strlist variables = { 0 };
 	const struct command *command = args->command;
 
 	if (args_flag(args, "help")) {
@@ -49,7 +51,7 @@ static int dispatch(const struct args *args, struct err *err)
 	}
 	if (speaks_to_user(args))
 		unnamed_sweep_and_tell();
-	return command->run(args, err);
+	return expand_env_files(args, &variables, err) ? command->run(args, err) : -1;
 }
 
 static int failure_status(const struct command *command, const struct err *err)

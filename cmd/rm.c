@@ -1,29 +1,32 @@
 #include "cmd/lifecycle/named.h"
 #include "cmd/lifecycle/review_client.h"
+#include "cmd/lifecycle/several.h"
 #include "sandbox/named.h"
 #include "util/report.h"
 
-static bool remove_one(const struct args *args, const char *name, struct err *err)
+static bool remove_one(const struct args *args, const char *given, struct err *err)
 {
-	if (name && !named_exists(name)) {
+	const char *name = client_default_name(given);
+
+	if (!name)
+		return refuse_no_name(err);
+	if (!named_exists(name)) {
 		report_note("there is no sandbox named '%s'", name);
 		return true;
 	}
+	if (!confirm_removal(args, name, err))
+		return false;
 
-	AUTO(client_free) struct client *client = locate_named(name, err);
+	AUTO(close) int turn = named_take_turn(name);
+	AUTO(client_free) struct client *client = client_locate(name, err);
 
-	return client && confirm_removal(args, client->name, err) &&
-	       keep_and_remove(client, args_flag(args, "discard"), err);
+	return client ? keep_and_remove(client, args_flag(args, "discard"), err)
+		      : err->code == ERR_NO_SUCH_SANDBOX;
 }
 
 static int rm_run(const struct args *args, struct err *err)
 {
-	if (!args->operand_count)
-		return status_of(remove_one(args, client_default_name(NULL), err));
-	for (size_t i = 0; i < args->operand_count; i++)
-		if (!remove_one(args, args->operands[i], err))
-			return -1;
-	return 0;
+	return status_of(for_each_sandbox(args, remove_one, err));
 }
 
 const struct command cmd_rm = {
@@ -36,6 +39,7 @@ const struct command cmd_rm = {
 		       "Unapplied changes are kept as a patch; if that cannot hold them, it stays.",
 	.options = (const struct opt[]){ { "force", 'f', NULL, "Do not ask first" },
 					 DISCARD_OPTION,
+					 LABEL_FILTER_OPTION,
 					 { 0 } },
 	.run = rm_run,
 };

@@ -1,4 +1,5 @@
 #include "cmd/lifecycle/review_client.h"
+#include "cmd/lifecycle/several.h"
 #include "sandbox/unnamed.h"
 #include "util/report.h"
 #include "util/text.h"
@@ -54,7 +55,7 @@ static bool stop_servers(uint64_t port, bool force, struct err *err)
 	return true;
 }
 
-static bool stop_one(const char *name, bool force, struct err *err)
+static bool stop_one(const struct args *args, const char *name, struct err *err)
 {
 	AUTO(client_free) struct client *client = client_locate(name, err);
 	AUTO(strlist_release) struct strlist others = { 0 };
@@ -64,8 +65,8 @@ static bool stop_one(const char *name, bool force, struct err *err)
 			err->hint[0] = '\0'; /* which would be to start one */
 		return false;
 	}
-	if (!stop_client(client, force, err))
-		return false;
+	if (!stop_client(client, args_flag(args, "force"), err))
+		return name && err_wrap(err, "cannot stop '%s'", name);
 	if (!client->name && unnamed_list(&others, &(struct err){ 0 }) && others.count)
 		report_note(
 			"%zu more from this directory still running; end all with: esq stop --all",
@@ -75,24 +76,24 @@ static bool stop_one(const char *name, bool force, struct err *err)
 
 static int stop_run(const struct args *args, struct err *err)
 {
-	const char *name = args_operand(args, 0);
 	bool all = args_flag(args, "all");
 	bool force = args_flag(args, "force");
 	uint64_t port = 0;
 
 	if (!args_uint(args, "port", 1, UINT16_MAX, &port, err))
 		return -1;
-	if ((name != NULL) + all + (port != 0) > 1)
-		return status_of(
-			err_set(err, ERR_USAGE, "give only one of NAME, --port and --all"));
-	return status_of(all || port ? stop_servers(port, force, err) : stop_one(name, force, err));
+	if ((args->operand_count > 0) + args_flag(args, "label") + all + (port != 0) > 1)
+		return status_of(err_set(err, ERR_USAGE,
+					 "give only one of NAME, --label, --port and --all"));
+	return status_of(all || port ? stop_servers(port, force, err)
+				     : for_each_sandbox(args, stop_one, err));
 }
 
 const struct command cmd_stop = {
 	.name = "stop",
-	.operands = "[NAME]",
-	.max_operands = 1,
-	.summary = "Stop a running sandbox",
+	.operands = "[NAME...]",
+	.max_operands = ANY_NUMBER,
+	.summary = "Stop running sandboxes",
 	.description =
 		"A named sandbox keeps its disk and checkpoints; its programs get SIGTERM first.\n"
 		"Without NAME, stops the `esq serve` that was started first in this directory.\n"
@@ -100,6 +101,7 @@ const struct command cmd_stop = {
 		"Returns once its VM has ended and its port is free.",
 	.options =
 		(const struct opt[]){
+			LABEL_FILTER_OPTION,
 			{ "port", 0, "N", "Stop this directory's server on that port" },
 			{ "all", 'a', NULL,
 			  "Stop all of this directory's servers, if there are any" },

@@ -1,6 +1,7 @@
 #include "cmd/cli/output.h"
 #include "cmd/lifecycle/create.h"
 #include "cmd/lifecycle/named.h"
+#include "cmd/options/variables.h"
 #include "sandbox/edit.h"
 #include "sandbox/spec_file.h"
 #include "util/text.h"
@@ -45,6 +46,7 @@ static bool read_wanted(struct sandbox_spec *wanted, const struct args *args,
 		return false;
 	spec_set_text(&wanted->directory, NULL);
 	strlist_add_all(&wanted->defaults.env, args_values(args, "env"));
+	spec_set_text(&wanted->defaults.cwd, args_value(args, "workdir"));
 	shield_keys(&wanted->defaults.env, now);
 
 	/* So that the next `esq run` leaves them alone. */
@@ -105,13 +107,15 @@ const struct command cmd_update = {
 			{ "reset", 0, "OPTION",
 			  "First undo all that this option gave, such as hide; repeatable" },
 			{ "cpus", 0, "N", "Virtual CPUs" },
-			{ "memory", 0, "SIZE", "Memory, such as 2048 (MiB) or 2G" },
+			{ "memory", 'm', "SIZE", "Memory, such as 2048 (MiB) or 2G" },
 			{ "disk-size", 0, "SIZE", "A larger size for the disk" },
 			{ "accel", 0, "KIND", "How to run the CPUs", .choices = ACCEL_NAMES },
 			{ "display", 0, NULL, "Add a screen, a keyboard and a mouse" },
 			{ "boot-timeout", 0, "SECONDS", "Give up on a boot after this long" },
 			{ "env", 'e', "KEY[=VALUE]",
 			  "Give every command this variable; repeatable" },
+			ENV_FILE_OPTION,
+			{ "workdir", 'w', "DIR", "Start every command in this directory" },
 			JSON_OPTION,
 			{ 0 },
 		},

@@ -8,7 +8,7 @@ _esq_command() {
 		names='' offer=(-W 'exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --user --cwd --timeout --interactive --no-stdin --detach --json --diff --fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --env-file --user --cwd --workdir --timeout --interactive --no-stdin --detach --json --diff --fresh --rm --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq job')
 		path='esq job'
@@ -40,7 +40,7 @@ _esq_command() {
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --allow-user --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --save --compress --config --trust-config --debug --help'
+		options='--port --allow-user --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
@@ -48,15 +48,15 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--rm --interactive --tty --force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
-		options='--force-start --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --config --trust-config --debug --help'
+		options='--interactive --tty --force-start --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -64,23 +64,23 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq stop')
 		path='esq stop'
-		options='--port --all --force --config --trust-config --debug --help'
+		options='--label --port --all --force --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq rm' | 'esq remove')
 		path='esq rm'
-		options='--force --discard --config --trust-config --debug --help'
+		options='--force --discard --label --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq update')
 		path='esq update'
-		options='--reset --cpus --memory --disk-size --accel --display --boot-timeout --env --json --label --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --max-processes --codex-pty --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--reset --cpus --memory --disk-size --accel --display --boot-timeout --env --env-file --workdir --json --label --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --max-processes --codex-pty --ttl --idle-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --config --trust-config --debug --help'
+		options='--force --discard --spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
-		options='--all --label --running --json --config --trust-config --debug --help'
+		options='--all --label --quiet --servers --running --json --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq inspect')
 		path='esq inspect'
@@ -213,13 +213,17 @@ _esq_command() {
 	'esq desktop')
 		path='esq desktop'
 		options='--config --trust-config --debug --help'
-		names='' offer=(-W 'screenshot size type key move click drag scroll view') ;;
+		names='' offer=(-W 'screenshot size position type key move click drag scroll view') ;;
 	'esq desktop screenshot')
 		path='esq desktop screenshot'
 		options='--json --config --trust-config --debug --help'
 		names='operand' offer=(-f) ;;
 	'esq desktop size')
 		path='esq desktop size'
+		options='--json --config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq desktop position')
+		path='esq desktop position'
 		options='--json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq desktop type')
@@ -281,8 +285,10 @@ _esq_value() {
 	case $1 in
 	'esq --config') names='' offer=(-f) ;;
 	'esq exec --env' | 'esq exec -e') names='' offer=(-W '') ;;
+	'esq exec --env-file') names='' offer=(-f) ;;
 	'esq exec --user' | 'esq exec -u') names='' offer=(-W '') ;;
 	'esq exec --cwd' | 'esq exec -C') names='' offer=(-W '') ;;
+	'esq exec --workdir' | 'esq exec -w') names='' offer=(-W '') ;;
 	'esq exec --timeout') names='' offer=(-W '') ;;
 	'esq exec --image') names='IMAGE' offer=(-d) ;;
 	'esq exec --packages') names='' offer=(-W '') ;;
@@ -301,7 +307,7 @@ _esq_value() {
 	'esq exec --guest-port' | 'esq exec -g') names='' offer=(-W '') ;;
 	'esq exec --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq exec --cpus') names='' offer=(-W '') ;;
-	'esq exec --memory') names='' offer=(-W '') ;;
+	'esq exec --memory' | 'esq exec -m') names='' offer=(-W '') ;;
 	'esq exec --disk-size') names='' offer=(-W '') ;;
 	'esq exec --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq exec --init') names='' offer=(-W 'auto image esq') ;;
@@ -345,7 +351,7 @@ _esq_value() {
 	'esq connect --guest-port' | 'esq connect -g') names='' offer=(-W '') ;;
 	'esq connect --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq connect --cpus') names='' offer=(-W '') ;;
-	'esq connect --memory') names='' offer=(-W '') ;;
+	'esq connect --memory' | 'esq connect -m') names='' offer=(-W '') ;;
 	'esq connect --disk-size') names='' offer=(-W '') ;;
 	'esq connect --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq connect --init') names='' offer=(-W 'auto image esq') ;;
@@ -382,7 +388,7 @@ _esq_value() {
 	'esq serve --guest-port' | 'esq serve -g') names='' offer=(-W '') ;;
 	'esq serve --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq serve --cpus') names='' offer=(-W '') ;;
-	'esq serve --memory') names='' offer=(-W '') ;;
+	'esq serve --memory' | 'esq serve -m') names='' offer=(-W '') ;;
 	'esq serve --disk-size') names='' offer=(-W '') ;;
 	'esq serve --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq serve --init') names='' offer=(-W 'auto image esq') ;;
@@ -399,6 +405,8 @@ _esq_value() {
 	'esq serve --quicksand-index') names='' offer=(-W '') ;;
 	'esq serve --wheel-dir') names='' offer=(-d) ;;
 	'esq serve --max-processes') names='' offer=(-W '') ;;
+	'esq serve --ttl') names='' offer=(-W '') ;;
+	'esq serve --idle-timeout') names='' offer=(-W '') ;;
 	'esq serve --save' | 'esq serve -o') names='' offer=(-d) ;;
 	'esq serve --config') names='' offer=(-f) ;;
 	'esq mcp --image') names='IMAGE' offer=(-d) ;;
@@ -418,7 +426,7 @@ _esq_value() {
 	'esq mcp --guest-port' | 'esq mcp -g') names='' offer=(-W '') ;;
 	'esq mcp --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq mcp --cpus') names='' offer=(-W '') ;;
-	'esq mcp --memory') names='' offer=(-W '') ;;
+	'esq mcp --memory' | 'esq mcp -m') names='' offer=(-W '') ;;
 	'esq mcp --disk-size') names='' offer=(-W '') ;;
 	'esq mcp --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq mcp --init') names='' offer=(-W 'auto image esq') ;;
@@ -443,6 +451,8 @@ _esq_value() {
 	'esq run --project-path') names='' offer=(-d) ;;
 	'esq run --run-user') names='' offer=(-W '') ;;
 	'esq run --env' | 'esq run -e') names='' offer=(-W '') ;;
+	'esq run --env-file') names='' offer=(-f) ;;
+	'esq run --workdir' | 'esq run -w') names='' offer=(-W '') ;;
 	'esq run --auth-host-port') names='' offer=(-W '') ;;
 	'esq run --auth-guest-port') names='' offer=(-W '') ;;
 	'esq run --image') names='IMAGE' offer=(-d) ;;
@@ -462,7 +472,7 @@ _esq_value() {
 	'esq run --guest-port' | 'esq run -g') names='' offer=(-W '') ;;
 	'esq run --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq run --cpus') names='' offer=(-W '') ;;
-	'esq run --memory') names='' offer=(-W '') ;;
+	'esq run --memory' | 'esq run -m') names='' offer=(-W '') ;;
 	'esq run --disk-size') names='' offer=(-W '') ;;
 	'esq run --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq run --init') names='' offer=(-W 'auto image esq') ;;
@@ -479,10 +489,14 @@ _esq_value() {
 	'esq run --quicksand-index') names='' offer=(-W '') ;;
 	'esq run --wheel-dir') names='' offer=(-d) ;;
 	'esq run --max-processes') names='' offer=(-W '') ;;
+	'esq run --ttl') names='' offer=(-W '') ;;
+	'esq run --idle-timeout') names='' offer=(-W '') ;;
 	'esq run --config') names='' offer=(-f) ;;
 	'esq shell --project-path') names='' offer=(-d) ;;
 	'esq shell --run-user') names='' offer=(-W '') ;;
 	'esq shell --env' | 'esq shell -e') names='' offer=(-W '') ;;
+	'esq shell --env-file') names='' offer=(-f) ;;
+	'esq shell --workdir' | 'esq shell -w') names='' offer=(-W '') ;;
 	'esq shell --auth-host-port') names='' offer=(-W '') ;;
 	'esq shell --auth-guest-port') names='' offer=(-W '') ;;
 	'esq shell --mount-rw') names='' offer=(-d) ;;
@@ -502,6 +516,8 @@ _esq_value() {
 	'esq create --project-path') names='' offer=(-d) ;;
 	'esq create --run-user') names='' offer=(-W '') ;;
 	'esq create --env' | 'esq create -e') names='' offer=(-W '') ;;
+	'esq create --env-file') names='' offer=(-f) ;;
+	'esq create --workdir' | 'esq create -w') names='' offer=(-W '') ;;
 	'esq create --auth-host-port') names='' offer=(-W '') ;;
 	'esq create --auth-guest-port') names='' offer=(-W '') ;;
 	'esq create --image') names='IMAGE' offer=(-d) ;;
@@ -521,7 +537,7 @@ _esq_value() {
 	'esq create --guest-port' | 'esq create -g') names='' offer=(-W '') ;;
 	'esq create --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq create --cpus') names='' offer=(-W '') ;;
-	'esq create --memory') names='' offer=(-W '') ;;
+	'esq create --memory' | 'esq create -m') names='' offer=(-W '') ;;
 	'esq create --disk-size') names='' offer=(-W '') ;;
 	'esq create --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq create --init') names='' offer=(-W 'auto image esq') ;;
@@ -538,19 +554,25 @@ _esq_value() {
 	'esq create --quicksand-index') names='' offer=(-W '') ;;
 	'esq create --wheel-dir') names='' offer=(-d) ;;
 	'esq create --max-processes') names='' offer=(-W '') ;;
+	'esq create --ttl') names='' offer=(-W '') ;;
+	'esq create --idle-timeout') names='' offer=(-W '') ;;
 	'esq create --config') names='' offer=(-f) ;;
 	'esq start --from') names='TAG' offer=(-W '') ;;
 	'esq start --config') names='' offer=(-f) ;;
+	'esq stop --label') names='' offer=(-W '') ;;
 	'esq stop --port') names='' offer=(-W '') ;;
 	'esq stop --config') names='' offer=(-f) ;;
+	'esq rm --label') names='' offer=(-W '') ;;
 	'esq rm --config') names='' offer=(-f) ;;
 	'esq update --reset') names='' offer=(-W '') ;;
 	'esq update --cpus') names='' offer=(-W '') ;;
-	'esq update --memory') names='' offer=(-W '') ;;
+	'esq update --memory' | 'esq update -m') names='' offer=(-W '') ;;
 	'esq update --disk-size') names='' offer=(-W '') ;;
 	'esq update --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq update --boot-timeout') names='' offer=(-W '') ;;
 	'esq update --env' | 'esq update -e') names='' offer=(-W '') ;;
+	'esq update --env-file') names='' offer=(-f) ;;
+	'esq update --workdir' | 'esq update -w') names='' offer=(-W '') ;;
 	'esq update --label') names='' offer=(-W '') ;;
 	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq update --proxy-config') names='' offer=(-f) ;;
@@ -567,6 +589,8 @@ _esq_value() {
 	'esq update --hide') names='' offer=(-W '') ;;
 	'esq update --guest-only') names='' offer=(-W '') ;;
 	'esq update --max-processes') names='' offer=(-W '') ;;
+	'esq update --ttl') names='' offer=(-W '') ;;
+	'esq update --idle-timeout') names='' offer=(-W '') ;;
 	'esq update --cache-dir') names='' offer=(-d) ;;
 	'esq update --index-url') names='' offer=(-W '') ;;
 	'esq update --quicksand-index') names='' offer=(-W '') ;;
@@ -581,6 +605,8 @@ _esq_value() {
 	'esq recreate --project-path') names='' offer=(-d) ;;
 	'esq recreate --run-user') names='' offer=(-W '') ;;
 	'esq recreate --env' | 'esq recreate -e') names='' offer=(-W '') ;;
+	'esq recreate --env-file') names='' offer=(-f) ;;
+	'esq recreate --workdir' | 'esq recreate -w') names='' offer=(-W '') ;;
 	'esq recreate --auth-host-port') names='' offer=(-W '') ;;
 	'esq recreate --auth-guest-port') names='' offer=(-W '') ;;
 	'esq recreate --image') names='IMAGE' offer=(-d) ;;
@@ -600,7 +626,7 @@ _esq_value() {
 	'esq recreate --guest-port' | 'esq recreate -g') names='' offer=(-W '') ;;
 	'esq recreate --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq recreate --cpus') names='' offer=(-W '') ;;
-	'esq recreate --memory') names='' offer=(-W '') ;;
+	'esq recreate --memory' | 'esq recreate -m') names='' offer=(-W '') ;;
 	'esq recreate --disk-size') names='' offer=(-W '') ;;
 	'esq recreate --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq recreate --init') names='' offer=(-W 'auto image esq') ;;
@@ -617,6 +643,8 @@ _esq_value() {
 	'esq recreate --quicksand-index') names='' offer=(-W '') ;;
 	'esq recreate --wheel-dir') names='' offer=(-d) ;;
 	'esq recreate --max-processes') names='' offer=(-W '') ;;
+	'esq recreate --ttl') names='' offer=(-W '') ;;
+	'esq recreate --idle-timeout') names='' offer=(-W '') ;;
 	'esq recreate --config') names='' offer=(-f) ;;
 	'esq ls --label') names='' offer=(-W '') ;;
 	'esq ls --config') names='' offer=(-f) ;;
@@ -649,7 +677,7 @@ _esq_value() {
 	'esq image prepare --sha256') names='' offer=(-W '') ;;
 	'esq image prepare --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image prepare --cpus') names='' offer=(-W '') ;;
-	'esq image prepare --memory') names='' offer=(-W '') ;;
+	'esq image prepare --memory' | 'esq image prepare -m') names='' offer=(-W '') ;;
 	'esq image prepare --disk-size') names='' offer=(-W '') ;;
 	'esq image prepare --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq image prepare --init') names='' offer=(-W 'auto image esq') ;;
@@ -672,7 +700,7 @@ _esq_value() {
 	'esq image key --sha256') names='' offer=(-W '') ;;
 	'esq image key --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image key --cpus') names='' offer=(-W '') ;;
-	'esq image key --memory') names='' offer=(-W '') ;;
+	'esq image key --memory' | 'esq image key -m') names='' offer=(-W '') ;;
 	'esq image key --disk-size') names='' offer=(-W '') ;;
 	'esq image key --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq image key --init') names='' offer=(-W 'auto image esq') ;;
@@ -708,7 +736,7 @@ _esq_value() {
 	'esq image import --name') names='' offer=(-W '') ;;
 	'esq image import --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image import --cpus') names='' offer=(-W '') ;;
-	'esq image import --memory') names='' offer=(-W '') ;;
+	'esq image import --memory' | 'esq image import -m') names='' offer=(-W '') ;;
 	'esq image import --disk-size') names='' offer=(-W '') ;;
 	'esq image import --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq image import --init') names='' offer=(-W 'auto image esq') ;;
@@ -743,7 +771,7 @@ _esq_value() {
 	'esq image build --agent-containerfile') names='' offer=(-f) ;;
 	'esq image build --arch') names='' offer=(-W 'arm64 x86_64') ;;
 	'esq image build --cpus') names='' offer=(-W '') ;;
-	'esq image build --memory') names='' offer=(-W '') ;;
+	'esq image build --memory' | 'esq image build -m') names='' offer=(-W '') ;;
 	'esq image build --disk-size') names='' offer=(-W '') ;;
 	'esq image build --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq image build --init') names='' offer=(-W 'auto image esq') ;;
@@ -781,6 +809,7 @@ _esq_value() {
 	'esq desktop --config') names='' offer=(-f) ;;
 	'esq desktop screenshot --config') names='' offer=(-f) ;;
 	'esq desktop size --config') names='' offer=(-f) ;;
+	'esq desktop position --config') names='' offer=(-f) ;;
 	'esq desktop type --config') names='' offer=(-f) ;;
 	'esq desktop key --config') names='' offer=(-f) ;;
 	'esq desktop move --config') names='' offer=(-f) ;;

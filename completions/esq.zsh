@@ -23,11 +23,11 @@ _esq() {
 		'shell:Open a shell in a sandbox'
 		'create:Make a named sandbox that keeps its disk, and start it'
 		'start:Start a stopped sandbox'
-		'stop:Stop a running sandbox'
+		'stop:Stop running sandboxes'
 		'rm:Remove sandboxes, with their disks and checkpoints'
 		'update:Change a sandbox'\''s size, mounts, network or labels, and keep its disk'
 		'recreate:Remove a sandbox and make it afresh'
-		'ls:List the named sandboxes'
+		'ls:List the sandboxes and the running servers'
 		'inspect:Show a sandbox'\''s options, state and control socket'
 		'logs:Show a sandbox'\''s events, failures and guest console'
 		'save:Write a sandbox'\''s disk as a save, which --image and Quicksand load'
@@ -44,7 +44,7 @@ _esq() {
 		'desktop:See a sandbox'\''s screen, and use its keyboard and mouse'
 		'mount:Share a host directory with a running sandbox'
 		'unmount:Take a host directory away from a sandbox'
-		'cp:Copy a file or a tree to or from a running sandbox'
+		'cp:Copy files or trees to or from a sandbox'
 		'shell-prefix:Run one of Claude Code'\''s shell commands in a sandbox'
 		'completion:Print a shell'\''s completion script'
 		'help:Show help for esq or a command'
@@ -98,8 +98,10 @@ _esq_exec() {
 	_arguments -s -S \
 		{-t,--tty}'[Give the command a terminal]' \
 		'*'{-e+,--env=}'[Set a variable, or pass on its value here]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
 		'*'{-u+,--user=}'[Run as this user, or as USER\:GROUP]:USER: ' \
 		'*'{-C+,--cwd=}'[Start in this directory of the guest]:DIR: ' \
+		'*'{-w+,--workdir=}'[The same, as Docker spells it]:DIR: ' \
 		'*--timeout=[End the command, and all that it started, after this long]:SECONDS: ' \
 		{-i,--interactive}'[With --detach, keep its stdin open]' \
 		{-n,--no-stdin}'[Leave stdin unread]' \
@@ -107,6 +109,7 @@ _esq_exec() {
 		'--json[Print its output and how it ended as one JSON object]' \
 		'--diff[Then print the changes in --mount-cow as a patch]' \
 		'--fresh[Use a new VM even if one is running]' \
+		'--rm[The same, as Docker spells it]' \
 		'*--image=[An image or a save to start from (default alpine)]:IMAGE:{_esq_names IMAGE "esq exec" _files -/}' \
 		'*--packages=[Install these first, once, such as git,nodejs]:LIST: ' \
 		'*--run=[Then run this script, once]:SCRIPT:_files' \
@@ -125,7 +128,7 @@ _esq_exec() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -136,7 +139,7 @@ _esq_exec() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -255,7 +258,7 @@ _esq_connect() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -266,7 +269,7 @@ _esq_connect() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -306,7 +309,7 @@ _esq_serve() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -317,7 +320,7 @@ _esq_serve() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -327,6 +330,8 @@ _esq_serve() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--ttl=[Stop it this long after each start, such as 90m or 8h]:TIME: ' \
+		'*--idle-timeout=[Stop it after this long with no client and no job]:TIME: ' \
 		'*'{-o+,--save=}'[Write the VM'\''s disk as a save of this name or path]:SAVE:_files -/' \
 		'--compress[Make that save small, which takes longer]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -357,7 +362,7 @@ _esq_mcp() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -368,7 +373,7 @@ _esq_mcp() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -385,6 +390,9 @@ _esq_mcp() {
 
 _esq_run() {
 	_arguments -s -S \
+		'--rm[Make a new sandbox, and remove it afterwards]' \
+		{-i,--interactive}'[Pass on stdin, as is done anyway]' \
+		{-t,--tty}'[Give it a terminal even if this command has none]' \
 		'--force-start[As in sbx; esq always retries a sandbox that failed]' \
 		'--attach[Start the agent (default for run)]' \
 		'--no-attach[Only leave the sandbox running]' \
@@ -401,6 +409,8 @@ _esq_run() {
 		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
 		'--root[Run as root, whatever the config says]' \
 		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
+		'*'{-w+,--workdir=}'[Start in this directory of the guest]:DIR: ' \
 		'--git-config[Pass on git'\''s name, email and habits (default)]' \
 		'--no-git-config[Do not]' \
 		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
@@ -429,7 +439,7 @@ _esq_run() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -440,7 +450,7 @@ _esq_run() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -450,6 +460,8 @@ _esq_run() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--ttl=[Stop it this long after each start, such as 90m or 8h]:TIME: ' \
+		'*--idle-timeout=[Stop it after this long with no client and no job]:TIME: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -459,12 +471,16 @@ _esq_run() {
 
 _esq_shell() {
 	_arguments -s -S \
+		{-i,--interactive}'[Pass on stdin, as is done anyway]' \
+		{-t,--tty}'[Give it a terminal even if this command has none]' \
 		'--force-start[As in sbx; esq always retries a sandbox that failed]' \
 		'*--project-path=[Share it at its own path and start there; makes each --mount writable]:DIR:_files -/' \
 		'--writable-mounts[Let writes to each --mount reach the host]' \
 		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
 		'--root[Run as root, whatever the config says]' \
 		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
+		'*'{-w+,--workdir=}'[Start in this directory of the guest]:DIR: ' \
 		'--git-config[Pass on git'\''s name, email and habits (default)]' \
 		'--no-git-config[Do not]' \
 		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
@@ -479,7 +495,7 @@ _esq_shell() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -508,6 +524,8 @@ _esq_create() {
 		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
 		'--root[Run as root, whatever the config says]' \
 		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
+		'*'{-w+,--workdir=}'[Start in this directory of the guest]:DIR: ' \
 		'--git-config[Pass on git'\''s name, email and habits (default)]' \
 		'--no-git-config[Do not]' \
 		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
@@ -536,7 +554,7 @@ _esq_create() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -547,7 +565,7 @@ _esq_create() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -557,6 +575,8 @@ _esq_create() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--ttl=[Stop it this long after each start, such as 90m or 8h]:TIME: ' \
+		'*--idle-timeout=[Stop it after this long with no client and no job]:TIME: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -577,6 +597,7 @@ _esq_start() {
 
 _esq_stop() {
 	_arguments -s -S \
+		'*--label=[Take those that have this label; repeatable]:KEY[=VALUE]: ' \
 		'*--port=[Stop this directory'\''s server on that port]:N: ' \
 		{-a,--all}'[Stop all of this directory'\''s servers, if there are any]' \
 		{-f,--force}'[Pull the plug\: what the guest has not synced is lost]' \
@@ -591,6 +612,7 @@ _esq_rm() {
 	_arguments -s -S \
 		{-f,--force}'[Do not ask first]' \
 		'--discard[Keep no patch of the unapplied changes in --mount-cow]' \
+		'*--label=[Take those that have this label; repeatable]:KEY[=VALUE]: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -602,12 +624,14 @@ _esq_update() {
 	_arguments -s -S \
 		'*--reset=[First undo all that this option gave, such as hide; repeatable]:OPTION: ' \
 		'*--cpus=[Virtual CPUs]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G]:SIZE: ' \
 		'*--disk-size=[A larger size for the disk]:SIZE: ' \
 		'*--accel=[How to run the CPUs]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'--display[Add a screen, a keyboard and a mouse]' \
 		'*--boot-timeout=[Give up on a boot after this long]:SECONDS: ' \
 		'*'{-e+,--env=}'[Give every command this variable; repeatable]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
+		'*'{-w+,--workdir=}'[Start every command in this directory]:DIR: ' \
 		'--json[Print the result as JSON]' \
 		'*--label=[Mark it, for `esq ls --label`; repeatable]:KEY=VALUE: ' \
 		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
@@ -622,12 +646,14 @@ _esq_update() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--ttl=[Stop it this long after each start, such as 90m or 8h]:TIME: ' \
+		'*--idle-timeout=[Stop it after this long with no client and no job]:TIME: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
@@ -659,6 +685,8 @@ _esq_recreate() {
 		'*--run-user=[Run as this user, who is added if missing]:USER: ' \
 		'--root[Run as root, whatever the config says]' \
 		'*'{-e+,--env=}'[Pass on a variable, or set one; repeatable]:KEY[=VALUE]: ' \
+		'*--env-file=[Take each line of this file as an --env; repeatable]:FILE:_files' \
+		'*'{-w+,--workdir=}'[Start in this directory of the guest]:DIR: ' \
 		'--git-config[Pass on git'\''s name, email and habits (default)]' \
 		'--no-git-config[Do not]' \
 		'--copy-host-credentials[Copy the agent'\''s login into the guest]' \
@@ -687,7 +715,7 @@ _esq_recreate() {
 		'*'{-g+,--guest-port=}'[Let the guest reach one TCP service]:[GUEST\:[HOST\:]]PORT: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -698,7 +726,7 @@ _esq_recreate() {
 		'*--mount-ro=[The same, read-only]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--mount-cow=[The same, but changes wait for esq apply]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'*--cow-owner=[Let this guest user write to --mount-cow too]:UID: ' \
-		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, as in sbx]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
+		'*'{-v+,--mount=}'[As --mount-rw; in run, create and shell, copy-on-write]:[NAME=]PATH[\:GUEST][\:ro]:_files -/' \
 		'--preserve-paths[Show each mount at its host path too]' \
 		'*--hide=[Keep matching files from the guest; repeatable]:GLOB: ' \
 		'*--guest-only=[Keep matching directories on the guest'\''s own disk; repeatable]:GLOB: ' \
@@ -708,6 +736,8 @@ _esq_recreate() {
 		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
 		'*--max-processes=[Run at most N commands at once (default 16)]:N: ' \
 		'--codex-pty[Let Codex start commands in terminals]' \
+		'*--ttl=[Stop it this long after each start, such as 90m or 8h]:TIME: ' \
+		'*--idle-timeout=[Stop it after this long with no client and no job]:TIME: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
@@ -718,7 +748,9 @@ _esq_recreate() {
 _esq_ls() {
 	_arguments -s -S \
 		{-a,--all}'[The stopped ones too]' \
-		'*--label=[Only those with this label; repeatable]:KEY[=VALUE]: ' \
+		'*--label=[Take those that have this label; repeatable]:KEY[=VALUE]: ' \
+		{-q,--quiet}'[Print only the sandboxes'\'' names]' \
+		'--servers[Only the servers, which --json otherwise leaves out]' \
 		'--running[Only the running ones, which is the default]' \
 		'--json[Print the result as JSON]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
@@ -890,7 +922,7 @@ _esq_image_prepare() {
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -923,7 +955,7 @@ _esq_image_key() {
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -1007,7 +1039,7 @@ _esq_image_import() {
 		'--json[Print the result as JSON]' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -1065,7 +1097,7 @@ _esq_image_build() {
 		'*--agent-containerfile=[Build this on top]:FILE:_files' \
 		'*--arch=[The guest'\''s CPU; one unlike the host'\''s is emulated]:CPU:(arm64 x86_64)' \
 		'*--cpus=[Virtual CPUs (default 2)]:N: ' \
-		'*--memory=[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
+		'*'{-m+,--memory=}'[Memory, such as 2048 (MiB) or 2G (default 1G)]:SIZE: ' \
 		'*--disk-size=[Size of the sparse disk (default 32G)]:SIZE: ' \
 		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'*--init=[Run the image'\''s own init, or esq'\''s (default auto)]:WHOSE:(auto image esq)' \
@@ -1266,6 +1298,7 @@ _esq_desktop() {
 	local -a children=(
 		'screenshot:Save the screen as a PNG file, or with - to stdout'
 		'size:Print the screen'\''s width and height in pixels'
+		'position:Print the pixel that the pointer was last moved to'
 		'type:Type text'
 		'key:Press keys together, such as ctrl+l'
 		'move:Move the pointer to a pixel; 0 0 is the top left'
@@ -1283,6 +1316,7 @@ _esq_desktop() {
 	[[ $state == child ]] && case $line[1] in
 	screenshot) _esq_desktop_screenshot ;;
 	size) _esq_desktop_size ;;
+	position) _esq_desktop_position ;;
 	type) _esq_desktop_type ;;
 	key) _esq_desktop_key ;;
 	move) _esq_desktop_move ;;
@@ -1311,6 +1345,16 @@ _esq_desktop_size() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:{_esq_names operand "esq desktop size" }'
+}
+
+_esq_desktop_position() {
+	_arguments -s -S \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq desktop position" }'
 }
 
 _esq_desktop_type() {

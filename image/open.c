@@ -10,6 +10,8 @@
 #include "util/report.h"
 #include "util/text.h"
 
+#define SBX_IMAGES "/.smolvm/images/"
+
 static struct image *refuse_unknown(const char *name, struct err *err)
 {
 	AUTO(strlist_release) struct strlist names = { 0 };
@@ -107,6 +109,17 @@ static struct image *refuse_path(const char *path, struct err *err)
 
 	if (stat(path, &st) < 0) {
 		err_set(err, ERR_NO_SUCH_IMAGE, "there is no save at %s", path);
+
+		const char *of_sbx = strstr(path, SBX_IMAGES);
+		const char *name = of_sbx ? of_sbx + strlen(SBX_IMAGES) : "";
+		int len = (int)strcspn(name, "/");
+
+		if (len)
+			err_hint(
+				err,
+				"esq keeps the images that it builds by name: run `esq image build "
+				"--name %.*s` once, and write image = \"%.*s\"",
+				len, name, len, name);
 	} else if (S_ISDIR(st.st_mode)) {
 		err_set(err, ERR_INVALID, "%s is not a save: it has no " SAVE_MANIFEST, path);
 	} else {

@@ -19,6 +19,12 @@ struct input_step {
 	int32_t value;
 };
 
+/* What the "pointer-position" task writes. Each side of the screen is TABLET_UNITS long. */
+#define TABLET_UNITS 32768
+struct tablet_position {
+	int32_t x, y;
+};
+
 /* Linux queues this many events for each reader, and drops them all when one more comes. */
 #define INPUT_QUEUE_EVENTS 63
 

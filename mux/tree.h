@@ -42,7 +42,11 @@ struct tree_top {
 	const char *path;
 	int dir;
 	const char *name;
+	const char *missing; /* from tree_missing_parents; dir is then the directory before it */
 };
+
+/* Where in the path its first missing directory starts, if that is not its last name; else NULL. */
+const char *tree_missing_parents(const char *path);
 
 /* Zero leaves nothing out. below is the entry's path after the top's, such as /src/main.c. */
 struct tree_filter {
@@ -57,7 +61,8 @@ bool tree_send(struct tree_top source, struct tree_filter filter, tree_sink_fn *
 /*
  * Writes a stream that it does not trust to where `cp -R source top` would, and nowhere
  * else. It follows no symlink from there on, and makes no special or set-id file. Files are
- * replaced whole. Only the last name of source matters. NULL after appending to failure.
+ * replaced whole. Only the last name of source matters. Missing directories on the way are made
+ * once the stream has begun. NULL after appending to failure.
  */
 struct tree_writer *tree_writer_new(const char *source, struct tree_top top, struct buf *failure);
 bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len);

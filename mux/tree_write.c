@@ -25,7 +25,8 @@ struct tree_writer {
 	struct buf *failure;
 	struct buf in;
 	struct buf path; /* of the current entry, for messages */
-	char *top_name;
+	char *top_name, *source_name;
+	struct buf missing; /* the directories to make above the top entry, each with a slash */
 	bool top_must_be_directory;
 	bool started;
 	char temporary[64]; /* where the current entry is being made, or empty */
@@ -70,6 +71,20 @@ static bool is_plain_name(const char *name, size_t len)
 	       (len > 2 || memcmp(name, "..", len) != 0);
 }
 
+const char *tree_missing_parents(const char *path)
+{
+	AUTO(free) char *parent = xstrndup(path, (size_t)(last_name(path, &(size_t){ 0 }) - path));
+	const char *missing = NULL;
+
+	while (*parent && access(parent, F_OK) < 0 && errno == ENOENT) {
+		size_t start = (size_t)(last_name(parent, &(size_t){ 0 }) - parent);
+
+		missing = path + start;
+		parent[start] = '\0';
+	}
+	return missing;
+}
+
 struct tree_writer *tree_writer_new(const char *source, struct tree_top top, struct buf *failure)
 {
 	AUTO(tree_writer_free) struct tree_writer *writer = xcalloc(1, sizeof(*writer));
@@ -77,31 +92,72 @@ struct tree_writer *tree_writer_new(const char *source, struct tree_top top, str
 	size_t len, source_len;
 	const char *name = last_name(destination, &len);
 	const char *source_name = last_name(source, &source_len);
-	AUTO(free) char *parent = xstrndup(destination, (size_t)(name - destination));
+	const char *missing = top.missing ? top.missing : name;
+	AUTO(free) char *found = xstrndup(destination, (size_t)(missing - destination));
 	int *fd = &writer->levels[0].fd;
 
 	writer->failure = failure;
+	writer->source_name = is_plain_name(source_name, source_len)
+				      ? xstrndup(source_name, source_len)
+				      : xstrdup(".");
 	buf_add(&writer->path, destination, (size_t)(name - destination) + len);
-	*fd = top.name ? openat(top.dir, top.name, DIRECTORY_FLAGS | O_NOFOLLOW)
-		       : open(destination, DIRECTORY_FLAGS);
+	buf_add(&writer->missing, missing, (size_t)(name - missing));
+	errno = ENOENT;
+	*fd = top.missing ? -1
+	      : top.name  ? openat(top.dir, top.name, DIRECTORY_FLAGS | O_NOFOLLOW)
+			  : open(destination, DIRECTORY_FLAGS);
 	if (*fd >= 0) {
-		writer->top_name = is_plain_name(source_name, source_len)
-					   ? xstrndup(source_name, source_len)
-					   : xstrdup(".");
+		writer->top_name = xstrdup(writer->source_name);
 		return take_ptr(&writer);
 	}
-	if (top.name && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+
+	/* FILE/. must not come to mean the directory that holds FILE. */
+	bool can_be_made = top.missing || is_plain_name(name, len);
+
+	if (can_be_made && top.name && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
 		*fd = fcntl(top.dir, F_DUPFD_CLOEXEC, 0);
-	else if (errno == ENOENT || errno == ENOTDIR)
-		*fd = open(*parent ? parent : ".", DIRECTORY_FLAGS);
+	else if (can_be_made && (errno == ENOENT || errno == ENOTDIR))
+		*fd = open(*found ? found : ".", DIRECTORY_FLAGS);
 	if (*fd < 0) {
 		fail(writer);
 		return NULL;
 	}
 	writer->top_name = xstrndup(name, len);
 	writer->top_must_be_directory = name[len] == '/';
-	buf_truncate(&writer->path, *parent ? strlen(parent) - 1 : 0);
+	buf_truncate(&writer->path, name > destination ? (size_t)(name - destination) - 1 : 0);
 	return take_ptr(&writer);
+}
+
+static bool make_and_enter(struct tree_writer *writer, const char *name)
+{
+	int *fd = &writer->levels[0].fd;
+	AUTO(close) int parent = take_fd(fd);
+
+	if (strcmp(name, "..") == 0)
+		return refuse(writer, "it has .. after a missing directory");
+	if (mkdirat(parent, name, 0755) < 0 && errno != EEXIST)
+		return fail(writer);
+	*fd = openat(parent, name, DIRECTORY_FLAGS | O_NOFOLLOW);
+	return *fd >= 0 || fail(writer);
+}
+
+/* Not before the top entry comes, so that a missing source leaves nothing behind. */
+static bool make_parents(struct tree_writer *writer, bool is_file)
+{
+	const char *top = writer->top_name;
+	bool goes_inside = (is_file && writer->top_must_be_directory) ||
+			   (writer->missing.len && !is_plain_name(top, strlen(top)));
+
+	if (goes_inside) {
+		buf_add_str(&writer->missing, top);
+		buf_printf(&writer->path, "/%s", top);
+		free(writer->top_name);
+		writer->top_name = xstrdup(writer->source_name);
+	}
+	for (char *rest = writer->missing.data, *name; (name = strsep(&rest, "/"));)
+		if (*name && !make_and_enter(writer, name))
+			return false;
+	return true;
 }
 
 /* The directory that holds the current entry, and the entry's name in it. */
@@ -132,8 +188,6 @@ static bool may_replace(struct tree_writer *writer)
 {
 	struct stat st;
 
-	if (writer->depth == 1 && writer->top_must_be_directory)
-		return refuse(writer, "there is no such directory");
 	if (fstatat(parent_fd(writer), current_name(writer), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    S_ISREG(st.st_mode) || (S_ISLNK(st.st_mode) && writer->depth > 1))
 		return true;
@@ -247,6 +301,9 @@ static bool take_record(struct tree_writer *writer, const struct record *record)
 {
 	if (record->type == TREE_END)
 		return writer->depth ? end_entry(writer) : refuse_stream(writer);
+	if (!writer->started && (record->type == TREE_FILE || record->type == TREE_DIRECTORY) &&
+	    !make_parents(writer, record->type == TREE_FILE))
+		return false;
 	if (!writer->levels[writer->depth].is_file)
 		return begin_entry(writer, record);
 	return record->type == TREE_DATA ? write_data(writer, record) : refuse_stream(writer);
@@ -282,6 +339,8 @@ void tree_writer_free(struct tree_writer *writer)
 		close_fd(&writer->levels[i].fd);
 	buf_release(&writer->in);
 	buf_release(&writer->path);
+	buf_release(&writer->missing);
 	free(writer->top_name);
+	free(writer->source_name);
 	free(writer);
 }

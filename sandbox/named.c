@@ -1,5 +1,7 @@
 #include "sandbox/named.h"
 
+#include <fcntl.h>
+
 #include "image/store.h"
 #include "sandbox/migrate.h"
 #include "util/files.h"
@@ -94,6 +96,25 @@ size_t named_leftovers(bool remove)
 	AUTO(close) int guard = root && path_exists(root) ? owner_guard(root, &ignored) : -1;
 
 	return guard < 0 ? 0 : sweep(root, remove);
+}
+
+/* Each name has a byte of one file, so that no file is left behind for it. */
+int named_take_turn(const char *name)
+{
+	AUTO(free) char *path = store_state_path("names.lock", &(struct err){ 0 });
+	AUTO(free) char *state = path ? path_parent(path) : NULL;
+	AUTO(free) char *digits = xstrndup(short_digest(name, strlen(name)).text, 7);
+	struct flock byte = { .l_type = F_WRLCK, .l_start = strtol(digits, NULL, 16), .l_len = 1 };
+	int fd = state && make_dirs(state, &(struct err){ 0 })
+			 ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+			 : -1;
+
+	if (fd < 0 || fcntl(fd, F_SETLK, &byte) == 0 || (errno != EAGAIN && errno != EACCES))
+		return fd;
+	report_note("waiting for another command that is making or removing '%s'", name);
+	while (fcntl(fd, F_SETLKW, &byte) < 0 && errno == EINTR)
+		continue;
+	return fd;
 }
 
 struct owner *named_claim_new(const char *name, struct err *err)

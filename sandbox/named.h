@@ -17,6 +17,13 @@ char *named_find(const char *name, struct err *err);
 bool named_list(struct strlist *dirs, struct err *err);
 
 /*
+ * Blocks until no other process is making or removing a sandbox of that name, and keeps them out
+ * until the result is closed. A process holds one at a time. It is -1 where no lock can be had, as
+ * on a full disk, and the caller then goes on without.
+ */
+int named_take_turn(const char *name);
+
+/*
  * An empty directory for a new one; ERR_CONFLICT if the name is taken. The sandbox exists once its
  * spec is written. Sweeps away the directories that never got so far.
  */

@@ -21,6 +21,15 @@ bool presence_is_last(int presence)
 	return flock(presence, LOCK_EX | LOCK_NB) == 0;
 }
 
+bool presence_is_vacant(const char *dir, int *presence)
+{
+	AUTO(free) char *path = path_join(dir, PRESENCE_FILE);
+	struct err failure = { 0 };
+
+	*presence = lock_file(path, LOCK_EX | LOCK_NB, &failure);
+	return failure.kind != ERR_CONFLICT;
+}
+
 static char *mark_path(const char *dir, enum presence_mark mark)
 {
 	return path_join(dir, mark == MARK_KEPT ? "kept-running" : "detached");

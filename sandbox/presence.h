@@ -13,6 +13,10 @@ int presence_take(const char *dir, struct err *err);
 /* Whether no other is held. If so, newcomers wait until this one is closed. */
 bool presence_is_last(int presence);
 
+/* The same for one that is no user, and never blocks. The caller closes *presence, which may be -1.
+ */
+bool presence_is_vacant(const char *dir, int *presence);
+
 /* Uses that outlast the client that began them. */
 enum presence_mark {
 	MARK_KEPT, /* someone asked for it to stay running */

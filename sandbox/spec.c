@@ -44,6 +44,10 @@ const struct spec_field spec_fields[] = {
 	  MAX_PROCESSES_LIMIT },
 	{ "machine.codexTerminals", AT(machine.codex_terminals), FIELD_SWITCH, CHANGES_STOPPED },
 
+	{ "lifetime.ttlMs", AT(lifetime.ttl_ms), FIELD_NUMBER, CHANGES_STOPPED, 1, JSON_MAX_INT },
+	{ "lifetime.idleTimeoutMs", AT(lifetime.idle_timeout_ms), FIELD_NUMBER, CHANGES_STOPPED, 1,
+	  JSON_MAX_INT },
+
 	{ "downloads.cacheDir", AT(downloads.cache_dir), FIELD_PATH, CHANGES_STOPPED },
 	{ "downloads.wheelDir", AT(downloads.wheel_dir), FIELD_PATH, CHANGES_STOPPED },
 	{ "downloads.indexUrl", AT(downloads.index_url), FIELD_TEXT, CHANGES_STOPPED },
@@ -68,6 +72,7 @@ const struct spec_field spec_fields[] = {
 	{ "grants.guestPorts", AT(grants.guest_ports), FIELD_LIST, CHANGES_STOPPED },
 
 	{ "defaults.env", AT(defaults.env), FIELD_LIST, CHANGES_STOPPED },
+	{ "defaults.cwd", AT(defaults.cwd), FIELD_TEXT, CHANGES_STOPPED },
 
 	{ "attach.codingAgent", AT(attach.coding_agent), FIELD_TEXT },
 	{ "attach.user", AT(attach.user), FIELD_TEXT },

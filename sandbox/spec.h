@@ -34,6 +34,11 @@ struct sandbox_spec {
 		enum spec_switch display, codex_terminals;
 	} machine;
 
+	/* When its owner stops it. Both count anew at each start. */
+	struct {
+		int64_t ttl_ms, idle_timeout_ms;
+	} lifetime;
+
 	struct {
 		char *cache_dir, *wheel_dir, *index_url, *quicksand_index;
 	} downloads;
@@ -51,6 +56,7 @@ struct sandbox_spec {
 
 	struct {
 		struct strlist env; /* NAME=VALUE, or NAME for its value at each start */
+		char *cwd; /* in the guest */
 	} defaults;
 
 	/* For whoever attaches a coding agent or a shell. */

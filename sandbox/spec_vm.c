@@ -71,6 +71,7 @@ bool spec_vm_options(const struct sandbox_spec *spec, struct vm_options *options
 			    (uint32_t)spec->grants.cow_owner, strlist_vector(&spec->grants.hide),
 			    strlist_vector(&spec->grants.guest_only) },
 		.env = strlist_vector(&spec->defaults.env),
+		.cwd = spec->defaults.cwd,
 	};
 	if (is(spec->grants.network, "none") && network_needs_proxy(&options->network)) {
 		err_set(err, ERR_USAGE,
@@ -97,6 +98,11 @@ bool spec_check(const struct sandbox_spec *spec, struct err *err)
 {
 	struct vm_options options;
 
+	if (spec->defaults.cwd && *spec->defaults.cwd != '/') {
+		err_set(err, ERR_INVALID, "a sandbox's working directory cannot be '%s'",
+			spec->defaults.cwd);
+		return err_hint(err, "give --workdir an absolute path in the guest");
+	}
 	return spec_check_labels(&spec->labels, err) && spec_vm_options(spec, &options, err) &&
 	       check_variables(options.env, err) &&
 	       (!spec->attach.user || users_check_name(spec->attach.user, err)) &&

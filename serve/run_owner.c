@@ -12,8 +12,10 @@
 #include "serve/api/routes.h"
 #include "serve/codex/connection.h"
 #include "serve/http/allowed_users.h"
+#include "serve/lifetime.h"
 #include "util/report.h"
 #include "util/text.h"
+#include "vm/guest/files.h"
 #include "vm/history.h"
 #include "vm/review/review.h"
 
@@ -24,6 +26,7 @@ struct run {
 	void (*on_ready)(const cJSON *description);
 	struct sandbox_spec spec; /* as it was at the start */
 	char *ca_file, *image;
+	struct ending ending;
 };
 
 static _Atomic(struct server *) running_server;
@@ -96,6 +99,18 @@ static struct vm *start_vm(struct run *run, struct err *err)
 	return vm_start(&options, err);
 }
 
+/* Without it the sandbox still starts, since a command may name another directory. */
+static void make_working_directory(struct vm *vm)
+{
+	const struct file_call call = { FILE_MAKE_DIRECTORY, FILE_RECURSIVE,
+					vm_info(vm)->default_cwd };
+	AUTO(file_reply_release) struct file_reply reply = { 0 };
+	struct err failure;
+
+	if (!sandbox_file_call(vm, &call, &reply, &failure))
+		report_warning("%s", failure.message);
+}
+
 static bool start_and_run(struct run *run, struct server *server, struct err *err)
 {
 	const struct start_options *options = run->options;
@@ -113,13 +128,16 @@ static bool start_and_run(struct run *run, struct server *server, struct err *er
 		return false;
 	if (options->opens_port)
 		warn_of_missing_bash(vm_info(vm)->shell);
+	if (run->spec.defaults.cwd)
+		make_working_directory(vm);
 	running_server = server;
 	if (!options->name && !rescue_prepare(vm, &run->spec, run->owner->dir, err)) {
 		vm_stop(vm);
 		return false;
 	}
 	server_provide(server, vm);
-	return open_and_announce(run, server, &port, err) && server_run(server, err);
+	return open_and_announce(run, server, &port, err) &&
+	       serve_for_lifetime(server, &run->spec, &run->ending, err);
 }
 
 void warn_of_missing_bash(const char *shell)
@@ -150,10 +168,9 @@ bool finish_sandbox(struct vm *vm, enum disk_fate fate, const char *save, bool c
 bool run_owner(struct owner *owner, const struct start_options *options,
 	       void (*on_ready)(const cJSON *description), struct err *err)
 {
-	static const struct err shutdown = { ERR_FAILED, ERR_INTERRUPTED,
-					     .message = "the server is stopping" };
-	struct run run = { owner, options, on_ready };
+	struct run run = { owner, options, on_ready, .ending.presence = -1 };
 
+	err_set(&run.ending.reason, ERR_INTERRUPTED, "the server is stopping");
 	catch_stop_signals();
 	owner_admit_watchers(owner);
 
@@ -163,7 +180,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	stopping = true;
 
 	AUTO(close) int mark = served ? owner_mark_stopping(owner) : -1;
-	struct vm *vm = server ? server_close(server, served ? &shutdown : err) : NULL;
+	struct vm *vm = server ? server_close(server, served ? &run.ending.reason : err) : NULL;
 	enum disk_fate fate = vm && !options->name ? keep_at_end(vm, owner->dir) : DISK_STAYS;
 	AUTO(reports_release) struct reports last_words = { 0 };
 
@@ -177,6 +194,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	free(run.ca_file);
 	free(run.image);
 	owner_announce_end(owner, &last_words, served ? NULL : err);
+	close_fd(&run.ending.presence);
 	if (!served)
 		owner_announce(owner, NULL, err);
 	return served;

@@ -109,6 +109,16 @@ struct short_text short_digest(const void *data, size_t len)
 	return digest;
 }
 
+bool word_is_listed(const char *word, const char *words)
+{
+	size_t len = strlen(word);
+
+	for (const char *at = words; len && (at = strstr(at, word)); at++)
+		if ((at == words || at[-1] == ' ') && (!at[len] || at[len] == ' '))
+			return true;
+	return false;
+}
+
 const char *given_or_env(const char *given, const char *variable)
 {
 	const char *value = given ? given : getenv(variable);

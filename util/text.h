@@ -15,6 +15,9 @@ static inline bool streq(const char *a, const char *b)
 const char *skip_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
 
+/* words has spaces between them. */
+bool word_is_listed(const char *word, const char *words);
+
 /* given, or if that is NULL the variable's value; NULL in place of an empty text. */
 const char *given_or_env(const char *given, const char *variable);
 /* Whether the len bytes match [A-Za-z_][A-Za-z0-9_]*. */
@@ -50,7 +53,7 @@ bool parse_uint(const char *text, uint64_t min, uint64_t max, uint64_t *out);
 /* A size such as 2048 (MiB), 512M, 1.5G or 2GiB, rounded down to whole MiB. */
 bool parse_size_mib(const char *text, uint64_t *mib);
 
-/* Seconds above zero, such as 30 or 0.5, in milliseconds. */
+/* A time above zero, such as 30 or 0.5 (seconds), 30s, 10m, 2h or 1d, in milliseconds. */
 bool parse_seconds(const char *text, int64_t *ms);
 
 /* Such as "81.7 MiB". */

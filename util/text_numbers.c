@@ -80,14 +80,24 @@ bool parse_size_mib(const char *text, uint64_t *mib)
 	return true;
 }
 
+static uint64_t seconds_per_unit(const char *unit)
+{
+	return !*unit || streq(unit, "s") ? 1
+	       : streq(unit, "m")         ? 60
+	       : streq(unit, "h")         ? 3600
+	       : streq(unit, "d")         ? 86400
+					  : 0;
+}
+
 bool parse_seconds(const char *text, int64_t *ms)
 {
 	uint64_t whole, billionths;
 	const char *end = read_decimal(text, &whole, &billionths);
+	uint64_t unit = end ? seconds_per_unit(end) : 0;
 
-	if (!end || *end || (!whole && !billionths))
+	if (!unit || (!whole && !billionths) || whole * unit > BILLION)
 		return false;
-	*ms = (int64_t)(whole * 1000 + (billionths + 999999) / 1000000);
+	*ms = (int64_t)(whole * unit * 1000 + (billionths * unit + 999999) / 1000000);
 	return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "mux/protocol.h"
 #include "mux/record.h"
+#include "util/files.h"
 #include "util/report.h"
 #include "vm/guest/guest_process.h"
 #include "vm/vm_private.h"
@@ -69,7 +70,9 @@ bool vm_choose_defaults(struct vm *vm, struct err *err)
 	const char *first_mount = mounts_default_cwd(vm->mounts);
 	const char *without_mount = vm->image->workdir ? vm->image->workdir : DEFAULT_CWD;
 
-	vm->info.default_cwd = vm->default_cwd = xstrdup(first_mount ? first_mount : without_mount);
+	vm->default_cwd = vm->options.cwd ? path_collapse(vm->options.cwd)
+					  : xstrdup(first_mount ? first_mount : without_mount);
+	vm->info.default_cwd = vm->default_cwd;
 	strlist_add(&vm->env, "PATH=" GUEST_PATH);
 	if (!vm->image->user)
 		strlist_add_all(&vm->env, STRINGS("HOME=/root", "USER=root", "LOGNAME=root"));

@@ -38,6 +38,8 @@ struct vm_options {
 	const char *name; /* makes it a named sandbox: that host name, and a disk that is kept */
 	const char *checkpoint; /* one in home to start from */
 	const char *const *env; /* for every command: NAME=VALUE, or NAME for our value; or NULL */
+	const char
+		*cwd; /* where commands start, absolute; NULL for the first mount or the image's */
 	bool keeps_background_jobs; /* else they are killed when their command ends */
 	unsigned max_processes; /* how many commands may run at once */
 };

@@ -78,7 +78,7 @@ static char *resolve_cwd(const struct vm *vm, const struct process_spec *spec)
 {
 	const char *cwd = spec->cwd;
 
-	if (spec->user && (cwd ? streq(cwd, "~") : !vm->image->workdir))
+	if (spec->user && (cwd ? streq(cwd, "~") : !vm->image->workdir && !vm->options.cwd))
 		return NULL;
 	if (cwd && cwd[0] != '/')
 		return path_join(vm->info.default_cwd, cwd);

@@ -10,4 +10,7 @@ task_fn raise_display_task;
 /* input: plays the steps on stdin (mux/input.h). */
 task_fn input_task;
 
+/* pointer-position: writes a struct tablet_position. */
+task_fn pointer_position_task;
+
 #endif

@@ -28,8 +28,8 @@ int send_tree_task(int argc, char **argv)
 
 static bool receive(const char *source, const char *destination, struct buf *failure)
 {
-	AUTO(tree_writer_free) struct tree_writer *writer =
-		tree_writer_new(source, (struct tree_top){ destination }, failure);
+	const struct tree_top top = { destination, .missing = tree_missing_parents(destination) };
+	AUTO(tree_writer_free) struct tree_writer *writer = tree_writer_new(source, top, failure);
 	AUTO(free) char *data = xmalloc(TREE_DATA_MAX);
 	struct tree_counts counts;
 

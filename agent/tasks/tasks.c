@@ -37,6 +37,7 @@ static const struct {
 	{ "init-stop", init_stop_task },
 	{ "init-variables", init_variables_task },
 	{ "input", input_task },
+	{ "pointer-position", pointer_position_task },
 	{ "raise-display", raise_display_task },
 	{ "raise-nic", raise_nic_task },
 	{ "receive-tree", receive_tree_task },

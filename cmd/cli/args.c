@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
-#include "util/strlist.h"
+#include "cmd/cli/hints.h"
 #include "util/text.h"
+
+/* More letters after one dash are more likely a mistyped name. */
+#define MAX_CLUSTER 3
 
 struct parser {
 	struct args *args;
@@ -24,55 +27,54 @@ static void enter_command(struct parser *parser, const struct command *command)
 	parser->known = command_options(command, &parser->known_count);
 }
 
-static bool hint_help(const struct parser *parser)
-{
-	return err_hint(parser->err, "see `%s --help`", parser->args->path);
-}
-
-/* Words that esq does not know are often meant for the program that it runs. */
-static bool hint_stray_word(const struct parser *parser)
-{
-	if (!parser->args->command->takes_rest)
-		return hint_help(parser);
-	return err_hint(parser->err, "a command and its arguments go after `--`; see `%s --help`",
-			parser->args->path);
-}
-
 static bool enter_subcommand(struct parser *parser, const char *name)
 {
-	const struct command *parent = parser->args->command;
-	const struct command *child = command_child(parent, name);
-	AUTO(strlist_release) struct strlist names = { 0 };
+	const struct command *child = command_child(parser->args->command, name);
 
 	if (child) {
 		enter_command(parser, child);
 		return true;
 	}
-	for (const struct command *const *other = parent->subcommands; *other; other++)
-		strlist_add_all(&names, STRINGS((*other)->name, (*other)->alias));
-
-	const char *nearest = nearest_word(name, strlist_vector(&names));
-
 	err_set(parser->err, ERR_USAGE, "unknown command '%s'", name);
-	if (!nearest)
-		return hint_help(parser);
-	return err_hint(parser->err, "did you mean `%s %s`?", parser->args->path, nearest);
+	return hint_unknown_command(parser->args, name, parser->err);
 }
 
-static bool unknown_option(const struct parser *parser, const char *word)
+static bool rest_follows(const struct parser *parser)
 {
+	const char *const *word = parser->next;
+
+	while (*word && !streq(*word, "--"))
+		word++;
+	return *word;
+}
+
+/* letter is the unknown one in a word of single letters, or else 0. */
+static bool unknown_option(const struct parser *parser, const char *word, char letter)
+{
+	const struct args *args = parser->args;
 	AUTO(free) char *typed = xstrndup(word, strcspn(word, "="));
-	AUTO(strlist_release) struct strlist names = { 0 };
+	const char alone[] = { '-', letter, '\0' };
+	bool is_cluster = letter && strlen(typed) <= MAX_CLUSTER + 1;
+	bool may_be_stray =
+		args->command->takes_rest && args->operand_count && !rest_follows(parser);
 
-	for (size_t i = 0; i < parser->known_count; i++)
-		strlist_add(&names, parser->known[i].opt->name);
+	if (is_cluster && letter != word[1])
+		err_set(parser->err, ERR_USAGE, "unknown option '%s' in '%s'", alone, typed);
+	else
+		err_set(parser->err, ERR_USAGE, "unknown option '%s'", typed);
+	if (may_be_stray && args->operand_count > args->command->max_operands)
+		return hint_stray_word(args, parser->err);
+	return hint_unknown_option(args, is_cluster ? alone : typed, may_be_stray, parser->err);
+}
 
-	const char *nearest = nearest_word(typed + strspn(typed, "-"), strlist_vector(&names));
-
-	err_set(parser->err, ERR_USAGE, "unknown option '%s'", typed);
-	if (!nearest)
-		return hint_stray_word(parser);
-	return err_hint(parser->err, "did you mean --%s?", nearest);
+static void insert_given(struct args *args, size_t index, struct given_opt given)
+{
+	/* Doubles whenever the count reaches a power of two. */
+	if (!(args->given_count & (args->given_count - 1)))
+		args->given = xreallocarray(args->given, 2 * args->given_count + 1, sizeof(given));
+	memmove(&args->given[index + 1], &args->given[index],
+		(args->given_count++ - index) * sizeof(given));
+	args->given[index] = given;
 }
 
 /* value is the text attached to the option, or NULL. */
@@ -83,7 +85,7 @@ static bool add_option(struct parser *parser, const struct given_opt *known, con
 
 	if (!opt->value && value) {
 		err_set(parser->err, ERR_USAGE, "--%s takes no value", opt->name);
-		return hint_help(parser);
+		return hint_help(args, parser->err);
 	}
 	if (opt->value && !value) {
 		if (!*parser->next || streq(*parser->next, "--")) {
@@ -92,10 +94,7 @@ static bool add_option(struct parser *parser, const struct given_opt *known, con
 		}
 		value = *parser->next++;
 	}
-	/* Doubles whenever the count reaches a power of two. */
-	if (!(args->given_count & (args->given_count - 1)))
-		args->given = xreallocarray(args->given, 2 * args->given_count + 1, sizeof(*known));
-	args->given[args->given_count++] = (struct given_opt){ opt, known->group, value };
+	insert_given(args, args->given_count, (struct given_opt){ opt, known->group, value });
 	return true;
 }
 
@@ -126,20 +125,20 @@ static bool parse_long(struct parser *parser, const char *word)
 	const char *equals = strchr(word, '=');
 
 	return known ? add_option(parser, known, equals ? equals + 1 : NULL)
-		     : unknown_option(parser, word);
+		     : unknown_option(parser, word, 0);
 }
 
 static bool parse_letters(struct parser *parser, const char *word)
 {
 	/* A long name with one dash would read as a letter and a value: -env as -e nv. */
 	if (word[2] && find_name(parser, word + 1))
-		return unknown_option(parser, word);
+		return unknown_option(parser, word, 0);
 	for (const char *letter = word + 1; *letter; letter++) {
 		const struct given_opt *known = find_letter(parser, *letter);
 		const char *attached = letter + 1;
 
 		if (!known)
-			return unknown_option(parser, word);
+			return unknown_option(parser, word, *letter);
 		if (*attached == '=')
 			return add_option(parser, known, attached + 1);
 		if (known->opt->value)
@@ -191,7 +190,7 @@ static bool check_operands(const struct parser *parser)
 	if (args->operand_count > command->max_operands) {
 		err_set(parser->err, ERR_USAGE, "unexpected argument '%s'",
 			args->operands[command->max_operands]);
-		return hint_stray_word(parser);
+		return hint_stray_word(args, parser->err);
 	}
 	if (args->operand_count < command->min_operands) {
 		err_set(parser->err, ERR_USAGE, "too few arguments");
@@ -246,6 +245,21 @@ bool args_parse(struct args *args, const struct command *root, const char *const
 	return parsed && (!root->check || args_flag(args, "help") || root->check(args, err));
 }
 
+void args_put_first(struct args *args, const char *name, const char *const *values)
+{
+	size_t count;
+	AUTO(free) struct given_opt *known = command_options(args->command, &count);
+
+	while (!streq(known[count - 1].opt->name, name))
+		count--;
+	for (size_t i = 0; values[i]; i++) {
+		known[count - 1].value = values[i];
+		insert_given(args, i, known[count - 1]);
+	}
+	free(args->value_lists);
+	list_values(args);
+}
+
 void args_release(struct args *args)
 {
 	free(args->path);
@@ -296,8 +310,9 @@ bool args_seconds(const struct args *args, const char *name, int64_t *ms, struct
 	const char *text = args_value(args, name);
 
 	return !text || parse_seconds(text, ms) ||
-	       err_set(err, ERR_INVALID, "--%s takes seconds above 0, such as 30 or 0.5, not '%s'",
-		       name, text);
+	       err_set(err, ERR_INVALID,
+		       "--%s takes a time above 0, such as 30, 0.5, 10m or 2h, not '%s'", name,
+		       text);
 }
 
 const char *args_operand(const struct args *args, size_t index)

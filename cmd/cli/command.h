@@ -108,6 +108,9 @@ bool args_parse(struct args *args, const struct command *root, const char *const
 void args_release(struct args *args);
 #define auto_args_release args_release
 
+/* As if the command's option had been typed with each value before all else. It borrows them. */
+void args_put_first(struct args *args, const char *name, const char *const *values);
+
 bool args_flag(const struct args *args, const char *name);
 
 /* The last value given for the option, or NULL. */
@@ -120,7 +123,7 @@ const char *const *args_values(const struct args *args, const char *name);
 bool args_uint(const struct args *args, const char *name, uint64_t min, uint64_t max, uint64_t *out,
 	       struct err *err);
 
-/* The same for a time in seconds, such as 30 or 0.5. */
+/* The same for a time, as parse_seconds reads it. */
 bool args_seconds(const struct args *args, const char *name, int64_t *ms, struct err *err);
 
 /* NULL if there are not that many. */

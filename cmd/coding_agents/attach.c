@@ -8,6 +8,7 @@
 #include "cmd/options/variables.h"
 #include "sandbox/presence.h"
 #include "sandbox/spec_file.h"
+#include "sandbox/visit.h"
 #include "serve/client/streams.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -212,7 +213,8 @@ static bool prepare_guest(struct attachment *attachment, struct err *err)
 static int run_program(struct attachment *attachment, enum program program, struct err *err)
 {
 	const struct client *client = attachment->client;
-	bool tty = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+	bool tty = args_flag(attachment->typed, "tty") ||
+		   (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO));
 	AUTO(cJSON_Delete) cJSON *health = client_request(client, "GET", "/health", NULL, err);
 
 	if (!health || !prepare_guest(attachment, err) || !gather_env(attachment, tty, err) ||
@@ -220,7 +222,10 @@ static int run_program(struct attachment *attachment, enum program program, stru
 		return -1;
 	offer_auth_port(attachment, program);
 
-	AUTO(free) char *cwd = choose_cwd(health, attachment->args);
+	const char *workdir = args_flag(attachment->args, "workdir")
+				      ? args_value(attachment->args, "workdir")
+				      : attachment->spec.defaults.cwd;
+	AUTO(free) char *cwd = workdir ? xstrdup(workdir) : choose_cwd(health, attachment->args);
 	struct process_spec spec = {
 		.argv = strlist_vector(&attachment->argv),
 		.env = strlist_vector(&attachment->env),
@@ -236,62 +241,13 @@ static int run_program(struct attachment *attachment, enum program program, stru
 	return relay_run(client_spawn(client, &spec, err), &spec, err);
 }
 
-/* 0 if the owner does not answer. */
-static int64_t owner_pid(const cJSON *status)
-{
-	int64_t pid = 0;
-
-	json_int(json_get(status, "pid"), 1, INT32_MAX, &pid);
-	return pid;
-}
-
-static cJSON *ask(const struct client *client, const char *path)
-{
-	return client_request(client, "GET", path, NULL, &(struct err){ 0 });
-}
-
 static bool arrive(struct attachment *attachment, bool is_new, struct err *err)
 {
-	const struct client *client = attachment->client;
-	AUTO(owner_release) struct owner *owner = NULL;
-
-	if (!claim_if_stopped(client, &owner, err))
+	if (!visit_begin(attachment->client, is_new, &attachment->started, err))
 		return false;
-	if (owner)
-		presence_clear_marks(client->dir);
-	if (!(owner ? start_claimed(owner, NULL, err) : ensure_running(client, err)))
-		return false;
-
-	AUTO(cJSON_Delete) cJSON *status = owner || is_new ? ask(client, "/esq/v1/status") : NULL;
-
-	attachment->started = owner_pid(status);
 	if (!attachment->settings.stop_on_exit)
-		presence_mark(client->dir, MARK_KEPT);
+		presence_mark(attachment->client->dir, MARK_KEPT);
 	return true;
-}
-
-/* Why the sandbox must go on running, or NULL. Newcomers then wait, and start it again. */
-static const char *reason_to_stay(const struct attachment *attachment)
-{
-	const struct client *client = attachment->client;
-
-	if (!presence_is_last(client->presence))
-		return "another command is using it";
-
-	AUTO(cJSON_Delete) cJSON *status = ask(client, "/esq/v1/status");
-	AUTO(cJSON_Delete) cJSON *health = ask(client, "/health");
-
-	if (owner_pid(status) != attachment->started)
-		return "another command has started it since";
-	if (presence_has_mark(client->dir, MARK_KEPT))
-		return "another command asked for that";
-	if (json_get(status, "url"))
-		return "its port is open";
-	if (cJSON_GetNumberValue(json_get(health, "activeCommands")) > 0)
-		return "another command is using it";
-	if (presence_has_mark(client->dir, MARK_DETACHED) && guest_runs_programs(client))
-		return "a detached command is running";
-	return NULL;
 }
 
 static void depart(const struct attachment *attachment)
@@ -299,7 +255,8 @@ static void depart(const struct attachment *attachment)
 	const struct client *client = attachment->client;
 	struct err failure;
 
-	if (!attachment->settings.stop_on_exit || !owner_is_alive(client->dir))
+	if (!attachment->settings.stop_on_exit || args_flag(attachment->typed, "rm") ||
+	    !owner_is_alive(client->dir))
 		return;
 	if (!attachment->started) {
 		if (args_flag(attachment->typed, "stop-on-exit"))
@@ -308,7 +265,7 @@ static void depart(const struct attachment *attachment)
 		return;
 	}
 
-	const char *reason = reason_to_stay(attachment);
+	const char *reason = visit_reason_to_stay(client, attachment->started);
 
 	if (isatty(STDERR_FILENO) && reason)
 		report_note("'%s' stays running, since %s; `esq stop %s` ends it", client->name,

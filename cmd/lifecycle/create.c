@@ -41,6 +41,7 @@ static bool keep_defaults(struct sandbox_spec *spec, const struct args *args,
 			  const struct args *typed, struct err *err)
 {
 	strlist_add_all(&spec->defaults.env, args_values(args, "env"));
+	spec_set_text(&spec->defaults.cwd, args_value(args, "workdir"));
 	for (size_t i = 0; i < typed->given_count; i++) {
 		const struct given_opt *given = &typed->given[i];
 

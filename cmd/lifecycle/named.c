@@ -6,6 +6,7 @@
 
 #include "cmd/cli/output.h"
 #include "sandbox/named.h"
+#include "util/text.h"
 
 struct client *find_leading(struct client *(*find)(const char *name, struct err *err),
 			    const struct args *args, struct err *err)
@@ -18,6 +19,35 @@ struct client *find_leading(struct client *(*find)(const char *name, struct err 
 		err_hint(err, "see `esq help %s`", args->command->name);
 	}
 	return client;
+}
+
+bool read_name_and_tag(const struct args *args, const char **name, const char **tag,
+		       struct err *err)
+{
+	*name = args_operand(args, 0);
+	*tag = args_operand(args, 1);
+	if (args->operand_count != 1)
+		return true;
+
+	AUTO(client_free) struct client *usual = client_locate(NULL, &(struct err){ 0 });
+	const char *word = *name;
+
+	if (!usual)
+		return true;
+	*name = NULL;
+	*tag = word;
+	if (!named_exists(word))
+		return true;
+	err_set(err, ERR_USAGE, "'%s' could be a tag or the sandbox of that name", word);
+	if (!usual->name)
+		return err_hint(err, "for the sandbox, write `ESQ_SANDBOX=%s %s`", word,
+				args->path);
+	if (streq(usual->name, word))
+		return err_hint(err,
+				"leave it out for the sandbox, or write `%s %s %s` for the tag",
+				args->path, word, word);
+	return err_hint(err, "write `ESQ_SANDBOX=%s %s` for the sandbox, or `%s %s %s` for the tag",
+			word, args->path, args->path, usual->name, word);
 }
 
 const char *last_operand(const struct args *args)

@@ -10,6 +10,10 @@ struct client *find_leading(struct client *(*find)(const char *name, struct err 
 			    const struct args *args, struct err *err);
 const char *last_operand(const struct args *args);
 
+/* Of [NAME] [TAG], each of which may become NULL. A lone word is the tag if NAME has a default. */
+bool read_name_and_tag(const struct args *args, const char **name, const char **tag,
+		       struct err *err);
+
 bool refuse_no_name(struct err *err);
 
 /* Like client_locate, but an `esq serve` will not do. */

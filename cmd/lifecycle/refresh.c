@@ -18,7 +18,7 @@ static bool takes_typed(const struct creation *creation, const struct spec_field
 	if (field->kind == FIELD_MOUNTS)
 		return has_sbx_mounts(creation->args);
 	return field == SPEC_FIELD(grants.publish) || field == SPEC_FIELD(grants.policy_file) ||
-	       field == SPEC_FIELD(defaults.env) || field->kind == FIELD_LABELS ||
+	       skip_prefix(field->key, "defaults.") || field->kind == FIELD_LABELS ||
 	       field == SPEC_FIELD(grants.hide) || field == SPEC_FIELD(grants.guest_only) ||
 	       (skip_prefix(field->key, "attach.") && field->changes);
 }
@@ -101,6 +101,16 @@ static bool asks_for_other_user(const struct refresh *refresh)
 	       (refresh->spec.attach.user || !streq(creation->spec.attach.user, "root"));
 }
 
+/* An attachment starts whichever agent it names, if the guest has that program. */
+static void note_other_agent(const struct refresh *refresh)
+{
+	const char *agent = refresh->creation->spec.attach.coding_agent;
+
+	report_note("'%s' was made without %s, so it gets no API key or network for it; "
+		    "`esq recreate --agent %s` sets those up",
+		    refresh->creation->name, agent, agent);
+}
+
 static void warn_of_lacking(const struct refresh *refresh, const struct spec_field *field,
 			    bool would_take)
 {
@@ -110,6 +120,11 @@ static void warn_of_lacking(const struct refresh *refresh, const struct spec_fie
 
 	if (field == SPEC_FIELD(attach.user) && !asks_for_other_user(refresh))
 		return;
+	if (field == SPEC_FIELD(attach.coding_agent) && creation->attaches) {
+		if (!spec_same_field(&creation->spec, &refresh->spec, field))
+			note_other_agent(refresh);
+		return;
+	}
 	spec_field_words(&creation->spec, field, &wanted);
 	spec_field_words(&refresh->spec, field, &has);
 

@@ -35,11 +35,11 @@ char *config_key(const struct opt *opt)
 	return respell(opt->name, '-', '_');
 }
 
-/* A switch's opposite is its key set to false. */
+/* A switch's opposite is its key set to false. No approval would cover an env file's content. */
 static bool has_key(const struct opt *opt)
 {
 	return !skip_prefix(opt->name, "no-") &&
-	       !is_one_of(opt->name, STRINGS("keep-running", "root"));
+	       !is_one_of(opt->name, STRINGS("keep-running", "root", "env-file"));
 }
 
 static const struct opt *find_option(const char *name)
@@ -134,8 +134,8 @@ static bool add_setting(struct config_file *file, const struct toml *source, str
 	struct setting *setting = &file->settings[file->count++];
 
 	*setting = (struct setting){ source, opt };
-	setting->for_sandboxes =
-		is_one_of(opt->name, STRINGS("mount", "env")) || skip_prefix(source->key, "port");
+	setting->for_sandboxes = is_one_of(opt->name, STRINGS("mount", "env", "workdir")) ||
+				 skip_prefix(source->key, "port");
 	if (source->type != TOML_ARRAY || !config_takes_list(opt))
 		return add_value(setting, source, err);
 	for (const struct toml *item = source->first; item; item = item->next)

@@ -18,11 +18,30 @@
 
 /* An option that is not named in this file needs approval, so a new one is safe by default. */
 static const char *const harmless_options[] = {
-	"name",           "cpus",         "memory",          "disk-size", "boot-timeout",
-	"hide",           "guest-only",   "preserve-paths",  "cow-owner", "writable-mounts",
-	"run-user",       "stop-on-exit", "install-timeout", "codex-pty", "max-processes",
-	"init",           "packages",     "base-version",    "arch",      "display",
+	"name",
+	"cpus",
+	"memory",
+	"disk-size",
+	"boot-timeout",
+	"hide",
+	"guest-only",
+	"preserve-paths",
+	"cow-owner",
+	"writable-mounts",
+	"run-user",
+	"stop-on-exit",
+	"install-timeout",
+	"codex-pty",
+	"max-processes",
+	"init",
+	"packages",
+	"base-version",
+	"arch",
+	"display",
 	"enable-display",
+	"workdir",
+	"ttl",
+	"idle-timeout",
 };
 
 static const char *const harmless_values[][2] = {

@@ -1,5 +1,6 @@
 #include "cmd/options/mounts.h"
 
+#include "util/report.h"
 #include "util/text.h"
 
 #define MOUNT "[NAME=]PATH[:GUEST][:ro]"
@@ -16,7 +17,8 @@ const struct opt_group mount_option_group = {
 			{ "mount-cow", 0, MOUNT, "The same, but changes wait for esq apply",
 			  COMPLETE_DIRECTORY },
 			{ "cow-owner", 0, "UID", "Let this guest user write to --mount-cow too" },
-			{ "mount", 'v', MOUNT, "As --mount-rw; in run, create and shell, as in sbx",
+			{ "mount", 'v', MOUNT,
+			  "As --mount-rw; in run, create and shell, copy-on-write",
 			  COMPLETE_DIRECTORY },
 			{ "preserve-paths", 0, NULL, "Show each mount at its host path too" },
 			{ 0 },
@@ -59,6 +61,32 @@ bool spec_take_mount(struct sandbox_spec *spec, const char *option, const char *
 	return true;
 }
 
+void note_plain_mounts(const struct args *args, const struct mount_list *mounts)
+{
+	for (const char *const *text = args_values(args, "mount"); *text; text++) {
+		AUTO(mount_words_release) struct mount_words words = { 0 };
+		AUTO(free) char *real = mount_words_parse(&words, *text, &(struct err){ 0 })
+						? realpath(words.path, NULL)
+						: NULL;
+
+		for (size_t i = 0; real && !words.says_ro && i < mounts->count; i++) {
+			const struct mount_spec *mount = &mounts->items[i];
+
+			if (!streq(mount->host_path, real))
+				continue;
+			if (mount->copy_on_write)
+				report_note("writes to %s stay in the VM until `esq apply`; with "
+					    "--mount-rw they would reach the host",
+					    real);
+			else if (!mount->read_only && !words.says_rw)
+				report_note("writes to %s reach the host; with --mount-cow they "
+					    "would stay in the VM",
+					    real);
+			break;
+		}
+	}
+}
+
 bool spec_take_mounts(struct sandbox_spec *spec, const struct args *args, bool plain_too,
 		      struct err *err)
 {
@@ -70,6 +98,8 @@ bool spec_take_mounts(struct sandbox_spec *spec, const struct args *args, bool p
 		    !spec_take_mount(spec, given->opt->name, given->value, err))
 			return false;
 	}
+	if (plain_too)
+		note_plain_mounts(args, &spec->grants.mounts);
 	return true;
 }
 

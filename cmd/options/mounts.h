@@ -18,6 +18,9 @@ bool spec_take_mount(struct sandbox_spec *spec, const char *option, const char *
 bool spec_take_mounts(struct sandbox_spec *spec, const struct args *args, bool plain_too,
 		      struct err *err);
 
+/* A plain --mount means one thing here and another there, so this says what each became. */
+void note_plain_mounts(const struct args *args, const struct mount_list *mounts);
+
 /* Adds a path to a request for an owner. JSON cannot carry one that is not UTF-8. */
 bool add_path_field(cJSON *request, const char *key, const char *path, struct err *err);
 

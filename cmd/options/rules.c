@@ -16,6 +16,9 @@ static const struct rule {
 	{ "esq help", "man-pages", .only = "", .hint = "it writes the pages of all commands" },
 	{ "esq completion", "names", .only = "", .hint = "put the typed words after `--`" },
 	{ "esq ls", "running", "all" },
+	{ "esq ls", "quiet", "json" },
+	{ "esq ls", "servers", "all quiet",
+	  .hint = "a server has no name, and is gone once it stops" },
 	{ "esq exec", "detach", "diff",
 	  .hint = "--detach does not wait for the changes; run `esq diff` once they are made" },
 	{ "esq exec", "json", "diff", .hint = "use a named sandbox, and then `esq diff --json`" },
@@ -25,6 +28,9 @@ static const struct rule {
 	{ "esq apply", "redo", "with-commits dry-run no-merge show-ignored" },
 	{ "esq apply", "with-commits", "dry-run",
 	  .hint = "to look first, run `esq apply --dry-run` and `esq apply --commits`" },
+	{ "esq exec", "cwd", "workdir" },
+	{ "esq run", "no-attach", "rm interactive tty" },
+	{ "esq run", "rm", "keep-running stop-on-exit write-config" },
 	{ "esq desktop click", "count", "double" },
 	{ "esq network forward", "close", "detach json",
 	  .hint = "--close returns at once; `esq network status --json` lists what is left" },
@@ -52,18 +58,9 @@ static const struct {
 	  "it is for that script alone; give it to the command that starts a VM" },
 };
 
-static bool is_listed(const char *name, const char *names)
-{
-	for (const char *at = names; (at = strstr(at, name)); at++)
-		if ((at == names || at[-1] == ' ') &&
-		    (!at[strlen(name)] || at[strlen(name)] == ' '))
-			return true;
-	return false;
-}
-
 static bool is_other(const struct given_opt *given, const char *names)
 {
-	return given->group != &common_option_group && !is_listed(given->opt->name, names);
+	return given->group != &common_option_group && !word_is_listed(given->opt->name, names);
 }
 
 static bool refuse(const struct args *args, const struct rule *rule, const char *dashes,
@@ -85,7 +82,7 @@ static bool check_rule(const struct args *args, const struct rule *rule, struct 
 		const char *name = args->given[i].opt->name;
 
 		if (rule->only ? is_other(&args->given[i], rule->only) && !streq(name, rule->with)
-			       : is_listed(name, rule->refused))
+			       : word_is_listed(name, rule->refused))
 			return refuse(args, rule, "--", name, err);
 	}
 	return !rule->only || !args->operand_count ||
@@ -98,7 +95,8 @@ static bool check_repeats(const struct args *args, struct err *err)
 		const struct given_opt *given = &args->given[i];
 		const char *last = args_value(args, given->opt->name);
 
-		if (!last || !is_listed(given->opt->name, given_once) || streq(given->value, last))
+		if (!last || !word_is_listed(given->opt->name, given_once) ||
+		    streq(given->value, last))
 			continue;
 		err_set(err, ERR_USAGE, "--%s takes one %s, and was given '%s' and '%s'",
 			given->opt->name, given->opt->value, given->value, last);
@@ -126,7 +124,7 @@ bool check_option_rules(const struct args *args, struct err *err)
 static bool has_any(const struct args *args, const char *names)
 {
 	for (size_t i = 0; i < args->given_count; i++)
-		if (is_listed(args->given[i].opt->name, names))
+		if (word_is_listed(args->given[i].opt->name, names))
 			return true;
 	return false;
 }
@@ -136,7 +134,7 @@ static bool may_use_proxy(const char *command, const struct args *all)
 {
 	return has_any(all, "allow proxy proxy-config agent packages run") ||
 	       streq(command, "build") ||
-	       (is_listed(command, "serve mcp connect") && !args_flag(all, "image"));
+	       (word_is_listed(command, "serve mcp connect") && !args_flag(all, "image"));
 }
 
 bool check_option_needs(const struct args *typed, const struct args *all, struct err *err)
@@ -163,7 +161,7 @@ static void warn(const struct args *args, const char *names, bool others, const 
 	for (size_t i = 0; i < args->given_count; i++) {
 		const struct given_opt *given = &args->given[i];
 
-		if (others ? is_other(given, names) : is_listed(given->opt->name, names))
+		if (others ? is_other(given, names) : word_is_listed(given->opt->name, names))
 			report_warning("--%s has no effect: %s", given->opt->name, why);
 	}
 }

@@ -42,6 +42,8 @@ const struct opt_group attachment_option_group = {
 			{ "run-user", 0, "USER", "Run as this user, who is added if missing" },
 			{ "root", 0, NULL, "Run as root, whatever the config says" },
 			{ "env", 'e', "KEY[=VALUE]", "Pass on a variable, or set one; repeatable" },
+			ENV_FILE_OPTION,
+			{ "workdir", 'w', "DIR", "Start in this directory of the guest" },
 			{ "git-config", 0, NULL, "Pass on git's name, email and habits (default)" },
 			{ "no-git-config", 0, NULL, "Do not" },
 			{ "copy-host-credentials", 0, NULL,

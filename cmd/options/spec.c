@@ -10,6 +10,10 @@ const struct opt_group server_option_group = {
 		(const struct opt[]){
 			{ "max-processes", 0, "N", "Run at most N commands at once (default 16)" },
 			{ "codex-pty", 0, NULL, "Let Codex start commands in terminals" },
+			{ "ttl", 0, "TIME",
+			  "Stop it this long after each start, such as 90m or 8h" },
+			{ "idle-timeout", 0, "TIME",
+			  "Stop it after this long with no client and no job" },
 			{ 0 },
 		},
 };
@@ -53,6 +57,8 @@ static const struct flag {
 	{ "boot-timeout", AT(machine.boot_timeout_ms) },
 	{ "max-processes", AT(machine.max_processes) },
 	{ "codex-pty", AT(machine.codex_terminals) },
+	{ "ttl", AT(lifetime.ttl_ms) },
+	{ "idle-timeout", AT(lifetime.idle_timeout_ms) },
 	{ "cache-dir", AT(downloads.cache_dir) },
 	{ "wheel-dir", AT(downloads.wheel_dir) },
 	{ "index-url", AT(downloads.index_url) },
@@ -75,6 +81,7 @@ static const struct flag {
 	{ "publish", AT(grants.publish) },
 	{ "guest-port", AT(grants.guest_ports) },
 	{ "env", AT(defaults.env) },
+	{ "workdir", AT(defaults.cwd) },
 	{ "agent", AT(attach.coding_agent) },
 	{ "run-user", AT(attach.user) },
 	{ "launch", AT(attach.launch) },

@@ -5,7 +5,7 @@
 #include "cmd/options/vm.h"
 #include "sandbox/spec_vm.h"
 
-/* --max-processes, --codex-pty. */
+/* --max-processes, --codex-pty, --ttl, --idle-timeout. */
 extern const struct opt_group server_option_group;
 
 /* --label. */

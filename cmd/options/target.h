@@ -5,6 +5,9 @@
 #include "cmd/cli/command.h"
 #include "sandbox/client.h"
 
+/* Docker takes an image where esq takes a sandbox's name. */
+bool looks_like_image(const char *word);
+
 /* Leaves *client NULL if the command is to get a VM of its own. */
 bool choose_sandbox(const struct args *args, struct client **client, struct err *err);
 

@@ -2,8 +2,16 @@
 #ifndef ESQ_CMD_OPTIONS_VARIABLES_H
 #define ESQ_CMD_OPTIONS_VARIABLES_H
 
-#include "util/err.h"
+#include "cmd/cli/command.h"
 #include "util/strlist.h"
+
+/* clang-format off */
+#define ENV_FILE_OPTION \
+	{ "env-file", 0, "FILE", "Take each line of this file as an --env; repeatable", COMPLETE_FILE }
+/* clang-format on */
+
+/* Turns the lines of each --env-file into --env options, which borrow from the empty list. */
+bool expand_env_files(struct args *args, struct strlist *lines, struct err *err);
 
 /* Each is NAME=VALUE, or NAME for its value here, if it has one. */
 bool add_variables(struct strlist *env, const char *const *texts, struct err *err);

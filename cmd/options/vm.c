@@ -27,7 +27,7 @@ const struct opt_group machine_option_group = {
 			{ "arch", 0, "CPU", "The guest's CPU; one unlike the host's is emulated",
 			  .choices = ARCH_NAMES },
 			{ "cpus", 0, "N", "Virtual CPUs (default 2)" },
-			{ "memory", 0, "SIZE", "Memory, such as 2048 (MiB) or 2G (default 1G)" },
+			{ "memory", 'm', "SIZE", "Memory, such as 2048 (MiB) or 2G (default 1G)" },
 			{ "disk-size", 0, "SIZE", "Size of the sparse disk (default 32G)" },
 			{ "accel", 0, "KIND", "How to run the CPUs (default auto, or ESQ_ACCEL)",
 			  .choices = ACCEL_NAMES },

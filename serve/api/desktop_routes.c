@@ -21,6 +21,20 @@ bool route_desktop_size(struct request *request, struct err *err)
 	       reply_json(request, describe_size(&screen));
 }
 
+bool route_desktop_position(struct request *request, struct err *err)
+{
+	struct point point;
+
+	if (!desktop_find_pointer(request->lease.vm, &point, err))
+		return false;
+
+	cJSON *reply = cJSON_CreateObject();
+
+	json_add_int(reply, "x", point.x);
+	json_add_int(reply, "y", point.y);
+	return reply_json(request, reply);
+}
+
 bool route_desktop_screenshot(struct request *request, struct err *err)
 {
 	const char *known = strlist_get_env(&request->query, "unless");

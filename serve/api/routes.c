@@ -63,6 +63,8 @@ const struct route owner_routes[] = {
 	{ "/esq/v1/commits", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_commits },
 	{ "/esq/v1/keep", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_keep },
 	{ "/esq/v1/desktop/size", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_desktop_size },
+	{ "/esq/v1/desktop/position", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY,
+	  route_desktop_position },
 	{ "/esq/v1/desktop/screenshot", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY,
 	  route_desktop_screenshot },
 	{ "/esq/v1/desktop/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_desktop_action },

@@ -34,7 +34,8 @@ route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
 route_fn route_process; /* process_session.c */
 route_fn route_proxy_api, route_network_log, route_network_allow, route_network_deny,
 	route_network_keys; /* proxy_routes.c */
-route_fn route_desktop_size, route_desktop_screenshot, route_desktop_action; /* desktop_routes.c */
+route_fn route_desktop_size, route_desktop_position, route_desktop_screenshot,
+	route_desktop_action; /* desktop_routes.c */
 route_fn route_terminal_page, route_proxy_page, route_desktop_page, route_web_file; /* pages.c */
 route_fn route_xterm_file, route_xterm_fetch; /* pages.c */
 

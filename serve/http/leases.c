@@ -83,7 +83,7 @@ static bool is_lost(struct server *server)
 	return lost;
 }
 
-bool server_run(struct server *server, struct err *err)
+enum server_event server_run(struct server *server, int64_t deadline, struct err *err)
 {
 	const int vacancy_check_ms = 50;
 
@@ -101,7 +101,7 @@ bool server_run(struct server *server, struct err *err)
 			{ leased ? lease.revoked_fd : -1, POLLIN },
 		};
 
-		poll(fds, ARRAY_SIZE(fds), leased ? -1 : vacancy_check_ms);
+		poll(fds, ARRAY_SIZE(fds), leased ? ms_until(deadline) : vacancy_check_ms);
 
 		bool lost = fds[1].revents && !fds[0].revents && !fds[2].revents && is_lost(server);
 
@@ -109,8 +109,33 @@ bool server_run(struct server *server, struct err *err)
 			vm_failure(lease.vm, err);
 		server_release(server, &lease);
 		if (lost || fds[0].revents)
-			return !lost;
+			return lost ? SERVER_LOST : SERVER_INTERRUPTED;
+		if (now_ms() >= deadline)
+			return SERVER_DUE;
 	}
+}
+
+void server_begin_use(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	server->uses++;
+	pthread_mutex_unlock(&server->lock);
+}
+
+void server_end_use(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	server->uses--;
+	server->last_use = now_ms();
+	pthread_mutex_unlock(&server->lock);
+}
+
+int64_t server_last_use(struct server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	int64_t last = server->uses ? now_ms() : server->last_use;
+	pthread_mutex_unlock(&server->lock);
+	return last;
 }
 
 void server_interrupt(struct server *server)

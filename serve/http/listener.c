@@ -49,7 +49,7 @@ struct exchange {
 	struct listener *listener;
 	struct strlist values; /* the headers' values, trimmed */
 	const struct route *route; /* NULL if the reply is a refusal */
-	bool started;
+	bool started, is_use;
 	bool folded, too_many_headers, nul_in_query;
 	size_t max_body;
 	uint64_t body_bytes;
@@ -95,6 +95,8 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 	struct request *request = &exchange->request;
 
 	server_release(request->server, &request->lease);
+	if (exchange->is_use)
+		server_end_use(request->server);
 	if (request->on_end)
 		request->on_end(request);
 	free(request->path);
@@ -277,6 +279,13 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 		reply_error(request, &err);
 	else if (!(exchange->max_body = exchange->route->max_body))
 		exchange->max_body = ROUTE_DEFAULT_MAX_BODY;
+
+	/* A health check, or a page that polls, must not keep a forgotten sandbox up. */
+	exchange->is_use =
+		exchange->route && request->server &&
+		(!streq(request->method, "GET") || headers_get(&request->headers, "Upgrade"));
+	if (exchange->is_use)
+		server_begin_use(request->server);
 
 	const char *length = headers_get(&request->headers, "Content-Length");
 	bool can_wait = headers_list(&request->headers, "Expect", "100-continue");

@@ -42,8 +42,21 @@ void server_describe(struct server *server, cJSON *object);
 
 const struct owner *server_owner(const struct server *server);
 
-/* Blocks until server_interrupt (true) or until the guest is lost (false). */
-bool server_run(struct server *server, struct err *err);
+enum server_event {
+	SERVER_INTERRUPTED,
+	SERVER_LOST, /* its guest; err says how */
+	SERVER_DUE,
+};
+
+/* Blocks until server_interrupt, the loss of the guest, or the deadline (util/clock.h). */
+enum server_event server_run(struct server *server, int64_t deadline, struct err *err);
+
+/* Around each request that does more than look at the sandbox. */
+void server_begin_use(struct server *server);
+void server_end_use(struct server *server);
+
+/* When the last such request ended: now if one is under way, and 0 if none has come. */
+int64_t server_last_use(struct server *server);
 
 /* Safe in a signal handler. */
 void server_interrupt(struct server *server);

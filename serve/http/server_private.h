@@ -23,7 +23,8 @@ struct server {
 	struct listener *tcp;
 	uint16_t port;
 	struct vm *vm; /* NULL while it starts or is replaced */
-	unsigned leases;
+	unsigned leases, uses;
+	int64_t last_use;
 	bool closing;
 	struct err revocation;
 };

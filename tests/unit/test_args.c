@@ -91,8 +91,9 @@ TEST(repeated_options_keep_every_value)
 
 TEST(mistakes)
 {
+	assert_refused(STRINGS("imgae"), "unknown command 'imgae'", "`esq image`?");
 	assert_refused(STRINGS("image", "remvoe"), "unknown command 'remvoe'",
-		       "`esq image remove`?");
+		       "see `esq image --help`");
 	assert_refused(STRINGS("run", "--cpu=2"), "unknown option '--cpu'", "--cpus?");
 	assert_refused(STRINGS("run", "-env", "A"), "unknown option '-env'", "--env?");
 	assert_refused(STRINGS("run", "ls", "-la"), "unknown option '-la'", "go after `--`");

@@ -58,6 +58,9 @@ TEST(seconds)
 	assert_true(parse_seconds("30", &ms) && ms == 30000);
 	assert_true(parse_seconds("0.29", &ms) && ms == 290);
 	assert_true(parse_seconds("0.0001", &ms) && ms == 1);
+	assert_true(parse_seconds("1.5h", &ms) && ms == 5400000);
+	assert_true(parse_seconds("10m", &ms) && ms == 600000);
+	assert_false(parse_seconds("10ms", &ms) || parse_seconds("999999999d", &ms));
 	for (const char *const *bad =
 		     (const char *const[]){ "", "0", "0.0", "-1", ".", "nan", "inf", "1e3", "1,5",
 					    "99999999999", NULL };

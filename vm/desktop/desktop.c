@@ -1,6 +1,7 @@
 #include "vm/desktop/desktop.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "mux/input.h"
 #include "util/os.h"
@@ -36,6 +37,29 @@ bool desktop_capture(struct vm *vm, struct screen *screen, struct err *err)
 					  SCREEN_MAX_PPM, &screen->pixels, err);
 	pthread_mutex_unlock(&vm->history_lock);
 	return dumped ? screen_parse_ppm(screen, err) : err_wrap(err, "cannot read the screen");
+}
+
+static unsigned pixel_at(int32_t units, unsigned side)
+{
+	return (unsigned)MIN(MAX(units, 0), TABLET_UNITS - 1) * side / TABLET_UNITS;
+}
+
+bool desktop_find_pointer(struct vm *vm, struct point *point, struct err *err)
+{
+	AUTO(screen_release) struct screen screen = { 0 };
+	AUTO(buf_release) struct buf answer = { 0 };
+	struct tablet_position at;
+
+	if (!desktop_capture(vm, &screen, err))
+		return false;
+	if (!vm_task(vm, STRINGS("pointer-position"), NULL, 0, &answer, err))
+		return err_wrap(err, "cannot find the pointer");
+	if (answer.len != sizeof(at))
+		return err_set(err, ERR_FAILED, "the guest sent no position for the pointer");
+	memcpy(&at, answer.data, sizeof(at));
+	*point = (struct point){ pixel_at(at.x, screen.size.width),
+				 pixel_at(at.y, screen.size.height) };
+	return true;
 }
 
 /* The steps end settled, and so does each part. */

@@ -3,13 +3,16 @@
 #define ESQ_VM_DESKTOP_DESKTOP_H
 
 #include "util/json.h"
-#include "vm/desktop/screen.h"
+#include "vm/desktop/steps.h"
 #include "vm/vm.h"
 
 bool desktop_exists(struct vm *vm);
 
-/* These two are ERR_CONFLICT without a display. */
+/* The rest are ERR_CONFLICT without a display. */
 bool desktop_capture(struct vm *vm, struct screen *screen, struct err *err);
+
+/* The pixel that the pointing device was last moved to. */
+bool desktop_find_pointer(struct vm *vm, struct point *point, struct err *err);
 
 /*
  * Does one of vm/desktop/actions.h, after any other under way, and blocks until the guest's

@@ -14,8 +14,6 @@ enum {
 	CODE_FIRST_BUTTON = 0x110,
 };
 
-#define TABLET_UNITS 32768
-
 /* To the four events of a lock key, Linux adds two for its light. */
 #define MAX_UNSETTLED (INPUT_QUEUE_EVENTS * 4 / 6)
 

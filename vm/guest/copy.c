@@ -167,9 +167,16 @@ bool sandbox_copy(struct vm *vm, const struct copy_spec *spec, struct tree_count
 		  struct err *err)
 {
 	const char *on_host = spec->to_guest ? spec->source : spec->destination;
+	const char *missing = spec->to_guest ? NULL : tree_missing_parents(on_host);
+	AUTO(free) char *found =
+		missing ? xstrndup(on_host, (size_t)(missing - on_host)) : xstrdup(on_host);
 	AUTO(close) int dir = -1;
-	AUTO(free) char *name = find_host_side(vm_mounts(vm), on_host, spec->to_guest, &dir, err);
-	struct copy copy = { .spec = spec, .host_side = { on_host, dir, name }, .err = err };
+	AUTO(free) char *name = find_host_side(vm_mounts(vm), found, spec->to_guest, &dir, err);
+	struct copy copy = { spec, { on_host, dir, name, missing }, .err = err };
+
+	if (name && missing && !streq(name, "."))
+		return err_sys(err, ENOTDIR, "cannot reach %s", on_host);
+
 	bool copied = name && (spec->to_guest ? copy_in : copy_out)(&copy, vm, counts);
 
 	process_free(copy.task);

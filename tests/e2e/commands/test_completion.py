@@ -40,7 +40,7 @@ LINES = {
     "run --agent cod": "run --agent codex",
     "shell orc": "shell orchard",
     "rm orchard --force orc": "rm orchard --force orchard",
-    "stop orchard orc": "stop orchard orc",
+    "start orchard orc": "start orchard orc",
     "connect cod": "connect codex",
     "connect codex orc": "connect codex orchard",
     "revert orchard rip": "revert orchard ripe",

@@ -16,9 +16,9 @@ STRING = r'"(?:[^"\\]|\\.)*"'
 GENERIC_FILES = ("config", "option_rules", "args", "command", "table")
 # What main reads; what mount_options.c finds by ruling out the others; what is always so.
 NEVER_NAMED = {
-    *("config", "trust-config", "debug", "help"),
+    *("config", "trust-config", "debug", "help", "env-file"),
     *("mount", "mount-rw", "preserve-paths", "guest-only"),
-    "force-start",
+    *("force-start", "interactive"),
 }
 
 

@@ -70,6 +70,12 @@ def paint(desktop, seed):
     return picture
 
 
+def test_the_pointer_s_position(desktop):
+    for x, y in ((WIDTH - 1, HEIGHT - 1), (0, 0), (301, 77)):
+        desktop.esq.run("desktop", "move", desktop.name, x, y)
+        assert desktop.esq.run("desktop", "position", desktop.name).stdout == f"{x} {y}\n"
+
+
 class Recording:
     def __init__(self, desktop):
         self.desktop = desktop

@@ -255,7 +255,7 @@ def test_cp_says_what_is_wrong(server, tmp_path):
     assert "one in the sandbox" in refusal(esq, "cp", ":a", ":b", status=2)
     assert "cannot read /missing: No such file" in refusal(esq, "cp", ":/missing", ".")
     assert f"cannot read {esq.cwd}/missing" in refusal(esq, "cp", "missing", ":")
-    assert "no such directory" in refusal(esq, "cp", ":/etc/hosts", "missing/")
+    assert "Not a directory" in refusal(esq, "cp", ":/etc/hosts", f"{tmp_path}/large/")
     assert "in the way" in refusal(esq, "cp", ":/etc/hosts", tmp_path / "link")
     assert "No space left" in refusal(esq, "cp", tmp_path / "large", ":/tmp/full")
     assert server.sh("ls /tmp/full") == ""

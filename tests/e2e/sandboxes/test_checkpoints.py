@@ -87,7 +87,7 @@ def test_the_tree_and_deleting_from_it(esq):
     drawn = re.findall(r"(?m)^ *[a-z]+(?: \*)?", box.do("checkpoint", "--list").stdout)
     assert drawn == ["root", "middle", "  big", "  small", "other *"]
     assert "already" in refusal(esq, "checkpoint", "box", "big")
-    for command in ("checkpoint", "revert", "fork", "save"):
+    for command in ("fork", "save"):
         assert "missing after" in refusal(esq, command, "box", status=2)
 
     box.do("checkpoint", "--delete", "big", "--delete", "middle", "--delete", "other")

@@ -18,6 +18,7 @@ struct forward {
 
 	struct monitor monitor; /* guards the rest */
 	unsigned threads;
+	int64_t last_end; /* of a thread */
 	bool warned;
 };
 
@@ -45,6 +46,7 @@ static void *end_thread(struct forward *forward)
 {
 	monitor_enter(&forward->monitor);
 	forward->threads--;
+	forward->last_end = now_ms();
 	monitor_notify(&forward->monitor);
 	monitor_leave(&forward->monitor);
 	return NULL;
@@ -167,6 +169,15 @@ void forward_close(struct forward *forward)
 	close_fd(&forward->stop[0]);
 	close_fd(&forward->listener);
 	free(forward);
+}
+
+/* One of the threads only accepts. */
+int64_t forward_last_client(struct forward *forward)
+{
+	monitor_enter(&forward->monitor);
+	int64_t last = forward->threads > 1 ? now_ms() : forward->last_end;
+	monitor_leave(&forward->monitor);
+	return forward->spec.from_guest ? 0 : last;
 }
 
 const struct port_spec *forward_spec(const struct forward *forward)

@@ -21,6 +21,9 @@ bool forward_attach(struct forward *forward, struct vm *vm, struct err *err);
 /* Ends its connections and waits for their threads. The guest must no longer reach it. */
 void forward_close(struct forward *forward);
 
+/* When a client on the host was last connected (util/clock.h), or 0. */
+int64_t forward_last_client(struct forward *forward);
+
 const struct port_spec *forward_spec(const struct forward *forward);
 
 #endif

@@ -95,6 +95,20 @@ void ports_free(struct ports *ports)
 	free(ports);
 }
 
+int64_t ports_last_client(struct ports *ports)
+{
+	int64_t last = 0;
+
+	pthread_mutex_lock(&ports->lock);
+	for (size_t i = 0; i < ports->count; i++) {
+		int64_t own = forward_last_client(ports->entries[i].forward);
+
+		last = MAX(last, own);
+	}
+	pthread_mutex_unlock(&ports->lock);
+	return last;
+}
+
 static void describe(const struct entry *entry, cJSON *array)
 {
 	const struct port_spec *spec = forward_spec(entry->forward);

@@ -38,6 +38,9 @@ void ports_list_lasting(struct ports *ports, struct strlist *texts);
 size_t ports_close_used(struct ports *ports, struct port_use use);
 size_t ports_close_at(struct ports *ports, uint16_t host_port);
 
+/* When a client was last connected to a published port (util/clock.h), or 0. */
+int64_t ports_last_client(struct ports *ports);
+
 void ports_describe(struct ports *ports, cJSON *array);
 
 #endif
