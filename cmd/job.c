@@ -25,14 +25,22 @@ static void target_release(struct target *target)
 #define auto_target_release target_release
 
 /* The operands are [NAME] [ID]. */
+static struct client *find_sandbox(const struct args *args, const char **id, struct err *err)
+{
+	const char *name = args_operand(args, 0);
+
+	*id = args_operand(args, 1);
+	if (!*id && job_id_is_valid(name) && !named_exists(name))
+		*id = take_ptr(&name);
+	return client_require(name, err);
+}
+
 static bool find_target(struct target *target, const struct args *args, struct err *err)
 {
-	const char *name = args_operand(args, 0), *id = args_operand(args, 1);
+	const char *id;
 
-	if (!id && job_id_is_valid(name) && !named_exists(name))
-		id = take_ptr(&name);
+	target->client = find_sandbox(args, &id, err);
 	target->was_named = id;
-	target->client = client_require(name, err);
 	target->job = target->client ? client_find_job(target->client, id, err) : NULL;
 	return target->job;
 }
@@ -85,9 +93,9 @@ static void print_jobs(const cJSON *jobs)
 
 static int list_run(const struct args *args, struct err *err)
 {
-	AUTO(client_free) struct client *client = client_require(args_operand(args, 0), err);
+	const char *id;
+	AUTO(client_free) struct client *client = find_sandbox(args, &id, err);
 	AUTO(cJSON_Delete) cJSON *reply = cJSON_CreateObject();
-	const char *id = args_operand(args, 1);
 	cJSON *found = !client ? NULL
 		       : id    ? client_find_job(client, id, err)
 			       : client_list_jobs(client, err);

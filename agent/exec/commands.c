@@ -30,7 +30,7 @@ struct command {
 	int ending_signal; /* the first that told it to end */
 	size_t status_slot, writes_slot;
 	int64_t deadline, output_deadline;
-	uint64_t tree_mark;
+	struct tree tree;
 	int64_t grace_ms, grace_end; /* between SIGTERM and SIGKILL for its tree */
 	bool tree_ends, ended_in_grace;
 	bool timed_out, is_task, spares_group, reports_stdin_closed;
@@ -96,7 +96,7 @@ static void finish(struct command *command)
 static void kill_and_finish(struct command *command)
 {
 	if (command->tree_ends)
-		tree_signal(command->tree_mark, SIGKILL);
+		tree_signal(command->tree, SIGKILL);
 	signal_group(command, SIGKILL);
 	finish(command);
 }
@@ -114,8 +114,8 @@ static void start(struct command *command, const struct record *request)
 		return;
 	}
 	if ((timeout_ms && !(flags & SPAWN_TASK)) || (flags & SPAWN_DETACH))
-		command->tree_mark = tree_new_mark();
-	if (!spawn(request, command->tree_mark, &spawned)) {
+		command->tree.mark = tree_new_mark();
+	if (!spawn(request, command->tree.mark, &spawned)) {
 		int error = errno;
 
 		reply_failed(command->streams.control, STAGE_SETUP, error);
@@ -124,7 +124,7 @@ static void start(struct command *command, const struct record *request)
 			kill(-1, SIGKILL);
 		return;
 	}
-	command->pid = spawned.pid;
+	command->pid = command->tree.session = spawned.pid;
 	command->terminal = spawned.terminal;
 	command->terminal_peer = spawned.terminal_peer;
 	command->status = spawned.status;
@@ -162,7 +162,7 @@ static void take_signal(struct command *command, int signal)
 static void kill_tree(struct command *command)
 {
 	command->grace_end = NO_DEADLINE;
-	tree_signal(command->tree_mark, SIGKILL);
+	tree_signal(command->tree, SIGKILL);
 	signal_group(command, SIGKILL);
 }
 
@@ -172,7 +172,7 @@ static void end_tree(struct command *command, int64_t grace_ms)
 	if (!grace_ms && !command->ended_in_grace) {
 		kill_tree(command);
 	} else if (!command->tree_ends) {
-		tree_signal(command->tree_mark, SIGTERM);
+		tree_signal(command->tree, SIGTERM);
 		command->grace_end = now_ms() + grace_ms;
 	}
 	command->tree_ends = true;
@@ -298,7 +298,7 @@ static void take_exit(struct command *command)
 	bool was_ended = command->timed_out || command->ending_signal;
 
 	/* For what was started while the tree was being killed. */
-	if (command->tree_ends && tree_is_alive(command->tree_mark))
+	if (command->tree_ends && tree_is_alive(command->tree))
 		kill_tree(command);
 	if (was_ended || !command->spares_group)
 		kill(-command->pid, SIGKILL);
@@ -323,7 +323,7 @@ static void await_tree(struct command *command)
 {
 	if (!ms_until(command->grace_end))
 		kill_tree(command);
-	else if (command->ended_in_grace && !tree_is_alive(command->tree_mark))
+	else if (command->ended_in_grace && !tree_is_alive(command->tree))
 		command->grace_end = NO_DEADLINE;
 	if (command->ended_in_grace && command->grace_end == NO_DEADLINE)
 		take_exit(command);

@@ -19,11 +19,12 @@ uint64_t tree_new_mark(void)
 	return ++last;
 }
 
-static bool has_mark(pid_t pid, uint64_t mark)
+static bool has_mark(pid_t pid, struct tree tree)
 {
 	struct rlimit limit;
 
-	return pid > 1 && prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 && limit.rlim_cur == mark;
+	return pid > 1 && prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
+	       limit.rlim_cur == tree.mark;
 }
 
 /* Not from `stat`, which waits for a process that is stuck in an exec. */
@@ -41,17 +42,18 @@ static pid_t parent_of(pid_t pid)
 }
 
 /* A program such as sudo resets its child's limits. */
-static bool adopt(pid_t pid, uint64_t mark)
+static bool adopt(pid_t pid, struct tree tree)
 {
-	return !has_mark(pid, mark) && has_mark(parent_of(pid), mark) &&
-	       prlimit(pid, RLIMIT_LOCKS, &(struct rlimit){ mark, RLIM_INFINITY }, NULL) == 0;
+	return !has_mark(pid, tree) &&
+	       (getsid(pid) == tree.session || has_mark(parent_of(pid), tree)) &&
+	       prlimit(pid, RLIMIT_LOCKS, &(struct rlimit){ tree.mark, RLIM_INFINITY }, NULL) == 0;
 }
 
 /* Whether the test held for any process. Those that it held for get the signal, unless that is 0.
  */
-static bool sweep(uint64_t mark, bool (*test)(pid_t pid, uint64_t mark), int signal)
+static bool sweep(struct tree tree, bool (*test)(pid_t pid, struct tree tree), int signal)
 {
-	DIR *processes = mark ? opendir("/proc") : NULL;
+	DIR *processes = tree.mark ? opendir("/proc") : NULL;
 	bool any = false;
 
 	if (!processes)
@@ -59,7 +61,7 @@ static bool sweep(uint64_t mark, bool (*test)(pid_t pid, uint64_t mark), int sig
 	for (const struct dirent *entry; (entry = readdir(processes));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (pid > 1 && test(pid, mark)) {
+		if (pid > 1 && test(pid, tree)) {
 			any = true;
 			kill(pid, signal);
 		}
@@ -68,14 +70,14 @@ static bool sweep(uint64_t mark, bool (*test)(pid_t pid, uint64_t mark), int sig
 	return any;
 }
 
-void tree_signal(uint64_t mark, int signal)
+void tree_signal(struct tree tree, int signal)
 {
-	for (int pass = 0; pass < ADOPTION_PASSES && sweep(mark, adopt, 0); pass++)
+	for (int pass = 0; pass < ADOPTION_PASSES && sweep(tree, adopt, 0); pass++)
 		continue;
-	sweep(mark, has_mark, signal);
+	sweep(tree, has_mark, signal);
 }
 
-bool tree_is_alive(uint64_t mark)
+bool tree_is_alive(struct tree tree)
 {
-	return sweep(mark, has_mark, 0);
+	return sweep(tree, has_mark, 0);
 }

@@ -7,12 +7,19 @@
 #ifndef ESQ_AGENT_EXEC_TREE_H
 #define ESQ_AGENT_EXEC_TREE_H
 
+#include <sys/types.h>
+
 #include "util/mem.h"
 
 /* Never 0, which stands for no mark: nothing is in that tree. */
 uint64_t tree_new_mark(void);
 
-void tree_signal(uint64_t mark, int signal);
-bool tree_is_alive(uint64_t mark);
+struct tree {
+	uint64_t mark;
+	pid_t session;
+};
+
+void tree_signal(struct tree tree, int signal);
+bool tree_is_alive(struct tree tree);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "util/clock.h"
 
-static struct job *jobs;
+static struct job *jobs, *ended_jobs;
 static struct mux our_end = { .side = MUX_HOST, .next_id = MUX_HOST };
 static struct mux their_end = { .side = MUX_AGENT, .next_id = MUX_AGENT };
 
@@ -129,6 +129,7 @@ static void take_records(struct job *job)
 		if (record.type == RECORD_EXITED || record.type == RECORD_FAILED) {
 			buf_add(&job->last_record, control->received.data, size);
 			job->ended_at = now_ms();
+			job->killed |= record_number(&record, TAG_TIMED_OUT) != 0;
 		}
 		mux_consume(&our_end, control, size);
 	}
@@ -155,34 +156,44 @@ static void run(struct job *job)
 	bool has_all = take_output(job, job->streams.stdio);
 
 	has_all &= take_output(job, job->streams.errors);
-	if (has_all && job->last_record.len)
-		command_streams_close(&job->streams);
+	if (!has_all || !job->last_record.len)
+		return;
+	command_streams_close(&job->streams);
+	job->next_ended = ended_jobs;
+	ended_jobs = job;
+}
+
+static void forget(struct job *job)
+{
+	struct job **link = &jobs;
+
+	while (*link != job)
+		link = &(*link)->next;
+	*link = job->next;
+	kept_output_trim(&job->output, 0);
+	buf_release(&job->description);
+	buf_release(&job->last_record);
+	free(job);
 }
 
 static void forget_old_jobs(void)
 {
 	size_t count = 0, size = 0;
 
-	for (struct job **link = &jobs; *link;) {
+	for (struct job **link = &ended_jobs; *link;) {
 		struct job *job = *link;
 
-		if (job_is_over(job) && !job->visitors) {
-			count += job->started;
-
-			bool goes = !job->started || count > JOBS_ENDED_MAX;
-
-			kept_output_trim(&job->output,
-					 goes || size >= JOBS_ENDED_OUTPUT ? 0 : JOB_OUTPUT_KEPT);
-			size += job->output.size;
-			if (goes) {
-				*link = job->next;
-				buf_release(&job->description);
-				buf_release(&job->last_record);
-				free(job);
-				continue;
-			}
+		count += job->started;
+		if (!job->visitors && (!job->started || count > JOBS_ENDED_MAX)) {
+			*link = job->next_ended;
+			forget(job);
+			continue;
 		}
-		link = &job->next;
+		if (!job->visitors)
+			kept_output_trim(&job->output,
+					 size < JOBS_ENDED_OUTPUT ? JOB_OUTPUT_KEPT : 0);
+		size += job->output.size;
+		link = &job->next_ended;
 	}
 }
 

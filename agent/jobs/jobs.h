@@ -10,7 +10,8 @@
 #include "mux/protocol.h"
 
 struct job {
-	struct job *next; /* an older one */
+	struct job *next; /* one that started earlier */
+	struct job *next_ended; /* one that ended earlier */
 	char id[JOB_ID_LENGTH + 1];
 	struct buf description; /* the fields of its RECORD_JOB that never change */
 	struct command_streams streams; /* all NULL once it is over */

@@ -37,7 +37,7 @@ static void refuse(struct visit *visit, int error)
 	leave(visit);
 }
 
-/* With the result of that job, or else with the status 0. */
+/* With the result of that job, or else with the visit's own. */
 static void finish(struct visit *visit, const struct job *job)
 {
 	struct buf *out = &visit->streams.control->unsent;
@@ -45,6 +45,8 @@ static void finish(struct visit *visit, const struct job *job)
 
 	if (job)
 		job_add_result(job, out);
+	else
+		record_add_number(out, TAG_TIMED_OUT, !ms_until(visit->deadline));
 	record_add_number(out, TAG_STDOUT_BYTES, visit->streams.stdio->written);
 	record_add_number(out, TAG_STDERR_BYTES, visit->streams.errors->written);
 	record_end(out, start);

@@ -53,7 +53,7 @@ struct relay {
 	struct sink out, errors;
 	struct report *report; /* NULL unless it takes their place */
 	struct buf input;
-	bool reading;
+	bool reading, had_terminal, holds_key;
 	char last_read;
 	bool started, ended;
 	int64_t start_deadline; /* set by an interrupt that comes before the start */
@@ -145,33 +145,57 @@ static void pass_signals(struct relay *relay)
 				pass_signal(relay, relayed[i].guest);
 }
 
-static bool asks_to_leave(const struct relay *relay, const char *keys, size_t len)
+static void leave_job(struct relay *relay, int signal)
 {
-	return relay->action && relay->tty &&
-	       ((relay->last_read == LEAVE_KEYS[0] && keys[0] == LEAVE_KEYS[1]) ||
-		memmem(keys, len, LEAVE_KEYS, strlen(LEAVE_KEYS)));
+	relay->ended = true;
+	relay->last = (struct process_event){ PROCESS_EXITED, .result.signal = signal };
+}
+
+/* The first of the two keys is held back until the next shows what it means. */
+static void look_for_leave_keys(struct relay *relay)
+{
+	struct buf *input = &relay->input;
+	const char *keys = memmem(input->data, input->len, LEAVE_KEYS, strlen(LEAVE_KEYS));
+
+	relay->holds_key = !keys && relay->last_read == LEAVE_KEYS[0];
+	buf_truncate(input, keys ? (size_t)(keys - input->data) : input->len - relay->holds_key);
+	if (keys)
+		leave_job(relay, 0);
+}
+
+static void take_keys(struct relay *relay)
+{
+	if (!relay->started && memchr(relay->input.data, INTERRUPT_KEY, relay->input.len))
+		pass_signal(relay, GUEST_SIGINT);
+	if (relay->action)
+		look_for_leave_keys(relay);
 }
 
 static void read_input(struct relay *relay)
 {
+	if (relay->holds_key)
+		buf_add_byte(&relay->input, LEAVE_KEYS[0]);
+	relay->holds_key = false;
+
 	char *chunk = buf_reserve(&relay->input, INPUT_CHUNK);
 	ssize_t count = read(STDIN_FILENO, chunk, INPUT_CHUNK);
 
-	if (count > 0 && asks_to_leave(relay, chunk, (size_t)count)) {
-		relay->ended = true;
-		relay->last.type = PROCESS_EXITED;
-		return;
-	}
 	if (count > 0) {
-		if (relay->tty && memchr(chunk, INTERRUPT_KEY, (size_t)count))
-			note_interrupt(relay);
 		relay->last_read = chunk[count - 1];
 		buf_commit(&relay->input, (size_t)count);
+		if (relay->tty)
+			take_keys(relay);
 		return;
 	}
 	if (will_retry(count))
 		return;
 	relay->reading = false;
+
+	/* One that has hung up no longer answers as a terminal. */
+	if (relay->action && relay->had_terminal && !isatty(STDIN_FILENO)) {
+		leave_job(relay, GUEST_SIGHUP);
+		return;
+	}
 
 	/* A terminal has no end, only a key for it; within a line, the first just sends the line.
 	 */
@@ -306,13 +330,10 @@ static void run_to_end(struct relay *relay)
 			handle_event(relay, &event);
 		else if (!ms_until(relay->start_deadline))
 			handle_event(relay, &given_up);
+		if (!relay->ended && relay->action && relay->out.error)
+			leave_job(relay, GUEST_SIGPIPE);
 		if (relay->ended)
 			return;
-		if (relay->action && relay->out.error) {
-			relay->last = (struct process_event){ PROCESS_EXITED,
-							      .result.signal = GUEST_SIGPIPE };
-			return;
-		}
 		if (out_broken != !!relay->out.error || errors_broken != !!relay->errors.error) {
 			out_broken = relay->out.error;
 			errors_broken = relay->errors.error;
@@ -368,6 +389,7 @@ static int relay_to(struct report *report, struct process *process, const struct
 		.tty = spec->tty,
 		.action = spec->action,
 		.last_read = '\n',
+		.had_terminal = isatty(STDIN_FILENO),
 		.reading = spec->pipe_stdin,
 		.start_deadline = NO_DEADLINE,
 	};

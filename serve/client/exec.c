@@ -18,7 +18,7 @@ struct exec_client {
 	struct process base;
 	int socket;
 	struct websocket *ws;
-	int64_t give_up_at;
+	int64_t timeout_ms, give_up_at;
 	int64_t chunks_sent;
 	bool awaiting_ack, input_closed, ended;
 	struct buf output;
@@ -95,7 +95,11 @@ static bool take_message(struct exec_client *exec, const struct websocket_messag
 	} else if (streq(type, "exit") && process_result_parse(&event->result, message)) {
 		event->type = PROCESS_EXITED;
 		exec->ended = true;
-	} else if (!streq(type, "started")) {
+	} else if (streq(type, "started")) {
+		/* Only from now on, since the command may have waited its turn. */
+		exec->give_up_at =
+			MIN(exec->give_up_at, now_ms() + exec->timeout_ms + LATE_RESULT_MS);
+	} else {
 		return fail(exec, "the server sent a message that the protocol does not have",
 			    event);
 	}
@@ -240,7 +244,8 @@ struct process *client_exec(const struct client *client, const char *command,
 	exec->base.ops = &ops;
 	exec->socket = socket;
 	exec->ws = ws;
-	exec->give_up_at = now_ms() + spec->timeout_ms + LATE_RESULT_MS;
+	exec->timeout_ms = spec->timeout_ms;
+	exec->give_up_at = NO_DEADLINE;
 	exec->input_closed = !spec->pipe_stdin;
 	send_now(exec, start_message(command, spec));
 	return &exec->base;

@@ -5,6 +5,8 @@
 #include "util/text.h"
 #include "vm/guest/result.h"
 
+#define ACTION_MS 60000
+
 /* clang-format off */
 #define JOB_ARGUMENT { "job", ARGUMENT_NAME, true, "The id that run_command gave" }
 /* clang-format on */
@@ -13,11 +15,19 @@ static bool act(const struct tool_call *call, struct process_spec spec, const st
 		struct excerpt *output, struct err *err)
 {
 	AUTO(excerpt_release) struct excerpt none = { 0 };
+	struct process_result result;
 
 	spec.job = tool_name_argument(call, "job");
 	spec.merge_stderr = true;
-	return excerpt_run(output ? output : &none, call, &spec, input,
-			   &(struct process_result){ 0 }, err);
+	if (spec.action != JOB_WAIT)
+		spec.timeout_ms = ACTION_MS;
+	if (!excerpt_run(output ? output : &none, call, &spec, input, &result, err))
+		return false;
+
+	/* The result of the other two is the job's own. */
+	return !result.timed_out || spec.action == JOB_WAIT || spec.action == JOB_KILL ||
+	       err_set(err, ERR_TIMEOUT, "the job did not %s in %d s",
+		       input ? "read all of the input" : "give its output", ACTION_MS / 1000);
 }
 
 /* The state comes first, so that a job that is said to have ended has all of its output there. */
@@ -77,8 +87,22 @@ static bool kill_job(struct tool_call *call, struct err *err)
 static bool list_jobs(struct tool_call *call, struct err *err)
 {
 	cJSON *jobs = client_list_jobs(call->client, err);
+	AUTO(buf_release) struct buf text = { 0 };
+	int64_t left_out = 0;
 
-	return jobs && json_add(call->facts, "jobs", jobs) && tool_show_facts(call);
+	if (!jobs)
+		return false;
+	json_add(call->facts, "jobs", jobs);
+	json_print(&text, jobs);
+	for (size_t size = text.len; size > TOOL_MAX_TEXT; size -= text.len + 1, left_out++) {
+		AUTO(cJSON_Delete) cJSON *oldest = cJSON_DetachItemFromArray(jobs, 0);
+
+		buf_truncate(&text, 0);
+		json_print(&text, oldest);
+	}
+	if (left_out)
+		json_add_int(call->facts, "olderJobsLeftOut", left_out);
+	return tool_show_facts(call);
 }
 
 const struct tool tool_job_output = {

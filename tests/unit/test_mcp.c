@@ -14,7 +14,7 @@ static const struct {
 	const char *reply; /* a part of it, or NULL for none */
 } cases[] = {
 	{ REQUEST("server/discover", META("2026-07-28")), false, "\"resultType\":\"complete\"" },
-	{ REQUEST("tools/list", META("2026-07-28")), true, "\"cacheScope\":\"public\"" },
+	{ REQUEST("tools/list", META("2026-07-28")), true, "\"cacheScope\":\"private\"" },
 	{ REQUEST("tools/list", META("2031-01-01")), false,
 	  "\"supported\":[\"2026-07-28\"],\"requested\":\"2031-01-01\"}" },
 	{ REQUEST("tools/list", "\"_meta\":{" VERSION("2026-07-28") "}"), true, "-32602" },

@@ -59,7 +59,7 @@ struct process_spec {
 	bool make_room; /* if the guest has none for it, kill all programs before failing */
 	bool refuse_if_busy; /* ERR_BUSY instead of waiting for its turn */
 
-	/* In place of argv, acts on a job. A timeout ends only this process, with the status 0. */
+	/* In place of argv, acts on a job. A timeout ends only this process. */
 	enum job_action action;
 	const char *job;
 	enum guest_signal signal; /* for JOB_SIGNAL */

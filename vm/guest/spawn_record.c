@@ -68,14 +68,19 @@ static void explain_unknown_user(const char *user, struct err *err)
 	}
 }
 
+static void explain_old_agent(struct err *err)
+{
+	err_set(err, ERR_CONFLICT,
+		"jobs are not supported, since the guest goes on from an older checkpoint");
+	err_hint(err, "stop the sandbox and start it again");
+}
+
 static void explain_job(const char *job, uint64_t stage, int cause, struct err *err)
 {
 	if (stage == STAGE_SETUP) {
 		err_sys(err, cause, "cannot reach the guest's jobs");
 	} else if (stage != STAGE_JOB || cause == ENOSYS) {
-		err_set(err, ERR_CONFLICT,
-			"jobs are not supported, since the guest goes on from an older checkpoint");
-		err_hint(err, "stop the sandbox and start it again");
+		explain_old_agent(err);
 	} else if (cause == EPIPE) {
 		err_set(err, ERR_CONFLICT, "the job %s takes no input", job);
 		err_hint(err, "only a running job that was started as interactive does");
@@ -92,6 +97,8 @@ enum process_failure spawn_failure(const struct record *record, const struct spa
 
 	if (names->job) {
 		explain_job(names->job, stage, cause, err);
+	} else if (stage == STAGE_SETUP && cause == ENOTTY) {
+		explain_old_agent(err); /* which gave a detached command no terminal */
 	} else if (stage == STAGE_JOB) {
 		err_set(err, ERR_BUSY, "%d jobs are running already", JOBS_RUNNING_MAX);
 		err_hint(err, "end one with `esq job kill`, or wait for it with `esq job wait`");

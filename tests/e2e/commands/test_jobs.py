@@ -52,6 +52,7 @@ def test_a_job_keeps_its_output_and_status(box):
     assert re.search(f"{job_id} +exit 3 .* sh -c 'cat; echo out", job(box, "ls").stdout)
     alone = box.esq.run("job", "wait", job_id, env={"ESQ_SANDBOX": "box"}, check=False)
     assert alone.returncode == 3
+    assert job_id in box.esq.run("job", "ls", job_id, env={"ESQ_SANDBOX": "box"}).stdout
     assert job(box, "attach", job_id).returncode == 3
 
     missing = job(box, "wait", "0badf00d", "--json")
@@ -90,6 +91,17 @@ def test_a_terminal_is_left_and_taken_up_again(box):
     assert job(box, "attach", job_id, input="exit $kept\n").returncode == 7
 
 
+def test_closing_ones_terminal_leaves_the_job(box):
+    job_id = start(box, "echo up; cat; echo ended", "-i")
+    ours, theirs = os.openpty()
+    with box.esq.start("job", "attach", "box", job_id, stdin=theirs) as client:
+        assert client.stdout.readline() == "up\n"
+        os.close(theirs)
+        os.close(ours)
+        assert client.wait() == 128 + signal.SIGHUP
+    assert job(box, "attach", job_id, input="still\n").stdout == "up\nstill\nended\n"
+
+
 def test_kill_ends_the_tree_and_guesses_no_job(box):
     one = start(box, "trap 'echo hup' HUP; (setsid sleep 7201 &); echo up; while :; do sleep 1; done")
     other = start(box, "sleep 7202")
@@ -107,7 +119,8 @@ def test_kill_ends_the_tree_and_guesses_no_job(box):
 def test_a_timeout_lets_the_whole_tree_clean_up(box):
     script = """
         (setsid sleep 7203 &)
-        (ulimit -S -x unlimited; setsid sleep 7203 & wait) &
+        ulimit -S -x unlimited
+        (setsid sleep 7203 & wait) &
         sh -c 'trap "sleep 0.3; echo cleaned; exit" TERM; sleep 7203 & wait' &
         wait"""
     result = box.do("exec", "--json", "--timeout", 2, "--", "sh", "-c", script, check=False)
@@ -159,6 +172,7 @@ def test_jobs_survive_a_checkpoint_a_revert_and_a_fork(box):
 @pytest.mark.slow
 def test_the_table_of_jobs_is_bounded(esq):
     box = Box.create(esq, "full")
+    server = start(box, "echo served; exec sleep 7206")
     oldest = start(box, "echo first")
     for _ in range(17):
         job(box, "wait", start(box, f"head -c {MIB} /dev/zero"))
@@ -168,6 +182,8 @@ def test_the_table_of_jobs_is_bounded(esq):
     assert job(box, "wait", oldest).returncode == 0
     job(box, "wait", start(box, ":"))
     assert "there is no job" in job(box, "wait", oldest).stderr
+    job(box, "kill", server)
+    assert job(box, "logs", server).stdout == "served\n"
     for _ in range(128):
         start(box, "exec sleep 7205")
     assert "128 jobs are running" in box.do("exec", "-d", "--", "true", check=False).stderr

@@ -188,6 +188,8 @@ def test_many_options_and_forks_in_a_state_folder_that_moved(
             assert count(sandbox) == [number, "host"]
             check(sandbox)
         assert greeting() == b"hi\n"
+        assert "jobs are not supported" in refusal(esq, "job", "ls", "box")
+        assert "runs with no id" in box.do("exec", "-d", "--", "true").stderr
         assert box.report("checkpoint", "--list") == history
         assert shared_files(state) == shared
 

@@ -346,11 +346,14 @@ def test_a_connection_retains_8_mib_and_128_processes(codex):
 
 
 def test_processes_share_the_servers_limit_and_end_with_their_connection(server, codex):
-    for _ in range(16):
-        codex.start("sleep 7005 & sleep 7005")
+    running = [codex.start("sleep 7005 & sleep 7005") for _ in range(16)]
     assert server.health()["activeCommands"] == 16
-    assert codex.refusal("process/start", **codex.start_params())[0] == -32603
+    waiting = codex.send("process/start", **codex.start_params("sleep 7005"))
     assert codex.call("fs/getMetadata", path="file:///")["isDirectory"]
+    assert waiting not in codex.replies
+    codex.call("process/terminate", processId=running[0])
+    assert codex.result(waiting)["processId"]
+    codex.send("process/start", **codex.start_params("sleep 7005"))
     codex.ws.socket.shutdown(socket.SHUT_RDWR)
     server.wait_for_commands(0)
     wait_until(lambda: not server.runs("sleep 7005"), "the processes to die")
