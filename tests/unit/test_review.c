@@ -192,7 +192,7 @@ TEST(a_stale_read_is_a_conflict_under_an_agent_that_notes_only_times)
 
 TEST(a_link_longer_than_any_path_is_dropped)
 {
-	struct change link = { .new_mode = S_IFLNK };
+	struct change link = { .path = "link", .new_mode = S_IFLNK };
 	char data[sizeof(uint64_t) + PATH_MAX];
 
 	memset(data, 'x', sizeof(data));
