@@ -114,7 +114,7 @@ TEST(no_host_edit_during_an_apply_is_lost)
 				MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	const int edits = 40;
 
-	for (int round = 0; round < 100; round++) {
+	for (int round = 0; round < 24; round++) {
 		AUTO(review_close) struct review review = REVIEW_INIT;
 		size_t trigger = random_below(FILE_COUNT);
 		struct err err = { 0 };

@@ -1,13 +1,15 @@
 /*
- * Writes changes to the host's folder: first the removals, deepest first, and then the rest. No
+ * Writes changes to the host's folder: first the removals, directories last, and then the rest. No
  * check can come at the same instant as a write, so a file is never written over. It is moved
  * aside, and removed only if it then proves to be the version that the journal has.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
 #include "vm/mounts/abi.h"
@@ -15,16 +17,32 @@
 #include "vm/review/journal.h"
 #include "vm/review/writer.h"
 
-#define ASIDE_MAX 64
+/* Old files are looked at again in batches, of at most so many in so many directories. */
+#define ASIDE_MAX 1024
+#define DIRS_MAX 64
+
+/*
+ * A program that is half-way through opening an old file shows as its writer only once it runs
+ * again, and nothing tells that there is one. This is several turns of a busy scheduler.
+ */
+#define OPENING_MS 100
+
+/* An old file, which has the draft name of its index. */
+struct aside {
+	struct change *change;
+	int dir;
+};
 
 struct run {
 	struct folder *folder;
 	const struct apply_options *options;
 	struct err *err;
 	const char *beside; /* a path in the directory that is being written */
-	int dir;
-	struct change *aside[ASIDE_MAX]; /* their old files have the draft names of that index */
-	size_t aside_count;
+	int dir; /* -1, or the last of dirs */
+	int dirs[DIRS_MAX];
+	struct aside aside[ASIDE_MAX];
+	size_t dir_count, aside_count;
+	int64_t settled_at;
 };
 
 bool change_is_held(const struct change *change, const struct apply_options *options)
@@ -132,49 +150,62 @@ static bool leave_to_host(struct change *change)
 }
 
 /* If the host has written to the name again by now, there are two versions of its own to keep. */
-static bool put_back(const struct run *run, struct change *change, const char *aside)
+static bool put_back(const struct run *run, struct change *change, int dir, const char *aside)
 {
 	const char *name = path_name(change->path);
 
 	leave_to_host(change);
 	change->touched = false;
-	if (move_to_free_name(run->dir, aside, name))
+	if (move_to_free_name(dir, aside, name))
 		return true;
-	if (is_version(run->dir, name, &change->written, false) &&
-	    exchange(run->dir, aside, name) &&
-	    is_version(run->dir, aside, &change->written, false)) {
-		unlinkat(run->dir, aside, 0);
+	if (is_version(dir, name, &change->written, false) && exchange(dir, aside, name) &&
+	    is_version(dir, aside, &change->written, false)) {
+		unlinkat(dir, aside, 0);
 		return true;
 	}
 	change->touched = true;
 	change->saved_as =
 		xasprintf("%.*s.esq-%08x", (int)(name - change->path + MIN(strlen(name), 200)),
 			  change->path, randombytes_random());
-	return move_to_free_name(run->dir, aside, path_name(change->saved_as)) ||
+	return move_to_free_name(dir, aside, path_name(change->saved_as)) ||
 	       folder_fail(run->folder, "put back", change->path, run->err);
 }
 
-/*
- * The guest is about to drop its copies, so the new names must be on the disk. The wait also lets a
- * program that was just opening an old file show itself as its writer.
- */
+static void note_aside(struct run *run, struct change *change)
+{
+	run->aside[run->aside_count++] = (struct aside){ change, run->dir };
+	run->settled_at = now_ms() + OPENING_MS;
+}
+
+/* The guest is about to drop its copies, so the new names must be on the disk. */
 static bool leave_dir(struct run *run)
 {
 	AUTO(close) int fd = run->dir < 0 ? -1 : openat(run->dir, ".", O_RDONLY | O_CLOEXEC);
-	bool done = fd < 0 || fsync(fd) == 0 || is_unsupported(errno) ||
-		    folder_fail(run->folder, "write", run->beside, run->err);
 
+	run->dir = -1;
+	return fd < 0 || fsync(fd) == 0 || is_unsupported(errno) ||
+	       folder_fail(run->folder, "write", run->beside, run->err);
+}
+
+static bool end_batch(struct run *run)
+{
+	bool done = leave_dir(run);
+
+	while (ms_until(run->settled_at))
+		poll(NULL, 0, ms_until(run->settled_at));
 	for (size_t i = 0; i < run->aside_count; i++) {
-		struct change *change = run->aside[i];
-		const struct short_text aside = draft_name(i);
+		struct change *change = run->aside[i].change;
+		const struct short_text name = draft_name(i);
+		int dir = run->aside[i].dir;
 
-		if (is_version(run->dir, aside.text, &change->kept, change->has_writer))
-			unlinkat(run->dir, aside.text, 0);
+		if (is_version(dir, name.text, &change->kept, change->has_writer))
+			unlinkat(dir, name.text, 0);
 		else
-			done &= put_back(run, change, aside.text);
+			done &= put_back(run, change, dir, name.text);
 	}
 	run->aside_count = 0;
-	close_fd(&run->dir);
+	while (run->dir_count)
+		close(run->dirs[--run->dir_count]);
 	return done;
 }
 
@@ -186,13 +217,16 @@ static bool enter_dir(struct run *run, const char *path)
 	if (run->dir >= 0 && run->aside_count < ASIDE_MAX &&
 	    path_name(run->beside) == run->beside + len && strncmp(run->beside, path, len) == 0)
 		return true;
-	if (!leave_dir(run))
+	if (!(run->aside_count < ASIDE_MAX && run->dir_count < DIRS_MAX ? leave_dir(run)
+									: end_batch(run)))
 		return false;
 
 	int dir = folder_parent(run->folder, path);
 
 	run->beside = path;
 	run->dir = dir < 0 ? -1 : fcntl(dir, F_DUPFD_CLOEXEC, 0);
+	if (run->dir >= 0)
+		run->dirs[run->dir_count++] = run->dir;
 	return run->dir >= 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
 	       folder_fail(run->folder, "write", path, run->err);
 }
@@ -249,7 +283,7 @@ static bool remove_old(struct run *run, struct change *change)
 		     draft_name(run->aside_count).text) < 0)
 		return errno == ENOENT ? leave_to_host(change)
 				       : folder_fail(run->folder, "remove", change->path, run->err);
-	run->aside[run->aside_count++] = change;
+	note_aside(run, change);
 	change->touched = true;
 	change->agreed = !change->new_mode;
 	return true;
@@ -321,7 +355,7 @@ static bool put_file(struct run *run, struct change *change)
 	if (drafted && !overtaken &&
 	    (replaces ? exchange : move_to_free_name)(run->dir, draft.text, name)) {
 		if (replaces)
-			run->aside[run->aside_count++] = change;
+			note_aside(run, change);
 		change->agreed = change->touched = true;
 		return true;
 	}
@@ -332,7 +366,7 @@ static bool put_file(struct run *run, struct change *change)
 	if (overtaken || error == ENOENT)
 		return leave_to_host(change);
 	if (replaces && error == EEXIST)
-		return put_back(run, change, draft_name(ASIDE_MAX).text);
+		return put_back(run, change, run->dir, draft_name(ASIDE_MAX).text);
 	errno = error;
 	return error == EEXIST ? yield_name(run, change)
 			       : folder_fail(run->folder, "write", change->path, run->err);
@@ -355,13 +389,14 @@ static bool put_new(struct run *run, struct change *change)
 			       : folder_fail(run->folder, "create", change->path, run->err);
 }
 
-static bool remove_all(struct run *run, struct changes *changes)
+static bool remove_all(struct run *run, struct changes *changes, bool dirs)
 {
 	for (size_t i = changes->count; i--;) {
 		struct change *change = &changes->items[i];
 
 		change->agreed |= change->due && !change->kept.mode && !change->new_mode;
-		if (change->due && must_remove(change) && !remove_old(run, change))
+		if (change->due && must_remove(change) && S_ISDIR(change->kept.mode) == dirs &&
+		    !remove_old(run, change))
 			return false;
 	}
 	return true;
@@ -408,12 +443,14 @@ static void restore_dirs(const struct run *run, const struct changes *changes)
 static bool write_changes(struct run *run, struct changes *changes)
 {
 	size_t overtaken = 0;
-	bool done = remove_all(run, changes);
+	bool done = remove_all(run, changes, false);
 
-	done &= leave_dir(run);
+	done &= end_batch(run);
+	done = done && remove_all(run, changes, true);
+	done &= end_batch(run);
 	folder_forget(run->folder);
 	done = done && put_all(run, changes);
-	done &= leave_dir(run);
+	done &= end_batch(run);
 	if (run->options->restores)
 		restore_dirs(run, changes);
 	for (size_t i = 0; i < changes->count; i++)
