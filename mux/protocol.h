@@ -57,7 +57,7 @@ enum record_type {
 	/* In the output of the tasks user-list and user-find. */
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
 
-	/* In the output of JOB_LIST. Once it has ended, with the fields of EXITED and DURATION_MS.
+	/* In the output of JOB_LIST. Once it has ended, with those of EXITED and the two times.
 	 */
 	RECORD_JOB = 23, /* JOB, FLAGS, TIME_NS, ARG */
 };
@@ -100,6 +100,7 @@ enum tag {
 	TAG_JOB = 43,
 	TAG_JOB_ACTION = 44,
 	TAG_DURATION_MS = 45,
+	TAG_ENDED_MS_AGO = 46,
 };
 
 /*

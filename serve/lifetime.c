@@ -30,12 +30,17 @@ static bool has_run_out(struct idleness *idle, struct vm *vm, int *presence)
 {
 	AUTO(close) int vacancy = -1;
 	bool is_due = now_ms() >= idle_deadline(idle, vm);
-	bool is_busy = is_due && (vm_has_running_jobs(vm) ||
+	int64_t jobless_ms = is_due ? vm_ms_without_jobs(vm) : INT64_MAX;
+	bool is_busy = is_due && (!jobless_ms ||
 				  !presence_is_vacant(server_owner(idle->server)->dir, &vacancy));
 
 	if (idle->was_busy && !is_busy)
 		idle->free_since = now_ms();
 	idle->was_busy = is_busy;
+
+	/* A job's result must not go with the sandbox just after it has come. */
+	if (jobless_ms < idle->limit_ms)
+		idle->free_since = MAX(idle->free_since, now_ms() - jobless_ms);
 
 	/* Again, since a client may have come while the guest was asked. */
 	idle->next_look =

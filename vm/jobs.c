@@ -29,6 +29,9 @@ static cJSON *describe_job(const struct record *record)
 	if (!running) {
 		spawn_read_result(record, true, &result);
 		process_result_to_json(job, &result);
+		json_add_int(job, "endedMsAgo",
+			     (int64_t)MIN(record_number(record, TAG_ENDED_MS_AGO),
+					  (uint64_t)JSON_MAX_INT));
 	}
 	return job;
 }
@@ -55,13 +58,17 @@ cJSON *vm_list_jobs(struct vm *vm, struct err *err)
 	return jobs;
 }
 
-bool vm_has_running_jobs(struct vm *vm)
+int64_t vm_ms_without_jobs(struct vm *vm)
 {
 	AUTO(cJSON_Delete) cJSON *jobs = vm_list_jobs(vm, &(struct err){ 0 });
+	int64_t least = INT64_MAX;
 	const cJSON *job;
 
-	cJSON_ArrayForEach(job, jobs)
-		if (cJSON_IsTrue(json_get(job, "running")))
-			return true;
-	return false;
+	cJSON_ArrayForEach(job, jobs) {
+		int64_t ago = 0;
+
+		json_int(json_get(job, "endedMsAgo"), 0, JSON_MAX_INT, &ago);
+		least = MIN(least, ago);
+	}
+	return least;
 }

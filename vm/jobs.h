@@ -8,7 +8,7 @@
 /* An array as in docs/jobs.md, the oldest first, for the caller to free. */
 cJSON *vm_list_jobs(struct vm *vm, struct err *err);
 
-/* Asks the guest. False if it cannot tell. */
-bool vm_has_running_jobs(struct vm *vm);
+/* Asks the guest. 0 while one runs, and INT64_MAX if it has had none or cannot tell. */
+int64_t vm_ms_without_jobs(struct vm *vm);
 
 #endif

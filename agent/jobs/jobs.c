@@ -83,6 +83,7 @@ void job_add_result(const struct job *job, struct buf *out)
 		if (field.tag != TAG_STDOUT_BYTES && field.tag != TAG_STDERR_BYTES)
 			record_add(out, field.tag, field.data, field.size);
 	record_add_number(out, TAG_DURATION_MS, (uint64_t)(job->ended_at - job->started_at));
+	record_add_number(out, TAG_ENDED_MS_AGO, (uint64_t)(now_ms() - job->ended_at));
 }
 
 void jobs_describe(struct buf *out)

@@ -32,8 +32,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if not BINARY.exists():
         raise pytest.UsageError(f"there is no {BINARY}: run make first")
     isolate_environment()
-    # A shell starts a background job with this ignored, and esq would inherit that.
+    # A shell starts a background job with these ignored, as nohup does the last.
+    # esq would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     scratch = config.stash[REPORTS] = Path(tempfile.mkdtemp(prefix="esq-test-"))
     # A test may run esq as another user, whose reports count too.
     scratch.chmod(0o1777)

@@ -175,6 +175,7 @@ def test_variables_pass_by_name_and_never_reach_the_disk(esq):
     assert holds(box, "written-value") and not holds(box, "forwarded-value")
 
 
+@pytest.mark.slow
 def test_mounts_mean_what_they_do_in_sbx_and_are_refreshed_at_a_start(esq):
     one, two = esq.home / "one/src", esq.home / "two/src"
     for folder in (one, two):
@@ -250,6 +251,7 @@ def test_refusals(esq):
     assert "has no pi" in refusal(esq, "run", "box", *flags, status=127)
 
 
+@pytest.mark.slow
 def test_a_setup_script_is_at_roots_home_and_can_add_a_user_agent(esq, debian):
     (esq.cwd / "setup").write_text("useradd -m agent\nstat -c %n:%U ~ ~agent >/noted\n")
     noted = esq.run("exec", "--image", debian(esq), "--run", "setup", "--", "cat", "/noted").stdout

@@ -47,6 +47,7 @@ os.splice(near.fileno(), 1, 100)
     return process
 
 
+@pytest.mark.slow
 def test_locked_outputs_hold_up_nobody_else_and_lose_nothing(box):
     holders = {name: holder(box, name) for name in ("one", "two", "three")}
     for name, process in holders.items():

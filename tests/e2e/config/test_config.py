@@ -302,6 +302,7 @@ def test_a_sandbox_keeps_what_its_paths_led_to(esq):
     assert esq.run(*show).stdout == "newnew"
 
 
+@pytest.mark.slow
 def test_recreate_asks_before_it_runs_a_changed_script(esq, debian_base):
     script = write(esq.cwd / "setup.sh", "echo first >/note")
     esq.run("create", "box", "--image", debian_base(esq), "--run", "setup.sh")

@@ -164,6 +164,7 @@ def check_the_screen_comes_back(desktop):
     return first
 
 
+@pytest.mark.slow
 def test_reverts_and_forks_keep_the_screen(desktop):
     first = check_the_screen_comes_back(desktop)
     desktop.do("fork", "twin", "--from", "first")
@@ -196,6 +197,7 @@ def test_quicksands_key_names_and_chords(desktop):
         tape.settle(tape.keys, taps(*map(QUICKSAND_KEYS.get, names), *chords))
 
 
+@pytest.mark.slow
 def test_a_slow_reader_loses_no_key(desktop):
     text = "".join(random.Random(6).choices("abcXYZ", k=400))
     with recording(desktop, "Keyboard", "while dd bs=1536 count=1; do sleep 0.02; done") as tape:
@@ -321,6 +323,7 @@ def test_the_view_is_closed_without_its_key(desktop, view, page):
     expect(page.locator("#screen")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_the_view_is_live_and_takes_input(desktop, view, page):
     def shown(x, y):
         read = f"canvas => [...canvas.getContext('2d').getImageData({x}, {y}, 1, 1).data]"

@@ -45,7 +45,8 @@ def test_a_warm_start_with_a_mount(esq, box):
     data = random.Random(1).randbytes(1_000_000)
     (esq.cwd / "data").write_bytes(data)
     script = "uname -m; for i in $(seq 40); do : >$i; done; dd if=data of=copy bs=1M"
-    result = esq.run("exec", "--debug", *ARCH, "-v", ".", "--", "sh", "-ec", script)
+    # With the proxy, so that it starts from the snapshot that the box has made.
+    result = esq.run("exec", "--debug", *ARCH, "--proxy", "-v", ".", "--", "sh", "-ec", script)
     assert result.stdout == f"{MACHINE}\n"
     assert (esq.cwd / "copy").read_bytes() == data
     (started,) = (line for line in result.stderr.splitlines() if " -nodefaults " in line)

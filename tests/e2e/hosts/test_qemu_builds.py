@@ -18,6 +18,7 @@ def check_a_cold_and_a_warm_start(run):
     return warm.stderr
 
 
+@pytest.mark.slow
 def test_the_wheels_qemu_needs_nothing_of_the_systems(esq, newer_host):
     def run(*args):
         return subprocess.run(

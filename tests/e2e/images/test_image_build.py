@@ -40,6 +40,7 @@ def build_error(esq, *args, status=1):
     return error
 
 
+@pytest.mark.slow
 def test_two_halves_make_an_image_that_stands_alone(esq):
     write(esq, {"base/File": "\ufeff" + BASE.replace("\n", "\r\n"), "served/file": "fetched\n"})
     write(esq, {"base/tool": "#!/bin/sh\necho $GREETING\n", "my app/File": AGENT})

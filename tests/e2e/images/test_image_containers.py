@@ -62,6 +62,7 @@ def import_error(esq, source):
     return error
 
 
+@pytest.mark.slow
 def test_a_reference_is_pulled_once_with_its_whiteouts_and_variables(esq, registry, layout):
     reference = registry.push(layout, "public/app:1.0")
     check_guest(esq, reference)

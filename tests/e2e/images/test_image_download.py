@@ -240,6 +240,7 @@ def test_a_file_that_a_cache_cleaner_took_is_fetched_again(esq, index, cache):
     assert "fetching it again" in esq.run(*FETCH).stderr
 
 
+@pytest.mark.slow
 def test_four_first_runs_at_once_download_and_boot_once(esq, index, cache, real_wheel):
     (index.server.root / real_wheel.name).symlink_to(real_wheel)
     index.publish(real_wheel)

@@ -183,6 +183,7 @@ def test_a_save_takes_its_imported_base_along(module_esq, imported, esq):
     assert esq.run("exec", "--image", "over", "--", "cat", "/one").stdout == "1\n"
 
 
+@pytest.mark.slow
 def test_rm_and_gc_spare_what_is_in_use_or_cannot_be_rebuilt(tiny):
     cache = use_own_cache(tiny)
     (cache / "snapshots/not-esqs").mkdir(parents=True)

@@ -50,6 +50,7 @@ def entries(cache):
     return sorted(cache.glob("images/*"))
 
 
+@pytest.mark.slow
 def test_the_installer_shows_its_progress_and_only_reads(prepared):
     result, requests = prepared
     assert "Installing nodejs" in result.stderr

@@ -414,6 +414,7 @@ def test_a_directory_remembers_the_release_that_it_was_prepared_with(esq):
     assert json.loads(record.read_text())["image"] == "alpine@0.10.1"
 
 
+@pytest.mark.slow
 def test_an_overlay_boots_with_mounts_and_a_save_holds_only_what_is_new(real, tmp_path):
     (tmp_path / "note").write_text("host\n")
     script = "uname -r; cat /quicksand-agent /mnt/m/note; echo new >/new; echo x >/mnt/m/note"

@@ -194,6 +194,7 @@ def test_users(box):
     box.esq.run("user", "rm", box.name, "ada")
 
 
+@pytest.mark.slow
 def test_services_live_on_in_a_revert_and_a_fork(box, system):
     pid = box.sh("cat /run/probe.started")
     box.do("checkpoint", "up")
@@ -209,6 +210,7 @@ def test_services_live_on_in_a_revert_and_a_fork(box, system):
     twin.do("stop")
 
 
+@pytest.mark.slow
 def test_a_stop_goes_through_the_init_and_a_start_runs_it_again(box, system, folder):
     box.sh("rm -f /var/lib/farewell /mnt/work/farewell")
     # systemd ends a command's programs only once it has unmounted all that it can.
@@ -340,6 +342,7 @@ while :; do sleep 1000 & wait; done
     assert box.sh("cat /farewell") == "bye\n"
 
 
+@pytest.mark.slow
 @pytest.mark.follows("docs/init.md", "esq exec --init image")
 def test_the_manuals_example(reader):
     assert "started" in reader.follow()["rc-status"]

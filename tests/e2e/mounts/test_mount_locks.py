@@ -272,6 +272,7 @@ def test_sandboxes_contend_and_a_dead_owner_lets_go(box):
     assert box.sh("flock -n /mnt/rw/both echo free") == "free\n"
 
 
+@pytest.mark.slow
 def test_a_lock_in_a_checkpoint_is_taken_again_or_fences_its_holder(box, folder, host):
     def holder(sandbox: Box, expression: str) -> object:
         script = 'echo "$0" >/run/ask; head -n1 /run/answer'

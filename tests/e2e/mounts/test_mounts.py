@@ -339,6 +339,7 @@ def test_so_is_one_through_a_link_made_after_the_guest_read_the_file(place, tmp_
         assert place.sh("cat inside") == text
 
 
+@pytest.mark.slow
 def test_commands_keep_up_with_a_directory_that_never_rests(place):
     churn = """
 import itertools, os
@@ -437,6 +438,7 @@ def test_a_guest_only_directory_stays_on_the_guests_disk(place):
     assert place.host_sh("ls cache sub") == "cache:\nmore\ntheirs\n\nsub:\n"
 
 
+@pytest.mark.slow
 def test_a_guest_only_directory_can_be_entered_at_once(place):
     place.sh("for i in $(seq 100); do mkdir -p $i/cache/a; done")
 

@@ -56,6 +56,7 @@ def test_finished_work_is_applied_whole_after_a_crash(box, end):
     assert contents(box.top) == {name: expected[name] for name in FILES if name != "gone/x"}
 
 
+@pytest.mark.slow
 def test_a_write_during_a_sync_gets_a_later_mark(box):
     """The FIFO holds a sync just after it has taken the time for its mark."""
     box.sh(

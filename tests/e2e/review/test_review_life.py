@@ -63,6 +63,7 @@ def test_an_inner_repositorys_commits_keep_the_disk(esq, project):
     assert ": sub/.git/objects\n" in said and row["name"] in said
 
 
+@pytest.mark.slow
 def test_a_stopped_sandbox_keeps_its_changes_and_rm_keeps_a_patch(esq, project):
     esq.run("create", "box", *COW)
     box = Workspace(esq, "box")
@@ -100,6 +101,7 @@ def test_the_end_of_mcp_keeps_a_patch(esq, project):
     assert_patch_was_kept(project, server.communicate()[1])
 
 
+@pytest.mark.slow
 def test_three_forks_try_different_work(esq, project):
     esq.run("create", "base", *COW)
     before = tree(project)
@@ -173,6 +175,7 @@ def test_commits_come_over_as_objects_only(esq, debian, project):
     assert "refs/heads/evil" in heads and "refs/stash" in heads
 
 
+@pytest.mark.slow
 def test_codex_edits_the_copy(esq, project):
     patch = "*** Begin Patch\n*** Update File: a.txt\n@@\n host\n+guest\n*** End Patch"
     before = tree(project)

@@ -129,6 +129,7 @@ def test_undo_spares_later_edits_and_keeps_what_force_replaces(box):
     assert tree(box.top) == edited
 
 
+@pytest.mark.slow
 def test_a_host_edit_at_any_step_of_an_apply_survives(box, stepper):
     names = ["a.txt", "b.md", "new"]
     for step in itertools.count(1):

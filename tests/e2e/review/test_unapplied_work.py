@@ -56,6 +56,7 @@ def patches(esq: Esq) -> str:
     return "".join(path.read_text() for path in esq.state.glob("esq/unapplied/*.patch"))
 
 
+@pytest.mark.slow
 def test_a_killed_exec_needs_nothing_of_its_surroundings_to_be_applied(
     esq, project, tmp_path, free_port
 ):
@@ -217,6 +218,7 @@ def test_a_kill_at_each_step_of_the_rescue_loses_nothing(esq):
     assert patches(esq).endswith(" host\n+guest\n")
 
 
+@pytest.mark.slow
 def test_work_over_a_folder_that_moved_is_neither_hidden_nor_dropped(esq, tmp_path):
     folder, moved = tmp_path / os.fsdecode(b"caf\xe9"), tmp_path / "moved"
     write_files(folder, {"a.txt": "host\n"})
@@ -235,6 +237,7 @@ def test_work_over_a_folder_that_moved_is_neither_hidden_nor_dropped(esq, tmp_pa
     assert patches(esq).endswith("+host\n+guest\n")
 
 
+@pytest.mark.slow
 def test_rm_sees_the_work_in_a_mount_that_a_later_start_left_out(esq, project, tmp_path):
     box = Box.create(esq, "box", "--mount", ".")
     box.sh(f"{EDIT}; {INNER_COMMIT}")

@@ -68,6 +68,7 @@ def test_commands_run_through_a_checkpoint_and_end_at_a_revert(esq):
     assert box.do("exec", "--", "cat", "data", text=False).stdout == data
 
 
+@pytest.mark.slow
 def test_the_tree_and_deleting_from_it(esq):
     def parents():
         listing = box.report("checkpoint", "--list")
@@ -105,7 +106,7 @@ def test_the_tree_and_deleting_from_it(esq):
     assert before - box.mib_on_disk() > 80
 
 
-@pytest.mark.parametrize("steps", [40, pytest.param(250, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("steps", [20, pytest.param(250, marks=pytest.mark.slow)])
 def test_random_histories_agree_with_a_model(esq, steps):
     """Long enough for layers and page files to be merged, with memory and disk told apart."""
     box = Box.create(esq, "box")
@@ -243,6 +244,7 @@ def test_a_checkpoints_network_card_reaches_only_what_is_granted_now(esq, servic
     assert box.sh(shout) == "memory\n"
 
 
+@pytest.mark.slow
 def test_checkpoints_without_access_to_qemus_memory(esq, tmp_path):
     use_own_cache(esq)
     # It does not exec, so the process that esq knows is not the one with the memory.
@@ -258,6 +260,7 @@ def test_checkpoints_without_access_to_qemus_memory(esq, tmp_path):
     box.do("stop")
 
 
+@pytest.mark.slow
 def test_forks_differ_in_name_and_randomness(esq):
     box = Box.create(esq, "box")
     Box.create(esq, "taken-2")

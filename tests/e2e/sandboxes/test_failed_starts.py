@@ -28,6 +28,7 @@ def test_a_revert_that_fails_leaves_commands_running(esq):
     assert "reverted to the checkpoint 'one'" in running.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_passing_failure_leaves_the_warm_snapshot(esq, tmp_path):
     def snapshots():
         records = cache.glob("snapshots/*/snapshot.json")

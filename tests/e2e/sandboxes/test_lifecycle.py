@@ -46,6 +46,7 @@ def test_the_clock_is_right_after_the_host_slept(esq):
         assert before - 1 <= int(box.sh("date +%s")) <= time.time() + 1
 
 
+@pytest.mark.slow
 def test_a_clock_that_has_gained_a_little_is_slowed(esq, debian_base):
     box = Box.create(esq, "box", "--image", debian_base(esq))
     gain = "import time; time.clock_settime(time.CLOCK_REALTIME, time.time() + 0.5)"
@@ -61,6 +62,7 @@ def test_a_clock_that_has_gained_a_little_is_slowed(esq, debian_base):
     wait_until(is_slowed, "the clock to be slowed", 30)
 
 
+@pytest.mark.slow
 def test_the_machine_is_the_one_asked_for(esq):
     script = "nproc; free -m | awk 'NR==2{print $2}'; df -m / | awk 'NR==2{print $2}'"
 
@@ -92,6 +94,7 @@ def test_the_guest_survives_killing_everything(esq):
     assert box.sh("echo alive") == "alive\n"
 
 
+@pytest.mark.slow
 def test_a_disk_that_does_not_boot_is_named_at_once(esq):
     # The failure makes esq discard the kernel's snapshot, which other tests may be reading.
     use_own_cache(esq, warm=True)
@@ -124,6 +127,7 @@ def kill_with_its_qemu(process):
     wait_until(lambda: not any(map(is_running, qemus)), "QEMU to end")
 
 
+@pytest.mark.slow
 def test_kill_9_and_first_runs_at_once(esq):
     cache = use_own_cache(esq)
     scratch = esq.home / "tmp"

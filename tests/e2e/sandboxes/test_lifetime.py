@@ -50,6 +50,14 @@ def test_a_ttl_cuts_a_command_short_and_a_job_is_not_idle(esq):
 
 
 @pytest.mark.slow
+def test_the_idle_time_counts_from_the_end_of_a_job(esq):
+    box = Box.create(esq, "box", "--idle-timeout", "8")
+    box.do("exec", "-d", "--", "sleep", "6")
+    assert outlives(box, 12)
+    wait_for_stop(box)
+
+
+@pytest.mark.slow
 def test_a_sandbox_with_a_client_is_not_idle(esq, free_port):
     port = free_port()
     box = Box.create(esq, "box", "--idle-timeout", "3", "--publish", f"{port}:80")

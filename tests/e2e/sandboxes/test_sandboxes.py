@@ -237,6 +237,7 @@ def test_a_place_that_is_no_save_is_refused_before_any_work(esq):
     assert "would delete its file" in said and (esq.cwd / "precious/file").exists()
 
 
+@pytest.mark.slow
 def test_a_sandbox_needs_neither_the_cache_nor_its_save(esq):
     shared = esq.env["ESQ_CACHE_DIR"]
     cache = use_own_cache(esq, warm=True)

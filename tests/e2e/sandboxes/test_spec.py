@@ -96,6 +96,7 @@ def test_a_wrong_spec_makes_nothing(esq, spec, message):
     assert not list(esq.state.glob("esq/sandboxes/*"))
 
 
+@pytest.mark.slow
 def test_update_changes_the_machine_and_keeps_the_disk_and_the_checkpoints(esq):
     box = Box.create(esq, "box")
     box.sh("echo kept >/root/file")

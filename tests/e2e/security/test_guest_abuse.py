@@ -33,6 +33,7 @@ def command_names(box):
     return box.do("exec", "--", "ps", "-o", "comm").stdout.split()
 
 
+@pytest.mark.slow
 def test_killing_every_process(box):
     sleeper = box.esq.start("exec", "box", "--", "sh", "-c", "echo; exec sleep 1000")
     sleeper.stdout.readline()
@@ -40,6 +41,7 @@ def test_killing_every_process(box):
     assert sleeper.wait() == 128 + signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_running_out_of_memory(box):
     hog = "{ dd if=/dev/zero bs=120M count=1; echo status $? >&2; }"
     # The first of each pair blocks on its pipe, with all its memory in use.

@@ -142,6 +142,7 @@ def catches_ctrl_c(pid):
     return int(caught, 16) >> (signal.SIGINT - 1) & 1
 
 
+@pytest.mark.slow
 def test_a_stall_holds_neither_a_timeout_nor_ctrl_c(start, tmp_path):
     """Each takes the same grace period, so they wait it out together."""
     hung, hung_terminal, deaf, alive = start(), start(), start(), start()
@@ -178,6 +179,7 @@ def test_a_stall_holds_neither_a_timeout_nor_ctrl_c(start, tmp_path):
     ignoring.kill()
 
 
+@pytest.mark.slow
 def test_clients_that_give_up_on_a_hung_guest_leave_a_bounded_trace(start):
     box = start()
     owner = Owner(box)

@@ -353,6 +353,7 @@ def test_output_is_cut_exactly_at_the_cap(server):
     assert len(server.exec("cat /dev/zero")["stdout"]) == 4_194_304
 
 
+@pytest.mark.slow
 def test_the_default_cap_on_output(server):
     for more in (0, 1):
         result = server.exec(f"yes | head -c {4_194_304 + more}")

@@ -237,6 +237,7 @@ def test_long_and_odd_paths(esq, detach):
     assert esq.run("exec", "--", *WHICH).stdout == "long\n"
 
 
+@pytest.mark.slow
 def test_a_client_waits_for_a_server_that_is_starting(esq):
     esq.start(*SERVE, "--memory", 320)
     wait_for_socket(esq)
