@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 CPU = os.uname().machine
 
 

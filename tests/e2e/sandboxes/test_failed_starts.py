@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from images import refusal, use_own_cache
 from sandboxes import Box, qemu_wrapper
 
