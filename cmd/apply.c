@@ -125,15 +125,26 @@ static bool show_result(const cJSON *result, const struct args *args)
 	return cJSON_IsTrue(json_get(result, "applied"));
 }
 
+static void note_move(const cJSON *head)
+{
+	report_note("your branch is now at %.12s, %s", text_of(head, "to"),
+		    cJSON_IsTrue(json_get(head, "merged"))
+			    ? "a merge of the guest's commits with yours"
+			    : "the guest's last commit");
+	if (*text_of(head, "from"))
+		report_note("to go back, run `esq apply --undo` and `git reset %.12s`",
+			    text_of(head, "from"));
+	else
+		report_note("to go back, run `esq apply --undo` and `git update-ref -d HEAD && git "
+			    "reset`");
+}
+
 static void note_outcome(const cJSON *result)
 {
 	const cJSON *head = json_get(result, "head");
 
 	if (head)
-		report_note("your branch is now at %.12s, %s", text_of(head, "to"),
-			    cJSON_IsTrue(json_get(head, "merged"))
-				    ? "a merge of the guest's commits with yours"
-				    : "the guest's last commit");
+		note_move(head);
 	else if (json_get(result, "branches"))
 		report_note("the guest has no commit that your branch lacks");
 	else if (cJSON_IsTrue(json_get(result, "gitObjects")))

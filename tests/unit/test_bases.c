@@ -7,6 +7,7 @@
 #include "vm/mounts/bases.h"
 #include "vm/mounts/fingerprint.h"
 #include "vm/mounts/listing.h"
+#include "vm/mounts/originals.h"
 #include "vm/review/inventory.h"
 
 static struct fs *new_cow_server(void)
@@ -92,6 +93,22 @@ static void assert_content(struct cow_base base, const char *text)
 	assert_int_equal(base.kind, BASE_CONTENT);
 	assert_memory_equal(base.digest, fingerprint_of_data(S_IFREG, text, strlen(text)).digest,
 			    sizeof(base.digest));
+}
+
+TEST(a_file_is_copied_once_however_often_it_is_asked_for)
+{
+	AUTO(fs_free) struct fs *fs = new_cow_server();
+	AUTO(buf_release) struct buf answer = { 0 };
+	AUTO(buf_release) struct buf once = { 0 };
+	AUTO(buf_release) struct buf later = { 0 };
+
+	reads_set_home(fs->reads, ".");
+	fetch(fs, "file", sizeof("file"), &answer);
+	originals_load(".", &once);
+	fetch(fs, "file\0file", sizeof("file\0file"), &answer);
+	originals_load(".", &later);
+	assert_true(once.len > 0);
+	assert_int_equal(later.len, once.len);
 }
 
 TEST(a_file_is_in_doubt_until_the_guest_has_heard_of_its_change)
@@ -261,6 +278,7 @@ TEST(past_the_limit_of_reads_any_file_may_have_been_read)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		test_in_temp_dir(a_file_is_copied_once_however_often_it_is_asked_for),
 		test_in_temp_dir(a_file_is_in_doubt_until_the_guest_has_heard_of_its_change),
 		test_in_temp_dir(a_read_that_crosses_a_change_is_of_no_known_version),
 		test_in_temp_dir(past_the_limit_of_doubts_everything_is_in_doubt),

@@ -76,8 +76,10 @@ static void add_tree(struct search *search, const struct dir *dir, const char *p
 
 	size_t index = add(search, path, dir->fd, !error || error == ENOENT ? &st : NULL);
 
-	if (path == search->top && S_ISREG(st.mode) && st.size <= ORIGINAL_MAX_BYTES)
-		originals_add_file(reads_home(search->fs->reads), dir->fd, name);
+	if (path == search->top && S_ISREG(st.mode) && st.size <= ORIGINAL_MAX_BYTES &&
+	    search->items[index].there.kind == BASE_CONTENT)
+		originals_add_file(reads_home(search->fs->reads), dir->fd, name,
+				   &search->items[index].there);
 	if (!S_ISDIR(st.mode))
 		return;
 

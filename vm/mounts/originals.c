@@ -18,6 +18,25 @@ struct header {
 	unsigned char size[4];
 };
 
+/* Where a copy was last put in NEWER, by the start of its digest. Only the file can confirm it. */
+static _Atomic uint32_t places[1 << 16];
+
+static _Atomic uint32_t *place_of(const struct cow_base *base)
+{
+	return &places[load_be32(base->digest) % ARRAY_SIZE(places)];
+}
+
+static bool is_stored(const char *home, const struct cow_base *base)
+{
+	AUTO(free) char *newer = path_join(home, NEWER);
+	AUTO(close) int fd = open(newer, O_RDONLY | O_CLOEXEC);
+	struct header header;
+
+	/* The place is stored plus one, so that 0 is none. */
+	return pread(fd, &header, sizeof(header), (off_t)*place_of(base) - 1) == sizeof(header) &&
+	       memcmp(header.digest, base->digest, sizeof(header.digest)) == 0;
+}
+
 void originals_add(const char *home, const char *data, size_t len)
 {
 	if (!home || !len || len > ORIGINAL_MAX_BYTES || memchr(data, '\0', len))
@@ -30,12 +49,19 @@ void originals_add(const char *home, const char *data, size_t len)
 	const struct cow_base base = fingerprint_of_data(S_IFREG, data, len);
 	struct header header;
 
+	if (is_stored(home, &base))
+		return;
 	memcpy(header.digest, base.digest, sizeof(header.digest));
 	store_be32(header.size, (uint32_t)len);
 	buf_add(&copy, &header, sizeof(header));
 	buf_add(&copy, data, len);
-	if (fd >= 0 && write_all(fd, copy.data, copy.len) &&
-	    lseek(fd, 0, SEEK_CUR) >= (off_t)ORIGINALS_KEPT_BYTES)
+	if (fd < 0 || !write_all(fd, copy.data, copy.len))
+		return;
+
+	size_t end = (size_t)lseek(fd, 0, SEEK_CUR);
+
+	*place_of(&base) = (uint32_t)(end - copy.len + 1);
+	if (end >= ORIGINALS_KEPT_BYTES)
 		rename(newer, older);
 }
 
@@ -47,12 +73,13 @@ static bool take_piece(const char *data, size_t len, void *context)
 	return content->len <= ORIGINAL_MAX_BYTES;
 }
 
-void originals_add_file(const char *home, int dir, const char *name)
+void originals_add_file(const char *home, int dir, const char *name, const struct cow_base *base)
 {
 	AUTO(buf_release) struct buf content = { 0 };
 	struct version version;
 
-	if (home && version_read(dir, name, &version, take_piece, &content))
+	if (home && !is_stored(home, base) &&
+	    version_read(dir, name, &version, take_piece, &content))
 		originals_add(home, content.data, content.len);
 }
 

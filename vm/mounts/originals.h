@@ -15,8 +15,8 @@
 
 void originals_add(const char *home, const char *data, size_t len);
 
-/* The same for the regular file of that name. */
-void originals_add_file(const char *home, int dir, const char *name);
+/* The same for the regular file of that name, which is read only if `base` is not stored. */
+void originals_add_file(const char *home, int dir, const char *name, const struct cow_base *base);
 
 /* Appends all of them, for originals_find. */
 void originals_load(const char *home, struct buf *all);

@@ -23,7 +23,7 @@ static void auto_move_release(struct move *move)
 
 static bool git(const struct move *move, const char *const *args, struct err *err)
 {
-	return host_git(move->dir, &(struct git_call){ args }, NULL, err);
+	return host_git(move->dir, &(struct git_call){ args, .no_drivers = true }, NULL, err);
 }
 
 static char *commit_named(const struct move *move, const char *name, struct err *err)
@@ -43,18 +43,33 @@ static char *merge_commits(const struct move *move, const char *guest, const cha
 			   struct err *err)
 {
 	AUTO(free) char *message = xasprintf("Merge the commits of esq/%s", remote);
-	AUTO(free) char *tree = host_git_line(
-		move->dir, STRINGS("merge-tree", "--write-tree", move->from, guest), err);
+	AUTO(buf_release) struct buf out = { 0 };
+	const struct git_call merge = { STRINGS("merge-tree", "--write-tree", move->from, guest),
+					.no_drivers = true };
 
-	if (tree)
+	if (host_git(move->dir, &merge, &out, err)) {
+		AUTO(free) char *tree = xstrndup(buf_str(&out), strcspn(buf_str(&out), "\n"));
+
 		return host_git_line(
 			move->dir,
 			STRINGS("commit-tree", "-p", move->from, "-p", guest, "-m", message, tree),
 			err);
+	}
 	err_classify(err, ERR_HOST_CHANGED);
 	err_wrap(err, "the guest's commits do not merge cleanly with the host's");
 	leave_to_git(guest, err);
 	return NULL;
+}
+
+/* A few nested trees can stand for billions of files. Only ls-tree does not hold them all. */
+static bool check_size(const struct move *move, const char *guest, struct err *err)
+{
+	const struct git_call list = { STRINGS("ls-tree", "-r", "-t", "-z", guest),
+				       .max_output = COMMITTED_TREE_MAX };
+
+	return host_git(move->dir, &list, NULL, err) ||
+	       err_wrap(err, "cannot list the guest's commit within %s",
+			format_size(COMMITTED_TREE_MAX).text);
 }
 
 static bool find_target(struct move *move, const char *guest, const char *remote, struct err *err)
@@ -70,6 +85,8 @@ static bool find_target(struct move *move, const char *guest, const char *remote
 
 	if (common && streq(common, guest))
 		return true;
+	if (!check_size(move, guest, err))
+		return false;
 	move->merges = move->from && !(common && streq(common, move->from));
 	move->to = move->merges ? merge_commits(move, guest, remote, err) : xstrdup(guest);
 	if (move->to)
@@ -96,28 +113,34 @@ static bool check_path(const struct folder *folder, const char *path, bool held,
 	return err_hint(err, "read them with `git log -p ..%.12s`, and then add --held", guest);
 }
 
-static bool check_move(const struct move *move, const struct folder *folder, bool held,
-		       const char *guest, struct err *err)
+static bool check_move(const struct move *move, struct review *review,
+		       const struct apply_options *options, const char *guest, struct err *err)
 {
-	AUTO(strlist_release) struct strlist paths = { 0 };
+	AUTO(strlist_release) struct strlist raw = { 0 };
 	AUTO(free) char *merging = commit_named(move, "MERGE_HEAD", &(struct err){ 0 });
-	const struct git_call list = { STRINGS("diff-tree", "-r", "--name-only", "-z",
-					       "--ignore-submodules=none", move->from_tree,
-					       move->to),
+	const struct git_call list = { STRINGS("diff-tree", "-r", "-z", "--ignore-submodules=none",
+					       move->from_tree, move->to),
 				       .max_output = INVENTORY_MAX_BYTES };
 
 	if (merging) {
 		err_set(err, ERR_CONFLICT, "the host's repository is in the middle of a merge");
 		return err_hint(err, "commit or abort that first");
 	}
-	if (!host_git_names(move->dir, &list, &paths, err))
+	if (!host_git_fields(move->dir, &list, &raw, err))
 		return false;
-	for (size_t i = 0; i < paths.count; i++)
-		if (!check_path(folder, paths.items[i], held, guest, err))
+	for (size_t i = 1; i < raw.count; i += 2)
+		if (!check_path(&review->folder, raw.items[i], options->held, guest, err))
 			return false;
-	return git(move, STRINGS("read-tree", "-n", "-m", "-i", move->from_tree, move->to), err) ||
-	       err_wrap(err, "the host's index cannot take the guest's commits") ||
-	       err_hint(err, "commit or unstage what you have staged");
+	if (!git(move, STRINGS("read-tree", "-n", "-m", "-i", move->from_tree, move->to), err)) {
+		err_wrap(err, "the host's index cannot take the guest's commits");
+		return err_hint(err, "commit or unstage what you have staged");
+	}
+	return review_check_shown(review, options, move->to, &raw, err) ||
+	       err_hint(err,
+			"have the guest commit those files as they are, or read `git log -p "
+			"..%.12s` "
+			"and merge that yourself",
+			guest);
 }
 
 /* The index goes first, since that step may be repeated after a failure of the other. */
@@ -133,7 +156,6 @@ static bool make_move(const struct move *move, cJSON *result, struct err *err)
 	}
 	if (move->from)
 		git(move, STRINGS("update-ref", "ORIG_HEAD", move->from), &(struct err){ 0 });
-	git(move, STRINGS("update-index", "-q", "--refresh"), &(struct err){ 0 });
 
 	cJSON *head = json_add_object(result, "head");
 
@@ -143,8 +165,8 @@ static bool make_move(const struct move *move, cJSON *result, struct err *err)
 	return true;
 }
 
-static bool plan_move(struct move *move, const struct review *review, const char *guest_head,
-		      const char *remote, bool held, struct err *err)
+static bool plan_move(struct move *move, struct review *review, const char *guest_head,
+		      const char *remote, const struct apply_options *options, struct err *err)
 {
 	AUTO(free) char *guest = commit_named(move, guest_head, err);
 
@@ -153,7 +175,7 @@ static bool plan_move(struct move *move, const struct review *review, const char
 		return err_hint(err, "run the command again once its git is at rest");
 	}
 	return find_target(move, guest, remote, err) &&
-	       (!move->to || check_move(move, &review->folder, held, guest, err));
+	       (!move->to || check_move(move, review, options, guest, err));
 }
 
 cJSON *review_apply_with_commits(struct vm *vm, const struct review_scope *scope,
@@ -169,14 +191,14 @@ cJSON *review_apply_with_commits(struct vm *vm, const struct review_scope *scope
 		head ? review_fetch_commits(vm, scope, remote, err) : NULL;
 	AUTO(move_release) struct move move = { review.folder.host_path };
 
-	if (!fetched)
+	if (!fetched || !review_prepare(&review, scope, !options->no_merge, err))
 		return NULL;
-	if (*head && !plan_move(&move, &review, head, remote, options->held, err)) {
+	if (*head && !plan_move(&move, &review, head, remote, options, err)) {
 		err_wrap(err, "nothing was applied");
 		return NULL;
 	}
 
-	AUTO(cJSON_Delete) cJSON *result = review_apply(vm, scope, options, err);
+	AUTO(cJSON_Delete) cJSON *result = review_apply_prepared(&review, scope, options, err);
 
 	if (!result || (move.to && cJSON_IsTrue(json_get(result, "applied")) &&
 			!make_move(&move, result, err)))

@@ -4,6 +4,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
+#include "vm/review/host_git.h"
 #include "vm/review/session.h"
 
 #define BUNDLE_HEADER_MAX (4 * MIB)
@@ -94,13 +95,12 @@ static bool fetch(const char *repository, const char *bundle, const char *refs, 
 	AUTO(free) char *head = xasprintf("+HEAD*:%s/HEAD*", refs);
 	AUTO(buf_release) struct buf names = { 0 };
 	char *rest = NULL;
+	const struct git_call take = { STRINGS("fetch", "--quiet", "--no-tags", "--no-prune",
+					       "--no-recurse-submodules", bundle, branches, head) };
+	const struct git_call list = { STRINGS("for-each-ref", "--format=%(refname:lstrip=2)",
+					       refs) };
 
-	if (!child_run(STRINGS("git", "-C", repository, "fetch", "--quiet", "--no-tags",
-			       "--no-prune", "--no-recurse-submodules", bundle, branches, head),
-		       NULL, NULL, err) ||
-	    !child_run(STRINGS("git", "-C", repository, "for-each-ref",
-			       "--format=%(refname:lstrip=2)", refs),
-		       NULL, &names, err))
+	if (!host_git(repository, &take, NULL, err) || !host_git(repository, &list, &names, err))
 		return false;
 	for (char *name = names.len ? strtok_r(names.data, "\n", &rest) : NULL; name;
 	     name = strtok_r(NULL, "\n", &rest))

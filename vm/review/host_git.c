@@ -1,5 +1,6 @@
 #include "vm/review/host_git.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 
 #include "util/child.h"
@@ -60,7 +61,37 @@ static void fill_environment(struct strlist *env)
 	strlist_add(env, "GIT_NO_LAZY_FETCH=1");
 }
 
-static pid_t start(const char *dir, const char *const *args, const struct descriptors *fds,
+/* These may call a script in the folder too. A file that needs a merge driver does not merge. */
+static bool turn_off_drivers(const char *dir, struct strlist *argv, struct strlist *env,
+			     struct err *err)
+{
+	AUTO(strlist_release) struct strlist keys = { 0 };
+	const struct git_call list = { STRINGS("config", "--list", "--name-only", "-z") };
+
+	if (!host_git_names(dir, &list, &keys, err))
+		return false;
+	strlist_put_env(env, "ESQ_GIT_EMPTY=");
+	strlist_put_env(env, "ESQ_GIT_FALSE=false");
+	for (size_t i = 0; i < keys.count; i++) {
+		const char *key = keys.items[i];
+		bool merges = fnmatch("merge.*.driver", key, 0) == 0;
+
+		if (!merges && fnmatch("filter.*.*", key, 0) != 0)
+			continue;
+
+		/* Only the newer option takes a key with an equals sign. */
+		if (strchr(key, '=')) {
+			strlist_printf(argv, "--config-env=%s=ESQ_GIT_%s", key,
+				       merges ? "FALSE" : "EMPTY");
+		} else {
+			strlist_add(argv, "-c");
+			strlist_printf(argv, "%s=%s", key, merges ? "false" : "");
+		}
+	}
+	return true;
+}
+
+static pid_t start(const char *dir, const struct git_call *call, const struct descriptors *fds,
 		   struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
@@ -68,8 +99,10 @@ static pid_t start(const char *dir, const char *const *args, const struct descri
 
 	strlist_add_all(&argv, STRINGS("git", "-C", dir));
 	strlist_add_all(&argv, settings);
-	strlist_add_all(&argv, args);
 	fill_environment(&env);
+	if (call->no_drivers && !turn_off_drivers(dir, &argv, &env, err))
+		return -1;
+	strlist_add_all(&argv, call->args);
 	return child_start(&(struct child_spec){ .argv = strlist_vector(&argv),
 						 .env = strlist_vector(&env),
 						 .fds = fds->items,
@@ -95,7 +128,7 @@ bool host_git(const char *dir, const struct git_call *call, struct buf *output, 
 	if (!open_descriptors(&fds, call, &reader))
 		return err_sys(err, errno, "cannot run git");
 
-	pid_t pid = start(dir, call->args, &fds, err);
+	pid_t pid = start(dir, call, &fds, err);
 
 	if (pid < 0)
 		return false;
@@ -127,15 +160,23 @@ char *host_git_line(const char *dir, const char *const *args, struct err *err)
 		       : NULL;
 }
 
-bool host_git_names(const char *dir, const struct git_call *call, struct strlist *names,
-		    struct err *err)
+bool host_git_fields(const char *dir, const struct git_call *call, struct strlist *fields,
+		     struct err *err)
 {
 	AUTO(buf_release) struct buf out = { 0 };
 
 	if (!host_git(dir, call, &out, err))
 		return false;
 	for (size_t at = 0; at < out.len; at += strlen(out.data + at) + 1)
-		strlist_add(names, out.data + at);
+		strlist_add(fields, out.data + at);
+	return true;
+}
+
+bool host_git_names(const char *dir, const struct git_call *call, struct strlist *names,
+		    struct err *err)
+{
+	if (!host_git_fields(dir, call, names, err))
+		return false;
 	strlist_sort_unique(names);
 	return true;
 }

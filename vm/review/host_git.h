@@ -13,6 +13,7 @@ struct git_call {
 	struct bytes input;
 	struct bytes files[GIT_CALL_FILES]; /* git finds those with data at /dev/fd/3 and on */
 	size_t max_output; /* 0 stands for 1 MiB */
+	bool no_drivers; /* for a command that might run a filter or a merge driver */
 };
 
 /* Appends its stdout to output, which may be NULL. Any status but 0 is a failure. */
@@ -21,7 +22,11 @@ bool host_git(const char *dir, const struct git_call *call, struct buf *output, 
 /* The first line that it prints, for the caller to free; NULL on failure. */
 char *host_git_line(const char *dir, const char *const *args, struct err *err);
 
-/* Adds the names that it prints with -z, and sorts the list. */
+/* Adds the fields that it prints with -z. */
+bool host_git_fields(const char *dir, const struct git_call *call, struct strlist *fields,
+		     struct err *err);
+
+/* The same, and sorts the list. */
 bool host_git_names(const char *dir, const struct git_call *call, struct strlist *names,
 		    struct err *err);
 

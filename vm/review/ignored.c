@@ -91,9 +91,15 @@ static cJSON *summary_in(cJSON *result)
 	return summary;
 }
 
+bool ignored_is_hosts_top(const struct change *change)
+{
+	return change->old_mode && change->ignored_len == strlen(change->path);
+}
+
 bool ignored_fold(cJSON *result, const struct change *change)
 {
-	if (!change->ignored_len || change->hold || change->conflict || change->incomplete)
+	if (!change->ignored_len || change->hold || change->conflict || change->incomplete ||
+	    ignored_is_hosts_top(change))
 		return false;
 
 	cJSON *summary = summary_in(result);
@@ -104,12 +110,11 @@ bool ignored_fold(cJSON *result, const struct change *change)
 	cJSON_SetNumberHelper(count, count->valuedouble + 1);
 	utf8_add_lossy(&top, change->path,
 		       change->ignored_len + (change->path[change->ignored_len] == '/'));
-	if (json_get(summary, "morePaths") ||
-	    (named && streq(json_string(cJSON_GetArrayItem(paths, named - 1)), top.data)))
+	if (named && streq(json_string(cJSON_GetArrayItem(paths, named - 1)), top.data))
 		return true;
-	if (named < NAMED_MAX)
+	if (named < NAMED_MAX || change->old_mode)
 		json_add_string(paths, NULL, top.data);
-	else
+	else if (!json_get(summary, "morePaths"))
 		json_add_bool(summary, "morePaths", true);
 	return true;
 }

@@ -12,6 +12,9 @@
 void changes_mark_ignored(struct changes *changes, const struct folder *folder,
 			  const struct pathspec *paths);
 
+/* Whether the host has this very path, and it is the topmost that git ignores. It never folds. */
+bool ignored_is_hosts_top(const struct change *change);
+
 /* If the change is one to fold, counts it in the result's "ignored". Call in tree order. */
 bool ignored_fold(cJSON *result, const struct change *change);
 

@@ -18,8 +18,9 @@ static bool is_worth_listing(const struct changes *changes, size_t index)
 		return true;
 	if (!change_is_pending(change) || change->hold == HOLD_GIT_DATA)
 		return false;
-	return has_content(change->old_mode) || has_content(change->new_mode) ||
-	       index + 1 == changes->count || !tree_holds(change->path, change[1].path);
+	return ignored_is_hosts_top(change) || has_content(change->old_mode) ||
+	       has_content(change->new_mode) || index + 1 == changes->count ||
+	       !tree_holds(change->path, change[1].path);
 }
 
 static const char *type_name(const struct change *change)
@@ -122,10 +123,10 @@ cJSON *review_describe(struct review *review, const struct patch_output *output,
 	return take_ptr(&result);
 }
 
-static bool gather(struct review *review, struct vm *vm, const struct review_scope *scope,
-		   bool merges, struct err *err)
+bool review_prepare(struct review *review, const struct review_scope *scope, bool merges,
+		    struct err *err)
 {
-	if (!review_open(review, vm, scope, err) || !review_gather(review, err))
+	if (!review_gather(review, err))
 		return false;
 	if (merges)
 		changes_merge(&review->changes, &review->folder, &review->inventory, review->reads);
@@ -139,7 +140,9 @@ cJSON *review_diff(struct vm *vm, const struct review_scope *scope,
 {
 	AUTO(review_close) struct review review = REVIEW_INIT;
 
-	return gather(&review, vm, scope, true, err) ? review_describe(&review, output, err) : NULL;
+	if (!review_open(&review, vm, scope, err) || !review_prepare(&review, scope, true, err))
+		return NULL;
+	return review_describe(&review, output, err);
 }
 
 /* The guest forgets its copies of what the host has too, so that later edits there show. */
@@ -216,31 +219,44 @@ static bool any_touched(const struct changes *changes)
 	return false;
 }
 
-cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
-		    const struct apply_options *options, struct err *err)
+cJSON *review_apply_prepared(struct review *review, const struct review_scope *scope,
+			     const struct apply_options *options, struct err *err)
 {
-	AUTO(review_close) struct review review = REVIEW_INIT;
 	AUTO(journal_close) struct journal journal = JOURNAL_INIT;
-	const struct vm_info *info = vm_info(vm);
+	const struct vm_info *info = vm_info(review->vm);
+	const char *home = reads_home(review->reads);
 
-	if (!gather(&review, vm, scope, !options->no_merge, err) ||
-	    (!options->dry_run && !journal_open(&journal, info->store->state, err)))
+	/* The id of an unnamed sandbox is the name of its folder. */
+	const char *name = info->name || !home ? info->name : path_name(home);
+
+	if (!options->dry_run && !journal_open(&journal, info->store->state, err))
 		return NULL;
-	journal.origin = (struct origin){ review.folder.host_path, review.folder.name, info->name,
+	journal.origin = (struct origin){ review->folder.host_path, review->folder.name, name,
 					  scope->cwd, time(NULL) };
 
-	AUTO(cJSON_Delete) cJSON *result = review_write(&review, &journal, options, err);
+	AUTO(cJSON_Delete) cJSON *result = review_write(review, &journal, options, err);
 
 	/* No other apply is to wait for this guest. */
 	journal_close(&journal);
 	if (!cJSON_IsTrue(json_get(result, "applied"))) {
-		if (any_touched(&review.changes))
-			settle(&review, &(struct err){ 0 });
-	} else if (!options->dry_run && !settle(&review, err)) {
+		if (any_touched(&review->changes))
+			settle(review, &(struct err){ 0 });
+	} else if (!options->dry_run && !settle(review, err)) {
 		err_wrap(err, "the changes are applied, but the guest was not told");
 		return NULL;
 	}
 	if (result)
-		json_add_bool(result, "gitObjects", review_has_git_objects(&review));
+		json_add_bool(result, "gitObjects", review_has_git_objects(review));
 	return take_ptr(&result);
+}
+
+cJSON *review_apply(struct vm *vm, const struct review_scope *scope,
+		    const struct apply_options *options, struct err *err)
+{
+	AUTO(review_close) struct review review = REVIEW_INIT;
+
+	if (!review_open(&review, vm, scope, err) ||
+	    !review_prepare(&review, scope, !options->no_merge, err))
+		return NULL;
+	return review_apply_prepared(&review, scope, options, err);
 }

@@ -8,6 +8,10 @@
 /* The most that one look takes from the guest. It waits in a file with no name. */
 #define REVIEW_MAX_BYTES ((uint64_t)8 * GIB)
 
+/* Of a commit that is to join the host's branch: its listing by git ls-tree, and a changed file. */
+#define COMMITTED_TREE_MAX (64 * MIB)
+#define COMMITTED_FILE_MAX (128 * MIB)
+
 struct review {
 	struct vm *vm; /* NULL for an undo */
 	struct folder folder;
@@ -44,6 +48,18 @@ void review_close(struct review *review);
 bool review_list(struct review *review, struct err *err);
 bool review_compare(struct review *review, struct err *err);
 bool review_gather(struct review *review, struct err *err);
+
+/* Like review_gather, and then merges and marks what git ignores, as a diff or an apply does. */
+bool review_prepare(struct review *review, const struct review_scope *scope, bool merges,
+		    struct err *err);
+
+/* The rest of review_apply. */
+cJSON *review_apply_prepared(struct review *review, const struct review_scope *scope,
+			     const struct apply_options *options, struct err *err);
+
+/* Fails if the commit `to` brings what no diff showed. `raw` has the fields of diff-tree -r -z. */
+bool review_check_shown(struct review *review, const struct apply_options *options, const char *to,
+			const struct strlist *raw, struct err *err);
 
 /* Like review_apply, once the changes are gathered, but the guest is not told. */
 cJSON *review_write(struct review *review, struct journal *journal,

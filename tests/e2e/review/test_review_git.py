@@ -202,7 +202,7 @@ def test_the_limits_of_a_merge(box):
     box.on_host("sed -i s/9/h/ size/* many/*")
     assert conflicts("size") == ["size/over"] and conflicts("many") == ["many/1000"]
 
-    write_files(box.top, {f"filler/{number}": "y" * MIB for number in range(64)})
+    write_files(box.top, {f"filler/{number}": str(number).ljust(MIB) for number in range(64)})
     box.sh("for n in $(seq 0 30); do rm filler/$n; done")
     assert conflicts("size") == ["size/over"]
     box.sh("rm filler/*")
@@ -210,19 +210,19 @@ def test_the_limits_of_a_merge(box):
 
 
 def test_one_command_brings_commits_and_loose_edits(box):
-    box.sh(f"sed -i s/1/one/ f; echo n >new; {COMMIT} second; sed -i s/2/loose/ f; echo u >later")
+    box.sh(f"sed -i s/1/one/ f; echo n >new; {COMMIT} second")
+    box.sh("echo loose >>.gitignore; echo u >later")
     box.on_host("echo staged >>sub/g; git add sub/g")
     hook = box.top / ".git/hooks/post-index-change"
     write_files(hook.parent, {hook.name: "#!/bin/sh\ntouch ran"})
     hook.chmod(0o755)
-    assert "your branch is now at" in box.run("apply", "--with-commits").stderr
+    (back,) = re.findall(r"`git reset (\w+)`", box.run("apply", "--with-commits").stderr)
     hook.unlink()
     assert git(box.top, "log", "--format=%s", "main") == "second\nfirst\n"
-    assert git(box.top, "diff-files", "--name-only") == "f\n"
-    assert git(box.top, "status", "-s") == " M f\nM  sub/g\n?? later\n"
-    assert box.lines("f") == "one loose 3 4 5 6 7 8 9"
+    assert git(box.top, "status", "-s") == " M .gitignore\nM  sub/g\n?? later\n"
+    assert box.lines("f") == "one 2 3 4 5 6 7 8 9"
     box.run("apply", "--undo")
-    git(box.top, "reset", "-q", "ORIG_HEAD")
+    git(box.top, "reset", "-q", back)
     assert git(box.top, "status", "-s") == " M sub/g\n"
 
 
@@ -242,9 +242,11 @@ def test_commits_on_both_sides_merge(box):
 @pytest.mark.slow
 def test_the_first_commit_may_be_the_guests(box):
     box.on_host("rm -rf .git; git init -qb main")
-    box.sh(f"echo n >new; {COMMIT} first")
-    box.run("apply", "--with-commits")
+    box.sh(f"rm -r f sub .gitignore; echo n >new; {COMMIT} first")
+    said = box.run("apply", "--with-commits").stderr
     assert git(box.top, "log", "--format=%s") == "first\n" and git(box.top, "status", "-s") == ""
+    box.on_host(re.findall("`(git .*)`", said)[0])
+    assert git(box.top, "branch") == git(box.top, "ls-files") == ""
 
 
 @pytest.mark.slow
@@ -268,6 +270,73 @@ def test_commits_that_cannot_come_over_change_nothing(box, guest, host, said):
         assert git(box.top, "status", "-s") == "?? later\n"
 
 
+@pytest.mark.slow
+def test_a_commit_from_a_stale_index_does_not_revert_the_hosts(box):
+    box.sh("echo guest >new; git add new")
+    box.on_host(f"echo host | tee f x; {COMMIT} host")
+    box.sh(f"{' '.join(GIT)} commit -qm guest")
+    assert "no diff shows: f, x\n" in box.refusal("--with-commits")
+
+
+@pytest.mark.slow
+def test_commits_bring_only_what_a_diff_shows(box):
+    write_files(box.top, {"secret.log": "secret\n", "notes": "mine\n"})
+    box.sh(
+        "cp secret.log copy.log; git add -f *.log; echo bad | tee f loose; echo fine >new;"
+        f"chmod +x sub/g; {COMMIT} guest; seq 9 >f; echo good >loose; chmod -x sub/g"
+    )
+    said = box.refusal("--with-commits", "--held", "--force")
+    assert "no diff shows: copy.log, f, loose, notes, secret.log, sub/g\n" in said
+
+
+@pytest.mark.slow
+def test_commits_may_have_what_was_applied_or_what_the_host_has_edited(box):
+    box.on_host("echo host >f")
+    box.sh("echo n >new; ln -s f link; rm sub/g")
+    box.run("apply")
+    box.sh(f"{COMMIT} guest")
+    box.run("apply", "--with-commits")
+    assert git(box.top, "status", "-s") == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", ["sub/g", "f"])
+def test_the_hosts_git_runs_no_filter_driver_or_hook(box, host):
+    box.sh(f"sed -i s/1/guest/ f; {COMMIT} guest")
+    # With a time in the future, git reads the file whenever it writes the index.
+    box.on_host(f"sed -i s/9/host/ {host}; touch -t 203701010000 .gitignore; {COMMIT} host")
+    ran, hook = box.top / ".git/ran", box.top / ".git/hooks/reference-transaction"
+    write_files(hook.parent, {hook.name: f"#!/bin/sh\ntouch {ran}"})
+    hook.chmod(0o755)
+    write_files(box.top, {".git/info/attributes": "* filter=a=b merge=m\n"})
+    for key in ("filter.a=b.clean", "filter.a=b.process", "merge.m.driver"):
+        git(box.top, "config", key, f"touch {ran}")
+    git(box.top, "config", "filter.a=b.required", "true")
+    result = box.run("apply", "--with-commits", check=False)
+    assert not ran.exists()
+    assert ("do not merge" if host == "f" else "is now at") in result.stderr
+
+
+@pytest.mark.slow
+def test_a_commit_that_unfolds_to_too_many_names_is_refused(box):
+    box.sh(
+        'entry="100644 blob $(git rev-parse :f)"; for level in 1 2 3 4; do'
+        ' tree=$(seq -f "$entry\t%0250g" 16 | git mktree); entry="40000 tree $tree"; done;'
+        f"git update-ref HEAD $({' '.join(GIT)} commit-tree -p HEAD -m large $tree)"
+    )
+    assert "cannot list the guest's commit within 64" in box.refusal("--with-commits")
+
+
+@pytest.mark.slow
+def test_new_ignored_files_do_not_hide_what_becomes_of_the_hosts(box):
+    write_files(box.top, dict.fromkeys(["a.log", "data.log/x", "node_modules/x"], "host\n"))
+    box.sh("touch $(seq -f .%g.log 9); echo guest | tee a.log node_modules/x; rm -r data.log")
+    for words in (["diff", "--name-status"], ["apply"]):
+        shown = box.shown(*words)
+        assert re.findall("^[ADM]\t(.*)", shown, re.M) == ["a.log", "data.log/"]
+        assert ".8.log, data.log/, node_modules/, and more)" in shown
+
+
 def test_an_unnamed_sandbox_is_found_from_inside_its_folder(box):
     box.sh("echo server >f")
     assert box.esq.run("diff", "--name-status", cwd=box.top / "sub").stdout == "M\tf\n"
@@ -282,6 +351,9 @@ def test_of_several_unnamed_sandboxes_none_is_guessed(box):
         (private,) = re.findall(r"private-[\d-]+", said)
         assert "several unnamed sandboxes" in said
         assert box.esq.run("diff", private, "--name-status").stdout == "M\tg\n"
+        box.esq.run("apply", private)
+    box.esq.run("apply", private, "--undo", cwd=box.esq.home)
+    assert (box.top / "sub/g").read_text() == FILES["sub/g"]
 
 
 def test_the_sandbox_of_mcp_is_found_from_inside_its_folder(esq):
