@@ -119,7 +119,8 @@ static bool copy_each(struct copying *copying, const struct args *args, const ch
 static bool copy_from_stdin(struct copying *copying, const char *folder, const char *destination,
 			    struct err *err)
 {
-	AUTO(free) char *content = as_directory(folder);
+	AUTO(free) char *real = realpath(folder, NULL); /* for unnamed_holds */
+	AUTO(free) char *content = as_directory(real ? real : folder);
 	AUTO(free) char *directory = as_directory(destination);
 
 	if (tar_to_folder(STDIN_FILENO, "the archive on stdin", folder, &copying->counts[SKIPPED],

@@ -5,7 +5,7 @@
 #include "cmd/cli/help.h"
 #include "cmd/cli/output.h"
 #include "cmd/options/config.h"
-#include "cmd/options/variables.h"
+#include "cmd/options/env_file.h"
 #include "cmd/shell_prefix.h"
 #include "sandbox/unnamed.h"
 #include "serve/run_owner.h"

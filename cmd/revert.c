@@ -22,8 +22,9 @@ static char *current_tag(const struct client *client, struct err *err)
 {
 	char *tag = NULL;
 
-	if (disk_read_position(client->dir, &tag, err) && !tag) {
-		err_set(err, ERR_NO_SUCH_CHECKPOINT, "the sandbox is at no checkpoint");
+	if (disk_read_last_used(client->dir, &tag, err) && !tag) {
+		err_set(err, ERR_NO_SUCH_CHECKPOINT,
+			"the sandbox is at no checkpoint, or at one that was deleted");
 		err_hint(err, "name one that `esq checkpoint --list` shows, or take one first");
 	}
 	return tag;

@@ -69,23 +69,42 @@ bool disk_copy_reads(const char *from, const char *to, struct err *err)
 	return !path_exists(source) || store_copy_file(source, copy, err);
 }
 
-bool disk_read_position(const char *home, char **tag, struct err *err)
+static bool read_position(const char *home, bool or_inherited, char **tag, struct err *err)
 {
 	AUTO(free) char *dir = disk_dir(home);
 	AUTO(cJSON_Delete) cJSON *record = NULL;
 
 	if (path_exists(dir) && !(record = store_read_record(dir, DISK_RECORD, DISK_FORMAT, err)))
 		return false;
-	*tag = json_dup_string(json_get(record, "checkpoint"));
+	*tag = or_inherited || !json_get(record, "inherited")
+		       ? json_dup_string(json_get(record, "checkpoint"))
+		       : NULL;
 	return true;
 }
 
-bool disk_write_position(const char *home, const char *tag, struct err *err)
+bool disk_read_position(const char *home, char **tag, struct err *err)
+{
+	return read_position(home, true, tag, err);
+}
+
+bool disk_read_last_used(const char *home, char **tag, struct err *err)
+{
+	return read_position(home, false, tag, err);
+}
+
+static bool write_position(const char *home, const char *tag, bool is_inherited, struct err *err)
 {
 	AUTO(free) char *dir = disk_dir(home);
 	AUTO(cJSON_Delete) cJSON *position = describe_position(tag);
 
+	if (is_inherited)
+		json_add_bool(position, "inherited", true);
 	return replace_record(dir, DISK_RECORD, position, err);
+}
+
+bool disk_write_position(const char *home, const char *tag, struct err *err)
+{
+	return write_position(home, tag, false, err);
 }
 
 void checkpoint_sweep(const char *home)
@@ -449,7 +468,7 @@ static bool pass_children_on(const char *home, const char *tag, const char *pare
 		    !write_with_parent(dirs.items[i], record, parent, err))
 			return false;
 	}
-	return !is_same_tag(tag, current) || disk_write_position(home, parent, err);
+	return !is_same_tag(tag, current) || write_position(home, parent, true, err);
 }
 
 bool checkpoint_delete(const char *home, const char *tag, struct err *err)

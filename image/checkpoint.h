@@ -30,6 +30,9 @@ bool disk_fill(const char *dir, const char *const *frozen, uint64_t virtual_byte
 bool disk_read_position(const char *home, char **tag, struct err *err);
 bool disk_write_position(const char *home, const char *tag, struct err *err);
 
+/* As disk_read_position, but NULL if that checkpoint only took a deleted one's place. */
+bool disk_read_last_used(const char *home, char **tag, struct err *err);
+
 /* Removes what a killed owner left of a checkpoint, or of the disk that a revert replaced. */
 void checkpoint_sweep(const char *home);
 

@@ -20,8 +20,11 @@ static bool extract(struct archive *reader, struct archive_entry *entry, const c
 	AUTO(free) char *twin_path = twin ? xasprintf("%s/%s", dir, twin) : NULL;
 
 	archive_entry_copy_pathname(entry, path);
-	if (twin)
+	if (twin) {
 		archive_entry_copy_hardlink(entry, twin_path);
+		/* With a size it would get a mode, even through a symlink that is its twin. */
+		archive_entry_set_size(entry, 0);
+	}
 	archive_entry_set_perm(entry, archive_entry_perm(entry) & (S_ISVTX | 0777));
 	return path && archive_read_extract(reader, entry, EXTRACT_FLAGS) == ARCHIVE_OK;
 }
@@ -34,14 +37,25 @@ static bool is_special(struct archive_entry *entry)
 	       type != AE_IFLNK;
 }
 
+/* A member named . takes the place of a folder that is still empty. */
+static bool check_top(const char *dir, const char *what, struct err *err)
+{
+	struct stat st;
+
+	return (lstat(dir, &st) == 0 && S_ISDIR(st.st_mode)) ||
+	       err_set(err, ERR_INVALID, "cannot read %s: its top is not a directory", what);
+}
+
 bool tar_to_folder(int fd, const char *what, const char *dir, int64_t *skipped, struct err *err)
 {
 	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
 	AUTO(free) char *real = realpath(dir, NULL); /* a link in it would count as the archive's */
 	struct archive_entry *entry;
 
-	if (!reader || !(real || err_sys(err, errno, "cannot find %s", dir)))
+	if (!reader)
 		return false;
+	if (!real)
+		return err_sys(err, errno, "cannot find %s", dir);
 	archive_read_support_format_tar(reader);
 	if (archive_read_open_fd(reader, fd, CHUNK_SIZE) != ARCHIVE_OK)
 		return unpack_error(reader, what, err);
@@ -54,8 +68,14 @@ bool tar_to_folder(int fd, const char *what, const char *dir, int64_t *skipped, 
 			++*skipped;
 		else if (!extract(reader, entry, real))
 			return unpack_error(reader, what, err);
+		if (!check_top(real, what, err))
+			return false;
 	}
-	return true;
+
+	/* Directories get their modes at the close. */
+	archive_read_free(take_ptr(&reader));
+	return access(real, R_OK | X_OK) == 0 || chmod(real, S_IRWXU) == 0 ||
+	       err_sys(err, errno, "cannot open %s", dir);
 }
 
 struct packer {

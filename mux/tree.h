@@ -52,6 +52,7 @@ const char *tree_missing_parents(const char *path);
 struct tree_filter {
 	bool (*leaves_out)(const char *below, bool is_directory, const void *context);
 	const void *context;
+	bool unlocks; /* changes modes to read; only for a tree that nobody else can touch */
 };
 
 /* Follows no symlink below the path. Appends to failure, unless the sink gave up. */

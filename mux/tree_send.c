@@ -139,6 +139,9 @@ static bool send_entry(struct sender *sender, int dir, const char *name)
 		return send_record(sender, TREE_SPECIAL, name, &st, 0);
 	}
 
+	if (sender->filter.unlocks)
+		fchmodat(dir, name, S_IRWXU, 0);
+
 	AUTO(close) int fd =
 		openat(dir, name,
 		       O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_top ? 0 : O_NOFOLLOW));
@@ -146,6 +149,8 @@ static bool send_entry(struct sender *sender, int dir, const char *name)
 
 	if (fd < 0)
 		return fail(sender);
+	if (sender->filter.unlocks && !is_dir)
+		fchmod(fd, st.st_mode & 07777); /* for its hard links */
 	return send_record(sender, is_dir ? TREE_DIRECTORY : TREE_FILE, name, &st, 0) &&
 	       (is_dir ? send_entries(sender, fd) : send_content(sender, fd)) &&
 	       send_record(sender, TREE_END, NULL, NULL, 0);

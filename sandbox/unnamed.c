@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "image/store.h"
+#include "image/unpack.h"
 #include "sandbox/rescue.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -99,6 +100,14 @@ bool unnamed_list_all(struct strlist *dirs, struct err *err)
 	AUTO(free) char *root = servers_dir(err);
 
 	return root && store_list(root, dirs, err);
+}
+
+bool unnamed_holds(const char *path)
+{
+	AUTO(free) char *root = servers_dir(&(struct err){ 0 });
+	AUTO(free) char *real_root = root ? realpath(root, NULL) : NULL;
+
+	return real_root && !path_climbs(path) && path_is_within(path, real_root);
 }
 
 static bool was_killed(const char *dir)

@@ -21,6 +21,9 @@ bool unnamed_list(struct strlist *dirs, struct err *err);
 /* The same from every directory, the private and the dead ones too. */
 bool unnamed_list_all(struct strlist *dirs, struct err *err);
 
+/* Whether a path with no link in it lies in one of those directories, which no guest can touch. */
+bool unnamed_holds(const char *path);
+
 /* Removes or rescues what killed owners left. */
 void unnamed_sweep(void);
 

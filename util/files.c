@@ -83,9 +83,8 @@ void set_nonblocking(int fd)
 	fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
-bool read_file(const char *path, size_t max_bytes, struct buf *out, struct err *err)
+static bool read_fd(int fd, const char *path, size_t max_bytes, struct buf *out, struct err *err)
 {
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	size_t start = out->len;
 
 	if (fd < 0) {
@@ -109,6 +108,13 @@ bool read_file(const char *path, size_t max_bytes, struct buf *out, struct err *
 		if ((size_t)got < READ_CHUNK)
 			return true;
 	}
+}
+
+bool read_file(const char *path, size_t max_bytes, struct buf *out, struct err *err)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return read_fd(fd, path, max_bytes, out, err);
 }
 
 static uint32_t code_unit(const uint8_t *bytes, bool big_endian)
@@ -141,9 +147,16 @@ static bool decode_utf16(struct buf *text, bool big_endian)
 
 bool read_text_file(const char *path, size_t max_bytes, struct buf *out, struct err *err)
 {
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return read_text_fd(fd, path, max_bytes, out, err);
+}
+
+bool read_text_fd(int fd, const char *path, size_t max_bytes, struct buf *out, struct err *err)
+{
 	AUTO(buf_release) struct buf text = { 0 };
 
-	if (!read_file(path, max_bytes, &text, err))
+	if (!read_fd(fd, path, max_bytes, &text, err))
 		return false;
 
 	bool big_endian = skip_prefix(buf_str(&text), "\xfe\xff");

@@ -47,6 +47,9 @@ bool read_file(const char *path, size_t max_bytes, struct buf *out, struct err *
 /* The same for text that a person saved: drops a BOM, decodes UTF-16, turns CRLF into LF. */
 bool read_text_file(const char *path, size_t max_bytes, struct buf *out, struct err *err);
 
+/* The same from a descriptor, which stays open. -1 stands for an open that has just set errno. */
+bool read_text_fd(int fd, const char *path, size_t max_bytes, struct buf *out, struct err *err);
+
 /* Writes a temporary name, syncs it, renames it and syncs the directory. */
 bool write_file_atomic(const char *path, const void *data, size_t len, mode_t mode,
 		       struct err *err);

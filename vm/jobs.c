@@ -9,6 +9,12 @@
 /* Ended jobs that a client is still reading stay in the table past its limit. */
 #define LIST_LIMIT (2 * (JOBS_RUNNING_MAX + JOBS_ENDED_MAX))
 
+/* The owner's main thread waits this long, and a stop or a revert with it. */
+#define IDLE_LOOK_MS 2000
+
+/* SCRIPT in serve/web/static/assets/shell.js. */
+#define BROWSER_SHELL "exec \"$0\" -l # browser shell"
+
 static cJSON *describe_job(const struct record *record)
 {
 	AUTO(free) char *id = record_string(record, TAG_JOB);
@@ -36,14 +42,15 @@ static cJSON *describe_job(const struct record *record)
 	return job;
 }
 
-cJSON *vm_list_jobs(struct vm *vm, struct err *err)
+static cJSON *list_jobs(struct vm *vm, int64_t deadline, struct err *err)
 {
 	AUTO(buf_release) struct buf records = { 0 };
 	struct process_spec spec = task_spec(NULL, false);
 	struct record record;
 
 	spec.action = JOB_LIST;
-	if (!task_run(vm_spawn(vm, &spec, err), NULL, 0, &records, err))
+	if (!task_run_with(vm_spawn(vm, &spec, err),
+			   (struct run_io){ .out = &records, .deadline = deadline }, err))
 		return NULL;
 
 	cJSON *jobs = cJSON_CreateArray();
@@ -58,15 +65,27 @@ cJSON *vm_list_jobs(struct vm *vm, struct err *err)
 	return jobs;
 }
 
+cJSON *vm_list_jobs(struct vm *vm, struct err *err)
+{
+	return list_jobs(vm, 0, err);
+}
+
 int64_t vm_ms_without_jobs(struct vm *vm)
 {
-	AUTO(cJSON_Delete) cJSON *jobs = vm_list_jobs(vm, &(struct err){ 0 });
+	struct err failure = { 0 };
+	AUTO(cJSON_Delete) cJSON *jobs = list_jobs(vm, now_ms() + IDLE_LOOK_MS, &failure);
 	int64_t least = INT64_MAX;
 	const cJSON *job;
 
+	/* A job may be why the guest does not answer. An older agent has none. */
+	if (!jobs && failure.kind != ERR_CONFLICT)
+		return 0;
 	cJSON_ArrayForEach(job, jobs) {
+		const char *script = json_string(cJSON_GetArrayItem(json_get(job, "command"), 2));
 		int64_t ago = 0;
 
+		if (script && streq(script, BROWSER_SHELL))
+			continue;
 		json_int(json_get(job, "endedMsAgo"), 0, JSON_MAX_INT, &ago);
 		least = MIN(least, ago);
 	}

@@ -8,7 +8,10 @@
 /* An array as in docs/jobs.md, the oldest first, for the caller to free. */
 cJSON *vm_list_jobs(struct vm *vm, struct err *err);
 
-/* Asks the guest. 0 while one runs, and INT64_MAX if it has had none or cannot tell. */
+/*
+ * Asks the guest, briefly. 0 while one runs or if there is no answer, and INT64_MAX if it has had
+ * none. The page's shells are left out: one is in use only while a tab's WebSocket is open.
+ */
 int64_t vm_ms_without_jobs(struct vm *vm);
 
 #endif

@@ -55,7 +55,8 @@ static const struct pointer {
 
 /* A guess may be wrong, and people run what it says. */
 static const char never_guessed[] = "rm remove recreate revert discard apply stop unmount gc "
-				    "force delete reset no-keep";
+				    "force delete reset no-keep kill undo redo held incomplete "
+				    "trust-config";
 
 static const char stray_hint[] = "a command and its arguments go after `--`";
 

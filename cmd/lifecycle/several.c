@@ -48,7 +48,7 @@ bool for_each_sandbox(const struct args *args,
 	if (by_label && !find_labelled(args, &names, err))
 		return false;
 	strlist_add_all(&names, args->operands);
-	for (size_t i = 0; i < names.count && !(failed && err->kind == ERR_USAGE); i++) {
+	for (size_t i = 0; i < names.count; i++) {
 		struct err failure = { 0 };
 
 		if (work(args, names.items[i], &failure) ||
@@ -59,5 +59,7 @@ bool for_each_sandbox(const struct args *args,
 		*err = failure;
 		failed = true;
 	}
+	if (failed && names.count > 1 && err->kind == ERR_USAGE)
+		err->kind = ERR_INVALID; /* status 2 would say that nothing was done */
 	return !failed;
 }

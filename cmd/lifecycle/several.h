@@ -14,7 +14,7 @@ bool has_labels(const char *dir, const struct args *args);
 
 /*
  * Calls work for each operand, or for each named sandbox that has the labels, or else once with
- * NULL. Goes on after a failure, unless that is ERR_USAGE. Prints every failure but the last.
+ * NULL. Goes on after a failure. Prints every failure but the last.
  */
 bool for_each_sandbox(const struct args *args,
 		      bool (*work)(const struct args *args, const char *name, struct err *err),

@@ -10,9 +10,6 @@
 	{ "env-file", 0, "FILE", "Take each line of this file as an --env; repeatable", COMPLETE_FILE }
 /* clang-format on */
 
-/* Turns the lines of each --env-file into --env options, which borrow from the empty list. */
-bool expand_env_files(struct args *args, struct strlist *lines, struct err *err);
-
 /* Each is NAME=VALUE, or NAME for its value here, if it has one. */
 bool add_variables(struct strlist *env, const char *const *texts, struct err *err);
 

@@ -1,6 +1,7 @@
 /* Control routes that change a sandbox's mounts and spec, and copy files to and from it. */
 #include "sandbox/edit.h"
 #include "sandbox/owner.h"
+#include "sandbox/unnamed.h"
 #include "serve/api/routes.h"
 #include "util/text.h"
 #include "vm/guest/copy.h"
@@ -120,6 +121,7 @@ bool route_copy(struct request *request, struct err *err)
 		.destination = to_guest ? guest : host,
 		.to_guest = to_guest,
 		.hangup_fd = &request->socket,
+		.filter.unlocks = unnamed_holds(host), /* where `esq cp -` unpacks its archive */
 	};
 
 	return sandbox_copy(request->lease.vm, &spec, &counts, err) &&

@@ -4,9 +4,8 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "mux/tree.h"
 #include "tests/fuzz/scratch.h"
-#include "tests/unit/mount_arena.h"
+#include "tests/unit/copy_arena.h"
 
 static void write_stream(const char *data, size_t size)
 {
@@ -17,7 +16,8 @@ static void write_stream(const char *data, size_t size)
 	fs_free(arena_new());
 
 	AUTO(free) char *before = arena_protected();
-	struct tree_writer *writer = tree_writer_new(".", (struct tree_top){ "rw" }, &failure);
+	AUTO(close) int rw = open("rw", O_RDONLY | O_CLOEXEC);
+	struct tree_writer *writer = tree_writer_new(".", arena_tree_top(rw, size), &failure);
 	struct tree_counts counts;
 
 	for (const uint8_t *at = (const uint8_t *)data; at + 3 <= (const uint8_t *)data + size;
@@ -30,7 +30,7 @@ static void write_stream(const char *data, size_t size)
 		record_end(&stream, start);
 	}
 	buf_add(&stream, data, size);
-	assert((tree_writer_feed(writer, stream.data, stream.len) &&
+	assert((writer && tree_writer_feed(writer, stream.data, stream.len) &&
 		tree_writer_finish(writer, &counts)) ||
 	       failure.len);
 	tree_writer_free(writer);

@@ -1,8 +1,7 @@
 /* The stream of esq cp. */
 #include "tests/unit/unit.h"
 
-#include "mux/tree.h"
-#include "tests/unit/mount_arena.h"
+#include "tests/unit/copy_arena.h"
 
 static bool collect(const void *data, size_t len, void *stream)
 {
@@ -10,13 +9,14 @@ static bool collect(const void *data, size_t len, void *stream)
 	return true;
 }
 
-static bool write_in_pieces(const struct buf *stream, const char *destination)
+static bool write_in_pieces(const struct buf *stream, struct tree_top top)
 {
 	AUTO(buf_release) struct buf failure = { 0 };
-	AUTO(tree_writer_free) struct tree_writer *writer =
-		tree_writer_new(".", (struct tree_top){ destination }, &failure);
+	AUTO(tree_writer_free) struct tree_writer *writer = tree_writer_new(".", top, &failure);
 	struct tree_counts counts;
 
+	if (!writer)
+		return false;
 	for (size_t at = 0, len; at < stream->len; at += len) {
 		len = 1 + random_below(stream->len - at);
 		if (!tree_writer_feed(writer, stream->data + at, len))
@@ -38,10 +38,11 @@ TEST(only_a_whole_stream_counts_and_no_part_of_a_file_is_left)
 	assert_true(tree_send((struct tree_top){ "new" }, (struct tree_filter){ 0 }, collect,
 			      &stream, &counts, &text));
 	for (struct buf part = { .data = stream.data }; part.len < stream.len; part.len++)
-		assert_false(write_in_pieces(&part, "old"));
+		assert_false(write_in_pieces(&part, (struct tree_top){ "old" }));
 	assert_true(read_file("old", KIB, &text, &err) && list_dir(".", &names, &err));
 	assert_int_equal(names.count, 2);
-	assert_true(write_in_pieces(&stream, "old") && read_file("old", KIB, &text, &err));
+	assert_true(write_in_pieces(&stream, (struct tree_top){ "old" }) &&
+		    read_file("old", KIB, &text, &err));
 	assert_string_equal(text.data, "old textnew text");
 }
 
@@ -71,6 +72,7 @@ TEST(no_stream_writes_outside_its_destination)
 	fs_free(arena_new());
 
 	AUTO(free) char *before = arena_protected();
+	AUTO(close) int rw = open("rw", O_RDONLY | O_CLOEXEC);
 
 	for (int round = 0; round < 1000; round++) {
 		AUTO(buf_release) struct buf stream = { 0 };
@@ -78,7 +80,7 @@ TEST(no_stream_writes_outside_its_destination)
 		add_random_entry(&stream, TREE_DIRECTORY, 0);
 		if (!random_below(4))
 			random_mutate(&stream);
-		written += write_in_pieces(&stream, "rw");
+		written += write_in_pieces(&stream, arena_tree_top(rw, random_u64()));
 	}
 
 	AUTO(free) char *after = arena_protected();
@@ -87,11 +89,26 @@ TEST(no_stream_writes_outside_its_destination)
 	assert_in_range(written, 50, 950);
 }
 
+TEST(no_archive_writes_outside_its_folder)
+{
+	size_t written = 0;
+
+	fs_free(arena_new());
+	for (int round = 0; round < 200; round++) {
+		uint8_t choices[12];
+
+		random_fill(choices, sizeof(choices));
+		written += arena_unpack(choices, 3 * (1 + random_below(4)));
+	}
+	assert_in_range(written, 10, 190);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		test_in_temp_dir(only_a_whole_stream_counts_and_no_part_of_a_file_is_left),
 		test_in_temp_dir(no_stream_writes_outside_its_destination),
+		test_in_temp_dir(no_archive_writes_outside_its_folder),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

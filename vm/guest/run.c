@@ -25,6 +25,10 @@ static bool wait_or_give_up(struct process *process, unsigned wants, const struc
 	};
 	int64_t deadline = process_poll_setup(process, wants, fds + 2);
 
+	if (io->deadline && now_ms() >= io->deadline)
+		return err_set(err, ERR_TIMEOUT, "the guest did not finish in time");
+	if (io->deadline)
+		deadline = MIN(deadline, io->deadline);
 	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) <= 0)
 		return true;
 	if (fds[0].revents)

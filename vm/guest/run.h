@@ -13,6 +13,7 @@ struct run_io {
 	struct buf *errors;
 	const int *hangup_fd; /* a socket: give up when its peer has gone */
 	const int *cancel_fd; /* give up when it is readable */
+	int64_t deadline; /* give up then, with no wait for the guest (util/clock.h) */
 
 	/* Sees the output of both streams. Failing ends the command. */
 	bool (*on_output)(const struct process_event *event, void *context, struct err *err);

@@ -1,5 +1,6 @@
 """What people type out of habit from Docker, git and the tools that esq replaces."""
 
+import ctypes
 import io
 import json
 import os
@@ -39,6 +40,11 @@ from sandboxes import Box
         (".", "`esq serve .`"),
         # No guess is destructive.
         *((word, "see `esq --help`") for word in ("rmm", "stp", "reverse", "discar", "recreat")),
+        ("job kil", "see `esq job --help`"),
+        *(
+            (f"apply --{word}", "see `esq apply --help`")
+            for word in ("und", "redoo", "heldd", "incomplet", "trust-confi")
+        ),
         ("image gcc", "see `esq image --help`"),
         ("rm box --forse", "see `esq rm --help`"),
     ],
@@ -62,6 +68,27 @@ def test_a_bad_line_of_an_env_file_is_named_but_not_shown(esq, content):
     (esq.cwd / "vars").write_bytes(b"# fine\n" + content)
     said = refusal(esq, "exec", "--env-file", "vars", "--", "true", status=125)
     assert "vars:2 " in said and "secret" not in said
+
+
+@pytest.mark.parametrize("mount", ["--mount-rw app", "--mount-cow app", "--config mounts.toml"])
+def test_an_env_file_that_a_guest_can_write_gets_nothing_of_the_host(esq, mount):
+    app = esq.cwd / "app"
+    app.mkdir()
+    (esq.cwd / "mounts.toml").write_text(f'mount_rw = ["{app}"]')
+    (esq.cwd / "other").write_text("A=1\nKEY")
+    (app / "bare").write_text("A=1\nKEY")
+    (app / "plain").write_text("A=1")
+    (app / "link").symlink_to("../other")
+    (app / "up").symlink_to("..")
+    os.mkfifo(app / "pipe")
+
+    def said(file):
+        words = f"exec --image absent {mount} --env-file {file} -- true"
+        return refusal(esq, *words.split(), status=125)
+
+    for file in ("app/bare", "app/link", "app/up/other", "app/up/../other", "app/pipe"):
+        assert "-e KEY" in said(file)
+    assert all("absent" in said(file) for file in ("other", "app/../other", "app/plain"))
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +131,12 @@ def test_an_env_file_is_read_as_docker_reads_it(box):
     assert "my vars:8: the quotes stay" in result.stderr
 
 
+def test_an_env_file_in_a_sandbox_s_mount_takes_no_bare_key(box):
+    (box.esq.cwd / "app/vars").write_text("KEY")
+    words = ("exec", "box", "--env-file", "app/vars", "--", "true")
+    assert "-e KEY" in refusal(box.esq, *words, status=125)
+
+
 def test_a_shell_takes_docker_s_options(box):
     (box.esq.cwd / "more").write_text("MORE=2")
     options = ("-it", "--workdir", "/usr", "--env-file", "more")
@@ -141,6 +174,17 @@ def test_checkpoint_and_revert_need_no_tag(box):
     box.sh("test -e /first -a ! -e /second")
 
 
+@pytest.mark.slow
+def test_revert_needs_a_tag_once_the_current_checkpoint_is_deleted(esq):
+    box = Box.create(esq, "box")
+    box.do("checkpoint", "old")
+    box.do("checkpoint", "new")
+    box.do("checkpoint", "--delete", "new")
+    assert "was deleted" in refusal(esq, "revert", "box")
+    box.do("revert", "old")
+    assert "'old'" in box.do("revert").stderr
+
+
 def test_cp_takes_several_sources_and_makes_parents(box):
     esq = box.esq
     (esq.cwd / "tree").mkdir()
@@ -163,13 +207,14 @@ def test_cp_takes_several_sources_and_makes_parents(box):
     assert "one sandbox" in refusal(esq, "cp", "box:/a", "other:/a", ".", status=2)
 
 
-def archive_of(*members):
+def archive_of(*members, mode=0o750):
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:gz") as archive:
         for name, kind, link in members:
             info = tarfile.TarInfo(name)
-            info.type, info.linkname, info.mode, info.mtime = kind, link, 0o750, 1000
-            info.size = 4 * (kind == tarfile.REGTYPE)
+            info.type, info.linkname, info.mode, info.mtime = kind, link, mode, 1000
+            info.size = 4 * (kind == tarfile.REGTYPE or name == "sized")
+            info.pax_headers = {"comment": "only in pax can a hard link have a size"}
             archive.addfile(info, io.BytesIO(b"data"))
     return stream.getvalue()
 
@@ -196,7 +241,12 @@ def test_cp_takes_a_tar_archive_on_stdin_and_stdout(box):
 
 def test_an_archive_writes_nothing_on_the_host(box, tmp_path):
     (tmp_path / "mine").write_text("mine")
+    before = (tmp_path / "mine").stat()
+    sized = ("l", tarfile.SYMTYPE, f"{tmp_path}/mine"), ("sized", tarfile.LNKTYPE, "l")
+    box.esq.run("cp", "-", "box:/x", input=archive_of(*sized), text=False, check=False)
+    assert (tmp_path / "mine").stat().st_mode == before.st_mode
     for members in (
+        [(".", tarfile.SYMTYPE, str(tmp_path))],
         [("../" * 20 + f"{tmp_path}/new", tarfile.REGTYPE, "")],
         [("link", tarfile.SYMTYPE, str(tmp_path)), ("link/new", tarfile.REGTYPE, "")],
         [("twin", tarfile.LNKTYPE, "../" * 20 + f"{tmp_path}/mine")],
@@ -204,6 +254,21 @@ def test_an_archive_writes_nothing_on_the_host(box, tmp_path):
     ):
         refusal(box.esq, "cp", "-", "box:/x", input=archive_of(*members), text=False)
     assert os.listdir(tmp_path) == ["mine"]
+
+
+@pytest.mark.slow
+def test_an_archive_may_have_members_that_nobody_can_read(esq):
+    def obey_modes():
+        """Root gives up CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH, with PR_CAPBSET_DROP."""
+        for capability in (1, 2):
+            ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)
+
+    esq.run("create", "box", "--image", "alpine", preexec_fn=obey_modes)
+    folders = [(name, tarfile.DIRTYPE, "") for name in (".", "d")]
+    files = ("d/f", tarfile.REGTYPE, ""), ("d/twin", tarfile.LNKTYPE, "d/f")
+    sent = archive_of(*folders, *files, mode=0)
+    esq.run("cp", "-", "box:/x", input=sent, text=False, preexec_fn=obey_modes)
+    assert Box(esq, "box").sh("cd /x; stat -c %a d d/*; cat d/f") == "0\n0\n0\ndata"
 
 
 @pytest.mark.slow

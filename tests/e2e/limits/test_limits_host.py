@@ -64,6 +64,14 @@ def test_files_of_settings(esq, option, limit):
     check_edge(attempt, limit, "larger than")
 
 
+def test_the_size_of_an_env_file(esq):
+    def attempt(size):
+        (esq.cwd / "file").write_text("#" * size)
+        return complaint(esq, "update", "absent", "--env-file", "file")
+
+    check_edge(attempt, 256 * KIB, "larger than", "absent")
+
+
 def test_toml(esq):
     def read(text):
         (esq.cwd / "file").write_text(text)

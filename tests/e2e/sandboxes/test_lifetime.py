@@ -1,6 +1,9 @@
 """Sandboxes that stop by themselves, and commands on several of them."""
 
 import json
+import os
+import re
+import signal
 import socket
 import subprocess
 import time
@@ -9,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from images import refusal
-from sandboxes import Box
-from support import wait_until
+from sandboxes import Box, qemus_of
+from support import REPOSITORY, wait_until
 
 
 def running(esq, *options):
@@ -58,6 +61,28 @@ def test_the_idle_time_counts_from_the_end_of_a_job(esq):
 
 
 @pytest.mark.slow
+def test_a_browser_shell_is_in_use_only_while_attached(esq):
+    page = (REPOSITORY / "serve/web/static/assets/shell.js").read_text()
+    script = re.search("const SCRIPT = '(.*)';", page)[1]
+    box = Box.create(esq, "box", "--idle-timeout", "2")
+    job = box.do("exec", "-dit", "--", "sh", "-c", script).stdout.strip()
+    tab = esq.start("job", "attach", "box", job, stdin=subprocess.PIPE)
+    assert outlives(box, 4)
+    tab.kill()
+    wait_for_stop(box)
+
+
+@pytest.mark.slow
+def test_a_guest_that_does_not_answer_is_not_idle(esq):
+    box = Box.create(esq, "box", "--idle-timeout", "2", "--ttl", "8")
+    (qemu,) = qemus_of(box.pid)
+    os.kill(qemu, signal.SIGSTOP)
+    wait_until(lambda: "has run out" in box.do("logs").stdout, "a limit")
+    os.kill(qemu, signal.SIGCONT)
+    assert "its --ttl has run out" in box.do("logs").stdout
+
+
+@pytest.mark.slow
 def test_a_sandbox_with_a_client_is_not_idle(esq, free_port):
     port = free_port()
     box = Box.create(esq, "box", "--idle-timeout", "3", "--publish", f"{port}:80")
@@ -92,7 +117,7 @@ def test_ls_stop_and_rm_take_several(esq, serve):
     assert len(json.loads(esq.run("ls", "--json").stdout)) == 3
     esq.run("stop", "--all")
     assert running(esq) == ["a", "b-1", "b-2"]
-    assert "'absent'" in refusal(esq, "stop", "a", "absent", "b-1")
+    assert "'absent'" in refusal(esq, "stop", "a", "absent", "Bad_Name", "b-1", "Bad")
     assert running(esq) == ["b-2"]
     esq.run("stop", "--label", "run")
     assert running(esq) == []

@@ -7,7 +7,7 @@ import { Process } from "./process.js";
 
 const XTERM = "/xterm/xterm.mjs";
 const JOB_ITEM = "esq-shell-job";
-/** It tells these shells from other jobs, here and in `esq job ls`. */
+/** It tells these shells from other jobs, here, in vm/jobs.c and in `esq job ls`. */
 const SCRIPT = 'exec "$0" -l # browser shell';
 
 const panel = byId("shell", HTMLElement);
