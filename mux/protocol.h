@@ -57,8 +57,7 @@ enum record_type {
 	/* In the output of the tasks user-list and user-find. */
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
 
-	/* In the output of JOB_LIST. Once it has ended, with those of EXITED and the two times.
-	 */
+	/* In the output of JOB_LIST. An ended one adds the fields of EXITED and two times. */
 	RECORD_JOB = 23, /* JOB, FLAGS, TIME_NS, ARG */
 };
 

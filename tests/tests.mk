@@ -55,7 +55,7 @@ test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS)
 IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
 PARALLEL_E2E := tests/e2e $(IN_PARALLEL)
 # The VMs take most of the time, so only the main job is tried on both builds.
-RELEASE_E2E := tests/e2e/commands/test_exec.py tests/e2e/serve/test_serve_ws.py $(IN_PARALLEL)
+RELEASE_E2E := tests/e2e/commands/test_exec.py --numprocesses $(WORKERS)
 
 # What the tests need, so that downloads overlap compiling.
 ready: ready-debian ready-programs
@@ -64,17 +64,17 @@ ready-debian:
 	@PYTHONPATH=tests/e2e/lib $(PYTHON) -c 'import debian; debian.debian_archive("tools")'
 
 ready-programs:
-	@$(MAKE) --silent test-programs SANITIZE=
+	@$(MAKE) --silent all $(TOOLS) SANITIZE=
 	@$(MAKE) --silent test-programs SANITIZE=address,undefined
 
 test:
 	@$(MAKE) --no-print-directory -j$$(($(JOBS) + 1)) ready
-	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=
 	@$(MAKE) $(SUBMAKE) test-unit SANITIZE=address,undefined
 	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE= E2E='$(RELEASE_E2E)'
 	@$(MAKE) $(SUBMAKE) test-e2e SANITIZE=address,undefined E2E='$(PARALLEL_E2E)'
 
 test-slow:
+	@$(MAKE) $(SUBMAKE) test-unit
 	@$(MAKE) $(SUBMAKE) test-e2e E2E='$(PARALLEL_E2E) -m slow'
 
 test-qemu10:

@@ -166,11 +166,12 @@ static void run(struct job *job)
 
 static void forget(struct job *job)
 {
-	struct job **link = &jobs;
-
-	while (*link != job)
-		link = &(*link)->next;
-	*link = job->next;
+	for (struct job **link = &jobs; *link; link = &(*link)->next) {
+		if (*link == job) {
+			*link = job->next;
+			break;
+		}
+	}
 	kept_output_trim(&job->output, 0);
 	buf_release(&job->description);
 	buf_release(&job->last_record);

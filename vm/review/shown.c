@@ -1,6 +1,7 @@
 /*
  * A commit need not match the guest's files, which are all that a diff shows. So each version that
- * it would put on the host's branch must be one that the user could see.
+ * it would put on the host's branch must be one that the user could see, or one that a loose edit in
+ * the diff replaces: `git diff` then shows what is between the two.
  */
 #include <sodium.h>
 #include <stdio.h>
@@ -14,7 +15,8 @@
 struct evidence {
 	struct strlist paths; /* that the commits change */
 	struct strlist tracked, ignored;
-	struct strlist shown; /* keys of what this apply writes, or one since the last commit did */
+	struct strlist shown; /* keys of what an apply since the last commit wrote */
+	struct strlist written; /* the paths that this apply writes */
 	struct strlist applied; /* keys of what any apply wrote */
 };
 
@@ -24,6 +26,7 @@ static void auto_evidence_release(struct evidence *evidence)
 	strlist_release(&evidence->tracked);
 	strlist_release(&evidence->ignored);
 	strlist_release(&evidence->shown);
+	strlist_release(&evidence->written);
 	strlist_release(&evidence->applied);
 }
 
@@ -53,12 +56,7 @@ static void add_changes(struct evidence *evidence, const struct changes *changes
 
 		if (!change_is_pending(change) || change_is_held(change, options))
 			continue;
-		add_version(evidence, &evidence->shown, change->path,
-			    version_of(change->new_mode, change->data, change->size));
-		if (change->merged)
-			add_version(evidence, &evidence->shown, change->path,
-				    version_of(change->new_mode, change->guest_data,
-					       change->guest_size));
+		strlist_add(&evidence->written, change->path);
 	}
 }
 
@@ -119,6 +117,8 @@ static bool was_shown(const struct evidence *evidence, struct folder *folder, co
 	if (sscanf(line, "%*s %6s %*s %64s", mode_text, id) != 2 ||
 	    (!tracked && strlist_contains_sorted(&evidence->ignored, path)))
 		return false;
+	if (strlist_contains_sorted(&evidence->written, path))
+		return true;
 
 	uint32_t mode = (uint32_t)strtoul(mode_text, NULL, 8);
 	const struct git_call read = { STRINGS("cat-file", "blob", id),
@@ -160,6 +160,7 @@ bool review_check_shown(struct review *review, const struct apply_options *optio
 			  "--with-tree", to),
 		  &evidence.ignored, err))
 		return false;
+	strlist_sort_unique(&evidence.written);
 	strlist_sort_unique(&evidence.shown);
 	strlist_sort_unique(&evidence.applied);
 	for (size_t i = 1; i < raw->count; i += 2) {

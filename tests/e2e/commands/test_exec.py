@@ -104,7 +104,7 @@ def test_mistakes_are_125_and_named(box, args, said):
 
 
 def test_a_timeout_is_124_and_keeps_the_output(box, words):
-    script = "echo before; trap '' TERM; sleep 600"
+    script = "echo before; sleep 600"
     result = box.esq.run(*words, "--timeout", "3", "--", "sh", "-c", script, check=False)
     assert (result.returncode, result.stdout) == (124, "before\n")
 

@@ -55,6 +55,7 @@ def test_locked_outputs_hold_up_nobody_else_and_lose_nothing(box):
         assert (process.stdout.read(), process.wait()) == (f"first\n{name}\n", 0)
 
 
+@pytest.mark.slow
 def test_a_locked_output_ends_with_a_signal(box):
     process = holder(box, "never")
     process.send_signal(signal.SIGTERM)

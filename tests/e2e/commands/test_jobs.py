@@ -103,7 +103,8 @@ def test_closing_ones_terminal_leaves_the_job(box):
 
 
 def test_kill_ends_the_tree_and_guesses_no_job(box):
-    one = start(box, "trap 'echo hup' HUP; (setsid sleep 7201 &); echo up; while :; do sleep 1; done")
+    script = "trap 'echo hup' HUP; (setsid sleep 7201 &); echo up; while :; do sleep 1; done"
+    one = start(box, script)
     other = start(box, "sleep 7202")
     await_output(box, one, "up")
     assert "2 jobs are running" in job(box, "kill").stderr
@@ -166,7 +167,8 @@ def test_jobs_survive_a_checkpoint_a_revert_and_a_fork(box):
     assert "there is no job" in job(box, "logs", later).stderr
     box.do("fork", "twin")
     for each in (box, Box(box.esq, "twin")):
-        assert job(each, "attach", job_id, input=f"{each.name}\n").stdout == f"before\n{each.name}\n"
+        line = f"{each.name}\n"
+        assert job(each, "attach", job_id, input=line).stdout == f"before\n{line}"
 
 
 @pytest.mark.slow

@@ -70,6 +70,7 @@ def paint(desktop, seed):
     return picture
 
 
+@pytest.mark.slow
 def test_the_pointer_s_position(desktop):
     for x, y in ((WIDTH - 1, HEIGHT - 1), (0, 0), (301, 77)):
         desktop.esq.run("desktop", "move", desktop.name, x, y)

@@ -91,6 +91,7 @@ def test_a_configs_mirror_does_not_hide_the_directorys_image(
     assert mirror.requests == []
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_cache_with_new_times_boots_nothing(esq, cache, prepared, mirror):
     copy = esq.home / "elsewhere"
     subprocess.run(["cp", "-r", "--sparse=always", cache, copy], check=True)

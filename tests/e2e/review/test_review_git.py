@@ -211,7 +211,7 @@ def test_the_limits_of_a_merge(box):
 
 def test_one_command_brings_commits_and_loose_edits(box):
     box.sh(f"sed -i s/1/one/ f; echo n >new; {COMMIT} second")
-    box.sh("echo loose >>.gitignore; echo u >later")
+    box.sh("sed -i s/2/loose/ f; echo u >later")
     box.on_host("echo staged >>sub/g; git add sub/g")
     hook = box.top / ".git/hooks/post-index-change"
     write_files(hook.parent, {hook.name: "#!/bin/sh\ntouch ran"})
@@ -219,8 +219,8 @@ def test_one_command_brings_commits_and_loose_edits(box):
     (back,) = re.findall(r"`git reset (\w+)`", box.run("apply", "--with-commits").stderr)
     hook.unlink()
     assert git(box.top, "log", "--format=%s", "main") == "second\nfirst\n"
-    assert git(box.top, "status", "-s") == " M .gitignore\nM  sub/g\n?? later\n"
-    assert box.lines("f") == "one 2 3 4 5 6 7 8 9"
+    assert git(box.top, "status", "-s") == " M f\nM  sub/g\n?? later\n"
+    assert box.lines("f") == "one loose 3 4 5 6 7 8 9"
     box.run("apply", "--undo")
     git(box.top, "reset", "-q", back)
     assert git(box.top, "status", "-s") == " M sub/g\n"
@@ -286,7 +286,7 @@ def test_commits_bring_only_what_a_diff_shows(box):
         f"chmod +x sub/g; {COMMIT} guest; seq 9 >f; echo good >loose; chmod -x sub/g"
     )
     said = box.refusal("--with-commits", "--held", "--force")
-    assert "no diff shows: copy.log, f, loose, notes, secret.log, sub/g\n" in said
+    assert "no diff shows: copy.log, f, notes, secret.log, sub/g\n" in said
 
 
 @pytest.mark.slow

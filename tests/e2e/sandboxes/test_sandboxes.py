@@ -184,6 +184,7 @@ def test_serving_a_sandbox_and_reaching_it_by_name(esq):
     assert box.sh("echo alive") == "alive\n"
 
 
+@pytest.mark.slow
 def test_saving_while_running_and_while_stopped(esq):
     box = Box.create(esq, "box")
     box.sh("dd if=/dev/urandom of=/root/junk bs=1M count=24; sync; rm /root/junk")
@@ -203,6 +204,7 @@ def test_saving_while_running_and_while_stopped(esq):
     assert not leftovers(esq.cwd)
 
 
+@pytest.mark.slow
 def test_saving_at_the_end_over_the_save_that_it_came_from(esq, serve):
     script = "echo exec >/root/file; exit 3"
     refusal(esq, "exec", "--image", "alpine", "-o", "work", "--", "sh", "-c", script, status=3)

@@ -50,6 +50,7 @@ def test_running_out_of_memory(box):
     assert "Out of memory: Killed process" in box.sh("dmesg")
 
 
+@pytest.mark.slow
 def test_a_full_disk(box):
     fill = """
     mkdir /root/fill && cd /root/fill
@@ -63,6 +64,7 @@ def test_a_full_disk(box):
     box.sh("rm -r /root/fill")
 
 
+@pytest.mark.slow
 def test_a_fork_bomb(box):
     result = run(box, "bomb() { bomb | bomb & }; bomb; sleep 1000", "--timeout", 2)
     # A quick guest runs out of memory or processes first.

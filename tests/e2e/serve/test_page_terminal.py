@@ -294,6 +294,7 @@ def test_each_tab_has_its_own_shell_and_takes_over_that_of_a_closed_one(terminal
     assert len(running_jobs(server)) == 2
 
 
+@pytest.mark.slow
 def test_checkpoints_branch_and_a_revert_undoes_the_damage(terminal, server):
     def take(tag):
         # A poll can show the last checkpoint before its reply comes and empties the box.
