@@ -1,7 +1,7 @@
 /*
  * A commit need not match the guest's files, which are all that a diff shows. So each version that
- * it would put on the host's branch must be one that the user could see, or one that a loose edit in
- * the diff replaces: `git diff` then shows what is between the two.
+ * it would put on the host's branch must be one that the user could see, or one that a loose edit
+ * in the diff replaces: `git diff` then shows what is between the two.
  */
 #include <sodium.h>
 #include <stdio.h>
