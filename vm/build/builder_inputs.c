@@ -9,7 +9,7 @@
 #include "image/tar_member.h"
 #include "mux/pack/pack.h"
 #include "util/files.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 #define BATCH_SIZE (256 * KIB)
 #define MAX_COMPLAINT (64 * KIB)
@@ -20,7 +20,7 @@ struct sending {
 	const struct build_input *input;
 	struct source_root context;
 	struct packer packer;
-	struct job job; /* with no process if the content is only hashed */
+	struct setup setup; /* with no process if the content is only hashed */
 	struct buf batch, failure;
 	struct err *err;
 };
@@ -150,7 +150,8 @@ bool builder_fetch_input(struct builder *builder, const struct build_input *inpu
 
 static bool flush(struct sending *sending)
 {
-	bool sent = job_write(&sending->job, sending->batch.data, sending->batch.len, sending->err);
+	bool sent =
+		setup_write(&sending->setup, sending->batch.data, sending->batch.len, sending->err);
 
 	buf_truncate(&sending->batch, 0);
 	return sent;
@@ -160,7 +161,7 @@ static bool write_to_guest(const void *data, size_t len, void *context)
 {
 	struct sending *sending = context;
 
-	if (!sending->job.process)
+	if (!sending->setup.process)
 		return true;
 	buf_add(&sending->batch, data, len);
 	return sending->batch.len < BATCH_SIZE || flush(sending);
@@ -223,7 +224,7 @@ static bool send_url(struct sending *sending, const char *url)
 		for (const char *const *each = strlist_vector(&input->excluded); *each; each++)
 			add_to_hash(*each, strlen(*each) + 1, sending);
 		packer->witness = NULL;
-		if (!sending->job.process)
+		if (!sending->setup.process)
 			return true;
 	}
 
@@ -300,11 +301,11 @@ static bool send_spool(struct sending *sending)
 {
 	const struct short_text name = name_spool(sending->builder, sending->input);
 	AUTO(free) char *path = path_join(sending->builder->workshop, name.text);
-	AUTO(close) int fd = sending->job.process ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	AUTO(close) int fd = sending->setup.process ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	ssize_t len = 0;
 
 	add_to_hash(name.text, strlen(name.text), sending);
-	while (sending->job.process &&
+	while (sending->setup.process &&
 	       (len = read_full(fd, buf_reserve(&sending->batch, BATCH_SIZE), BATCH_SIZE)) > 0) {
 		buf_commit(&sending->batch, (size_t)len);
 		if (!flush(sending))
@@ -316,7 +317,7 @@ static bool send_spool(struct sending *sending)
 static void sending_release(struct sending *sending)
 {
 	source_root_release(&sending->context);
-	job_release(&sending->job);
+	setup_release(&sending->setup);
 	buf_release(&sending->batch);
 	buf_release(&sending->failure);
 }
@@ -332,7 +333,7 @@ bool builder_send_input(struct builder *builder, const struct build_step *step,
 		.context.dir = -1,
 		.packer = { &sending.context, &input->excluded, write_to_guest, add_to_hash,
 			    .context = &sending, .failure = &sending.failure },
-		.job.action = "copy the files",
+		.setup.action = "copy the files",
 		.err = err,
 	};
 	const struct process_spec spec = { STRINGS("build-receive", dir), .cwd = "/",
@@ -341,7 +342,7 @@ bool builder_send_input(struct builder *builder, const struct build_step *step,
 
 	crypto_generichash_init(&sending.hash, NULL, 0, sizeof(digest));
 	if ((input->sources.count && !open_context(builder, step, &sending.context, err)) ||
-	    (dir && !job_start(&sending.job, builder->vm, spec, err)))
+	    (dir && !setup_start(&sending.setup, builder->vm, spec, err)))
 		return false;
 	if (!(input->from                   ? send_spool(&sending)
 	      : input->kind == INPUT_SECRET ? send_secret(&sending)
@@ -349,5 +350,5 @@ bool builder_send_input(struct builder *builder, const struct build_step *step,
 		return sending.failure.len && err_set(err, ERR_FAILED, "%s", sending.failure.data);
 	crypto_generichash_final(&sending.hash, digest, sizeof(digest));
 	buf_add(key, digest, sizeof(digest));
-	return !dir || (flush(&sending) && job_finish(&sending.job, err));
+	return !dir || (flush(&sending) && setup_finish(&sending.setup, err));
 }

@@ -6,7 +6,7 @@
 
 #include "image/layers.h"
 #include "util/files.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 #include "vm/history.h"
 
 /* Raise it when the same step would now leave another disk. */
@@ -14,7 +14,8 @@
 
 uint64_t builder_disk_mib(const struct builder *builder, const struct image *image)
 {
-	return builder->request->disk_mib ? builder->request->disk_mib : job_roomy_disk_mib(image);
+	return builder->request->disk_mib ? builder->request->disk_mib
+					  : setup_roomy_disk_mib(image);
 }
 
 bool builder_begin_disk(struct builder *builder, const struct build_stage *stage, struct err *err)
@@ -69,7 +70,7 @@ static bool lay_out_disk(const struct builder *builder, const struct stage_disk 
 bool builder_boot(struct builder *builder, const struct stage_disk *disk, bool online,
 		  struct err *err)
 {
-	struct vm_options options = job_vm_options(builder->options, disk->image);
+	struct vm_options options = setup_vm_options(builder->options, disk->image);
 
 	if (builder->vm && streq(builder->vm_disk.text, disk->result.id.text) &&
 	    (builder->vm_is_online || !online))

@@ -6,7 +6,7 @@
 #include "image/sha256.h"
 #include "mux/pack/pack.h"
 #include "util/report.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 /* Where the guest gets it, which the caller frees. NULL if it has no content to send. */
 static char *input_dir(const struct builder *builder, const struct build_step *step, size_t index)
@@ -146,7 +146,7 @@ static bool run_command(struct builder *builder, const struct build_step *step, 
 	struct network *network = vm_info(builder->vm)->network;
 	AUTO(strlist_release) struct strlist words = { 0 };
 	AUTO(strlist_release) struct strlist env = { 0 };
-	AUTO(job_release) struct job job = { .action = "finish the RUN", .show = true };
+	AUTO(setup_release) struct setup setup = { .action = "finish the RUN", .show = true };
 	struct err refusal = { 0 };
 
 	add_task_words(builder, step, &words);
@@ -162,9 +162,9 @@ static bool run_command(struct builder *builder, const struct build_step *step, 
 		.task = true,
 	};
 
-	if (job_start(&job, builder->vm, spec, err) && job_finish(&job, err))
+	if (setup_start(&setup, builder->vm, spec, err) && setup_finish(&setup, err))
 		return true;
-	if (strstr(buf_str(&job.output), strerror(ENOSPC)))
+	if (strstr(buf_str(&setup.output), strerror(ENOSPC)))
 		return err_hint(err, "give the build more room with --disk-size");
 	return !network_all_succeeded(network, &refusal) &&
 	       err_hint(err, "%.300s; --allow lets the build reach more", refusal.message);

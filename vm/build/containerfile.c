@@ -7,7 +7,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "vm/build/import_disk.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 #include "vm/net/proxy/allow.h"
 
 static void builder_release(struct builder *builder)
@@ -33,7 +33,7 @@ static void choose_network(struct builder *builder)
 	builder->network.nic = asked->nic;
 	if (asked->nic || builder->request->choices.offline)
 		return;
-	builder->network = job_network(builder->options, builder->mirrors);
+	builder->network = setup_network(builder->options, builder->mirrors);
 	builder->network.allow = asked->allow;
 	builder->network.agent_needs = REGISTRY_PRESETS;
 }

@@ -10,7 +10,7 @@
 #include "util/text.h"
 #include "vm/build/debian_setup.h"
 #include "vm/build/import_disk.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 #define DEFAULT_MIRROR "https://deb.debian.org/debian"
 #define ROOM_BYTES (4 * (uint64_t)GIB)
@@ -101,20 +101,20 @@ static char *apt_sources(const char *mirror)
 
 static bool add_docker_wrapper(struct vm *vm, struct err *err)
 {
-	return job_run_quietly(vm, "set up Docker", "printf %s \"$2\" >$1 && chmod +x $1",
-			       STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper),
-			       err);
+	return setup_run_quietly(
+		vm, "set up Docker", "printf %s \"$2\" >$1 && chmod +x $1",
+		STRINGS(IMPORT_ROOT "/usr/local/bin/docker", debian_docker_wrapper), err);
 }
 
 static bool install_all(struct vm *vm, void *context, struct err *err)
 {
 	const struct debian *debian = context;
-	AUTO(job_release) struct job job = { .action = "install Debian", .show = true };
+	AUTO(setup_release) struct setup setup = { .action = "install Debian", .show = true };
 	AUTO(free) char *sources = apt_sources(debian->mirror);
 	AUTO(free) char *base = strlist_join(&debian->base, " ");
 	AUTO(free) char *wanted = strlist_join(&debian->wanted, " ");
 
-	if (job_run_script(&job, vm, enter, STRINGS(install, sources, base, wanted), NULL, err))
+	if (setup_run_script(&setup, vm, enter, STRINGS(install, sources, base, wanted), NULL, err))
 		return !debian->request->with_docker || add_docker_wrapper(vm, err);
 	network_all_succeeded(vm_info(vm)->network, err);
 	return false;
@@ -125,8 +125,9 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 	struct debian *debian = context;
 	AUTO(rootfs_release) struct rootfs rootfs = { .name = "Debian's base", .layered = true };
 	const char *const mirrors[] = { debian->mirror, NULL };
-	const struct import_step step = { install_all, debian, job_network(draft->options, mirrors),
-					  ROOM_BYTES, debian->request->disk_mib * MIB };
+	const struct import_step step = { install_all, debian,
+					  setup_network(draft->options, mirrors), ROOM_BYTES,
+					  debian->request->disk_mib * MIB };
 
 	if (!skip_prefix(debian->mirror, "https://"))
 		report_warning("nothing proves that an http mirror's base system is Debian's");

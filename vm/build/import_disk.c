@@ -6,7 +6,7 @@
 #include "image/qcow2.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 #define MAX_MODULES_TAR (512 * MIB)
 #define SPARE_INODES 16384
@@ -29,13 +29,13 @@ static const char open_file_system[] =
 
 /* Joins the stream's many small parts into few writes. */
 struct feed {
-	struct job job;
+	struct setup setup;
 	struct buf batch;
 };
 
 static bool feed_flush(struct feed *feed, struct err *err)
 {
-	bool sent = job_write(&feed->job, feed->batch.data, feed->batch.len, err);
+	bool sent = setup_write(&feed->setup, feed->batch.data, feed->batch.len, err);
 
 	buf_truncate(&feed->batch, 0);
 	return sent;
@@ -68,18 +68,18 @@ static bool send_tree(struct vm *vm, const struct rootfs *rootfs, const char *wo
 		      struct err *err)
 {
 	AUTO(buf_release) struct buf modules = { 0 };
-	struct feed feed = { .job.action = "unpack the files" };
+	struct feed feed = { .setup.action = "unpack the files" };
 	const struct tree_sink sink = { feed_write, &feed };
 	const struct process_spec spec = {
 		.argv = STRINGS("unpack", IMPORT_ROOT, workdir),
 		.task = true,
 	};
-	bool sent = fetch_modules(vm, &modules, err) && job_start(&feed.job, vm, spec, err) &&
+	bool sent = fetch_modules(vm, &modules, err) && setup_start(&feed.setup, vm, spec, err) &&
 		    (!rootfs || rootfs_send(rootfs, &sink, err)) &&
 		    rootfs_send_modules(&modules, &sink, err) && rootfs_send_end(&sink, err) &&
-		    feed_flush(&feed, err) && job_finish(&feed.job, err);
+		    feed_flush(&feed, err) && setup_finish(&feed.setup, err);
 
-	job_release(&feed.job);
+	setup_release(&feed.setup);
 	buf_release(&feed.batch);
 	return sent;
 }
@@ -100,7 +100,7 @@ static bool open_helper(struct draft *draft, const struct rootfs *rootfs, struct
 static struct vm *start_helper(struct draft *draft, const struct network_options *network,
 			       struct err *err)
 {
-	struct vm_options options = job_vm_options(draft->options, draft->helper);
+	struct vm_options options = setup_vm_options(draft->options, draft->helper);
 
 	options.scratch_disk = draft->disk;
 	if (network)
@@ -137,11 +137,11 @@ bool import_disk_make(struct draft *draft, const struct rootfs *rootfs,
 	AUTO(vm_stop) struct vm *vm = start_helper(draft, step ? &step->network : NULL, err);
 
 	return vm &&
-	       job_run_quietly(vm, "make the file system", make_file_system, STRINGS(inodes),
-			       err) &&
+	       setup_run_quietly(vm, "make the file system", make_file_system, STRINGS(inodes),
+				 err) &&
 	       send_tree(vm, rootfs, draft->workdir, err) &&
 	       (!step || step->run(vm, step->context, err)) &&
-	       job_run_quietly(vm, "finish the file system", close_file_system, NULL, err);
+	       setup_run_quietly(vm, "finish the file system", close_file_system, NULL, err);
 }
 
 bool import_disk_adopt(struct draft *draft, struct err *err)
@@ -149,8 +149,8 @@ bool import_disk_adopt(struct draft *draft, struct err *err)
 	AUTO(vm_stop) struct vm *vm =
 		open_helper(draft, NULL, err) ? start_helper(draft, NULL, err) : NULL;
 
-	return vm && job_run_quietly(vm, "mount the disk as ext4", open_file_system, NULL, err) &&
+	return vm && setup_run_quietly(vm, "mount the disk as ext4", open_file_system, NULL, err) &&
 	       send_tree(vm, NULL, NULL, err) &&
-	       job_run_quietly(vm, "finish the file system", "umount " IMPORT_ROOT " && sync", NULL,
-			       err);
+	       setup_run_quietly(vm, "finish the file system", "umount " IMPORT_ROOT " && sync",
+				 NULL, err);
 }

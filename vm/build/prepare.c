@@ -6,7 +6,7 @@
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 #define DEFAULT_PACKAGES "git,ripgrep"
 #define DEFAULT_IMAGE_MIRROR "https://dl-cdn.alpinelinux.org/alpine"
@@ -109,7 +109,7 @@ struct image *prepare_choose(const struct store *store, const struct vm_options 
 
 static bool take_snapshot(const struct vm_options *user, const struct image *image, struct err *err)
 {
-	struct vm_options options = job_vm_options(user, image);
+	struct vm_options options = setup_vm_options(user, image);
 
 	options.memory_mib = user->memory_mib;
 	options.disk_mib = user->disk_mib;

@@ -9,7 +9,7 @@
 #include "util/text.h"
 #include "vm/build/import.h"
 #include "vm/build/prepare_packages.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 #include "vm/net/proxy/origin.h"
 
 #define PROBE_MS 20000
@@ -32,7 +32,7 @@ bool prepare_probe(const struct vm_options *options, const char *mirror, int64_t
 		   struct err *err)
 {
 	const char *const mirrors[] = { mirror, NULL };
-	const struct network_options network = job_network(options, mirrors);
+	const struct network_options network = setup_network(options, mirrors);
 
 	if (network_probe(&network, mirror, timeout_ms, err) >= 0)
 		return true;
@@ -87,7 +87,7 @@ static bool survey(const struct build *build, const struct vm_options *options,
 static bool install(struct vm *vm, const struct packages *packages, const struct recipe *recipe,
 		    struct err *err)
 {
-	AUTO(job_release) struct job job = {
+	AUTO(setup_release) struct setup setup = {
 		.action = recipe->script_action ? recipe->script_action : "run the --run script",
 		.timeout_ms = recipe->script_timeout_ms,
 		.show = true,
@@ -97,8 +97,8 @@ static bool install(struct vm *vm, const struct packages *packages, const struct
 	bool installed = packages_install(packages, vm, recipe, err);
 
 	if (installed && (!recipe->script.len ||
-			  job_run_script(&job, vm, run_script, STRINGS(recipe->npm_registry),
-					 &recipe->script, err)))
+			  setup_run_script(&setup, vm, run_script, STRINGS(recipe->npm_registry),
+					   &recipe->script, err)))
 		return true;
 	if (network_all_succeeded(vm_info(vm)->network, &refusal))
 		return false;
@@ -134,19 +134,19 @@ static bool build_image(const char *staging, void *context, struct err *err)
 	const struct build *build = context;
 	AUTO(free) char *label = recipe_label(build->recipe, build->from);
 	AUTO(packages_release) struct packages packages = { 0 };
-	struct vm_options options = job_vm_options(build->user, build->from);
+	struct vm_options options = setup_vm_options(build->user, build->from);
 
 	report_note("preparing %s", label);
 	options.disk_mib = build->user->disk_mib;
 	if (!options.disk_mib)
-		options.disk_mib = job_roomy_disk_mib(build->from);
+		options.disk_mib = setup_roomy_disk_mib(build->from);
 	if (!survey(build, &options, &packages, err) || !choose_mirrors(build, &packages, err))
 		return false;
 	AUTO(strlist_release) struct strlist readable = { 0 };
 
 	strlist_add_all(&readable, strlist_vector(&packages.mirrors));
 	strlist_add_all(&readable, STRINGS(build->recipe->npm_registry));
-	options.network = job_network(build->user, strlist_vector(&readable));
+	options.network = setup_network(build->user, strlist_vector(&readable));
 	options.network.allow = strlist_vector(&build->recipe->allow);
 
 	AUTO(vm_stop) struct vm *vm = vm_start(&options, err);

@@ -1,7 +1,7 @@
 #include "vm/build/prepare_packages.h"
 
 #include "util/text.h"
-#include "vm/guest/job.h"
+#include "vm/build/setup.h"
 
 #define MAX_MIRRORS 32
 #define URLS " | grep -Eo 'https?://[^[:space:]]+' || :\n"
@@ -77,11 +77,11 @@ static const struct package_manager apt = {
 static bool read_lines(struct vm *vm, const char *action, const char *script,
 		       const char *const *args, struct strlist *lines, struct err *err)
 {
-	AUTO(job_release) struct job job = { .action = action };
+	AUTO(setup_release) struct setup setup = { .action = action };
 
-	if (!job_run_script(&job, vm, script, args, NULL, err))
+	if (!setup_run_script(&setup, vm, script, args, NULL, err))
 		return false;
-	for (const char *at = buf_str(&job.output); at += strspn(at, "\n"), *at;) {
+	for (const char *at = buf_str(&setup.output); at += strspn(at, "\n"), *at;) {
 		size_t len = strcspn(at, "\n");
 
 		strlist_add_owned(lines, xstrndup(at, len));
@@ -178,24 +178,24 @@ static bool explain_failure(const struct packages *packages, const struct recipe
 static bool configure(struct vm *vm, const char *script, const char *argument,
 		      const struct buf *input, struct err *err)
 {
-	AUTO(job_release) struct job job = { .action = "set the mirror" };
+	AUTO(setup_release) struct setup setup = { .action = "set the mirror" };
 
-	return !argument || job_run_script(&job, vm, script, STRINGS(argument), input, err);
+	return !argument || setup_run_script(&setup, vm, script, STRINGS(argument), input, err);
 }
 
 bool packages_install(const struct packages *packages, struct vm *vm, const struct recipe *recipe,
 		      struct err *err)
 {
 	const struct package_manager *manager = packages->manager;
-	AUTO(job_release) struct job job = { .action = "install the packages", .show = true };
+	AUTO(setup_release) struct setup setup = { .action = "install the packages", .show = true };
 
 	if (!configure(vm, manager->set_mirror, recipe->mirror, NULL, err) ||
 	    !configure(vm, manager->add_key, recipe->key_name, &recipe->key, err))
 		return false;
 	return packages->complete ||
-	       job_run_script(&job, vm, manager->install, strlist_vector(&recipe->packages), NULL,
-			      err) ||
-	       explain_failure(packages, recipe, buf_str(&job.output), err);
+	       setup_run_script(&setup, vm, manager->install, strlist_vector(&recipe->packages),
+				NULL, err) ||
+	       explain_failure(packages, recipe, buf_str(&setup.output), err);
 }
 
 bool packages_finish(const struct packages *packages, struct vm *vm, cJSON *identity,
