@@ -86,8 +86,12 @@ static bool prepare(void)
 	     *path && !read_whole(AT_FDCWD, *path, &roots);)
 		path++;
 	folders_move_to_memory();
-	if (folders_in_memory(SYSTEM_STORE))
+	if (folders_in_memory(SYSTEM_STORE)) {
 		(void)!symlink(LOCAL_CA, SYSTEM_STORE "/" GUEST_CA_HASH ".0");
+
+		/* A Java that is installed later fills its store from the names that end so. */
+		(void)!symlink(LOCAL_CA, SYSTEM_STORE "/" CA_FILE_NAME ".pem");
+	}
 	return link_javas(buf_str(&roots)) && put(GUEST_CA_BUNDLE, &roots) &&
 	       put_text(GUEST_APT_CONFIG, "Acquire::https::CaInfo \"" GUEST_CA_BUNDLE "\";\n") &&
 	       put_text(GUEST_WGET_CONFIG, "ca_certificate = " GUEST_CA_BUNDLE "\n");
