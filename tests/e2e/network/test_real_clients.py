@@ -145,7 +145,7 @@ const read = require("fs").readFileSync;
 const identity = {{ key: read("leaf.key"), cert: read("leaf.pem") }};
 require("http2").createSecureServer(identity, (request, response) => {{
   response.addTrailers({{ "grpc-status": "0" }});
-  response.end();
+  response.end("a reply with no body would get no trailers");
 }}).listen({port}, "127.0.0.1", () => console.log());
 """
     client = f"""
