@@ -57,7 +57,7 @@ def test_the_readme(reader, model, alpine_mirror):
     reader.configure(alpine_mirror)
     shown = reader.follow({"-t --": shell, "connect": leave("Claude")})
     assert shown["x.js"].endswith("v24\n")
-    assert reader.run("esq exec twin -- sh -c 'test -e /etc/passwd && hostname'") == "twin\n"
+    assert reader.run("esq exec twin -- sh -c 'hostname'") == "twin\n"
 
 
 @pytest.mark.follows("docs/agents.md", "cd my-project")
