@@ -21,9 +21,6 @@ bool host_stat(int dir, const char *name, struct host_stat *st);
 /* A directory's descriptor that is good for *at calls, and needs no right to read it. */
 int host_open_dir(int dir, const char *name);
 
-/* The same for a path of several names, in one call. It fails too if the host has no such call. */
-int host_open_path(int dir, const char *path);
-
 /* Flags and modes are Linux's. */
 bool host_rename(int old_dir, const char *old_name, int new_dir, const char *new_name,
 		 unsigned flags);

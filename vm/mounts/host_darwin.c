@@ -38,14 +38,6 @@ int host_open_dir(int dir, const char *name)
 	return openat(dir, name, O_SEARCH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-int host_open_path(int dir, const char *path)
-{
-	(void)dir;
-	(void)path;
-	errno = ENOTSUP;
-	return -1;
-}
-
 bool host_rename(int old_dir, const char *old_name, int new_dir, const char *new_name,
 		 unsigned flags)
 {

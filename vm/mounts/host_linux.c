@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
@@ -54,14 +52,6 @@ bool host_stat(int dir, const char *name, struct host_stat *st)
 int host_open_dir(int dir, const char *name)
 {
 	return openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-int host_open_path(int dir, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-				.resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH };
-
-	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
 
 bool host_rename(int old_dir, const char *old_name, int new_dir, const char *new_name,

@@ -18,68 +18,28 @@ static bool git_hides(const struct dir *dir, const char *name)
 	       !git_dir_shows(dir->top_of, &dir->fs->globs, name);
 }
 
-static struct dir unopened_top(struct fs *fs, const struct share *share)
+struct dir dir_of_share(struct fs *fs, const struct share *share)
 {
 	return (struct dir){
 		.fs = fs,
 		.globs = mount_top_state(&share->spec, &fs->globs),
 		.top_of = &share->spec,
-		.fd = -1,
+		.fd = fcntl(share->root_fd, F_DUPFD_CLOEXEC, 0),
 	};
-}
-
-struct dir dir_of_share(struct fs *fs, const struct share *share)
-{
-	struct dir dir = unopened_top(fs, share);
-
-	dir.fd = fcntl(share->root_fd, F_DUPFD_CLOEXEC, 0);
-	return dir;
-}
-
-static bool may_descend(struct dir *dir, const char *name)
-{
-	if (git_hides(dir, name) ||
-	    globs_step(&dir->fs->globs, &dir->globs, name, &dir->globs) != GLOB_NONE)
-		return false;
-	dir->top_of = NULL;
-	return true;
 }
 
 int dir_descend(struct dir *dir, const char *name)
 {
-	if (!may_descend(dir, name))
+	if (git_hides(dir, name) ||
+	    globs_step(&dir->fs->globs, &dir->globs, name, &dir->globs) != GLOB_NONE)
 		return ESTALE;
 
 	int fd = host_open_dir(dir->fd, name);
 
 	close_fd(&dir->fd);
 	dir->fd = fd;
+	dir->top_of = NULL;
 	return fd < 0 ? stale_if_gone(errno) : 0;
-}
-
-/* The chain runs from the directory up. Nearly every request and event takes this walk. */
-static int open_chain(struct dir *dir, const struct name **chain, int depth)
-{
-	struct node *node = dir->node;
-	AUTO(buf_release) struct buf path = { 0 };
-
-	*dir = unopened_top(dir->fs, node->share);
-	dir->node = node;
-	for (int i = depth; i--;) {
-		if (!may_descend(dir, chain[i]->text))
-			return ESTALE;
-		buf_printf(&path, "%s/", chain[i]->text);
-	}
-	if (depth && (dir->fd = host_open_path(node->share->root_fd, path.data)) >= 0)
-		return 0;
-	*dir = dir_of_share(dir->fs, node->share);
-	dir->node = node;
-
-	int error = dir->fd < 0 ? errno : 0;
-
-	while (!error && depth--)
-		error = dir_descend(dir, chain[depth]->text);
-	return error;
 }
 
 int dir_open(struct dir *dir, struct fs *fs, struct node *node)
@@ -97,11 +57,16 @@ int dir_open(struct dir *dir, struct fs *fs, struct node *node)
 		return node->removed ? ENOENT : errno;
 	if (node->share->root_fd < 0)
 		return ESTALE;
+	*dir = dir_of_share(fs, node->share);
+	dir->node = node;
+	if (dir->fd < 0)
+		return errno;
+	while (depth--) {
+		int error = dir_descend(dir, chain[depth]->text);
 
-	int error = open_chain(dir, chain, depth);
-
-	if (error)
-		return error;
+		if (error)
+			return error;
+	}
 	if (!host_stat(dir->fd, "", &dir->st))
 		return errno;
 	if (!node_is(fs, node, &dir->st))
