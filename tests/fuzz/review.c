@@ -18,7 +18,8 @@ static void check_paths(const struct inventory *inventory)
 
 static void check_contents(const char *data, size_t size)
 {
-	struct change items[] = { { .new_mode = S_IFREG }, { .new_mode = S_IFLNK } };
+	struct change items[] = { { .path = "file", .new_mode = S_IFREG },
+				  { .path = ".git", .new_mode = S_IFLNK } };
 	struct changes changes = { items, ARRAY_SIZE(items) };
 
 	if (changes_take_data(&changes, data, size, &(struct err){ 0 }))
