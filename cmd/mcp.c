@@ -88,12 +88,7 @@ static int mcp_command_run(const struct args *args, struct err *err)
 		return -1;
 	if (!client)
 		return status_of(serve_new_vm(args, err));
-
-	AUTO(cJSON_Delete) cJSON *reach = reach_of_client(client, &(struct err){ 0 });
-	AUTO(mcp_free) struct mcp *mcp =
-		mcp_new(client, client_has_display(client), reach, STDIN_FILENO, STDOUT_FILENO);
-
-	mcp_run(mcp, -1);
+	mcp_serve(client, STDIN_FILENO, STDOUT_FILENO);
 	return 0;
 }
 

@@ -8,7 +8,6 @@
 #include "serve/client/path_map.h"
 #include "serve/client/streams.h"
 #include "serve/mcp/mcp.h"
-#include "serve/mcp/reach.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -146,11 +145,7 @@ static int shell_prefix_run(const struct args *args, struct err *err)
 	if (client->dir && streq(args_operand(args, 0), SHELL_PREFIX_HOOK_WORD))
 		return claude_answer_hook(client);
 	if (client->dir && has_suffix(args_operand(args, 0), SHELL_PREFIX_MCP_WORD)) {
-		AUTO(cJSON_Delete) cJSON *reach = reach_of_client(client, &(struct err){ 0 });
-		AUTO(mcp_free) struct mcp *mcp = mcp_new(client, client_has_display(client), reach,
-							 STDIN_FILENO, STDOUT_FILENO);
-
-		mcp_run(mcp, -1);
+		mcp_serve(client, STDIN_FILENO, STDOUT_FILENO);
 		return 0;
 	}
 

@@ -41,7 +41,7 @@ static bool run_to_end(struct request *request, const struct exec_request *exec,
 bool route_exec(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = request_json(request, err);
-	AUTO(exec_request_release) struct exec_request exec = { .refuse_if_busy = true };
+	AUTO(exec_request_release) struct exec_request exec = { 0 };
 
 	if (!body || !exec_request_parse(&exec, body, EXEC_BUFFERED, err))
 		return false;

@@ -86,6 +86,7 @@ bool exec_request_parse(struct exec_request *exec, const cJSON *object, enum exe
 
 	if (unknown)
 		return err_set(err, ERR_INVALID, "unknown field '%.64s'", unknown);
+	exec->refuse_if_busy = form == EXEC_BUFFERED;
 	exec->timeout_ms = DEFAULT_TIMEOUT_MS;
 	exec->max_output = DEFAULT_MAX_OUTPUT;
 	return parse_command(exec, object, err) &&

@@ -29,8 +29,7 @@ struct exec_request {
 	int64_t max_output;
 };
 
-/* Fills a request that is zero but for refuse_if_busy, and which must be released even after a
- * failure. */
+/* Fills a zeroed request, which must be released even after a failure. */
 bool exec_request_parse(struct exec_request *exec, const cJSON *object, enum exec_form form,
 			struct err *err);
 void exec_request_release(struct exec_request *exec);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "serve/mcp/protocol.h"
+#include "serve/mcp/reach.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
@@ -179,4 +180,13 @@ void mcp_free(struct mcp *mcp)
 	buf_release(&mcp->line);
 	pthread_mutex_destroy(&mcp->output_lock);
 	free(mcp);
+}
+
+void mcp_serve(const struct client *client, int input, int output)
+{
+	AUTO(cJSON_Delete) cJSON *reach = reach_of_client(client, &(struct err){ 0 });
+	AUTO(mcp_free) struct mcp *mcp =
+		mcp_new(client, client_has_display(client), reach, input, output);
+
+	mcp_run(mcp, -1);
 }

@@ -17,4 +17,7 @@ void mcp_run(struct mcp *mcp, int stop_fd);
 void mcp_free(struct mcp *mcp);
 DEFINE_AUTO(mcp_free, struct mcp *)
 
+/* All three steps, for a sandbox that is running and can be asked what it has. */
+void mcp_serve(const struct client *client, int input, int output);
+
 #endif

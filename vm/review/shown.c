@@ -54,9 +54,8 @@ static void add_changes(struct evidence *evidence, const struct changes *changes
 	for (size_t i = 0; i < changes->count; i++) {
 		const struct change *change = &changes->items[i];
 
-		if (!change_is_pending(change) || change_is_held(change, options))
-			continue;
-		strlist_add(&evidence->written, change->path);
+		if (change_is_pending(change) && !change_is_held(change, options))
+			strlist_add(&evidence->written, change->path);
 	}
 }
 
