@@ -160,7 +160,7 @@ _esq_command() {
 		names='' offer=(-d) ;;
 	'esq doctor')
 		path='esq doctor'
-		options='--accel --fix --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--accel --fix --self-test --json --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq network')
 		path='esq network'

@@ -1097,6 +1097,7 @@ complete -c esq -n '__esq_in esq image build' -l help -s h -d 'Show this help'
 
 complete -c esq -n '__esq_in esq doctor' -l accel -r -f -a 'auto kvm hvf tcg tcg-single tcg-multi' -d 'The accelerator to check (default: ESQ_ACCEL, else auto)'
 complete -c esq -n '__esq_in esq doctor' -l fix -d 'Repair damaged records, and remove leftovers'
+complete -c esq -n '__esq_in esq doctor' -l self-test -d 'Run the main jobs in a temporary sandbox, for a bug report'
 complete -c esq -n '__esq_in esq doctor' -l json -d 'Print the checks as JSON'
 complete -c esq -n '__esq_in esq doctor' -l cache-dir -r -f -a '(__fish_complete_directories)' -d 'Keep downloads and warm snapshots here'
 complete -c esq -n '__esq_in esq doctor' -l index-url -r -f -d 'Download from this package index, not from PyPI'

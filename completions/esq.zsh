@@ -1123,6 +1123,7 @@ _esq_doctor() {
 	_arguments -s -S \
 		'*--accel=[The accelerator to check (default\: ESQ_ACCEL, else auto)]:NAME:(auto kvm hvf tcg tcg-single tcg-multi)' \
 		'--fix[Repair damaged records, and remove leftovers]' \
+		'--self-test[Run the main jobs in a temporary sandbox, for a bug report]' \
 		'--json[Print the checks as JSON]' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/statvfs.h>
+#include <sys/utsname.h>
 
 #include "cmd/cli/output.h"
 #include "cmd/image/image.h"
@@ -28,6 +29,33 @@ PRINTF(3, 4) static void pass(struct doctor *doctor, const char *name, const cha
 	AUTO(free) char *detail = xvasprintf(format, args);
 	va_end(args);
 	doctor_note(doctor, name, "ok", detail, NULL);
+}
+
+static void describe_system(struct doctor *doctor)
+{
+	AUTO(free) char *cpu = os_cpu_identity();
+	const char *model = strstr(cpu, "model name\t: ");
+	const char *after = model ? strstr(model, " stepping") : NULL;
+	struct utsname system = { 0 };
+
+	model = after ? strchr(model, ':') : "";
+	uname(&system);
+	pass(doctor, "system", "%s %s, %ld CPUs%.*s", system.sysname, system.release,
+	     sysconf(_SC_NPROCESSORS_ONLN), after ? (int)(after - model) : 0, model);
+}
+
+/* Here, so that the user sees the progress, and the checks describe what was downloaded. */
+static void download(struct doctor *doctor)
+{
+	struct err err = { 0 };
+	AUTO(image_close) struct image *image = image_open(&doctor->store, NULL, &err);
+
+	if (!image)
+		doctor_fail(doctor, "download", &err);
+
+	/* If there is none, check_qemu says why. */
+	AUTO(qemu_install_free) struct qemu_install *qemu =
+		image ? qemu_install_find(&doctor->store, doctor->arch, &err) : NULL;
 }
 
 static void check_libraries(struct doctor *doctor)
@@ -204,10 +232,19 @@ static void print_checks(const cJSON *checks)
 		}
 	}
 	print_table(&cells, 3);
+	for (const cJSON *check = checks->child; check; check = check->next) {
+		const char *output = text_of(check, "output");
+
+		if (*output)
+			printf("\nThe output of '%s':\n%s%s", text_of(check, "name"), output,
+			       has_suffix(output, "\n") ? "" : "\n");
+	}
 }
 
-static void describe_qemu(cJSON *report, const struct qemu_install *qemu)
+static void describe_qemu(const struct doctor *doctor, cJSON *report)
 {
+	const struct qemu_install *qemu = doctor->qemu;
+
 	if (!qemu) {
 		json_add_null(report, "qemu");
 		return;
@@ -216,7 +253,7 @@ static void describe_qemu(cJSON *report, const struct qemu_install *qemu)
 	AUTO(free) char *version = xasprintf("%d.%d", qemu->version / 100, qemu->version % 100);
 	cJSON *object = json_add_object(report, "qemu");
 
-	json_add_string(object, "program", qemu->program);
+	doctor_add_text(doctor, object, "program", qemu->program);
 	json_add_string(object, "version", version);
 	json_add_string(object, "source", qemu->source);
 }
@@ -227,10 +264,19 @@ static int doctor_run(const struct args *args, struct err *err)
 	const struct args *configured = with_host_config(args, false, &(struct err){ 0 });
 	const struct args *host = configured ? configured : args;
 	const struct store_options store_options = store_options_from_args(host);
-	struct doctor doctor = { .arch = arch_host(), .fix = args_flag(args, "fix") };
+	struct doctor doctor = {
+		.arch = arch_host(),
+		.fix = args_flag(args, "fix"),
+		.self_test = args_flag(args, "self-test"),
+	};
 	enum accel accel;
 
-	warn_of_download_options(args);
+	if (doctor.fix && doctor.self_test)
+		return status_of(err_set(err, ERR_USAGE,
+					 "--self-test leaves your sandboxes alone, so --fix needs "
+					 "a run of its own"));
+	if (!doctor.self_test)
+		warn_of_download_options(args);
 	if (!accel_parse(args_value(host, "accel"), &accel, err) ||
 	    !store_open(&doctor.store, &store_options, err))
 		return -1;
@@ -240,6 +286,10 @@ static int doctor_run(const struct args *args, struct err *err)
 	json_add_string(report, "version", ESQ_VERSION);
 	doctor.checks = json_add_array(report, "checks");
 	pass(&doctor, "host", "esq %s on %s %s", ESQ_VERSION, os_name, doctor.arch->name);
+	if (doctor.self_test) {
+		describe_system(&doctor);
+		download(&doctor);
+	}
 	check_libraries(&doctor);
 	check_directory(&doctor, "cache", doctor.store.cache, "ESQ_CACHE_DIR");
 	check_directory(&doctor, "state", doctor.store.state, "XDG_STATE_HOME");
@@ -247,9 +297,13 @@ static int doctor_run(const struct args *args, struct err *err)
 	check_accelerator(&doctor, accel);
 	check_confinement(&doctor, report);
 	check_image(&doctor);
-	doctor_check_config(&doctor);
-	doctor_check_sandboxes(&doctor);
-	describe_qemu(report, doctor.qemu);
+	if (!doctor.self_test) {
+		doctor_check_config(&doctor);
+		doctor_check_sandboxes(&doctor);
+	} else if (!doctor.failed) {
+		doctor_self_test(&doctor, accel);
+	}
+	describe_qemu(&doctor, report);
 	json_add_bool(report, "ok", !doctor.failed);
 	if (doctor.failed)
 		error_to_json(report, &(struct err){ ERR_FAILED, .message = "a check failed" });
@@ -265,14 +319,17 @@ static int doctor_run(const struct args *args, struct err *err)
 const struct command cmd_doctor = {
 	.name = "doctor",
 	.summary = "Check this machine, the config and the sandboxes",
-	.description = "Downloads nothing and starts no VM. Exits with 1 if a check fails. Opens "
-		       "/dev/kvm only where a start with the same --accel would.",
+	.description =
+		"Without --self-test, it downloads nothing and starts no VM. Exits with 1 if a "
+		"check fails. Opens /dev/kvm only where a start with the same --accel would.",
 	.options =
 		(const struct opt[]){
 			{ "accel", 0, "NAME",
 			  "The accelerator to check (default: ESQ_ACCEL, else auto)",
 			  .choices = ACCEL_NAMES },
 			{ "fix", 0, NULL, "Repair damaged records, and remove leftovers" },
+			{ "self-test", 0, NULL,
+			  "Run the main jobs in a temporary sandbox, for a bug report" },
 			{ "json", 0, NULL, "Print the checks as JSON" },
 			{ 0 },
 		},

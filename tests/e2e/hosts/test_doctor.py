@@ -1,10 +1,17 @@
 """esq doctor. Every run here has a TCG accelerator, so that none reaches /dev/kvm."""
 
 import json
+import re
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+
+from sandboxes import qemu_wrapper
+from support import wait_until
 
 
 def doctor(esq, *args, env=None):
@@ -102,3 +109,57 @@ def test_it_compares_the_config_with_its_sandbox_and_repairs_records(esq, tmp_pa
     assert findings(esq, "--fix")[0].startswith("fixed: 'box' keeps its disk")
     assert findings(esq) == []
     assert esq.run("shell", "box", "--", "-c", "cat /file").stdout == "kept\n"
+
+
+JOBS = (
+    "first start,warm start,create,exec,mount-rw,mount-ro,mount-cow,proxy,ports,jobs,"
+    "checkpoint,revert,fork,stop and start"
+).split(",")
+
+
+def processes_of(scratch):
+    """Those that got that TMPDIR, which QEMU does too."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if b"TMPDIR=" + bytes(scratch) + b"\0" in path.read_bytes():
+                found.append(path.parent.name)
+    return found
+
+
+def test_the_self_test_passes_and_leaves_the_users_things_alone(esq, tmp_path):
+    (esq.home / ".config/esq").mkdir(parents=True, exist_ok=True)
+    (esq.home / ".config/esq/config.toml").write_text('image = "absent"\n')
+    (esq.cwd / ".esq.toml").write_text('name = "mine"\n')
+    env = {"TMPDIR": tmp_path, "ESQ_SANDBOX": "mine", "XDG_STATE_HOME": esq.home / "state"}
+    status, checks = doctor(esq, "--self-test", env=env)
+    assert {name: checks[name]["status"] for name in JOBS} == dict.fromkeys(JOBS, "ok"), checks
+    assert status == 0 and checks["state"]["detail"].startswith("~/state/esq, ")
+    assert "mine" not in str(checks) and str(esq.home) not in str(checks)
+    assert not list(tmp_path.iterdir()) and not processes_of(tmp_path)
+    assert not list(esq.home.glob("state/esq/sandboxes/*"))
+
+
+def test_the_self_test_shows_why_a_job_failed(esq, tmp_path):
+    line = 'case "$*" in *-nodefaults*) echo "no luck in $HOME/x" >&2; exit 1;; esac; exec $qemu "$@"'
+    qemu_wrapper(esq, esq.cwd / "qemu", line)
+    env = {"TMPDIR": tmp_path, "ESQ_QEMU": "./qemu"}
+    result = esq.run("doctor", "--self-test", env=env, check=False)
+    assert result.returncode == 1
+    assert re.search(r"^failed +first start +`esq exec` exited with 125$", result.stdout, re.M)
+    assert len(re.findall("^skipped ", result.stdout, re.M)) == len(JOBS) - 1
+    assert "no luck in ~/x" in result.stdout
+    assert not list(tmp_path.iterdir())
+    assert esq.run("doctor", "--self-test", "--fix", check=False).returncode == 2
+
+
+@pytest.mark.parametrize(
+    "sign", ["box", pytest.param("box/checkpoints/marked", marks=pytest.mark.slow)]
+)
+def test_ctrl_c_ends_the_self_test_and_all_that_it_started(esq, tmp_path, sign):
+    process = esq.start("doctor", "--self-test", env={"TMPDIR": tmp_path})
+    wait_until(lambda: list(tmp_path.glob(f"*/esq/sandboxes/{sign}")), "the sandbox")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == -signal.SIGINT
+    assert not list(tmp_path.iterdir())
+    wait_until(lambda: not processes_of(tmp_path), "its processes to end", 10)
