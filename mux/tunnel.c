@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+/* Only Linux then fails the peer's writes. On macOS they fail once the socket is closed. */
 static void end_reading(struct tunnel *tunnel)
 {
 	tunnel->reading = false;
@@ -9,7 +10,7 @@ static void end_reading(struct tunnel *tunnel)
 	mux_end(tunnel->stream);
 }
 
-static void end_writing(struct tunnel *tunnel, struct mux *mux)
+void tunnel_end_writing(struct tunnel *tunnel, struct mux *mux)
 {
 	tunnel->writing = false;
 	shutdown(tunnel->socket, SHUT_WR);
@@ -40,7 +41,7 @@ static void write_socket(struct tunnel *tunnel, struct mux *mux, int events)
 			broken = !will_retry(count);
 	}
 	if (broken || (stream->peer_ended && !stream->received.len))
-		end_writing(tunnel, mux);
+		tunnel_end_writing(tunnel, mux);
 }
 
 static void read_socket(struct tunnel *tunnel, struct mux *mux, int events)

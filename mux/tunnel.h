@@ -22,6 +22,9 @@ static inline struct tunnel tunnel_new(struct mux_stream *stream, int socket)
 void tunnel_watch(struct tunnel *tunnel, const struct mux *mux, struct pollset *set);
 void tunnel_run(struct tunnel *tunnel, struct mux *mux, const struct pollset *set);
 
+/* Takes no more from the stream, and tells its sender so. Call only while it is writing. */
+void tunnel_end_writing(struct tunnel *tunnel, struct mux *mux);
+
 static inline bool tunnel_finished(const struct tunnel *tunnel)
 {
 	return !tunnel->reading && !tunnel->writing;

@@ -115,7 +115,7 @@ static bool collect(int out_fd, struct buf *out, int log_fd, struct buf *log)
 	struct pollfd sources[] = { { out_fd, POLLIN }, { log_fd, POLLIN } };
 
 	while (sources[0].fd >= 0 || sources[1].fd >= 0) {
-		if (poll(sources, ARRAY_SIZE(sources), -1) < 0)
+		if (os_poll(sources, ARRAY_SIZE(sources), -1) < 0)
 			continue;
 		read_ready(&sources[0], out);
 		read_ready(&sources[1], log);

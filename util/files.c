@@ -16,7 +16,7 @@ bool wait_fd(int fd, short events, int64_t deadline)
 {
 	for (;;) {
 		struct pollfd watch = { .fd = fd, .events = events };
-		int ready = poll(&watch, 1, ms_until(deadline));
+		int ready = os_poll(&watch, 1, ms_until(deadline));
 
 		if (ready > 0)
 			return true;

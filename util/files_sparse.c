@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "util/os.h"
+
 #define PAGE (4 * KIB)
 /* Small enough to stay in the CPU's cache between the read, the scan and the write. */
 #define CHUNK (256 * KIB)
@@ -44,11 +46,11 @@ static bool copy_range(int from, int to, off_t at, off_t end, char *chunk)
 
 bool next_data(int fd, off_t end, off_t *data, off_t *hole)
 {
-	off_t found = lseek(fd, *data, SEEK_DATA);
+	off_t found = os_find_data(fd, *data);
 
 	if (found < 0 && errno == ENXIO)
 		return false;
-	*hole = found < 0 ? -1 : lseek(fd, found, SEEK_HOLE);
+	*hole = found < 0 ? -1 : os_find_hole(fd, found);
 
 	/* Where the file system cannot find holes, all the rest may be data. */
 	if (*hole > found)

@@ -2,6 +2,7 @@
 #ifndef ESQ_UTIL_OS_H
 #define ESQ_UTIL_OS_H
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -36,8 +37,24 @@ int os_accept(int listener);
 int os_unix_listen(const char *path);
 int os_unix_connect(const char *path);
 
-/* The poll event that tells that a socket's peer has gone, without reading from it. */
+/*
+ * Linux's poll, on every system: POLLHUP means that both directions have ended, and it comes
+ * whatever the events are. An error may show as POLLHUP instead of POLLERR.
+ */
+int os_poll(struct pollfd *fds, size_t count, int timeout_ms);
+
+/* The event of os_poll that tells that a socket's peer sends no more, without reading from it. */
 extern const short os_poll_hangup;
+
+/* Ends both directions, which wakes whoever waits on the socket. Its peer may see only an EOF. */
+void os_cut_socket(int socket);
+
+/* If not, a send on a blocking socket waits for room in spite of MSG_DONTWAIT. */
+extern const bool os_send_heeds_dontwait;
+
+/* Like SEEK_DATA and SEEK_HOLE, and may move the offset too. A hole may be taken for data. */
+off_t os_find_data(int fd, off_t from);
+off_t os_find_hole(int fd, off_t from);
 
 /* A read-write file with no name, on the file system of dir or in memory. */
 int os_unnamed_file(const char *dir);

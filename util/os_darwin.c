@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <mach-o/dyld.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,7 +17,6 @@
 int pthread_fchdir_np(int fd);
 
 const char os_name[] = "macos";
-const short os_poll_hangup = POLLHUP;
 
 static char self_path[PATH_MAX];
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -19,7 +18,6 @@
 DEFINE_AUTO(fclose, FILE *)
 
 const char os_name[] = "linux";
-const short os_poll_hangup = POLLRDHUP;
 
 const char *os_self_exec_path(void)
 {

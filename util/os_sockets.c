@@ -1,4 +1,4 @@
-/* Unix sockets, whose paths may be longer than an address holds. */
+/* Sockets, mainly unix ones, whose paths may be longer than an address holds. */
 #include "util/os_posix.h"
 
 #include <string.h>
@@ -67,4 +67,11 @@ int os_unix_listen(const char *path)
 int os_unix_connect(const char *path)
 {
 	return unix_socket(path, connect_step);
+}
+
+/* macOS gives up on both directions if the peer has ended its own already. */
+void os_cut_socket(int socket)
+{
+	if (shutdown(socket, SHUT_RDWR) < 0)
+		shutdown(socket, SHUT_WR);
 }

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "util/files.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "vm/guest/guest_process.h"
 #include "vm/vm_private.h"
@@ -43,7 +44,7 @@ bool vm_ping(struct vm *vm, struct err *err)
 	AUTO(close) int answer = probe(vm);
 	int64_t deadline = guest_time(vm) + HANG_MS;
 
-	while (answer >= 0 && poll(&(struct pollfd){ answer, POLLIN }, 1, PING_POLL_MS) <= 0)
+	while (answer >= 0 && os_poll(&(struct pollfd){ answer, POLLIN }, 1, PING_POLL_MS) <= 0)
 		if (guest_time(vm) > deadline)
 			return err_set(err, ERR_GUEST_LOST, "the guest has not answered for %d s",
 				       HANG_MS / 1000);

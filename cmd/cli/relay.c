@@ -293,7 +293,7 @@ static void wait_and_move(struct relay *relay, bool may_wait)
 	deadline = MIN(deadline, relay->start_deadline);
 	if (held_back)
 		deadline = MIN(deadline, now_ms() + FOREGROUND_CHECK_MS);
-	poll(fds, may_wait ? ARRAY_SIZE(fds) : SLOT_PROCESS, ms_until(deadline));
+	os_poll(fds, may_wait ? ARRAY_SIZE(fds) : SLOT_PROCESS, ms_until(deadline));
 	if (fds[SLOT_SIGNALS].revents)
 		pass_signals(relay);
 	if (fds[SLOT_INPUT].revents)
@@ -308,8 +308,8 @@ static void wait_and_move(struct relay *relay, bool may_wait)
 static void drain_sinks(struct relay *relay)
 {
 	while (relay->out.pending.len || relay->errors.pending.len) {
-		poll((struct pollfd[]){ watch_sink(&relay->out), watch_sink(&relay->errors) }, 2,
-		     -1);
+		os_poll((struct pollfd[]){ watch_sink(&relay->out), watch_sink(&relay->errors) }, 2,
+			-1);
 		sink_flush(&relay->out);
 		sink_flush(&relay->errors);
 	}

@@ -7,6 +7,7 @@
 
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 
 void sink_open(struct sink *sink, int fd)
 {
@@ -16,7 +17,7 @@ void sink_open(struct sink *sink, int fd)
 	if (fstat(fd, &st) < 0)
 		return;
 	if (S_ISSOCK(st.st_mode))
-		sink->kind = SINK_SOCKET;
+		sink->kind = os_send_heeds_dontwait ? SINK_SOCKET : SINK_SHARED_PIPE;
 	if (!S_ISFIFO(st.st_mode))
 		return;
 
@@ -36,13 +37,28 @@ void sink_close(struct sink *sink)
 	buf_release(&sink->pending);
 }
 
+/* A pipe or socket that is writable has room for PIPE_BUF bytes, and maybe for no more. */
+static ssize_t write_in_pieces(int fd, const char *data, size_t len)
+{
+	size_t done = 0;
+
+	while (done < len && wait_fd(fd, POLLOUT, now_ms())) {
+		ssize_t count = write(fd, data + done, MIN(len - done, PIPE_BUF));
+
+		if (count < 0)
+			return done ? (ssize_t)done : -1;
+		done += (size_t)count;
+	}
+	return (ssize_t)done;
+}
+
 static ssize_t write_once(const struct sink *sink, const char *data, size_t len)
 {
 	if (sink->kind == SINK_SOCKET)
 		return send(sink->fd, data, len, MSG_DONTWAIT);
 	if (sink->kind != SINK_SHARED_PIPE)
 		return write(sink->fd, data, len);
-	return wait_fd(sink->fd, POLLOUT, now_ms()) ? write(sink->fd, data, MIN(len, PIPE_BUF)) : 0;
+	return write_in_pieces(sink->fd, data, len);
 }
 
 /* How many bytes are dealt with. */

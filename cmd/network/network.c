@@ -4,6 +4,7 @@
 #include "cmd/cli/output.h"
 #include "cmd/network/ports.h"
 #include "sandbox/edit.h"
+#include "util/os.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/net/proxy/allow.h"
@@ -56,7 +57,7 @@ static int log_run(const struct args *args, struct err *err)
 
 	/* It ends quietly with the sandbox, or when its reader has gone. */
 	while (args_flag(args, "follow") && fflush(stdout) == 0 &&
-	       poll(&(struct pollfd){ STDOUT_FILENO }, 1, FOLLOW_INTERVAL_MS) <= 0 &&
+	       os_poll(&(struct pollfd){ STDOUT_FILENO }, 1, FOLLOW_INTERVAL_MS) <= 0 &&
 	       print_events_after(client, args, &after, &(struct err){ 0 }))
 		continue;
 	return 0;

@@ -8,6 +8,7 @@
 #include "sandbox/unnamed.h"
 #include "serve/client/streams.h"
 #include "util/clock.h"
+#include "util/os.h"
 #include "util/report.h"
 #include "vm/net/ports/sockets.h"
 #include "vm/net/proxy/rules.h"
@@ -168,7 +169,7 @@ static cJSON *next_message(struct websocket *ws)
 
 		int64_t deadline = websocket_poll_setup(ws, true, &fd);
 
-		poll(&fd, 1, ms_until(deadline));
+		os_poll(&fd, 1, ms_until(deadline));
 	}
 	return json_parse(message.data, message.len, &(struct err){ 0 });
 }

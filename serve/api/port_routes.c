@@ -4,6 +4,7 @@
 #include "serve/api/discovery.h"
 #include "serve/api/routes.h"
 #include "util/clock.h"
+#include "util/os.h"
 #include "util/text.h"
 #include "vm/net/ports/ports.h"
 #include "vm/net/proxy/policy.h"
@@ -104,7 +105,7 @@ static enum close_code wait_for_client(struct request *request, struct websocket
 	while (!websocket_ended(ws) && !fds[0].revents) {
 		int64_t deadline = websocket_poll_setup(ws, true, &fds[1]);
 
-		poll(fds, ARRAY_SIZE(fds), ms_until(deadline));
+		os_poll(fds, ARRAY_SIZE(fds), ms_until(deadline));
 		while (websocket_next(ws, &ignored))
 			continue;
 	}

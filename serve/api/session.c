@@ -2,6 +2,7 @@
 
 #include "sandbox/errors.h"
 #include "util/clock.h"
+#include "util/os.h"
 #include "util/text.h"
 
 #define START_WAIT_MS 10000
@@ -137,7 +138,7 @@ static enum close_code await_work(struct session *session, int64_t start_by, str
 		err_set(err, ERR_TIMEOUT, "no start message came in %d s", START_WAIT_MS / 1000);
 		return CLOSE_POLICY;
 	}
-	poll(fds, session->process ? ARRAY_SIZE(fds) : 2, ms_until(MIN(due, client_due)));
+	os_poll(fds, session->process ? ARRAY_SIZE(fds) : 2, ms_until(MIN(due, client_due)));
 	if (!fds[0].revents)
 		return GO_ON;
 	server_revocation(session->request->server, err);

@@ -8,6 +8,7 @@
 #include "serve/codex/files.h"
 #include "serve/codex/processes.h"
 #include "util/clock.h"
+#include "util/os.h"
 #include "util/text.h"
 
 #define MAX_CONNECTIONS 16
@@ -181,7 +182,7 @@ static bool await_work(struct connection *connection)
 	int64_t processes_due = codex_processes_poll_setup(&connection->processes, fds, &count);
 	int64_t due = connection->stage == READY ? NO_DEADLINE : connection->handshake_deadline;
 
-	poll(fds, count, ms_until(MIN(MIN(due, client_due), MIN(files_due, processes_due))));
+	os_poll(fds, count, ms_until(MIN(MIN(due, client_due), MIN(files_due, processes_due))));
 	return !fds[0].revents;
 }
 

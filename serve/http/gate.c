@@ -99,7 +99,7 @@ static void *keep_gate(void *context)
 
 		for (size_t i = 0; i < MAX_REFUSALS; i++)
 			fds[i] = (struct pollfd){ gate->refusals[i].socket, POLLIN };
-		poll(fds, SLOTS, resting ? ACCEPT_RETRY_MS : -1);
+		os_poll(fds, SLOTS, resting ? ACCEPT_RETRY_MS : -1);
 		if (fds[STOP].revents)
 			return NULL;
 		for (size_t i = 0; i < MAX_REFUSALS; i++)

@@ -4,6 +4,7 @@
 #include "serve/http/server_private.h"
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/report.h"
 
 #define WIND_UP_MS 2000
@@ -101,7 +102,7 @@ enum server_event server_run(struct server *server, int64_t deadline, struct err
 			{ leased ? lease.revoked_fd : -1, POLLIN },
 		};
 
-		poll(fds, ARRAY_SIZE(fds), leased ? ms_until(deadline) : vacancy_check_ms);
+		os_poll(fds, ARRAY_SIZE(fds), leased ? ms_until(deadline) : vacancy_check_ms);
 
 		bool lost = fds[1].revents && !fds[0].revents && !fds[2].revents && is_lost(server);
 

@@ -168,7 +168,7 @@ static void add_session(struct listener *listener, struct open_session *session)
 	session->next = listener->sessions;
 	listener->sessions = session;
 	if (listener->stopping)
-		shutdown(session->socket, SHUT_RDWR);
+		os_cut_socket(session->socket);
 	pthread_mutex_unlock(&listener->lock);
 }
 
@@ -188,7 +188,7 @@ static void cut_sessions(struct listener *listener)
 	pthread_mutex_lock(&listener->lock);
 	listener->stopping = true;
 	for (const struct open_session *each = listener->sessions; each; each = each->next)
-		shutdown(each->socket, SHUT_RDWR);
+		os_cut_socket(each->socket);
 	pthread_mutex_unlock(&listener->lock);
 }
 

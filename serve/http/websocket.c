@@ -253,7 +253,7 @@ static void probe_peer(struct websocket *ws)
 {
 	struct pollfd hangup = { ws->socket, os_poll_hangup };
 
-	if (poll(&hangup, 1, 0) > 0)
+	if (os_poll(&hangup, 1, 0) > 0)
 		ws->read_ended = true;
 	if (ws->probe_at > now_ms())
 		return;
@@ -307,7 +307,7 @@ void websocket_finish(struct websocket *ws, enum close_code code, int hurry_fd)
 		struct pollfd fds[] = { { ws->socket, shut ? POLLIN : POLLIN | POLLOUT },
 					{ hurry_fd, POLLIN } };
 
-		poll(fds, ARRAY_SIZE(fds), ms_until(deadline));
+		os_poll(fds, ARRAY_SIZE(fds), ms_until(deadline));
 		if (fds[1].revents) {
 			hurry_fd = -1;
 			deadline = MIN(deadline, now_ms() + HURRIED_WAIT_MS);

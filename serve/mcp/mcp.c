@@ -155,7 +155,7 @@ void mcp_run(struct mcp *mcp, int stop_fd)
 	for (;;) {
 		struct pollfd fds[] = { { mcp->input, POLLIN }, { stop_fd, POLLIN } };
 
-		if (poll(fds, ARRAY_SIZE(fds), -1) <= 0)
+		if (os_poll(fds, ARRAY_SIZE(fds), -1) <= 0)
 			continue;
 
 		/* The calls fail with the reason why the sandbox ended, which the client needs. */

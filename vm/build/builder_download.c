@@ -27,7 +27,7 @@ static void *accept_own_connections(void *context)
 	const struct route *route = context;
 	struct pollfd fds[] = { { route->stop[0], POLLIN }, { route->listener, POLLIN } };
 
-	while (poll(fds, ARRAY_SIZE(fds), -1) > 0 && !fds[0].revents) {
+	while (os_poll(fds, ARRAY_SIZE(fds), -1) > 0 && !fds[0].revents) {
 		AUTO(close) int socket = os_accept(route->listener);
 		uid_t user;
 

@@ -83,7 +83,7 @@ static bool play(struct vm *vm, const struct buf *list, int cancel_fd, int clien
 
 		const struct run_io io = { steps, len * sizeof(*steps), .cancel_fd = &cancel_fd };
 
-		if (poll(alarms, ARRAY_SIZE(alarms), 0) > 0)
+		if (os_poll(alarms, ARRAY_SIZE(alarms), 0) > 0)
 			return err_set(err, ERR_CONFLICT, "the input was cut short");
 		if (!task_run_with(vm_spawn(vm, &task, err), io, err))
 			return err_wrap(err, "the input was cut short");

@@ -1,6 +1,7 @@
 #include "vm/guest/files.h"
 
 #include "util/clock.h"
+#include "util/os.h"
 
 #define MAX_CALLS 256
 #define CALL_TIMEOUT_MS 300000
@@ -155,6 +156,6 @@ bool sandbox_file_call(struct vm *vm, const struct file_call *call, struct file_
 
 	guest_files_send(files, call);
 	while ((outcome = guest_files_next(files, reply, err)) == FILE_WAITING)
-		poll(fds, ARRAY_SIZE(fds), ms_until(guest_files_poll_setup(files, fds)));
+		os_poll(fds, ARRAY_SIZE(fds), ms_until(guest_files_poll_setup(files, fds)));
 	return outcome == FILE_DONE;
 }

@@ -31,7 +31,7 @@ struct output {
 struct guest_process {
 	struct process base;
 	struct process_owner owner;
-	const struct link *link; /* its clock is that of every deadline here */
+	struct link *link; /* its clock is that of every deadline here */
 	int sockets[PROCESS_POLL_FDS];
 	struct output outputs[PROCESS_POLL_FDS]; /* at STDIO and ERRORS */
 	int next_output;
@@ -139,12 +139,8 @@ static void op_end_stdin(struct process *base)
 
 static void abandon_output(struct guest_process *process, int which)
 {
-	char discarded[16 * KIB];
-
-	/* Emptying the socket makes the link write again, and so find it closed. */
-	shutdown(process->sockets[which], SHUT_RD);
-	while (read(process->sockets[which], discarded, sizeof(discarded)) > 0)
-		;
+	if (!process->over)
+		link_stop_reading(process->link, process->sockets[which]);
 	process->outputs[which].open = false;
 	process->outputs[which].abandoned = true;
 }

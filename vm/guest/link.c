@@ -31,6 +31,7 @@ struct channel {
 	struct channel *next;
 	struct tunnel tunnel;
 	bool accepted;
+	int user_socket; /* what link_open gave, only to find the channel by; else -1 */
 };
 
 struct link {
@@ -51,12 +52,14 @@ struct link {
 	const char *lost; /* why, or NULL */
 };
 
-static void add_channel(struct link *link, struct mux_stream *stream, int socket, bool accepted)
+static void add_channel(struct link *link, struct mux_stream *stream, int socket, int user_socket,
+			bool accepted)
 {
 	struct channel *channel = xmalloc(sizeof(*channel));
 
 	set_nonblocking(socket);
-	*channel = (struct channel){ .next = link->channels, .accepted = accepted };
+	*channel = (struct channel){ link->channels, .accepted = accepted,
+				     .user_socket = user_socket };
 	channel->tunnel = tunnel_new(stream, socket);
 	link->channels = channel;
 	link->accepted_count += accepted;
@@ -101,7 +104,7 @@ static bool accept_stream(struct link *link, uint32_t id, const struct record *s
 		mux_flush(&link->mux);
 		return true;
 	}
-	add_channel(link, stream, ends[0], true);
+	add_channel(link, stream, ends[0], -1, true);
 	link->events.accepted((uint16_t)record_number(service, TAG_PORT), ends[1],
 			      link->events.context);
 	return true;
@@ -175,7 +178,7 @@ static const char *carry(struct link *link, struct pollset *set)
 		tunnel_watch(&channel->tunnel, mux, set);
 	monitor_leave(&link->monitor);
 
-	int ready = poll(set->fds, (nfds_t)set->count, -1);
+	int ready = os_poll(set->fds, set->count, -1);
 
 	monitor_enter(&link->monitor);
 	if (ready < 0)
@@ -264,7 +267,7 @@ void link_free(struct link *link)
 
 void link_cut(struct link *link)
 {
-	shutdown(link->port, SHUT_RDWR);
+	os_cut_socket(link->port);
 }
 
 static bool check_inside(const struct link *link, struct err *err)
@@ -353,11 +356,27 @@ bool link_open(struct link *link, const struct buf *service, const struct buf *r
 		if (request)
 			mux_write(streams[0], request->data, request->len);
 		for (size_t i = 0; i < count; i++)
-			add_channel(link, streams[i], ours[i], false);
+			add_channel(link, streams[i], ours[i], sockets[i], false);
 		send_now(link);
 	}
 	monitor_leave(&link->monitor);
 	return opened;
+}
+
+/* Of the channels that have had this descriptor, only the newest can still have a user. */
+void link_stop_reading(struct link *link, int socket)
+{
+	monitor_enter(&link->monitor);
+
+	struct channel *channel = link->channels;
+
+	while (channel && channel->user_socket != socket)
+		channel = channel->next;
+	if (channel && channel->tunnel.writing) {
+		tunnel_end_writing(&channel->tunnel, &link->mux);
+		send_now(link);
+	}
+	monitor_leave(&link->monitor);
 }
 
 int64_t link_now(const struct link *link)

@@ -45,6 +45,9 @@ bool link_hello(struct link *link, const struct greeting *greeting, int64_t dead
 bool link_open(struct link *link, const struct buf *service, const struct buf *request,
 	       int *sockets, size_t count, struct err *err);
 
+/* For one of those: makes the guest's writes fail, as SHUT_RD would on Linux alone. */
+void link_stop_reading(struct link *link, int socket);
+
 /* Blocks until both directions rest between frames, as a snapshot needs. Streams just wait. */
 bool link_park(struct link *link, int64_t deadline, struct err *err);
 void link_resume(struct link *link);

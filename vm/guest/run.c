@@ -29,7 +29,7 @@ static bool wait_or_give_up(struct process *process, unsigned wants, const struc
 		return err_set(err, ERR_TIMEOUT, "the guest did not finish in time");
 	if (io->deadline)
 		deadline = MIN(deadline, io->deadline);
-	if (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) <= 0)
+	if (os_poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) <= 0)
 		return true;
 	if (fds[0].revents)
 		return err_set(err, ERR_FAILED, "the client closed its side of the connection");

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "util/files.h"
+#include "util/os.h"
 #include "vm/mounts/bases.h"
 #include "vm/mounts/git_view.h"
 #include "vm/mounts/listing.h"
@@ -150,8 +151,9 @@ int serve_lseek(struct request *request)
 
 	reading_notice_seek(request);
 
-	int64_t found = lseek(request->node->fd, (off_t)in->offset,
-			      in->whence == GUEST_SEEK_DATA ? SEEK_DATA : SEEK_HOLE);
+	int64_t found = in->whence == GUEST_SEEK_DATA
+				? os_find_data(request->node->fd, (off_t)in->offset)
+				: os_find_hole(request->node->fd, (off_t)in->offset);
 
 	if (found < 0)
 		return errno;

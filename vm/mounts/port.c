@@ -58,7 +58,7 @@ static void wait_for_work(struct files_port *port, int64_t deadline, struct poll
 	fds[SLOT_WATCHER] = (struct pollfd){ port->quiet ? -1 : fs->watcher, POLLIN };
 	fds[SLOT_WAKE] = (struct pollfd){ port->wake[0], POLLIN };
 	monitor_leave(&port->monitor);
-	poll(fds, SLOTS, listening ? 0 : ms_until(deadline));
+	os_poll(fds, SLOTS, listening ? 0 : ms_until(deadline));
 	monitor_enter(&port->monitor);
 }
 

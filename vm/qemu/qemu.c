@@ -89,7 +89,7 @@ static void read_until_exit(struct qemu *qemu)
 		struct pollfd fds[] = { { qemu->console.fd, POLLIN },
 					{ qemu->messages.fd, POLLIN } };
 
-		if (poll(fds, ARRAY_SIZE(fds), -1) <= 0)
+		if (os_poll(fds, ARRAY_SIZE(fds), -1) <= 0)
 			continue;
 		if (fds[0].revents)
 			read_tail(qemu, &qemu->console);

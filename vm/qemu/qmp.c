@@ -6,6 +6,7 @@
 
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 
 #define REPLY_TIMEOUT_MS 60000
 #define CHANGE_WAIT_MS 20
@@ -50,7 +51,7 @@ static cJSON *read_reply(struct qmp *qmp, const char *command, struct err *err)
 
 		if (!message) {
 			/* A late reply would be taken for the next command's. */
-			shutdown(qmp->socket, SHUT_RDWR);
+			os_cut_socket(qmp->socket);
 			return NULL;
 		}
 		if (json_get(message, "return"))

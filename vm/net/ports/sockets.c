@@ -60,7 +60,7 @@ int port_accept(int listener, int stop_fd)
 {
 	struct pollfd fds[] = { { stop_fd, POLLIN }, { listener, POLLIN } };
 
-	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents) {
+	while (os_poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents) {
 		int fd = os_accept(listener);
 
 		if (fd >= 0) {
@@ -68,7 +68,7 @@ int port_accept(int listener, int stop_fd)
 			return fd;
 		}
 		if (errno != EAGAIN)
-			poll(fds, 1, ACCEPT_RETRY_MS); /* such as for a free descriptor */
+			os_poll(fds, 1, ACCEPT_RETRY_MS); /* such as for a free descriptor */
 	}
 	return -1;
 }
@@ -79,7 +79,7 @@ static int await_connection(int fd, int stop_fd)
 	struct pollfd fds[] = { { fd, POLLOUT }, { stop_fd, POLLIN } };
 	int cause = ETIMEDOUT;
 
-	if (poll(fds, ARRAY_SIZE(fds), CONNECT_MS) > 0 && fds[0].revents)
+	if (os_poll(fds, ARRAY_SIZE(fds), CONNECT_MS) > 0 && fds[0].revents)
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
 	return cause;
 }
@@ -152,7 +152,7 @@ void port_join(int one, int other, int stop_fd)
 	while (!(there.over && back.over) && !fds[0].revents) {
 		watch_flow(&there, fds + 1);
 		watch_flow(&back, fds + 3);
-		poll(fds, ARRAY_SIZE(fds), -1);
+		os_poll(fds, ARRAY_SIZE(fds), -1);
 		run_flow(&there, fds + 1);
 		run_flow(&back, fds + 3);
 	}

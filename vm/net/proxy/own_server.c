@@ -5,6 +5,7 @@
 
 #include "util/bytes.h"
 #include "util/clock.h"
+#include "util/os.h"
 #include "vm/net/proxy/forward.h"
 
 #define SWITCHED " 101"
@@ -52,7 +53,7 @@ static bool await_confirmation(struct own_server *server, struct exchange *excha
 	struct pollfd fds[] = { { server->wire.fd, POLLIN }, { exchange->wire->fd, 0 } };
 	int64_t deadline = now_ms() + exchange->idle_ms;
 
-	while (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) < 0 && errno == EINTR)
+	while (os_poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) < 0 && errno == EINTR)
 		continue;
 	if (!fds[0].revents)
 		return exchange_fail(exchange,
@@ -190,7 +191,7 @@ static bool wait_for_either(const struct passage *passage)
 		{ from_server ? server->fd : -1, (short)from_server },
 	};
 
-	poll(fds, ARRAY_SIZE(fds), -1);
+	os_poll(fds, ARRAY_SIZE(fds), -1);
 	return !(fds[0].revents & (POLLHUP | POLLERR));
 }
 

@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include "util/os.h"
 #include "vm/net/proxy/proxy.h"
 #include "vm/net/proxy/session.h"
 
@@ -42,7 +43,7 @@ static inline void slot_cancel(struct slot *slot)
 	if (slot->state != SLOT_RUNNING)
 		return;
 	slot->session.cancelled = true;
-	shutdown(slot->session.fd, SHUT_RDWR);
+	os_cut_socket(slot->session.fd);
 }
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "util/clock.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "vm/net/proxy/frames.h"
 #include "vm/net/proxy/redact.h"
 
@@ -108,8 +109,8 @@ static void wait_for_either(struct relay *relay)
 		  (short)((has_room ? POLLIN : 0) | (wire->in.len ? POLLOUT : 0)) },
 	};
 
-	if (poll(fds, ARRAY_SIZE(fds), relay->guest_hung_up || wire->ended ? CANCEL_CHECK_MS : -1) >
-	    0)
+	if (os_poll(fds, ARRAY_SIZE(fds),
+		    relay->guest_hung_up || wire->ended ? CANCEL_CHECK_MS : -1) > 0)
 		relay->guest_hung_up |= (fds[0].revents & (POLLHUP | POLLERR)) != 0;
 }
 

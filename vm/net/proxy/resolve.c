@@ -88,7 +88,7 @@ bool resolve(resolver_fn *resolver, const char *name, int hangup_fd, int64_t dea
 
 	if (answer_fd < 0)
 		return false;
-	while (poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) < 0 && errno == EINTR)
+	while (os_poll(fds, ARRAY_SIZE(fds), ms_until(deadline)) < 0 && errno == EINTR)
 		continue;
 	return fds[0].revents && read_full(answer_fd, out, sizeof(*out)) == sizeof(*out);
 }

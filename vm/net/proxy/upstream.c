@@ -15,6 +15,9 @@
 /* A plain client that has closed its sending side may still be reading, or may be gone. */
 #define HALF_CLOSED_GRACE_MS 3000
 
+/* On macOS, libcurl does not wake for the hang-up of a socket that is not being read. */
+#define HANGUP_CHECK_MS 500
+
 struct upstreams {
 	struct company_proxy company;
 	struct trust *trust;
@@ -329,9 +332,11 @@ static bool wait_for_server(struct upstream *upstream, struct exchange *exchange
 		return exchange_fail(exchange, may_be_gone ? FAILURE_CLIENT_GONE : FAILURE_TIMEOUT);
 	if (wake_at != NO_DEADLINE)
 		timeout = MIN(timeout, ms_until(wake_at));
+	if (!can_read)
+		timeout = MIN(timeout, HANGUP_CHECK_MS);
 	if (curl_multi_poll(upstream->multi, &guest, 1, timeout, NULL) != CURLM_OK)
 		return exchange_fail(exchange, FAILURE_PROXY);
-	if (*exchange->cancelled || (!can_read && poll(&(struct pollfd){ wire->fd }, 1, 0) > 0))
+	if (*exchange->cancelled || (!can_read && os_poll(&(struct pollfd){ wire->fd }, 1, 0) > 0))
 		return exchange_fail(exchange, FAILURE_CLIENT_GONE);
 	if (can_read && guest.revents)
 		wire_receive(wire);
