@@ -11,6 +11,15 @@ static inline void reply(struct mux_stream *stream, enum record_type type)
 	record_end(&stream->unsent, record_begin(&stream->unsent, type));
 }
 
+static inline void reply_started(struct mux_stream *stream, int pid, uint64_t flags)
+{
+	size_t start = record_begin(&stream->unsent, RECORD_STARTED);
+
+	record_add_number(&stream->unsent, TAG_PID, (uint64_t)pid);
+	record_add_number(&stream->unsent, TAG_FLAGS, flags);
+	record_end(&stream->unsent, start);
+}
+
 static inline void reply_failed(struct mux_stream *stream, int stage, int error)
 {
 	size_t start = record_begin(&stream->unsent, RECORD_FAILED);

@@ -27,6 +27,16 @@
 #define JOB_OUTPUT_KEPT MIB
 #define JOBS_ENDED_OUTPUT (16 * MIB) /* past this, the older ones keep none */
 #define JOB_WORDS_MAX (2 * KIB) /* about as much of its arguments is kept for a list */
+#define JOB_TAG_MAX 256
+#define JOB_NOTE_MAX (32 * KIB)
+
+/* Jobs whose starter has seen them to their end are counted apart, and keep less. */
+#define JOBS_SEEN_MAX 64
+#define JOB_SEEN_OUTPUT (16 * KIB)
+
+/* In place of an id, these and a value name the newest such job that runs. */
+#define JOB_BY_PID "pid:"
+#define JOB_BY_TAG "tag:"
 
 enum record_type {
 	/* In HELLO frames. Host: VERSION, ENTROPY, TIME_NS, HOST_NAME. Agent: VERSION, HAS_BASH. */
@@ -49,7 +59,7 @@ enum record_type {
 		22, /* with JOB_ATTACH: the end of the stream is that of the job's input */
 
 	/* From the agent. */
-	RECORD_STARTED = 8,
+	RECORD_STARTED = 8, /* PID; for an action on a job, the job's, and its FLAGS */
 	RECORD_FAILED = 9, /* STAGE, ERRNO */
 	RECORD_STDIN_CLOSED = 10,
 	RECORD_EXITED = 11, /* EXIT_CODE or SIGNAL, TIMED_OUT, STDOUT_BYTES, STDERR_BYTES */
@@ -58,7 +68,7 @@ enum record_type {
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
 
 	/* In the output of JOB_LIST. An ended one adds the fields of EXITED and two times. */
-	RECORD_JOB = 23, /* JOB, FLAGS, TIME_NS, ARG */
+	RECORD_JOB = 23, /* JOB, FLAGS, TIME_NS, ARG, PID, JOB_TAG, JOB_NOTE */
 };
 
 enum tag {
@@ -100,6 +110,10 @@ enum tag {
 	TAG_JOB_ACTION = 44,
 	TAG_DURATION_MS = 45,
 	TAG_ENDED_MS_AGO = 46,
+	TAG_PID = 47,
+	TAG_JOB_SPAWN = 48, /* with JOB_RUN: the job's own, whole RECORD_SPAWN */
+	TAG_JOB_TAG = 49,
+	TAG_JOB_NOTE = 50,
 };
 
 /*
@@ -118,6 +132,14 @@ enum job_action {
 	JOB_SIGNAL = 7, /* sends SIGNAL to its group */
 	JOB_WRITE = 8, /* passes input on */
 	JOB_END_INPUT = 9, /* and then ends the job's */
+	JOB_RESIZE = 10,
+
+	/*
+	 * Gives the output that neither of these two has given yet, and the result. A slow reader
+	 * holds the job back. The first also finds an ended job by its pid or tag.
+	 */
+	JOB_LISTEN = 11,
+	JOB_RUN = 12, /* starts the job first. If that fails, the FAILED has JOB */
 	JOB_ACTIONS
 };
 

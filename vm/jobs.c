@@ -7,7 +7,8 @@
 #include "vm/guest/spawn_record.h"
 
 /* Ended jobs that a client is still reading stay in the table past its limit. */
-#define LIST_LIMIT (2 * (JOBS_RUNNING_MAX + JOBS_ENDED_MAX))
+#define LIST_LIMIT (2 * (JOBS_RUNNING_MAX + JOBS_ENDED_MAX + JOBS_SEEN_MAX))
+#define ENTRY_MAX (RECORD_MAX_TO_HOST + JOB_TAG_MAX + JOB_NOTE_MAX)
 
 /* The owner's main thread waits this long, and a stop or a revert with it. */
 #define IDLE_LOOK_MS 2000
@@ -18,8 +19,11 @@
 static cJSON *describe_job(const struct record *record)
 {
 	AUTO(free) char *id = record_string(record, TAG_JOB);
+	AUTO(free) char *tag = record_string(record, TAG_JOB_TAG);
+	AUTO(free) char *note = record_string(record, TAG_JOB_NOTE);
 	AUTO(strlist_release) struct strlist words = { 0 };
 	uint64_t flags = record_number(record, TAG_FLAGS);
+	uint64_t pid = record_number(record, TAG_PID);
 	bool running = !record_find(record, TAG_DURATION_MS, &(struct field){ 0 });
 	struct process_result result = { 0 };
 	cJSON *job = cJSON_CreateObject();
@@ -32,6 +36,12 @@ static cJSON *describe_job(const struct record *record)
 	json_add_bool(job, "stdin", flags & (SPAWN_PIPE_STDIN | SPAWN_TTY));
 	json_add_bool(job, "tty", flags & SPAWN_TTY);
 	json_add_bool(job, "running", running);
+	if (pid)
+		json_add_int(job, "pid", (int64_t)MIN(pid, INT32_MAX));
+	if (tag)
+		json_add_string(job, "tag", tag);
+	if (note)
+		json_add_string(job, "note", note);
 	if (!running) {
 		spawn_read_result(record, true, &result);
 		process_result_to_json(job, &result);
@@ -56,8 +66,7 @@ static cJSON *list_jobs(struct vm *vm, int64_t deadline, struct err *err)
 	cJSON *jobs = cJSON_CreateArray();
 
 	for (int count = 0; count < LIST_LIMIT; count++) {
-		if (record_parse(buf_str(&records), records.len, RECORD_MAX_TO_HOST, &record) !=
-		    PARSE_OK)
+		if (record_parse(buf_str(&records), records.len, ENTRY_MAX, &record) != PARSE_OK)
 			break;
 		cJSON_InsertItemInArray(jobs, 0, describe_job(&record));
 		buf_consume(&records, RECORD_HEADER_SIZE + record.size);

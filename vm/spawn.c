@@ -81,6 +81,8 @@ static char *resolve_cwd(const struct vm *vm, const struct process_spec *spec)
 
 	if (spec->user && (cwd ? streq(cwd, "~") : !vm->image->workdir && !vm->options.cwd))
 		return NULL;
+	if (cwd && spec->action == JOB_RUN && skip_prefix(cwd, "~/"))
+		return xasprintf(".%s", cwd + 1); /* the agent goes on from the home */
 	if (cwd && cwd[0] != '/')
 		return path_join(vm->info.default_cwd, cwd);
 	return xstrdup(cwd ? cwd : vm->info.default_cwd);
@@ -128,7 +130,7 @@ static struct process *start(void *context, const struct process_spec *given, st
 	const char *image_user = vm->image->user;
 
 	/* A job may be what keeps the mounts busy. */
-	if (!spec.action && !vm_sync_mounts(vm, err)) {
+	if ((!spec.action || spec.action == JOB_RUN) && !vm_sync_mounts(vm, err)) {
 		explain(vm, err);
 		return NULL;
 	}
@@ -136,13 +138,16 @@ static struct process *start(void *context, const struct process_spec *given, st
 		strlist_add_all(&env, strlist_vector(&vm->env));
 	if (image_user && !spec.user && !spec.task)
 		spec.user = spec.as_root ? "root" : image_user;
+	if (!spec.user && cwd && cwd[0] != '/')
+		spec.user = "root";
 	if (spec.user && !(image_user && streq(spec.user, image_user)))
 		drop_identity(&env, vm->options.env);
 	for (const char *const *each = spec.env; each && *each; each++)
 		strlist_put_env(&env, *each);
 	spec.env = strlist_vector(&env);
 	spec.cwd = cwd;
-	spec.spare_group = spec.detach || (vm->options.keeps_background_jobs && !spec.task);
+	spec.spare_group =
+		process_starts_job(&spec) || (vm->options.keeps_background_jobs && !spec.task);
 
 	pthread_rwlock_rdlock(&vm->machine_lock);
 	struct process *process = guest_process_start(vm->machine->link, &spec, &owner, err);

@@ -241,7 +241,7 @@ static void report_start(struct command *command)
 	}
 	close_fd(&command->status);
 	launch_forget(command->pid);
-	reply(command->streams.control, RECORD_STARTED);
+	reply_started(command->streams.control, command->pid, 0);
 }
 
 static void move_bytes(struct command *command, const struct pollset *set)

@@ -67,8 +67,8 @@ static void set_up_process(struct launch *launch)
 		must(STAGE_SETUP, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0));
 	raw_syscall4(SYS_rt_sigaction, SIGPIPE, (long)zeros, 0, KERNEL_SIGSET_BYTES);
 	raw_syscall4(SYS_rt_sigprocmask, SIG_SETMASK, (long)zeros, 0, KERNEL_SIGSET_BYTES);
-	if (launch->user &&
-	    !become_user(launch->user, launch->env_is_whole ? NULL : &launch->env, !launch->cwd))
+	if (launch->user && !become_user(launch->user, launch->env_is_whole ? NULL : &launch->env,
+					 !launch->cwd || launch->cwd[0] != '/'))
 		fail(STAGE_USER, -errno);
 	if (launch->cwd)
 		must(STAGE_CWD, raw_syscall(SYS_chdir, launch->cwd, 0, 0));

@@ -10,13 +10,29 @@ static struct job *jobs, *ended_jobs;
 static struct mux our_end = { .side = MUX_HOST, .next_id = MUX_HOST };
 static struct mux their_end = { .side = MUX_AGENT, .next_id = MUX_AGENT };
 
-struct job *job_find(const char *id)
+static bool answers_to(const struct job *job, const char *name)
 {
-	struct job *job = jobs;
+	if (strncmp(name, JOB_BY_PID, strlen(JOB_BY_PID)) == 0)
+		return strtol(name + strlen(JOB_BY_PID), NULL, 10) == job->pid;
+	return job->tag && strncmp(name, JOB_BY_TAG, strlen(JOB_BY_TAG)) == 0 &&
+	       strcmp(name + strlen(JOB_BY_TAG), job->tag) == 0;
+}
 
-	while (job && strcmp(job->id, id) != 0)
-		job = job->next;
-	return job;
+struct job *job_find(const char *name, bool may_be_over)
+{
+	struct job *ended = NULL;
+
+	for (struct job *job = jobs; job; job = job->next) {
+		if (strcmp(job->id, name) == 0)
+			return job;
+		if (!job->pid || !answers_to(job, name))
+			continue;
+		if (!job_is_over(job))
+			return job;
+		if (may_be_over && !ended)
+			ended = job;
+	}
+	return ended;
 }
 
 /* Not a count, which a revert would wind back: an old id must not come to mean a new job. */
@@ -27,7 +43,7 @@ static void choose_id(struct job *job)
 
 		getrandom(&number, sizeof(number), 0);
 		snprintf(job->id, sizeof(job->id), "%0*x", JOB_ID_LENGTH, number);
-	} while (job_find(job->id));
+	} while (job_find(job->id, true));
 }
 
 static void describe(struct job *job, const struct record *request)
@@ -65,6 +81,8 @@ struct job *job_start(const struct record *request)
 		.next = jobs,
 		.streams = { &our_end, streams[0], streams[1], streams[2] },
 		.started_at = now_ms(),
+		.tag = record_string(request, TAG_JOB_TAG),
+		.note = record_string(request, TAG_JOB_NOTE),
 		.tty = record_number(request, TAG_FLAGS) & SPAWN_TTY,
 	};
 	choose_id(job);
@@ -89,12 +107,15 @@ void job_add_result(const struct job *job, struct buf *out)
 void jobs_describe(struct buf *out)
 {
 	for (const struct job *job = jobs; job; job = job->next) {
-		if (!job->started)
+		if (!job->pid)
 			continue;
 
 		size_t start = record_begin(out, RECORD_JOB);
 
 		buf_add(out, job->description.data, job->description.len);
+		record_add_number(out, TAG_PID, (uint64_t)job->pid);
+		record_add_string(out, TAG_JOB_TAG, job->tag);
+		record_add_string(out, TAG_JOB_NOTE, job->note);
 		if (job_is_over(job))
 			job_add_result(job, out);
 		record_end(out, start);
@@ -126,11 +147,11 @@ static void take_records(struct job *job)
 			    &record) == PARSE_OK) {
 		size_t size = RECORD_HEADER_SIZE + record.size;
 
-		job->started |= record.type == RECORD_STARTED;
+		if (record.type == RECORD_STARTED)
+			job->pid = (int)record_number(&record, TAG_PID);
 		if (record.type == RECORD_EXITED || record.type == RECORD_FAILED) {
 			buf_add(&job->last_record, control->received.data, size);
 			job->ended_at = now_ms();
-			job->killed |= record_number(&record, TAG_TIMED_OUT) != 0;
 		}
 		mux_consume(&our_end, control, size);
 	}
@@ -148,11 +169,16 @@ static bool take_output(struct job *job, struct mux_stream *stream)
 static void run(struct job *job)
 {
 	take_records(job);
-	if (job->held && !job->killed)
+
+	/* Once the process has gone, what is left of its output is bounded. */
+	bool keeps_all = job->held && job->last_record.len;
+
+	if (job->held && !job->killed && !keeps_all)
 		return;
 
 	/* First, so that an attached visitor gets all that comes now. */
-	kept_output_trim(&job->output, JOB_OUTPUT_KEPT);
+	if (!keeps_all)
+		kept_output_trim(&job->output, JOB_OUTPUT_KEPT);
 
 	bool has_all = take_output(job, job->streams.stdio);
 
@@ -160,6 +186,7 @@ static void run(struct job *job)
 	if (!has_all || !job->last_record.len)
 		return;
 	command_streams_close(&job->streams);
+	free(take_ptr(&job->note));
 	job->next_ended = ended_jobs;
 	ended_jobs = job;
 }
@@ -175,26 +202,28 @@ static void forget(struct job *job)
 	kept_output_trim(&job->output, 0);
 	buf_release(&job->description);
 	buf_release(&job->last_record);
+	free(job->tag);
 	free(job);
 }
 
 static void forget_old_jobs(void)
 {
-	size_t count = 0, size = 0;
+	size_t unseen = 0, seen = 0, size = 0;
 
 	for (struct job **link = &ended_jobs; *link;) {
 		struct job *job = *link;
+		bool goes = !job->pid ||
+			    (job->seen ? ++seen > JOBS_SEEN_MAX : ++unseen > JOBS_ENDED_MAX);
+		size_t kept = size < JOBS_ENDED_OUTPUT ? JOB_OUTPUT_KEPT : 0;
 
-		count += job->started;
-		if (!job->visitors && (!job->started || count > JOBS_ENDED_MAX)) {
+		if (goes && !job->visitors) {
 			*link = job->next_ended;
 			forget(job);
 			continue;
 		}
 		if (!job->visitors)
-			kept_output_trim(&job->output,
-					 size < JOBS_ENDED_OUTPUT ? JOB_OUTPUT_KEPT : 0);
-		size += job->output.size;
+			kept_output_trim(&job->output, job->seen ? JOB_SEEN_OUTPUT : kept);
+		size += job->seen ? 0 : job->output.size;
 		link = &job->next_ended;
 	}
 }

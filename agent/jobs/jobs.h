@@ -17,7 +17,11 @@ struct job {
 	struct command_streams streams; /* all NULL once it is over */
 	struct kept_output output;
 	int64_t started_at;
-	bool tty, started, killed;
+	char *tag, *note; /* its starter's, or NULL. The note goes when it ends */
+	int pid; /* 0 until it has started */
+	bool tty, killed;
+	uint64_t heard; /* the end of the output that JOB_RUN and JOB_LISTEN have given */
+	bool seen; /* JOB_RUN has given its result */
 
 	/* The whole RECORD_EXITED or RECORD_FAILED, and when that came. */
 	struct buf last_record;
@@ -30,8 +34,8 @@ struct job {
 /* Takes a RECORD_SPAWN. NULL if too many are running. */
 struct job *job_start(const struct record *request);
 
-/* NULL if there is none with that id. */
-struct job *job_find(const char *id);
+/* By its id, JOB_BY_PID or JOB_BY_TAG. NULL if there is none. */
+struct job *job_find(const char *name, bool may_be_over);
 
 static inline bool job_is_over(const struct job *job)
 {

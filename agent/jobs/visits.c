@@ -18,7 +18,7 @@ struct visit {
 	enum job_action action; /* JOB_NONE starts the job */
 	uint64_t offset, last_offset; /* of the output */
 	int64_t deadline;
-	bool merges_stderr, has_input, takes_input, ends_input;
+	bool awaits_start, merges_stderr, has_input, takes_input, ends_input;
 };
 
 static struct visit *visits;
@@ -79,6 +79,11 @@ static bool job_takes_input(const struct job *job)
 	       !job->streams.stdio->ending;
 }
 
+static void reply_found(struct visit *visit)
+{
+	reply_started(visit->streams.control, visit->job->pid, visit->job->tty ? SPAWN_TTY : 0);
+}
+
 static void greet(struct visit *visit, const struct record *request)
 {
 	struct job *job = visit->job;
@@ -88,11 +93,15 @@ static void greet(struct visit *visit, const struct record *request)
 		refuse(visit, EPIPE);
 		return;
 	}
-	reply(visit->streams.control, RECORD_STARTED);
+	reply_found(visit);
 	visit->takes_input = writes || visit->action == JOB_ATTACH;
 	visit->ends_input = visit->action == JOB_END_INPUT;
-	visit->last_offset = visit->action == JOB_LOGS ? job->output.end : UINT64_MAX;
-	if (visit->action == JOB_ATTACH && record_number(request, TAG_ROWS))
+	if (visit->action == JOB_LOGS)
+		visit->last_offset = job->output.end;
+	if (visit->action == JOB_LISTEN)
+		visit->offset = job->heard;
+	if (visit->action == JOB_RESIZE ||
+	    (visit->action == JOB_ATTACH && record_number(request, TAG_ROWS)))
 		pass_record(job, RECORD_RESIZE, request);
 	if (visit->action == JOB_SIGNAL)
 		pass_record(job, RECORD_SIGNAL, request);
@@ -100,6 +109,23 @@ static void greet(struct visit *visit, const struct record *request)
 		job->killed = true;
 		pass_record(job, RECORD_END_TREE, request);
 	}
+}
+
+/* NULL if there is no such job, or no room for a new one. */
+static struct job *find_or_start(uint64_t action, const struct record *request)
+{
+	AUTO(free) char *name = record_string(request, TAG_JOB);
+	struct field field;
+	struct record spawn;
+
+	if (action == JOB_NONE)
+		return job_start(request);
+	if (action != JOB_RUN)
+		return job_find(name ? name : "", action == JOB_LISTEN);
+	if (!record_find(request, TAG_JOB_SPAWN, &field) ||
+	    record_parse(field.data, field.size, RECORD_MAX_TO_AGENT, &spawn) != PARSE_OK)
+		return NULL;
+	return job_start(&spawn);
 }
 
 bool visit_begin(const struct command_streams *streams, const struct record *request,
@@ -112,15 +138,16 @@ bool visit_begin(const struct command_streams *streams, const struct record *req
 	if (!action && !(flags & SPAWN_DETACH))
 		return false;
 
-	AUTO(free) char *id = record_string(request, TAG_JOB);
 	AUTO(buf_release) struct buf list = { 0 };
 	struct visit *visit = xmalloc(sizeof(*visit));
 
 	*visit = (struct visit){
 		.next = visits,
 		.streams = *streams,
-		.job = action ? job_find(id ? id : "") : job_start(request),
+		.job = find_or_start(action, request),
 		.action = (enum job_action)action,
+		.last_offset = UINT64_MAX,
+		.awaits_start = action == JOB_NONE || action == JOB_RUN,
 		.deadline = timeout_ms ? now_ms() + (int64_t)timeout_ms : NO_DEADLINE,
 		.merges_stderr = flags & (SPAWN_MERGE_STDERR | SPAWN_TTY),
 		.has_input = flags & (SPAWN_PIPE_STDIN | SPAWN_TTY),
@@ -132,8 +159,8 @@ bool visit_begin(const struct command_streams *streams, const struct record *req
 		jobs_describe(&list);
 		finish_with(visit, &list);
 	} else if (!visit->job || action >= JOB_ACTIONS) {
-		refuse(visit, visit->job ? ENOSYS : action ? ENOENT : EUSERS);
-	} else if (action) {
+		refuse(visit, visit->job ? ENOSYS : visit->awaits_start ? EUSERS : ENOENT);
+	} else if (!visit->awaits_start) {
 		greet(visit, request);
 		buf_swap(requests, &visit->requests);
 	}
@@ -233,13 +260,33 @@ static void await_start(struct visit *visit)
 	const struct job *job = visit->job;
 	AUTO(buf_release) struct buf line = { 0 };
 
-	if (job->started) {
+	if (visit->streams.control->peer_ended) {
+		leave(visit);
+	} else if (job->pid && visit->action == JOB_RUN) {
+		reply_found(visit);
+		visit->awaits_start = false;
+	} else if (job->pid) {
 		buf_printf(&line, "%s\n", job->id);
 		finish_with(visit, &line);
 	} else if (job_is_over(job)) {
-		mux_write(visit->streams.control, job->last_record.data, job->last_record.len);
+		struct buf *out = &visit->streams.control->unsent;
+		size_t start = record_begin(out, RECORD_FAILED);
+
+		job_add_result(job, out);
+		record_add_string(out, TAG_JOB, job->id);
+		record_end(out, start);
 		leave(visit);
 	}
+}
+
+static bool listens(const struct visit *visit)
+{
+	return visit->action == JOB_RUN || visit->action == JOB_LISTEN;
+}
+
+static bool holds_back(const struct visit *visit)
+{
+	return visit->action == JOB_ATTACH || listens(visit);
 }
 
 static void run(struct visit *visit)
@@ -249,21 +296,24 @@ static void run(struct visit *visit)
 
 	take_requests(visit);
 
+	bool has_left = visit->streams.control->peer_ended;
 	bool has_written = visit->takes_input && move_input(visit);
-	bool reads = action == JOB_ATTACH || action == JOB_FOLLOW || action == JOB_LOGS;
-	bool lags = reads && !move_output(visit);
+	bool reads = holds_back(visit) || action == JOB_FOLLOW || action == JOB_LOGS;
+	bool lags = reads && !has_left && !move_output(visit);
 
-	if (visit->streams.control->peer_ended)
+	if (listens(visit))
+		job->heard = MAX(job->heard, visit->offset);
+	if (has_left) {
 		leave(visit);
-	else if (action == JOB_NONE)
-		await_start(visit);
-	else if (action == JOB_SIGNAL || (action == JOB_LOGS && !lags) || (!reads && has_written) ||
-		 !ms_until(visit->deadline))
+	} else if (action == JOB_SIGNAL || action == JOB_RESIZE || (action == JOB_LOGS && !lags) ||
+		   (!reads && has_written) || !ms_until(visit->deadline)) {
 		finish(visit, NULL);
-	else if (lags)
-		job->held |= action == JOB_ATTACH;
-	else if (job_is_over(job))
+	} else if (lags) {
+		job->held |= holds_back(visit);
+	} else if (job_is_over(job)) {
+		job->seen |= action == JOB_RUN;
 		finish(visit, job);
+	}
 }
 
 int64_t visits_run(void)
@@ -274,13 +324,15 @@ int64_t visits_run(void)
 	for (struct visit **link = &visits; *link;) {
 		struct visit *visit = *link;
 
-		if (visit->streams.control) {
+		if (visit->streams.control && visit->awaits_start)
+			await_start(visit);
+		if (visit->streams.control && !visit->awaits_start) {
 			bool lagged = visit->offset < visit->job->output.end;
 
 			run(visit);
 
 			/* A job that this visit held back needs another round. */
-			if (visit->action == JOB_ATTACH && lagged && !visit->job->held)
+			if (holds_back(visit) && lagged && !visit->job->held)
 				deadline = 0;
 		}
 		if (visit->streams.control) {

@@ -32,7 +32,7 @@ static bool start_process(struct session *session, const cJSON *message, struct 
 	state->flow_control = wire.flow_control;
 	state->credit[WIRE_STDOUT] = state->credit[WIRE_STDERR] = WIRE_WINDOW;
 	session->input_closed = !process_takes_input(&wire.spec);
-	if (wire.spec.detach)
+	if (process_starts_job(&wire.spec))
 		presence_mark(server_owner(session->request->server)->dir, MARK_DETACHED);
 	session->process = vm_spawn(session->request->lease.vm, &wire.spec, err);
 	session->spawn_failed = !session->process;
@@ -112,6 +112,10 @@ static void send_event(struct session *session, const struct process_event *even
 
 	cJSON *message = message_new(types[event->type]);
 
+	if (event->job_pid) {
+		json_add_int(message, "pid", event->job_pid);
+		json_add_bool(message, "tty", event->job_has_tty);
+	}
 	if (event->type == PROCESS_EXITED)
 		process_result_to_json(message, &event->result);
 	if (event->type == PROCESS_FAILED)

@@ -22,9 +22,12 @@ static const char *const failure_names[] = {
 };
 
 static const char *const action_names[JOB_ACTIONS] = {
-	[JOB_LOGS] = "logs",   [JOB_FOLLOW] = "follow",      [JOB_ATTACH] = "attach",
-	[JOB_WAIT] = "wait",   [JOB_KILL] = "kill",          [JOB_SIGNAL] = "signal",
-	[JOB_WRITE] = "write", [JOB_END_INPUT] = "endInput",
+	[JOB_LOGS] = "logs",     [JOB_FOLLOW] = "follow",
+	[JOB_ATTACH] = "attach", [JOB_WAIT] = "wait",
+	[JOB_KILL] = "kill",     [JOB_SIGNAL] = "signal",
+	[JOB_WRITE] = "write",   [JOB_END_INPUT] = "endInput",
+	[JOB_RESIZE] = "resize", [JOB_LISTEN] = "listen",
+	[JOB_RUN] = "run",
 };
 
 void wire_send_data(struct websocket *ws, enum wire_stream stream, const void *data, size_t len)
@@ -90,9 +93,14 @@ void wire_spec_to_json(cJSON *message, const struct process_spec *spec)
 		json_add_int(message, "graceMs", spec->grace_ms);
 	if (spec->action) {
 		json_add_string(message, "action", action_names[spec->action]);
-		add_word(message, "job", spec->job);
 		json_add_int(message, "signal", spec->signal);
 	}
+	if (spec->job)
+		add_word(message, "job", spec->job);
+	if (spec->tag)
+		add_word(message, "tag", spec->tag);
+	if (spec->note)
+		add_word(message, "note", spec->note);
 }
 
 /* Each reader below removes its field, so that what is left over is unknown. */
@@ -167,18 +175,24 @@ static void read_action(struct reader *reader, struct process_spec *spec)
 	const char *action = read_word(reader, "action");
 
 	spec->job = read_word(reader, "job");
+	spec->tag = read_word(reader, "tag");
+	spec->note = read_word(reader, "note");
 	spec->signal = (enum guest_signal)read_number(reader, "signal", 64);
 	for (enum job_action each = 0; action && each < JOB_ACTIONS; each++)
 		if (action_names[each] && streq(action, action_names[each]))
 			spec->action = each;
 	if (action ? !spec->action : spec->job != NULL)
 		reader->bad_key = "action";
-	else if (action && !spec->job)
+	else if (action && !spec->job != (spec->action == JOB_RUN))
 		reader->bad_key = "job";
 	else if ((spec->action == JOB_SIGNAL) != (spec->signal != 0))
 		reader->bad_key = "signal";
 	else if (action && spec->detach)
 		reader->bad_key = "detach";
+	else if (spec->tag && (spec->action != JOB_RUN || strlen(spec->tag) > JOB_TAG_MAX))
+		reader->bad_key = "tag";
+	else if (spec->note && (spec->action != JOB_RUN || strlen(spec->note) > JOB_NOTE_MAX))
+		reader->bad_key = "note";
 }
 
 bool wire_spec_parse(struct wire_spec *wire, const cJSON *message, struct err *err)
@@ -205,7 +219,7 @@ bool wire_spec_parse(struct wire_spec *wire, const cJSON *message, struct err *e
 	for (size_t i = 0; i < wire->env.count; i++)
 		if (!strchr(wire->env.items[i], '='))
 			reader.bad_key = "env";
-	if (!reader.bad_key && !wire->argv.count == !spec->action)
+	if (!reader.bad_key && !wire->argv.count == !spec->job)
 		reader.bad_key = "argv";
 
 	const char *unknown = json_unknown_key(fields, STRINGS("type"));

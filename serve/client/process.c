@@ -102,12 +102,17 @@ static bool take_text(struct remote *remote, const struct websocket_message *fra
 {
 	AUTO(cJSON_Delete) cJSON *message = json_parse(frame->data, frame->len, &(struct err){ 0 });
 	const char *type = json_string(json_get(message, "type"));
-	int64_t bytes;
+	int64_t bytes, pid = 0;
 
 	if (!type)
 		return false;
 	if (streq(type, "started")) {
-		*event = (struct process_event){ .type = PROCESS_STARTED };
+		json_int(json_get(message, "pid"), 1, INT32_MAX, &pid);
+		*event = (struct process_event){
+			.type = PROCESS_STARTED,
+			.job_pid = (int)pid,
+			.job_has_tty = cJSON_IsTrue(json_get(message, "tty")),
+		};
 		return true;
 	}
 	if (streq(type, "stdin_closed") && !remote->input_closed) {

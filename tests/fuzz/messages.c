@@ -23,7 +23,7 @@ static void try_commands(const cJSON *object)
 			assert(exec.command[0] && exec.timeout_ms > 0 && exec.max_output > 0);
 	}
 	if (wire_spec_parse(&wire, object, &err))
-		assert(wire.spec.action ? wire.spec.job : wire.spec.argv[0]);
+		assert(!wire.spec.job != !wire.spec.argv[0]);
 	if (process_result_parse(&result, object))
 		assert((result.signal > 0) != (result.exit_code >= 0));
 }

@@ -224,7 +224,12 @@ static bool handle_record(struct guest_process *process, const struct record *re
 				    spawn_failure(record, &process->names, &process->error), event);
 	if (!process->started && record->type == RECORD_STARTED) {
 		process->started = true;
-		return emit(PROCESS_STARTED, event);
+		emit(PROCESS_STARTED, event);
+		if (process->names.job) {
+			event->job_pid = (int)MIN(record_number(record, TAG_PID), INT32_MAX);
+			event->job_has_tty = record_number(record, TAG_FLAGS) & SPAWN_TTY;
+		}
+		return true;
 	}
 	if (process->started && record->type == RECORD_EXITED) {
 		note_exit(process, record);
@@ -436,6 +441,8 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 	if (!link_open(link, &service, &request, sockets, PROCESS_POLL_FDS, err))
 		return NULL;
 
+	/* The end of a job comes after its output, however late that is read. */
+	bool is_timed = spec->timeout_ms && spec->action != JOB_RUN;
 	struct guest_process *process = xmalloc(sizeof(*process));
 
 	*process = (struct guest_process){
@@ -448,9 +455,9 @@ struct process *guest_process_start(struct link *link, const struct process_spec
 		.has_grace = spec->grace_ms || spec->action,
 		.output_left = spec->max_output ? spec->max_output : UINT64_MAX,
 		.started_at = now_ms(),
-		.give_up_at = spec->timeout_ms ? link_now(link) + spec->timeout_ms +
-							 spec->grace_ms + KILL_GRACE_MS
-					       : NO_DEADLINE,
+		.give_up_at = is_timed ? link_now(link) + spec->timeout_ms + spec->grace_ms +
+						 KILL_GRACE_MS
+				       : NO_DEADLINE,
 		.probe = -1,
 		.probe_deadline = NO_DEADLINE,
 		.tty = spec->tty,

@@ -59,16 +59,25 @@ struct process_spec {
 	bool make_room; /* if the guest has none for it, kill all programs before failing */
 	bool refuse_if_busy; /* ERR_BUSY instead of waiting for its turn */
 
-	/* In place of argv, acts on a job. A timeout ends only this process. */
+	/*
+	 * In place of argv, acts on a job. A timeout ends only this process. JOB_RUN alone takes no
+	 * job, but makes one of all the above, and then a cwd may start with "~/" for the home.
+	 */
 	enum job_action action;
 	const char *job;
 	enum guest_signal signal; /* for JOB_SIGNAL */
+	const char *tag, *note; /* for JOB_RUN: a name to find the job by, and text for its list */
 };
 
-/* With `detach`, the input is the job's. */
+static inline bool process_starts_job(const struct process_spec *spec)
+{
+	return spec->detach || spec->action == JOB_RUN;
+}
+
+/* If it starts a job, the input is the job's. */
 static inline bool process_takes_input(const struct process_spec *spec)
 {
-	return (spec->pipe_stdin || spec->tty) && !spec->detach;
+	return (spec->pipe_stdin || spec->tty) && !process_starts_job(spec);
 }
 
 /* Accepts NULL. */
@@ -113,6 +122,8 @@ struct process_event {
 	enum process_event_type type;
 	const char *data; /* output: 1 to PROCESS_CHUNK_MAX bytes */
 	size_t len;
+	int job_pid; /* PROCESS_STARTED of an action on a job; else 0, as from an older guest */
+	bool job_has_tty;
 	struct process_result result; /* PROCESS_EXITED */
 	enum process_failure failure; /* PROCESS_FAILED */
 	const struct err *error;

@@ -6,7 +6,8 @@
 
 #define MAX_SIGNAL 64
 
-void spawn_add_record(struct buf *out, const struct process_spec *spec)
+static void add_record(struct buf *out, const struct process_spec *spec,
+		       const struct buf *job_spawn)
 {
 	size_t start = record_begin(out, RECORD_SPAWN);
 
@@ -34,17 +35,39 @@ void spawn_add_record(struct buf *out, const struct process_spec *spec)
 		record_add_string(out, TAG_JOB, spec->job);
 		record_add_number(out, TAG_SIGNAL, spec->signal);
 	}
+	record_add_string(out, TAG_JOB_TAG, spec->tag);
+	record_add_string(out, TAG_JOB_NOTE, spec->note);
+	if (job_spawn)
+		record_add(out, TAG_JOB_SPAWN, job_spawn->data, job_spawn->len);
 	record_end(out, start);
+}
+
+void spawn_add_record(struct buf *out, const struct process_spec *spec)
+{
+	AUTO(buf_release) struct buf job_spawn = { 0 };
+	struct process_spec job = *spec;
+
+	if (spec->action != JOB_RUN) {
+		add_record(out, spec, NULL);
+		return;
+	}
+
+	/* Wrapped in an action, it is refused by an older agent, which would otherwise run it. */
+	job.action = JOB_NONE;
+	job.detach = true;
+	add_record(&job_spawn, &job, NULL);
+	add_record(out, &(struct process_spec){ .action = JOB_RUN }, &job_spawn);
 }
 
 struct spawn_names spawn_names(const struct process_spec *spec)
 {
-	if (spec->action)
+	if (spec->action && spec->action != JOB_RUN)
 		return (struct spawn_names){ .job = xstrdup(spec->job ? spec->job : "") };
 	return (struct spawn_names){
 		.program = xstrdup(spec->argv[0]),
 		.cwd = xstrdup(spec->cwd ? spec->cwd : "/"),
 		.user = spec->user ? xstrdup(spec->user) : NULL,
+		.job = spec->action ? xstrdup("") : NULL,
 	};
 }
 
@@ -84,6 +107,7 @@ static void explain_job(const char *job, uint64_t stage, int cause, struct err *
 	} else if (cause == EPIPE) {
 		err_set(err, ERR_CONFLICT, "the job %s takes no input", job);
 		err_hint(err, "only a running job that was started as interactive does");
+		err->sys_errno = EPIPE;
 	} else {
 		explain_missing_job(job, err);
 	}
@@ -95,7 +119,10 @@ enum process_failure spawn_failure(const struct record *record, const struct spa
 	uint64_t stage = record_number(record, TAG_STAGE);
 	int cause = (int)MIN(record_number(record, TAG_ERRNO), 4095);
 
-	if (names->job) {
+	if (names->job && names->program && cause != EUSERS && stage != STAGE_SETUP &&
+	    !record_find(record, TAG_JOB, &(struct field){ 0 })) {
+		explain_old_agent(err);
+	} else if (names->job && !names->program) {
 		explain_job(names->job, stage, cause, err);
 	} else if (stage == STAGE_SETUP && cause == ENOTTY) {
 		explain_old_agent(err); /* which gave a detached command no terminal */

@@ -7,7 +7,7 @@
 
 void spawn_add_record(struct buf *out, const struct process_spec *spec);
 
-/* Copies of what an error may have to name. Only `job` is set for an action on one. */
+/* Copies of what an error may have to name. An action sets only `job`, but JOB_RUN all. */
 struct spawn_names {
 	char *program, *cwd, *user, *job;
 };
