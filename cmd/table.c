@@ -8,6 +8,7 @@
 	ROW(cmd_connect) \
 	ROW(cmd_serve) \
 	ROW(cmd_mcp) \
+	ROW(cmd_gateway) \
 	ROW(cmd_run) \
 	ROW(cmd_shell) \
 	ROW(cmd_create) \

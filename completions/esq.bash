@@ -5,7 +5,7 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --env-file --user --cwd --workdir --timeout --interactive --no-stdin --detach --json --diff --fresh --rm --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
@@ -46,6 +46,30 @@ _esq_command() {
 		path='esq mcp'
 		options='--fresh --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
+	'esq gateway')
+		path='esq gateway'
+		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --cpus --memory --disk-size --accel --max-sandboxes --max-stored --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		names='' offer=(-W 'stop key') ;;
+	'esq gateway stop')
+		path='esq gateway stop'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq gateway key')
+		path='esq gateway key'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W 'add rm ls') ;;
+	'esq gateway key add')
+		path='esq gateway key add'
+		options='--config --trust-config --debug --help'
+		names='operand' offer=(-W '') ;;
+	'esq gateway key rm' | 'esq gateway key remove')
+		path='esq gateway key rm'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq gateway key ls' | 'esq gateway key list')
+		path='esq gateway key ls'
+		options='--config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
 		options='--rm --interactive --tty --force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
@@ -277,7 +301,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--man-pages --config --trust-config --debug --help'
-		names='' offer=(-W 'exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -443,6 +467,34 @@ _esq_value() {
 	'esq mcp --quicksand-index') names='' offer=(-W '') ;;
 	'esq mcp --wheel-dir') names='' offer=(-d) ;;
 	'esq mcp --config') names='' offer=(-f) ;;
+	'esq gateway --port') names='' offer=(-W '') ;;
+	'esq gateway --listen') names='' offer=(-W '') ;;
+	'esq gateway --domain') names='' offer=(-W '') ;;
+	'esq gateway --tls-cert') names='' offer=(-f) ;;
+	'esq gateway --tls-key') names='' offer=(-f) ;;
+	'esq gateway --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq gateway --upstream-proxy') names='' offer=(-W '') ;;
+	'esq gateway --upstream-ca') names='' offer=(-f) ;;
+	'esq gateway --cpus') names='' offer=(-W '') ;;
+	'esq gateway --memory' | 'esq gateway -m') names='' offer=(-W '') ;;
+	'esq gateway --disk-size') names='' offer=(-W '') ;;
+	'esq gateway --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq gateway --max-sandboxes') names='' offer=(-W '') ;;
+	'esq gateway --max-stored') names='' offer=(-W '') ;;
+	'esq gateway --max-cpus') names='' offer=(-W '') ;;
+	'esq gateway --max-memory') names='' offer=(-W '') ;;
+	'esq gateway --total-memory') names='' offer=(-W '') ;;
+	'esq gateway --max-timeout') names='' offer=(-W '') ;;
+	'esq gateway --cache-dir') names='' offer=(-d) ;;
+	'esq gateway --index-url') names='' offer=(-W '') ;;
+	'esq gateway --quicksand-index') names='' offer=(-W '') ;;
+	'esq gateway --wheel-dir') names='' offer=(-d) ;;
+	'esq gateway --config') names='' offer=(-f) ;;
+	'esq gateway stop --config') names='' offer=(-f) ;;
+	'esq gateway key --config') names='' offer=(-f) ;;
+	'esq gateway key add --config') names='' offer=(-f) ;;
+	'esq gateway key rm --config') names='' offer=(-f) ;;
+	'esq gateway key ls --config') names='' offer=(-f) ;;
 	'esq run --label') names='' offer=(-W '') ;;
 	'esq run --agent') names='' offer=(-W 'pi claude codex') ;;
 	'esq run --os') names='' offer=(-W 'debian ubuntu alpine') ;;

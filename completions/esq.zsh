@@ -19,6 +19,7 @@ _esq() {
 		'connect:Launch a coding agent with its commands running in a VM'
 		'serve:Serve a VM to coding agents and scripts over HTTP'
 		'mcp:Serve a VM to a Model Context Protocol client on stdio'
+		'gateway:Serve many sandboxes to programs, through E2B'\''s API'
 		'run:Run a coding agent inside a VM'
 		'shell:Open a shell in a sandbox'
 		'create:Make a named sandbox that keeps its disk, and start it'
@@ -62,6 +63,7 @@ _esq() {
 	connect) _esq_connect ;;
 	serve) _esq_serve ;;
 	mcp) _esq_mcp ;;
+	gateway) _esq_gateway ;;
 	run) _esq_run ;;
 	shell) _esq_shell ;;
 	create) _esq_create ;;
@@ -386,6 +388,104 @@ _esq_mcp() {
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
 		'*:argument:{_esq_names operand "esq mcp" }'
+}
+
+_esq_gateway() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'stop:End the gateway, and leave its sandboxes as they are'
+		'key:Add, revoke and list API keys'
+	)
+	_arguments -s -C \
+		{-d,--detach}'[Run in the background; return once it is ready]' \
+		'*--port=[Listen on this port, or any free one for 0 (default 8690)]:N: ' \
+		'*--listen=[Listen on this address (default 127.0.0.1)]:ADDRESS: ' \
+		'*--domain=[Clients reach it as NAME, and ports as PORT-ID.NAME]:NAME: ' \
+		'*--tls-cert=[Serve HTTPS with this certificate]:FILE:_files' \
+		'*--tls-key=[The private key of that certificate]:FILE:_files' \
+		'--insecure[Serve plain HTTP on an address beyond loopback]' \
+		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
+		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--cpus=[Virtual CPUs, unless the caller chooses (default 2)]:N: ' \
+		'*'{-m+,--memory=}'[Memory, unless the caller chooses (default 512M)]:SIZE: ' \
+		'*--disk-size=[Size of its sparse disk (default 32G)]:SIZE: ' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'*--max-sandboxes=[How many may run at once (default 100)]:N: ' \
+		'*--max-stored=[How many may exist, paused or not (default 1000)]:N: ' \
+		'*--max-cpus=[The most CPUs of one (default 8)]:N: ' \
+		'*--max-memory=[The most memory of one (default 8G)]:SIZE: ' \
+		'*--total-memory=[The memory of all that run (default the host'\''s)]:SIZE: ' \
+		'*--max-timeout=[The longest timeout (default 24h)]:TIME: ' \
+		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
+		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
+		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
+		'*--wheel-dir=[Take the wheels from this folder, offline]:DIR:_files -/' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	stop) _esq_gateway_stop ;;
+	key) _esq_gateway_key ;;
+	esac
+}
+
+_esq_gateway_stop() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_gateway_key() {
+	local curcontext=$curcontext line state state_descr
+	local -A opt_args
+	local -a children=(
+		'add:Make an API key, and print the export lines for it'
+		'rm:Revoke every key of that name'
+		'ls:List the names that have keys'
+	)
+	_arguments -s -C \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'1:command:{_describe command children}' '*::argument:->child' && return
+	[[ $state == child ]] && case $line[1] in
+	add) _esq_gateway_key_add ;;
+	rm | remove) _esq_gateway_key_rm ;;
+	ls | list) _esq_gateway_key_ls ;;
+	esac
+}
+
+_esq_gateway_key_add() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq gateway key add" }'
+}
+
+_esq_gateway_key_rm() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument: '
+}
+
+_esq_gateway_key_ls() {
+	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
 }
 
 _esq_run() {
@@ -1494,7 +1594,7 @@ _esq_help() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec job connect serve mcp run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

@@ -1,16 +1,15 @@
 #include "sandbox/fork.h"
 
 #include <sodium.h>
+#include <time.h>
 
 #include "image/pin.h"
 #include "sandbox/grants.h"
 #include "sandbox/named.h"
 #include "sandbox/start.h"
-#include "util/child.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
-#include "util/thread.h"
 #include "vm/history.h"
 
 struct new_forks {
@@ -44,18 +43,14 @@ static bool inherit_spec(struct sandbox_spec *spec, const struct fork_request *r
 	strlist_release(&spec->grants.publish);
 	spec_set_text(&spec->record.forked_from, request->parent_name);
 	spec->record.created_at = time(NULL);
+	spec->record.of_gateway = SWITCH_UNSET;
 	return true;
 }
 
-static bool inherit_image(const struct fork_request *request, const char *to_home, struct err *err)
+static bool inherit_image(const char *home, const char *to_home, struct err *err)
 {
-	AUTO(free) char *from = pinned_image_dir(request->parent->dir);
+	AUTO(free) char *from = pinned_image_dir(home);
 	AUTO(free) char *to = pinned_image_dir(to_home);
-
-	if (request->running && !pin_exists(from) &&
-	    !pin_create(vm_info(request->running)->image, from, err))
-		return false;
-
 	AUTO(image_close) struct image *image = pin_open(from, err);
 
 	return image && pin_create(image, to, err);
@@ -70,20 +65,48 @@ static bool inherit_ca(const char *home, const char *to_home, struct err *err)
 	return !path_exists(from) || store_share_file(from, to, err);
 }
 
+bool copy_checkpoint(const char *home, const char *tag, const char *to_home, struct err *err)
+{
+	AUTO(checkpoint_close) struct checkpoint *checkpoint = checkpoint_open(home, tag, err);
+
+	return checkpoint && inherit_image(home, to_home, err) && inherit_ca(home, to_home, err) &&
+	       checkpoint_clone(checkpoint, to_home, err);
+}
+
+bool create_from_checkpoint(const char *name, const struct sandbox_spec *spec, const char *home,
+			    const char *tag, bool disk_only, struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = named_claim_new(name, err);
+	AUTO(spec_release) struct sandbox_spec own = spec_copy(spec);
+	const struct start_options options = { name, disk_only ? NULL : tag };
+
+	if (!owner)
+		return false;
+	own.record.created_at = time(NULL);
+
+	AUTO(cJSON_Delete) cJSON *description =
+		copy_checkpoint(home, tag, owner->dir, err) && spec_write(&own, owner->dir, err)
+			? start_owner(owner, &options, err)
+			: NULL;
+
+	if (!description)
+		named_remove(owner, &(struct err){ 0 });
+	return description != NULL;
+}
+
 static bool fill_homes(void *context, struct err *err)
 {
 	struct new_forks *new_forks = context;
 	const struct fork_request *request = new_forks->request;
-	AUTO(checkpoint_close) struct checkpoint *checkpoint =
-		checkpoint_open(request->parent->dir, new_forks->tag, err);
-	bool filled = checkpoint && inherit_spec(&new_forks->spec, request, err);
+	AUTO(free) char *pin = pinned_image_dir(request->parent->dir);
+	bool filled = (!request->running || pin_exists(pin) ||
+		       pin_create(vm_info(request->running)->image, pin, err)) &&
+		      inherit_spec(&new_forks->spec, request, err);
 
 	for (size_t i = 0; filled && i < request->names->count; i++) {
 		const char *home = new_forks->owners[i]->dir;
 
-		filled = inherit_image(request, home, err) &&
-			 inherit_ca(request->parent->dir, home, err) &&
-			 checkpoint_clone(checkpoint, home, err) &&
+		filled = copy_checkpoint(request->parent->dir, new_forks->tag, home, err) &&
 			 spec_write(&new_forks->spec, home, err);
 	}
 	return filled;
@@ -113,22 +136,6 @@ static bool fill(struct new_forks *new_forks, struct err *err)
 	return vm_with_history(request->running, fill_homes, new_forks, err);
 }
 
-static void *reap(void *pid)
-{
-	child_wait((pid_t)(intptr_t)pid);
-	return NULL;
-}
-
-/* A fork's owner is our child, and may end long before we do. With no thread it stays a zombie. */
-static void reap_later(const cJSON *fork)
-{
-	int64_t pid;
-
-	if (json_int(json_get(fork, "pid"), 1, INT32_MAX, &pid))
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, as a thread's argument */
-		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
-}
-
 static void warn_of_shared_mounts(const struct mount_list *mounts)
 {
 	for (size_t i = 0; i < mounts->count; i++)
@@ -155,8 +162,6 @@ static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 			return NULL;
 		}
 		owner_release(take_ptr(&new_forks->owners[i]));
-		if (new_forks->request->running)
-			reap_later(fork);
 		json_add(forks, NULL, fork);
 	}
 	warn_of_shared_mounts(&new_forks->spec.grants.mounts);

@@ -3,6 +3,7 @@
 #define ESQ_SANDBOX_FORK_H
 
 #include "sandbox/owner.h"
+#include "sandbox/spec.h"
 #include "vm/vm.h"
 
 #define FORKS_MAX 100
@@ -20,5 +21,15 @@ struct fork_request {
  * before it makes any.
  */
 cJSON *fork_sandbox(const struct fork_request *request, struct err *err);
+
+/* Gives an empty folder the pinned image, the CA and the checkpoint, and a disk that is at it. */
+bool copy_checkpoint(const char *home, const char *tag, const char *to_home, struct err *err);
+
+/*
+ * Makes a named sandbox that goes on from a checkpoint in home, or boots from its disk. It has the
+ * checkpoint too. After a failure there is no sandbox.
+ */
+bool create_from_checkpoint(const char *name, const struct sandbox_spec *spec, const char *home,
+			    const char *tag, bool disk_only, struct err *err);
 
 #endif

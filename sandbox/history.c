@@ -3,6 +3,7 @@
 #include "image/checkpoint.h"
 #include "sandbox/fork.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/pause.h"
 
 static cJSON *post_tag(const struct client *client, const char *route, const char *tag,
 		       struct err *err)
@@ -16,6 +17,14 @@ static cJSON *post_tag(const struct client *client, const char *route, const cha
 cJSON *history_checkpoint(const struct client *client, const char *tag, struct err *err)
 {
 	return post_tag(client, "/esq/v1/checkpoints", tag, err);
+}
+
+bool history_delete(const struct client *client, const char *tag, struct err *err)
+{
+	AUTO(free) char *route = xasprintf("/esq/v1/checkpoints/%s", tag);
+	AUTO(cJSON_Delete) cJSON *reply = client_request(client, "DELETE", route, NULL, err);
+
+	return reply != NULL;
 }
 
 static bool revert_disk(const struct client *client, const char *tag, struct err *err)
@@ -32,7 +41,7 @@ static bool revert_disk(const struct client *client, const char *tag, struct err
 		owner ? checkpoint_open(owner->dir, tag, err) : NULL;
 
 	return checkpoint && checkpoint_revert_disk(checkpoint, owner->dir, err) &&
-	       start_claimed(owner, NULL, err);
+	       pause_forget(NULL, owner->dir, err) && start_claimed(owner, NULL, err);
 }
 
 bool history_revert(const struct client *client, const char *tag, bool disk_only, struct err *err)

@@ -7,6 +7,9 @@
 /* Of a running sandbox. Returns its description, which the caller frees. */
 cJSON *history_checkpoint(const struct client *client, const char *tag, struct err *err);
 
+/* Of a running sandbox. */
+bool history_delete(const struct client *client, const char *tag, struct err *err);
+
 /* Starts a stopped sandbox. With disk_only, a named one boots from the checkpoint's disk. */
 bool history_revert(const struct client *client, const char *tag, bool disk_only, struct err *err);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 
@@ -15,6 +16,7 @@
 #define DIR_VARIABLE "ESQ_OWNER_DIR"
 #define STOPPING_FILE "stopping"
 #define END_SOCKET "end"
+#define LOG_ROTATE_BYTES (4 * MIB)
 #define CRASH_LOG_BYTES 4096
 #define RETRY_MS 2
 #define SOCKET_WAIT_MS 30000
@@ -279,6 +281,14 @@ static pid_t spawn_owner(const struct owner *owner, const char *const *argv, int
 	};
 
 	return child_start(&spec, err);
+}
+
+void owner_rotate_log(const struct owner *owner)
+{
+	AUTO(free) char *old_log = xasprintf("%s.old", owner->log);
+
+	if (tree_size(owner->log) > LOG_ROTATE_BYTES)
+		rename(owner->log, old_log);
 }
 
 cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err)

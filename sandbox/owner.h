@@ -37,6 +37,9 @@ DEFINE_AUTO(owner_release, struct owner *)
 /* A listening socket, in place of any that a dead owner left; -1 on failure. */
 int owner_listen(const struct owner *owner, struct err *err);
 
+/* Sets a large log aside, before a start. */
+void owner_rotate_log(const struct owner *owner);
+
 /*
  * Runs esq with argv in a session of its own, hands the claim on to it, and blocks until it calls
  * owner_announce. Meanwhile what it reports is reported here, on this thread. Returns what it

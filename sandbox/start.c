@@ -1,12 +1,9 @@
 #include "sandbox/start.h"
 
-#include <stdio.h>
-
-#include "util/files.h"
+#include "util/child.h"
 #include "util/report.h"
 #include "util/text.h"
-
-#define LOG_ROTATE_BYTES (4 * MIB)
+#include "util/thread.h"
 
 /* The words after OWNER_ARG. An empty one is unset. The allowed users follow them. */
 enum {
@@ -19,10 +16,22 @@ enum {
 	WORD_COUNT
 };
 
+static bool reaps;
+
+void reap_owners(void)
+{
+	reaps = true;
+}
+
+static void *reap(void *pid)
+{
+	child_wait((pid_t)(intptr_t)pid);
+	return NULL;
+}
+
 cJSON *start_owner(const struct owner *owner, const struct start_options *options, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
-	AUTO(free) char *old_log = xasprintf("%s.old", owner->log);
 	AUTO(free) char *port = options->opens_port ? xasprintf("%u", options->port) : NULL;
 	const char *words[WORD_COUNT] = {
 		[WORD_NAME] = options->name,
@@ -37,13 +46,20 @@ cJSON *start_owner(const struct owner *owner, const struct start_options *option
 		err_set(err, ERR_INVALID, "a checkpoint's tag cannot be empty");
 		return NULL;
 	}
-	if (tree_size(owner->log) > LOG_ROTATE_BYTES)
-		rename(owner->log, old_log);
+	owner_rotate_log(owner);
 	strlist_add_all(&argv, STRINGS("esq", OWNER_ARG));
 	for (size_t i = 0; i < WORD_COUNT; i++)
 		strlist_add(&argv, words[i] ? words[i] : "");
 	strlist_add_all(&argv, options->allowed_users);
-	return owner_start_background(owner, strlist_vector(&argv), err);
+
+	cJSON *description = owner_start_background(owner, strlist_vector(&argv), err);
+	int64_t pid;
+
+	/* With no thread it stays a zombie. */
+	if (reaps && json_int(json_get(description, "pid"), 1, INT32_MAX, &pid))
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, as a thread's argument */
+		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
+	return description;
 }
 
 bool start_options_parse(struct start_options *options, bool *debug, const char *const *words)

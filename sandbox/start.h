@@ -22,6 +22,9 @@ struct start_options {
  */
 cJSON *start_owner(const struct owner *owner, const struct start_options *options, struct err *err);
 
+/* For a process that may outlive the owners that it starts. Call it before any thread starts. */
+void reap_owners(void);
+
 /* The owner's side: reads the words after OWNER_ARG. The options borrow from them. */
 bool start_options_parse(struct start_options *options, bool *debug, const char *const *words);
 

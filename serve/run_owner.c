@@ -5,6 +5,7 @@
 
 #include "sandbox/grants.h"
 #include "sandbox/named.h"
+#include "sandbox/pause.h"
 #include "sandbox/rescue.h"
 #include "sandbox/spec_vm.h"
 #include "sandbox/unnamed.h"
@@ -19,13 +20,13 @@
 #include "vm/history.h"
 #include "vm/review/review.h"
 
-/* The VM borrows from the spec and the two paths. */
+/* The VM borrows from the spec and the three texts. */
 struct run {
 	struct owner *owner;
 	const struct start_options *options;
 	void (*on_ready)(const cJSON *description);
 	struct sandbox_spec spec; /* as it was at the start */
-	char *ca_file, *image;
+	char *ca_file, *image, *paused_at;
 	struct ending ending;
 };
 
@@ -87,7 +88,8 @@ static struct vm *start_vm(struct run *run, struct err *err)
 	options.home = run->owner->dir;
 	options.network.ca_file = run->ca_file = named_ca_file(options.home);
 	options.name = run->options->name;
-	options.checkpoint = run->options->checkpoint;
+	run->paused_at = pause_tag(options.home);
+	options.checkpoint = run->options->checkpoint ? run->options->checkpoint : run->paused_at;
 	options.default_packages = !options.name;
 	options.keeps_background_jobs = true;
 	if (options.name) {
@@ -131,7 +133,8 @@ static bool start_and_run(struct run *run, struct server *server, struct err *er
 	if (run->spec.defaults.cwd)
 		make_working_directory(vm);
 	running_server = server;
-	if (!options->name && !rescue_prepare(vm, &run->spec, run->owner->dir, err)) {
+	if (options->name ? !pause_forget(vm, run->owner->dir, err)
+			  : !rescue_prepare(vm, &run->spec, run->owner->dir, err)) {
 		vm_stop(vm);
 		return false;
 	}
@@ -172,6 +175,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 
 	err_set(&run.ending.reason, ERR_INTERRUPTED, "the server is stopping");
 	catch_stop_signals();
+	reap_owners();
 	owner_admit_watchers(owner);
 
 	struct server *server = server_open(owner, owner_routes, err);
@@ -193,6 +197,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	spec_release(&run.spec);
 	free(run.ca_file);
 	free(run.image);
+	free(run.paused_at);
 	owner_announce_end(owner, &last_words, served ? NULL : err);
 	close_fd(&run.ending.presence);
 	if (!served)

@@ -79,7 +79,7 @@ struct command {
 	const char *description; /* paragraphs for `esq help COMMAND`, or NULL */
 	const struct opt *options; /* ends with { 0 }; may be NULL */
 	const struct opt_group *const *groups; /* ends with NULL; may be NULL */
-	const struct command *const *subcommands; /* ends with NULL; such a command has no run */
+	const struct command *const *subcommands; /* ends with NULL; such a one has no operands */
 
 	/* Of the root only: judges a whole command line once it is parsed. May be NULL. */
 	bool (*check)(const struct args *args, struct err *err);

@@ -93,7 +93,10 @@ static void print_options(FILE *to, const struct command *command)
 void print_help(FILE *to, const struct command *command, const char *path)
 {
 	AUTO(free) char *usage =
-		xasprintf("%s[OPTION...]%s%s", command->subcommands ? "COMMAND " : "",
+		xasprintf("%s[OPTION...]%s%s",
+			  !command->subcommands ? ""
+			  : command->run        ? "[COMMAND] "
+						: "COMMAND ",
 			  command->operands ? " " : "", command->operands ? command->operands : "");
 
 	print_wrapped(to, command->summary, 0);

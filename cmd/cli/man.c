@@ -123,7 +123,9 @@ static void add_synopsis(struct buf *page, const struct topic *topic)
 	const struct command *command = topic->command;
 
 	add_between(page, ".SH SYNOPSIS\n\\fB", topic->words, "\\fR");
-	buf_add_str(page, command->subcommands ? " COMMAND [OPTION...]" : " [OPTION...]");
+	if (command->subcommands)
+		buf_add_str(page, command->run ? " [COMMAND]" : " COMMAND");
+	buf_add_str(page, " [OPTION...]");
 	if (command->operands)
 		add_between(page, " ", command->operands, "");
 	buf_add_byte(page, '\n');

@@ -1,7 +1,10 @@
 /* Control routes for checkpoints, saves and forks. */
+#include <signal.h>
+
 #include "image/save.h"
 #include "sandbox/fork.h"
 #include "sandbox/owner.h"
+#include "sandbox/pause.h"
 #include "sandbox/presence.h"
 #include "serve/api/discovery.h"
 #include "serve/api/routes.h"
@@ -77,6 +80,34 @@ bool route_revert(struct request *request, struct err *err)
 	}
 	server_provide(request->server, vm);
 	return reverted && reply_json(request, checkpoint_describe(checkpoint));
+}
+
+/* A shutdown would tell the guest's programs to end, and the checkpoint has all. */
+static void end_at_once(struct request *request)
+{
+	(void)request;
+	kill(getpid(), SIGKILL);
+}
+
+/* Requests end first, so that none is told of work that the checkpoint lacks. */
+bool route_pause(struct request *request, struct err *err)
+{
+	struct vm *vm = server_withdraw(request->server, err);
+	struct err reason;
+
+	if (!vm)
+		return false;
+	err_set(&reason, ERR_NOT_RUNNING, "the sandbox is pausing");
+	if (vm_info(vm)->name)
+		server_revoke(request->server, &reason);
+	if (vm_info(vm)->name ? !pause_capture(vm, home_of(request), err)
+			      : !err_set(err, ERR_INVALID, "only a named sandbox can pause")) {
+		server_provide(request->server, vm);
+		return false;
+	}
+	report_event("paused");
+	request->on_end = end_at_once;
+	return reply_json(request, cJSON_CreateObject());
 }
 
 bool route_save(struct request *request, struct err *err)

@@ -44,6 +44,7 @@ const struct route owner_routes[] = {
 	  route_checkpoint_delete },
 	{ "/esq/v1/revert", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE,
 	  route_revert },
+	{ "/esq/v1/pause", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY | ROUTE_NO_LEASE, route_pause },
 	{ "/esq/v1/save", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_save },
 	{ "/esq/v1/fork", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_fork },
 	{ "/esq/v1/process", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_process },

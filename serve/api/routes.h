@@ -25,7 +25,7 @@ route_fn route_exec_ws; /* exec_ws.c */
 route_fn route_status, route_ping, route_stop, route_open_port,
 	route_close_port; /* owner_routes.c */
 route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, route_revert,
-	route_save, route_fork; /* history_routes.c */
+	route_pause, route_save, route_fork; /* history_routes.c */
 route_fn route_codex; /* codex/connection.c */
 route_fn route_files; /* file_routes.c */
 route_fn route_mount, route_unmount, route_update, route_copy; /* mount_routes.c */

@@ -20,7 +20,7 @@ struct refusal {
 
 struct gate {
 	int socket;
-	bool is_unix;
+	bool admits_all;
 	gate_fn *enter;
 	void *context;
 	int stop[2];
@@ -75,7 +75,7 @@ static bool take_client(struct gate *gate)
 	if (socket < 0)
 		return errno == EAGAIN || errno == ECONNABORTED;
 	set_nonblocking(socket);
-	if (gate->is_unix || allowed_users_admit(socket, &why))
+	if (gate->admits_all || allowed_users_admit(socket, &why))
 		gate->enter(socket, gate->context);
 	else
 		begin_refusal(&gate->refusals[gate->refused++ % MAX_REFUSALS], socket, &why);
@@ -119,11 +119,11 @@ static void gate_free(struct gate *gate)
 	free(gate);
 }
 
-struct gate *gate_open(int socket, bool is_unix, gate_fn *enter, void *context, struct err *err)
+struct gate *gate_open(int socket, bool admits_all, gate_fn *enter, void *context, struct err *err)
 {
 	struct gate *gate = xmalloc(sizeof(*gate));
 
-	*gate = (struct gate){ socket, is_unix, enter, context, .stop = { -1, -1 } };
+	*gate = (struct gate){ socket, admits_all, enter, context, .stop = { -1, -1 } };
 	for (size_t i = 0; i < MAX_REFUSALS; i++)
 		gate->refusals[i].socket = -1;
 	set_nonblocking(socket);

@@ -14,7 +14,7 @@ struct gate;
 typedef void gate_fn(int socket, void *context);
 
 /* Takes the socket, also on failure. */
-struct gate *gate_open(int socket, bool is_unix, gate_fn *enter, void *context, struct err *err);
+struct gate *gate_open(int socket, bool admits_all, gate_fn *enter, void *context, struct err *err);
 
 /* Closes the socket. enter is not called once this has returned. Accepts NULL. */
 void gate_close(struct gate *gate);

@@ -18,6 +18,7 @@
 #define MAX_CONNECTIONS 1024
 #define CONNECTION_MEMORY (64 * KIB)
 #define IDLE_SECONDS 120
+#define STREAM_BLOCK (128 * KIB)
 #define TRIM_INTERVAL_MS 1000
 #define LAST_REPLIES_MS 1000
 
@@ -68,6 +69,7 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	exchange->request.socket =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 	exchange->request.path = target ? xstrndup(target, strcspn(target, "?")) : xstrdup("");
+	exchange->request.target = xstrdup(target ? target : "");
 	listener->exchanges++;
 	return exchange;
 }
@@ -87,7 +89,6 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 	struct listener *listener = context;
 	struct exchange *exchange = take_ptr(state);
 
-	(void)connection;
 	(void)why;
 	if (!exchange)
 		return;
@@ -99,7 +100,11 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 		server_end_use(request->server);
 	if (request->on_end)
 		request->on_end(request);
+	if (request->reply.stream)
+		MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
 	free(request->path);
+	free(request->target);
+	strlist_release(&request->segments);
 	strlist_release(&request->query);
 	buf_release(&request->body);
 	strlist_release(&request->reply.headers);
@@ -192,6 +197,17 @@ static void cut_sessions(struct listener *listener)
 	pthread_mutex_unlock(&listener->lock);
 }
 
+static void run_websocket(struct request *request, int socket, const char *early, size_t early_len)
+{
+	struct websocket *ws = websocket_new(socket, WEBSOCKET_SERVER, request->reply.max_message,
+					     early, early_len);
+	enum close_code code = request->reply.session(request, ws);
+
+	server_release(request->server, &request->lease);
+	websocket_finish(ws, code, request->server ? server_closing_fd(request->server) : -1);
+	websocket_free(ws);
+}
+
 static void run_session(void *context, struct MHD_Connection *connection, void *state,
 			const char *early, size_t early_len, MHD_socket socket,
 			struct MHD_UpgradeResponseHandle *handle)
@@ -199,30 +215,50 @@ static void run_session(void *context, struct MHD_Connection *connection, void *
 	const struct exchange *exchange = state;
 	struct request *request = context;
 	struct open_session session = { .socket = socket };
-	struct websocket *ws = websocket_new(socket, WEBSOCKET_SERVER, request->reply.max_message,
-					     early, early_len);
 
 	(void)connection;
 	if (!request->on_unix_socket)
 		setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	add_session(exchange->listener, &session);
-
-	enum close_code code = request->reply.session(request, ws);
-
-	server_release(request->server, &request->lease);
-	websocket_finish(ws, code, server_closing_fd(request->server));
-	websocket_free(ws);
+	(request->reply.tunnel ? request->reply.tunnel : run_websocket)(request, socket, early,
+									early_len);
 	remove_session(exchange->listener, &session);
 	MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *data, size_t max)
+{
+	struct request *request = context;
+	ssize_t len = request->reply.stream(request, data, max);
+
+	(void)position;
+	if (len < 0)
+		return MHD_CONTENT_READER_END_WITH_ERROR;
+	return len ? len : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static struct MHD_Response *make_response(struct request *request,
+					  struct MHD_Connection *connection)
+{
+	struct reply *reply = &request->reply;
+
+	if (reply->session || reply->tunnel)
+		return MHD_create_response_for_upgrade(run_session, request);
+	if (!reply->stream)
+		return MHD_create_response_from_buffer(reply->body.len, reply->body.data,
+						       MHD_RESPMEM_PERSISTENT);
+
+	/* A stream may rightly be silent for longer than an idle connection. */
+	MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0);
+	return MHD_create_response_from_callback(
+		reply->stream_length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)reply->stream_length,
+		STREAM_BLOCK, read_stream, request, NULL);
 }
 
 static enum MHD_Result send_reply(struct request *request, struct MHD_Connection *connection)
 {
 	struct reply *reply = &request->reply;
-	struct MHD_Response *response =
-		reply->session ? MHD_create_response_for_upgrade(run_session, request)
-			       : MHD_create_response_from_buffer(reply->body.len, reply->body.data,
-								 MHD_RESPMEM_PERSISTENT);
+	struct MHD_Response *response = make_response(request, connection);
 
 	if (!response)
 		return MHD_NO;
@@ -239,16 +275,30 @@ static enum MHD_Result send_reply(struct request *request, struct MHD_Connection
 	return queued;
 }
 
+/* After the end or a failure, the request has its reply and no take_body. */
+static void pass_body_on(struct request *request, const char *data, size_t len)
+{
+	struct err err = { 0 };
+	bool taken = request->take_body(request, data, len, &err);
+
+	if (!taken)
+		reply_error(request, &err);
+	if (!taken || !len)
+		request->take_body = NULL;
+}
+
 static enum MHD_Result finish_request(struct exchange *exchange, struct MHD_Connection *connection)
 {
 	struct request *request = &exchange->request;
 	const struct route *route = exchange->route;
 	struct err err = { 0 };
 
-	if (!route)
+	if (request->take_body)
+		pass_body_on(request, "", 0);
+	if (!route || (route->flags & ROUTE_STREAMS_BODY))
 		return send_reply(request, connection);
 	reports_begin(&request->reports);
-	if (!(route->flags & ROUTE_NO_LEASE) &&
+	if (request->server && !(route->flags & ROUTE_NO_LEASE) &&
 	    !server_lease(request->server, &request->lease, &err)) {
 		request->reply.status = 503;
 		reply_error(request, &err);
@@ -277,8 +327,13 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 	exchange->route = route_find(request, &err);
 	if (!exchange->route)
 		reply_error(request, &err);
-	else if (!(exchange->max_body = exchange->route->max_body))
-		exchange->max_body = ROUTE_DEFAULT_MAX_BODY;
+	else if (!(exchange->route->flags & ROUTE_STREAMS_BODY))
+		exchange->max_body = exchange->route->max_body ? exchange->route->max_body
+							       : ROUTE_DEFAULT_MAX_BODY;
+	else if (!exchange->route->handler(request, &err)) {
+		request->take_body = NULL;
+		reply_error(request, &err);
+	}
 
 	/* A health check, or a page that polls, must not keep a forgotten sandbox up. */
 	exchange->is_use =
@@ -292,7 +347,7 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 	uint64_t limit = exchange->max_body + (can_wait ? 0 : MAX_DISCARDED_BODY);
 	uint64_t declared;
 
-	if (!length || parse_uint(length, 0, limit, &declared))
+	if (!length || request->take_body || parse_uint(length, 0, limit, &declared))
 		return MHD_YES;
 	request->body_too_large = true;
 	return finish_request(exchange, connection);
@@ -300,6 +355,10 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 
 static enum MHD_Result take_body(struct exchange *exchange, const char *data, size_t len)
 {
+	if (exchange->request.take_body) {
+		pass_body_on(&exchange->request, data, len);
+		return MHD_YES;
+	}
 	exchange->body_bytes += len;
 	if (exchange->body_bytes <= exchange->max_body)
 		buf_add(&exchange->request.body, data, len);
@@ -372,7 +431,8 @@ struct listener *listener_start(struct site site, int socket, bool is_unix, stru
 		close(socket);
 		return NULL;
 	}
-	listener->gate = gate_open(socket, is_unix, add_connection, listener, err);
+	listener->gate =
+		gate_open(socket, is_unix || site.find_route, add_connection, listener, err);
 	if (!listener->gate) {
 		MHD_stop_daemon(listener->daemon);
 		return NULL;

@@ -92,6 +92,16 @@ bool reply_bytes(struct request *request, const char *content_type, const void *
 	return true;
 }
 
+bool reply_stream(struct request *request, const char *content_type, int64_t length,
+		  stream_fn *stream)
+{
+	if (content_type)
+		reply_header(request, "Content-Type", content_type);
+	request->reply.stream = stream;
+	request->reply.stream_length = length;
+	return true;
+}
+
 bool reply_json(struct request *request, cJSON *value)
 {
 	reply_header(request, "Content-Type", "application/json; charset=utf-8");
@@ -105,6 +115,11 @@ bool reply_json(struct request *request, cJSON *value)
 
 void reply_error(struct request *request, const struct err *err)
 {
+	if (request->site->reply_error) {
+		request->site->reply_error(request, err);
+		return;
+	}
+
 	cJSON *body = cJSON_CreateObject();
 
 	if (!request->reply.status)

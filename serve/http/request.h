@@ -17,20 +17,37 @@ typedef bool route_fn(struct request *request, struct err *err);
 /* Runs a WebSocket until it should close, and returns the close code. */
 typedef enum close_code session_fn(struct request *request, struct websocket *ws);
 
+/* Makes the next part of a reply, and may block. 0 is its end, and -1 cuts the connection. */
+typedef ssize_t stream_fn(struct request *request, char *data, size_t max);
+
+/* Takes the next piece of a body, and may block. At the end len is 0, and it makes the reply. */
+typedef bool body_fn(struct request *request, const char *data, size_t len, struct err *err);
+
+/* Runs an upgraded connection until it should close. early is what was read past the head. */
+typedef void tunnel_fn(struct request *request, int socket, const char *early, size_t early_len);
+
 struct reply {
 	unsigned status; /* 0 picks 200, or after a failure the one for the error's kind */
 	struct strlist headers; /* names and values in turn */
 	struct buf body;
 	session_fn *session;
 	size_t max_message;
+	stream_fn *stream; /* in place of the body */
+	int64_t stream_length; /* or -1 */
+	tunnel_fn *tunnel; /* with the status 101 */
 };
 
-/* What a listener serves: a sandbox from its owner, or pages that are a client of one. */
+/* What a listener serves: a sandbox from its owner, pages that are a client of one, or a gateway.
+ */
 struct site {
 	const struct route *routes; /* ends with { 0 } */
 	const struct access_tokens *tokens;
 	struct server *server;
 	const struct client *client;
+
+	/* A site with keys of its own admits every user, and sets these in place of the above. */
+	const struct route *(*find_route)(struct request *request, struct err *err);
+	void (*reply_error)(struct request *request, const struct err *err);
 };
 
 struct request {
@@ -41,13 +58,17 @@ struct request {
 	int socket; /* poll it for os_poll_hangup to learn that the client has left */
 	const char *method;
 	char *path; /* as sent, without the query */
+	char *target; /* as sent, with it */
 	const char *tail; /* what the * of the route's path matched */
+	struct strlist segments; /* what each {} matched, decoded */
 	struct strlist query; /* NAME=VALUE, decoded; read it with strlist_get_env */
 	struct headers headers;
 	struct buf body;
 	bool body_too_large;
 	struct reports reports; /* what the handler has reported, which reply_json adds */
 	struct reply reply;
+	body_fn *take_body; /* see ROUTE_STREAMS_BODY */
+	void *context; /* the site's */
 	void (*on_end)(struct request *request); /* called once the reply is sent or given up */
 };
 
@@ -65,6 +86,10 @@ cJSON *request_fields(struct request *request, const char *const *known, struct 
 /* These return true. reply_json frees the value. */
 bool reply_json(struct request *request, cJSON *value);
 bool reply_bytes(struct request *request, const char *content_type, const void *data, size_t len);
+
+/* length is -1 if unknown. stream must watch request->socket in any long wait. */
+bool reply_stream(struct request *request, const char *content_type, int64_t length,
+		  stream_fn *stream);
 
 /* Every reply has Cache-Control and X-Content-Type-Options already. */
 void reply_header(struct request *request, const char *name, const char *value);

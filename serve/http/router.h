@@ -9,10 +9,16 @@
 enum {
 	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */
 	ROUTE_NO_LEASE = 2, /* it runs even while there is no sandbox, and gets none */
+
+	/*
+	 * Its handler runs before the body, of any size, and sets request->take_body. If it makes
+	 * a reply instead, or either fails, the rest of the body is dropped.
+	 */
+	ROUTE_STREAMS_BODY = 4,
 };
 
 struct route {
-	const char *path; /* a final * matches one or more characters */
+	const char *path; /* {} matches one segment, and a final * one or more characters */
 	const char *methods; /* such as "GET, PUT"; several rows may share a path */
 	enum access_rule access;
 	unsigned flags;
@@ -22,5 +28,9 @@ struct route {
 
 /* Applies the access rule, then finds the row. NULL with the reply's status set on a refusal. */
 const struct route *route_find(struct request *request, struct err *err);
+
+/* Only finds the row, for a site that has judged the sender itself. */
+const struct route *route_match(const struct route *routes, struct request *request,
+				struct err *err);
 
 #endif

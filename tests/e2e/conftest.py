@@ -17,6 +17,7 @@ from support import BINARY, Esq, isolate_environment
 pytest_plugins = [
     "browsing",
     "debian",
+    "gateway",
     "images",
     "puppets",
     "reading",

@@ -260,7 +260,7 @@ static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct 
 	if (!check_keys(object,
 			STRINGS("origin", "methods", "paths", "allowCidrs", "credential",
 				"subdomains", "pathPrefixes", "allowPrivate", "websocket", "tunnel",
-				PUBLIC_RULE),
+				"publicOnly", PUBLIC_RULE),
 			err))
 		return false;
 	if (json_get(object, PUBLIC_RULE)) {
@@ -277,6 +277,7 @@ static bool read_rule(cJSON *object, const char *dir, struct rule *rule, struct 
 	rule->paths = json_get(object, "paths");
 	rule->path_prefixes = json_get(object, "pathPrefixes");
 	if (!read_addresses(object, &rule->addresses, err) ||
+	    !read_flag(object, "publicOnly", &rule->addresses.not_hosts_network, err) ||
 	    !read_flag(object, "websocket", &rule->websocket, err) ||
 	    !read_flag(object, "subdomains", &rule->subdomains, err))
 		return false;

@@ -1,0 +1,360 @@
+#include <stdio.h>
+
+#include "cmd/cli/output.h"
+#include "cmd/options/spec.h"
+#include "serve/gateway/capacity.h"
+#include "serve/gateway/gateway.h"
+#include "serve/gateway/keys.h"
+#include "serve/gateway/run.h"
+#include "util/files.h"
+#include "vm/net/proxy/address.h"
+#include "vm/net/proxy/allow.h"
+#include "vm/net/proxy/origin.h"
+#include "vm/qemu/accel.h"
+
+#define DEFAULT_PORT 8690
+#define DEFAULT_KEY "default"
+#define USUAL_CPUS 2
+#define USUAL_MEMORY_MIB 512
+#define USUAL_DISK_MIB 32768
+#define USUAL_MAX_SANDBOXES 100
+#define USUAL_MAX_STORED 1000
+#define USUAL_MAX_CPUS 8
+#define USUAL_MAX_MEMORY_MIB 8192
+#define USUAL_MAX_TIMEOUT_MS (INT64_C(24) * 3600 * 1000)
+
+/* Each command that the SDKs follow counts as one. */
+#define SANDBOX_PROCESSES 256
+
+static bool read_count(const struct args *args, const char *name, int64_t *count, struct err *err)
+{
+	uint64_t value = (uint64_t)*count;
+	bool valid = args_uint(args, name, 1, INT32_MAX, &value, err);
+
+	*count = (int64_t)value;
+	return valid;
+}
+
+static bool read_size(const struct args *args, const char *name, int64_t *mib, struct err *err)
+{
+	const char *text = args_value(args, name);
+	uint64_t value = (uint64_t)*mib;
+
+	if (text && (!parse_size_mib(text, &value) || !value || value > JSON_MAX_INT))
+		return err_set(err, ERR_INVALID,
+			       "--%s takes a size such as 2048 (MiB) or 2G, not '%s'", name, text);
+	*mib = (int64_t)value;
+	return true;
+}
+
+static bool read_limits(const struct args *args, struct err *err)
+{
+	struct gateway_limits *limits = &gateway.limits;
+
+	*limits = (struct gateway_limits){
+		.running = USUAL_MAX_SANDBOXES,
+		.stored = USUAL_MAX_STORED,
+		.cpus = MAX(USUAL_MAX_CPUS, gateway.base.machine.cpus),
+		.memory_mib = MAX(USUAL_MAX_MEMORY_MIB, gateway.base.machine.memory_mib),
+		.disk_mib = gateway.base.machine.disk_mib,
+		.total_memory_mib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / (int64_t)MIB,
+		.lifetime_ms = USUAL_MAX_TIMEOUT_MS,
+	};
+	return read_count(args, "max-sandboxes", &limits->running, err) &&
+	       read_count(args, "max-stored", &limits->stored, err) &&
+	       read_count(args, "max-cpus", &limits->cpus, err) &&
+	       read_size(args, "max-memory", &limits->memory_mib, err) &&
+	       read_size(args, "total-memory", &limits->total_memory_mib, err) &&
+	       args_seconds(args, "max-timeout", &limits->lifetime_ms, err) &&
+	       capacity_check_size(gateway.base.machine.cpus, gateway.base.machine.memory_mib, 0,
+				   err);
+}
+
+static bool read_path(const struct args *args, const char *name, const char **path, struct err *err)
+{
+	return !args_value(args, name) || (*path = path_absolute(args_value(args, name), err));
+}
+
+static bool read_address(const struct args *args, struct err *err)
+{
+	const char *domain = args_value(args, "domain");
+	uint64_t port = DEFAULT_PORT;
+	struct address address;
+	struct origin origin;
+
+	gateway.address = args_value(args, "listen") ? args_value(args, "listen") : "127.0.0.1";
+	if (!args_uint(args, "port", 0, UINT16_MAX, &port, err) ||
+	    !read_path(args, "tls-cert", &gateway.tls_certificate, err) ||
+	    !read_path(args, "tls-key", &gateway.tls_key, err))
+		return false;
+	gateway.port = (uint16_t)port;
+	if (!address_parse(gateway.address, &address))
+		return err_set(err, ERR_USAGE, "--listen takes an IP address, such as 0.0.0.0");
+	if (domain && (!origin_from_authority(SCHEME_HTTPS, domain, strlen(domain), &origin) ||
+		       origin.is_address))
+		return err_set(err, ERR_USAGE,
+			       "--domain takes a name in lower case, such as sandbox.example.org");
+	spec_set_text(&gateway.domain, domain);
+	if (!gateway.tls_certificate != !gateway.tls_key)
+		return err_set(err, ERR_USAGE, "--tls-cert and --tls-key go together");
+	if (args_flag(args, "insecure") || gateway.tls_key ||
+	    skip_prefix(gateway.address, "127.") || streq(gateway.address, "::1"))
+		return true;
+	err_set(err, ERR_USAGE, "on %s, keys and data would cross the network unencrypted",
+		gateway.address);
+	return err_hint(err, "add --tls-cert and --tls-key, or --insecure behind a proxy with TLS");
+}
+
+static bool read_options(const struct args *args, struct err *err)
+{
+	struct sandbox_spec *base = &gateway.base;
+
+	base->machine.cpus = USUAL_CPUS;
+	base->machine.memory_mib = USUAL_MEMORY_MIB;
+	base->machine.disk_mib = USUAL_DISK_MIB;
+	base->machine.max_processes = SANDBOX_PROCESSES;
+	if (!spec_from_settings(base, args, err))
+		return false;
+	spec_set_text(&base->directory, "/");
+	return spec_check(base, err) && read_limits(args, err) && read_address(args, err);
+}
+
+static void print_export(const char *name, const char *value)
+{
+	AUTO(buf_release) struct buf quoted = { 0 };
+
+	text_add_shell_quoted(&quoted, value);
+	printf("export %s=%s\n", name, quoted.data);
+}
+
+/* The description may be NULL. A NULL name keeps the key of the environment, if that is valid. */
+static bool print_exports(const cJSON *description, const char *name, struct err *err)
+{
+	const char *old = getenv("E2B_API_KEY");
+	AUTO(free) char *known = name ? NULL : key_identify(old);
+	AUTO(free) char *key = known ? xstrdup(old) : key_add(name ? name : DEFAULT_KEY, err);
+
+	if (!key)
+		return false;
+	if (description) {
+		print_export("E2B_API_URL", text_of(description, "url"));
+		print_export("E2B_SANDBOX_URL", text_of(description, "url"));
+		print_export("E2B_DOMAIN", text_of(description, "domain"));
+	}
+	print_export("E2B_API_KEY", key);
+	fflush(stdout);
+	return true;
+}
+
+static bool announce(struct owner *owner, const cJSON *description, struct err *err)
+{
+	AUTO(free) char *allowed = strlist_join(&gateway.base.grants.allow, ",");
+
+	report_note("the gateway serves E2B's API at %s", text_of(description, "url"));
+	if (*allowed)
+		report_note("its sandboxes can reach only: %s", allowed);
+	else
+		report_note(
+			"its sandboxes have no network, whereas E2B's reach the whole internet; "
+			"add --allow public for that, or a list such as --allow pypi,npm");
+	if (owner->starter < 0 && !print_exports(description, NULL, err))
+		return false;
+	if (!owner_announce(owner, description, NULL))
+		return err_set(err, ERR_FAILED, "the command that started it was interrupted");
+	output_become_log();
+	return true;
+}
+
+static bool start_detached(const struct args *args, const struct owner *owner, struct err *err)
+{
+	AUTO(strlist_release) struct strlist argv = { 0 };
+
+	strlist_add_all(&argv, STRINGS("esq", "gateway"));
+	for (size_t i = 0; i < args->given_count; i++)
+		strlist_add_owned(&argv, given_opt_word(&args->given[i]));
+	owner_rotate_log(owner);
+
+	AUTO(cJSON_Delete) cJSON *description =
+		owner_start_background(owner, strlist_vector(&argv), err);
+
+	return description && print_exports(description, NULL, err);
+}
+
+/* A second shell may ask for the same gateway, but not for other settings. */
+static bool join_running(const struct args *args, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *description = gateway_find_running();
+
+	if (description && args_flag(args, "detach") && args->given_count == 1) {
+		report_note("the gateway is running already, with the options that it was given");
+		return print_exports(description, NULL, err);
+	}
+	err_set(err, ERR_RUNNING, "a gateway is running already");
+	return err_hint(err, "to change its options, first: esq gateway stop");
+}
+
+static int gateway_command_run(const struct args *args, struct err *err)
+{
+	AUTO(owner_release) struct owner *owner = owner_inherit();
+	bool is_background = owner != NULL;
+
+	if (!read_options(args, err) || !gateway_open(err))
+		return -1;
+	if (!owner && !(owner = owner_claim(gateway.dir, err)))
+		return status_of(err->kind == ERR_CONFLICT && join_running(args, err));
+	if (!is_background && args_flag(args, "detach"))
+		return status_of(start_detached(args, owner, err));
+
+	/* No name that a caller gives may mean a file where the gateway was started. */
+	if (chdir("/") == 0 ? gateway_run(owner, announce, err)
+			    : err_sys(err, errno, "cannot go to /"))
+		return 0;
+	owner_announce(owner, NULL, err);
+	return -1;
+}
+
+static int stop_run(const struct args *args, struct err *err)
+{
+	AUTO(strlist_release) struct strlist ids = { 0 };
+
+	(void)args;
+	if (!gateway_open(err) || !gateway_stop(err) || !record_list(&ids, err))
+		return -1;
+	if (ids.count)
+		report_note("its sandboxes (%zu) stay, and no timeout fires until it is back; to "
+			    "remove them: esq rm --force --label gateway",
+			    ids.count);
+	return 0;
+}
+
+static int key_add_run(const struct args *args, struct err *err)
+{
+	if (!gateway_open(err))
+		return -1;
+
+	AUTO(cJSON_Delete) cJSON *description = gateway_find_running();
+
+	return status_of(print_exports(description,
+				       args->operand_count ? args->operands[0] : DEFAULT_KEY, err));
+}
+
+static int key_remove_run(const struct args *args, struct err *err)
+{
+	return status_of(gateway_open(err) && key_remove(args->operands[0], err));
+}
+
+static int key_list_run(const struct args *args, struct err *err)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	(void)args;
+	if (!gateway_open(err) || !key_list(&names, err))
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		puts(names.items[i]);
+	return 0;
+}
+
+static const struct command stop_command = {
+	.name = "stop",
+	.summary = "End the gateway, and leave its sandboxes as they are",
+	.run = stop_run,
+};
+
+static const struct command key_add_command = {
+	.name = "add",
+	.operands = "[NAME]",
+	.max_operands = 1,
+	.summary = "Make an API key, and print the export lines for it",
+	.description =
+		"A key sees only the sandboxes and templates of its NAME, which is\n"
+		"`default` unless you give one. esq stores a hash, so it is shown only once.",
+	.run = key_add_run,
+};
+
+static const struct command key_remove_command = {
+	.name = "rm",
+	.alias = "remove",
+	.operands = "NAME",
+	.min_operands = 1,
+	.max_operands = 1,
+	.summary = "Revoke every key of that name",
+	.run = key_remove_run,
+};
+
+static const struct command key_list_command = {
+	.name = "ls",
+	.alias = "list",
+	.summary = "List the names that have keys",
+	.run = key_list_run,
+};
+
+static const struct command key_command = {
+	.name = "key",
+	.summary = "Add, revoke and list API keys",
+	.subcommands = (const struct command *const[]){ &key_add_command, &key_remove_command,
+							&key_list_command, NULL },
+};
+
+static const struct opt_group sandboxes_group = {
+	.title = "Each sandbox",
+	.makes_vm = true,
+	.options =
+		(const struct opt[]){
+			{ "allow", 0, "ORIGINS",
+			  "Let it reach these origins or presets, such as npm",
+			  .choices = PRESET_NAMES },
+			UPSTREAM_OPTIONS,
+			{ "cpus", 0, "N", "Virtual CPUs, unless the caller chooses (default 2)" },
+			{ "memory", 'm', "SIZE",
+			  "Memory, unless the caller chooses (default 512M)" },
+			{ "disk-size", 0, "SIZE", "Size of its sparse disk (default 32G)" },
+			{ "accel", 0, "KIND", "How to run the CPUs (default auto, or ESQ_ACCEL)",
+			  .choices = ACCEL_NAMES },
+			{ 0 },
+		},
+};
+
+static const struct opt_group limits_group = {
+	.title = "Limits",
+	.options =
+		(const struct opt[]){
+			{ "max-sandboxes", 0, "N", "How many may run at once (default 100)" },
+			{ "max-stored", 0, "N",
+			  "How many may exist, paused or not (default 1000)" },
+			{ "max-cpus", 0, "N", "The most CPUs of one (default 8)" },
+			{ "max-memory", 0, "SIZE", "The most memory of one (default 8G)" },
+			{ "total-memory", 0, "SIZE",
+			  "The memory of all that run (default the host's)" },
+			{ "max-timeout", 0, "TIME", "The longest timeout (default 24h)" },
+			{ 0 },
+		},
+};
+
+const struct command cmd_gateway = {
+	.name = "gateway",
+	.summary = "Serve many sandboxes to programs, through E2B's API",
+	.description =
+		"E2B's SDKs for Python and JavaScript work with it unchanged. It prints the\n"
+		"variables that lead them to it, with an API key:\n"
+		"  eval \"$(esq gateway --detach --allow pypi)\"",
+	.options =
+		(const struct opt[]){
+			{ "detach", 'd', NULL, "Run in the background; return once it is ready" },
+			{ "port", 0, "N",
+			  "Listen on this port, or any free one for 0 (default 8690)" },
+			{ "listen", 0, "ADDRESS", "Listen on this address (default 127.0.0.1)" },
+			{ "domain", 0, "NAME",
+			  "Clients reach it as NAME, and ports as PORT-ID.NAME" },
+			{ "tls-cert", 0, "FILE", "Serve HTTPS with this certificate",
+			  COMPLETE_FILE },
+			{ "tls-key", 0, "FILE", "The private key of that certificate",
+			  COMPLETE_FILE },
+			{ "insecure", 0, NULL, "Serve plain HTTP on an address beyond loopback" },
+			{ 0 },
+		},
+	.groups = (const struct opt_group *const[]){ &sandboxes_group, &limits_group,
+						     &store_option_group, NULL },
+	.subcommands = (const struct command *const[]){ &stop_command, &key_command, NULL },
+	.run = gateway_command_run,
+};

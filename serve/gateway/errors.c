@@ -1,0 +1,56 @@
+#include "serve/gateway/errors.h"
+
+#include "serve/gateway/call.h"
+#include "util/text.h"
+
+static const char *connect_code_for(unsigned status)
+{
+	static const struct {
+		unsigned status;
+		const char *code;
+	} codes[] = {
+		{ 400, "invalid_argument" },  { 401, "unauthenticated" },
+		{ 403, "permission_denied" }, { 404, "not_found" },
+		{ 409, "already_exists" },    { 413, "resource_exhausted" },
+		{ 415, "invalid_argument" },  { 429, "resource_exhausted" },
+		{ 501, "unimplemented" },     { 503, "unavailable" },
+		{ 504, "deadline_exceeded" }, { 507, "resource_exhausted" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
+		if (codes[i].status == status)
+			return codes[i].code;
+	return "internal";
+}
+
+void add_control_error(cJSON *object, unsigned status, const struct err *err)
+{
+	AUTO(free) char *text = call_error_text(err);
+
+	json_add_int(object, "code", status);
+	json_add_string(object, "message", text);
+}
+
+static bool is_sandbox_gone(const struct err *err)
+{
+	return err->code == ERR_NO_SUCH_SANDBOX || err->code == ERR_NOT_RUNNING;
+}
+
+void gateway_reply_error(struct request *request, const struct err *err)
+{
+	const struct call *call = call_of(request);
+	uint16_t port = call ? call->port : 0;
+	unsigned status = port && is_sandbox_gone(err) ? 502 : call_error_status(request, err);
+	cJSON *body = cJSON_CreateObject();
+	struct err gone;
+
+	/* The SDKs know a dead sandbox by these words. */
+	err_set(&gone, ERR_NOT_FOUND, "The sandbox was not found, or is paused");
+	add_control_error(body, status, port && is_sandbox_gone(err) ? &gone : err);
+	if (port == ENVD_PORT && status != 502 && strchr(request->path, '.'))
+		cJSON_ReplaceItemInObjectCaseSensitive(
+			body, "code", cJSON_CreateString(connect_code_for(status)));
+	request->reply.stream = NULL;
+	buf_truncate(&request->reply.body, 0);
+	reply_status(request, status, body);
+}

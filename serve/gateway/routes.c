@@ -1,0 +1,53 @@
+#include "serve/gateway/routes.h"
+
+#include "serve/gateway/call.h"
+
+static bool refuse_volumes(struct request *request, struct err *err)
+{
+	return refuse_feature(request, "volumes", err);
+}
+
+static bool refuse_secrets(struct request *request, struct err *err)
+{
+	return refuse_feature(request, "secrets", err);
+}
+
+#define ANY_METHOD "GET, POST, PUT, PATCH, DELETE"
+
+const struct route open_routes[] = {
+	{ "/health", "GET", .handler = gateway_health },
+	{ "/volumecontent/*", ANY_METHOD, .handler = refuse_volumes },
+	{ 0 },
+};
+
+const struct route control_routes[] = {
+	{ "/sandboxes", "POST", .handler = gateway_create },
+	{ "/v2/sandboxes", "POST", .handler = gateway_create },
+	{ "/sandboxes", "GET", .handler = gateway_list },
+	{ "/v2/sandboxes", "GET", .handler = gateway_list },
+	{ "/sandboxes/{}", "GET", .handler = gateway_describe },
+	{ "/sandboxes/{}", "DELETE", .handler = gateway_kill },
+	{ "/sandboxes/{}/connect", "POST", .handler = gateway_connect },
+	{ "/v2/sandboxes/{}/connect", "POST", .handler = gateway_connect },
+	{ "/sandboxes/{}/timeout", "POST", .handler = gateway_set_timeout },
+	{ "/sandboxes/{}/refreshes", "POST", .handler = gateway_refresh },
+	{ "/sandboxes/{}/pause", "POST", .handler = gateway_pause },
+	{ "/sandboxes/{}/paused-retention", "PUT", .handler = gateway_set_retention },
+	{ "/sandboxes/{}/network", "PUT", .handler = gateway_set_network },
+	{ "/sandboxes/{}/fork", "POST", .handler = gateway_fork },
+
+	{ "/volumes", ANY_METHOD, .handler = refuse_volumes },
+	{ "/volumes/*", ANY_METHOD, .handler = refuse_volumes },
+	{ "/secrets", ANY_METHOD, .handler = refuse_secrets },
+	{ "/secrets/*", ANY_METHOD, .handler = refuse_secrets },
+	{ 0 },
+};
+
+const struct route envd_routes[] = {
+	{ "/health", "GET", .handler = gateway_health },
+	{ 0 },
+};
+
+const struct route port_routes[] = {
+	{ 0 },
+};

@@ -1,0 +1,282 @@
+/* The routes that make, change and end sandboxes. */
+#include "sandbox/fork.h"
+#include "sandbox/history.h"
+#include "serve/gateway/descriptions.h"
+#include "serve/gateway/errors.h"
+#include "serve/gateway/gateway.h"
+#include "serve/gateway/keys.h"
+#include "serve/gateway/network_rules.h"
+#include "serve/gateway/routes.h"
+#include "serve/gateway/sandboxes.h"
+#include "serve/gateway/settings.h"
+#include "serve/gateway/templates.h"
+#include "util/text.h"
+
+/* E2B's defaults, for the second version of a route and for the others. */
+#define USUAL_SECONDS 300
+#define BRIEF_SECONDS 15
+
+bool gateway_health(struct request *request, struct err *err)
+{
+	(void)err;
+	return reply_status(request, 204, NULL);
+}
+
+static int64_t usual_seconds(const struct request *request)
+{
+	return skip_prefix(request->path, "/v2/") ? USUAL_SECONDS : BRIEF_SECONDS;
+}
+
+/* A repeated request gets the same id, and so finds the sandbox of the first. */
+static char *choose_id(const struct request *request)
+{
+	const char *repeat = headers_get(&request->headers, "Idempotency-Key");
+	AUTO(free) char *subject =
+		repeat ? xasprintf("%s %s", call_of(request)->key, repeat) : NULL;
+
+	return subject ? xasprintf("i%.*s", RECORD_ID_LENGTH - 1, token_for("id", subject).text)
+		       : record_new_id();
+}
+
+static int64_t first_of(int64_t asked, int64_t of_template, int64_t usual)
+{
+	return asked ? asked : of_template ? of_template : usual;
+}
+
+static void take_template(struct record *record, const struct template *template)
+{
+	spec_set_text(&record->template_id, template->id);
+	spec_set_text(&record->alias, template->alias);
+	spec_set_text(&record->user, template->user);
+	spec_set_text(&record->workdir, template->workdir);
+	strlist_add_all(&record->env, strlist_vector(&template->env));
+	record->cpus = first_of(record->cpus, template->cpus, gateway.base.machine.cpus);
+	record->memory_mib =
+		first_of(record->memory_mib, template->memory_mib, gateway.base.machine.memory_mib);
+	record->disk_mib = first_of(0, template->disk_mib, gateway.base.machine.disk_mib);
+}
+
+static bool start_from_template(const char *name, struct sandbox_spec *spec, const void *template,
+				struct err *err)
+{
+	return template_start(template, name, spec, err);
+}
+
+bool gateway_create(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = call_fields(request, NULL, err);
+	AUTO(record_release) struct record record = { choose_id(request),
+						      xstrdup(call_of(request)->key) };
+	AUTO(template_release) struct template template = { 0 };
+	AUTO(turn_end) struct turn *turn = turn_take(record.id);
+	const char *name = "base";
+	int64_t lifetime_ms;
+
+	if (body && call_find_sandbox(request, record.id, &(struct err){ 0 }))
+		return reply_status(request, 201, describe_access(&call_of(request)->record));
+	if (!body || !field_string(body, "templateID", &name, err) ||
+	    !read_lifetime(body, "timeout", usual_seconds(request), &lifetime_ms, err) ||
+	    !read_settings(request, body, &record, err) ||
+	    !template_find(&template, record.key, name, err))
+		return false;
+	take_template(&record, &template);
+	return field_env(body, "envVars", &record.env, err) &&
+	       sandbox_create(&record, lifetime_ms, start_from_template, &template, err) &&
+	       reply_status(request, 201, describe_access(&record));
+}
+
+/* The sandbox that the path names, read once it is this request's turn. */
+static struct turn *claim(struct request *request, struct err *err)
+{
+	const char *id = request->segments.items[0];
+	AUTO(turn_end) struct turn *turn =
+		call_find_sandbox(request, id, err) ? turn_take(id) : NULL;
+
+	return turn && call_find_sandbox(request, id, err) ? take_ptr(&turn) : NULL;
+}
+
+static bool runs(const struct call *call)
+{
+	return owner_is_alive(call->client->dir);
+}
+
+static bool check_running(const struct call *call, struct err *err)
+{
+	if (runs(call))
+		return true;
+	err_set(err, ERR_CONFLICT, "the sandbox '%s' is paused", call->record.id);
+	return err_hint(err, "connect to it first, which resumes it");
+}
+
+bool gateway_kill(struct request *request, struct err *err)
+{
+	AUTO(turn_end) struct turn *turn = claim(request, err);
+
+	return turn && sandbox_remove(call_of(request)->record.id, err) &&
+	       reply_status(request, 204, NULL);
+}
+
+static bool set_end(struct record *record, int64_t lifetime_ms, bool may_shorten, struct err *err)
+{
+	int64_t end = unix_ms() + lifetime_ms;
+
+	if (!may_shorten && !record->paused_at && end <= record->end_at)
+		return true;
+	record->end_at = end;
+	record->paused_at = 0;
+	return sandbox_store(record, err);
+}
+
+static bool check_same_size(struct request *request, const cJSON *body, struct err *err)
+{
+	const struct record *record = &call_of(request)->record;
+
+	return (field_int(body, "cpuCount", record->cpus, record->cpus, &(int64_t){ 0 }, err) &&
+		field_int(body, "memoryMB", record->memory_mib, record->memory_mib, &(int64_t){ 0 },
+			  err)) ||
+	       refuse_feature(request, "changing a sandbox's CPUs or memory", err);
+}
+
+bool gateway_connect(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body =
+		call_fields(request, STRINGS("timeout", "memory", "cpuCount", "memoryMB"), err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	struct call *call = call_of(request);
+	bool wants_memory = true;
+	int64_t lifetime_ms;
+
+	if (!turn || !read_lifetime(body, "timeout", USUAL_SECONDS, &lifetime_ms, err) ||
+	    !field_bool(body, "memory", &wants_memory, err) || !check_same_size(request, body, err))
+		return false;
+	if (runs(call))
+		return set_end(&call->record, lifetime_ms, false, err) &&
+		       reply_status(request, 200, describe_access(&call->record));
+	return sandbox_resume(&call->record, call->client, wants_memory, lifetime_ms, err) &&
+	       reply_status(request, 201, describe_access(&call->record));
+}
+
+static bool move_end(struct request *request, const char *key, bool may_shorten, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = call_fields(request, STRINGS(key), err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	struct call *call = call_of(request);
+	int64_t lifetime_ms;
+
+	if (turn && may_shorten && !json_get(body, key))
+		return err_set(err, ERR_INVALID, "give %s in seconds", key);
+	return turn && read_lifetime(body, key, BRIEF_SECONDS, &lifetime_ms, err) &&
+	       check_running(call, err) && set_end(&call->record, lifetime_ms, may_shorten, err) &&
+	       reply_status(request, 204, NULL);
+}
+
+bool gateway_set_timeout(struct request *request, struct err *err)
+{
+	return move_end(request, "timeout", true, err);
+}
+
+bool gateway_refresh(struct request *request, struct err *err)
+{
+	return move_end(request, "duration", false, err);
+}
+
+/* A checkpoint always needs a guest that answers, as requireHealthyGuest asks. */
+bool gateway_pause(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body =
+		call_fields(request, STRINGS("memory", "requireHealthyGuest"), err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	struct call *call = call_of(request);
+	bool keeps_memory = true, was_paused = turn && !runs(call);
+
+	if (!turn || !field_bool(body, "memory", &keeps_memory, err))
+		return false;
+
+	/* The SDKs take any 409 for "already paused", so one that has only stopped is kept too. */
+	if (!(was_paused && call->record.paused_at) &&
+	    !sandbox_pause(&call->record, call->client, keeps_memory, err))
+		return err->kind == ERR_CONFLICT && err_classify(err, ERR_FAILED);
+	return was_paused ? check_running(call, err) : reply_status(request, 204, NULL);
+}
+
+bool gateway_set_retention(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body =
+		call_fields(request, STRINGS("pausedRetentionSeconds"), err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	struct record *record = &call_of(request)->record;
+
+	return turn && read_retention(body, record, err) && sandbox_store(record, err) &&
+	       reply_status(request, 204, NULL);
+}
+
+/* The record comes first, since the next gateway applies it if this one is killed. */
+bool gateway_set_network(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = call_fields(request, NULL, err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	struct call *call = call_of(request);
+
+	return turn && read_network_update(request, body, &call->record, err) &&
+	       record_write(&call->record, err) &&
+	       network_rules_apply(&call->record, call->client, err) &&
+	       reply_status(request, 204, NULL);
+}
+
+/* One name serves, since forks of a sandbox take turns. A killed gateway may have left it. */
+#define FORK_TAG "gateway-fork"
+
+static bool start_from_parent(const char *name, struct sandbox_spec *spec, const void *source,
+			      struct err *err)
+{
+	const struct client *parent = source;
+
+	spec_set_text(&spec->record.forked_from, parent->name);
+	if (!create_from_checkpoint(name, spec, parent->dir, FORK_TAG, false, err))
+		return false;
+
+	AUTO(client_free) struct client *fork = client_locate(name, err);
+
+	if (fork)
+		history_delete(fork, FORK_TAG, &(struct err){ 0 });
+	return true;
+}
+
+static cJSON *fork_once(struct request *request, int64_t lifetime_ms)
+{
+	const struct call *call = call_of(request);
+	AUTO(record_release) struct record record = record_copy(&call->record);
+	cJSON *outcome = cJSON_CreateObject();
+	struct err err = { 0 };
+
+	free(record.id);
+	record.id = record_new_id();
+	if (sandbox_create(&record, lifetime_ms, start_from_parent, call->client, &err))
+		json_add(outcome, "sandbox", describe_access(&record));
+	else
+		add_control_error(json_add_object(outcome, "error"),
+				  call_error_status(request, &err), &err);
+	return outcome;
+}
+
+bool gateway_fork(struct request *request, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *body = call_fields(request, STRINGS("count", "timeout"), err);
+	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
+	const struct call *call = call_of(request);
+	int64_t count = 1, lifetime_ms;
+
+	if (!turn || !field_int(body, "count", 1, FORKS_MAX, &count, err) ||
+	    !read_lifetime(body, "timeout", BRIEF_SECONDS, &lifetime_ms, err) ||
+	    !check_running(call, err))
+		return false;
+	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
+
+	AUTO(cJSON_Delete) cJSON *checkpoint = history_checkpoint(call->client, FORK_TAG, err);
+	cJSON *outcomes = checkpoint ? cJSON_CreateArray() : NULL;
+
+	while (checkpoint && count--)
+		json_add(outcomes, NULL, fork_once(request, lifetime_ms));
+	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
+	return outcomes && reply_status(request, 201, outcomes);
+}

@@ -1,0 +1,26 @@
+/* What a new sandbox of the gateway starts from. Any thread may call. */
+#ifndef ESQ_SERVE_GATEWAY_TEMPLATES_H
+#define ESQ_SERVE_GATEWAY_TEMPLATES_H
+
+#include "sandbox/spec.h"
+
+/* It owns all that it points to. Zero is empty. */
+struct template
+{
+	char *id, *alias;
+	char *user, *workdir; /* as in struct record */
+	struct strlist env;
+	int64_t cpus, memory_mib, disk_mib; /* 0 for the gateway's default */
+};
+
+/* Finds what the key means by that name. May block to build one of esq's own. */
+bool template_find(struct template *template, const char *key, const char *name, struct err *err);
+
+/* Makes and starts a named sandbox, with the spec's machine and grants. Sets the spec's image. */
+bool template_start(const struct template *template, const char *name, struct sandbox_spec *spec,
+		    struct err *err);
+
+void template_release(struct template *template);
+#define auto_template_release template_release
+
+#endif
