@@ -1,6 +1,7 @@
 #include "serve/gateway/errors.h"
 
 #include "serve/gateway/call.h"
+#include "serve/gateway/envd/connect.h"
 #include "util/text.h"
 
 static const char *connect_code_for(unsigned status)
@@ -36,21 +37,47 @@ static bool is_sandbox_gone(const struct err *err)
 	return err->code == ERR_NO_SUCH_SANDBOX || err->code == ERR_NOT_RUNNING;
 }
 
+/* The error of a stream is its last frame, after the status 200. */
+static void reply_connect_error(struct request *request, const struct err *err)
+{
+	unsigned chosen = request->reply.status >= 400 ? request->reply.status : 0;
+	const char *code = chosen ? connect_code_for(chosen) : connect_code(err);
+	AUTO(free) char *text = call_error_text(err);
+
+	if (connect_check_stream(&request->headers, &(struct err){ 0 })) {
+		AUTO(buf_release) struct buf end = { 0 };
+
+		connect_add_end(&end, code, text);
+		request->reply.status = 200;
+		reply_bytes(request, CONNECT_STREAM_TYPE, end.data, end.len);
+		return;
+	}
+
+	cJSON *body = cJSON_CreateObject();
+
+	json_add_string(body, "code", code);
+	json_add_string(body, "message", text);
+	reply_status(request, chosen ? chosen : connect_status(code), body);
+}
+
 void gateway_reply_error(struct request *request, const struct err *err)
 {
 	const struct call *call = call_of(request);
 	uint16_t port = call ? call->port : 0;
 	unsigned status = port && is_sandbox_gone(err) ? 502 : call_error_status(request, err);
+
+	request->reply.stream = NULL;
+	buf_truncate(&request->reply.body, 0);
+	if (port == ENVD_PORT && status != 502 && strchr(request->path, '.')) {
+		reply_connect_error(request, err);
+		return;
+	}
+
 	cJSON *body = cJSON_CreateObject();
 	struct err gone;
 
 	/* The SDKs know a dead sandbox by these words. */
 	err_set(&gone, ERR_NOT_FOUND, "The sandbox was not found, or is paused");
 	add_control_error(body, status, port && is_sandbox_gone(err) ? &gone : err);
-	if (port == ENVD_PORT && status != 502 && strchr(request->path, '.'))
-		cJSON_ReplaceItemInObjectCaseSensitive(
-			body, "code", cJSON_CreateString(connect_code_for(status)));
-	request->reply.stream = NULL;
-	buf_truncate(&request->reply.body, 0);
 	reply_status(request, status, body);
 }

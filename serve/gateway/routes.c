@@ -1,6 +1,7 @@
 #include "serve/gateway/routes.h"
 
 #include "serve/gateway/call.h"
+#include "serve/gateway/envd/process.h"
 
 static bool refuse_volumes(struct request *request, struct err *err)
 {
@@ -45,6 +46,18 @@ const struct route control_routes[] = {
 
 const struct route envd_routes[] = {
 	{ "/health", "GET", .handler = gateway_health },
+
+	{ "/process.Process/Start", "POST", .handler = process_route_start,
+	  .max_body = PROCESS_MESSAGE_MAX },
+	{ "/process.Process/Connect", "POST", .handler = process_route_connect },
+	{ "/process.Process/List", "POST", .handler = process_route_list },
+	{ "/process.Process/SendSignal", "POST", .handler = process_route_send_signal },
+	{ "/process.Process/Update", "POST", .handler = process_route_update },
+	{ "/process.Process/CloseStdin", "POST", .handler = process_route_close_stdin },
+	{ "/process.Process/SendInput", "POST", .handler = process_route_send_input,
+	  .max_body = PROCESS_MESSAGE_MAX },
+	{ "/process.Process/StreamInput", "POST", .flags = ROUTE_STREAMS_BODY,
+	  .handler = process_route_stream_input },
 	{ 0 },
 };
 
