@@ -11,6 +11,7 @@
 #include "vm/net/proxy/allow.h"
 #include "vm/net/proxy/origin.h"
 #include "vm/qemu/accel.h"
+#include "vm/qemu/confine.h"
 
 #define DEFAULT_PORT 8690
 #define DEFAULT_KEY "default"
@@ -25,6 +26,9 @@
 
 /* Each command that the SDKs follow counts as one. */
 #define SANDBOX_PROCESSES 256
+
+/* From the environment, where the sandboxes' processes must not find it. */
+static char *given_key;
 
 static bool read_count(const struct args *args, const char *name, int64_t *count, struct err *err)
 {
@@ -130,9 +134,8 @@ static void print_export(const char *name, const char *value)
 /* The description may be NULL. A NULL name keeps the key of the environment, if that is valid. */
 static bool print_exports(const cJSON *description, const char *name, struct err *err)
 {
-	const char *old = getenv("E2B_API_KEY");
-	AUTO(free) char *known = name ? NULL : key_identify(old);
-	AUTO(free) char *key = known ? xstrdup(old) : key_add(name ? name : DEFAULT_KEY, err);
+	AUTO(free) char *known = name ? NULL : key_identify(given_key);
+	AUTO(free) char *key = known ? xstrdup(given_key) : key_add(name ? name : DEFAULT_KEY, err);
 
 	if (!key)
 		return false;
@@ -157,6 +160,10 @@ static bool announce(struct owner *owner, const cJSON *description, struct err *
 		report_note(
 			"its sandboxes have no network, whereas E2B's reach the whole internet; "
 			"add --allow public for that, or a list such as --allow pypi,npm");
+	if (!can_confine_owner())
+		report_warning(
+			"the sandboxes' processes are not confined to their own files, which "
+			"takes Linux 5.19 with Landlock");
 	if (owner->starter < 0 && !print_exports(description, NULL, err))
 		return false;
 	if (!owner_announce(owner, description, NULL))
@@ -198,6 +205,8 @@ static int gateway_command_run(const struct args *args, struct err *err)
 	AUTO(owner_release) struct owner *owner = owner_inherit();
 	bool is_background = owner != NULL;
 
+	spec_set_text(&given_key, getenv("E2B_API_KEY"));
+	unsetenv("E2B_API_KEY");
 	if (!read_options(args, err) || !gateway_open(err))
 		return -1;
 	if (!owner && !(owner = owner_claim(gateway.dir, err)))

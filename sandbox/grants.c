@@ -99,6 +99,13 @@ struct sandbox_spec grants_copy_spec(struct grants *grants, struct vm *vm)
 	return spec;
 }
 
+bool grants_check_host_files(struct grants *grants, struct err *err)
+{
+	AUTO(unlock) struct grants *locked = lock(grants);
+
+	return spec_check_host_files(&locked->spec, err);
+}
+
 static void add_patterns(struct strlist *own, const char *const *wanted, const struct strlist *live)
 {
 	for (; *wanted; wanted++)
@@ -128,7 +135,8 @@ bool grants_mount(struct grants *grants, struct vm *vm, const struct mount_spec 
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 
-	return store_even_so(locked, vm, mount_locked(locked, vm, mount, hide, guest_only, err),
+	return spec_check_host_files(&locked->spec, err) &&
+	       store_even_so(locked, vm, mount_locked(locked, vm, mount, hide, guest_only, err),
 			     err);
 }
 
@@ -311,7 +319,8 @@ bool grants_update(struct grants *grants, struct vm *vm, const struct sandbox_sp
 {
 	AUTO(unlock) struct grants *locked = lock(grants);
 
-	if (!spec_may_change(&locked->spec, wanted, reset, vm != NULL, err))
+	if ((wanted->grants.mounts.count && !spec_check_host_files(&locked->spec, err)) ||
+	    !spec_may_change(&locked->spec, wanted, reset, vm != NULL, err))
 		return false;
 	if (vm)
 		return store_even_so(locked, vm, update_running(locked, vm, wanted, reset, err),

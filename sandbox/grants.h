@@ -21,6 +21,9 @@ DEFINE_AUTO(grants_close, struct grants *)
 /* A copy of the spec as it is now. With a VM, also its edits of the policy that were not stored. */
 struct sandbox_spec grants_copy_spec(struct grants *grants, struct vm *vm);
 
+/* Fails for a gateway's sandbox, whose owner cannot reach the host's files. */
+bool grants_check_host_files(struct grants *grants, struct err *err);
+
 /* The mount may be NULL. The patterns apply to every mount. */
 bool grants_mount(struct grants *grants, struct vm *vm, const struct mount_spec *mount,
 		  const char *const *hide, const char *const *guest_only, struct err *err);

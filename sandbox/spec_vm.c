@@ -108,3 +108,12 @@ bool spec_check(const struct sandbox_spec *spec, struct err *err)
 	       (!spec->attach.user || users_check_name(spec->attach.user, err)) &&
 	       vm_check_options(&options, err);
 }
+
+bool spec_check_host_files(const struct sandbox_spec *spec, struct err *err)
+{
+	if (!spec->record.of_gateway)
+		return true;
+	err_set(err, ERR_FORBIDDEN, "a gateway's sandbox is kept away from the host's files");
+	return err_hint(err, "use the SDK's calls for files, forks and snapshots, or pipe data "
+			     "through `esq exec`");
+}

@@ -15,4 +15,7 @@ bool spec_check(const struct sandbox_spec *spec, struct err *err);
 /* Each is NAME=VALUE or NAME. */
 bool check_variables(const char *const *texts, struct err *err);
 
+/* Fails for a gateway's sandbox. */
+bool spec_check_host_files(const struct sandbox_spec *spec, struct err *err);
+
 #endif

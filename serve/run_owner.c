@@ -18,6 +18,8 @@
 #include "util/text.h"
 #include "vm/guest/files.h"
 #include "vm/history.h"
+#include "vm/net/proxy/allow_hint.h"
+#include "vm/qemu/confine.h"
 #include "vm/review/review.h"
 
 /* The VM borrows from the spec and the three texts. */
@@ -79,26 +81,61 @@ static bool open_and_announce(const struct run *run, struct server *server, int 
 	return true;
 }
 
-static struct vm *start_vm(struct run *run, struct err *err)
+static struct vm *start_vm(struct run *run, struct owner_needs *needs, struct err *err)
 {
 	struct vm_options options;
 
 	if (!spec_vm_options(&run->spec, &options, err))
 		return NULL;
 	options.home = run->owner->dir;
-	options.network.ca_file = run->ca_file = named_ca_file(options.home);
+	options.needs = needs;
+	options.network.ca_file = run->ca_file;
 	options.name = run->options->name;
-	run->paused_at = pause_tag(options.home);
 	options.checkpoint = run->options->checkpoint ? run->options->checkpoint : run->paused_at;
 	options.default_packages = !options.name;
 	options.keeps_background_jobs = true;
 	if (options.name) {
-		options.image = run->image = pinned_image_dir(options.home);
+		options.image = run->image;
 		options.recipe = (struct recipe_options){ 0 };
 	}
 	if (run->spec.machine.codex_terminals == SWITCH_ON)
 		codex_allow_terminals();
 	return vm_start(&options, err);
+}
+
+/* A gateway's guests are strangers'. Call it before any thread starts. */
+static bool confine_files(struct run *run, struct err *err)
+{
+	struct owner_needs needs = { 0 };
+
+	proxy_set_allow_hint("the gateway's operator can allow it with `esq gateway --allow`, if "
+			     "the sandbox's own network rules do not forbid it");
+	if (!can_confine_owner())
+		return true;
+
+	struct vm *idle = start_vm(run, &needs, err);
+
+	vm_stop(idle);
+
+	bool confined = needs.qemu && confine_owner_files(run->owner->dir, &needs, err);
+
+	free(needs.qemu);
+	free(needs.rewritten);
+	strlist_release(&needs.readable);
+	return confined;
+}
+
+static struct server *open_run(struct run *run, struct err *err)
+{
+	if (!(run->owner->grants = grants_open(run->owner->dir, err)))
+		return NULL;
+	run->spec = grants_copy_spec(run->owner->grants, NULL);
+	run->ca_file = named_ca_file(run->owner->dir);
+	run->image = pinned_image_dir(run->owner->dir);
+	run->paused_at = pause_tag(run->owner->dir);
+	if (run->spec.record.of_gateway && !confine_files(run, err))
+		return NULL;
+	return server_open(run->owner, owner_routes, err);
 }
 
 /* Without it the sandbox still starts, since a command may name another directory. */
@@ -118,13 +155,12 @@ static bool start_and_run(struct run *run, struct server *server, struct err *er
 	const struct start_options *options = run->options;
 	AUTO(close) int port = -1;
 
-	if (!(run->owner->grants = grants_open(run->owner->dir, err)) ||
+	if ((run->spec.record.of_gateway && !confine_owner_sockets(err)) ||
 	    (options->opens_port && (!allowed_users_set(options->allowed_users, err) ||
 				     (port = server_reserve_port(options->port, err)) < 0)))
 		return false;
-	run->spec = grants_copy_spec(run->owner->grants, NULL);
 
-	struct vm *vm = start_vm(run, err);
+	struct vm *vm = start_vm(run, NULL, err);
 
 	if (!vm)
 		return false;
@@ -178,7 +214,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	reap_owners();
 	owner_admit_watchers(owner);
 
-	struct server *server = server_open(owner, owner_routes, err);
+	struct server *server = open_run(&run, err);
 	bool served = server && start_and_run(&run, server, err);
 
 	stopping = true;

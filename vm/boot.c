@@ -86,6 +86,10 @@ static bool restore(const char *dir, void *context, struct err *err)
 		vm_machine_spec(vm, warm->kernel_only ? warm->boot_timeout_ms : RESTORE_TIMEOUT_MS);
 	AUTO(free) char *layer = path_join(dir, WARM_LAYER);
 
+	if (vm->options.needs) {
+		vm->warm_dir = xstrdup(dir);
+		return true;
+	}
 	vm_forget_failure(vm);
 	if (!warm->kernel_only && !make_disk(vm, (struct new_disk){ layer, warm->disk_bytes }, err))
 		return false;
@@ -152,6 +156,8 @@ bool vm_boot(struct vm *vm, struct err *err)
 
 	if (options->name)
 		checkpoint_sweep(options->home);
+	if (options->checkpoint && options->needs)
+		return true;
 	if (options->checkpoint)
 		return live_disk_open_image(&vm->disk, vm->image, err) &&
 		       vm_load_checkpoint(vm, options->checkpoint, err);

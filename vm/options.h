@@ -15,6 +15,8 @@ enum accel {
 	ACCEL_TCG_MULTI,
 };
 
+struct owner_needs; /* vm/qemu/confine.h */
+
 struct vm_options {
 	struct store_options store;
 	struct network_options network;
@@ -42,6 +44,9 @@ struct vm_options {
 		*cwd; /* where commands start, absolute; NULL for the first mount or the image's */
 	bool keeps_background_jobs; /* else they are killed when their command ends */
 	unsigned max_processes; /* how many commands may run at once */
+
+	/* Only fill the cache, and note here what a start then needs. Only vm_stop may follow. */
+	struct owner_needs *needs;
 };
 
 #define VM_OPTIONS_DEFAULT \

@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "util/text.h"
 #include "vm/desktop/display.h"
 #include "vm/guest/agent_blob.h"
 #include "vm/net/ports/spec.h"
@@ -109,6 +110,21 @@ static void describe(struct vm *vm)
 	};
 }
 
+static void note_needs(const struct vm *vm, struct owner_needs *needs)
+{
+	const char *ca = given_or_env(vm->options.network.upstream_ca, "ESQ_UPSTREAM_CA");
+
+	needs->qemu = xstrdup(vm->qemu->program);
+	strlist_printf(&needs->readable, "%s/qemu", vm->store.cache);
+	strlist_printf(&needs->readable, "%s/wheels", vm->store.cache);
+	strlist_add_all(&needs->readable, STRINGS(vm->qemu->img_program));
+	strlist_add_all(&needs->readable, STRINGS(vm->warm_dir));
+	strlist_add_all(&needs->readable, STRINGS(ca));
+	if (vm->warm_dir && vm->qemu->version < FIRST_QEMU_WITH_READ_ONLY_RAM)
+		needs->rewritten = path_join(vm->warm_dir, MEMORY_FILE);
+	needs->kvm = !accel_is_emulated(vm->hardware.accel);
+}
+
 /* Each command and connection takes several, and the usual soft limit is 1,024 or 256. */
 static void allow_more_descriptors(void)
 {
@@ -132,6 +148,10 @@ struct vm *vm_start(const struct vm_options *options, struct err *err)
 	if (!vm_boot(vm, err))
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
+	if (options->needs) {
+		note_needs(vm, options->needs);
+		return take_ptr(&vm);
+	}
 	describe(vm);
 	if (!vm_choose_defaults(vm, err) || !vm_attach(vm, err))
 		return NULL;

@@ -3,6 +3,7 @@
 
 #include "image/save.h"
 #include "sandbox/fork.h"
+#include "sandbox/grants.h"
 #include "sandbox/owner.h"
 #include "sandbox/pause.h"
 #include "sandbox/presence.h"
@@ -116,7 +117,7 @@ bool route_save(struct request *request, struct err *err)
 	const char *path = need_string(body, "path", err);
 	const cJSON *compress = json_get(body, "compress");
 
-	if (!path)
+	if (!path || !grants_check_host_files(request_grants(request), err))
 		return false;
 	if (path[0] != '/' || (compress && !cJSON_IsBool(compress)))
 		return err_set(err, ERR_INVALID,
@@ -136,7 +137,8 @@ bool route_fork(struct request *request, struct err *err)
 	struct fork_request fork = { server_owner(request->server), vm_info(vm)->name, vm, NULL,
 				     &names };
 
-	if (!body || (json_get(body, "from") && !(fork.tag = need_string(body, "from", err))))
+	if (!body || !grants_check_host_files(request_grants(request), err) ||
+	    (json_get(body, "from") && !(fork.tag = need_string(body, "from", err))))
 		return false;
 	if (!json_strings(json_get(body, "names"), &names))
 		return err_set(err, ERR_INVALID, "\"names\" must be an array of strings");

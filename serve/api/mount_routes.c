@@ -106,7 +106,7 @@ bool route_copy(struct request *request, struct err *err)
 	const char *guest = json_string(json_get(body, "guestPath"));
 	struct tree_counts counts = { 0 };
 
-	if (!body)
+	if (!body || !grants_check_host_files(request_grants(request), err))
 		return false;
 	if (!to || !(streq(to, "guest") || streq(to, "host")))
 		return bad_field("to", "\"guest\" or \"host\"", err);

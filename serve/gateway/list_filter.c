@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 #include <time.h>
 
+#include "util/lazy.h"
 #include "util/text.h"
 
 /* The SDKs encode each key and value, then the pairs as a form, and then that as the query. */
@@ -95,6 +96,8 @@ static bool read_parameter(struct list_filter *filter, const char *item, struct 
 
 bool list_filter_read(struct list_filter *filter, const struct strlist *query, struct err *err)
 {
+	if (!lazy_load(LAZY_MICROHTTPD, err))
+		return false;
 	filter->limit = LIST_PAGE_MAX;
 	for (size_t i = 0; i < query->count; i++)
 		if (!read_parameter(filter, query->items[i], err))

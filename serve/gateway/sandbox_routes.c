@@ -206,6 +206,9 @@ bool gateway_set_retention(struct request *request, struct err *err)
 	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
 	struct record *record = &call_of(request)->record;
 
+	/* The time of a paused one counts from now. */
+	if (record->paused_at)
+		record->paused_at = unix_ms();
 	return turn && read_retention(body, record, err) && sandbox_store(record, err) &&
 	       reply_status(request, 204, NULL);
 }

@@ -3,6 +3,7 @@
 #define ESQ_VM_QEMU_CONFINE_H
 
 #include "util/err.h"
+#include "util/strlist.h"
 
 enum {
 	GRANT_NETWORK = 1, /* IPv4 sockets, for the user-mode NIC */
@@ -37,5 +38,22 @@ bool confine_is_script(const char *program);
  * numbered without a gap.
  */
 bool confine_self(const char *program, const struct grants *grants, struct err *err);
+
+/* What an owner needs beyond its own folder and the system's software. It owns the texts. */
+struct owner_needs {
+	char *qemu;
+	char *rewritten; /* a memory file that an old QEMU can only open for writing, or NULL */
+	struct strlist readable;
+	bool kvm;
+};
+
+/* Whether the calls below bind anything here. */
+bool can_confine_owner(void);
+
+/* Binds this process, which has one thread, and all that it starts. */
+bool confine_owner_files(const char *home, const struct owner_needs *needs, struct err *err);
+
+/* For when it listens on its own unix sockets: it can then reach no other. */
+bool confine_owner_sockets(struct err *err);
 
 #endif

@@ -20,6 +20,7 @@
 #define NATIVE_CALLS AUDIT_ARCH_X86_64
 #endif
 
+#define FIRST_X32_CALL 0x40000000 /* the same calls again, under other numbers */
 #define ALL_BITS UINT32_MAX
 #define IOCTL_TYPE_BITS 0xff00
 #define IOCTL_TYPE_KVM 0xae00
@@ -177,12 +178,17 @@ static void add_processes(struct buf *filter, bool script)
 #endif
 }
 
-static void build_filter(struct buf *filter, bool script, const struct grants *grants)
+static void begin_filter(struct buf *filter)
 {
 	load(filter, offsetof(struct seccomp_data, arch));
 	emit(filter, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_CALLS, 1, 0);
 	answer(filter, SECCOMP_RET_ERRNO | ENOSYS);
 	load_call(filter);
+}
+
+static void build_filter(struct buf *filter, bool script, const struct grants *grants)
+{
+	begin_filter(filter);
 	allow(filter, harmless, ARRAY_SIZE(harmless));
 	add_files(filter, grants->flags & GRANT_KVM);
 	add_processes(filter, script);
@@ -202,18 +208,37 @@ bool seccomp_is_available(void)
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) < 0 && errno == EFAULT;
 }
 
+static bool install(const struct buf *filter, unsigned flags)
+{
+	const struct sock_fprog program = { (unsigned short)(filter->len /
+							     sizeof(struct sock_filter)),
+					    (struct sock_filter *)filter->data };
+
+	/* Without that flag, kernels before 5.16 slow a filtered process's speculation. */
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		       &program) == 0 ||
+	       (errno == EINVAL &&
+		syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0);
+}
+
 bool seccomp_apply(bool script, const struct grants *grants)
 {
 	AUTO(buf_release) struct buf filter = { 0 };
 
 	build_filter(&filter, script, grants);
+	return install(&filter, 0);
+}
 
-	const struct sock_fprog program = { (unsigned short)(filter.len /
-							     sizeof(struct sock_filter)),
-					    (struct sock_filter *)filter.data };
+/* Landlock does not judge a connection to a unix socket, such as another sandbox's. */
+bool seccomp_apply_to_owner(void)
+{
+	AUTO(buf_release) struct buf filter = { 0 };
 
-	/* Without that flag, kernels before 5.16 slow a filtered process's speculation. */
-	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-		       &program) == 0 ||
-	       (errno == EINVAL && syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0);
+	begin_filter(&filter);
+	emit(&filter, BPF_JMP | BPF_JGE | BPF_K, FIRST_X32_CALL, 0, 1);
+	answer(&filter, SECCOMP_RET_ERRNO | ENOSYS);
+	allow_if(&filter, SYS_socket, 0, ALL_BITS, LIST(AF_INET, AF_INET6, AF_NETLINK));
+	refuse(&filter, EPERM, LIST(SYS_socket, SYS_io_uring_setup));
+	answer(&filter, SECCOMP_RET_ALLOW);
+	return install(&filter, SECCOMP_FILTER_FLAG_TSYNC);
 }

@@ -23,6 +23,7 @@ enum {
 	MAY_WRITE = 1 << 1,
 	MAY_READ = 1 << 2,
 	MAY_LIST = 1 << 3,
+	MAY_MAKE_DEVICES = 1 << 6 | 1 << 11,
 	RIGHTS_OF_VERSION_1 = (1 << 13) - 1,
 	MAY_REFER = 1 << 13, /* version 2 */
 	MAY_TRUNCATE = 1 << 14, /* version 3 */
@@ -152,7 +153,8 @@ static void allow_open_files(const struct ruleset *ruleset, int rewritten_fd)
 	}
 }
 
-bool landlock_apply(int version, const char *program, bool script, const struct grants *grants)
+/* The caller closes its descriptor, which is -1 after a failure. */
+static struct ruleset new_ruleset(int version)
 {
 	const struct ruleset_attributes attributes = {
 		.files = RIGHTS_OF_VERSION_1 | (version >= 2 ? MAY_REFER : 0) |
@@ -160,8 +162,17 @@ bool landlock_apply(int version, const char *program, bool script, const struct 
 		.scopes = version >= LANDLOCK_WITH_SCOPES ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS
 							  : 0,
 	};
-	AUTO(close) int fd = (int)syscall(CALL_CREATE_RULESET, &attributes, sizeof(attributes), 0);
-	const struct ruleset ruleset = { fd, attributes.files };
+
+	return (struct ruleset){
+		(int)syscall(CALL_CREATE_RULESET, &attributes, sizeof(attributes), 0),
+		attributes.files,
+	};
+}
+
+bool landlock_apply(int version, const char *program, bool script, const struct grants *grants)
+{
+	const struct ruleset ruleset = new_ruleset(version);
+	AUTO(close) int fd = ruleset.fd;
 
 	if (fd < 0)
 		return false;
@@ -175,5 +186,38 @@ bool landlock_apply(int version, const char *program, bool script, const struct 
 		allow_path(&ruleset, "/dev/kvm", MAY_READ | MAY_WRITE);
 	if (grants->flags & GRANT_NETWORK)
 		allow_resolver(&ruleset);
+	return syscall(CALL_RESTRICT_SELF, fd, 0) == 0;
+}
+
+bool landlock_apply_to_owner(int version, const char *home, const struct owner_needs *needs)
+{
+	const struct ruleset ruleset = new_ruleset(version);
+	AUTO(close) int fd = ruleset.fd;
+
+	if (fd < 0)
+		return false;
+	allow_path(&ruleset, home, ~(uint64_t)(MAY_EXECUTE | MAY_MAKE_DEVICES));
+	allow_path(&ruleset, "/dev/null", MAY_CHANGE);
+	allow_software(&ruleset, needs->qemu);
+	if (confine_is_script(needs->qemu))
+		allow_path(&ruleset, "/", MAY_USE);
+	for (size_t i = 0; i < needs->readable.count; i++)
+		allow_path(&ruleset, needs->readable.items[i], MAY_USE);
+	if (needs->rewritten)
+		allow_path(&ruleset, needs->rewritten, MAY_READ | MAY_WRITE);
+	if (needs->kvm)
+		allow_path(&ruleset, "/dev/kvm", MAY_READ | MAY_WRITE);
+
+	/* Landlock still keeps it from the memory and the files of processes that it did not start.
+	 */
+	allow_path(&ruleset, "/proc", MAY_READ | MAY_LIST);
+	allow_path(&ruleset, "/proc/self/exe", MAY_USE);
+	allow_resolver(&ruleset);
+	allow_use_in(&ruleset, "/etc",
+		     STRINGS("hosts", "host.conf", "nsswitch.conf", "gai.conf", "ssl/certs",
+			     "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs",
+			     "pki/tls/openssl.cnf", "pki/ca-trust", "ca-certificates"));
+	allow_search_path(&ruleset, "SSL_CERT_FILE");
+	allow_search_path(&ruleset, "SSL_CERT_DIR");
 	return syscall(CALL_RESTRICT_SELF, fd, 0) == 0;
 }

@@ -43,3 +43,28 @@ bool confine_self(const char *program, const struct grants *grants, struct err *
 	err_sys(err, errno, "cannot confine QEMU");
 	return err_hint(err, "to run it unconfined, set ESQ_CONFINE=off");
 }
+
+/* The first version of Landlock forbids every link between folders, which checkpoints need. */
+bool can_confine_owner(void)
+{
+	return !confine_is_refused() && landlock_version() >= 2 && seccomp_is_available();
+}
+
+static bool explain_owner_failure(struct err *err)
+{
+	err_sys(err, errno, "cannot confine the sandbox's process");
+	return err_hint(err, "to run it unconfined, set ESQ_CONFINE=off");
+}
+
+bool confine_owner_files(const char *home, const struct owner_needs *needs, struct err *err)
+{
+	return !can_confine_owner() ||
+	       (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && drop_capabilities() &&
+		landlock_apply_to_owner(landlock_version(), home, needs)) ||
+	       explain_owner_failure(err);
+}
+
+bool confine_owner_sockets(struct err *err)
+{
+	return !can_confine_owner() || seccomp_apply_to_owner() || explain_owner_failure(err);
+}

@@ -10,8 +10,10 @@
 /* 0 if the kernel has none. */
 int landlock_version(void);
 bool landlock_apply(int version, const char *program, bool script, const struct grants *grants);
+bool landlock_apply_to_owner(int version, const char *home, const struct owner_needs *needs);
 
 bool seccomp_is_available(void);
 bool seccomp_apply(bool script, const struct grants *grants);
+bool seccomp_apply_to_owner(void);
 
 #endif

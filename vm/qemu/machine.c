@@ -17,7 +17,6 @@
 #define DEFAULT_HOST_NAME "esq"
 
 /* From this version, QEMU can map a file privately without opening it for writing. */
-#define FIRST_QEMU_WITH_READ_ONLY_RAM 802
 
 const char *const machine_modules[] = {
 	"virtio_pci", "virtio_console", "virtio_blk", "ext4", "fuse", "overlay", NULL,

@@ -8,6 +8,8 @@
 #include "vm/qemu/hardware.h"
 #include "vm/qemu/qemu.h"
 
+#define FIRST_QEMU_WITH_READ_ONLY_RAM 802
+
 /* The machine keeps copies of the descriptors that it needs. */
 struct machine_spec {
 	const struct qemu_install *qemu;

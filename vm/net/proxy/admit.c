@@ -2,15 +2,25 @@
 
 #include <strings.h>
 
+#include "vm/net/proxy/allow_hint.h"
 #include "vm/net/proxy/secrets.h"
 
 #define deny(exchange, ...) exchange_fail_because(exchange, FAILURE_DENIED, __VA_ARGS__)
+
+static const char *allow_hint;
+
+void proxy_set_allow_hint(const char *text)
+{
+	allow_hint = text;
+}
 
 bool deny_origin(struct exchange *exchange)
 {
 	const char *origin = exchange->origin.text;
 
 	deny(exchange, "%s is not allowed", origin);
+	if (allow_hint)
+		return err_hint(&exchange->why, "%s", allow_hint);
 	if (streq(exchange->origin.host, "localhost") || streq(exchange->origin.host, "127.0.0.1"))
 		return err_hint(&exchange->why,
 				"no server in the guest listens there; for one on the host, use "
@@ -85,6 +95,8 @@ static bool check_limits(struct exchange *exchange)
 		deny(exchange, "this path is not allowed for %s", origin);
 	else
 		return true;
+	if (allow_hint)
+		return err_hint(&exchange->why, "%s", allow_hint);
 	if (exchange->rule->credential.header)
 		return err_hint(&exchange->why, "to allow it, edit that origin's rule on the host");
 	return err_hint(&exchange->why, "to allow it, on the host: esq network allow %s", origin);
