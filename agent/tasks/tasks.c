@@ -9,6 +9,7 @@
 #include "agent/net/tasks.h"
 #include "agent/tasks/copy.h"
 #include "agent/tasks/disk.h"
+#include "agent/tasks/envd/task.h"
 #include "agent/tasks/files/task.h"
 #include "agent/tasks/rehearse.h"
 #include "agent/tasks/unpack.h"
@@ -31,6 +32,7 @@ static const struct {
 	{ "cow-list", cow_list_task },
 	{ "cow-read", cow_read_task },
 	{ "cow-settle", cow_settle_task },
+	{ "envd-files", envd_files_task },
 	{ "files", files_task },
 	{ "init-await", init_await_task },
 	{ "init-start", init_start_task },

@@ -50,6 +50,7 @@ const struct route owner_routes[] = {
 	{ "/esq/v1/process", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_process },
 	{ "/esq/v1/jobs", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_jobs },
 	{ "/esq/v1/fs/*", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_files, 12 * MIB },
+	{ "/esq/v1/envd-files", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_envd_files },
 	{ "/esq/v1/network/log", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_log },
 	{ "/esq/v1/network/allow", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_allow },
 	{ "/esq/v1/network/deny", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_network_deny },

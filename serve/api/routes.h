@@ -28,6 +28,7 @@ route_fn route_checkpoint_list, route_checkpoint_take, route_checkpoint_delete, 
 	route_pause, route_save, route_fork; /* history_routes.c */
 route_fn route_codex; /* codex/connection.c */
 route_fn route_files; /* file_routes.c */
+route_fn route_envd_files; /* envd_routes.c */
 route_fn route_mount, route_unmount, route_update, route_copy; /* mount_routes.c */
 route_fn route_diff, route_page_diff, route_apply, route_discard, route_commits,
 	route_keep; /* review_routes.c */

@@ -1,6 +1,7 @@
 #include "serve/gateway/routes.h"
 
 #include "serve/gateway/call.h"
+#include "serve/gateway/envd/files.h"
 #include "serve/gateway/envd/process.h"
 
 static bool refuse_volumes(struct request *request, struct err *err)
@@ -58,6 +59,9 @@ const struct route envd_routes[] = {
 	  .max_body = PROCESS_MESSAGE_MAX },
 	{ "/process.Process/StreamInput", "POST", .flags = ROUTE_STREAMS_BODY,
 	  .handler = process_route_stream_input },
+	{ "/filesystem.Filesystem/*", "POST", .handler = route_filesystem },
+	{ "/files", "GET", .handler = route_download },
+	{ "/files", "POST", .flags = ROUTE_STREAMS_BODY, .handler = route_upload },
 	{ 0 },
 };
 
