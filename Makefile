@@ -119,6 +119,8 @@ WEB_FILES = $(patsubst serve/web/static/%,%,$(sort $(shell find serve/web/static
 $(BUILD)/serve/web/static_files.o: $(shell find serve/web/static)
 $(BUILD)/serve/web/static_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
 
+$(BUILD)/serve/gateway/templates/guest_files.o: $(wildcard serve/gateway/templates/guest/*)
+
 completions: esq
 	for shell in bash zsh fish; do ./esq completion $$shell >completions/esq.$$shell || exit; done
 

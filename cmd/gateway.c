@@ -109,6 +109,15 @@ static bool read_address(const struct args *args, struct err *err)
 	return err_hint(err, "add --tls-cert and --tls-key, or --insecure behind a proxy with TLS");
 }
 
+/* The gateway leaves its directory, where a path may start. */
+static bool read_base_image(const struct args *args, struct err *err)
+{
+	const char *name = args_value(args, "base-image");
+
+	return !name ||
+	       (gateway.base_image = path_exists(name) ? path_absolute(name, err) : xstrdup(name));
+}
+
 static bool read_options(const struct args *args, struct err *err)
 {
 	struct sandbox_spec *base = &gateway.base;
@@ -120,7 +129,8 @@ static bool read_options(const struct args *args, struct err *err)
 	if (!spec_from_settings(base, args, err))
 		return false;
 	spec_set_text(&base->directory, "/");
-	return spec_check(base, err) && read_limits(args, err) && read_address(args, err);
+	return spec_check(base, err) && read_base_image(args, err) && read_limits(args, err) &&
+	       read_address(args, err);
 }
 
 static void print_export(const char *name, const char *value)
@@ -314,6 +324,8 @@ static const struct opt_group sandboxes_group = {
 			  "Let it reach these origins or presets, such as npm",
 			  .choices = PRESET_NAMES },
 			UPSTREAM_OPTIONS,
+			{ "base-image", 0, "IMAGE",
+			  "Build the template base from this (default debian)" },
 			{ "cpus", 0, "N", "Virtual CPUs, unless the caller chooses (default 2)" },
 			{ "memory", 'm', "SIZE",
 			  "Memory, unless the caller chooses (default 512M)" },

@@ -8,6 +8,7 @@
 #include "cmd/options/env_file.h"
 #include "cmd/shell_prefix.h"
 #include "sandbox/unnamed.h"
+#include "serve/gateway/templates/builder.h"
 #include "serve/run_owner.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -149,6 +150,8 @@ int main(int argc, char **argv)
 	}
 	if (argc > 1 && streq(argv[1], OWNER_ARG))
 		return run_as_owner((const char *const *)argv + 2);
+	if (argc == 2 && streq(argv[1], TEMPLATE_BUILDER_ARG))
+		return template_builder_main() ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (argc > 0 && streq(path_name(argv[0]), SHELL_PREFIX_NAME))
 		return run_as_shell_prefix(argc, argv);
 	return run_command_line((const char *const *)argv + (argc > 0));

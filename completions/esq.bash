@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq gateway')
 		path='esq gateway'
-		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --cpus --memory --disk-size --accel --max-sandboxes --max-stored --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W 'stop key') ;;
 	'esq gateway stop')
 		path='esq gateway stop'
@@ -475,6 +475,7 @@ _esq_value() {
 	'esq gateway --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
 	'esq gateway --upstream-proxy') names='' offer=(-W '') ;;
 	'esq gateway --upstream-ca') names='' offer=(-f) ;;
+	'esq gateway --base-image') names='IMAGE' offer=(-W '') ;;
 	'esq gateway --cpus') names='' offer=(-W '') ;;
 	'esq gateway --memory' | 'esq gateway -m') names='' offer=(-W '') ;;
 	'esq gateway --disk-size') names='' offer=(-W '') ;;

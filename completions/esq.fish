@@ -476,6 +476,8 @@ complete -c esq -n '__esq_in esq gateway' -l insecure -d 'Serve plain HTTP on an
 complete -c esq -n '__esq_in esq gateway' -l allow -r -f -a 'npm pypi apk apt cargo go github anthropic openai public' -d 'Let it reach these origins or presets, such as npm'
 complete -c esq -n '__esq_in esq gateway' -l upstream-proxy -r -f -d 'Go out through a company proxy; env reads HTTPS_PROXY'
 complete -c esq -n '__esq_in esq gateway' -l upstream-ca -r -F -d 'Also trust this CA when checking servers'
+complete -c esq -n '__esq_in esq gateway' -l base-image -r -f -d 'Build the template base from this (default debian)'
+complete -c esq -n '__esq_in esq gateway' -l base-image -r -f -a '(__esq_names IMAGE)'
 complete -c esq -n '__esq_in esq gateway' -l cpus -r -f -d 'Virtual CPUs, unless the caller chooses (default 2)'
 complete -c esq -n '__esq_in esq gateway' -l memory -s m -r -f -d 'Memory, unless the caller chooses (default 512M)'
 complete -c esq -n '__esq_in esq gateway' -l disk-size -r -f -d 'Size of its sparse disk (default 32G)'

@@ -408,6 +408,7 @@ _esq_gateway() {
 		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
+		'*--base-image=[Build the template base from this (default debian)]:IMAGE:{_esq_names IMAGE "esq gateway" }' \
 		'*--cpus=[Virtual CPUs, unless the caller chooses (default 2)]:N: ' \
 		'*'{-m+,--memory=}'[Memory, unless the caller chooses (default 512M)]:SIZE: ' \
 		'*--disk-size=[Size of its sparse disk (default 32G)]:SIZE: ' \

@@ -28,6 +28,7 @@ struct store {
 	char *quicksand_index; /* has the wheels that are too large for PyPI */
 	struct strlist sha256, parents;
 	const char *own_choice; /* borrowed; see store_choosing */
+	const struct pull_terms *pull_terms; /* borrowed; NULL for the user's (image/oci/oci.h) */
 };
 
 /* Works out the paths. Creates nothing. */

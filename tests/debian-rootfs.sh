@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: debian-rootfs.sh base|tools|postgresql|systemd|systemd-disk DIR
+# Usage: debian-rootfs.sh base|tools|postgresql|sdk|jupyter|systemd|systemd-disk DIR
 # Makes sure that DIR has a Debian 13 root file system for the tests, and prints its path. This is
 # the only step of the tests that needs root, so it uses sudo when it has to build. DEBIAN_MIRROR
 # names another mirror. systemd-disk is no root file system, but a kernel, an initrd and a disk.
@@ -8,19 +8,23 @@ set -eu
 BASE_PACKAGES=python3,ca-certificates
 TOOL_PACKAGES='git ripgrep curl nodejs npm python3-pip python3-venv sqlite3 gcc libc6-dev make vim-tiny'
 SYSTEMD_PACKAGES='systemd systemd-sysv udev dbus kmod e2fsprogs initramfs-tools zstd'
+SDK_PACKAGES='sudo curl iproute2 procps git python3-pip'
+JUPYTER_PACKAGES='ipykernel<8 jupyter_client<9 matplotlib numpy pandas pillow'
 MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 
 variant=${1:-}
 case $variant in
-base | tools | postgresql | systemd | systemd-disk) dir=${2:?which folder?} ;;
+base | tools | postgresql | sdk | jupyter | systemd | systemd-disk) dir=${2:?which folder?} ;;
 *)
-	echo "usage: $0 base|tools|postgresql|systemd|systemd-disk DIR" >&2
+	echo "usage: $0 base|tools|postgresql|sdk|jupyter|systemd|systemd-disk DIR" >&2
 	exit 2
 	;;
 esac
 packages=$TOOL_PACKAGES
 [ "${variant%-disk}" != systemd ] || packages=$SYSTEMD_PACKAGES
 [ "$variant" != postgresql ] || packages=postgresql
+[ "$variant" != sdk ] || packages=$SDK_PACKAGES
+[ "$variant" != jupyter ] || packages="$SDK_PACKAGES $JUPYTER_PACKAGES"
 recipe=$(printf '%s\n' "$BASE_PACKAGES" "$packages" "$MIRROR" | cksum | cut -d' ' -f1)
 tarball=$dir/debian-13-$variant-$recipe.tar.zst
 
@@ -55,6 +59,23 @@ build_postgresql() {
 	printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$1/usr/sbin/policy-rc.d"
 	install_packages "$1" "$packages"
 	rm -rf "$1"/usr/lib/*/libLLVM* "$1"/usr/lib/*/libz3* "$1"/usr/lib/postgresql/*/lib/bitcode
+}
+
+# The gateway's own templates find nothing to install over these two.
+build_sdk() {
+	start_from_base "$1"
+	install_packages "$1" "$SDK_PACKAGES"
+}
+
+build_jupyter() {
+	tar -C "$1" --numeric-owner --xattrs --xattrs-include='*' -xf "$(sh "$0" sdk "$dir")"
+	cp -L /etc/resolv.conf /etc/hosts "$1/etc/"
+	cp -L "${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}" "$1/roots.pem"
+	# shellcheck disable=SC2086 # a list of words
+	chroot "$1" env -u REQUESTS_CA_BUNDLE -u CURL_CA_BUNDLE PIP_CERT=/roots.pem pip install \
+		--quiet --break-system-packages --no-cache-dir --only-binary :all: $JUPYTER_PACKAGES
+	rm "$1/roots.pem"
+	find "$1/usr/local/lib" -name tests -prune -exec rm -rf {} +
 }
 
 # With a kernel of its own. Like Ubuntu's, its initrd has what reaches the disk, and no overlay.

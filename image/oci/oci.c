@@ -118,7 +118,7 @@ bool oci_add_layer(const struct oci_image *image, const char *path, struct err *
 }
 
 /* Before any is fetched. No download runs past the size that is stated for it. */
-static bool check_layers(const cJSON *layers, struct err *err)
+static bool check_layers(const cJSON *layers, uint64_t max_bytes, struct err *err)
 {
 	const cJSON *layer;
 	uint64_t total = 0;
@@ -129,9 +129,9 @@ static bool check_layers(const cJSON *layers, struct err *err)
 		int64_t size;
 
 		if (json_int(json_get(layer, "size"), 1, JSON_MAX_INT, &size) &&
-		    (total += (uint64_t)size) > OCI_MAX_BYTES)
+		    (total += (uint64_t)size) > max_bytes)
 			return err_set(err, ERR_INVALID, "its layers take more than %s",
-				       format_size(OCI_MAX_BYTES).text);
+				       format_size(max_bytes).text);
 	}
 	return true;
 }
@@ -142,7 +142,7 @@ static bool read_manifest(const struct oci_image *image, const cJSON *manifest,
 	const cJSON *layers = json_get(manifest, "layers");
 	const cJSON *layer;
 
-	if (!check_layers(layers, err))
+	if (!check_layers(layers, image->terms ? image->terms->max_bytes : OCI_MAX_BYTES, err))
 		return false;
 
 	AUTO(cJSON_Delete) cJSON *config =

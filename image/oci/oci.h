@@ -10,9 +10,18 @@
 #define OCI_MAX_JSON (4 * MIB)
 #define OCI_MAX_BYTES (256 * (uint64_t)GIB) /* of all the layers, as they are stored */
 
+/* For a pull on behalf of someone who is not the host's user, and gets no stored login. */
+struct pull_terms {
+	const char *login; /* USER:PASSWORD in base64, or NULL */
+	uint64_t max_bytes;
+	void (*adjust)(void *curl, const void *context); /* as in struct download */
+	const void *context;
+};
+
 /* The last four get the result, and stay the caller's after a failure too. */
 struct oci_image {
 	const struct arch *arch;
+	const struct pull_terms *terms; /* may be NULL */
 	const char *scratch; /* an empty folder for the blobs */
 	struct fdlist *layers;
 	struct strlist *env;

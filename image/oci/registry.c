@@ -19,6 +19,7 @@
 
 struct registry {
 	const struct oci_reference *reference;
+	const struct pull_terms *terms;
 	const char *scratch;
 	bool plain_http;
 	char *authorization;
@@ -76,21 +77,29 @@ static char *token_url(const struct registry *registry, const char *challenge, s
 }
 
 /* A Containerfile may name any registry, which would get the `default` login of ~/.netrc. */
-static void leave_out_netrc(void *curl, const void *unused)
+static void adjust(void *curl, const void *context)
 {
-	(void)unused;
+	const struct pull_terms *terms = context;
+
 	curl_easy_setopt(curl, CURLOPT_NETRC, (long)CURL_NETRC_IGNORED);
+	if (terms)
+		terms->adjust(curl, terms->context);
 }
 
 static bool ask_for_login(const struct registry *registry, struct err *err)
 {
+	if (registry->terms)
+		return err_hint(err,
+				"check the name; for a private image, give a user and a password");
 	return err_hint(err, "check the name; for a private image, run: docker login %s",
 			registry->reference->registry);
 }
 
 static bool log_in(struct registry *registry, const char *challenge, struct err *err)
 {
-	AUTO(free) char *login = stored_login(registry->reference->registry);
+	AUTO(free) char *login = registry->terms
+					 ? authorization_field("Basic", registry->terms->login)
+					 : stored_login(registry->reference->registry);
 
 	free(take_ptr(&registry->authorization));
 	if (strncasecmp(challenge, "Bearer ", strlen("Bearer ")) != 0) {
@@ -100,9 +109,9 @@ static bool log_in(struct registry *registry, const char *challenge, struct err 
 
 	AUTO(free) char *url = token_url(registry, challenge, err);
 	AUTO(buf_release) struct buf page = { 0 };
-	const struct download download = { .url = url,
-					   .authorization = login,
-					   .adjust = leave_out_netrc };
+	const struct download download = {
+		.url = url, .authorization = login, .adjust = adjust, .context = registry->terms
+	};
 
 	if (!url || !download_page(&download, OCI_MAX_JSON, &page, NULL, err))
 		return ask_for_login(registry, err);
@@ -136,7 +145,8 @@ static bool try_fetch(const struct registry *registry, const struct fetch *fetch
 	download.accept = MANIFEST_TYPES ", */*;q=0.1";
 	download.authorization = registry->authorization;
 	download.refusal = refusal;
-	download.adjust = leave_out_netrc;
+	download.adjust = adjust;
+	download.context = registry->terms;
 	*refusal = (struct http_refusal){ 0 };
 	*err = (struct err){ 0 };
 	return fetch->page ? download_page(&download, OCI_MAX_JSON, fetch->page, NULL, err)
@@ -197,7 +207,8 @@ static cJSON *fetch_top(struct registry *registry, struct err *err)
 
 bool oci_pull(const struct oci_image *image, const struct oci_reference *reference, struct err *err)
 {
-	struct registry registry = { reference, image->scratch, is_loopback(reference->registry) };
+	struct registry registry = { reference, image->terms, image->scratch,
+				     is_loopback(reference->registry) };
 
 	report_note("pulling %s/%s", reference->registry, reference->repository);
 

@@ -25,6 +25,7 @@ struct gateway {
 
 	/* What the operator chose for every sandbox: machine, downloads, allow and upstream. */
 	struct sandbox_spec base;
+	char *base_image; /* what the template `base` is built from; NULL for esq's Debian */
 	struct gateway_limits limits;
 };
 

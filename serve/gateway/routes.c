@@ -3,6 +3,7 @@
 #include "serve/gateway/call.h"
 #include "serve/gateway/envd/files.h"
 #include "serve/gateway/envd/process.h"
+#include "serve/gateway/templates/routes.h"
 
 static bool refuse_volumes(struct request *request, struct err *err)
 {
@@ -18,6 +19,7 @@ static bool refuse_secrets(struct request *request, struct err *err)
 
 const struct route open_routes[] = {
 	{ "/health", "GET", .handler = gateway_health },
+	{ UPLOAD_ROUTE "{}/{}/{}", "PUT", .flags = ROUTE_STREAMS_BODY, .handler = gateway_upload },
 	{ "/volumecontent/*", ANY_METHOD, .handler = refuse_volumes },
 	{ 0 },
 };
@@ -37,6 +39,24 @@ const struct route control_routes[] = {
 	{ "/sandboxes/{}/paused-retention", "PUT", .handler = gateway_set_retention },
 	{ "/sandboxes/{}/network", "PUT", .handler = gateway_set_network },
 	{ "/sandboxes/{}/fork", "POST", .handler = gateway_fork },
+
+	{ "/sandboxes/{}/snapshots", "POST", .handler = gateway_snapshot_create },
+	{ "/snapshots", "GET", .handler = gateway_snapshot_list },
+	{ "/templates", "GET", .handler = gateway_template_list },
+	{ "/v2/templates", "GET", .handler = gateway_template_list },
+	{ "/v2/templates/{}", "GET", .handler = gateway_template_get },
+	{ "/templates/aliases/{}", "GET", .handler = gateway_template_alias },
+	{ "/templates/tags", "POST", .handler = gateway_tag_assign },
+	{ "/templates/tags", "DELETE", .handler = gateway_tag_remove },
+	{ "/templates/{}/tags", "GET", .handler = gateway_tag_list },
+	{ "/templates/{}/builds", "GET", .handler = gateway_template_builds },
+	{ "/templates/{}", "DELETE", .handler = gateway_template_delete },
+	{ "/templates/{}/{}", "DELETE", .handler = gateway_template_delete },
+	{ "/v3/templates", "POST", .handler = gateway_build_create },
+	{ "/templates/{}/files/{}", "GET", .handler = gateway_upload_link },
+	{ "/v2/templates/{}/builds/{}", "POST", .handler = gateway_build_start,
+	  .max_body = BUILD_REQUEST_MAX_BYTES },
+	{ "/templates/{}/builds/{}/status", "GET", .handler = gateway_build_status },
 
 	{ "/volumes", ANY_METHOD, .handler = refuse_volumes },
 	{ "/volumes/*", ANY_METHOD, .handler = refuse_volumes },

@@ -11,6 +11,7 @@
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 #include "serve/gateway/network_rules.h"
+#include "serve/gateway/templates.h"
 #include "serve/http/listener.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -124,6 +125,7 @@ bool gateway_run(struct owner *owner,
 
 	if (socket < 0 || !recover_sandboxes(err))
 		return false;
+	templates_sweep();
 	for (const int *each = (const int[]){ SIGINT, SIGTERM, SIGHUP, 0 }; *each; each++)
 		if (signal(*each, on_signal) == SIG_IGN && *each == SIGHUP)
 			signal(SIGHUP, SIG_IGN);

@@ -56,10 +56,30 @@ static void take_template(struct record *record, const struct template *template
 	record->disk_mib = first_of(0, template->disk_mib, gateway.base.machine.disk_mib);
 }
 
-static bool start_from_template(const char *name, struct sandbox_spec *spec, const void *template,
+/* The SDKs try again only if their timeout has room for the wait, and else show the message. */
+static bool find_template(struct request *request, struct template *template, const char *name,
+			  struct err *err)
+{
+	if (template_find(template, call_of(request)->key, name, err))
+		return true;
+	if (err->kind == ERR_BUSY) {
+		request->reply.status = 503;
+		reply_header(request, "Retry-After", "15");
+	}
+	return false;
+}
+
+struct creation {
+	const struct template *template;
+	const struct strlist *env;
+};
+
+static bool start_from_template(const char *name, struct sandbox_spec *spec, const void *source,
 				struct err *err)
 {
-	return template_start(template, name, spec, err);
+	const struct creation *creation = source;
+
+	return template_start(creation->template, name, spec, creation->env, err);
 }
 
 bool gateway_create(struct request *request, struct err *err)
@@ -77,11 +97,12 @@ bool gateway_create(struct request *request, struct err *err)
 	if (!body || !field_string(body, "templateID", &name, err) ||
 	    !read_lifetime(body, "timeout", usual_seconds(request), &lifetime_ms, err) ||
 	    !read_settings(request, body, &record, err) ||
-	    !template_find(&template, record.key, name, err))
+	    !find_template(request, &template, name, err))
 		return false;
 	take_template(&record, &template);
 	return field_env(body, "envVars", &record.env, err) &&
-	       sandbox_create(&record, lifetime_ms, start_from_template, &template, err) &&
+	       sandbox_create(&record, lifetime_ms, start_from_template,
+			      &(struct creation){ &template, &record.env }, err) &&
 	       reply_status(request, 201, describe_access(&record));
 }
 

@@ -205,6 +205,12 @@ static bool run_steps(struct builder *builder, struct stage_disk *disk, size_t f
 	return true;
 }
 
+static bool may_be_cached(const struct build_choices *choices, const struct build_step *step)
+{
+	return !choices->no_cache &&
+	       (!choices->fresh_from_line || step->instruction->line < choices->fresh_from_line);
+}
+
 bool builder_make_stage(struct builder *builder, const struct build_stage *stage, struct err *err)
 {
 	struct stage_disk *disk = &builder->disks[stage->index];
@@ -212,7 +218,9 @@ bool builder_make_stage(struct builder *builder, const struct build_stage *stage
 
 	if (!builder_begin_disk(builder, stage, err))
 		return false;
-	for (; done < stage->count && !builder->request->choices.no_cache; done++) {
+	for (;
+	     done < stage->count && may_be_cached(&builder->request->choices, &stage->steps[done]);
+	     done++) {
 		const struct build_step *step = &stage->steps[done];
 		AUTO(step_result_release) struct step_result result = { 0 };
 		struct sha256 key;

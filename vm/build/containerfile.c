@@ -33,6 +33,11 @@ static void choose_network(struct builder *builder)
 	builder->network.nic = asked->nic;
 	if (asked->nic || builder->request->choices.offline)
 		return;
+	if (builder->request->choices.only_allowed) {
+		builder->network = *asked;
+		builder->network.proxy = true;
+		return;
+	}
 	builder->network = setup_network(builder->options, builder->mirrors);
 	builder->network.allow = asked->allow;
 	builder->network.agent_needs = REGISTRY_PRESETS;

@@ -24,7 +24,9 @@ struct build_choices {
 	const struct build_secret *secrets;
 	size_t secret_count;
 	bool no_cache;
+	unsigned fresh_from_line; /* the steps from that line on skip the cache; 0 for none */
 	bool offline; /* else steps reach the registries, and what the options allow */
+	bool only_allowed; /* they reach just what the options allow */
 };
 
 struct build_request {

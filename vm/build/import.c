@@ -146,6 +146,7 @@ static bool load_container(struct draft *draft, const struct source *source, str
 {
 	const struct oci_image image = {
 		.arch = store_arch(draft->store),
+		.terms = draft->store->pull_terms,
 		.scratch = draft->scratch,
 		.layers = &rootfs->archives,
 		.env = &draft->env,
@@ -174,6 +175,15 @@ static bool fill_from_smolvm(struct draft *draft, const struct source *source, s
 	       import_disk_adopt(draft, err);
 }
 
+/* Layers are compressed, so their stated sizes say little. */
+static bool check_terms(const struct pull_terms *terms, const struct rootfs *rootfs,
+			struct err *err)
+{
+	return !terms || rootfs->disk_bytes <= terms->max_bytes ||
+	       err_set(err, ERR_INVALID, "%s takes more than %s", rootfs->name,
+		       format_size(terms->max_bytes).text);
+}
+
 static bool fill(struct draft *draft, void *context, struct err *err)
 {
 	const struct source *source = context;
@@ -190,6 +200,7 @@ static bool fill(struct draft *draft, void *context, struct err *err)
 		rootfs_release(&rootfs);
 	}
 	return load_container(draft, source, &rootfs, err) &&
+	       check_terms(draft->store->pull_terms, &rootfs, err) &&
 	       import_disk_make(draft, &rootfs, NULL, err);
 }
 
