@@ -13,6 +13,7 @@
 #include "agent/tasks/files/task.h"
 #include "agent/tasks/rehearse.h"
 #include "agent/tasks/unpack.h"
+#include "agent/tasks/usage.h"
 #include "agent/tasks/users.h"
 #include "agent/trust/task.h"
 #include "util/mem.h"
@@ -50,6 +51,7 @@ static const struct {
 	{ "trim", trim_task },
 	{ "trust-ca", trust_ca_task },
 	{ "unpack", unpack_task },
+	{ "usage", usage_task },
 	{ "user-add", user_add_task },
 	{ "user-find", user_find_task },
 	{ "user-list", user_list_task },

@@ -214,6 +214,8 @@ void print_failure(const struct err *err)
 	AUTO(buf_release) struct buf lines = { 0 };
 
 	flush_stdout();
+	if (is_log)
+		buf_printf(&lines, "%s ", format_time(time(NULL)).text);
 	add_tag(&lines, RED, "esq:");
 	text_add_one_line(&lines, err->message);
 	end_line(&lines);

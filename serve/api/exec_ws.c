@@ -149,7 +149,7 @@ static void send_event(struct session *session, const struct process_event *even
 		error_to_json(message, event->error);
 		break;
 	}
-	message_send(session->ws, message);
+	session_send(session, message);
 }
 
 static enum close_code run_command(struct request *request, struct websocket *ws)

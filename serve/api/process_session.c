@@ -120,7 +120,7 @@ static void send_event(struct session *session, const struct process_event *even
 		process_result_to_json(message, &event->result);
 	if (event->type == PROCESS_FAILED)
 		wire_failure_to_json(message, event);
-	message_send(session->ws, message);
+	session_send(session, message);
 }
 
 static enum close_code run_process(struct request *request, struct websocket *ws)

@@ -1,5 +1,7 @@
 #include "serve/api/routes.h"
 
+#include "serve/api/tunnel.h"
+
 const struct route owner_routes[] = {
 	{ "/health", "GET", ACCESS_PROGRAMS, 0, route_health },
 	{ "/mounts", "GET", ACCESS_PROGRAMS, 0, route_mounts },
@@ -26,6 +28,8 @@ const struct route owner_routes[] = {
 	{ "/esq/v1/network/ports", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_publish },
 	{ "/esq/v1/network/ports/*", "DELETE", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_unpublish },
 	{ "/esq/v1/network/hold", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_hold_ports },
+	{ TUNNEL_ROUTE "*", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_tunnel },
+	{ "/esq/v1/usage", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_usage },
 	{ "/esq/v1/users", "GET", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_users },
 	{ "/esq/v1/users", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_add_user },
 	{ "/esq/v1/users/remove", "POST", ACCESS_PROGRAMS, ROUTE_UNIX_ONLY, route_remove_user },

@@ -18,6 +18,8 @@ struct proxy *request_proxy(const struct request *request, struct err *err); /* 
 route_fn route_network_status, route_publish, route_unpublish, route_hold_ports; /* port_routes.c */
 route_fn route_users, route_add_user, route_remove_user; /* user_routes.c */
 route_fn route_jobs; /* job_routes.c */
+route_fn route_tunnel; /* tunnel.c */
+route_fn route_usage; /* usage_routes.c */
 
 route_fn route_health, route_mounts; /* discovery.c */
 route_fn route_exec; /* exec.c */

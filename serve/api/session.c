@@ -145,6 +145,13 @@ static enum close_code await_work(struct session *session, int64_t start_by, str
 	return CLOSE_GOING_AWAY;
 }
 
+void session_send(const struct session *session, cJSON *message)
+{
+	if (strlist_get_env(&session->request->query, "noDetail"))
+		cJSON_DeleteItemFromObjectCaseSensitive(message, "detail");
+	message_send(session->ws, message);
+}
+
 enum close_code session_run(struct session *session, const struct dialect *dialect)
 {
 	int64_t start_by = now_ms() + START_WAIT_MS;
@@ -163,7 +170,7 @@ enum close_code session_run(struct session *session, const struct dialect *diale
 		cJSON *message = message_new("error");
 
 		error_to_json(message, &err);
-		message_send(session->ws, message);
+		session_send(session, message);
 	}
 	process_free(session->process);
 	buf_release(&session->input);

@@ -41,4 +41,10 @@ enum close_code session_run(struct session *session, const struct dialect *diale
 cJSON *message_new(const char *type);
 void message_send(struct websocket *ws, cJSON *message);
 
+/*
+ * Sends and frees a message that may be an error. With noDetail in the query it leaves out the
+ * detail, in which QEMU may name the host's files.
+ */
+void session_send(const struct session *session, cJSON *message);
+
 #endif

@@ -113,7 +113,7 @@ static const struct route *admit_to_sandbox(struct request *request, const char 
 	struct call *call = call_of(request);
 
 	if (!(call->client = sandbox_find(&call->record, id, err)) || !check_tokens(request, err) ||
-	    !sandbox_wake(&call->record, call->client, err))
+	    !request_let_in(request, err) || !sandbox_wake(&call->record, call->client, err))
 		return NULL;
 
 	const struct route *route =
@@ -124,12 +124,15 @@ static const struct route *admit_to_sandbox(struct request *request, const char 
 	return route;
 }
 
-static const char *offered_key(const struct headers *headers)
+static char *identify_caller(const struct headers *headers)
 {
 	const char *key = headers_get(headers, "X-API-Key");
 	const char *authorization = headers_get(headers, "Authorization");
+	AUTO(free) char *of_page = access_offered_page_key(headers);
 
-	return key || !authorization ? key : skip_prefix(authorization, "Bearer ");
+	if (!key && authorization)
+		key = skip_prefix(authorization, "Bearer ");
+	return key_identify(key ? key : of_page);
 }
 
 static const struct route *admit_to_gateway(struct request *request, struct err *err)
@@ -137,7 +140,7 @@ static const struct route *admit_to_gateway(struct request *request, struct err 
 	struct call *call = call_of(request);
 	const struct route *route = route_match(open_routes, request, err);
 
-	call->key = key_identify(offered_key(&request->headers));
+	call->key = identify_caller(&request->headers);
 	if (route || err->kind != ERR_NOT_FOUND)
 		return route;
 	if (!call->key) {
@@ -145,6 +148,8 @@ static const struct route *admit_to_gateway(struct request *request, struct err 
 		err_hint(err, "set E2B_API_KEY to one that `esq gateway key add` has printed");
 		return NULL;
 	}
+	if (!request_let_in(request, err))
+		return NULL;
 	route = route_match(control_routes, request, err);
 
 	/* The SDKs would take a 404 to mean that the sandbox is gone. */

@@ -77,6 +77,27 @@ bool field_string(const cJSON *object, const char *key, const char **value, stru
 	return true;
 }
 
+bool query_int(const struct request *request, const char *name, int64_t min, int64_t max,
+	       int64_t *value, struct err *err)
+{
+	const char *given = strlist_get_env(&request->query, name);
+	uint64_t number;
+
+	if (given && !parse_uint(given, (uint64_t)min, (uint64_t)max, &number))
+		return err_set(err, ERR_INVALID, "%s must be a whole number from %lld to %lld",
+			       name, (long long)min, (long long)max);
+	if (given)
+		*value = (int64_t)number;
+	return true;
+}
+
+void pick_fields(cJSON *to, const cJSON *from, const char *const *keys)
+{
+	for (; *keys; keys++)
+		if (json_get(from, *keys))
+			json_add(to, *keys, cJSON_Duplicate(json_get(from, *keys), true));
+}
+
 bool field_env(const cJSON *object, const char *key, struct strlist *env, struct err *err)
 {
 	const cJSON *variables = json_get(object, key), *variable;

@@ -43,6 +43,11 @@ bool field_int(const cJSON *object, const char *key, int64_t min, int64_t max, i
 	       struct err *err);
 bool field_bool(const cJSON *object, const char *key, bool *value, struct err *err);
 bool field_string(const cJSON *object, const char *key, const char **value, struct err *err);
+bool query_int(const struct request *request, const char *name, int64_t min, int64_t max,
+	       int64_t *value, struct err *err);
+
+/* Adds a copy of each of those fields that from has. */
+void pick_fields(cJSON *to, const cJSON *from, const char *const *keys);
 
 /* Lays an object of variables over env. */
 bool field_env(const cJSON *object, const char *key, struct strlist *env, struct err *err);

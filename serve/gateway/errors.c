@@ -32,6 +32,15 @@ void add_control_error(cJSON *object, unsigned status, const struct err *err)
 	json_add_string(object, "message", text);
 }
 
+/* As every route of esq's own has it, with the hint in the text. */
+static void add_own_error(cJSON *object, unsigned status, const struct err *err)
+{
+	AUTO(free) char *text = call_error_text(err);
+
+	json_add_string(object, "error", text);
+	json_add_string(object, "code", status == 401 ? "forbidden" : err_code_name(err));
+}
+
 static bool is_sandbox_gone(const struct err *err)
 {
 	return err->code == ERR_NO_SUCH_SANDBOX || err->code == ERR_NOT_RUNNING;
@@ -78,6 +87,9 @@ void gateway_reply_error(struct request *request, const struct err *err)
 
 	/* The SDKs know a dead sandbox by these words. */
 	err_set(&gone, ERR_NOT_FOUND, "The sandbox was not found, or is paused");
-	add_control_error(body, status, port && is_sandbox_gone(err) ? &gone : err);
+	if (!port && (skip_prefix(request->path, "/esq/") || skip_prefix(request->path, "/page/")))
+		add_own_error(body, status, err);
+	else
+		add_control_error(body, status, port && is_sandbox_gone(err) ? &gone : err);
 	reply_status(request, status, body);
 }

@@ -1,4 +1,4 @@
-/* Failures in the three forms that E2B's SDKs expect. */
+/* Failures in the three forms that E2B's SDKs expect, and in esq's own. */
 #ifndef ESQ_SERVE_GATEWAY_ERRORS_H
 #define ESQ_SERVE_GATEWAY_ERRORS_H
 

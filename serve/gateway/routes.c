@@ -1,5 +1,6 @@
 #include "serve/gateway/routes.h"
 
+#include "serve/api/routes.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/envd/files.h"
 #include "serve/gateway/envd/process.h"
@@ -15,11 +16,14 @@ static bool refuse_secrets(struct request *request, struct err *err)
 	return refuse_feature(request, "secrets", err);
 }
 
-#define ANY_METHOD "GET, POST, PUT, PATCH, DELETE"
+#define ESQ "/esq/v1/sandboxes/{}"
 
 const struct route open_routes[] = {
 	{ "/health", "GET", .handler = gateway_health },
 	{ UPLOAD_ROUTE "{}/{}/{}", "PUT", .flags = ROUTE_STREAMS_BODY, .handler = gateway_upload },
+	{ "/", "GET", .handler = gateway_page },
+	{ "/assets/*", "GET", .handler = route_web_file },
+	{ "/xterm/*", "GET", .handler = gateway_xterm_file },
 	{ "/volumecontent/*", ANY_METHOD, .handler = refuse_volumes },
 	{ 0 },
 };
@@ -29,6 +33,7 @@ const struct route control_routes[] = {
 	{ "/v2/sandboxes", "POST", .handler = gateway_create },
 	{ "/sandboxes", "GET", .handler = gateway_list },
 	{ "/v2/sandboxes", "GET", .handler = gateway_list },
+	{ "/sandboxes/metrics", "GET", .handler = gateway_latest_metrics },
 	{ "/sandboxes/{}", "GET", .handler = gateway_describe },
 	{ "/sandboxes/{}", "DELETE", .handler = gateway_kill },
 	{ "/sandboxes/{}/connect", "POST", .handler = gateway_connect },
@@ -58,6 +63,26 @@ const struct route control_routes[] = {
 	  .max_body = BUILD_REQUEST_MAX_BYTES },
 	{ "/templates/{}/builds/{}/status", "GET", .handler = gateway_build_status },
 
+	{ "/sandboxes/{}/metrics", "GET", .handler = gateway_metrics },
+	{ "/sandboxes/{}/logs", "GET", .handler = gateway_older_logs },
+	{ "/v2/sandboxes/{}/logs", "GET", .handler = gateway_logs },
+	{ "/metrics", "GET", .handler = gateway_prometheus },
+
+	{ ESQ "/health", "GET", .handler = gateway_esq_health },
+	{ ESQ "/mounts", "GET", .handler = gateway_esq_mounts },
+	{ ESQ "/exec", "POST", .flags = ROUTE_STREAMS_BODY, gateway_esq_exec },
+	{ ESQ "/exec/ws", "GET", .flags = ROUTE_STREAMS_BODY, gateway_esq_exec_ws },
+	{ ESQ "/codex", "GET", .flags = ROUTE_STREAMS_BODY, gateway_esq_codex },
+	{ ESQ "/checkpoints", "GET", .handler = gateway_esq_checkpoints },
+	{ ESQ "/checkpoints", "POST", .handler = gateway_esq_checkpoint },
+	{ ESQ "/checkpoints/{}", "DELETE", .handler = gateway_esq_delete_checkpoint },
+	{ ESQ "/revert", "POST", .handler = gateway_esq_revert },
+	{ ESQ "/network/log", "GET", .handler = gateway_esq_network_log },
+
+	{ "/page/sandboxes", "GET", .handler = gateway_page_sandboxes },
+	{ "/page/sandboxes/{}/terminal", "GET", .handler = gateway_terminal },
+	{ "/page/xterm", "POST", .handler = gateway_xterm_fetch },
+
 	{ "/volumes", ANY_METHOD, .handler = refuse_volumes },
 	{ "/volumes/*", ANY_METHOD, .handler = refuse_volumes },
 	{ "/secrets", ANY_METHOD, .handler = refuse_secrets },
@@ -86,5 +111,6 @@ const struct route envd_routes[] = {
 };
 
 const struct route port_routes[] = {
+	{ "*", ANY_METHOD, .flags = ROUTE_STREAMS_BODY, gateway_guest_port },
 	{ 0 },
 };

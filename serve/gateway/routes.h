@@ -20,4 +20,20 @@ route_fn gateway_health, gateway_create, gateway_connect, gateway_kill, gateway_
 /* listing.c */
 route_fn gateway_list, gateway_describe;
 
+/* ports.c */
+route_fn gateway_guest_port;
+
+/* metrics.c and logs.c */
+route_fn gateway_metrics, gateway_latest_metrics, gateway_prometheus, gateway_logs,
+	gateway_older_logs;
+
+/* esq_routes.c */
+route_fn gateway_esq_health, gateway_esq_mounts, gateway_esq_exec, gateway_esq_exec_ws,
+	gateway_esq_codex, gateway_esq_network_log, gateway_esq_checkpoints, gateway_esq_checkpoint,
+	gateway_esq_delete_checkpoint, gateway_esq_revert;
+
+/* page.c */
+route_fn gateway_page, gateway_page_sandboxes, gateway_terminal, gateway_xterm_file,
+	gateway_xterm_fetch;
+
 #endif

@@ -114,7 +114,9 @@ bool gateway_run(struct owner *owner,
 		 struct err *err)
 {
 	const struct site site = { .find_route = gateway_admit,
-				   .reply_error = gateway_reply_error };
+				   .reply_error = gateway_reply_error,
+				   .tls_certificate = gateway.tls_certificate,
+				   .tls_key = gateway.tls_key };
 
 	reap_owners();
 	if (!tokens_open(err) || !note_host_folders(err) || !network_rules_open(err))

@@ -163,7 +163,8 @@ static bool is_allowed_site(const struct headers *headers, enum access_rule rule
 	return streq(site, "same-origin");
 }
 
-static bool offers_token(const struct headers *headers, const char *prefix, const char *token)
+/* The caller frees it. */
+static char *token_in_subprotocol(const struct headers *headers, const char *prefix)
 {
 	const char *list = headers_get(headers, "Sec-WebSocket-Protocol");
 	AUTO(strlist_release) struct strlist offers = { 0 };
@@ -171,17 +172,33 @@ static bool offers_token(const struct headers *headers, const char *prefix, cons
 	if (list)
 		split_list(list, &offers);
 	if (offers.count != 2 || !strlist_contains(&offers, TERMINAL_SUBPROTOCOL))
-		return false;
+		return NULL;
 
-	const char *other = offers.items[streq(offers.items[0], TERMINAL_SUBPROTOCOL) ? 1 : 0];
+	const char *token = skip_prefix(
+		offers.items[streq(offers.items[0], TERMINAL_SUBPROTOCOL) ? 1 : 0], prefix);
 
-	return is_token(skip_prefix(other, prefix), token);
+	return token ? xstrdup(token) : NULL;
+}
+
+static bool offers_token(const struct headers *headers, const char *prefix, const char *token)
+{
+	AUTO(free) char *offered = token_in_subprotocol(headers, prefix);
+
+	return is_token(offered, token);
+}
+
+char *access_offered_page_key(const struct headers *headers)
+{
+	const char *key = headers_get(headers, "X-Esq-Key");
+
+	return key ? xstrdup(key) : token_in_subprotocol(headers, "esq-key.");
 }
 
 bool access_has_page_key(const struct headers *headers, const struct access_tokens *tokens)
 {
-	return is_token(headers_get(headers, "X-Esq-Key"), tokens->page_key) ||
-	       offers_token(headers, "esq-key.", tokens->page_key);
+	AUTO(free) char *offered = access_offered_page_key(headers);
+
+	return is_token(offered, tokens->page_key);
 }
 
 bool access_check(const struct headers *headers, enum access_rule rule,

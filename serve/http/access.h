@@ -46,7 +46,8 @@ struct access_tokens {
 
 void access_tokens_init(struct access_tokens *tokens);
 
-/* Whether the page key is in X-Esq-Key or, for a WebSocket, in the subprotocol esq-key.KEY. */
+/* From X-Esq-Key or, for a WebSocket, the subprotocol esq-key.KEY; or NULL. The caller frees it. */
+char *access_offered_page_key(const struct headers *headers);
 bool access_has_page_key(const struct headers *headers, const struct access_tokens *tokens);
 
 bool access_check(const struct headers *headers, enum access_rule rule,

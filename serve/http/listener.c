@@ -6,8 +6,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "serve/http/connections.h"
 #include "serve/http/gate.h"
 #include "serve/http/router.h"
+#include "serve/http/tls.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/lazy.h"
@@ -17,7 +19,6 @@
 
 #define MAX_CONNECTIONS 1024
 #define CONNECTION_MEMORY (64 * KIB)
-#define IDLE_SECONDS 120
 #define STREAM_BLOCK (128 * KIB)
 #define TRIM_INTERVAL_MS 1000
 #define LAST_REPLIES_MS 1000
@@ -30,6 +31,8 @@ struct listener {
 	bool is_unix;
 	struct MHD_Daemon *daemon;
 	struct gate *gate;
+	struct tls *tls; /* or NULL */
+	struct connections *connections; /* NULL unless every user is admitted */
 	atomic_uint exchanges;
 	_Atomic int64_t trim_at;
 
@@ -48,6 +51,7 @@ struct open_session {
 struct exchange {
 	struct request request;
 	struct listener *listener;
+	struct MHD_Connection *connection;
 	struct strlist values; /* the headers' values, trimmed */
 	const struct route *route; /* NULL if the reply is a refusal */
 	bool started, is_use;
@@ -63,6 +67,10 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	struct exchange *exchange = xcalloc(1, sizeof(*exchange));
 
 	exchange->listener = listener;
+	exchange->connection = connection;
+	exchange->request.connection =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			->socket_context;
 	exchange->request.site = &listener->site;
 	exchange->request.server = listener->site.server;
 	exchange->request.on_unix_socket = listener->is_unix;
@@ -72,6 +80,12 @@ static void *begin_exchange(void *context, const char *target, struct MHD_Connec
 	exchange->request.target = xstrdup(target ? target : "");
 	listener->exchanges++;
 	return exchange;
+}
+
+/* 0 is none. Lift it while a handler waits, or that time counts against the client. */
+static void set_idle_limit(const struct exchange *exchange, unsigned seconds)
+{
+	MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
 }
 
 /* The heap would otherwise stay as large as the largest reply that it ever held. */
@@ -89,6 +103,7 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 	struct listener *listener = context;
 	struct exchange *exchange = take_ptr(state);
 
+	(void)connection;
 	(void)why;
 	if (!exchange)
 		return;
@@ -101,7 +116,8 @@ static void end_exchange(void *context, struct MHD_Connection *connection, void 
 	if (request->on_end)
 		request->on_end(request);
 	if (request->reply.stream)
-		MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
+		set_idle_limit(exchange, IDLE_SECONDS);
+	connection_end(exchange->request.connection);
 	free(request->path);
 	free(request->target);
 	strlist_release(&request->segments);
@@ -228,18 +244,24 @@ static void run_session(void *context, struct MHD_Connection *connection, void *
 
 static ssize_t read_stream(void *context, uint64_t position, char *data, size_t max)
 {
-	struct request *request = context;
-	ssize_t len = request->reply.stream(request, data, max);
+	struct exchange *exchange = context;
+	struct request *request = &exchange->request;
 
 	(void)position;
+	set_idle_limit(exchange, 0);
+
+	ssize_t len = request->reply.stream(request, data, max);
+
+	if (request->reply.is_relayed)
+		set_idle_limit(exchange, IDLE_SECONDS);
 	if (len < 0)
 		return MHD_CONTENT_READER_END_WITH_ERROR;
 	return len ? len : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
-static struct MHD_Response *make_response(struct request *request,
-					  struct MHD_Connection *connection)
+static struct MHD_Response *make_response(struct exchange *exchange)
 {
+	struct request *request = &exchange->request;
 	struct reply *reply = &request->reply;
 
 	if (reply->session || reply->tunnel)
@@ -247,56 +269,66 @@ static struct MHD_Response *make_response(struct request *request,
 	if (!reply->stream)
 		return MHD_create_response_from_buffer(reply->body.len, reply->body.data,
 						       MHD_RESPMEM_PERSISTENT);
-
-	/* A stream may rightly be silent for longer than an idle connection. */
-	MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0);
 	return MHD_create_response_from_callback(
 		reply->stream_length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)reply->stream_length,
-		STREAM_BLOCK, read_stream, request, NULL);
+		STREAM_BLOCK, read_stream, exchange, NULL);
 }
 
-static enum MHD_Result send_reply(struct request *request, struct MHD_Connection *connection)
+static enum MHD_Result send_reply(struct exchange *exchange)
 {
+	struct request *request = &exchange->request;
 	struct reply *reply = &request->reply;
-	struct MHD_Response *response = make_response(request, connection);
+	struct MHD_Response *response = make_response(exchange);
 
 	if (!response)
 		return MHD_NO;
-	reply_header(request, "Cache-Control", "no-store");
-	reply_header(request, "X-Content-Type-Options", "nosniff");
+	if (!reply->is_relayed) {
+		reply_header(request, "Cache-Control", "no-store");
+		reply_header(request, "X-Content-Type-Options", "nosniff");
+	}
 	for (size_t i = 0; i < reply->headers.count; i += 2)
 		MHD_add_response_header(response, reply->headers.items[i],
 					reply->headers.items[i + 1]);
 
-	enum MHD_Result queued =
-		MHD_queue_response(connection, reply->status ? reply->status : 200, response);
+	enum MHD_Result queued = MHD_queue_response(exchange->connection,
+						    reply->status ? reply->status : 200, response);
 
 	MHD_destroy_response(response);
 	return queued;
 }
 
-/* After the end or a failure, the request has its reply and no take_body. */
-static void pass_body_on(struct request *request, const char *data, size_t len)
+/* What is left of the body is dropped, and the client has only so long to send it. */
+static void refuse_body(struct exchange *exchange, const struct err *err)
 {
-	struct err err = { 0 };
-	bool taken = request->take_body(request, data, len, &err);
-
-	if (!taken)
-		reply_error(request, &err);
-	if (!taken || !len)
-		request->take_body = NULL;
+	exchange->request.take_body = NULL;
+	reply_error(&exchange->request, err);
+	connection_end(exchange->request.connection);
 }
 
-static enum MHD_Result finish_request(struct exchange *exchange, struct MHD_Connection *connection)
+/* After the end or a failure, the request has its reply and no take_body. */
+static void pass_body_on(struct exchange *exchange, const char *data, size_t len)
+{
+	struct request *request = &exchange->request;
+	struct err err = { 0 };
+
+	set_idle_limit(exchange, 0);
+	if (!request->take_body(request, data, len, &err))
+		refuse_body(exchange, &err);
+	if (!len)
+		request->take_body = NULL;
+	set_idle_limit(exchange, IDLE_SECONDS);
+}
+
+static enum MHD_Result finish_request(struct exchange *exchange)
 {
 	struct request *request = &exchange->request;
 	const struct route *route = exchange->route;
 	struct err err = { 0 };
 
 	if (request->take_body)
-		pass_body_on(request, "", 0);
+		pass_body_on(exchange, "", 0);
 	if (!route || (route->flags & ROUTE_STREAMS_BODY))
-		return send_reply(request, connection);
+		return send_reply(exchange);
 	reports_begin(&request->reports);
 	if (request->server && !(route->flags & ROUTE_NO_LEASE) &&
 	    !server_lease(request->server, &request->lease, &err)) {
@@ -310,7 +342,7 @@ static enum MHD_Result finish_request(struct exchange *exchange, struct MHD_Conn
 	reports_release(&request->reports);
 	if (!request->reply.session)
 		server_release(request->server, &request->lease);
-	return send_reply(request, connection);
+	return send_reply(exchange);
 }
 
 static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Connection *connection)
@@ -322,18 +354,16 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 	if (!read_head(exchange, connection, &err)) {
 		reply_header(request, "Connection", "close");
 		reply_error(request, &err);
-		return send_reply(request, connection);
+		return send_reply(exchange);
 	}
 	exchange->route = route_find(request, &err);
 	if (!exchange->route)
-		reply_error(request, &err);
+		refuse_body(exchange, &err);
 	else if (!(exchange->route->flags & ROUTE_STREAMS_BODY))
 		exchange->max_body = exchange->route->max_body ? exchange->route->max_body
 							       : ROUTE_DEFAULT_MAX_BODY;
-	else if (!exchange->route->handler(request, &err)) {
-		request->take_body = NULL;
-		reply_error(request, &err);
-	}
+	else if (!exchange->route->handler(request, &err) || !request_let_in(request, &err))
+		refuse_body(exchange, &err);
 
 	/* A health check, or a page that polls, must not keep a forgotten sandbox up. */
 	exchange->is_use =
@@ -350,13 +380,13 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 	if (!length || request->take_body || parse_uint(length, 0, limit, &declared))
 		return MHD_YES;
 	request->body_too_large = true;
-	return finish_request(exchange, connection);
+	return finish_request(exchange);
 }
 
 static enum MHD_Result take_body(struct exchange *exchange, const char *data, size_t len)
 {
 	if (exchange->request.take_body) {
-		pass_body_on(&exchange->request, data, len);
+		pass_body_on(exchange, data, len);
 		return MHD_YES;
 	}
 	exchange->body_bytes += len;
@@ -383,13 +413,29 @@ static enum MHD_Result advance_exchange(void *context, struct MHD_Connection *co
 	*len = 0;
 	if (!exchange->started)
 		return start_request(exchange, connection);
-	return piece ? take_body(exchange, data, piece) : finish_request(exchange, connection);
+	return piece ? take_body(exchange, data, piece) : finish_request(exchange);
+}
+
+static void count_connection(void *context, struct MHD_Connection *connection, void **counted,
+			     enum MHD_ConnectionNotificationCode event)
+{
+	const struct listener *listener = context;
+	int socket =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+	if (listener->connections && event == MHD_CONNECTION_NOTIFY_STARTED)
+		*counted = connection_add(listener->connections, socket);
+	else if (*counted)
+		connection_remove(take_ptr(counted));
 }
 
 static struct MHD_Daemon *start_daemon(struct listener *listener)
 {
 	struct MHD_OptionItem options[] = {
-		{ MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS },
+		{ MHD_OPTION_CONNECTION_LIMIT, listener->connections
+						       ? connections_most(listener->connections)
+						       : MAX_CONNECTIONS },
+		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)count_connection, listener },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY },
 		{ MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS },
 		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)begin_exchange, listener },
@@ -408,36 +454,45 @@ static struct MHD_Daemon *start_daemon(struct listener *listener)
 static void add_connection(int socket, void *context)
 {
 	const struct listener *listener = context;
-	const struct sockaddr unused = { .sa_family = listener->is_unix ? AF_UNIX : AF_INET };
+	const struct sockaddr unused = { .sa_family = listener->is_unix || listener->tls
+							      ? AF_UNIX
+							      : AF_INET };
 
-	MHD_add_connection(listener->daemon, socket, &unused, sizeof(unused));
+	if (listener->tls)
+		socket = tls_accept(listener->tls, socket);
+	if (socket >= 0)
+		MHD_add_connection(listener->daemon, socket, &unused, sizeof(unused));
+}
+
+static bool start_serving(struct listener *listener, int *socket, struct err *err)
+{
+	const struct site *site = &listener->site;
+
+	if (!lazy_load(LAZY_MICROHTTPD, err) ||
+	    (site->find_route && !(listener->connections = connections_new(err))) ||
+	    (site->tls_key &&
+	     !(listener->tls = tls_open(site->tls_certificate, site->tls_key, err))))
+		return false;
+	listener->daemon = start_daemon(listener);
+	if (!listener->daemon)
+		return err_sys(err, errno, "cannot start the HTTP server");
+	listener->gate = gate_open(take_fd(socket), listener->is_unix || site->find_route,
+				   add_connection, listener, err);
+	return listener->gate != NULL;
 }
 
 struct listener *listener_start(struct site site, int socket, bool is_unix, struct err *err)
 {
-	if (!lazy_load(LAZY_MICROHTTPD, err)) {
-		close(socket);
-		return NULL;
-	}
-
-	AUTO(free) struct listener *listener = xcalloc(1, sizeof(*listener));
+	struct listener *listener = xcalloc(1, sizeof(*listener));
 
 	pthread_mutex_init(&listener->lock, NULL);
 	listener->site = site;
 	listener->is_unix = is_unix;
-	listener->daemon = start_daemon(listener);
-	if (!listener->daemon) {
-		err_sys(err, errno, "cannot start the HTTP server");
-		close(socket);
-		return NULL;
-	}
-	listener->gate =
-		gate_open(socket, is_unix || site.find_route, add_connection, listener, err);
-	if (!listener->gate) {
-		MHD_stop_daemon(listener->daemon);
-		return NULL;
-	}
-	return take_ptr(&listener);
+	if (start_serving(listener, &socket, err))
+		return listener;
+	close_fd(&socket);
+	listener_stop(listener);
+	return NULL;
 }
 
 void listener_stop(struct listener *listener)
@@ -448,7 +503,10 @@ void listener_stop(struct listener *listener)
 		poll(NULL, 0, 1);
 	gate_close(listener->gate);
 	cut_sessions(listener);
-	MHD_stop_daemon(listener->daemon);
+	if (listener->daemon)
+		MHD_stop_daemon(listener->daemon);
+	tls_close(listener->tls);
+	connections_free(listener->connections);
 	pthread_mutex_destroy(&listener->lock);
 	free(listener);
 }

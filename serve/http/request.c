@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "sandbox/errors.h"
+#include "serve/http/connections.h"
 #include "util/lazy.h"
 #include "util/text.h"
 
@@ -17,6 +18,15 @@ bool request_refuse(struct request *request, unsigned status, struct err *err, c
 	va_end(args);
 	request->reply.status = status;
 	return err_set(err, ERR_INVALID, "%s", message);
+}
+
+bool request_let_in(struct request *request, struct err *err)
+{
+	if (connection_begin(request->connection, err))
+		return true;
+	request->reply.status = 503;
+	reply_header(request, "Connection", "close");
+	return false;
 }
 
 bool request_is_trusted(const struct request *request)

@@ -35,6 +35,7 @@ struct reply {
 	stream_fn *stream; /* in place of the body */
 	int64_t stream_length; /* or -1 */
 	tunnel_fn *tunnel; /* with the status 101 */
+	bool is_relayed; /* so it gets no header of ours, and a client that stops reading is cut */
 };
 
 /* What a listener serves: a sandbox from its owner, pages that are a client of one, or a gateway.
@@ -48,6 +49,7 @@ struct site {
 	/* A site with keys of its own admits every user, and sets these in place of the above. */
 	const struct route *(*find_route)(struct request *request, struct err *err);
 	void (*reply_error)(struct request *request, const struct err *err);
+	const char *tls_certificate, *tls_key; /* paths, or NULL */
 };
 
 struct request {
@@ -55,6 +57,7 @@ struct request {
 	struct server *server;
 	struct lease lease; /* lease.sandbox is the VM, unless the route is ROUTE_NO_LEASE */
 	bool on_unix_socket; /* so the sender is the user who owns the sandbox */
+	struct connection *connection; /* NULL unless the site has keys of its own */
 	int socket; /* poll it for os_poll_hangup to learn that the client has left */
 	const char *method;
 	char *path; /* as sent, without the query */
@@ -71,6 +74,12 @@ struct request {
 	void *context; /* the site's */
 	void (*on_end)(struct request *request); /* called once the reply is sent or given up */
 };
+
+/*
+ * For find_route, once the sender has shown a right and before any long wait. Without it the
+ * connection is soon cut (serve/http/connections.h), unless a handler has taken on the body.
+ */
+bool request_let_in(struct request *request, struct err *err);
 
 /* Whether the sender is known to be the sandbox's user: by the unix socket, or the page key. */
 bool request_is_trusted(const struct request *request);
@@ -91,7 +100,7 @@ bool reply_bytes(struct request *request, const char *content_type, const void *
 bool reply_stream(struct request *request, const char *content_type, int64_t length,
 		  stream_fn *stream);
 
-/* Every reply has Cache-Control and X-Content-Type-Options already. */
+/* Every reply that is not relayed has Cache-Control and X-Content-Type-Options already. */
 void reply_header(struct request *request, const char *name, const char *value);
 
 /* Checks the handshake. session then runs on this thread, with the request and its lease. */

@@ -37,7 +37,7 @@ static bool has_method(const struct route *route, const char *method)
 			return true;
 		at += len;
 	}
-	return false;
+	return streq(route->methods, ANY_METHOD);
 }
 
 /* The row with the request's path and method, or else any with its path. */

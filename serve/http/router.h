@@ -5,6 +5,7 @@
 #include "serve/http/request.h"
 
 #define ROUTE_DEFAULT_MAX_BODY (256 * KIB)
+#define ANY_METHOD "*"
 
 enum {
 	ROUTE_UNIX_ONLY = 1, /* it has power over the host, so on TCP it does not exist */

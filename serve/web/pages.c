@@ -1,4 +1,5 @@
-/* The pages, and the files that they load. */
+#include "serve/web/pages.h"
+
 #include "image/fetch/xterm.h"
 #include "serve/api/routes.h"
 #include "util/text.h"
@@ -37,13 +38,16 @@ static const char *media_type(const char *name)
 
 static bool reply_file(struct request *request, const char *name, const char *text)
 {
-	/* The access check has made sure that Host is a loopback name. xterm.js styles inline. */
+	const char *host = headers_get(&request->headers, "Host");
+	bool has_terminal = streq(name, "index.html") || streq(name, "gateway.html");
+
+	/* Some browsers do not count a WebSocket as 'self'. xterm.js styles inline. */
 	AUTO(free) char *policy = xasprintf(
 		"default-src 'none'; script-src 'self'; style-src 'self'%s; img-src 'self'; "
-		"connect-src 'self' ws://%s; base-uri 'none'; frame-ancestors 'none'; "
+		"connect-src 'self' %s://%s; base-uri 'none'; frame-ancestors 'none'; "
 		"form-action 'none'",
-		streq(name, "index.html") ? " 'unsafe-inline'" : "",
-		headers_get(&request->headers, "Host"));
+		has_terminal ? " 'unsafe-inline'" : "", request->site->tls_key ? "wss" : "ws",
+		host && !host[strcspn(host, " \t;,'*")] ? host : "localhost");
 
 	reply_header(request, "Content-Security-Policy", policy);
 	reply_header(request, "Cross-Origin-Opener-Policy", "same-origin");
@@ -79,27 +83,34 @@ bool route_proxy_page(struct request *request, struct err *err)
 	       reply_page(request, "proxy.html", request->site->tokens->proxy, err);
 }
 
-bool route_desktop_page(struct request *request, struct err *err)
+bool reply_web_file(struct request *request, const char *name, struct err *err)
 {
-	const char *text = find_web_file("desktop.html", err);
-
-	return text && reply_file(request, "desktop.html", text);
-}
-
-bool route_web_file(struct request *request, struct err *err)
-{
-	const char *name = request->path + 1;
 	const char *text = find_web_file(name, err);
 
 	return text && reply_file(request, name, text);
 }
 
-bool route_xterm_file(struct request *request, struct err *err)
+bool route_desktop_page(struct request *request, struct err *err)
+{
+	return reply_web_file(request, "desktop.html", err);
+}
+
+bool route_web_file(struct request *request, struct err *err)
+{
+	return reply_web_file(request, request->path + 1, err);
+}
+
+bool reply_xterm_file(struct request *request, const struct store *store, struct err *err)
 {
 	AUTO(buf_release) struct buf text = { 0 };
 
-	return xterm_read(vm_info(request->lease.vm)->store, request->tail, &text, err) &&
+	return xterm_read(store, request->tail, &text, err) &&
 	       reply_file(request, request->tail, buf_str(&text));
+}
+
+bool route_xterm_file(struct request *request, struct err *err)
+{
+	return reply_xterm_file(request, vm_info(request->lease.vm)->store, err);
 }
 
 bool route_xterm_fetch(struct request *request, struct err *err)

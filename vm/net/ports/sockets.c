@@ -146,9 +146,16 @@ static void run_flow(struct flow *flow, const struct pollfd *fds)
 
 void port_join(int one, int other, int stop_fd)
 {
+	port_join_after(one, &(struct buf){ 0 }, other, &(struct buf){ 0 }, stop_fd);
+}
+
+void port_join_after(int one, struct buf *from_one, int other, struct buf *from_other, int stop_fd)
+{
 	struct flow there = { one, other }, back = { other, one };
 	struct pollfd fds[5] = { { stop_fd, POLLIN } };
 
+	buf_swap(&there.held, from_one);
+	buf_swap(&back.held, from_other);
 	while (!(there.over && back.over) && !fds[0].revents) {
 		watch_flow(&there, fds + 1);
 		watch_flow(&back, fds + 3);

@@ -5,6 +5,7 @@
 #ifndef ESQ_VM_NET_PORTS_SOCKETS_H
 #define ESQ_VM_NET_PORTS_SOCKETS_H
 
+#include "util/buf.h"
 #include "vm/net/ports/spec.h"
 
 /* Puts the real port in the place of 0. -1, with ERR_CONFLICT if the port is taken. */
@@ -18,5 +19,8 @@ int port_dial(const struct port_spec *spec, int stop_fd, struct err *err);
 
 /* Blocks while it copies bytes both ways, half-closes included. */
 void port_join(int one, int other, int stop_fd);
+
+/* The same, starting with what was read from each already. It releases those buffers. */
+void port_join_after(int one, struct buf *from_one, int other, struct buf *from_other, int stop_fd);
 
 #endif

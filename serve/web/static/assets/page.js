@@ -12,12 +12,14 @@
  */
 
 const KEY_ITEM = "esq-page-key";
+// A gateway's key outlasts its server, so whatever has the port next must not find it.
+const keyStore = document.body.dataset.key === "lasting" ? sessionStorage : localStorage;
 
 /** Moves the key out of the address bar, where a screenshot or a copied link would show it. */
 function adoptKey() {
   const key = /^#key=([\w-]+)$/.exec(location.hash)?.[1];
   if (key) {
-    localStorage.setItem(KEY_ITEM, key);
+    keyStore.setItem(KEY_ITEM, key);
     history.replaceState(null, "", location.pathname);
   }
   return Boolean(key);
@@ -28,7 +30,7 @@ adoptKey();
 addEventListener("hashchange", () => adoptKey() && location.reload());
 
 export function pageKey() {
-  return localStorage.getItem(KEY_ITEM) ?? "";
+  return keyStore.getItem(KEY_ITEM) ?? "";
 }
 
 /** @param {"terminal-token" | "proxy-token"} name */
@@ -128,7 +130,8 @@ export async function api(method, path, body) {
  * @param {string} credential
  */
 export function openSocket(path, credential) {
-  const socket = new WebSocket(`ws://${location.host}${path}`, ["sandbox-terminal", credential]);
+  const url = location.origin.replace("http", "ws") + path;
+  const socket = new WebSocket(url, ["sandbox-terminal", credential]);
   socket.binaryType = "arraybuffer";
   return socket;
 }

@@ -34,17 +34,17 @@ class Connection {
 
   /**
    * @param {WebSocket} socket
-   * @param {Start} start
+   * @param {Start | null} start
    * @param {Listener} listener
    * @param {(message: any) => void} takeOutput gets binary frames, and the other messages
    */
   constructor(socket, start, listener, takeOutput) {
     const open = new AbortController();
     // Only a job outlives its connection, so the browser asks before it leaves any other.
-    if (!start.job) addEventListener("beforeunload", (event) => event.preventDefault(), open);
+    if (!start?.job) addEventListener("beforeunload", (event) => event.preventDefault(), open);
 
     this.#socket = socket;
-    this.send({ type: "start", ...start });
+    if (start) this.send({ type: "start", ...start });
     socket.onopen = () => this.#unsent.splice(0).forEach((frame) => socket.send(frame));
     /** @type {Promise<Exit>} */
     this.ended = new Promise((resolve, reject) => {
@@ -58,6 +58,11 @@ class Connection {
         else takeOutput(message);
       };
     }).finally(() => open.abort());
+  }
+
+  /** The server then kills the process, unless it is a job. */
+  close() {
+    this.#socket.close();
   }
 
   /** @param {object | Uint8Array<ArrayBuffer>} message */
@@ -107,14 +112,14 @@ export class PlainProcess extends Connection {
 /** A process or a job on /page/process. */
 export class Process extends Connection {
   /**
-   * @param {Start} start
+   * @param {Start | null} start null for a route that starts the process itself
    * @param {Listener} listener
    */
-  constructor(start, listener) {
-    const socket = openSocket("/page/process", `esq-key.${pageKey()}`);
+  constructor(start, listener, path = "/page/process") {
+    const socket = openSocket(path, `esq-key.${pageKey()}`);
     const owed = { stdout: 0, stderr: 0 };
     // Credit follows the listener, so a flood of output waits in the VM and Ctrl-C stays quick.
-    super(socket, { ...start, flowControl: true }, listener, async (frame) => {
+    super(socket, start && { ...start, flowControl: true }, listener, async (frame) => {
       if (!(frame instanceof Uint8Array)) return;
       const stream = frame[0] === STDOUT ? "stdout" : "stderr";
       await listener.output(stream, frame.subarray(1));

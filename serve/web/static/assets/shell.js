@@ -1,17 +1,14 @@
 // A login shell on a terminal in the VM, drawn by xterm.js. It is a job, so it outlasts the page.
 import { keptBytes, runningJobs, startJob } from "./jobs.js";
-import { api, byId, element } from "./page.js";
+import { api, byId } from "./page.js";
 import { Process } from "./process.js";
+import { openScreen, showEnd } from "./screen.js";
 
 /** @typedef {import("@xterm/xterm").Terminal} Terminal */
 
-const XTERM = "/xterm/xterm.mjs";
 const JOB_ITEM = "esq-shell-job";
 /** It tells these shells from other jobs, here, in vm/jobs.c and in `esq job ls`. */
 const SCRIPT = 'exec "$0" -l # browser shell';
-
-const panel = byId("shell", HTMLElement);
-const screen = byId("screen", HTMLElement);
 
 /** @type {Promise<Terminal> | null} */
 let loading = null;
@@ -91,73 +88,24 @@ async function attach(terminal, program) {
  * @param {string} program
  */
 async function connect(terminal, program) {
-  let ending = "the shell ended";
+  let failure;
   try {
     shell = attach(terminal, program);
     const process = await shell;
     await process.ended;
   } catch (error) {
-    if (error instanceof Error) ending = error.message.replace(/\p{Cc}/gu, " ");
+    failure = error;
   }
   release();
   shell = null;
   replayBytes = 0;
-  // Leaves what a full-screen program may have set: its own screen, the mouse, other modes.
-  const restore = terminal.buffer.active.type === "alternate" ? "\x1b[?1049l" : "";
-  terminal.write(`${restore}\x1b[?1000l\x1b[!p`);
-  terminal.write(`\r\n\x1b[2m[${ending}; press Enter for a shell]\x1b[0m\r\n`);
-}
-
-/** @param {Terminal} terminal */
-function fit(terminal) {
-  const grid = screen.querySelector(".xterm-screen");
-  if (!grid?.clientWidth || !screen.clientWidth) return;
-  const scrollbar = 14;
-  terminal.resize(
-    Math.max(2, Math.floor(((screen.clientWidth - scrollbar) * terminal.cols) / grid.clientWidth)),
-    Math.max(1, Math.floor((screen.clientHeight * terminal.rows) / grid.clientHeight)),
-  );
-}
-
-function theme() {
-  const style = getComputedStyle(panel);
-  const colour = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`);
-  return {
-    background: colour("surface"),
-    foreground: colour("text"),
-    cursor: colour("accent"),
-    cursorAccent: colour("surface"),
-    selectionBackground: colour("selection"),
-  };
-}
-
-function loadStyles() {
-  const link = Object.assign(element("link", ""), { rel: "stylesheet", href: "/xterm/xterm.css" });
-  document.head.append(link);
-  return new Promise((resolve, reject) => {
-    link.onload = resolve;
-    link.onerror = () => reject(new Error("cannot load the styles of xterm.js"));
-  });
+  showEnd(terminal, failure);
 }
 
 async function load() {
-  await api("POST", "/page/xterm");
-  /** @type {[typeof import("@xterm/xterm"), import("./page.js").Health, unknown]} */
-  const [xterm, health] = await Promise.all([import(XTERM), api("GET", "/health"), loadStyles()]);
-  const terminal = new xterm.Terminal({
-    fontFamily: getComputedStyle(panel).getPropertyValue("--mono"),
-    fontSize: 14,
-    lineHeight: 1.15,
-    scrollback: 5000,
-    minimumContrastRatio: 4.5,
-    theme: theme(),
-    // A link that the guest prints would hide where it leads.
-    linkHandler: { activate() {} },
-  });
-  terminal.open(screen);
-  fit(terminal);
-  new ResizeObserver(() => fit(terminal)).observe(screen);
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => (terminal.options.theme = theme());
+  /** @type {import("./page.js").Health} */
+  const health = await api("GET", "/health");
+  const terminal = await openScreen();
   terminal.onResize(({ rows, cols }) =>
     onceAttached((process) => process.send({ type: "resize", rows, columns: cols })),
   );
@@ -184,7 +132,3 @@ export async function openShell() {
 }
 
 addEventListener("pagehide", () => release());
-byId("full-screen", HTMLButtonElement).addEventListener("click", async () => {
-  await panel.requestFullscreen();
-  (await loading)?.focus();
-});
