@@ -43,6 +43,7 @@ struct tree_top {
 	int dir;
 	const char *name;
 	const char *missing; /* from tree_missing_parents; dir is then the directory before it */
+	bool may_fold; /* a writer's file system may take two names for one, as macOS's does */
 };
 
 /* Where in the path its first missing directory starts, if that is not its last name; else NULL. */

@@ -21,6 +21,11 @@ struct level {
 	size_t parent_len; /* of the path */
 };
 
+struct file_id {
+	dev_t device;
+	ino_t inode;
+};
+
 struct tree_writer {
 	struct buf *failure;
 	struct buf in;
@@ -29,6 +34,9 @@ struct tree_writer {
 	struct buf missing; /* the directories to make above the top entry, each with a slash */
 	bool top_must_be_directory;
 	bool started;
+	bool may_fold;
+	struct buf made; /* then a struct file_id for each file of this copy */
+	time_t first_made_at;
 	char temporary[64]; /* where the current entry is being made, or empty */
 	struct tree_counts counts;
 	size_t depth;
@@ -97,6 +105,7 @@ struct tree_writer *tree_writer_new(const char *source, struct tree_top top, str
 	int *fd = &writer->levels[0].fd;
 
 	writer->failure = failure;
+	writer->may_fold = top.may_fold;
 	writer->source_name = is_plain_name(source_name, source_len)
 				      ? xstrndup(source_name, source_len)
 				      : xstrdup(".");
@@ -183,13 +192,41 @@ static bool open_directory(struct tree_writer *writer, struct level *level)
 	return level->fd >= 0 || fail(writer);
 }
 
+static void note_made(struct tree_writer *writer)
+{
+	struct stat st;
+
+	if (fstatat(parent_fd(writer), writer->temporary, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return;
+	if (!writer->made.len)
+		writer->first_made_at = st.st_ctime;
+	buf_add(&writer->made, &(struct file_id){ st.st_dev, st.st_ino }, sizeof(struct file_id));
+}
+
+/* The time spares the search for what was there before. */
+static bool has_made(const struct tree_writer *writer, const struct stat *st)
+{
+	const struct file_id *made = (const void *)writer->made.data;
+
+	if (st->st_ctime < writer->first_made_at)
+		return false;
+	for (size_t i = 0; i < writer->made.len / sizeof(*made); i++)
+		if (made[i].inode == st->st_ino && made[i].device == st->st_dev)
+			return true;
+	return false;
+}
+
 /* A symlink that the user named may stand for a device, as /dev/stdout does. */
 static bool may_replace(struct tree_writer *writer)
 {
 	struct stat st;
 
-	if (fstatat(parent_fd(writer), current_name(writer), &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    S_ISREG(st.st_mode) || (S_ISLNK(st.st_mode) && writer->depth > 1))
+	if (fstatat(parent_fd(writer), current_name(writer), &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return true;
+	if (has_made(writer, &st))
+		return refuse(writer, "this file system takes it for another name that was just "
+				      "copied; rename one of them, or copy an archive instead");
+	if (S_ISREG(st.st_mode) || (S_ISLNK(st.st_mode) && writer->depth > 1))
 		return true;
 	return refuse(writer, "a directory, a symlink or a special file is in the way");
 }
@@ -207,6 +244,8 @@ static bool open_file(struct tree_writer *writer, struct level *level, const cha
 					      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)
 		return fail(writer);
 	memcpy(writer->temporary, name, sizeof(name));
+	if (writer->may_fold)
+		note_made(writer);
 	level->is_file = level->is_new = true;
 	writer->counts.files++;
 	return true;
@@ -340,6 +379,7 @@ void tree_writer_free(struct tree_writer *writer)
 	buf_release(&writer->in);
 	buf_release(&writer->path);
 	buf_release(&writer->missing);
+	buf_release(&writer->made);
 	free(writer->top_name);
 	free(writer->source_name);
 	free(writer);

@@ -37,11 +37,23 @@ $(TOOLS): %: %.o $(BUILD)/libesq.a
 
 PRELOADS := $(patsubst tests/%.c,build/%.so,$(wildcard tests/preload/*.c))
 
-build/preload/%.so: tests/preload/%.c tests/preload/shared_file.h
+build/preload/%.so: tests/preload/%.c $(wildcard tests/preload/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -O2 -shared -fPIC -o $@ $< -ldl
 
-test-programs: all $(UNIT_PROGRAMS) $(TOOLS) $(PRELOADS)
+# esq with those of macOS's files that compile here, over an imitation of that system.
+PORTABLE_DARWIN := util/lazy util/os_io vm/qemu/confine vm/qemu/guest_memory vm/review/writer
+IMITATIONS := build/preload/darwin.so build/preload/folding.so
+
+$(BUILD)/darwin/esq: $(CMD_OBJ) $(filter-out $(PORTABLE_DARWIN:%=$(BUILD)/%_linux.o),$(LIB_OBJ)) \
+		$(PORTABLE_DARWIN:%=$(BUILD)/%_darwin.o) $(IMITATIONS)
+	@mkdir -p $(@D) && ln -sfn ../tests $(@D)/tests
+	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+		-Wl,--no-as-needed $(abspath $(IMITATIONS)) $(LDLIBS) $(TEST_LIBS)
+
+-include $(PORTABLE_DARWIN:%=$(BUILD)/%_darwin.d)
+
+test-programs: all $(UNIT_PROGRAMS) $(TOOLS) $(PRELOADS) $(BUILD)/darwin/esq
 
 test-unit: $(UNIT_PROGRAMS)
 	@failed=; for program in $^; do \
@@ -49,7 +61,7 @@ test-unit: $(UNIT_PROGRAMS)
 	[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 E2E ?= tests/e2e
-test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS)
+test-e2e: $(BUILD)/esq $(TOOLS) $(PRELOADS) $(BUILD)/darwin/esq
 	ESQ_TEST_BINARY=$(BUILD)/esq $(PYTHON) -m pytest $(E2E)
 
 IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
@@ -80,6 +92,16 @@ test-slow:
 test-qemu10:
 	@qemu=$$(tests/qemu-backports.sh) && ESQ_QEMU=$$qemu $(MAKE) $(SUBMAKE) test-e2e \
 		E2E='$(if $(filter file,$(origin E2E)),$(PARALLEL_E2E),$(E2E))'
+
+DARWIN_E2E := $(addprefix tests/e2e/,hosts/test_darwin.py commands/test_exec.py \
+	mounts/test_mounts.py mounts/test_mount_commands.py network/test_network.py \
+	network/test_ports.py network/test_direct.py sandboxes/test_checkpoints.py \
+	serve/test_serve_ws.py)
+
+.PHONY: test-darwin
+test-darwin: $(BUILD)/darwin/esq $(TOOLS) $(PRELOADS)
+	ESQ_TEST_BINARY=$< ESQ_TEST_FOLDING=$${TMPDIR:-/tmp}/pytest- $(PYTHON) -m pytest \
+		$(if $(filter file,$(origin E2E)),$(DARWIN_E2E) $(IN_PARALLEL),$(E2E))
 
 # Fuzzing. tests/fuzz/NAME.c starts from the lines of NAME.seeds and the words of NAME.dict.
 FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))

@@ -47,6 +47,7 @@ static const char *stored(int dir, const char *name, char *found)
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", dir);
 	if (top && *name && !strchr(name, '/') && strlen(name) <= NAME_MAX &&
+	    faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
 	    readlink(link, path, sizeof(path) - 1) > 0 && strncmp(path, top, strlen(top)) == 0) {
 		DIR *stream = opendir(link);
 
@@ -79,6 +80,11 @@ int statx(int dir, const char *name, int flags, unsigned mask, struct statx *st)
 	return NEXT(statx)(dir, STORED(dir, name), flags, mask, st);
 }
 
+int fstatat(int dir, const char *name, struct stat *st, int flags)
+{
+	return NEXT(fstatat)(dir, STORED(dir, name), st, flags);
+}
+
 ssize_t readlinkat(int dir, const char *name, char *target, size_t size)
 {
 	return NEXT(readlinkat)(dir, STORED(dir, name), target, size);
@@ -87,6 +93,16 @@ ssize_t readlinkat(int dir, const char *name, char *target, size_t size)
 int mkdirat(int dir, const char *name, mode_t mode)
 {
 	return NEXT(mkdirat)(dir, STORED(dir, name), mode);
+}
+
+int symlinkat(const char *target, int dir, const char *name)
+{
+	return NEXT(symlinkat)(target, dir, STORED(dir, name));
+}
+
+int linkat(int from_dir, const char *from, int to_dir, const char *to, int flags)
+{
+	return NEXT(linkat)(from_dir, STORED(from_dir, from), to_dir, STORED(to_dir, to), flags);
 }
 
 int unlinkat(int dir, const char *name, int flags)

@@ -129,6 +129,8 @@ static bool copy_in(struct copy *copy, struct vm *vm, struct tree_counts *counts
 
 static bool copy_out(struct copy *copy, struct vm *vm, struct tree_counts *counts)
 {
+	copy->host_side.may_fold = true;
+
 	AUTO(free) char *source = guest_path(vm, copy->spec->source);
 	AUTO(tree_writer_free) struct tree_writer *writer =
 		tree_writer_new(source, copy->host_side, &copy->host_failure);
