@@ -44,10 +44,14 @@ build/preload/%.so: tests/preload/%.c $(wildcard tests/preload/*.h)
 # esq with those of macOS's files that compile here, over an imitation of that system.
 PORTABLE_DARWIN := util/lazy util/os_io vm/qemu/confine vm/qemu/guest_memory vm/review/writer
 IMITATIONS := build/preload/darwin.so build/preload/folding.so
+DARWIN_OBJ := $(filter-out $(PORTABLE_DARWIN:%=$(BUILD)/%_linux.o),$(LIB_OBJ)) \
+	$(PORTABLE_DARWIN:%=$(BUILD)/%_darwin.o)
+DARWIN_PROGRAMS := $(BUILD)/darwin/esq $(BUILD)/darwin/tests/tools/bare_proxy
 
-$(BUILD)/darwin/esq: $(CMD_OBJ) $(filter-out $(PORTABLE_DARWIN:%=$(BUILD)/%_linux.o),$(LIB_OBJ)) \
-		$(PORTABLE_DARWIN:%=$(BUILD)/%_darwin.o) $(IMITATIONS)
-	@mkdir -p $(@D) && ln -sfn ../tests $(@D)/tests
+$(BUILD)/darwin/esq: $(CMD_OBJ)
+$(BUILD)/darwin/tests/tools/bare_proxy: $(BUILD)/tests/tools/bare_proxy.o
+$(DARWIN_PROGRAMS): $(DARWIN_OBJ) $(IMITATIONS)
+	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		-Wl,--no-as-needed $(abspath $(IMITATIONS)) $(LDLIBS) $(TEST_LIBS)
 
@@ -93,13 +97,15 @@ test-qemu10:
 	@qemu=$$(tests/qemu-backports.sh) && ESQ_QEMU=$$qemu $(MAKE) $(SUBMAKE) test-e2e \
 		E2E='$(if $(filter file,$(origin E2E)),$(PARALLEL_E2E),$(E2E))'
 
-DARWIN_E2E := $(addprefix tests/e2e/,hosts/test_darwin.py commands/test_exec.py \
-	mounts/test_mounts.py mounts/test_mount_commands.py network/test_network.py \
-	network/test_ports.py network/test_direct.py sandboxes/test_checkpoints.py \
-	serve/test_serve_ws.py)
+# Only inotify tells of a second write through a mapping.
+DARWIN_E2E := -k 'not hosts_writes_through_a_mapping' $(addprefix tests/e2e/,hosts/test_darwin.py \
+	commands/test_exec.py commands/test_jobs.py mounts/test_mounts.py \
+	mounts/test_mount_commands.py network/test_direct.py network/test_network.py \
+	network/test_ports.py network/test_proxy.py review/test_review.py \
+	sandboxes/test_checkpoints.py serve/test_serve_http.py serve/test_serve_ws.py)
 
 .PHONY: test-darwin
-test-darwin: $(BUILD)/darwin/esq $(TOOLS) $(PRELOADS)
+test-darwin: $(DARWIN_PROGRAMS) $(PRELOADS)
 	ESQ_TEST_BINARY=$< ESQ_TEST_FOLDING=$${TMPDIR:-/tmp}/pytest- $(PYTHON) -m pytest \
 		$(if $(filter file,$(origin E2E)),$(DARWIN_E2E) $(IN_PARALLEL),$(E2E))
 
@@ -123,12 +129,13 @@ fuzz:
 	@$(MAKE) $(SUBMAKE) fuzz-runs CC=clang SANITIZE=fuzzer-no-link,address,undefined
 
 # Linting. A file's stamp stands until the file, a header of its own or the settings change.
-FILES ?= cmd serve sandbox vm image mux util agent tests .ci completions setup.sh
+FILES ?= cmd serve sandbox vm image mux util agent tests .ci .github completions setup.sh
 LINT_FILES = $(sort $(shell find $(wildcard $(FILES)) -type f))
 LINT_PYTHON = $(filter %.py,$(LINT_FILES))
 LINT_TYPED = $(foreach file,$(LINT_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
 LINT_SHELL = $(filter %.sh %.bash .ci/run,$(LINT_FILES))
 LINT_WEB = $(filter serve/web/static/% tests/web/%.js,$(LINT_FILES))
+LINT_WORKFLOWS = $(filter .github/workflows/%,$(LINT_FILES))
 LINT_CC = $(CC) $(HOST_CPPFLAGS)
 
 build/lint/agent/%: LINT_CC = $(AGENT_CC) $(AGENT_CPPFLAGS)
@@ -155,14 +162,15 @@ $(WEB_TOOLS)/installed: $(wildcard tests/web/*)
 	@touch $@
 
 ifneq ($(filter lint-files,$(MAKECMDGOALS)),)
-.PHONY: lint-includes lint-python lint-shell lint-web
+.PHONY: lint-includes lint-python lint-shell lint-web lint-workflows
 lint-files: lint-includes lint-python lint-shell $(if $(LINT_WEB),lint-web) \
-	$(if $(filter file,$(origin FILES)),lint-circles) \
+	$(if $(LINT_WORKFLOWS),lint-workflows) $(if $(filter file,$(origin FILES)),lint-circles) \
 	$(patsubst %,build/lint/%.formatted,$(filter %.c %.h,$(LINT_FILES))) \
 	$(patsubst %,build/lint/%.checked,$(filter-out %_$(OTHER_OS).c,$(filter %.c,$(LINT_FILES))))
 
 lint-includes:
 	@tests/includes.sh $(filter %.c %.h,$(LINT_FILES))
+	@tests/portable-calls.sh $(filter %.c %.h,$(LINT_FILES))
 
 lint-python:
 	@$(if $(LINT_PYTHON),$(PYTHON) -m ruff check --quiet $(LINT_PYTHON))
@@ -171,6 +179,10 @@ lint-python:
 
 lint-shell:
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+lint-workflows:
+	@if command -v actionlint >/dev/null; then actionlint $(LINT_WORKFLOWS); \
+	else echo "not checked, since there is no actionlint: $(LINT_WORKFLOWS)"; fi
 
 lint-web: $(WEB_TOOLS)/installed
 	@$(WEB_TOOLS)/node_modules/.bin/prettier --log-level warn --print-width 100 \

@@ -31,7 +31,7 @@ __attribute__((constructor)) static void choose_traits(void)
 	char program[PATH_MAX] = "";
 
 	if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0 ||
-	    strcmp(basename(program), "esq") != 0)
+	    (strcmp(basename(program), "esq") != 0 && strcmp(basename(program), "bare_proxy") != 0))
 		return;
 	imitates.poll = is_chosen("poll");
 	imitates.shutdown = is_chosen("shutdown");

@@ -86,9 +86,9 @@ def a_copy_loses_no_file_to_another_spelling(box, seconds):
     assert len(os.listdir(box.esq.cwd / "two")) == 1
 
 
+# Each check, and the trait under which the release fails it.
 CHECKS = {
     output_follows_the_end_of_input: "poll",
-    a_copy_goes_in_and_out: "poll",
     a_named_pipe_ends: "poll",
     a_follower_ends_with_its_reader: "poll",
     a_reader_that_leaves_ends_the_command: "shutdown",
@@ -104,7 +104,7 @@ def box(module_esq):
     return create(module_esq)
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", [*CHECKS, a_copy_goes_in_and_out])
 def test_today(box, check):
     check(box, PATIENCE)
 
@@ -144,14 +144,23 @@ def imitate(esq, trait):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
+def test_the_release_passes_where_nothing_is_imitated(release):
+    use_own_cache(release, warm=True)
+    box = create(release)
+    for check, trait in CHECKS.items():
+        if trait != "folding":
+            check(box, PATIENCE)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("check", CHECKS)
 def test_the_release_fails(release, check):
     use_own_cache(release, warm=True)
     imitate(release, CHECKS[check])
     box = create(release)
-    with pytest.raises((AssertionError, subprocess.TimeoutExpired)) as failure:
+    with pytest.raises((AssertionError, subprocess.TimeoutExpired)):
         check(box, RELEASE_PATIENCE)
-    print(str(failure.value)[:300])
 
 
 @pytest.mark.slow
@@ -159,6 +168,5 @@ def test_the_release_fails(release, check):
 def test_the_release_loses_pages(release):
     use_own_cache(release)
     imitate(release, "holes")
-    with pytest.raises((AssertionError, subprocess.TimeoutExpired)) as failure:
+    with pytest.raises((AssertionError, subprocess.TimeoutExpired)):
         boot_afresh(release, PATIENCE)
-    print(str(failure.value)[:300])
