@@ -97,8 +97,9 @@ test-qemu10:
 	@qemu=$$(tests/qemu-backports.sh) && ESQ_QEMU=$$qemu $(MAKE) $(SUBMAKE) test-e2e \
 		E2E='$(if $(filter file,$(origin E2E)),$(PARALLEL_E2E),$(E2E))'
 
-# Only inotify tells of a second write through a mapping.
-DARWIN_E2E := -k 'not hosts_writes_through_a_mapping' $(addprefix tests/e2e/,hosts/test_darwin.py \
+# The first test that is left out needs inotify, and the second makes .GIT beside .git.
+DARWIN_E2E := -k 'not hosts_writes_through_a_mapping and not files_that_run_code_wait' \
+	$(addprefix tests/e2e/,hosts/test_darwin.py \
 	commands/test_exec.py commands/test_jobs.py mounts/test_mounts.py \
 	mounts/test_mount_commands.py network/test_direct.py network/test_network.py \
 	network/test_ports.py network/test_proxy.py review/test_review.py \

@@ -115,7 +115,7 @@ TEST(a_wait_without_events_ends_at_the_hang_up_and_no_sooner)
 
 TEST(pipes_devices_and_closed_descriptors)
 {
-	int one[2], other[2];
+	int one[2] = { -1, -1 }, other[2] = { -1, -1 };
 
 	assert_true(os_pipe(one) && os_pipe(other) && mkfifo("named", 0600) == 0);
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -79,7 +78,9 @@ def no_spelling_reaches_a_hidden_name(box, seconds):
 
 
 def a_copy_loses_no_file_to_another_spelling(box, seconds):
-    box.sh("mkdir -p /tmp/two /tmp/one; cd /tmp; echo a >two/Name; echo b >two/name; touch one/NAME")
+    box.sh(
+        "mkdir -p /tmp/two /tmp/one; cd /tmp; echo a >two/Name; echo b >two/name; touch one/NAME"
+    )
     for _ in range(2):
         box.esq.run("cp", "box:/tmp/one", ".", timeout=seconds)
     assert "another name" in refusal(box.esq, "cp", "box:/tmp/two", ".", timeout=seconds)
