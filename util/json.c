@@ -102,6 +102,13 @@ char *json_dup_string(const cJSON *value)
 	return text ? xstrdup(text) : NULL;
 }
 
+const char *text_of(const cJSON *object, const char *key)
+{
+	const char *text = json_string(json_get(object, key));
+
+	return text ? text : "";
+}
+
 bool json_strings(const cJSON *value, struct strlist *out)
 {
 	const cJSON *item;

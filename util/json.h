@@ -45,6 +45,9 @@ const char *json_string(const cJSON *value);
 /* The same, as a copy that the caller frees. */
 char *json_dup_string(const cJSON *value);
 
+/* The string of that member, or "" if it is missing or no string. */
+const char *text_of(const cJSON *object, const char *key);
+
 /* Appends an array's strings. False if the value is anything else. */
 bool json_strings(const cJSON *value, struct strlist *out);
 

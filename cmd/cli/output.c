@@ -301,13 +301,6 @@ char *field_text(const cJSON *value)
 	return xstrdup(json_string(value) && *json_string(value) ? json_string(value) : "-");
 }
 
-const char *text_of(const cJSON *object, const char *key)
-{
-	const char *text = json_string(json_get(object, key));
-
-	return text ? text : "";
-}
-
 int64_t number_of(const cJSON *object, const char *key)
 {
 	int64_t number = 0;

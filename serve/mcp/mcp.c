@@ -14,10 +14,17 @@
 #define MAX_CALLS 256
 #define READ_SIZE (64 * KIB)
 
+/* The replies to a batch go out together. The output lock guards it. */
+struct batch {
+	cJSON *replies;
+	size_t awaited; /* its messages that are not done, and their reader */
+};
+
 /* Only the thread of mcp_run starts and clears one. */
 struct call {
 	struct mcp *mcp; /* NULL for a free slot */
 	struct mcp_message request;
+	struct batch *batch; /* NULL if it came alone */
 	pthread_t thread;
 	int ends[2]; /* closing the first cancels the call */
 	atomic_bool cancelled, done;
@@ -47,15 +54,31 @@ struct mcp *mcp_new(const struct client *client, bool has_display, const cJSON *
 }
 
 /* A failure needs no handling: a client that has gone has closed our input too. */
-static void send_message(struct mcp *mcp, const cJSON *message)
+static void write_message(struct mcp *mcp, const cJSON *message)
 {
 	AUTO(buf_release) struct buf text = { 0 };
 
 	json_print(&text, message);
 	buf_add_byte(&text, '\n');
-	pthread_mutex_lock(&mcp->output_lock);
 	write_all(mcp->output, text.data, text.len);
+}
+
+/* Takes the reply, which is NULL for none. The last one that a batch awaits frees it. */
+static void answer(struct mcp *mcp, struct batch *batch, cJSON *reply)
+{
+	pthread_mutex_lock(&mcp->output_lock);
+	if (batch && reply)
+		json_add(batch->replies, NULL, take_ptr(&reply));
+	if (batch && !--batch->awaited) {
+		if (batch->replies->child)
+			reply = take_ptr(&batch->replies);
+		cJSON_Delete(batch->replies);
+		free(batch);
+	}
+	if (reply)
+		write_message(mcp, reply);
 	pthread_mutex_unlock(&mcp->output_lock);
+	cJSON_Delete(reply);
 }
 
 static void *run_call(void *context)
@@ -68,8 +91,7 @@ static void *run_call(void *context)
 
 	/* First, so that a client that has its answer finds the slot free. */
 	call->done = true;
-	if (!call->cancelled)
-		send_message(call->mcp, response);
+	answer(call->mcp, call->batch, call->cancelled ? NULL : take_ptr(&response));
 	return NULL;
 }
 
@@ -84,7 +106,8 @@ static void clear_call(struct call *call)
 	call->mcp = NULL;
 }
 
-static bool start_call(struct mcp *mcp, struct mcp_message *request, struct err *err)
+static bool start_call(struct mcp *mcp, struct mcp_message *request, struct batch *batch,
+		       struct err *err)
 {
 	struct call *call = mcp->calls;
 
@@ -98,6 +121,7 @@ static bool start_call(struct mcp *mcp, struct mcp_message *request, struct err 
 		return err_sys(err, errno, "cannot start the call");
 	call->mcp = mcp;
 	call->request = *request;
+	call->batch = batch;
 	call->cancelled = call->done = false;
 	*request = (struct mcp_message){ 0 };
 	if (thread_create(&call->thread, run_call, call, err))
@@ -119,19 +143,45 @@ static void cancel_calls(struct mcp *mcp, const cJSON *id)
 	}
 }
 
+static void take_message(struct mcp *mcp, struct mcp_message *message, struct batch *batch)
+{
+	struct err err = { 0 };
+
+	if (message->tool && start_call(mcp, message, batch, &err))
+		return;
+	if (message->tool)
+		message->reply = mcp_response(message, tool_failure(&err));
+	if (message->cancelled_id)
+		cancel_calls(mcp, message->cancelled_id);
+	if (message->reply || batch)
+		answer(mcp, batch, take_ptr(&message->reply));
+}
+
+static void take_batch(struct mcp *mcp, struct mcp_message *messages)
+{
+	struct batch *batch = xmalloc(sizeof(*batch));
+
+	*batch = (struct batch){ cJSON_CreateArray(),
+				 (size_t)cJSON_GetArraySize(messages->json) + 1 };
+	while (messages->json->child) {
+		AUTO(mcp_message_release) struct mcp_message message =
+			mcp_take_from_batch(messages, &mcp->session);
+
+		take_message(mcp, &message, batch);
+	}
+	answer(mcp, batch, NULL);
+}
+
 static void take_line(struct mcp *mcp)
 {
 	AUTO(mcp_message_release) struct mcp_message message =
 		mcp_read_message(buf_str(&mcp->line), mcp->line.len, &mcp->session);
-	struct err err = { 0 };
 
 	buf_release(&mcp->line);
-	if (message.tool && !start_call(mcp, &message, &err))
-		message.reply = mcp_response(&message, tool_failure(&err));
-	if (message.reply)
-		send_message(mcp, message.reply);
-	if (message.cancelled_id)
-		cancel_calls(mcp, message.cancelled_id);
+	if (message.is_batch)
+		take_batch(mcp, &message);
+	else
+		take_message(mcp, &message, NULL);
 }
 
 static void take_input(struct mcp *mcp, const char *data, size_t len)

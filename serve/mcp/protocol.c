@@ -4,6 +4,7 @@
 
 #define META "io.modelcontextprotocol/"
 #define STATELESS_VERSION "2026-07-28"
+#define BATCH_VERSION "2025-03-26"
 #define CACHE_MS 3600000
 
 #define INSTRUCTIONS \
@@ -24,7 +25,7 @@ enum {
 	UNSUPPORTED_VERSION = -32022,
 };
 
-static const char *const session_versions[] = { "2025-11-25", "2025-06-18", "2025-03-26",
+static const char *const session_versions[] = { "2025-11-25", "2025-06-18", BATCH_VERSION,
 						"2024-11-05" };
 
 static cJSON *envelope(const struct mcp_message *request)
@@ -99,7 +100,7 @@ static void reply_cacheable(struct mcp_message *message, cJSON *result)
 }
 
 static void initialize(struct mcp_message *message, const cJSON *params,
-		       const struct mcp_session *session)
+		       struct mcp_session *session)
 {
 	const char *wanted = json_string(json_get(params, "protocolVersion"));
 	const char *version = session_versions[0];
@@ -108,6 +109,8 @@ static void initialize(struct mcp_message *message, const cJSON *params,
 	for (size_t i = 0; wanted && i < ARRAY_SIZE(session_versions); i++)
 		if (streq(wanted, session_versions[i]))
 			version = wanted;
+	session->initialized = true;
+	session->has_batches = streq(version, BATCH_VERSION);
 	json_add_string(result, "protocolVersion", version);
 	add_identity(result, "serverInfo");
 	message->reply = mcp_response(message, result);
@@ -169,7 +172,6 @@ static void take_request(struct mcp_message *message, const char *method, const 
 	bool has_version = json_get(meta, META "protocolVersion") != NULL;
 
 	if (streq(method, "initialize")) {
-		session->initialized = true;
 		initialize(message, params, session);
 		return;
 	}
@@ -213,6 +215,33 @@ static void take_value(struct mcp_message *message, struct mcp_session *session)
 		message->cancelled_id = json_get(params, "requestId");
 }
 
+static void take_batch(struct mcp_message *message, const struct mcp_session *session)
+{
+	int count = cJSON_GetArraySize(message->json);
+
+	if (!session->has_batches)
+		refuse(message, INVALID_REQUEST,
+		       "only protocol version " BATCH_VERSION
+		       " has batches; send one object a line");
+	else if (!count || count > MCP_MAX_BATCH)
+		refuse(message, INVALID_REQUEST, "a batch must hold 1 to 256 messages");
+	else
+		message->is_batch = true;
+}
+
+struct mcp_message mcp_take_from_batch(struct mcp_message *batch, const struct mcp_session *session)
+{
+	struct mcp_message message = { cJSON_DetachItemFromArray(batch->json, 0) };
+	struct mcp_session scratch = *session;
+
+	take_value(&message, &scratch);
+	if (message.reply && streq(text_of(message.json, "method"), "initialize")) {
+		cJSON_Delete(message.reply);
+		refuse(&message, INVALID_REQUEST, "initialize must not be part of a batch");
+	}
+	return message;
+}
+
 struct mcp_message mcp_read_message(const char *line, size_t len, struct mcp_session *session)
 {
 	static const char bom[] = "\xef\xbb\xbf";
@@ -229,7 +258,9 @@ struct mcp_message mcp_read_message(const char *line, size_t len, struct mcp_ses
 	if (start == len)
 		return message;
 	message.json = json_parse(line + start, len - start, &err);
-	if (message.json)
+	if (cJSON_IsArray(message.json))
+		take_batch(&message, session);
+	else if (message.json)
 		take_value(&message, session);
 	else
 		refuse(&message, PARSE_ERROR, err.message);

@@ -4,19 +4,12 @@
 
 #define MAX_SHOWN 5
 
-static const char *text_in(const cJSON *event, const char *key)
-{
-	const char *text = json_string(json_get(event, key));
-
-	return text ? text : "";
-}
-
 static bool has_origin(const cJSON *events, const char *origin)
 {
 	const cJSON *event;
 
 	cJSON_ArrayForEach(event, events)
-		if (streq(text_in(event, "origin"), origin))
+		if (streq(text_of(event, "origin"), origin))
 			return true;
 	return false;
 }
@@ -30,16 +23,16 @@ void refusals_report(struct tool_call *call, const char *since)
 	const cJSON *event;
 
 	cJSON_ArrayForEach(event, json_get(log, "events")) {
-		const char *origin = text_in(event, "origin");
+		const char *origin = text_of(event, "origin");
 
-		if (!streq(text_in(event, "decision"), "denied") ||
-		    strcmp(text_in(event, "timestamp"), since) < 0 || has_origin(refused, origin) ||
+		if (!streq(text_of(event, "decision"), "denied") ||
+		    strcmp(text_of(event, "timestamp"), since) < 0 || has_origin(refused, origin) ||
 		    cJSON_GetArraySize(refused) == MAX_SHOWN)
 			continue;
 		json_add(refused, NULL, cJSON_Duplicate(event, true));
 		tool_say(call,
 			 "[the sandbox refused %s %s%s: %s. Only the user can change that: %s]",
-			 text_in(event, "method"), origin, text_in(event, "path"),
-			 text_in(event, "cause"), text_in(event, "hint"));
+			 text_of(event, "method"), origin, text_of(event, "path"),
+			 text_of(event, "cause"), text_of(event, "hint"));
 	}
 }

@@ -2,6 +2,7 @@
 #include "serve/client/jobs.h"
 #include "serve/mcp/excerpt.h"
 #include "serve/mcp/refusals.h"
+#include "serve/mcp/tool_jobs.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -26,17 +27,16 @@ static bool start_job(struct tool_call *call, struct process_spec spec, const st
 	spec.columns = TERMINAL_COLUMNS;
 
 	AUTO(free) char *id = client_start_job(call->client, &spec, NULL, err);
-	AUTO(excerpt_release) struct excerpt none = { 0 };
-	const struct process_spec write = { .action = stays_open ? JOB_WRITE : JOB_END_INPUT,
-					    .job = id,
-					    .pipe_stdin = true };
 
 	if (!id)
 		return false;
 
-	/* The job may end without reading it. */
-	if (*id && input->len)
-		excerpt_run(&none, call, &write, input, &(struct process_result){ 0 }, err);
+	/* A conflict is a job that has ended or closed its input, as any command may. */
+	if (*id && input->len && !tool_write_to_job(call, id, input, !stays_open, err) &&
+	    err->kind != ERR_CONFLICT) {
+		err_wrap(err, "job %s has started, but may lack some of its stdin", id);
+		return err_hint(err, "see job_output, or end it with kill_job");
+	}
 	json_add_string(call->facts, "job", *id ? id : NULL);
 	json_add_bool(call->facts, "running", true);
 	return tool_say(call, "[started in the background%s%s]", *id ? " as job " : "", id);

@@ -1,4 +1,6 @@
 /* The tools for commands that run in the background. */
+#include "serve/mcp/tool_jobs.h"
+
 #include "serve/client/jobs.h"
 #include "serve/mcp/excerpt.h"
 #include "serve/mcp/refusals.h"
@@ -17,7 +19,8 @@ static bool act(const struct tool_call *call, struct process_spec spec, const st
 	AUTO(excerpt_release) struct excerpt none = { 0 };
 	struct process_result result;
 
-	spec.job = tool_name_argument(call, "job");
+	if (!spec.job)
+		spec.job = tool_name_argument(call, "job");
 	spec.merge_stderr = true;
 	if (spec.action != JOB_WAIT)
 		spec.timeout_ms = ACTION_MS;
@@ -28,6 +31,16 @@ static bool act(const struct tool_call *call, struct process_spec spec, const st
 	return !result.timed_out || spec.action == JOB_WAIT || spec.action == JOB_KILL ||
 	       err_set(err, ERR_TIMEOUT, "the job did not %s in %d s",
 		       input ? "read all of the input" : "give its output", ACTION_MS / 1000);
+}
+
+bool tool_write_to_job(const struct tool_call *call, const char *job, const struct buf *input,
+		       bool ends, struct err *err)
+{
+	const struct process_spec spec = { .action = ends ? JOB_END_INPUT : JOB_WRITE,
+					   .job = job,
+					   .pipe_stdin = input->len };
+
+	return act(call, spec, input, NULL, err);
 }
 
 /* The state comes first, so that a job that is said to have ended has all of its output there. */
@@ -66,11 +79,7 @@ static bool job_input(struct tool_call *call, struct err *err)
 	bool ends = cJSON_IsTrue(json_get(call->arguments, "end"));
 
 	json_bytes(json_get(call->arguments, "text"), &text);
-
-	const struct process_spec spec = { .action = ends ? JOB_END_INPUT : JOB_WRITE,
-					   .pipe_stdin = text.len };
-
-	return act(call, spec, &text, NULL, err) &&
+	return tool_write_to_job(call, tool_name_argument(call, "job"), &text, ends, err) &&
 	       tool_say(call, "Sent %zu bytes%s", text.len, ends ? ", and ended the input" : "");
 }
 

@@ -83,6 +83,57 @@ def test_jobs(session):
     assert session.call("kill_job", job=job) == "[killed by signal 15]"
 
 
+def test_a_job_need_not_read_its_stdin(session):
+    for command in ("true", "exec sleep 1 <&-"):
+        said = session.call("run_command", command=command, stdin="x" * 2**21, background=True)
+        assert said.startswith("[started in the background as job ")
+
+
+@pytest.mark.slow
+def test_a_job_that_leaves_its_stdin_waiting_holds_the_call_for_a_minute(session):
+    arguments = {"command": "exec sleep 999", "stdin": "x" * 2**22, "background": True}
+    said = session.call("run_command", fails=True, **arguments)
+    assert "did not read all of the input in 60 s" in said
+    assert session.call("kill_job", job=said.split()[1]) == "[killed by signal 15]"
+
+
+def test_batches_in_the_one_version_that_has_them(server):
+    def message(method, number=None, **params):
+        head = {"jsonrpc": "2.0", "method": method, "params": params}
+        return head | {"id": number} if number else head
+
+    def command(number, text):
+        return message("tools/call", number, name="run_command", arguments={"command": text})
+
+    def tell(value):
+        print(json.dumps(value), file=process.stdin, flush=True)
+
+    def ask(value):
+        tell(value)
+        return receive(process)
+
+    process = server.esq.start("mcp", stdin=subprocess.PIPE)
+    ping = message("ping", 1)
+    ask(message("initialize", 1, protocolVersion="2025-06-18"))
+    assert "only protocol version 2025-03-26" in ask([ping])["error"]["message"]
+    ask(message("initialize", 1, protocolVersion="2025-03-26"))
+    tell([message("notifications/initialized")])
+    batch = [command(2, "echo a"), ping, 7, command(3, "echo b"), message("initialize", 4)]
+    replies = {reply.get("id"): reply for reply in ask([*batch, message("notifications/other")])}
+    assert [replies.pop(n)["result"]["content"][0]["text"][0] for n in (2, 3)] == ["a", "b"]
+    assert replies.pop(1)["result"] == {}
+    assert {n: reply["error"]["code"] for n, reply in replies.items()} == {None: -32600, 4: -32600}
+    assert len(ask([ping] * 256)) == 256
+    assert [ask([ping] * count)["error"]["code"] for count in (0, 257)] == [-32600] * 2
+
+    tell([command(5, "sleep 1000"), message("ping", 6)])
+    assert ask(ping)["id"] == 1
+    assert [each["id"] for each in ask(message("notifications/cancelled", requestId=5))] == [6]
+    tell([command(7, "sleep 1000")])
+    assert process.communicate()[0] == ""
+    server.wait_for_commands(0)
+
+
 def test_parallel_calls_wait_their_turn(session):
     calls = [session.start("run_command", command=f"sleep 0.3; echo {n}") for n in range(40)]
     outputs = [call.result().structured_content["output"] for call in calls]
