@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 
+#include "util/clock.h"
+#include "util/files.h"
 #include "util/os.h"
 
 #define MAX_OUTPUT MIB
 #define KEPT_STDERR (8 * KIB)
+#define EXIT_LOOK_MS 20
 
 /* The spawn helpers return 0 or an errno value, as posix_spawn does. */
 static int map_descriptors(posix_spawn_file_actions_t *actions, const struct child_spec *spec,
@@ -109,18 +113,37 @@ static void read_ready(struct pollfd *source, struct buf *into)
 		source->fd = -1;
 }
 
-/* Reads both to their end, or stops with false once stdout is over the limit. */
-static bool collect(int out_fd, struct buf *out, int log_fd, struct buf *log)
+static bool has_ended(pid_t pid)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid;
+}
+
+/*
+ * Reads both to their end, or stops with false once stdout is over the limit or the time is up.
+ * With a deadline it goes by the child's end instead, since a daemon of the child's may keep the
+ * pipes.
+ */
+static bool collect(pid_t pid, int64_t deadline, int out_fd, struct buf *out, int log_fd,
+		    struct buf *log)
 {
 	struct pollfd sources[] = { { out_fd, POLLIN }, { log_fd, POLLIN } };
+	bool is_timed = deadline != NO_DEADLINE;
 
-	while (sources[0].fd >= 0 || sources[1].fd >= 0) {
-		if (os_poll(sources, ARRAY_SIZE(sources), -1) < 0)
+	while (is_timed || sources[0].fd >= 0 || sources[1].fd >= 0) {
+		bool ended = is_timed && has_ended(pid);
+		int pause_ms = is_timed ? EXIT_LOOK_MS : -1;
+		int ready = os_poll(sources, ARRAY_SIZE(sources), ended ? 0 : pause_ms);
+
+		if (ready < 0)
 			continue;
+		if (ended && !ready)
+			break;
 		read_ready(&sources[0], out);
 		read_ready(&sources[1], log);
 		buf_consume(log, log->len - MIN(log->len, KEPT_STDERR));
-		if (out->len > MAX_OUTPUT)
+		if (out->len > MAX_OUTPUT || !ms_until(deadline))
 			return false;
 	}
 	return true;
@@ -137,8 +160,10 @@ static bool open_pipe(int *reader, int *writer)
 	return true;
 }
 
-bool child_run(const char *const *argv, const char *const *env, struct buf *output, struct err *err)
+static bool run(const char *const *argv, const char *const *env, int input, int timeout_ms,
+		struct buf *output, struct err *err)
 {
+	int64_t deadline = timeout_ms ? now_ms() + timeout_ms : NO_DEADLINE;
 	AUTO(close) int out_reader = -1;
 	AUTO(close) int out_writer = -1;
 	AUTO(close) int log_reader = -1;
@@ -150,7 +175,7 @@ bool child_run(const char *const *argv, const char *const *env, struct buf *outp
 	    !open_pipe(&log_reader, &log_writer))
 		return err_sys(err, errno, "cannot run %s", argv[0]);
 
-	const int fds[] = { -1, out_writer, log_writer };
+	const int fds[] = { input, out_writer, log_writer };
 	const struct child_spec spec = { .argv = argv, .env = env, .fds = fds, .fd_count = 3 };
 	pid_t pid = child_start(&spec, err);
 
@@ -158,9 +183,12 @@ bool child_run(const char *const *argv, const char *const *env, struct buf *outp
 		return false;
 	close_fd(&out_writer);
 	close_fd(&log_writer);
-	if (!collect(out_reader, &out, log_reader, &log)) {
+	if (!collect(pid, deadline, out_reader, &out, log_reader, &log)) {
 		kill(pid, SIGKILL);
 		child_wait(pid);
+		if (out.len <= MAX_OUTPUT)
+			return err_set(err, ERR_TIMEOUT, "%s did not end in %d s", argv[0],
+				       timeout_ms / 1000);
 		return err_set(err, ERR_FAILED, "%s printed more than 1 MiB", argv[0]);
 	}
 
@@ -172,4 +200,21 @@ bool child_run(const char *const *argv, const char *const *env, struct buf *outp
 		return true;
 	err_set(err, ERR_FAILED, "%s failed with status %d", argv[0], status);
 	return err_detail(err, buf_str(&log), log.len);
+}
+
+bool child_run(const char *const *argv, const char *const *env, struct buf *output, struct err *err)
+{
+	return run(argv, env, -1, 0, output, err);
+}
+
+bool child_ask(const char *const *argv, const char *question, int timeout_ms, struct buf *output,
+	       struct err *err)
+{
+	AUTO(close) int reader = -1;
+	AUTO(close) int writer = -1;
+
+	if (!open_pipe(&reader, &writer) || !write_all(writer, question, strlen(question)))
+		return err_sys(err, errno, "cannot run %s", argv[0]);
+	close_fd(&writer);
+	return run(argv, NULL, reader, timeout_ms, output, err);
 }

@@ -29,4 +29,8 @@ int child_wait(pid_t pid);
 bool child_run(const char *const *argv, const char *const *env, struct buf *output,
 	       struct err *err);
 
+/* The same, with at most 512 bytes for its stdin. It is killed once the time is up. */
+bool child_ask(const char *const *argv, const char *question, int timeout_ms, struct buf *output,
+	       struct err *err);
+
 #endif

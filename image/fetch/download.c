@@ -1,5 +1,8 @@
 #include "image/fetch/download.h"
 
+/* What replaces CURLOPT_PROTOCOLS came after Ubuntu 22.04's libcurl. */
+#define CURL_DISABLE_DEPRECATION
+
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,6 +16,7 @@
 
 #define MAX_FAILURES 4 /* in a row, with no new byte between them */
 #define FIRST_RETRY_MS 250
+#define MAX_RETRY_AFTER_SECONDS 60
 #define CONNECT_SECONDS 15L
 #define STALL_SECONDS 60L
 #define MAX_REDIRECTS 10L
@@ -34,6 +38,7 @@ struct transfer {
 	bool too_long;
 	int write_errno;
 	char reason[CURL_ERROR_SIZE];
+	struct http_refusal refusal; /* of the latest response */
 };
 
 char *url_without_secrets(const char *url)
@@ -51,6 +56,11 @@ char *url_without_secrets(const char *url)
 bool url_is_https(const char *url)
 {
 	return strncasecmp(url, "https:", strlen("https:")) == 0;
+}
+
+bool challenge_is_bearer(const char *challenge)
+{
+	return strncasecmp(challenge, "Bearer ", strlen("Bearer ")) == 0;
 }
 
 const char *given_npm_registry(void)
@@ -75,14 +85,19 @@ static bool same_part(CURLU *a, CURLU *b, CURLUPart part)
 	return of_a && of_b && strcasecmp(of_a, of_b) == 0;
 }
 
+static bool same_origin(CURLU *a, CURLU *b)
+{
+	return same_part(a, b, CURLUPART_SCHEME) && same_part(a, b, CURLUPART_HOST) &&
+	       same_part(a, b, CURLUPART_PORT);
+}
+
 static void share_login(CURLU *from, CURLU *to)
 {
 	AUTO(free) char *own_user = url_part(to, CURLUPART_USER);
 	AUTO(free) char *user = url_part(from, CURLUPART_USER);
 	AUTO(free) char *password = url_part(from, CURLUPART_PASSWORD);
 
-	if (!own_user && same_part(from, to, CURLUPART_SCHEME) &&
-	    same_part(from, to, CURLUPART_HOST) && same_part(from, to, CURLUPART_PORT)) {
+	if (!own_user && same_origin(from, to)) {
 		curl_url_set(to, CURLUPART_USER, user, 0);
 		curl_url_set(to, CURLUPART_PASSWORD, password, 0);
 	}
@@ -179,6 +194,26 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 	return len;
 }
 
+/* Of several challenges, the one for a token counts. */
+static size_t receive_field(char *data, size_t size, size_t count, void *context)
+{
+	static const char name[] = "WWW-Authenticate:";
+	struct http_refusal *refusal = context;
+	AUTO(free) char *line = xstrndup(data, size * count);
+
+	line[strcspn(line, "\r\n")] = '\0';
+	if (skip_prefix(line, "HTTP/")) {
+		refusal->challenge[0] = '\0';
+	} else if (strncasecmp(line, name, strlen(name)) == 0 &&
+		   !challenge_is_bearer(refusal->challenge)) {
+		const char *value = line + strlen(name);
+
+		snprintf(refusal->challenge, sizeof(refusal->challenge), "%s",
+			 value + strspn(value, " \t"));
+	}
+	return size * count;
+}
+
 static CURL *new_handle(struct transfer *transfer, struct err *err)
 {
 	if (!lazy_load(LAZY_CURL, err))
@@ -191,7 +226,7 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 		return NULL;
 	}
 	curl_easy_setopt(curl, CURLOPT_URL, transfer->download->url);
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+	curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "esq/" ESQ_VERSION);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -200,7 +235,7 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 	/* With no hash to check, only HTTPS vouches for what arrives. */
 	if ((transfer->page || !transfer->download->sha256) &&
 	    url_is_https(transfer->download->url))
-		curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "https");
+		curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, (long)CURLPROTO_HTTPS);
 	curl_easy_setopt(curl, CURLOPT_NETRC, (long)CURL_NETRC_OPTIONAL);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -209,6 +244,8 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->reason);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_field);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer->refusal);
 	if (!trust_host_cas(curl, err))
 		return NULL;
 	if (transfer->download->adjust)
@@ -294,14 +331,39 @@ static CURLcode attempt(struct transfer *transfer)
 	return code;
 }
 
+/* A server that a redirect led to has no say in where a login goes. */
 static void note_refusal(const struct transfer *transfer, struct http_refusal *refusal)
 {
-	struct curl_header *field;
+	AUTO(curl_url_cleanup) CURLU *asked = curl_url();
+	AUTO(curl_url_cleanup) CURLU *reached = curl_url();
+	char *reached_text = NULL;
 
-	*refusal = (struct http_refusal){ .status = http_status(transfer) };
-	if (curl_easy_header(transfer->curl, "WWW-Authenticate", 0, CURLH_HEADER, -1, &field) ==
-	    CURLHE_OK)
-		snprintf(refusal->challenge, sizeof(refusal->challenge), "%s", field->value);
+	curl_easy_getinfo(transfer->curl, CURLINFO_EFFECTIVE_URL, &reached_text);
+	curl_url_set(asked, CURLUPART_URL, transfer->download->url, 0);
+	curl_url_set(reached, CURLUPART_URL, reached_text, 0);
+	*refusal = same_origin(asked, reached) ? transfer->refusal : (struct http_refusal){ 0 };
+	refusal->status = http_status(transfer);
+}
+
+/* Tells of the failure in err, and waits at least as long as the server's Retry-After says. */
+static bool wait_to_retry(const struct transfer *transfer, int failures, struct err *err)
+{
+	curl_off_t seconds = 0;
+
+	if (http_status(transfer) >= 400)
+		curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+	if (seconds > MAX_RETRY_AFTER_SECONDS)
+		return err_hint(err, "the server asks you to try again in %lld s",
+				(long long)seconds);
+	if (seconds > 0)
+		report_note("%s; trying again in %d s", err->message, (int)seconds);
+	else
+		report_note("%s; trying again", err->message);
+	*err = (struct err){ 0 };
+	if (failures)
+		poll(NULL, 0,
+		     MAX(seconds > 0 ? (int)seconds * 1000 : 0, FIRST_RETRY_MS << (failures - 1)));
+	return true;
 }
 
 static bool retry_until_done(struct transfer *transfer, struct err *err)
@@ -323,12 +385,9 @@ static bool retry_until_done(struct transfer *transfer, struct err *err)
 			failures = 0;
 		}
 		explain(transfer, code, err);
-		if (failures == MAX_FAILURES || !may_pass(code, http_status(transfer)))
+		if (failures == MAX_FAILURES || !may_pass(code, http_status(transfer)) ||
+		    !wait_to_retry(transfer, failures, err))
 			return false;
-		report_note("%s; trying again", err->message);
-		*err = (struct err){ 0 };
-		if (failures)
-			poll(NULL, 0, FIRST_RETRY_MS << (failures - 1));
 	}
 }
 

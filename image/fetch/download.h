@@ -11,7 +11,7 @@
 /* Why a server said no. */
 struct http_refusal {
 	long status;
-	char challenge[2048]; /* its WWW-Authenticate field, or empty */
+	char challenge[2048]; /* its WWW-Authenticate field; empty from another origin */
 };
 
 /* All but the address may be zero. */
@@ -48,6 +48,7 @@ char *url_resolve(const char *base, const char *link, struct err *err);
 char *url_without_secrets(const char *url);
 
 bool url_is_https(const char *url);
+bool challenge_is_bearer(const char *challenge);
 
 /* The registry that npm's variable names, or NULL. */
 const char *given_npm_registry(void);

@@ -5,13 +5,13 @@
 #include <curl/curl.h>
 
 #include "image/fetch/download.h"
+#include "image/oci/login.h"
 #include "image/sha256.h"
 #include "util/files.h"
 #include "util/report.h"
 #include "util/text.h"
 
 #define DOCKER_HUB_API "registry-1.docker.io"
-#define DOCKER_HUB_LOGIN "https://index.docker.io/v1/"
 #define MANIFEST_TYPES \
 	"application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " \
 	"application/vnd.docker.distribution.manifest.list.v2+json, " \
@@ -23,6 +23,8 @@ struct registry {
 	const char *scratch;
 	bool plain_http;
 	char *authorization;
+	bool has_looked_for_login;
+	struct oci_login login;
 };
 
 static bool is_loopback(const char *host)
@@ -42,38 +44,19 @@ static char *authorization_field(const char *scheme, const char *secret)
 	return secret && *secret ? xasprintf("%s %s", scheme, secret) : NULL;
 }
 
-static char *stored_login(const char *host)
+static void add_parameter(struct buf *form, const char *name, const char *value)
 {
-	const char *dir = getenv("DOCKER_CONFIG");
-	AUTO(free) char *given = path_join(dir && *dir ? dir : "~/.docker", "config.json");
-	struct err ignored = { 0 };
-	AUTO(free) char *path = path_absolute(given, &ignored);
-	AUTO(cJSON_Delete) cJSON *config =
-		path ? json_read_file(path, OCI_MAX_JSON, &ignored) : NULL;
-	const cJSON *login = json_get(json_get(config, "auths"),
-				      streq(host, DOCKER_HUB) ? DOCKER_HUB_LOGIN : host);
-
-	return authorization_field("Basic", json_string(json_get(login, "auth")));
+	buf_printf(form, "%s%s=", form->len ? "&" : "", name);
+	for (const unsigned char *at = (const unsigned char *)value; *at; at++)
+		buf_printf(form, isalnum(*at) || strchr("-._:/", *at) ? "%c" : "%%%02X", *at);
 }
 
-static char *token_url(const struct registry *registry, const char *challenge, struct err *err)
+static bool may_log_in_at(const struct registry *registry, const char *realm)
 {
-	AUTO(free) char *realm = oci_challenge_value(challenge, "realm");
-	AUTO(free) char *service = oci_challenge_value(challenge, "service");
-	const char *plain = realm ? skip_prefix(realm, "http://") : NULL;
-	struct buf url = { 0 };
+	const char *plain = skip_prefix(realm, "http://");
 
-	if (!realm ||
-	    !(skip_prefix(realm, "https://") ||
-	      (registry->plain_http && plain && !strchr(plain, '@') && is_loopback(plain)))) {
-		err_set(err, ERR_FAILED, "the registry names no https address to log in at");
-		return NULL;
-	}
-	buf_printf(&url, "%s%cscope=repository:%s:pull%s", realm, strchr(realm, '?') ? '&' : '?',
-		   registry->reference->repository, service ? "&service=" : "");
-	for (const char *at = service; at && *at; at++)
-		buf_printf(&url, isalnum((unsigned char)*at) ? "%c" : "%%%02X", (unsigned char)*at);
-	return buf_detach(&url);
+	return skip_prefix(realm, "https://") ||
+	       (registry->plain_http && plain && !strchr(plain, '@') && is_loopback(plain));
 }
 
 /* A Containerfile may name any registry, which would get the `default` login of ~/.netrc. */
@@ -95,26 +78,69 @@ static bool ask_for_login(const struct registry *registry, struct err *err)
 			registry->reference->registry);
 }
 
-static bool log_in(struct registry *registry, const char *challenge, struct err *err)
+/* A redirect would take the form, with its secret, elsewhere. */
+static void post_form(void *curl, const void *form)
 {
-	AUTO(free) char *login = registry->terms
-					 ? authorization_field("Basic", registry->terms->login)
-					 : stored_login(registry->reference->registry);
+	adjust(curl, NULL);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, form);
+	curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L);
+}
 
-	free(take_ptr(&registry->authorization));
-	if (strncasecmp(challenge, "Bearer ", strlen("Bearer ")) != 0) {
-		registry->authorization = take_ptr(&login);
-		return true;
-	}
+static bool ask_for_token(const struct registry *registry, const char *challenge, struct buf *page,
+			  struct err *err)
+{
+	AUTO(free) char *realm = oci_challenge_value(challenge, "realm");
+	AUTO(free) char *service = oci_challenge_value(challenge, "service");
+	AUTO(free) char *scope = xasprintf("repository:%s:pull", registry->reference->repository);
+	AUTO(buf_release) struct buf form = { 0 };
 
-	AUTO(free) char *url = token_url(registry, challenge, err);
-	AUTO(buf_release) struct buf page = { 0 };
-	const struct download download = {
-		.url = url, .authorization = login, .adjust = adjust, .context = registry->terms
+	if (!realm || !may_log_in_at(registry, realm))
+		return err_set(err, ERR_FAILED, "the registry names no https address to log in at");
+	add_parameter(&form, "scope", scope);
+	if (service)
+		add_parameter(&form, "service", service);
+
+	AUTO(free) char *url =
+		xasprintf("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', form.data);
+	AUTO(free) char *basic = authorization_field("Basic", registry->login.basic);
+	struct download download = {
+		.url = url, .authorization = basic, .adjust = adjust, .context = registry->terms
 	};
 
-	if (!url || !download_page(&download, OCI_MAX_JSON, &page, NULL, err))
-		return ask_for_login(registry, err);
+	if (registry->login.identity_token) {
+		add_parameter(&form, "grant_type", "refresh_token");
+		add_parameter(&form, "client_id", "esq");
+		add_parameter(&form, "refresh_token", registry->login.identity_token);
+		download = (struct download){ .url = realm,
+					      .adjust = post_form,
+					      .context = form.data };
+	}
+	return download_page(&download, OCI_MAX_JSON, page, NULL, err);
+}
+
+static struct oci_login find_login(const struct registry *registry)
+{
+	const struct pull_terms *terms = registry->terms;
+
+	if (!terms)
+		return oci_login_find(registry->reference->registry);
+	return (struct oci_login){ .basic = terms->login ? xstrdup(terms->login) : NULL };
+}
+
+static bool log_in(struct registry *registry, const char *challenge, struct err *err)
+{
+	AUTO(buf_release) struct buf page = { 0 };
+
+	if (!registry->has_looked_for_login)
+		registry->login = find_login(registry);
+	registry->has_looked_for_login = true;
+	free(take_ptr(&registry->authorization));
+	if (!challenge_is_bearer(challenge)) {
+		registry->authorization = authorization_field("Basic", registry->login.basic);
+		return true;
+	}
+	if (!ask_for_token(registry, challenge, &page, err))
+		return *err->hint ? false : ask_for_login(registry, err);
 
 	AUTO(cJSON_Delete) cJSON *answer = json_parse(buf_str(&page), page.len, err);
 	const cJSON *token = json_get(answer, json_get(answer, "token") ? "token" : "access_token");
@@ -217,5 +243,6 @@ bool oci_pull(const struct oci_image *image, const struct oci_reference *referen
 		top && oci_resolve(image, top, &(struct oci_blobs){ fetch_blob, &registry }, err);
 
 	free(registry.authorization);
+	oci_login_release(&registry.login);
 	return pulled;
 }

@@ -10,7 +10,16 @@ from contextlib import closing
 
 import pytest
 
-from container_images import CPU, LOGIN, OTHER_CPU, Layout, Registry, skopeo
+from container_images import (
+    CPU,
+    LOGIN,
+    OTHER_CPU,
+    Layout,
+    Registry,
+    credential_helper,
+    prints_login,
+    skopeo,
+)
 from file_server import FileServer
 from images import leftovers, listed, refusal, report
 from rootfs_archives import archive, busybox, folder, member, symlink
@@ -88,6 +97,9 @@ def test_a_private_image_needs_dockers_login(esq, registry, tmp_path):
     (esq.home / ".docker/config.json").write_text(json.dumps(config))
     assert f"it has no image for linux/{CPU}" in import_error(esq, reference)
     assert "answered 404" in import_error(esq, f"{reference}:missing")
+    (esq.home / ".docker/config.json").write_text('{"credsStore": "keychain"}')
+    esq.env["PATH"] = credential_helper(esq.home, "keychain", prints_login("me", "secret"))
+    assert f"it has no image for linux/{CPU}" in import_error(esq, reference)
 
 
 def test_a_layer_that_changed_in_the_registry_is_refused(esq, registry, tmp_path):

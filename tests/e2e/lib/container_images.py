@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 import time
@@ -70,6 +71,18 @@ def registry_program() -> Path:
             subprocess.run(script, shell=True, cwd=partial, check=True)
             Path(partial, "files").rename(folder)
     return folder / "usr/bin/docker-registry"
+
+
+def credential_helper(folder: Path, name: str, script: str) -> str:
+    """Returns a PATH that has it. It adds its argument and its input to the file `asked`."""
+    program = folder / f"docker-credential-{name}"
+    program.write_text(f'#!/bin/sh\necho "{name} $* $(cat)" >>"{folder}/asked"\n{script}\n')
+    program.chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
+def prints_login(user: str, secret: str) -> str:
+    return f"printf '%s\\n' {shlex.quote(json.dumps({'Username': user, 'Secret': secret}))}"
 
 
 def base64url(value: Any) -> str:

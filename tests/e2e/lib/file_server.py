@@ -28,6 +28,7 @@ class Answer:
     stall: threading.Event | None = None
     # Reset the connection after the status line.
     reset: bool = False
+    posted: bytes = b""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -40,6 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         found = file.is_file()
         body = file.read_bytes() if found else b""
         answer = Answer(self.path, dict(self.headers), path, 200 if found else 404, body, {})
+        answer.posted = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append((self.command, self.path, dict(self.headers)))
         wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
         if found and wanted and self.server.ranges:
@@ -56,12 +58,12 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": str(len(answer.body)), **answer.fields}.items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(answer.body[: answer.cut_after])
         if answer.stall:
             answer.stall.wait()
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
