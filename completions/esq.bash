@@ -201,11 +201,11 @@ _esq_command() {
 	'esq network allow')
 		path='esq network allow'
 		options='--json --config --trust-config --debug --help'
-		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+		names='operand' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq network deny')
 		path='esq network deny'
 		options='--json --config --trust-config --debug --help'
-		names='operand' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+		names='operand' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq network forward')
 		path='esq network forward'
 		options='--name --detach --close --json --config --trust-config --debug --help'
@@ -322,7 +322,7 @@ _esq_value() {
 	'esq exec --base-version') names='' offer=(-W '') ;;
 	'esq exec --parent') names='' offer=(-W '') ;;
 	'esq exec --sha256') names='' offer=(-W '') ;;
-	'esq exec --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq exec --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq exec --proxy-config') names='' offer=(-f) ;;
 	'esq exec --upstream-proxy') names='' offer=(-W '') ;;
 	'esq exec --upstream-ca') names='' offer=(-f) ;;
@@ -366,7 +366,7 @@ _esq_value() {
 	'esq connect --base-version') names='' offer=(-W '') ;;
 	'esq connect --parent') names='' offer=(-W '') ;;
 	'esq connect --sha256') names='' offer=(-W '') ;;
-	'esq connect --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq connect --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq connect --proxy-config') names='' offer=(-f) ;;
 	'esq connect --upstream-proxy') names='' offer=(-W '') ;;
 	'esq connect --upstream-ca') names='' offer=(-f) ;;
@@ -403,7 +403,7 @@ _esq_value() {
 	'esq serve --base-version') names='' offer=(-W '') ;;
 	'esq serve --parent') names='' offer=(-W '') ;;
 	'esq serve --sha256') names='' offer=(-W '') ;;
-	'esq serve --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq serve --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq serve --proxy-config') names='' offer=(-f) ;;
 	'esq serve --upstream-proxy') names='' offer=(-W '') ;;
 	'esq serve --upstream-ca') names='' offer=(-f) ;;
@@ -441,7 +441,7 @@ _esq_value() {
 	'esq mcp --base-version') names='' offer=(-W '') ;;
 	'esq mcp --parent') names='' offer=(-W '') ;;
 	'esq mcp --sha256') names='' offer=(-W '') ;;
-	'esq mcp --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq mcp --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq mcp --proxy-config') names='' offer=(-f) ;;
 	'esq mcp --upstream-proxy') names='' offer=(-W '') ;;
 	'esq mcp --upstream-ca') names='' offer=(-f) ;;
@@ -516,7 +516,7 @@ _esq_value() {
 	'esq run --base-version') names='' offer=(-W '') ;;
 	'esq run --parent') names='' offer=(-W '') ;;
 	'esq run --sha256') names='' offer=(-W '') ;;
-	'esq run --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq run --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq run --proxy-config') names='' offer=(-f) ;;
 	'esq run --upstream-proxy') names='' offer=(-W '') ;;
 	'esq run --upstream-ca') names='' offer=(-f) ;;
@@ -581,7 +581,7 @@ _esq_value() {
 	'esq create --base-version') names='' offer=(-W '') ;;
 	'esq create --parent') names='' offer=(-W '') ;;
 	'esq create --sha256') names='' offer=(-W '') ;;
-	'esq create --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq create --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq create --proxy-config') names='' offer=(-f) ;;
 	'esq create --upstream-proxy') names='' offer=(-W '') ;;
 	'esq create --upstream-ca') names='' offer=(-f) ;;
@@ -627,7 +627,7 @@ _esq_value() {
 	'esq update --env-file') names='' offer=(-f) ;;
 	'esq update --workdir' | 'esq update -w') names='' offer=(-W '') ;;
 	'esq update --label') names='' offer=(-W '') ;;
-	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq update --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq update --proxy-config') names='' offer=(-f) ;;
 	'esq update --upstream-proxy') names='' offer=(-W '') ;;
 	'esq update --upstream-ca') names='' offer=(-f) ;;
@@ -670,7 +670,7 @@ _esq_value() {
 	'esq recreate --base-version') names='' offer=(-W '') ;;
 	'esq recreate --parent') names='' offer=(-W '') ;;
 	'esq recreate --sha256') names='' offer=(-W '') ;;
-	'esq recreate --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq recreate --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq recreate --proxy-config') names='' offer=(-f) ;;
 	'esq recreate --upstream-proxy') names='' offer=(-W '') ;;
 	'esq recreate --upstream-ca') names='' offer=(-f) ;;
@@ -717,7 +717,7 @@ _esq_value() {
 	'esq discard --mount') names='' offer=(-W '') ;;
 	'esq discard --config') names='' offer=(-f) ;;
 	'esq image --config') names='' offer=(-f) ;;
-	'esq image prepare --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq image prepare --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq image prepare --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image prepare --upstream-ca') names='' offer=(-f) ;;
 	'esq image prepare --image') names='IMAGE' offer=(-d) ;;
@@ -740,7 +740,7 @@ _esq_value() {
 	'esq image prepare --quicksand-index') names='' offer=(-W '') ;;
 	'esq image prepare --wheel-dir') names='' offer=(-d) ;;
 	'esq image prepare --config') names='' offer=(-f) ;;
-	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq image key --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq image key --upstream-proxy') names='' offer=(-W '') ;;
 	'esq image key --upstream-ca') names='' offer=(-f) ;;
 	'esq image key --image') names='IMAGE' offer=(-d) ;;

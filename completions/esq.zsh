@@ -120,7 +120,7 @@ _esq_exec() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -250,7 +250,7 @@ _esq_connect() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -301,7 +301,7 @@ _esq_serve() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -354,7 +354,7 @@ _esq_mcp() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -530,7 +530,7 @@ _esq_run() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -645,7 +645,7 @@ _esq_create() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -735,7 +735,7 @@ _esq_update() {
 		'*'{-w+,--workdir=}'[Start every command in this directory]:DIR: ' \
 		'--json[Print the result as JSON]' \
 		'*--label=[Mark it, for `esq ls --label`; repeatable]:KEY=VALUE: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -806,7 +806,7 @@ _esq_recreate() {
 		'*--base-version=[Use this release of Quicksand'\''s image, as an old save may need]:VERSION: ' \
 		'*--parent=[Lay Quicksand'\''s overlay over this one, such as ubuntu@0.10.0]:RELEASE: ' \
 		'*--sha256=[What the image'\''s wheel must hash to; IMAGE=HASH for a parent]:HASH: ' \
-		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the guest reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--proxy-config=[Let the guest reach what this policy allows]:FILE:_files' \
 		'--proxy[Run the proxy even with nothing allowed yet]' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
@@ -1009,7 +1009,7 @@ _esq_image() {
 
 _esq_image_prepare() {
 	_arguments -s -S \
-		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
@@ -1042,7 +1042,7 @@ _esq_image_prepare() {
 
 _esq_image_key() {
 	_arguments -s -S \
-		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let the --run script reach these, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'--json[Print the result as JSON]' \
@@ -1295,7 +1295,7 @@ _esq_network_allow() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:{_esq_names operand "esq network allow" compadd npm pypi apk apt cargo go github anthropic openai public}'
+		'*:argument:{_esq_names operand "esq network allow" compadd npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public}'
 }
 
 _esq_network_deny() {
@@ -1305,7 +1305,7 @@ _esq_network_deny() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:{_esq_names operand "esq network deny" compadd npm pypi apk apt cargo go github anthropic openai public}'
+		'*:argument:{_esq_names operand "esq network deny" compadd npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public}'
 }
 
 _esq_network_forward() {

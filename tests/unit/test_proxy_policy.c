@@ -282,6 +282,43 @@ TEST(every_preset_and_a_mirror_make_one_valid_policy)
 	}
 }
 
+/* Each host is one that the tool's source or its makers' list for firewalls names. */
+TEST(a_preset_has_the_hosts_that_its_tools_download_from)
+{
+	static const char *const needs[][2] = {
+		{ "npm", "https://nodejs.org" },
+		{ "npm", "https://unofficial-builds.nodejs.org" },
+		{ "npm", "https://repo.yarnpkg.com" },
+		{ "pypi", "https://releases.astral.sh" },
+		{ "cargo", "https://static.rust-lang.org" },
+		{ "github", "https://github-cloud.githubusercontent.com" },
+		{ "maven", "https://repo.maven.apache.org" },
+		{ "maven", "https://plugins-artifacts.gradle.org" },
+		{ "rubygems", "https://index.rubygems.org" },
+		{ "huggingface", "https://huggingface.co" },
+		{ "huggingface", "https://cas-server.xethub.hf.co" },
+		{ "huggingface", "https://us-east-1.aws.cdn.hf.co" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(needs); i++) {
+		struct err err;
+		AUTO(cJSON_Delete) cJSON *document = document_of("{'allow':[]}", &err);
+		struct origin origin;
+
+		assert_true(allow_add(document, needs[i][0], &err));
+		assert_non_null(origin_from_url(needs[i][1], &origin));
+
+		AUTO(policy_release) struct policy *policy = policy_parse(document, NULL, &err);
+		const struct rule *rule = policy_find(policy, &origin);
+
+		assert_non_null(rule);
+		assert_true(rule_allows_method(rule, "GET") && !rule_allows_method(rule, "POST"));
+		assert_true(rule->addresses.allow_private == !strstr(origin.host, ".hf.co"));
+		assert_true(allow_remove(document, needs[i][0], true, &err));
+		assert_null(json_get(document, "allow")->child);
+	}
+}
+
 static bool goes_by_company(const char *url, size_t cidr_count)
 {
 	const struct company_proxy company = { "http://p", "http://p", "B.test, .c.test" };
@@ -313,6 +350,7 @@ int main(void)
 		cmocka_unit_test(addresses),
 		cmocka_unit_test(only_an_exact_https_name_may_be_private),
 		cmocka_unit_test(every_preset_and_a_mirror_make_one_valid_policy),
+		cmocka_unit_test(a_preset_has_the_hosts_that_its_tools_download_from),
 		cmocka_unit_test(what_bypasses_a_company_proxy),
 	};
 

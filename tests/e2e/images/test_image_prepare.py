@@ -57,6 +57,19 @@ def test_the_installer_shows_its_progress_and_only_reads(prepared):
     assert {method for method, _, _ in requests} == {"GET", "HEAD"}
 
 
+@pytest.mark.slow
+def test_apk_keeps_its_connection_to_a_mirror_over_https(esq, mirror, authority):
+    with FileServer(mirror.root, authority.context) as secure:
+        url = secure.url.replace("127.0.0.1", "localhost")
+        opened = "awk '/^Tcp: [0-9]/ { print $7 }' /proc/net/snmp"  # PassiveOpens
+        script = f"a=$({opened}); apk add -q --no-cache npm ripgrep; echo $(($({opened}) - a))"
+        options = ("--mirror", f"{url}/alpine", *mirror.options[2:], "--packages", "git")
+        options += ("--upstream-ca", authority.file, "--allow", url)
+        assert esq.run("exec", *options, "--", "sh", "-ec", script).stdout == "1\n"
+    fetched = {path.rpartition("/")[2] for _, path, _ in secure.requests}
+    assert {"git-1.0-r0.apk", "npm-1.0-r0.apk", "ripgrep-1.0-r0.apk"} <= fetched
+
+
 def test_the_image_is_a_save_with_an_identity(module_esq, prepared):
     details = report(module_esq, "inspect", prepared[0].stdout.strip())
     folder = Path(details["path"])

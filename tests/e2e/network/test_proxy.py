@@ -146,7 +146,8 @@ def test_refused_requests_have_their_status_and_reason(start, plain):
             get + "".join(f"A{n}: b\r\n" for n in range(100)) + "\r\n",
         ],
         (403, "policy_denied"): [
-            get + "A: 1\r\na: 2\r\n\r\n",
+            get + "Range: bytes=0-1\r\nrange: bytes=2-3\r\n\r\n",
+            get + "Authorization: a\r\nAuthorization: b\r\n\r\n",
             get + "A: \x01\r\n\r\n",
             get.replace(f"Host: {plain.authority}", "Host: other.test") + "\r\n",
             get.replace("http://origin", "http://ORIGIN") + "\r\n",
@@ -155,7 +156,7 @@ def test_refused_requests_have_their_status_and_reason(start, plain):
             get.replace(plain.url, "") + "\r\n",
             *(get.replace("/ ", f"{path} ") + "\r\n" for path in ("//a", "/a\\b", "/#a", "/\xe9")),
             connect.replace("Host: origin", "Host: other") + "\r\n",
-            connect.replace(":443", f":{plain.port}") + "\r\n",
+            connect.replace(":443", ":80") + "\r\n",
             connect.replace("origin.test", "origin.test.") + "\r\n",
         ],
     }
@@ -262,7 +263,49 @@ def test_hop_headers_stop_at_the_proxy_and_redirects_go_back(start, plain):
     )
     reply = fetch(proxy, plain, "/moved")
     assert reply.status == 302
-    assert [": ".join(field) for field in reply.headers.items()] == [*kept, "Content-Length: 0"]
+    own = ["Content-Length: 0", "Connection: keep-alive"]
+    assert [": ".join(field) for field in reply.headers.items()] == kept + own
+
+
+def test_a_list_may_come_in_several_headers_but_a_credential_may_not(start, secure):
+    proxy = start(secure.rule(credential={**CREDENTIAL, "header": "X-Key", "optional": True}))
+    lists = ["Accept: a/b", "X-Tag: 1", "accept: c/d", "X-Tag: 2"]
+    assert fetch(proxy, secure, "/", *lists).status == 200
+    received = secure.requests[0].headers
+    assert (received.get_all("Accept"), received.get_all("X-Tag")) == (["a/b", "c/d"], ["1", "2"])
+    for keys in product(["X-Key: Bearer fake", "x-key: other"], repeat=2):
+        reply = fetch(proxy, secure, "/", *keys)
+        assert reply.status == 403 and b"only once" in reply.body
+    assert len(secure.requests) == 1
+
+
+def test_plain_http_inside_a_connect_is_judged_like_any_other(start, plain):
+    proxy = start(plain.rule(methods=["GET"]))
+
+    def ask(connection, start):
+        connection.sendall(f"{start} HTTP/1.1\r\nHost: {plain.authority}\r\n\r\n".encode())
+        return read_reply(connection).status
+
+    with proxy.tunnel(plain.authority) as connection:
+        assert [ask(connection, start) for start in ("GET /", "GET /", "PUT /")] == [200, 200, 403]
+    with proxy.tunnel(plain.authority) as connection:
+        assert [ask(connection, f"GET {url}") for url in ("/", "http://other.test/")] == [200, 403]
+    with proxy.intercepted(plain.authority) as connection:
+        assert ask(connection, "GET /") == 403
+    with proxy.tunnel(plain.authority) as connection:
+        connection.sendall(b"\0 no HTTP\n")
+        assert connection.recv(1) == b""
+    assert (len(plain.requests), plain.connections) == (3, 1)
+
+
+def test_a_connect_to_port_80_is_for_the_http_origin(start):
+    """As undici sends it, with no port in the Host header."""
+    proxy = start({"origin": "http://origin.test"})
+    connect = "CONNECT {0}:80 HTTP/1.1\r\nhost: {0}\r\nconnection: close\r\n\r\n"
+    assert b"use --allow http://other.test," in send(proxy, connect.format("other.test")).body
+    with proxy.connect() as connection:
+        connection.sendall(connect.format("origin.test").encode())
+        assert read_until(connection, b"\r\n\r\n").startswith(b"HTTP/1.1 200")
 
 
 def test_connections_are_kept_on_both_sides(start, secure):
@@ -393,7 +436,8 @@ def test_secrets_are_redacted_from_every_origin(start, secure, plain):
     for path in ("/", "/gzip"):
         reply = fetch(proxy, plain, path)
         assert reply.body == b"<[REDACTED]>"
-        assert dict(reply.headers) == {"X-Key": "a[REDACTED]b", "Transfer-Encoding": "chunked"}
+        own = {"Transfer-Encoding": "chunked", "Connection": "keep-alive"}
+    assert dict(reply.headers) == {"X-Key": "a[REDACTED]b", **own}
     fetch(proxy, plain, f"/{SECRET}/{'x' * 3000}", method="M" * 40)
     event = proxy.events()[-1]
     assert (event["method"], event["path"]) == ("M" * 32, ("/[REDACTED]/" + "x" * 3000)[:2048])

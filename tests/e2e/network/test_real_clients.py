@@ -18,7 +18,7 @@ MAVEN = "repo.maven.apache.org"
 def box(module_esq, debian):
     # This machine may reach the registries only through a proxy or a CA of its own.
     options = ["--image", debian(module_esq), "--memory", "3072", "--upstream-proxy", "env"]
-    box = Box.create(module_esq, "tools", *options, "--allow", f"apt,cargo,go,npm,pypi,{MAVEN}")
+    box = Box.create(module_esq, "tools", *options, "--allow", "apt,cargo,go,npm,pypi,maven")
     box.sh("echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/quick; apt-get update")
     install(box, "sudo")
     return box

@@ -59,10 +59,19 @@ bool admit_connect(struct exchange *exchange)
 		exchange->origin = tunnel;
 		return true;
 	}
+
+	/* Some clients, such as Node's fetch, ask for a tunnel for plain HTTP too. */
+	const struct origin plain = origin_with_scheme(&tunnel, SCHEME_HTTP);
+	const struct rule *plain_rule = policy_find(exchange->policy, &plain);
+
 	exchange->rule = policy_find(exchange->policy, &exchange->origin);
+	if (plain_rule ? !plain_rule->is_public : !exchange->rule && plain.port == 80) {
+		exchange->origin = plain;
+		exchange->rule = plain_rule;
+	}
 	if (!exchange->rule)
 		return deny_origin(exchange);
-	if (!check_host_field(exchange, SCHEME_HTTPS))
+	if (!check_host_field(exchange, plain.port == 80 ? SCHEME_HTTP : SCHEME_HTTPS))
 		return false;
 	return !exchange->wire->in.len || exchange_fail(exchange, FAILURE_INVALID_CONNECT);
 }
@@ -128,6 +137,9 @@ static bool check_credential(struct exchange *exchange)
 
 	const char *value = http_field(&exchange->request, credential->header);
 
+	if (http_field_count(&exchange->request, credential->header) > 1)
+		return deny(exchange, "a request to %s may carry the %s header only once",
+			    exchange->origin.text, credential->header);
 	if (credential->optional && !(value && streq(value, credential->placeholder)))
 		return true;
 	if (!value || !streq(value, credential->placeholder) ||

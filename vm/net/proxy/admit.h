@@ -9,7 +9,7 @@
 /* Fails the exchange because no rule allows its origin. */
 bool deny_origin(struct exchange *exchange);
 
-/* The rule is a tunnel's, that of an https origin, or the public one. */
+/* The rule is a tunnel's, that of an http or https origin, or the public one. */
 bool admit_connect(struct exchange *exchange);
 
 /* connected is the origin that the connection was opened to, or NULL. */

@@ -16,8 +16,12 @@ static const struct preset_rule {
 } preset_rules[] = {
 	{ "npm", "https://registry.npmjs.org", reads_and_audits },
 	{ "npm", "https://registry.yarnpkg.com", reads_and_audits },
+	{ "npm", "https://repo.yarnpkg.com", reads },
+	{ "npm", "https://nodejs.org", reads },
+	{ "npm", "https://unofficial-builds.nodejs.org", reads },
 	{ "pypi", "https://pypi.org", reads },
 	{ "pypi", "https://files.pythonhosted.org", reads },
+	{ "pypi", "https://releases.astral.sh", reads },
 	{ "apk", "https://dl-cdn.alpinelinux.org", reads },
 	{ "apk", "http://dl-cdn.alpinelinux.org", reads },
 	{ "apt", "http://deb.debian.org", reads },
@@ -29,15 +33,29 @@ static const struct preset_rule {
 	{ "cargo", "https://index.crates.io", reads },
 	{ "cargo", "https://static.crates.io", reads },
 	{ "cargo", "https://crates.io", reads },
+	{ "cargo", "https://static.rust-lang.org", reads },
+	{ "cargo", "https://sh.rustup.rs", reads },
 	{ "go", "https://proxy.golang.org", reads },
 	{ "go", "https://sum.golang.org", reads },
 	{ "go", "https://storage.googleapis.com", reads, "/proxy-golang-org-prod/" },
+	{ "maven", "https://repo.maven.apache.org", reads },
+	{ "maven", "https://repo1.maven.org", reads },
+	{ "maven", "https://plugins.gradle.org", reads },
+	{ "maven", "https://plugins-artifacts.gradle.org", reads },
+	{ "rubygems", "https://rubygems.org", reads },
+	{ "rubygems", "https://index.rubygems.org", reads },
+	{ "huggingface", "https://huggingface.co", reads },
+	{ "huggingface", "https://*.hf.co", reads },
 	{ "github", "https://github.com" },
 	{ "github", "https://api.github.com" },
+	{ "github", "https://lfs.github.com" },
+	{ "github", "https://github-cloud.s3.amazonaws.com" },
 	{ "github", "https://codeload.github.com", reads },
 	{ "github", "https://raw.githubusercontent.com", reads },
 	{ "github", "https://objects.githubusercontent.com", reads },
 	{ "github", "https://release-assets.githubusercontent.com", reads },
+	{ "github", "https://github-cloud.githubusercontent.com", reads },
+	{ "github", "https://media.githubusercontent.com", reads },
 	{ "anthropic", "https://api.anthropic.com" },
 	{ "anthropic", "https://console.anthropic.com" },
 	{ "anthropic", "https://platform.claude.com" },
@@ -146,7 +164,9 @@ static void add_preset_rule(cJSON *document, const struct typed_origin *typed_or
 		json_add_strings(rule, "pathPrefixes", STRINGS(limits->path_prefix));
 	if (typed_origin->websocket)
 		set_flag(rule, "websocket");
-	permit_addresses(rule, &typed_origin->origin, true);
+	if (typed_origin->subdomains)
+		set_flag(rule, "subdomains");
+	permit_addresses(rule, &typed_origin->origin, !typed_origin->subdomains);
 }
 
 static bool add_preset(cJSON *document, const char *name)

@@ -4,7 +4,8 @@
 
 #include "util/json.h"
 
-#define PRESET_NAMES "npm pypi apk apt cargo go github anthropic openai public"
+#define PRESET_NAMES \
+	"npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public"
 #define REGISTRY_PRESETS "npm,pypi,apk,apt,cargo,go"
 
 /*

@@ -128,11 +128,9 @@ static void queue_response_head(struct transfer *transfer, const struct http_hea
 		buf_printf(out, "Content-Length: %s\r\n", length);
 	if (transfer->is_chunked)
 		buf_add_str(out, "Transfer-Encoding: chunked\r\n");
-	if (!exchange->keep_alive)
-		buf_add_str(out, "Connection: close\r\n");
-	else if (exchange->request.is_http_1_0)
-		buf_add_str(out, "Connection: keep-alive\r\n");
-	buf_add_str(out, "\r\n");
+
+	/* Even over HTTP/1.1, apk keeps a connection only if it is told so. */
+	buf_printf(out, "Connection: %s\r\n\r\n", exchange->keep_alive ? "keep-alive" : "close");
 }
 
 static enum failure take_response_head(struct transfer *transfer)

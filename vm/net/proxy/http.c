@@ -144,6 +144,15 @@ const char *http_field(const struct http_head *head, const char *name)
 	return NULL;
 }
 
+size_t http_field_count(const struct http_head *head, const char *name)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < head->field_count; i++)
+		count += strcasecmp(head->fields[i].name, name) == 0;
+	return count;
+}
+
 static bool list_has(const char *list, const char *token)
 {
 	size_t token_len = strlen(token);
@@ -187,7 +196,13 @@ static enum failure check_fields(const struct http_head *head)
 		if (http_name_in(field->name,
 				 STRINGS("host", "content-length", "transfer-encoding")))
 			return FAILURE_INVALID_HTTP;
-		return FAILURE_DENIED;
+
+		/* Only a list may be repeated, and of these lists the proxy judges just one value.
+		 */
+		if (http_name_in(field->name,
+				 STRINGS("authorization", "content-range", "content-type",
+					 "if-range", "range", "expect", "upgrade")))
+			return FAILURE_DENIED;
 	}
 	return FAILURE_NONE;
 }

@@ -39,6 +39,7 @@ enum failure http_parse_response(const char *data, size_t len, struct http_head 
 
 /* The first field of that name, in any case, or NULL. */
 const char *http_field(const struct http_head *head, const char *name);
+size_t http_field_count(const struct http_head *head, const char *name);
 
 /* Whether any field of that name lists the token. */
 bool http_lists(const struct http_head *head, const char *name, const char *token);

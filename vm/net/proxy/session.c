@@ -178,7 +178,8 @@ static enum next_step serve_connect(struct session *session, struct connection *
 {
 	if (!admit_connect(exchange))
 		return conclude(session, exchange);
-	if (exchange->rule->is_public && answer_connect(exchange))
+	if ((exchange->rule->is_public || exchange->origin.scheme == SCHEME_HTTP) &&
+	    answer_connect(exchange))
 		return serve_open(session, connection, exchange);
 	connection->connected = exchange->origin;
 	if (exchange->origin.scheme == SCHEME_TCP)
