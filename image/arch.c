@@ -43,16 +43,24 @@ static const struct arch x86_64 = {
 	 * TCG runs `rep movsb` a byte at a time, walks every level of a page table, translates code
 	 * twice under SMAP, and empties its TLB when a protection key changes.
 	 */
-	.emulated_cpu = "max,-erms,-fsrm,-la57,-smap,-pku",
+	.emulated_cpu = "max,-erms,-fsrm,-la57,-smap,-pku,-svm",
+
+	/* Nested virtualisation and the performance counters each open much more of KVM to a guest.
+	 */
+	.hardware_cpu = "host,-vmx,-svm,-pmu,-perfctr-core",
 	.kernel_line = "console=ttyS0 reboot=t no_timer_check",
 	.emulated_kernel_line = "tsc=reliable",
+
+	/*
+	 * QEMU saves and sets the cycle counter and kvm-clock at different moments. Linux would
+	 * take the gap after a restore for a fault of the counter.
+	 */
+	.hardware_kernel_line = "tsc=nowatchdog",
 
 	/* Before this, a kernel that patches its own code can panic. */
 	.first_safe_multi_tcg = 801,
 	.displays = { &bochs, &virtio_gpu },
-
-	/* Quicksand's wheel lacks the ROM that this device loads. */
-	.qemu_args = (const char *const[]){ "-global", "apic.vapic=false", NULL },
+	.has_apic = true,
 };
 
 static const struct arch aarch64 = {
@@ -68,12 +76,15 @@ static const struct arch aarch64 = {
 
 	/* Newer models bring pointer authentication and SVE, which are slow to emulate. */
 	.emulated_cpu = "cortex-a72",
+
+	/* Newer QEMUs refuse pmu=off on a host that has no counters. Nesting is off by default. */
+	.hardware_cpu = "host",
 	.kernel_line = "console=ttyAMA0",
 	.emulated_kernel_line = "",
+	.hardware_kernel_line = "",
 
 	/* Under hardware virtualisation, a frame buffer on the card is not coherent on this CPU. */
 	.displays = { &virtio_gpu, &bochs },
-	.qemu_args = (const char *const[]){ NULL },
 };
 
 static const struct arch *const all[] = { &x86_64, &aarch64 };

@@ -2,6 +2,7 @@
 #ifndef ESQ_IMAGE_ARCH_H
 #define ESQ_IMAGE_ARCH_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A kind of screen. */
@@ -19,12 +20,12 @@ struct arch {
 	const char *const *loaders; /* the file names of glibc's and musl's; ends with NULL */
 	const char *machine; /* QEMU's machine type, before its version */
 	const char *machine_options;
-	const char *emulated_cpu;
+	const char *emulated_cpu, *hardware_cpu; /* MODEL,-FEATURE,... */
 	const char *kernel_line; /* the console, and what only this CPU needs */
-	const char *emulated_kernel_line; /* more of it, for software emulation */
+	const char *emulated_kernel_line, *hardware_kernel_line; /* more of it, by accelerator */
 	int first_safe_multi_tcg; /* the QEMU version from which each vCPU may have a thread */
 	const struct display *displays[2]; /* the better first */
-	const char *const *qemu_args; /* ends with NULL */
+	bool has_apic;
 
 	/* Where in its memory file, of that size, a machine keeps an address. May be past the end.
 	 */

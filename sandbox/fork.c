@@ -145,6 +145,20 @@ static void warn_of_shared_mounts(const struct mount_list *mounts)
 				mounts->items[i].host_path);
 }
 
+/* The offer of --disk-only names the fork, which is about to be removed. */
+static void explain_failed_fork(const struct fork_request *request, size_t index, struct err *err)
+{
+	err_wrap(err, "cannot start the fork '%s'", request->names->items[index]);
+	if (!index && request->tag && request->parent_name && strstr(err->hint, "--disk-only"))
+		err_hint(err,
+			 "no fork was made; the parent can boot from the checkpoint's files with: "
+			 "esq revert --disk-only %s %s",
+			 request->parent_name, request->tag);
+	else
+		err_hint(err, "%zu of the %zu forks run, and the rest are removed", index,
+			 request->names->count);
+}
+
 static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = cJSON_CreateObject();
@@ -156,9 +170,7 @@ static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 		cJSON *fork = start_owner(new_forks->owners[i], &options, err);
 
 		if (!fork) {
-			err_wrap(err, "cannot start the fork '%s'", names->items[i]);
-			err_hint(err, "%zu of the %zu forks run, and the rest are removed", i,
-				 names->count);
+			explain_failed_fork(new_forks->request, i, err);
 			return NULL;
 		}
 		owner_release(take_ptr(&new_forks->owners[i]));

@@ -166,6 +166,7 @@ static cJSON *convert_machine(const cJSON *old)
 	snprintf(hardware.cpu_model, sizeof(hardware.cpu_model), "%s", model);
 	hardware.cpus = (unsigned)cpus;
 	hardware.memory_mib = (unsigned)memory_mib;
+	hardware.vapic = hardware_implies_vapic(&hardware);
 	hardware.nic = find_argument(&args, "-device", "virtio-net-pci");
 	for (size_t i = 0; i < ARRAY_SIZE(hardware.arch->displays); i++)
 		if (find_argument(&args, "-device", hardware.arch->displays[i]->device))

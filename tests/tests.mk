@@ -7,7 +7,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 # Parallel even if the caller gave no -j.
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: test test-slow test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench soak \
+.PHONY: test test-slow test-kvm test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench soak \
 	lint-circles ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
@@ -92,6 +92,9 @@ test:
 test-slow:
 	@$(MAKE) $(SUBMAKE) test-unit
 	@$(MAKE) $(SUBMAKE) test-e2e E2E='$(PARALLEL_E2E) -m slow'
+
+test-kvm:
+	@$(MAKE) $(SUBMAKE) test-e2e E2E='tests/e2e/hosts/test_kvm.py -m "slow or not slow"'
 
 test-qemu10:
 	@qemu=$$(tests/qemu-backports.sh) && ESQ_QEMU=$$qemu $(MAKE) $(SUBMAKE) test-e2e \

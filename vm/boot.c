@@ -69,6 +69,7 @@ static bool boot_with_scratch_disk(struct vm *vm, uint64_t disk_bytes, struct er
 	if (!make_disk(vm, (struct new_disk){ NULL, disk_bytes }, err))
 		return false;
 	vm->machine = machine_boot(&spec, vm->image, memory, err);
+	vm->kernel_failed = !vm->machine;
 	return vm->machine || explain_failed_boot(vm->image, err);
 }
 
@@ -113,6 +114,7 @@ static bool start_warm(struct vm *vm, uint64_t disk_bytes, bool kernel_only, str
 			.hardware = &vm->hardware,
 			.disk_bytes = disk_bytes,
 			.boot_timeout_ms = vm->options.boot_timeout_ms,
+			.kernel_failed = &vm->kernel_failed,
 			.kernel_only = kernel_only,
 			.proxy = network_proxy(vm->network),
 		},

@@ -12,6 +12,7 @@
 #include "vm/desktop/display.h"
 #include "vm/guest/agent_blob.h"
 #include "vm/net/ports/spec.h"
+#include "vm/qemu/accel_failure.h"
 
 #define WANTED_DESCRIPTORS 10240 /* the most that macOS grants */
 #define HARDWARE_BOOT_TIMEOUT_MS 60000
@@ -79,13 +80,8 @@ static bool find_parts(struct vm *vm, struct err *err)
 	    !(vm->qemu = qemu_install_find(&vm->store, vm->image->arch, err)) ||
 	    !accel_choose(&options->accel, vm->image->arch, vm->qemu, NULL, err))
 		return false;
-	if (!options->boot_timeout_ms)
-		options->boot_timeout_ms = accel_is_emulated(options->accel)
-						   ? EMULATED_BOOT_TIMEOUT_MS
-						   : HARDWARE_BOOT_TIMEOUT_MS;
 	vm->hardware = (struct hardware){
 		.arch = vm->image->arch,
-		.accel = options->accel,
 		.machine_version = vm->qemu->version,
 		.cpus = options->cpus,
 		.memory_mib = options->memory_mib,
@@ -95,6 +91,58 @@ static bool find_parts(struct vm *vm, struct err *err)
 		return true;
 	vm->hardware.display = display_choose(vm->qemu, vm->image->arch, err);
 	return vm->hardware.display;
+}
+
+static bool boot_with(struct vm *vm, enum accel accel, const struct vm_options *asked,
+		      struct err *err)
+{
+	int64_t usual_ms =
+		accel_is_emulated(accel) ? EMULATED_BOOT_TIMEOUT_MS : HARDWARE_BOOT_TIMEOUT_MS;
+
+	vm->hardware.accel = vm->options.accel = accel;
+	vm->options.boot_timeout_ms = asked->boot_timeout_ms ? asked->boot_timeout_ms : usual_ms;
+	return vm_boot(vm, err);
+}
+
+static bool fall_back(struct vm *vm, const struct vm_options *asked, const char *note,
+		      const struct err *failure)
+{
+	const char *hardware = accel_name(vm->options.accel);
+	AUTO(free) char *reason = accel_failure_describe(vm->options.accel, failure);
+
+	report_debug("%s; trying emulation", reason);
+	vm_forget_failure(vm);
+
+	/* If this fails too, the accelerator is not at fault. */
+	if (!boot_with(vm, accel_emulation(vm->image->arch, vm->qemu), asked, &(struct err){ 0 }))
+		return false;
+	accel_failure_write(note, reason);
+	report_warning("%s. Until this host restarts, %s runs under emulation, which is slower and "
+		       "less well isolated. To try again, use --accel %s",
+		       reason, vm->image->label, hardware);
+	return true;
+}
+
+/* Emulation is the weaker barrier, so no program in the guest may bring a fallback about. */
+static bool boot(struct vm *vm, const struct vm_options *asked, struct err *err)
+{
+	enum accel chosen = vm->options.accel;
+
+	if (accel_is_emulated(chosen))
+		return boot_with(vm, chosen, asked, err);
+
+	bool may_fall_back = asked->accel == ACCEL_AUTO;
+	AUTO(free) char *note = accel_failure_path(&vm->store, vm->qemu, vm->image);
+	AUTO(free) char *earlier = may_fall_back ? accel_failure_read(note) : NULL;
+
+	if (earlier) {
+		report_debug("using emulation, since %s", earlier);
+		return boot_with(vm, accel_emulation(vm->image->arch, vm->qemu), asked, err);
+	}
+	if (!boot_with(vm, chosen, asked, err))
+		return may_fall_back && vm->kernel_failed && fall_back(vm, asked, note, err);
+	unlink(note);
+	return true;
 }
 
 static void describe(struct vm *vm)
@@ -145,7 +193,7 @@ struct vm *vm_start(const struct vm_options *options, struct err *err)
 	if (!find_parts(vm, err))
 		return NULL;
 	report_debug("found the image and QEMU after %d ms", (int)(now_ms() - began));
-	if (!vm_boot(vm, err))
+	if (!boot(vm, options, err))
 		return NULL;
 	report_debug("the guest answered after %d ms", (int)(now_ms() - began));
 	if (options->needs) {

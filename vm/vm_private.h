@@ -40,6 +40,7 @@ struct vm {
 	char *default_cwd;
 	struct link_events events;
 	int failed[2];
+	bool kernel_failed; /* vm_boot failed before any program of the image ran */
 	bool init_waits; /* the first machine came from no snapshot in which an init ran */
 
 	/* Held to pause the machine, talk to its QEMU, or touch the next four or the checkpoints.

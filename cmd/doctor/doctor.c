@@ -15,7 +15,7 @@
 #include "util/lazy.h"
 #include "util/os.h"
 #include "util/text.h"
-#include "vm/qemu/accel.h"
+#include "vm/qemu/accel_failure.h"
 #include "vm/qemu/confine.h"
 
 /* The downloads, what they unpack to, and a warm snapshot. */
@@ -129,8 +129,21 @@ static void check_qemu(struct doctor *doctor)
 		doctor_fail(doctor, "qemu", &err);
 }
 
-static void check_accelerator(struct doctor *doctor, enum accel accel)
+/* Why Alpine has had to fall back to emulation, or NULL. The caller frees it. */
+static char *earlier_failure(const struct doctor *doctor)
 {
+	AUTO(free) char *entry = base_entry(&doctor->store, "alpine", doctor->arch);
+	AUTO(image_close) struct image *image =
+		entry && doctor->qemu ? base_read(entry, &(struct err){ 0 }) : NULL;
+	AUTO(free) char *note =
+		image ? accel_failure_path(&doctor->store, doctor->qemu, image) : NULL;
+
+	return note ? accel_failure_read(note) : NULL;
+}
+
+static void check_accelerator(struct doctor *doctor, enum accel wish)
+{
+	enum accel accel = wish;
 	static const struct qemu_install unknown_qemu;
 	const char *why = NULL;
 	struct err err;
@@ -139,6 +152,14 @@ static void check_accelerator(struct doctor *doctor, enum accel accel)
 			  &err)) {
 		doctor_fail(doctor, "accelerator", &err);
 		return;
+	}
+
+	AUTO(free) char *failure =
+		wish == ACCEL_AUTO && !accel_is_emulated(accel) ? earlier_failure(doctor) : NULL;
+
+	if (failure) {
+		accel = accel_emulation(doctor->arch, doctor->qemu);
+		why = failure;
 	}
 
 	/* Which kind of TCG it will be depends on QEMU's version. */

@@ -172,10 +172,11 @@ static bool proxy(struct self_test *test)
 /* The published port leads to the guest port, and so back to the host. */
 static bool ports(struct self_test *test)
 {
+	const char *any_port = "0:" GUEST_PORT;
 	int64_t port;
 
 	if (!script_prints(test, BOX, "wget -Y off -qO- http://127.0.0.1:" GUEST_PORT, GREETING) ||
-	    !esq(test, STRINGS("network", "forward", BOX, "--detach", "--json", "0:" GUEST_PORT)))
+	    !esq(test, STRINGS("network", "forward", BOX, "--detach", "--json", any_port)))
 		return false;
 
 	const struct buf *out = &test->trial.out;

@@ -76,6 +76,28 @@ TEST(memory_needs_all_that_its_cpu_had)
 	assert_false(loads_from(more));
 }
 
+/* Its state has a section for that device, which would otherwise not load. */
+TEST(an_earlier_checkpoint_under_kvm_keeps_its_cpu_and_its_vapic)
+{
+	for (int earlier = 0; earlier <= 1; earlier++) {
+		AUTO(strlist_release) struct strlist args = { 0 };
+		struct hardware then = new_hardware(false), now = then;
+
+		then.accel = now.accel = ACCEL_KVM;
+		if (earlier)
+			memcpy(then.cpu_model, "host", sizeof("host"));
+
+		AUTO(cJSON_Delete) cJSON *machine = hardware_describe(&then, 1002, NULL);
+
+		if (earlier)
+			cJSON_DeleteItemFromObjectCaseSensitive(machine, "vapic");
+		assert_true(hardware_adopt(&now, machine, &(struct err){ 0 }));
+		qemu_args_add_hardware(&args, &now);
+		assert_int_equal(strlist_contains(&args, "host"), earlier);
+		assert_int_equal(strlist_contains(&args, "kvm-apic.vapic=false"), !earlier);
+	}
+}
+
 TEST(damaged_files_of_either_version_are_refused_or_load_safely)
 {
 	AUTO(strlist_release) struct strlist args = { 0 };
@@ -104,6 +126,7 @@ int main(void)
 		test_in_temp_dir(a_checkpoint_brings_back_no_network),
 		test_in_temp_dir(a_share_finds_its_folder_among_the_granted_ones),
 		cmocka_unit_test(memory_needs_all_that_its_cpu_had),
+		cmocka_unit_test(an_earlier_checkpoint_under_kvm_keeps_its_cpu_and_its_vapic),
 		test_in_temp_dir(damaged_files_of_either_version_are_refused_or_load_safely),
 	};
 

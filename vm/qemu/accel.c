@@ -40,6 +40,11 @@ bool accel_parse(const char *name, enum accel *accel, struct err *err)
 	return err_hint(err, "choose one of: " ACCEL_NAMES);
 }
 
+enum accel accel_emulation(const struct arch *guest, const struct qemu_install *qemu)
+{
+	return qemu->version >= guest->first_safe_multi_tcg ? ACCEL_TCG_MULTI : ACCEL_TCG_SINGLE;
+}
+
 bool accel_choose(enum accel *accel, const struct arch *guest, const struct qemu_install *qemu,
 		  const char **why, struct err *err)
 {
@@ -59,8 +64,7 @@ bool accel_choose(enum accel *accel, const struct arch *guest, const struct qemu
 		*accel = !hardware ? ACCEL_TCG : streq(hardware, "kvm") ? ACCEL_KVM : ACCEL_HVF;
 	}
 	if (*accel == ACCEL_TCG)
-		*accel = qemu->version >= guest->first_safe_multi_tcg ? ACCEL_TCG_MULTI
-								      : ACCEL_TCG_SINGLE;
+		*accel = accel_emulation(guest, qemu);
 	if (why)
 		*why = accel_is_emulated(*accel) ? reason : NULL;
 	return true;

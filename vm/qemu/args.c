@@ -42,7 +42,13 @@ void qemu_args_add_hardware(struct strlist *args, const struct hardware *hardwar
 	strlist_printf(args, "%s-%d.%d,%s,memory-backend=ram,suppress-vmdesc=on", arch->machine,
 		       hardware->machine_version / 100, hardware->machine_version % 100,
 		       arch->machine_options);
-	strlist_add_all(args, arch->qemu_args);
+
+	/* The device only speeds up old Windows, and Quicksand's wheel lacks the ROM that it loads.
+	 */
+	if (arch->has_apic && !hardware->vapic)
+		strlist_add_all(args, STRINGS("-global", hardware->accel == ACCEL_KVM
+								 ? "kvm-apic.vapic=false"
+								 : "apic.vapic=false"));
 	strlist_add_all(args, STRINGS("-accel", accel_option(hardware->accel), "-cpu"));
 	strlist_add(args, hardware_cpu_model(hardware));
 	strlist_add(args, "-smp");
@@ -80,7 +86,7 @@ char *qemu_args_kernel_line(const struct hardware *hardware)
 			       "noautogroup kfence.sample_interval=0 randomize_kstack_offset=off";
 
 	if (!accel_is_emulated(hardware->accel))
-		return xasprintf("%s %s", arch->kernel_line, always);
+		return xasprintf("%s %s %s", arch->kernel_line, always, arch->hardware_kernel_line);
 	return xasprintf("%s %s %s %s", arch->kernel_line, always, emulated,
 			 arch->emulated_kernel_line);
 }

@@ -13,7 +13,13 @@ const char *hardware_cpu_model(const struct hardware *hardware)
 {
 	if (*hardware->cpu_model)
 		return hardware->cpu_model;
-	return accel_is_emulated(hardware->accel) ? hardware->arch->emulated_cpu : "host";
+	return accel_is_emulated(hardware->accel) ? hardware->arch->emulated_cpu
+						  : hardware->arch->hardware_cpu;
+}
+
+bool hardware_implies_vapic(const struct hardware *hardware)
+{
+	return hardware->accel == ACCEL_KVM && hardware->arch->has_apic;
 }
 
 static void describe_cpu_model(cJSON *machine, const char *model)
@@ -44,6 +50,7 @@ cJSON *hardware_describe(const struct hardware *hardware, int qemu_version, cons
 	json_add_string(machine, "hostCpu", host_cpu);
 	json_add_int(machine, "memoryMiB", hardware->memory_mib);
 	json_add_bool(machine, "networkCard", hardware->nic);
+	json_add_bool(machine, "vapic", hardware->vapic);
 	json_add_string(machine, "display", hardware->display ? hardware->display->driver : NULL);
 	return machine;
 }
@@ -83,6 +90,7 @@ static bool read_display(struct hardware *hardware, const cJSON *name)
 
 static bool read_machine(struct hardware *hardware, const cJSON *machine)
 {
+	const cJSON *vapic = json_get(machine, "vapic");
 	int64_t version, cpus, memory_mib;
 
 	if (!is_text(json_get(machine, "arch"), hardware->arch->name) ||
@@ -94,6 +102,7 @@ static bool read_machine(struct hardware *hardware, const cJSON *machine)
 	hardware->machine_version = (int)version;
 	hardware->cpus = (unsigned)cpus;
 	hardware->memory_mib = (unsigned)memory_mib;
+	hardware->vapic = vapic ? cJSON_IsTrue(vapic) : hardware_implies_vapic(hardware);
 	return read_cpu_model(hardware, machine) &&
 	       read_display(hardware, json_get(machine, "display"));
 }

@@ -13,6 +13,7 @@ struct hardware {
 	unsigned memory_mib;
 	bool nic;
 	bool nic_leads_nowhere; /* a checkpoint has the card, but the sandbox may not use one */
+	bool vapic; /* QEMU's kvmvapic device, which only old checkpoints have */
 	const struct display *display; /* or NULL */
 	char cpu_model[256]; /* MODEL,-FEATURE,... of a checkpoint; empty for that of a new VM */
 };
@@ -23,6 +24,9 @@ static inline bool hardware_is_online(const struct hardware *hardware)
 }
 
 const char *hardware_cpu_model(const struct hardware *hardware);
+
+/* Whether a checkpoint that does not say so has that device. */
+bool hardware_implies_vapic(const struct hardware *hardware);
 
 /* A checkpoint's "machine" (docs/formats.md). host_cpu is the one that it needs, or NULL. */
 cJSON *hardware_describe(const struct hardware *hardware, int qemu_version, const char *host_cpu);

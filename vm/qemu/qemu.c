@@ -12,6 +12,7 @@
 #include "util/report.h"
 #include "util/text.h"
 #include "util/thread.h"
+#include "vm/qemu/stop_watch.h"
 
 #define TAIL_BYTES (16 * KIB)
 
@@ -35,6 +36,7 @@ struct tail {
 struct qemu {
 	struct qmp qmp;
 	pthread_t keeper;
+	struct stop_watch watch; /* the keeper's */
 	const struct child_spec *spec; /* these two only until the start is settled */
 	struct err *start_error;
 
@@ -43,6 +45,7 @@ struct qemu {
 	struct tail console, messages;
 	bool console_closed, ended;
 	int signal;
+	char *stopped_by; /* why QEMU gave the VM up, or NULL */
 };
 
 static void report_lines(struct tail *tail)
@@ -81,13 +84,28 @@ static void read_tail(struct qemu *qemu, struct tail *tail)
 	report_lines(tail);
 }
 
+/* Once QEMU is gone, all that waits for the guest fails. It has written out the disk by now. */
+static void end_if_stopped(struct qemu *qemu)
+{
+	char *why = stop_watch_read(&qemu->watch);
+
+	if (!why)
+		return;
+	close_fd(&qemu->watch.socket);
+	monitor_enter(&qemu->monitor);
+	qemu->stopped_by = why;
+	monitor_leave(&qemu->monitor);
+	kill(-qemu->pid, SIGKILL);
+}
+
 static void read_until_exit(struct qemu *qemu)
 {
 	siginfo_t exit = { 0 };
 
 	while (qemu->console.fd >= 0 || qemu->messages.fd >= 0) {
 		struct pollfd fds[] = { { qemu->console.fd, POLLIN },
-					{ qemu->messages.fd, POLLIN } };
+					{ qemu->messages.fd, POLLIN },
+					{ qemu->watch.socket, POLLIN } };
 
 		if (os_poll(fds, ARRAY_SIZE(fds), -1) <= 0)
 			continue;
@@ -95,6 +113,8 @@ static void read_until_exit(struct qemu *qemu)
 			read_tail(qemu, &qemu->console);
 		if (fds[1].revents)
 			read_tail(qemu, &qemu->messages);
+		if (fds[2].revents)
+			end_if_stopped(qemu);
 	}
 
 	/* Left unreaped, so that the pid stays ours until qemu_free. */
@@ -184,14 +204,17 @@ struct qemu *qemu_start(const struct qemu_install *install, struct qemu_command 
 
 	monitor_init(&qemu->monitor);
 	qemu->qmp.socket = qemu_command_add_chardev(command, "qmp");
+	qemu->watch.socket = qemu_command_add_chardev(command, "watch");
 	qemu->console = (struct tail){ "console", qemu_command_add_chardev(command, "console") };
 	qemu->messages = (struct tail){ "qemu", -1 };
-	strlist_add_all(&command->args, STRINGS("-qmp", "chardev:qmp", "-display", "none"));
+	strlist_add_all(&command->args, STRINGS("-qmp", "chardev:qmp", "-qmp", "chardev:watch",
+						"-display", "none"));
 	if (command->first_errno || !os_pipe(messages)) {
 		err_sys(err, command->first_errno ? command->first_errno : errno,
 			"cannot start QEMU");
 		return NULL;
 	}
+	set_nonblocking(qemu->watch.socket);
 	qemu->messages.fd = messages[0];
 	command->fds.fds[STDERR_FILENO] = messages[1];
 
@@ -223,12 +246,29 @@ static bool was_denied(const struct tail *messages)
 	       find_text(messages, strerror(ENOSYS)) || find_text(messages, "shared libraries");
 }
 
+/* QEMU's own words about KVM come before the registers, which would fill the error's detail. */
+static void explain_stop(const struct qemu *qemu, struct err *err)
+{
+	const char *line = find_text(&qemu->messages, "KVM");
+	AUTO(free) char *reason =
+		xasprintf("%s%s%.*s", qemu->stopped_by, line ? ": " : "",
+			  line ? (int)MIN(strcspn(line, "\r\n"), 200) : 0, line ? line : "");
+	AUTO(buf_release) struct buf shown = { 0 };
+
+	text_add_one_line(&shown, reason);
+	err_set(err, ERR_FAILED, "QEMU stopped the VM after %s", buf_str(&shown));
+	if (line)
+		err_hint(err, "if this host's KVM is at fault, use --accel tcg");
+}
+
 static void explain_exit(const struct qemu *qemu, struct err *err)
 {
 	const char *panic = find_text(&qemu->console, "Kernel panic");
 	const char *complaint = find_text(&qemu->console, "esq agent: ");
 
-	if (qemu->signal) {
+	if (qemu->stopped_by) {
+		explain_stop(qemu, err);
+	} else if (qemu->signal) {
 		err_set(err, ERR_FAILED, "QEMU was ended by signal %d (%s)", qemu->signal,
 			strsignal(qemu->signal));
 	} else if (panic || complaint) {
@@ -279,6 +319,8 @@ void qemu_free(struct qemu *qemu)
 	if (qemu->pid > 0)
 		child_wait(qemu->pid);
 	qmp_close(&qemu->qmp);
+	stop_watch_release(&qemu->watch);
+	free(qemu->stopped_by);
 	close_fd(&qemu->console.fd);
 	close_fd(&qemu->messages.fd);
 	buf_release(&qemu->console.text);

@@ -44,7 +44,10 @@ void qemu_command_release(struct qemu_command *command);
 
 struct qemu;
 
-/* Adds a QMP monitor and a character device named console, whose output is kept for errors. */
+/*
+ * Adds QMP monitors and a character device named console, whose output is kept for errors. A QEMU
+ * that stops its VM after an error is ended.
+ */
 struct qemu *qemu_start(const struct qemu_install *install, struct qemu_command *command,
 			struct err *err);
 

@@ -1,6 +1,7 @@
 #include "vm/snapshot/warm.h"
 
 #include <fcntl.h>
+#include <sys/utsname.h>
 
 #include "image/qcow2.h"
 #include "image/reclaim.h"
@@ -47,6 +48,7 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 {
 	const struct agent_blob *agent = agent_blob_for(spec->image->arch);
 	AUTO(strlist_release) struct strlist parts = { 0 };
+	struct utsname host;
 
 	if (!spec->kernel_only)
 		strlist_add(&parts, spec->image->id);
@@ -67,6 +69,10 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 
 	/* Even an emulated guest keeps time by the host's cycle counter, at the rate it saw. */
 	strlist_add_owned(&parts, os_cpu_identity());
+
+	/* The host's kernel decides which of the CPU's features a guest gets. */
+	if (!accel_is_emulated(spec->hardware->accel) && uname(&host) == 0)
+		strlist_add(&parts, host.release);
 
 	AUTO(free) char *text = strlist_join(&parts, "\n");
 
@@ -151,7 +157,10 @@ static bool boot_kernel(struct booting *booting, struct err *err)
 	AUTO(machine_free) struct machine *machine =
 		machine_boot(&booting->machine, booting->spec->image, booting->memory, err);
 
-	return machine && pause_and_save(machine, booting->staging, err);
+	bool saved = machine && pause_and_save(machine, booting->staging, err);
+
+	*booting->spec->kernel_failed = !saved;
+	return saved;
 }
 
 static bool boot_image(const char *kernel_dir, void *context, struct err *err)
@@ -166,6 +175,8 @@ static bool boot_image(const char *kernel_dir, void *context, struct err *err)
 	AUTO(machine_free) struct machine *machine =
 		machine_restore_into(&booting->machine, kernel_dir, booting->memory, err);
 
+	/* The guest mounts the image's disk before it answers, and a disk can make that slow. */
+	*booting->spec->kernel_failed = !machine && err->kind != ERR_TIMEOUT;
 	if (!machine || (booting->spec->proxy && !prepare_trust(machine, err)))
 		return false;
 	if (booting->spec->hardware->nic)

@@ -15,6 +15,7 @@ struct warm_spec {
 	const struct hardware *hardware;
 	uint64_t disk_bytes;
 	int64_t boot_timeout_ms;
+	bool *kernel_failed; /* set if a failure came before any program of the image ran */
 	bool kernel_only;
 	bool proxy; /* the guest is made ready for it, and an own init's services get the variables
 		     */

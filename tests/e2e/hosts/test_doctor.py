@@ -141,7 +141,9 @@ def test_the_self_test_passes_and_leaves_the_users_things_alone(esq, tmp_path):
 
 
 def test_the_self_test_shows_why_a_job_failed(esq, tmp_path):
-    line = 'case "$*" in *-nodefaults*) echo "no luck in $HOME/x" >&2; exit 1;; esac; exec $qemu "$@"'
+    line = (
+        'case "$*" in *-nodefaults*) echo "no luck in $HOME/x" >&2; exit 1;; esac; exec $qemu "$@"'
+    )
     qemu_wrapper(esq, esq.cwd / "qemu", line)
     env = {"TMPDIR": tmp_path, "ESQ_QEMU": "./qemu"}
     result = esq.run("doctor", "--self-test", env=env, check=False)

@@ -180,6 +180,7 @@ def test_a_checkpoint_that_cannot_load_loses_nothing_and_says_what_is_left(esq):
 
     assert "QEMU 99.1" in refused_with(typeVersion=9901, qemuVersion=9901)
     assert "another CPU" in refused_with(hostCpu="vendor_id : Nobody")
+    assert "--disk-only box old" in refusal(esq, "fork", "box", "twin", "--from", "old")
     assert "it ran under hvf" in refused_with(accelerator="hvf")
     os.truncate(path.parent / "state", 1000)
     assert "state has 1000 bytes" in refused_with()
