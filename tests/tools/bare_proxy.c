@@ -9,6 +9,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdio.h>
 
 #include "util/os.h"
@@ -96,6 +97,9 @@ static void serve(struct proxy *proxy, int listener)
 
 int main(int argc, char **argv)
 {
+	if (sodium_init() < 0)
+		return 1;
+
 	struct err err = { .message = "usage: bare_proxy POLICY HOSTS TIMEOUT_MS" };
 	struct proxy *proxy = argc == 4 ? open_proxy(argv[1], argv[3], &err) : NULL;
 	const struct ca *ca = proxy ? proxy_ca(proxy, &err) : NULL;

@@ -2,6 +2,8 @@
  */
 #include "tests/unit/unit.h"
 
+#include <sodium.h>
+
 #include "util/text.h"
 #include "vm/net/proxy/range.h"
 #include "vm/net/proxy/redact.h"
@@ -228,5 +230,8 @@ int main(void)
 		cmocka_unit_test(a_range_without_its_margins_is_refused),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	/* The matcher learns from libsodium whether the CPU has AVX2, so this runs both ways. */
+	int failed = cmocka_run_group_tests(tests, NULL, NULL);
+
+	return failed || sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
 }

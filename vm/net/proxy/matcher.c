@@ -8,6 +8,9 @@
 
 #include <sodium.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "vm/net/proxy/spellings.h"
 
@@ -24,7 +27,7 @@ struct lanes {
 };
 
 struct sieve {
-	struct lanes start, by_hash[256];
+	struct lanes by_hash[256], start;
 	char *const *spellings;
 	size_t count, stride;
 };
@@ -143,24 +146,65 @@ static void compare_ends(struct search *search, const char *spelling, size_t fir
 				sizeof(struct match));
 }
 
+/* Takes the grams that end at `end` and after it. Returns the AND of all the states on the way. */
+static struct lanes take_steps(const struct sieve *sieve, const unsigned char *end, size_t steps,
+			       struct lanes *last)
+{
+	const size_t stride = sieve->stride;
+	struct lanes state = *last, all = sieve->start;
+
+	for (size_t i = 0; i < steps; i++) {
+		const struct lanes *differing = &sieve->by_hash[hash_before(end + i * stride)];
+
+		state.low = (state.low << stride) | differing->low;
+		state.high = (state.high << stride) | differing->high;
+		all.low &= state.low;
+		all.high &= state.high;
+	}
+	*last = state;
+	return all;
+}
+
+#ifdef __x86_64__
+/* The same with all lanes in one register. */
+__attribute__((target("avx2"))) static struct lanes take_avx2_steps(const struct sieve *sieve,
+								    const unsigned char *end,
+								    size_t steps,
+								    struct lanes *last)
+{
+	const size_t stride = sieve->stride;
+	const __m256i shift = _mm256_set1_epi64x((long long)stride);
+	__m256i state = _mm256_loadu_si256((void *)last), all = _mm256_set1_epi8(-1);
+	struct lanes result;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < steps; i++) {
+		const void *differing = &sieve->by_hash[hash_before(end + i * stride)];
+
+		state = _mm256_sllv_epi64(state, shift) | _mm256_loadu_si256(differing);
+		all &= state;
+	}
+	_mm256_storeu_si256((void *)last, state);
+	_mm256_storeu_si256((void *)&result, all);
+	return result;
+}
+#else
+#define take_avx2_steps take_steps
+#endif
+
 static void sift(const struct sieve *sieve, struct search *search)
 {
-	const unsigned char *data = search->data;
 	const size_t stride = sieve->stride;
+	const bool has_avx2 = sodium_runtime_has_avx2();
 	struct lanes state = sieve->start;
 
 	for (size_t end = GRAM - 1 + stride; end <= search->len;) {
-		size_t first = end, stop = MIN(search->len + 1, end + STEPS_PER_BLOCK * stride);
-		struct lanes all = sieve->start;
+		size_t first = end, steps = MIN((search->len - end) / stride + 1, STEPS_PER_BLOCK);
+		struct lanes all =
+			has_avx2 ? take_avx2_steps(sieve, search->data + end, steps, &state)
+				 : take_steps(sieve, search->data + end, steps, &state);
 
-		for (; end < stop; end += stride) {
-			const struct lanes *differing = &sieve->by_hash[hash_before(data + end)];
-
-			state.low = (state.low << stride) | differing->low;
-			state.high = (state.high << stride) | differing->high;
-			all.low &= state.low;
-			all.high &= state.high;
-		}
+		end += steps * stride;
 
 		/* Each of the top stride bits stands for a match that ends at or just after a gram.
 		 */
