@@ -363,6 +363,13 @@ static void follow_file_change(struct fs *fs, struct node *file, enum host_chang
 	check_node(fs, file, &place.st, is_echo ? SUSPECT_NOTHING : SUSPECT_ATTRIBUTES);
 }
 
+static bool has_no_content(const struct fs *fs, const struct node *dir, const char *text)
+{
+	const struct name *name = name_find(fs, dir, text);
+
+	return !*text || (name && !S_ISREG(name->node->identity.type));
+}
+
 static void follow_change(struct fs *fs, struct node *node, enum host_change change,
 			  const char *name, unsigned events)
 {
@@ -373,6 +380,10 @@ static void follow_change(struct fs *fs, struct node *node, enum host_change cha
 		poll_dir(fs, node);
 		return;
 	}
+
+	/* Setting only the modification time, as tar does, raises the event of a write. */
+	if (change == CHANGED_CONTENT && has_no_content(fs, node, name))
+		change = CHANGED_ATTRIBUTES;
 
 	/* A write through a mapping raises no event, and only a page's first changes the stamp. */
 	struct node *closed = change == CHANGED_MAYBE ? closed_by_host(fs, node, name) : NULL;

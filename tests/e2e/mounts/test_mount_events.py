@@ -93,6 +93,21 @@ def test_a_watcher_hears_what_the_host_does(box, mode):
     assert box.report("diff")["changes"] == []
 
 
+def test_a_time_that_the_guest_sets_does_not_come_back_as_a_change_of_the_host(box):
+    top = box.esq.cwd / "rw/times"
+    top.mkdir()
+    box.sh("cd /mnt/rw/times; mkdir dir; ln -s dir link")
+    watcher = Watcher(box, "rw/times", ".")
+    box.sh("cd /mnt/rw/times; touch -hm -d @1000 dir link")
+    (top / "end").touch()
+    watcher.hears("create end")
+    assert [watcher.heard.count(f"modify {name}") for name in ("dir/", "link")] == [1, 1]
+    subprocess.run(["touch", "-hm", "-d", "@2000", "dir", "link"], cwd=top, check=True)
+    watcher.hears("modify dir/", "modify link")
+    watcher.process.terminate()
+    assert box.sh("cd /mnt/rw/times; stat -c %Y dir link").split() == ["2000", "2000"]
+
+
 def test_in_a_copy_it_hears_the_guest_too_and_outlasts_an_apply(box):
     top = box.esq.cwd / "cow/both"
     write_files(top, {"old": ""})
