@@ -25,4 +25,14 @@ static inline void come_first(void)
 		&(struct sched_param){ 0 });
 }
 
+/* An emulator that runs all CPUs on one thread goes on to the next. Otherwise this does nothing. */
+static inline void give_way(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("pause");
+#else
+	__asm__ volatile("yield");
+#endif
+}
+
 #endif

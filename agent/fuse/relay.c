@@ -357,6 +357,9 @@ static void *carry_requests(void *unused)
 
 	become_carrier();
 	for (;;) {
+		/* The program that was just answered can then ask again before this sleeps. */
+		give_way();
+
 		ssize_t len = read(device, request, FILES_MESSAGE_MAX);
 
 		/* The guest's root can abort the connection. */
