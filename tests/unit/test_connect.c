@@ -89,10 +89,9 @@ static bool takes(const cJSON *message)
 	return start_request_parse(&start, message, NULL, &(struct err){ 0 });
 }
 
-TEST(a_start_has_a_bounded_tag_and_variables)
+TEST(a_tag_is_bounded)
 {
-	AUTO(cJSON_Delete) cJSON *message = parse("{\"process\":{\"cmd\":\"sh\",\"envs\":{}}}");
-	cJSON *variables = json_get(json_get(message, "process"), "envs");
+	AUTO(cJSON_Delete) cJSON *message = parse("{\"process\":{\"cmd\":\"sh\"}}");
 	char tag[JOB_TAG_MAX + 1];
 
 	memset(tag, 't', sizeof(tag));
@@ -100,14 +99,7 @@ TEST(a_start_has_a_bounded_tag_and_variables)
 	assert_false(takes(message));
 	cJSON_DeleteItemFromObject(message, "tag");
 	json_add_bytes(message, "tag", tag, sizeof(tag) - 1);
-	for (int i = 0; i < PROCESS_VARIABLES_MAX; i++) {
-		AUTO(free) char *name = xasprintf("V%d", i);
-
-		json_add_string(variables, name, "");
-	}
 	assert_true(takes(message));
-	json_add_string(variables, "MORE", "");
-	assert_false(takes(message));
 }
 
 int main(void)
@@ -117,7 +109,7 @@ int main(void)
 		cmocka_unit_test(the_last_frame_carries_the_error),
 		cmocka_unit_test(headers_name_a_user_and_timers),
 		cmocka_unit_test(a_changed_message_is_refused_or_sound),
-		cmocka_unit_test(a_start_has_a_bounded_tag_and_variables),
+		cmocka_unit_test(a_tag_is_bounded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "serve/gateway/call.h"
 #include "util/text.h"
 
 /* Linux takes no longer argument. */
@@ -39,27 +40,6 @@ static bool read_text(const cJSON *object, const char *key, const char **text, s
 	return true;
 }
 
-static bool read_variables(const cJSON *variables, struct strlist *env, struct err *err)
-{
-	const cJSON *each;
-
-	if (variables && !cJSON_IsObject(variables))
-		return err_set(err, ERR_INVALID, "envs must be an object");
-	cJSON_ArrayForEach(each, variables) {
-		if (!*each->string || strchr(each->string, '=') ||
-		    !utf8_valid(each->string, strlen(each->string)) || !json_string(each))
-			return err_set(err, ERR_INVALID,
-				       "the variable '%.64s' needs a name with no = and a string "
-				       "with no NUL",
-				       each->string);
-
-		AUTO(free) char *assignment = xasprintf("%s=%s", each->string, json_string(each));
-
-		strlist_put_env(env, assignment);
-	}
-	return true;
-}
-
 static bool read_config(struct start_request *request, const cJSON *config, const char *cwd,
 			struct err *err)
 {
@@ -74,13 +54,10 @@ static bool read_config(struct start_request *request, const cJSON *config, cons
 	strlist_add(&request->argv, program);
 	if (args && !json_strings(args, &request->argv))
 		return err_set(err, ERR_INVALID, "args must be a list of strings with no NUL");
-	if (cJSON_GetArraySize(field(config, "envs")) > PROCESS_VARIABLES_MAX)
-		return err_set(err, ERR_INVALID, "a command takes %d variables at most",
-			       PROCESS_VARIABLES_MAX);
 	if (!cwd || streq(cwd, "~"))
 		cwd = "~/";
 	request->cwd = xasprintf("%s%s", cwd[0] == '/' || skip_prefix(cwd, "~/") ? "" : "~/", cwd);
-	return read_variables(field(config, "envs"), &request->env, err);
+	return !field(config, "envs") || field_env(config, "envs", &request->env, err);
 }
 
 /* The SDKs pass a command as one argument. A shell can take a long one in parts, and join them. */

@@ -7,7 +7,6 @@
 
 /* Of one message. It holds the longest command that Linux takes, or a piece of input. */
 #define PROCESS_MESSAGE_MAX (16 * MIB)
-#define PROCESS_VARIABLES_MAX 4096
 
 /* A spec for JOB_RUN, and the strings that it points to. Zero is empty. */
 struct start_request {

@@ -224,9 +224,8 @@ def test_a_slow_reader_loses_nothing(sandbox):
 
 @pytest.mark.slow
 def test_long_commands_and_much_input(sandbox):
-    word = "é'$1\\" * 200_000
-    quoted = word.replace("'", "'\\''")
-    assert sandbox.commands.run(f"printf %s '{quoted}' $# \"$@\"").stdout == word + "0"
+    word = 'é"$1\\' * 200_000
+    assert sandbox.commands.run(f"printf %s '{word}' $# $0").stdout == word + "0/bin/bash"
     with pytest.raises(InvalidArgumentException, match="too long"):
         sandbox.commands.run("#" * 3 * MIB)
 
@@ -291,6 +290,26 @@ def test_commands_outlive_the_gateway_a_pause_and_a_fork(gateway):
             doomed.wait()
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_git_module(sandbox):
+    git, repository = sandbox.git, "/tmp/my repository"
+    git.configure_user("Ann O'Nym", "ann@example.org")
+    git.init("/tmp/origin", bare=True, initial_branch="main")
+    git.init(repository, initial_branch="main")
+    git.remote_add(repository, "origin", "/tmp/origin")
+    sh(sandbox, "echo text >file", cwd=repository)
+    assert git.status(repository).has_untracked
+    git.add(repository)
+    git.commit(repository, "Add a file")
+    git.push(repository, "origin", "main")
+    git.clone("/tmp/origin", "/tmp/clone")
+    git.pull("/tmp/clone")
+    git.create_branch("/tmp/clone", "topic")
+    assert git.branches("/tmp/clone").branches == ["main", "topic"]
+    assert sh(sandbox, "cat /tmp/clone/file").stdout == "text\n"
+
+
 # It is run as it is, and without its `async` and `await` for the synchronous SDK.
 EVERY_PYTHON_CALL = """
 import asyncio, os, e2b
@@ -301,6 +320,17 @@ async def fails(error, call):
     except error as raised:
         return raised
     raise AssertionError(f"no {error}")
+
+async def stream(module, pid, *pieces):
+    if not hasattr(module, "stream_input"):
+        for piece in pieces:
+            await module.send_stdin(pid, piece)
+    elif asyncio.iscoroutinefunction(main):
+        async with module.stream_input(pid) as handle:
+            for piece in pieces:
+                await handle.send(piece)
+    else:
+        module.stream_input(pid, pieces)
 
 async def main():
     sandbox = await e2b.AsyncSandbox.connect(os.environ["SANDBOX"])
@@ -319,11 +349,9 @@ async def main():
     assert [(p.pid, p.args) for p in await commands.list()] == [(cat.pid, ["-l", "-c", "cat"])]
     await cat.disconnect()
     again = await commands.connect(cat.pid)
-    await commands.send_stdin(cat.pid, "one")
-    if hasattr(commands, "stream_input"):
-        await commands.stream_input(cat.pid, ["t", "wo"])
-    else:
-        await again.send_stdin("two")
+    await again.send_stdin("one")
+    await stream(commands, cat.pid, "t", "wo")
+    await fails(e2b.NotFoundException, lambda: stream(commands, 1, "x"))
     await commands.close_stdin(cat.pid)
     assert (await again.wait()).stdout == "onetwo"
     sleeper = await commands.run("sleep 999", background=True)
@@ -332,15 +360,14 @@ async def main():
 
     screen = []
     early, late = {"on_data": screen.append}, {}
-    if asyncio.iscoroutinefunction(main) is False:
+    if not asyncio.iscoroutinefunction(main):
         early, late = {}, {"on_pty": screen.append}
     shell = await pty.create(e2b.PtySize(rows=11, cols=77), **early)
     await shell.disconnect()
     await pty.resize(shell.pid, e2b.PtySize(rows=33, cols=99))
     shell = await pty.connect(shell.pid, **early)
-    if hasattr(pty, "stream_input"):
-        await pty.stream_input(shell.pid, [b" "])
-    await pty.send_stdin(shell.pid, b"stty size; exit\\n")
+    await stream(pty, shell.pid, b"stty ", b"size")
+    await pty.send_stdin(shell.pid, b"; exit\\n")
     await shell.wait(**late)
     assert b"33 99" in b"".join(screen), screen
     shell = await pty.create(e2b.PtySize(rows=1, cols=1), **early)

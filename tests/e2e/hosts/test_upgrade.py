@@ -27,6 +27,14 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 latest_only = pytest.mark.parametrize("released_binary", RELEASES[-1:], indirect=True)
 
 
+def refusal_to_run_a_job(box):
+    """As the gateway starts a command."""
+    server = Server(box.esq, {"url": "http://localhost:1", "socket": box.home / "socket"})
+    with server.websocket("/esq/v1/process", unix=True) as ws:
+        ws.send(json.dumps({"type": "start", "action": "run", "argv": ["true"]}))
+        return json.loads(ws.recv())["error"]
+
+
 @pytest.fixture(scope="module", params=RELEASES)
 def released_binary(request):
     return build_of(request.param) or pytest.skip("this is no clone that has the release's commit")
@@ -189,6 +197,7 @@ def test_many_options_and_forks_in_a_state_folder_that_moved(
             check(sandbox)
         assert greeting() == b"hi\n"
         assert "jobs are not supported" in refusal(esq, "job", "ls", "box")
+        assert "jobs are not supported" in refusal_to_run_a_job(box)
         assert "runs with no id" in box.do("exec", "-d", "--", "true").stderr
         assert box.report("checkpoint", "--list") == history
         assert shared_files(state) == shared
