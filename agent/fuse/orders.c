@@ -81,7 +81,11 @@ static char *flush(void)
 	if (hub < 0)
 		return failure("open", HUB_PATH);
 
-	/* A write that the host refused is the business of the program that made it. */
+	/*
+	 * Recent kernels only start the writes of a FUSE file system, and skip a page that is on its
+	 * way already. A write that the host refused is the business of the program that made it.
+	 */
+	hub_await_requests();
 	syncfs(hub);
 	hub_await_requests();
 	return NULL;
