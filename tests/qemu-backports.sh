@@ -6,26 +6,12 @@
 set -eu
 
 PACKAGES='qemu-system-x86 qemu-system-common qemu-system-data qemu-utils seabios'
-MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
-KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
 dir=${ESQ_TEST_CACHE:-$HOME/.cache/esq-test}/qemu-backports
 
-private_apt() {
-	apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=- \
-		-o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null \
-		-o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)" "$@"
-}
-
 unpack() {
-	mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
-	echo "deb [signed-by=$KEYRING] $MIRROR bookworm-backports main" >"$work/sources.list"
-	private_apt update
 	# shellcheck disable=SC2086 # a list of words
-	(cd "$work" && private_apt download $PACKAGES)
-	for package in "$work"/*.deb; do
-		dpkg-deb --extract "$package" "$work/root"
-	done
+	"$(dirname "$0")/debian-unpack.sh" bookworm-backports amd64 "$work/root" $PACKAGES
 
 	# The layout of Quicksand's wheel, in which esq points QEMU at its firmware and modules.
 	usr=$work/root/usr

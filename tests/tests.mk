@@ -8,7 +8,7 @@ PYTHON := tests/venv.sh tests/requirements.txt
 SUBMAKE = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: test test-slow test-kvm test-qemu10 test-programs test-unit test-e2e fuzz fuzz-runs lint lint-files bench soak \
-	lint-circles ready ready-programs ready-debian
+	test-tcg-multi test-hosts lint-circles ready ready-programs ready-debian
 
 # Everything but main(), for the test programs to link against.
 $(BUILD)/libesq.a: $(LIB_OBJ) $(filter-out %/cmd/main.o,$(CMD_OBJ))
@@ -113,6 +113,19 @@ test-darwin: $(DARWIN_PROGRAMS) $(PRELOADS)
 	ESQ_TEST_BINARY=$< ESQ_TEST_FOLDING=$${TMPDIR:-/tmp}/pytest- $(PYTHON) -m pytest \
 		$(if $(filter file,$(origin E2E)),$(DARWIN_E2E) $(IN_PARALLEL),$(E2E))
 
+# QEMU 7.2, which the other tests use, gives all emulated CPUs one thread.
+MULTI_E2E := tests/e2e/commands/test_exec.py \
+	tests/e2e/hosts/test_doctor.py::test_the_self_test_passes_and_leaves_the_users_things_alone \
+	tests/e2e/mounts/test_mount_races.py::test_appends_on_both_sides_lose_no_byte \
+	tests/e2e/sandboxes/test_checkpoints.py::test_commands_run_through_a_checkpoint_and_end_at_a_revert
+test-tcg-multi: esq
+	@ESQ_ACCEL=tcg ESQ_QEMU=$$(tests/qemu-backports.sh) ./esq doctor | grep tcg-multi
+	@$(MAKE) $(SUBMAKE) test-qemu10 E2E='$(MULTI_E2E) $(IN_PARALLEL)'
+
+HOSTS ?= debian-12 debian-13 ubuntu-22.04 arm64
+test-hosts:
+	@for host in $(HOSTS); do tests/other-hosts.sh $$host || exit; done
+
 # Fuzzing. tests/fuzz/NAME.c starts from the lines of NAME.seeds and the words of NAME.dict.
 FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 FUZZ_PROGRAMS := $(FUZZ:%=$(BUILD)/tests/fuzz/%)
@@ -175,6 +188,7 @@ lint-files: lint-includes lint-python lint-shell $(if $(LINT_WEB),lint-web) \
 lint-includes:
 	@tests/includes.sh $(filter %.c %.h,$(LINT_FILES))
 	@tests/portable-calls.sh $(filter %.c %.h,$(LINT_FILES))
+	@tests/too-new.sh $(filter-out tests/%,$(filter %.c %.h,$(LINT_FILES)))
 
 lint-python:
 	@$(if $(LINT_PYTHON),$(PYTHON) -m ruff check --quiet $(LINT_PYTHON))

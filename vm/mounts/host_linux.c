@@ -135,9 +135,10 @@ int host_watcher_open(size_t *max_watches)
 /* inotify is silent about what another machine, or a FUSE server itself, changes. */
 static bool changes_elsewhere(int dir)
 {
-	static const uint32_t types[] = {
-		NFS_SUPER_MAGIC,  CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, V9FS_MAGIC,
-		FUSE_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_FS_MAGIC,
+	/* The headers of Ubuntu 22.04 have no names for these. */
+	const uint32_t cifs = 0xff534d42, smb2 = 0xfe534d42, fuse = 0x65735546, ceph = 0x00c36400;
+	const uint32_t types[] = {
+		NFS_SUPER_MAGIC, V9FS_MAGIC, AFS_FS_MAGIC, cifs, smb2, fuse, ceph,
 	};
 	struct statfs info;
 
