@@ -472,7 +472,7 @@ _esq_value() {
 	'esq gateway --domain') names='' offer=(-W '') ;;
 	'esq gateway --tls-cert') names='' offer=(-f) ;;
 	'esq gateway --tls-key') names='' offer=(-f) ;;
-	'esq gateway --allow') names='' offer=(-W 'npm pypi apk apt cargo go github anthropic openai public') ;;
+	'esq gateway --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq gateway --upstream-proxy') names='' offer=(-W '') ;;
 	'esq gateway --upstream-ca') names='' offer=(-f) ;;
 	'esq gateway --base-image') names='IMAGE' offer=(-W '') ;;

@@ -473,7 +473,7 @@ complete -c esq -n '__esq_in esq gateway' -l domain -r -f -d 'Clients reach it a
 complete -c esq -n '__esq_in esq gateway' -l tls-cert -r -F -d 'Serve HTTPS with this certificate'
 complete -c esq -n '__esq_in esq gateway' -l tls-key -r -F -d 'The private key of that certificate'
 complete -c esq -n '__esq_in esq gateway' -l insecure -d 'Serve plain HTTP on an address beyond loopback'
-complete -c esq -n '__esq_in esq gateway' -l allow -r -f -a 'npm pypi apk apt cargo go github anthropic openai public' -d 'Let it reach these origins or presets, such as npm'
+complete -c esq -n '__esq_in esq gateway' -l allow -r -f -a 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public' -d 'Let it reach these origins or presets, such as npm'
 complete -c esq -n '__esq_in esq gateway' -l upstream-proxy -r -f -d 'Go out through a company proxy; env reads HTTPS_PROXY'
 complete -c esq -n '__esq_in esq gateway' -l upstream-ca -r -F -d 'Also trust this CA when checking servers'
 complete -c esq -n '__esq_in esq gateway' -l base-image -r -f -d 'Build the template base from this (default debian)'

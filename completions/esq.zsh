@@ -405,7 +405,7 @@ _esq_gateway() {
 		'*--tls-cert=[Serve HTTPS with this certificate]:FILE:_files' \
 		'*--tls-key=[The private key of that certificate]:FILE:_files' \
 		'--insecure[Serve plain HTTP on an address beyond loopback]' \
-		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go github anthropic openai public)' \
+		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
 		'*--upstream-proxy=[Go out through a company proxy; env reads HTTPS_PROXY]:URL: ' \
 		'*--upstream-ca=[Also trust this CA when checking servers]:FILE:_files' \
 		'*--base-image=[Build the template base from this (default debian)]:IMAGE:{_esq_names IMAGE "esq gateway" }' \
