@@ -146,4 +146,6 @@ model = Scripted()
 with CodeAgent([], model, executor_type="e2b", verbosity_level=-1) as agent:
     print(agent.run("Add up."), "total 45" in model.seen)
 """
-    assert gateway.run_python(script, REPOSITORY / "tests/e2e/gateway/smolagents.txt") == "46 True\n"
+    assert (
+        gateway.run_python(script, REPOSITORY / "tests/e2e/gateway/smolagents.txt") == "46 True\n"
+    )

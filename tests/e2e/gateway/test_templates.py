@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -24,16 +25,17 @@ from e2b import (
 
 from building import write
 from container_images import CPU, Layout, Registry
-from debian import debian_archive
+from debian import Debian, debian_archive
 from gateway import OLD_SDK, read_exports
 from manual import text_of
+from reading import wait_for_ports
 from rootfs_archives import archive, member, symlink
 from support import wait_until
 from templates import build, cached_steps, gateway_over, output_of
 
 pytestmark = pytest.mark.slow
 
-ODD = "it's \"odd\" \\ `x` $(id)\nRUN false"
+ODD = 'it\'s "odd" \\ `x` $(id)\nRUN false'
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +84,23 @@ def test_base_is_built_once_whoever_asks_and_gives_up(gateway):
     assert "building the template 'base'" in (gateway.folder / "log").read_text()
 
 
+@pytest.mark.follows("docs/gateway.md", 'eval "$(esq gateway --detach)"')
+def test_the_gateways_first_example(reader):
+    Debian("sdk", "debian")(reader.esq)
+    reader.stand_in("python", f'exec {sys.executable} "$@"')
+    env = reader.esq.env
+    reader.esq.env = {
+        name: env[name]
+        for name in env
+        if not name.startswith("E2B_") and not name.endswith(("_proxy", "HTTP_PROXY", "ALL_PROXY"))
+    }
+    wait_for_ports(8690)
+    try:
+        assert "GNU/Linux" in reader.follow()["python"]
+    finally:
+        reader.esq.run("gateway", "stop", check=False)
+
+
 def test_the_manuals_example(gateway):
     example = text_of("docs/templates.md").split("```")[1].removeprefix("python")
     assert gateway.run_python(example).endswith("\nhello\n\n")
@@ -90,7 +109,9 @@ def test_the_manuals_example(gateway):
 
 def test_steps_a_running_server_and_the_cache(gateway):
     files = {"app/a.txt": "a", "app/sub/b.txt": "b", "x y$z.py": "x", "one.cfg": "1"}
-    write(gateway.esq, files | {"lib/p.py": "p", "lib/deep/q.py": "q", "lib/no.c": "", "{{t}}/t": "t"})
+    write(
+        gateway.esq, files | {"lib/p.py": "p", "lib/deep/q.py": "q", "lib/no.c": "", "{{t}}/t": "t"}
+    )
 
     def make(force=False):
         start = (
@@ -114,9 +135,11 @@ def test_steps_a_running_server_and_the_cache(gateway):
 
     assert cached_steps(build(make(), "site", memory_mb=384)) == []
     look = """
-        id -un; pwd; stat -c '%n %U %a' . renamed.py; cat /ran-as; echo "$ODD" | sudo cat - ~user/odd
+        id -un; pwd; stat -c '%n %U %a' . renamed.py; cat /ran-as
+        echo "$ODD" | sudo cat - ~user/odd
         echo; echo ${PATH%%:*} $(sudo cut -d: -f1 ~user/path)
-        sudo cat a.txt sub/b.txt renamed.py /etc/only.cfg py/p.py py/deep/q.py py/t py/*.c 2>/dev/null
+        sudo cat a.txt sub/b.txt renamed.py /etc/only.cfg py/p.py py/deep/q.py
+        cat py/t py/*.c 2>/dev/null
         curl -s --noproxy '*' localhost:8000/a.txt
     """
     assert output_of("site", look) == (

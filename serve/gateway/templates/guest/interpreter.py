@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from jupyter_client.manager import KernelManager  # type: ignore[import-not-found,unused-ignore]
+from jupyter_client.manager import KernelManager  # type: ignore[import-not-found]
 
 PORT = 49999
 HOME = "/home/user"
@@ -351,7 +351,8 @@ class Handler(BaseHTTPRequestHandler):
         answer: Any = {}
         match self.command, self.path.partition("?")[0].strip("/").split("/"):
             case "POST", ["execute"]:
-                return self.execute(body)
+                self.execute(body)
+                return
             case "GET", ["health"]:
                 pass
             case "GET", ["contexts"]:

@@ -117,7 +117,7 @@ def as_json(value: Any) -> Any:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from IPython.core.formatters import JSONFormatter
+    from IPython.core.formatters import JSONFormatter  # type: ignore[import-not-found]
 
     display = shell.display_formatter
     tables = JSONFormatter(parent=display)

@@ -3,7 +3,7 @@
 
 # The SDKs' ready checks use the last three.
 install_missing bash:bash sudo:sudo curl:curl ss:iproute2 pgrep:procps ||
-	echo "going on without$missing; the operator's \`esq gateway --allow\` lets a build install them"
+	echo "going on without${missing-}; the operator's \`esq gateway --allow\` lets a build install them"
 if [ ! -x /bin/bash ]; then
 	echo "the image has no /bin/bash, with which the SDKs run every command"
 	exit 1
