@@ -11,6 +11,9 @@
 
 #include "util/mem.h"
 
+/* Linux's PATH_MAX, whatever the host is. */
+#define GUEST_PATH_MAX 4096
+
 #define FILES_VERSION 1
 #define FILES_FUSE_MINOR 38
 #define FILES_DATA_MAX MIB

@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -29,6 +30,9 @@ bool os_pipe(int fds[2]);
 bool os_socketpair(int fds[2]);
 int os_socket(int domain);
 int os_accept(int listener);
+
+/* Binds a port that no server has, even if connections of an earlier one linger. */
+bool os_bind(int socket, const struct sockaddr *address, socklen_t len);
 
 /*
  * A 0600 listening unix socket, and a connection to one. The directory's path may be of any length,

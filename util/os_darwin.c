@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <mach-o/dyld.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -211,4 +212,32 @@ char *os_cpu_identity(void)
 
 	sysctlbyname("machdep.cpu.brand_string", brand, &size, NULL, 0);
 	return xstrdup(brand);
+}
+
+static bool bind_again(int socket, const void *address, socklen_t len)
+{
+	return setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+	       bind(socket, address, len) == 0;
+}
+
+/* Here one address can be bound beside a server on all of them, and then takes its clients. */
+static bool is_free_everywhere(const struct sockaddr *address, socklen_t len)
+{
+	AUTO(close) int probe = os_socket(address->sa_family);
+	const struct sockaddr_in v4 = {
+		.sin_family = AF_INET,
+		.sin_port = ((const struct sockaddr_in *)address)->sin_port,
+	};
+	const struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = v4.sin_port };
+
+	return bind_again(probe, address->sa_family == AF_INET ? (const void *)&v4 : &v6, len) ||
+	       errno != EADDRINUSE;
+}
+
+bool os_bind(int socket, const struct sockaddr *address, socklen_t len)
+{
+	if (is_free_everywhere(address, len))
+		return bind_again(socket, address, len);
+	errno = EADDRINUSE;
+	return false;
 }

@@ -211,3 +211,9 @@ char *os_cpu_identity(void)
 				 "flags", "Features", "CPU implementer", "CPU variant", "CPU part",
 				 "CPU revision"));
 }
+
+bool os_bind(int socket, const struct sockaddr *address, socklen_t len)
+{
+	return setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+	       bind(socket, address, len) == 0;
+}

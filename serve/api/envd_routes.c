@@ -87,7 +87,7 @@ static void carry(struct carrier *carrier, int revoked_fd)
 		fds[1] = (struct pollfd){ carrier->socket,
 					  (short)((carrier->input.len ? os_poll_hangup : POLLIN) |
 						  (carrier->output.len ? POLLOUT : 0)) };
-		poll(fds, is_idle ? ARRAY_SIZE(fds) : 2, ms_until(deadline));
+		os_poll(fds, is_idle ? ARRAY_SIZE(fds) : 2, ms_until(deadline));
 	} while (!fds[0].revents && move_bytes(carrier, fds[1].revents));
 }
 

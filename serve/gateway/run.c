@@ -60,8 +60,7 @@ static int open_port(struct err *err)
 	socklen_t len = address_to_socket(&address, gateway.port, &place);
 	AUTO(close) int socket = os_socket(place.any.sa_family);
 
-	if (socket < 0 || setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
-	    bind(socket, &place.any, len) < 0 || listen(socket, SOMAXCONN) < 0 ||
+	if (socket < 0 || !os_bind(socket, &place.any, len) || listen(socket, SOMAXCONN) < 0 ||
 	    getsockname(socket, &place.any, &len) < 0) {
 		err_sys(err, errno, "cannot listen on port %u of %s", gateway.port,
 			gateway.address);

@@ -90,8 +90,7 @@ int server_reserve_port(uint16_t port, struct err *err)
 		.sin_addr.s_addr = htonl(INADDR_LOOPBACK),
 	};
 
-	if (socket < 0 || setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
-	    bind(socket, (struct sockaddr *)&address, sizeof(address)) < 0) {
+	if (socket < 0 || !os_bind(socket, (struct sockaddr *)&address, sizeof(address))) {
 		port_error(err, errno, port);
 		return -1;
 	}

@@ -57,7 +57,7 @@ static size_t add(struct search *search, const char *path, int dir, const struct
 static bool has_room(const struct search *search, const char *dir)
 {
 	return search->count < BASES_PER_ANSWER_MAX && search->path_bytes < ANSWER_MAX &&
-	       strlen(dir) < PATH_MAX;
+	       strlen(dir) < GUEST_PATH_MAX;
 }
 
 /* Adds the name and all below it. What the guest cannot see counts as absent. */

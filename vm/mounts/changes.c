@@ -48,7 +48,7 @@ void refresh_grown(struct fs *fs)
 
 		if (node)
 			node->has_grown = false;
-		if (in_hub && strlen(in_hub) < PATH_MAX)
+		if (in_hub && strlen(in_hub) < GUEST_PATH_MAX)
 			fs_order(fs, FILES_REFRESH, 0, 0, STRINGS(in_hub));
 	}
 }
@@ -106,7 +106,7 @@ static void queue_event(struct fs *fs, const struct node *dir, const char *text,
 	AUTO(free) char *above = node_path(dir);
 	AUTO(free) char *path = above ? xasprintf("%s%s/%s", dir->share->id, above, text) : NULL;
 
-	if (!path || strlen(path) >= PATH_MAX || merge_event(fs, path, events))
+	if (!path || strlen(path) >= GUEST_PATH_MAX || merge_event(fs, path, events))
 		return;
 	strlist_add(&fs->events, path);
 	buf_add(&fs->event_kinds, &(struct queued_event){ dir->id, events },

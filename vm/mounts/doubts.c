@@ -135,7 +135,7 @@ char *bases_path_in(const struct node *dir, const char *name)
 {
 	AUTO(free) char *path = node_path(dir);
 
-	if (!path || strlen(path) >= PATH_MAX)
+	if (!path || strlen(path) >= GUEST_PATH_MAX)
 		return NULL;
 	return *path ? xasprintf("%s/%s", path + 1, name) : xstrdup(name);
 }

@@ -10,6 +10,9 @@
 
 #define LINKS_MAX 40
 
+/* macOS shows /Users and the like here too, through links that realpath does not see. */
+#define DATA_VOLUME "/System/Volumes/Data"
+
 /* A code point that HFS+ and ext4's casefold skip; and what normalising makes of some others. */
 #define IGNORABLE "\xe2\x80\x8c"
 #define ASCII_WITH_EQUIVALENTS "K;`"
@@ -100,10 +103,13 @@ bool mount_shows(const struct mount_spec *spec, const struct globs *globs, const
 
 static enum exposure exposure_of_name(const struct mount_grants *grants, const char *real_path)
 {
+	AUTO(free) char *alias =
+		path_is_directory(DATA_VOLUME) ? xasprintf(DATA_VOLUME "%s", real_path) : NULL;
 	enum exposure most = EXPOSED_NOT;
 
 	for (size_t i = 0; i < grants->count; i++)
-		if (mount_shows(&grants->specs[i], &grants->globs, real_path))
+		if (mount_shows(&grants->specs[i], &grants->globs, real_path) ||
+		    (alias && mount_shows(&grants->specs[i], &grants->globs, alias)))
 			most = MAX(most,
 				   grants->specs[i].read_only ? EXPOSED_TO_READ : EXPOSED_TO_WRITE);
 	return most;

@@ -56,7 +56,7 @@ int make_guest_only(struct request *request, const struct dir *dir)
 	struct entry_out entry;
 	struct host_stat st;
 
-	if (strlen(path) >= PATH_MAX / 2)
+	if (strlen(path) >= GUEST_PATH_MAX / 2)
 		return ENAMETOOLONG;
 	if (!dir_stat(dir, name, &st))
 		return EEXIST;

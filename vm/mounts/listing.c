@@ -47,7 +47,7 @@ static bool list_ahead(struct fs *fs, const struct dir *dir)
 	AUTO(free) char *path = node_path(dir->node);
 	AUTO(free) char *in_hub = path ? xasprintf("%s%s", dir->node->share->id, path) : NULL;
 
-	if (!in_hub || strlen(in_hub) >= PATH_MAX || dir->st.size > LIST_AHEAD_DIR_SIZE_MAX)
+	if (!in_hub || strlen(in_hub) >= GUEST_PATH_MAX || dir->st.size > LIST_AHEAD_DIR_SIZE_MAX)
 		return false;
 	fs_order(fs, FILES_LIST_AHEAD, dir->node->id, 0, STRINGS(in_hub));
 	return true;

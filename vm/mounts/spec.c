@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "mux/cow.h"
+#include "mux/files.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -134,7 +135,7 @@ bool mount_spec_add_target(struct mount_spec *spec, const char *path, struct err
 {
 	AUTO(free) char *target = path_collapse(path);
 
-	if (*path != '/' || strlen(target) >= PATH_MAX)
+	if (*path != '/' || strlen(target) >= GUEST_PATH_MAX)
 		return err_set(err, ERR_INVALID, "'%s' is not an absolute guest path", path);
 	if (guest_needs(target)) {
 		err_set(err, ERR_INVALID, "cannot mount %s at %s: the guest needs its own",

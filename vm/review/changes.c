@@ -199,7 +199,7 @@ bool change_needs_data(const struct change *change)
 
 static bool is_link_target(const char *data, uint64_t size)
 {
-	return size && size < PATH_MAX && !memchr(data, '\0', size);
+	return size && size < GUEST_PATH_MAX && !memchr(data, '\0', size);
 }
 
 /* The text that the guest gets for a worktree's .git would break it on the host. */

@@ -44,7 +44,7 @@ static bool wait_for(const struct file_task *task, short events, int64_t until, 
 	struct pollfd fds[] = { { task->socket, events },
 				{ task->request->socket, os_poll_hangup } };
 
-	poll(fds, ARRAY_SIZE(fds), ms_until(MIN(until, task->deadline)));
+	os_poll(fds, ARRAY_SIZE(fds), ms_until(MIN(until, task->deadline)));
 	if (fds[1].revents)
 		return err_set(err, ERR_INTERRUPTED, "the client has left");
 	return now_ms() < task->deadline || err_set(err, ERR_TIMEOUT, "the call's time is up");

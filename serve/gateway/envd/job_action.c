@@ -29,7 +29,7 @@ bool action_wait(struct action *action, unsigned wants, int64_t wake, struct err
 
 	int64_t due = process_poll_setup(action->process, wants, fds + 1);
 
-	poll(fds, ARRAY_SIZE(fds), ms_until(MIN(due, wake)));
+	os_poll(fds, ARRAY_SIZE(fds), ms_until(MIN(due, wake)));
 	return !fds[0].revents || err_set(err, ERR_INTERRUPTED, "the caller has left");
 }
 

@@ -4,6 +4,7 @@
 
 #include "image/sha256.h"
 #include "serve/gateway/templates/guest_files.h"
+#include "mux/files.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -88,7 +89,7 @@ static bool add_workdir(const struct step *step, struct err *err)
 	struct template_recipe *recipe = step->recipe;
 	AUTO(free) char *path = absolute(recipe, step->args.items[0]);
 
-	if (strlen(path) >= PATH_MAX)
+	if (strlen(path) >= GUEST_PATH_MAX)
 		return err_set(err, ERR_INVALID, "its path is too long");
 	free(recipe->workdir);
 	recipe->workdir = path_collapse(path);

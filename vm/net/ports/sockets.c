@@ -39,8 +39,7 @@ int port_listen(struct port_spec *spec, struct err *err)
 
 	AUTO(close) int fd = open_socket(&address, spec->host_port, &at, &len);
 
-	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-	    bind(fd, &at.any, len) == 0 && listen(fd, SOMAXCONN) == 0 &&
+	if (fd >= 0 && os_bind(fd, &at.any, len) && listen(fd, SOMAXCONN) == 0 &&
 	    getsockname(fd, &at.any, &len) == 0) {
 		spec->host_port = ntohs(address_is_v4(&address) ? at.v4.sin_port : at.v6.sin6_port);
 		return take_fd(&fd);
