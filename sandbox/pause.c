@@ -47,11 +47,12 @@ bool pause_capture(struct vm *vm, const char *home, struct err *err)
 	AUTO(free) char *path = path_join(home, PAUSE_FILE);
 	AUTO(free) char *tag = xasprintf("pause-%08x", randombytes_random());
 
-	if (!vm_checkpoint(vm, tag, err))
+	if (!vm_halt_at_checkpoint(vm, tag, err))
 		return false;
 	if (write_file_atomic(path, tag, strlen(tag), 0600, err))
 		return true;
 	unlink(path);
+	vm_go_on(vm);
 	vm_delete_checkpoint(vm, tag, &(struct err){ 0 });
 	return false;
 }
@@ -70,7 +71,7 @@ bool pause_forget(struct vm *vm, const char *home, struct err *err)
 	return vm ? vm_delete_checkpoint(vm, tag, err) : checkpoint_delete(home, tag, err);
 }
 
-/* The guest may have written on for a moment after the checkpoint, whose disk is synced. */
+/* A start that failed may have written to the disk since the checkpoint. */
 bool pause_drop_memory(const struct client *client, struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = NULL;

@@ -16,7 +16,7 @@ bool pause_has_memory(const char *home);
 /* Makes the next start of a stopped sandbox a boot from its disk. */
 bool pause_drop_memory(const struct client *client, struct err *err);
 
-/* The rest is for the holder of the lock. After this one succeeds, the VM must do no more work. */
+/* The rest is for the holder of the lock. After this one succeeds, the process must end. */
 bool pause_capture(struct vm *vm, const char *home, struct err *err);
 
 /* The checkpoint to go on from, or NULL. The caller frees it. */

@@ -72,7 +72,9 @@ static bool open_and_announce(const struct run *run, struct server *server, int 
 	server_release(server, &lease);
 	if (run->owner->starter >= 0)
 		json_add_string(line, "log", run->owner->log);
-	if (!owner_announce(run->owner, line, NULL))
+
+	/* A resumed sandbox has the only copy of its memory by now, so it stays even so. */
+	if (!owner_announce(run->owner, line, NULL) && !run->paused_at)
 		return err_set(err, ERR_FAILED,
 			       "the command that started this sandbox was interrupted");
 	if (run->on_ready)

@@ -11,6 +11,7 @@
 
 struct taking {
 	struct vm *vm;
+	bool halts, has_halted;
 	char *parent;
 	const char *staging;
 	uint64_t new_layer_bytes;
@@ -51,6 +52,10 @@ static bool pause_and_capture(struct taking *taking, struct err *err)
 
 	bool paused = machine_pause(vm->machine, err);
 	bool captured = paused && capture_paused(taking, err);
+
+	if ((taking->has_halted = captured && taking->halts))
+		return true;
+
 	bool resumed = paused && machine_resume(vm->machine, captured ? err : &later);
 
 	mounts_resume(vm->mounts);
@@ -80,11 +85,17 @@ static bool build_checkpoint(const char *staging, void *context, struct err *err
 				 taking->vm->image->id, describe_machine(taking->vm), err);
 }
 
-static bool take(struct vm *vm, const char *tag, struct err *err)
+void vm_go_on(struct vm *vm)
+{
+	machine_resume(vm->machine, &(struct err){ 0 });
+	mounts_resume(vm->mounts);
+}
+
+static bool take(struct vm *vm, const char *tag, bool halts, struct err *err)
 {
 	const char *home = vm->options.home;
 	AUTO(free) char *dir = checkpoint_new_dir(home, tag, err);
-	struct taking taking = { vm };
+	struct taking taking = { vm, halts };
 	struct err failure;
 
 	if (!dir || !disk_read_position(home, &taking.parent, err))
@@ -103,6 +114,8 @@ static bool take(struct vm *vm, const char *tag, struct err *err)
 
 	free(taking.parent);
 	buf_release(&taking.mounts);
+	if (hold < 0 && taking.has_halted)
+		vm_go_on(vm);
 	if (hold < 0)
 		return err_wrap(err, "cannot take the checkpoint '%s'", tag);
 	free(vm->reference);
@@ -110,18 +123,28 @@ static bool take(struct vm *vm, const char *tag, struct err *err)
 
 	/* The checkpoint stands, whatever becomes of these. */
 	if (!disk_write_position(home, tag, &failure) ||
-	    !live_disk_shorten(&vm->disk, vm->machine, vm->qemu, &failure))
+	    (!halts && !live_disk_shorten(&vm->disk, vm->machine, vm->qemu, &failure)))
 		report_warning("after the checkpoint '%s': %s", tag, failure.message);
 	report_event("took the checkpoint '%s'", tag);
 	return true;
 }
 
-bool vm_checkpoint(struct vm *vm, const char *tag, struct err *err)
+static bool take_in_turn(struct vm *vm, const char *tag, bool halts, struct err *err)
 {
 	pthread_mutex_lock(&vm->history_lock);
-	bool taken = vm_check_current(vm, err) && take(vm, tag, err);
+	bool taken = vm_check_current(vm, err) && take(vm, tag, halts, err);
 	pthread_mutex_unlock(&vm->history_lock);
 	return taken;
+}
+
+bool vm_checkpoint(struct vm *vm, const char *tag, struct err *err)
+{
+	return take_in_turn(vm, tag, false, err);
+}
+
+bool vm_halt_at_checkpoint(struct vm *vm, const char *tag, struct err *err)
+{
+	return take_in_turn(vm, tag, true, err);
 }
 
 bool vm_delete_checkpoint(struct vm *vm, const char *tag, struct err *err)

@@ -11,6 +11,10 @@
 /* Captures memory, processes, mounts and disk. Commands just wait meanwhile. */
 bool vm_checkpoint(struct vm *vm, const char *tag, struct err *err);
 
+/* The same, but after a success the guest stands still. Then end the process, or call vm_go_on. */
+bool vm_halt_at_checkpoint(struct vm *vm, const char *tag, struct err *err);
+void vm_go_on(struct vm *vm);
+
 bool vm_delete_checkpoint(struct vm *vm, const char *tag, struct err *err);
 
 /* Runs work while no checkpoint is taken or deleted. */

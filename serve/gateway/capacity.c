@@ -61,11 +61,11 @@ static bool measure(struct usage *usage, struct err *err)
 		AUTO(record_release) struct record record = { 0 };
 		AUTO(free) char *home = path_join(root, ids.items[i]);
 
-		if (owner_is_alive(home) &&
-		    record_read(&record, ids.items[i], &(struct err){ 0 })) {
-			usage->running++;
-			usage->memory_mib += record.memory_mib;
-		}
+		if (!owner_is_alive(home))
+			continue;
+		record_read(&record, ids.items[i], &(struct err){ 0 });
+		usage->running++;
+		usage->memory_mib += record.memory_mib;
 	}
 	return true;
 }
@@ -82,7 +82,6 @@ static bool check_usage(bool is_new, struct err *err)
 {
 	const struct gateway_limits *limits = &gateway.limits;
 	struct usage usage = { 0 };
-	struct statvfs disk;
 
 	if (!measure(&usage, err))
 		return false;
@@ -93,13 +92,19 @@ static bool check_usage(bool is_new, struct err *err)
 			      "total-memory", err);
 	if (is_new && usage.stored > limits->stored)
 		return refuse("may exist, paused ones included", limits->stored, "max-stored", err);
-	if (is_new && statvfs(gateway.dir, &disk) == 0 && disk.f_blocks &&
-	    (uint64_t)disk.f_bavail * disk.f_frsize < MIN_FREE_DISK) {
-		err_set(err, ERR_DISK_FULL, "the host has less than %s of disk space left",
-			format_size(MIN_FREE_DISK).text);
-		return err_hint(err, "kill sandboxes, or delete snapshots and templates");
-	}
-	return true;
+	return !is_new || capacity_check_disk(err);
+}
+
+bool capacity_check_disk(struct err *err)
+{
+	struct statvfs disk;
+
+	if (statvfs(gateway.dir, &disk) < 0 || !disk.f_blocks ||
+	    (uint64_t)disk.f_bavail * disk.f_frsize >= MIN_FREE_DISK)
+		return true;
+	err_set(err, ERR_DISK_FULL, "the host has less than %s of disk space left",
+		format_size(MIN_FREE_DISK).text);
+	return err_hint(err, "kill sandboxes, or delete snapshots and templates");
 }
 
 struct room *room_take(const struct record *record, struct err *err)

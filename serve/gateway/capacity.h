@@ -7,6 +7,9 @@
 /* Refuses a machine that is larger than one sandbox may be. */
 bool capacity_check_size(int64_t cpus, int64_t memory_mib, int64_t disk_mib, struct err *err);
 
+/* Fails if the host's disk has only what the running sandboxes need. */
+bool capacity_check_disk(struct err *err);
+
 /*
  * Holds room for a VM that is about to start, until it is released. The record needs only its id
  * and its sizes. ERR_BUSY if there is none.

@@ -59,7 +59,8 @@ cJSON *describe_details(const struct record *record, const char *home)
 		json_add_string(object, "pauseMode",
 				pause_has_memory(home) ? "full" : "filesystem");
 	json_add_time(object, "startedAt", record->started_at);
-	json_add_time(object, "endAt", record->paused_at ? record->paused_at : record->end_at);
+	json_add_time(object, "endAt",
+		      record->paused_at && !runs ? record->paused_at : record->end_at);
 	json_add_int(object, "cpuCount", record->cpus);
 	json_add_int(object, "memoryMB", record->memory_mib);
 	json_add_int(object, "diskSizeMB", record->disk_mib);

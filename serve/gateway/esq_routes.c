@@ -5,6 +5,7 @@
  */
 #include "image/checkpoint.h"
 #include "sandbox/history.h"
+#include "serve/gateway/capacity.h"
 #include "serve/gateway/relay.h"
 #include "serve/gateway/routes.h"
 #include "serve/gateway/sandboxes.h"
@@ -181,7 +182,7 @@ static bool has_room(const struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *list = list_checkpoints(request, err);
 
 	if (!list || cJSON_GetArraySize(json_get(list, "checkpoints")) < CALLER_CHECKPOINTS_MAX)
-		return list;
+		return list && capacity_check_disk(err);
 	err_set(err, ERR_CONFLICT, "a sandbox of the gateway can have %d checkpoints at most",
 		CALLER_CHECKPOINTS_MAX);
 	return err_hint(err, "delete one first");

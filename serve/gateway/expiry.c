@@ -11,11 +11,19 @@
 #include "util/thread.h"
 
 #define RETRY_MS 10000
-#define AT_ONCE 8
+
+/* A hung guest makes a pause slow, which must not hold up the removals. */
+#define AT_ONCE 16
 
 /* The ids that a thread works on. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct strlist ending;
+static unsigned pauses, removals;
+
+struct task {
+	char *id;
+	unsigned *count;
+};
 
 /* One whose network cannot be narrowed must not go on with the old. */
 static void recover_network(const char *id)
@@ -24,7 +32,7 @@ static void recover_network(const char *id)
 	struct err err = { 0 };
 	AUTO(client_free) struct client *client = sandbox_find(&record, id, &err);
 
-	if (!client || !owner_is_alive(client->dir) || network_rules_apply(&record, client, &err))
+	if (!client || network_rules_apply(&record, client, &err))
 		return;
 	report_warning("stopping %s, whose network rules cannot be set: %s", id, err.message);
 	client_stop(client, false, &err);
@@ -64,6 +72,8 @@ static bool end_if_due(const char *id, struct err *err)
 
 	if (!client)
 		return err->code == ERR_NO_SUCH_SANDBOX && (!record.id || sandbox_remove(id, err));
+	if (record.unsettled && !sandbox_settle(&record, client, err))
+		return false;
 	if (sandbox_due(&record) > unix_ms())
 		return true;
 
@@ -78,11 +88,17 @@ static bool end_if_due(const char *id, struct err *err)
 
 static void *end_sandbox(void *context)
 {
-	AUTO(free) char *id = context;
+	AUTO(free) struct task *task = context;
+	AUTO(free) char *id = task->id;
 	struct err err = { 0 };
+	bool ended = end_if_due(id, &err);
 
-	if (!end_if_due(id, &err)) {
+	pthread_mutex_lock(&lock);
+	--*task->count;
+	pthread_mutex_unlock(&lock);
+	if (!ended) {
 		report_warning("cannot end %s: %s", id, err.message);
+		alarm_set(0);
 		poll(NULL, 0, RETRY_MS);
 	}
 	pthread_mutex_lock(&lock);
@@ -92,16 +108,23 @@ static void *end_sandbox(void *context)
 	return NULL;
 }
 
-static void begin_ending(const char *id)
+static void begin_ending(const struct record *record)
 {
-	AUTO(free) char *copy = xstrdup(id);
+	AUTO(free) struct task *task = xmalloc(sizeof(*task));
+	AUTO(free) char *id = xstrdup(record->id);
+	unsigned *count = record->auto_pause && !record->paused_at ? &pauses : &removals;
 
+	*task = (struct task){ id, count };
 	pthread_mutex_lock(&lock);
-	if (ending.count < AT_ONCE && !strlist_contains(&ending, id)) {
-		if (thread_create(NULL, end_sandbox, copy, &(struct err){ 0 }))
-			strlist_add(&ending, take_ptr(&copy)); /* which the thread frees */
-		else
+	if (*count < AT_ONCE && !strlist_contains(&ending, id)) {
+		if (thread_create(NULL, end_sandbox, task, &(struct err){ 0 })) {
+			strlist_add(&ending, record->id);
+			++*count;
+			task = NULL;
+			id = NULL;
+		} else {
 			alarm_set(0);
+		}
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -124,7 +147,7 @@ void expire_sandboxes(void)
 		else if (sandbox_due(&record) > now && named_exists(record.id))
 			alarm_set(sandbox_due(&record));
 		else
-			begin_ending(record.id);
+			begin_ending(&record);
 	}
 }
 

@@ -138,7 +138,8 @@ static cJSON *make_rules(const struct record *record)
 	const cJSON *item;
 
 	if (lists(record, "allowOut", EVERYWHERE) ||
-	    (!record->no_internet && !lists(record, "denyOut", EVERYWHERE)))
+	    (!record->no_internet && !lists(record, "denyOut", EVERYWHERE) &&
+	     !cJSON_GetArraySize(json_get(record->network, "allowOut"))))
 		return cJSON_Duplicate(json_get(allowed->document, "allow"), true);
 
 	cJSON *rules = cJSON_CreateArray();

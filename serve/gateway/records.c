@@ -38,6 +38,7 @@ static const struct record_field {
 	{ "endAtMs", AT(end_at), FIELD_NUMBER },
 	{ "pausedAtMs", AT(paused_at), FIELD_NUMBER },
 	{ "retentionMs", AT(retention_ms), FIELD_NUMBER },
+	{ "unsettled", AT(unsettled), FIELD_SWITCH },
 	{ "noInternet", AT(no_internet), FIELD_SWITCH },
 	{ "privatePorts", AT(private_ports), FIELD_SWITCH },
 	{ "autoPause", AT(auto_pause), FIELD_SWITCH },
@@ -155,8 +156,14 @@ static bool write_as(const struct record *record, const char *ending, struct err
 {
 	AUTO(free) char *path = path_of(record->id, ending);
 	AUTO(cJSON_Delete) cJSON *object = to_json(record);
+	AUTO(buf_release) struct buf text = { 0 };
 
-	return json_write_file(path, object, err);
+	json_print_indented(&text, object);
+	if (text.len <= RECORD_MAX_BYTES)
+		return write_file_atomic(path, text.data, text.len, 0600, err);
+	err_set(err, ERR_INVALID, "a sandbox's variables and metadata take %s at most",
+		format_size(RECORD_MAX_BYTES).text);
+	return err_hint(err, "put large data in a file");
 }
 
 bool record_write(const struct record *record, struct err *err)

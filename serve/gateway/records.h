@@ -22,6 +22,8 @@ struct record {
 	int64_t cpus, memory_mib, disk_mib;
 	int64_t started_at, end_at;
 	int64_t paused_at; /* 0 unless the gateway has paused it */
+	bool unsettled; /* a pause or a resume has begun, so only its owner's life tells which it is
+			 */
 	int64_t retention_ms; /* how long it is kept while paused; 0 for ever */
 	bool no_internet, private_ports;
 	bool auto_pause, auto_pause_drops_memory, auto_resume;

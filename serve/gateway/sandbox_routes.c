@@ -92,9 +92,12 @@ bool gateway_create(struct request *request, struct err *err)
 	const char *name = "base";
 	int64_t lifetime_ms;
 
-	if (body && call_find_sandbox(request, record.id, &(struct err){ 0 }))
+	if (body && call_find_sandbox(request, record.id, err))
 		return reply_status(request, 201, describe_access(&call_of(request)->record));
-	if (!body || !field_string(body, "templateID", &name, err) ||
+	if (!body || err->code != ERR_NO_SUCH_SANDBOX)
+		return false;
+	*err = (struct err){ 0 };
+	if (!field_string(body, "templateID", &name, err) ||
 	    !read_lifetime(body, "timeout", usual_seconds(request), &lifetime_ms, err) ||
 	    !read_settings(request, body, &record, err) ||
 	    !find_template(request, &template, name, err))
@@ -145,6 +148,7 @@ static bool set_end(struct record *record, int64_t lifetime_ms, bool may_shorten
 		return true;
 	record->end_at = end;
 	record->paused_at = 0;
+	record->unsettled = false;
 	return sandbox_store(record, err);
 }
 
@@ -250,6 +254,9 @@ bool gateway_set_network(struct request *request, struct err *err)
 /* One name serves, since forks of a sandbox take turns. A killed gateway may have left it. */
 #define FORK_TAG "gateway-fork"
 
+/* How long the earlier forks of a call wait for each later one. */
+#define FORK_WAIT_MS 60000
+
 static bool start_from_parent(const char *name, struct sandbox_spec *spec, const void *source,
 			      struct err *err)
 {
@@ -283,6 +290,22 @@ static cJSON *fork_once(struct request *request, int64_t lifetime_ms)
 	return outcome;
 }
 
+/* The caller can use none of them before it has the reply. */
+static void begin_lifetimes(const cJSON *outcomes, int64_t lifetime_ms)
+{
+	const cJSON *outcome;
+
+	cJSON_ArrayForEach(outcome, outcomes) {
+		const char *id = json_string(json_get(json_get(outcome, "sandbox"), "sandboxID"));
+		AUTO(turn_end) struct turn *turn = id ? turn_take(id) : NULL;
+		AUTO(record_release) struct record record = { 0 };
+		struct err ignored = { 0 };
+
+		if (id && record_read(&record, id, &ignored) && !record.paused_at)
+			set_end(&record, lifetime_ms, true, &ignored);
+	}
+}
+
 bool gateway_fork(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = call_fields(request, STRINGS("count", "timeout"), err);
@@ -299,8 +322,10 @@ bool gateway_fork(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *checkpoint = history_checkpoint(call->client, FORK_TAG, err);
 	cJSON *outcomes = checkpoint ? cJSON_CreateArray() : NULL;
 
-	while (checkpoint && count--)
-		json_add(outcomes, NULL, fork_once(request, lifetime_ms));
+	for (int64_t left = checkpoint ? count : 0; left--;)
+		json_add(outcomes, NULL,
+			 fork_once(request, lifetime_ms + (left + 1) * FORK_WAIT_MS));
 	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
+	begin_lifetimes(outcomes, lifetime_ms);
 	return outcomes && reply_status(request, 201, outcomes);
 }

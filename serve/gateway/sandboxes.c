@@ -37,7 +37,7 @@ struct client *sandbox_find(struct record *record, const char *id, struct err *e
 
 int64_t sandbox_due(const struct record *record)
 {
-	if (!record->paused_at)
+	if (!record->paused_at || record->unsettled)
 		return record->end_at;
 	return record->retention_ms ? record->paused_at + record->retention_ms : INT64_MAX;
 }
@@ -68,6 +68,7 @@ static void begin_lifetime(struct record *record, int64_t lifetime_ms)
 	record->started_at = unix_ms();
 	record->end_at = record->started_at + lifetime_ms;
 	record->paused_at = 0;
+	record->unsettled = false;
 }
 
 /* A slow start must not use up a short lifetime. A quick one saves the second write. */
@@ -81,6 +82,16 @@ static bool finish_record(struct record *record, int64_t lifetime_ms, struct err
 	       record_finish(record->id, err);
 }
 
+/* One that will not go must still count, and be tried again. */
+static bool remove_or_show(const char *id, struct err *err)
+{
+	if (sandbox_remove_unfinished(id, err))
+		return true;
+	record_finish(id, &(struct err){ 0 });
+	alarm_set(0);
+	return false;
+}
+
 bool sandbox_create(struct record *record, int64_t lifetime_ms, sandbox_start_fn *start,
 		    const void *source, struct err *err)
 {
@@ -91,7 +102,7 @@ bool sandbox_create(struct record *record, int64_t lifetime_ms, sandbox_start_fn
 	if (!room || !record_write_unfinished(record, err))
 		return false;
 	if (!start(record->id, &spec, source, err) || !finish_record(record, lifetime_ms, err)) {
-		sandbox_remove_unfinished(record->id, &(struct err){ 0 });
+		remove_or_show(record->id, &(struct err){ 0 });
 		return false;
 	}
 	alarm_set(record->end_at);
@@ -120,20 +131,34 @@ bool sandbox_remove_unfinished(const char *id, struct err *err)
 
 bool sandbox_remove(const char *id, struct err *err)
 {
-	if (!record_withdraw(id, err) || !sandbox_remove_unfinished(id, err))
+	if (!record_withdraw(id, err) || !remove_or_show(id, err))
 		return false;
 	report_event("removed %s", id);
 	return true;
 }
 
+bool sandbox_settle(struct record *record, const struct client *client, struct err *err)
+{
+	if (owner_is_alive(client->dir))
+		record->paused_at = 0;
+	record->unsettled = false;
+	return sandbox_store(record, err);
+}
+
 bool sandbox_pause(struct record *record, const struct client *client, bool keeps_memory,
 		   struct err *err)
 {
-	if (owner_is_alive(client->dir) &&
-	    !(keeps_memory ? pause_sandbox(client, err) : client_stop(client, false, err)))
-		return false;
 	record->paused_at = unix_ms();
+	record->unsettled = true;
+	if (!record_write(record, err))
+		return false;
+	if (owner_is_alive(client->dir) &&
+	    !(keeps_memory ? pause_sandbox(client, err) : client_stop(client, false, err))) {
+		sandbox_settle(record, client, &(struct err){ 0 });
+		return false;
+	}
 	report_event("paused %s", record->id);
+	record->unsettled = false;
 	return sandbox_store(record, err);
 }
 
@@ -141,21 +166,23 @@ bool sandbox_resume(struct record *record, const struct client *client, bool wan
 		    int64_t lifetime_ms, struct err *err)
 {
 	AUTO(room_release) struct room *room = room_take(record, err);
-	AUTO(record_release) struct record before = record_copy(record);
 
 	if (!room || !network_rules_apply(record, client, err))
 		return false;
 
 	/* First, so that a gateway that is killed now leaves no VM without an end. */
-	begin_lifetime(record, lifetime_ms);
-	if (record_write(record, err) && (wants_memory || pause_drop_memory(client, err)) &&
-	    ensure_running(client, err)) {
-		report_event("resumed %s", record->id);
-		alarm_set(record->end_at);
-		return true;
+	record->end_at = unix_ms() + lifetime_ms;
+	record->paused_at = record->paused_at ? record->paused_at : unix_ms();
+	record->unsettled = true;
+	if (!record_write(record, err))
+		return false;
+	if (!(wants_memory || pause_drop_memory(client, err)) || !ensure_running(client, err)) {
+		sandbox_settle(record, client, &(struct err){ 0 });
+		return false;
 	}
-	sandbox_store(&before, &(struct err){ 0 });
-	return false;
+	report_event("resumed %s", record->id);
+	begin_lifetime(record, lifetime_ms);
+	return sandbox_store(record, err);
 }
 
 bool sandbox_wake(struct record *record, const struct client *client, struct err *err)

@@ -28,6 +28,9 @@ bool sandbox_remove_unfinished(const char *id, struct err *err);
 bool sandbox_pause(struct record *record, const struct client *client, bool keeps_memory,
 		   struct err *err);
 
+/* Writes how a pause or a resume has come out. */
+bool sandbox_settle(struct record *record, const struct client *client, struct err *err);
+
 /* Gives it that lifetime. Without wants_memory, it boots from its disk. */
 bool sandbox_resume(struct record *record, const struct client *client, bool wants_memory,
 		    int64_t lifetime_ms, struct err *err);

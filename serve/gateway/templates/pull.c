@@ -95,7 +95,10 @@ struct image *pull_image(const struct store *store, const struct vm_options *opt
 	struct err refusal = { 0 };
 
 	strlist_add_all(&allowed, network.allow);
-	strlist_add(&allowed, "public");
+
+	/* A company's proxy resolves the names, so esq could not tell which are public. */
+	if (!given_or_env(network.upstream_proxy, "ESQ_UPSTREAM_PROXY"))
+		strlist_add(&allowed, "public");
 	network.allow = strlist_vector(&allowed);
 	if (!read_login(request, &login, err) || !host_route_open(&route, &network, err))
 		return NULL;

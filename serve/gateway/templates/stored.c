@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "image/store.h"
+#include "serve/gateway/capacity.h"
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/records.h"
 #include "util/files.h"
@@ -227,6 +228,8 @@ char *stored_add_build(struct stored *stored, const char *folder, const char *na
 		err_hint(err, "delete some");
 		return NULL;
 	}
+	if (!capacity_check_disk(err))
+		return NULL;
 	if ((!name || !stored_open(stored, folder, name, err)) &&
 	    ((name && err->kind != ERR_NOT_FOUND) || !begin_record(stored, folder, name, err)))
 		return NULL;

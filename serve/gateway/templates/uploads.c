@@ -8,6 +8,7 @@
 #include "image/tar_folder.h"
 #include "image/tar_member.h"
 #include "mux/pack/source.h"
+#include "serve/gateway/capacity.h"
 #include "util/files.h"
 #include "util/os.h"
 #include "util/text.h"
@@ -62,7 +63,8 @@ bool upload_write(struct upload *upload, const void *data, size_t len, struct er
 	if ((upload->bytes += len) > UPLOAD_MAX_BYTES)
 		return err_set(err, ERR_INVALID, "the files of one COPY take %s at most",
 			       format_size(UPLOAD_MAX_BYTES).text);
-	return write_all(upload->fd, data, len) || err_sys(err, errno, "cannot keep the upload");
+	return capacity_check_disk(err) &&
+	       (write_all(upload->fd, data, len) || err_sys(err, errno, "cannot keep the upload"));
 }
 
 static int newest_first(const void *a, const void *b)

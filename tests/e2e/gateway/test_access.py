@@ -158,7 +158,7 @@ def test_a_caller_narrows_what_the_operator_allows(esq, debian, authority):
                 return [esq.run(*fetch, each.url, check=False).returncode == 0 for each in (one, two)]
 
             with gateway.in_use():
-                box = gateway.create(network={"allow_out": ["LocalHost"], "deny_out": ["0.0.0.0/0"]})
+                box = gateway.create(network={"allow_out": ["LocalHost"]})
                 assert reached(box) == [True, False]
                 said = esq.run("exec", box.sandbox_id, "--", "curl", "-s", "--noproxy", "", two.url)
                 assert "esq gateway --allow" in said.stdout

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from datetime import timedelta
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -165,6 +166,40 @@ def test_a_killed_gateway_harms_nothing_and_timeouts_still_fire(gateway):
     gateway.start()
     assert lasting.is_running()
     wait_until(lambda: state_of(brief) is None and not processes_of(brief), "the timeout")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["pause", "connect"])
+def test_a_gateway_killed_in_a_pause_or_a_resume_loses_no_memory(gateway, action):
+    box = gateway.create(timeout=600)
+    shell(gateway, box, "echo kept >/dev/shm/note")
+    record = gateway.folder / f"sandboxes/{box.sandbox_id}.json"
+    home = gateway.esq.state / "esq/sandboxes" / box.sandbox_id
+    if action == "connect":
+        box.pause()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(gateway.call, "POST", f"/sandboxes/{box.sandbox_id}/{action}", {})
+        wait_until(lambda: json.loads(record.read_text())["unsettled"], "the work to begin")
+        if action == "connect":
+            wait_until(lambda: len(processes_of(box)) > 1, "the owner")
+        gateway.kill()
+    wait_until(lambda: (home / "paused").exists() == (action == "pause"), "the owner to go on")
+    if action == "pause":
+        wait_until(lambda: not processes_of(box), "the owner to end")
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"endAtMs": 1}))
+    gateway.start()
+    if action == "pause":
+        wait_until(lambda: not json.loads(record.read_text())["unsettled"], "its time to come")
+    box.connect()
+    assert shell(gateway, box, "cat /dev/shm/note") == "kept\n"
+
+
+@pytest.mark.slow
+def test_forks_begin_their_time_with_the_reply(gateway):
+    forks = gateway.create().fork(count=3, timeout=100)
+    now = datetime.now(timezone.utc)
+    for fork in forks:
+        assert timedelta(seconds=95) < fork.get_info().end_at - now <= timedelta(seconds=100)
 
 
 @pytest.mark.slow
