@@ -249,7 +249,8 @@ static bool was_denied(const struct tail *messages)
 /* QEMU's own words about KVM come before the registers, which would fill the error's detail. */
 static void explain_stop(const struct qemu *qemu, struct err *err)
 {
-	const char *line = find_text(&qemu->messages, "KVM");
+	const char *internal = find_text(&qemu->messages, "KVM internal error");
+	const char *line = internal ? internal : find_text(&qemu->messages, "KVM: ");
 	AUTO(free) char *reason =
 		xasprintf("%s%s%.*s", qemu->stopped_by, line ? ": " : "",
 			  line ? (int)MIN(strcspn(line, "\r\n"), 200) : 0, line ? line : "");
