@@ -67,7 +67,7 @@ TEST(text_stays_text)
 		add_step(steps, "WORKDIR", STRINGS(path));
 		add_step(steps, "RUN", STRINGS(text, text));
 		add_step(steps, "COPY", STRINGS(climbing, path, text));
-		assert_true(plan_template(steps, &recipe, &plan));
+		assert(plan_template(steps, &recipe, &plan));
 
 		const struct build_stage *stage = plan.stages[1];
 		const struct build_step *run = &stage->steps[1], *copy = &stage->steps[2];

@@ -22,7 +22,7 @@ struct template_source *template_source_open(const char *key, const char *text, 
 void template_source_close(struct template_source *source);
 DEFINE_AUTO(template_source_close, struct template_source *)
 
-/* The image that the operator has imported under that name, or NULL. Never a path. */
-struct image *template_image_open(const char *name, struct err *err);
+/* The image that the operator has imported under the name in text, or NULL. Never a path. */
+struct image *template_image_open(const char *text, struct err *err);
 
 #endif

@@ -17,7 +17,7 @@ bool upload_exists(const char *folder, const char *hash);
 struct upload *upload_begin(const char *folder, const char *hash, struct err *err);
 bool upload_write(struct upload *upload, const void *data, size_t len, struct err *err);
 bool upload_finish(struct upload *upload, struct err *err);
-void upload_free(void *upload);
+void upload_free(void *context);
 
 /* Removes what a killed gateway left. No upload may be running. */
 void uploads_sweep(const char *folder);
