@@ -18,6 +18,7 @@
 struct relay {
 	struct relay *next;
 	char *sandbox;
+	bool may_be_public;
 	struct wire server;
 	bool to_owner, sends_chunks, offers_upgrade;
 	bool server_is_deaf; /* it takes no more of the request, but may have answered */
@@ -60,10 +61,12 @@ static struct relay *relay_new(struct request *request, struct err *err)
 
 	call->free_state = relay_free;
 	relay->sandbox = xstrdup(call->record.id);
+	relay->may_be_public = call->port && call->port != INTERPRETER_PORT;
 	relay->server.fd = -1;
 	pthread_mutex_lock(&lock);
 	for (const struct relay *each = relays; each; each = each->next)
-		others += streq(each->sandbox, relay->sandbox);
+		others += streq(each->sandbox, relay->sandbox) &&
+			  each->may_be_public == relay->may_be_public;
 	relay->next = relays;
 	relays = relay;
 	pthread_mutex_unlock(&lock);
@@ -235,6 +238,10 @@ static bool pass_reply_on(struct request *request, struct err *err)
 			reply_header(request, field->name, field->value);
 	request->reply.status = (unsigned)head.status;
 	request->reply.is_relayed = true;
+
+	/* libmicrohttpd 0.9.75 sends a last chunk even after these, which have no body. */
+	if (!has_length && (head.status == 304 || streq(request->method, "HEAD")))
+		reply_header(request, "Connection", "close");
 	if (head.status != 101)
 		return head.status == 204 ||
 		       reply_stream(request, NULL, has_length ? (int64_t)relay->body.left : -1,

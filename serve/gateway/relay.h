@@ -7,7 +7,8 @@
 
 #include "serve/gateway/call.h"
 
-/* Of one sandbox. Its owner must keep connections for the calls that run it. */
+/* For the ports of one sandbox, and as many for calls that run code: visitors take none of those.
+ */
 #define RELAY_LIMIT 256
 #define RELAY_HEAD_LIMIT (32 * KIB)
 

@@ -19,13 +19,13 @@ struct connection;
 struct connections *connections_new(struct err *err);
 
 /* Accepts NULL. Every connection must have been removed. */
-void connections_free(struct connections *connections);
+void connections_free(struct connections *all);
 
 /* How many there can be, with those that are cut but not yet closed. */
-unsigned connections_most(const struct connections *connections);
+unsigned connections_most(const struct connections *all);
 
 /* Borrows the socket until connection_remove. */
-struct connection *connection_add(struct connections *connections, int socket);
+struct connection *connection_add(struct connections *all, int socket);
 void connection_remove(struct connection *connection);
 
 /* These accept NULL. The first fails if too many are busy; the second lets a busy one wait. */

@@ -269,9 +269,13 @@ static struct MHD_Response *make_response(struct exchange *exchange)
 	if (!reply->stream)
 		return MHD_create_response_from_buffer(reply->body.len, reply->body.data,
 						       MHD_RESPMEM_PERSISTENT);
-	return MHD_create_response_from_callback(
-		reply->stream_length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)reply->stream_length,
-		STREAM_BLOCK, read_stream, exchange, NULL);
+
+	/* Chunks are made in the connection's own memory, so a large block would lie unused. */
+	if (reply->stream_length < 0)
+		return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4 * KIB, read_stream,
+							 exchange, NULL);
+	return MHD_create_response_from_callback((uint64_t)reply->stream_length, STREAM_BLOCK,
+						 read_stream, exchange, NULL);
 }
 
 static enum MHD_Result send_reply(struct exchange *exchange)
@@ -357,12 +361,11 @@ static enum MHD_Result start_request(struct exchange *exchange, struct MHD_Conne
 		return send_reply(exchange);
 	}
 	exchange->route = route_find(request, &err);
-	if (!exchange->route)
-		refuse_body(exchange, &err);
-	else if (!(exchange->route->flags & ROUTE_STREAMS_BODY))
+	if (exchange->route && !(exchange->route->flags & ROUTE_STREAMS_BODY))
 		exchange->max_body = exchange->route->max_body ? exchange->route->max_body
 							       : ROUTE_DEFAULT_MAX_BODY;
-	else if (!exchange->route->handler(request, &err) || !request_let_in(request, &err))
+	else if (!exchange->route || !exchange->route->handler(request, &err) ||
+		 !request_let_in(request, &err))
 		refuse_body(exchange, &err);
 
 	/* A health check, or a page that polls, must not keep a forgotten sandbox up. */
@@ -458,6 +461,9 @@ static void add_connection(int socket, void *context)
 							      ? AF_UNIX
 							      : AF_INET };
 
+	/* A client on another machine can vanish in the middle of a silent stream. */
+	if (listener->connections)
+		setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
 	if (listener->tls)
 		socket = tls_accept(listener->tls, socket);
 	if (socket >= 0)

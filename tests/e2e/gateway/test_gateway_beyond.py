@@ -142,6 +142,9 @@ def test_logs(gateway, box):
     assert [each.line for each in SandboxLogs.from_dict(older).logs] == logs(gateway, box)
     for query in ("limit=1001", "level=loud", "direction=up", "cursor=-1"):
         assert gateway.call("GET", f"/v2/sandboxes/{box.sandbox_id}/logs?{query}")[0] == 400
+    with open(gateway.esq.state / "esq/sandboxes" / box.sandbox_id / "log", "a") as log:
+        log.write("x" * (2 << 20) + "\n2026-01-02T03:04:05Z console: last\n")
+    assert logs(gateway, box) == ["console: last"]
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from websockets.sync.client import connect as open_websocket
 
-from guest_site import PORT, await_file, connect, start_site, visit
+from guest_site import PORT, await_file, connect, run_in, start_site, visit
 from support import wait_until
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -30,6 +30,12 @@ def host(box):
 
 def said(gateway, host, reply):
     return visit(gateway, host, "POST", "/say", reply)
+
+
+def assert_small(gateway):
+    with open(f"/proc/{gateway.pid}/status") as status:
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    assert peak < 32 << 10 or b"san_init" in gateway.esq.binary.read_bytes(), "with no sanitizer"
 
 
 def test_any_method_reaches_a_port_by_host_name_or_by_header(gateway, box, host):
@@ -81,14 +87,16 @@ def test_one_connection_carries_replies_of_every_framing(gateway, host):
             ("POST", OK + b"Content-Length: 1\r\n\r\na" + OK + b"\r\nsmuggled", b"a"),
             ("POST", OK + b"Content-Length: 0\r\n\r\n", b""),
             ("HEAD", OK + b"Content-Length: 9\r\n\r\nsmuggled!", b""),
-            ("HEAD", CHUNKED, b""),
             ("POST", b"HTTP/1.1 204 None\r\nContent-Length: 1\r\n\r\nx", b""),
-            ("POST", b"HTTP/1.1 304 Same\r\n\r\nx", b""),
             ("POST", OK + b"\r\nlast", b"last"),
         ]:
             connection.request(method, "/say", reply, {"Host": host})
             assert connection.getresponse().read() == body, reply
             assert connection.sock, reply
+        for method, reply in [("HEAD", CHUNKED), ("POST", b"HTTP/1.1 304 Same\r\n\r\nx")]:
+            connection.request(method, "/say", reply, {"Host": host})
+            with connection.getresponse() as answer:
+                assert answer.will_close and answer.read() == b""
 
 
 def test_a_bad_reply_is_502_and_a_short_one_is_cut(gateway, host):
@@ -106,7 +114,11 @@ def test_a_bad_reply_is_502_and_a_short_one_is_cut(gateway, host):
         assert answer.status == 502 and words in json.load(answer)["message"], reply[:50]
     long = b"a" * 32000
     assert said(gateway, host, OK + b"A: " + long + b"\r\n\r\n").headers["A"] == long.decode()
-    for reply in (OK + b"Content-Length: 9\r\n\r\nab", CHUNKED + b"2\r\nab\r\n", CHUNKED + b"z\r\n"):
+    for reply in (
+        OK + b"Content-Length: 9\r\n\r\nab",
+        CHUNKED + b"2\r\nab\r\n",
+        CHUNKED + b"z\r\n",
+    ):
         with pytest.raises(http.client.IncompleteRead):
             said(gateway, host, reply).read()
 
@@ -136,9 +148,7 @@ def test_large_bodies_stream_in_little_memory(gateway, host):
     seen = json.load(visit(gateway, host, "PUT", "/", pieces))
     assert seen["sha256"] == hashlib.sha256(data).hexdigest()
     assert said(gateway, host, OK + b"\r\n" + data).read() == data
-    with open(f"/proc/{gateway.pid}/status") as status, open(f"/proc/{gateway.pid}/maps") as maps:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-        assert peak < 32 << 10 or "san.so" in maps.read()
+    assert_small(gateway)
 
 
 @pytest.mark.slow
@@ -158,7 +168,10 @@ def test_the_257th_request_to_one_sandbox_is_429(gateway, box, host):
             assert stack.enter_context(reply).status == 200
         refusal = visit(gateway, host)
         assert refusal.status == 429 and "256 requests" in json.load(refusal)["message"]
-        assert box.is_running()
+        assert (
+            run_in(gateway, box.sandbox_id, "echo still") == box.commands.run("echo still").stdout
+        )
+        assert_small(gateway)
     wait_until(lambda: visit(gateway, host).status == 200, "room")
 
 

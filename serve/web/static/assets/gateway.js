@@ -87,7 +87,9 @@ function formatSize(bytes) {
 function formatLeft(ms) {
   const seconds = Math.max(0, Math.round(ms / 1000));
   if (seconds < 120) return `in ${seconds} s`;
-  return seconds < 7200 ? `in ${Math.round(seconds / 60)} min` : `in ${Math.round(seconds / 3600)} h`;
+  return seconds < 7200
+    ? `in ${Math.round(seconds / 60)} min`
+    : `in ${Math.round(seconds / 3600)} h`;
 }
 
 /**
@@ -112,7 +114,9 @@ function addRow({ id, template, metadata }) {
   const button = element("button", "", "Terminal");
   const row = Object.assign(list.insertRow(0), { id });
   button.addEventListener("click", () => choose(id));
-  row.insertCell().append(id, element("small", "", [template, ...labels].join(" · ").slice(0, 300)));
+  row
+    .insertCell()
+    .append(id, element("small", "", [template, ...labels].join(" · ").slice(0, 300)));
   for (let count = 0; count < 5; count++) row.insertCell();
   row.insertCell().append(button);
   return row;
@@ -125,7 +129,11 @@ function addRow({ id, template, metadata }) {
 function draw(sandbox) {
   const { id, running, usage, cpuCount } = sandbox;
   const row = list.rows.namedItem(id) ?? addRow(sandbox);
-  const [tone, state] = usage ? ["good", "running"] : running ? ["bad", "no answer"] : ["warning", "paused"];
+  const [tone, state] = usage
+    ? ["good", "running"]
+    : running
+      ? ["bad", "no answer"]
+      : ["warning", "paused"];
   const cpus = cpuCount === 1 ? "1 CPU" : `${cpuCount} CPUs`;
   const cells = [
     [element("span", `badge ${tone}`, state)],

@@ -71,7 +71,8 @@ export async function openScreen() {
  * @param {unknown} [error] what ended the shell, unless it ended by itself
  */
 export function showEnd(terminal, error) {
-  const ending = error instanceof Error ? error.message.replace(/\p{Cc}/gu, " ") : "the shell ended";
+  const ending =
+    error instanceof Error ? error.message.replace(/\p{Cc}/gu, " ") : "the shell ended";
   // Leaves what a full-screen program may have set: its own screen, the mouse, other modes.
   const restore = terminal.buffer.active.type === "alternate" ? "\x1b[?1049l" : "";
   terminal.write(`${restore}\x1b[?1000l\x1b[!p`);
