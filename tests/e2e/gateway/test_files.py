@@ -272,6 +272,16 @@ def test_the_user_decides_the_home_and_the_owner_but_not_the_rights(files, sh):
 
 
 @slow
+def test_a_template_sets_the_user_and_what_an_empty_path_means(gateway):
+    template = e2b.Template().from_template(gateway.template)
+    e2b.Template.build(template.set_user("maker").set_workdir("/srv/site"), "with-user")
+    with gateway.create(template="with-user") as sandbox:
+        assert sandbox.files.write("note", "").path == "/home/maker/note"
+        assert sandbox.files.get_info("note").owner == "maker"
+        assert sandbox.files.get_info("").path == "/srv/site"
+
+
+@slow
 def test_links_and_special_files(files, sh):
     sh(
         "mkdir -p /kinds/dir; cd /kinds; echo hello >dir/file; ln -s dir to-dir; mkfifo fifo; "
