@@ -49,7 +49,8 @@ static bool answer_init(void)
 			 FUSE_PARALLEL_DIROPS | FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS |
 			 FUSE_HANDLE_KILLPRIV_V2 | FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS,
 		.max_background = BACKGROUND_REQUESTS,
-		.congestion_threshold = UINT16_MAX, /* or a sync would skip files while others wait */
+		.congestion_threshold =
+			UINT16_MAX, /* or a sync would skip files while others wait */
 		.max_write = FILES_DATA_MAX,
 		.time_gran = 1,
 		.max_pages = (uint16_t)(FILES_DATA_MAX / (size_t)sysconf(_SC_PAGESIZE)),

@@ -82,8 +82,8 @@ static char *flush(void)
 		return failure("open", HUB_PATH);
 
 	/*
-	 * Recent kernels only start the writes of a FUSE file system, and skip a page that is on its
-	 * way already. A write that the host refused is the business of the program that made it.
+	 * Recent kernels only start the writes of a FUSE file system, and skip a page that is on
+	 * its way already. A write that the host refused is the business of its program.
 	 */
 	hub_await_requests();
 	syncfs(hub);

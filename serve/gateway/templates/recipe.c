@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #include "image/sha256.h"
-#include "serve/gateway/templates/guest_files.h"
 #include "mux/files.h"
+#include "serve/gateway/templates/guest_files.h"
 #include "util/files.h"
 #include "util/text.h"
 

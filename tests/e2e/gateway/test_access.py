@@ -117,7 +117,9 @@ def test_it_says_what_sandboxes_reach_and_serves_a_second_shell(gateway):
     assert "no network, whereas E2B's reach the whole internet" in gateway.notes
     again = read_exports(gateway.esq.run("gateway", "--detach").stdout)
     assert again["E2B_API_URL"] == gateway.url and again["E2B_API_KEY"] != gateway.key
-    assert gateway.call("GET", "/v2/sandboxes", headers={"X-API-Key": again["E2B_API_KEY"]})[0] == 200
+    assert (
+        gateway.call("GET", "/v2/sandboxes", headers={"X-API-Key": again["E2B_API_KEY"]})[0] == 200
+    )
     refused = gateway.esq.run("gateway", "--detach", "--allow", "npm", check=False)
     assert "esq gateway stop" in refused.stderr
 
@@ -155,7 +157,9 @@ def test_a_caller_narrows_what_the_operator_allows(esq, debian, authority):
 
             def reached(box):
                 fetch = ("exec", box.sandbox_id, "--", "curl", "-fsS", "--noproxy", "")
-                return [esq.run(*fetch, each.url, check=False).returncode == 0 for each in (one, two)]
+                return [
+                    esq.run(*fetch, each.url, check=False).returncode == 0 for each in (one, two)
+                ]
 
             with gateway.in_use():
                 box = gateway.create(network={"allow_out": ["LocalHost"]})

@@ -126,7 +126,7 @@ class Gateway:
         if requirements is None:
             return self.run_client(sys.executable, "-c", script)
         # Installed first, while the user's proxy variables still hold.
-        venv = [REPOSITORY / "tests/venv.sh", requirements, "-c"]
+        venv: list[str | Path] = [REPOSITORY / "tests/venv.sh", requirements, "-c"]
         subprocess.run([*venv, ""], check=True)
         return self.run_client(*venv, script)
 
