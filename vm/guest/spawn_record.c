@@ -113,19 +113,27 @@ static void explain_job(const char *job, uint64_t stage, int cause, struct err *
 	}
 }
 
+static bool is_from_old_agent(const struct record *record, const struct spawn_names *names,
+			      uint64_t stage, int cause)
+{
+	/* One gave a detached command no terminal. */
+	if (stage == STAGE_SETUP)
+		return cause == ENOTTY;
+
+	/* Others take JOB_RUN for a task or a job that they lack. */
+	return names->job && cause != EUSERS && !record_find(record, TAG_JOB, &(struct field){ 0 });
+}
+
 enum process_failure spawn_failure(const struct record *record, const struct spawn_names *names,
 				   struct err *err)
 {
 	uint64_t stage = record_number(record, TAG_STAGE);
 	int cause = (int)MIN(record_number(record, TAG_ERRNO), 4095);
 
-	if (names->job && names->program && cause != EUSERS && stage != STAGE_SETUP &&
-	    !record_find(record, TAG_JOB, &(struct field){ 0 })) {
-		explain_old_agent(err);
-	} else if (names->job && !names->program) {
+	if (names->job && !names->program) {
 		explain_job(names->job, stage, cause, err);
-	} else if (stage == STAGE_SETUP && cause == ENOTTY) {
-		explain_old_agent(err); /* which gave a detached command no terminal */
+	} else if (is_from_old_agent(record, names, stage, cause)) {
+		explain_old_agent(err);
 	} else if (stage == STAGE_JOB) {
 		err_set(err, ERR_BUSY, "%d jobs are running already", JOBS_RUNNING_MAX);
 		err_hint(err, "end one with `esq job kill`, or wait for it with `esq job wait`");
