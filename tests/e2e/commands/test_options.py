@@ -68,7 +68,7 @@ def test_every_command_reads_each_of_its_options(esq):
         checked.add(words)
         if missing := {option[2:] for _, option in option_rows(pages[words])} - read:
             unread[words] = missing
-    assert checked == {words for words, page in pages.items() if "\nCommands:\n" not in page}
+    assert checked == {words for words, page in pages.items() if " COMMAND [OPTION" not in page}
     assert unread == {}
 
 
