@@ -8,7 +8,7 @@ set -eu
 BASE_PACKAGES=python3,ca-certificates
 TOOL_PACKAGES='git ripgrep curl nodejs npm python3-pip python3-venv sqlite3 gcc libc6-dev make vim-tiny'
 SYSTEMD_PACKAGES='systemd systemd-sysv udev dbus kmod e2fsprogs initramfs-tools zstd'
-SDK_PACKAGES='sudo curl iproute2 procps git python3-pip'
+SDK_PACKAGES='adduser sudo curl iproute2 procps git python3-pip'
 JUPYTER_PACKAGES='ipykernel<8 jupyter_client<9 matplotlib numpy pandas pillow'
 MIRROR=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 

@@ -12,7 +12,7 @@
 
 struct call {
 	char *key; /* the name of the caller's API key; NULL for a call into a sandbox */
-	struct record record; /* for a call into a sandbox, or after call_find_sandbox */
+	struct sandbox_record record; /* for a call into a sandbox, or after call_find_sandbox */
 	struct client *client; /* with the record. For a call into a sandbox, that runs */
 	uint16_t port; /* the guest's, for a call into a sandbox; else 0 */
 

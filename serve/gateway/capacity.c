@@ -58,7 +58,7 @@ static bool measure(struct usage *usage, struct err *err)
 	}
 	usage->stored = usage->running + (int64_t)ids.count;
 	for (size_t i = 0; i < ids.count; i++) {
-		AUTO(record_release) struct record record = { 0 };
+		AUTO(record_release) struct sandbox_record record = { 0 };
 		AUTO(free) char *home = path_join(root, ids.items[i]);
 
 		if (!owner_is_alive(home))
@@ -107,7 +107,7 @@ bool capacity_check_disk(struct err *err)
 	return err_hint(err, "kill sandboxes, or delete snapshots and templates");
 }
 
-struct room *room_take(const struct record *record, struct err *err)
+struct room *room_take(const struct sandbox_record *record, struct err *err)
 {
 	AUTO(free) char *file = gateway_path("sandboxes/%s.json", record->id);
 	bool is_new = !path_exists(file);

@@ -14,7 +14,7 @@ bool capacity_check_disk(struct err *err);
  * Holds room for a VM that is about to start, until it is released. The record needs only its id
  * and its sizes. ERR_BUSY if there is none.
  */
-struct room *room_take(const struct record *record, struct err *err);
+struct room *room_take(const struct sandbox_record *record, struct err *err);
 void room_release(struct room *room);
 DEFINE_AUTO(room_release, struct room *)
 

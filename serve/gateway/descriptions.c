@@ -6,7 +6,7 @@
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 
-static cJSON *describe_names(const struct record *record)
+static cJSON *describe_names(const struct sandbox_record *record)
 {
 	cJSON *object = cJSON_CreateObject();
 
@@ -22,13 +22,13 @@ static cJSON *describe_names(const struct record *record)
 	return object;
 }
 
-void add_access_tokens(cJSON *object, const struct record *record)
+void add_access_tokens(cJSON *object, const struct sandbox_record *record)
 {
 	json_add_string(object, "envdAccessToken", token_for("envd", record->id).text);
 	json_add_string(object, "trafficAccessToken", token_for("traffic", record->id).text);
 }
 
-cJSON *describe_access(const struct record *record)
+cJSON *describe_access(const struct sandbox_record *record)
 {
 	cJSON *object = describe_names(record);
 
@@ -36,7 +36,7 @@ cJSON *describe_access(const struct record *record)
 	return object;
 }
 
-static void add_retention(cJSON *object, const struct record *record, bool runs)
+static void add_retention(cJSON *object, const struct sandbox_record *record, bool runs)
 {
 	if (record->retention_ms)
 		json_add_int(object, "pausedRetentionSeconds", record->retention_ms / 1000);
@@ -48,7 +48,7 @@ static void add_retention(cJSON *object, const struct record *record, bool runs)
 		json_add_null(object, "expiresAt");
 }
 
-cJSON *describe_details(const struct record *record, const char *home)
+cJSON *describe_details(const struct sandbox_record *record, const char *home)
 {
 	cJSON *object = describe_names(record);
 	cJSON *lifecycle = json_add_object(object, "lifecycle");

@@ -8,11 +8,11 @@
 #define ENVD_VERSION "0.6.13"
 
 /* What a client needs to call into it. */
-cJSON *describe_access(const struct record *record);
+cJSON *describe_access(const struct sandbox_record *record);
 
 /* With its state, times, size and settings, and no token. home is the sandbox's directory. */
-cJSON *describe_details(const struct record *record, const char *home);
+cJSON *describe_details(const struct sandbox_record *record, const char *home);
 
-void add_access_tokens(cJSON *object, const struct record *record);
+void add_access_tokens(cJSON *object, const struct sandbox_record *record);
 
 #endif

@@ -28,7 +28,7 @@ struct task {
 /* One whose network cannot be narrowed must not go on with the old. */
 static void recover_network(const char *id)
 {
-	AUTO(record_release) struct record record = { 0 };
+	AUTO(record_release) struct sandbox_record record = { 0 };
 	struct err err = { 0 };
 	AUTO(client_free) struct client *client = sandbox_find(&record, id, &err);
 
@@ -56,7 +56,8 @@ bool recover_sandboxes(struct err *err)
 }
 
 /* A failed pause keeps the disk at least, and the sandbox does not run past its time. */
-static bool pause_at_end(struct record *record, const struct client *client, struct err *err)
+static bool pause_at_end(struct sandbox_record *record, const struct client *client,
+			 struct err *err)
 {
 	if (sandbox_pause(record, client, !record->auto_pause_drops_memory, err))
 		return true;
@@ -67,7 +68,7 @@ static bool pause_at_end(struct record *record, const struct client *client, str
 static bool end_if_due(const char *id, struct err *err)
 {
 	AUTO(turn_end) struct turn *turn = turn_take(id);
-	AUTO(record_release) struct record record = { 0 };
+	AUTO(record_release) struct sandbox_record record = { 0 };
 	AUTO(client_free) struct client *client = sandbox_find(&record, id, err);
 
 	if (!client)
@@ -108,7 +109,7 @@ static void *end_sandbox(void *context)
 	return NULL;
 }
 
-static void begin_ending(const struct record *record)
+static void begin_ending(const struct sandbox_record *record)
 {
 	AUTO(free) struct task *task = xmalloc(sizeof(*task));
 	AUTO(free) char *id = xstrdup(record->id);
@@ -140,7 +141,7 @@ void expire_sandboxes(void)
 	if (!record_list(&ids, &err))
 		alarm_set(now + RETRY_MS);
 	for (size_t i = 0; i < ids.count; i++) {
-		AUTO(record_release) struct record record = { 0 };
+		AUTO(record_release) struct sandbox_record record = { 0 };
 
 		if (!record_read(&record, ids.items[i], &err))
 			alarm_set(now + RETRY_MS);

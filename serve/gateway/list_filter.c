@@ -112,7 +112,8 @@ void list_filter_release(struct list_filter *filter)
 	strlist_release(&filter->metadata);
 }
 
-bool list_filter_admits(const struct list_filter *filter, const struct record *record, bool runs)
+bool list_filter_admits(const struct list_filter *filter, const struct sandbox_record *record,
+			bool runs)
 {
 	for (size_t i = 0; i < filter->metadata.count; i += 2) {
 		const char *value =
@@ -131,7 +132,7 @@ bool list_filter_admits(const struct list_filter *filter, const struct record *r
 		(record->alias && streq(filter->template, record->alias)));
 }
 
-char *list_place(const struct list_filter *filter, const struct record *record)
+char *list_place(const struct list_filter *filter, const struct sandbox_record *record)
 {
 	int64_t rank =
 		filter->oldest_first ? record->started_at : JSON_MAX_INT - record->started_at;

@@ -20,9 +20,10 @@ bool list_filter_read(struct list_filter *filter, const struct strlist *query, s
 void list_filter_release(struct list_filter *filter);
 #define auto_list_filter_release list_filter_release
 
-bool list_filter_admits(const struct list_filter *filter, const struct record *record, bool runs);
+bool list_filter_admits(const struct list_filter *filter, const struct sandbox_record *record,
+			bool runs);
 
 /* A text that sorts as the list does, and ends with the id. The caller frees it. */
-char *list_place(const struct list_filter *filter, const struct record *record);
+char *list_place(const struct list_filter *filter, const struct sandbox_record *record);
 
 #endif

@@ -4,7 +4,8 @@
 #include "serve/gateway/usage.h"
 #include "util/text.h"
 
-static cJSON *describe_sample(const struct record *record, const cJSON *sample, int64_t unix_ms)
+static cJSON *describe_sample(const struct sandbox_record *record, const cJSON *sample,
+			      int64_t unix_ms)
 {
 	cJSON *metric = cJSON_CreateObject();
 
@@ -93,7 +94,8 @@ static void begin_family(struct buf *out, const char *name, const char *help)
 		   has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
-static void add_value(struct buf *out, const char *name, const struct record *record, double value)
+static void add_value(struct buf *out, const char *name, const struct sandbox_record *record,
+		      double value)
 {
 	buf_printf(out, "esq_sandbox_%s{sandbox=\"%s\",template=\"", name, record->id);
 	for (const char *at = template_of(record); *at; at++) {

@@ -124,7 +124,7 @@ static bool add_destination(cJSON *rules, const struct destination *destination)
 	return found;
 }
 
-static bool lists(const struct record *record, const char *key, const char *item)
+static bool lists(const struct sandbox_record *record, const char *key, const char *item)
 {
 	AUTO(strlist_release) struct strlist items = { 0 };
 
@@ -133,7 +133,7 @@ static bool lists(const struct record *record, const char *key, const char *item
 }
 
 /* The operator may have taken some of the destinations away since they were checked. */
-static cJSON *make_rules(const struct record *record)
+static cJSON *make_rules(const struct sandbox_record *record)
 {
 	const cJSON *item;
 
@@ -171,7 +171,7 @@ static bool check_destination(const char *item, struct err *err)
 	return err_hint(err, "its operator can start it with `esq gateway --allow '%s'`", item);
 }
 
-static bool read_list(const struct record *record, const char *key, struct strlist *items,
+static bool read_list(const struct sandbox_record *record, const char *key, struct strlist *items,
 		      struct err *err)
 {
 	const cJSON *list = json_get(record->network, key);
@@ -181,7 +181,7 @@ static bool read_list(const struct record *record, const char *key, struct strli
 		       POLICY_RULE_LIMIT);
 }
 
-bool network_rules_check(const struct record *record, struct err *err)
+bool network_rules_check(const struct sandbox_record *record, struct err *err)
 {
 	AUTO(strlist_release) struct strlist allow = { 0 };
 	AUTO(strlist_release) struct strlist deny = { 0 };
@@ -203,7 +203,7 @@ bool network_rules_check(const struct record *record, struct err *err)
 		       POLICY_RULE_LIMIT);
 }
 
-void network_rules_to_spec(const struct record *record, struct sandbox_spec *spec)
+void network_rules_to_spec(const struct sandbox_record *record, struct sandbox_spec *spec)
 {
 	strlist_release(&spec->grants.allow);
 	strlist_release(&spec->grants.deny);
@@ -214,7 +214,7 @@ void network_rules_to_spec(const struct record *record, struct sandbox_spec *spe
 	spec_copy_field(spec, &gateway.base, SPEC_FIELD(grants.upstream_ca));
 }
 
-static bool apply_to_running(const struct record *record, const struct client *client,
+static bool apply_to_running(const struct sandbox_record *record, const struct client *client,
 			     struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *now = client_request(client, "GET", "/proxy/api", NULL, err);
@@ -231,7 +231,8 @@ static bool apply_to_running(const struct record *record, const struct client *c
 	return reply;
 }
 
-bool network_rules_apply(const struct record *record, const struct client *client, struct err *err)
+bool network_rules_apply(const struct sandbox_record *record, const struct client *client,
+			 struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = NULL;
 	AUTO(spec_release) struct sandbox_spec spec = { 0 };

@@ -10,12 +10,13 @@
 bool network_rules_open(struct err *err);
 
 /* Refuses a wish in the record that esq cannot meet (ERR_USAGE), or the operator forbids. */
-bool network_rules_check(const struct record *record, struct err *err);
+bool network_rules_check(const struct sandbox_record *record, struct err *err);
 
 /* Replaces the spec's policy. */
-void network_rules_to_spec(const struct record *record, struct sandbox_spec *spec);
+void network_rules_to_spec(const struct sandbox_record *record, struct sandbox_spec *spec);
 
 /* Brings a sandbox's policy up to date, whether it runs or not. */
-bool network_rules_apply(const struct record *record, const struct client *client, struct err *err);
+bool network_rules_apply(const struct sandbox_record *record, const struct client *client,
+			 struct err *err);
 
 #endif

@@ -51,7 +51,7 @@ bool gateway_page_sandboxes(struct request *request, struct err *err)
 	cJSON *rows = json_add_array(reply, "sandboxes");
 
 	for (struct surveyed *each = survey.items; each < survey.items + survey.count; each++) {
-		struct record *record = &each->record;
+		struct sandbox_record *record = &each->record;
 		cJSON *row = json_add_object(rows, NULL);
 
 		json_add_string(row, "id", record->id);
@@ -68,7 +68,7 @@ bool gateway_page_sandboxes(struct request *request, struct err *err)
 }
 
 /* The owner takes no second start, so the page can only work this shell. */
-static bool start_shell(struct websocket *owner, const struct record *record, int64_t rows,
+static bool start_shell(struct websocket *owner, const struct sandbox_record *record, int64_t rows,
 			int64_t columns, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *start = cJSON_CreateObject();

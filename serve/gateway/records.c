@@ -15,7 +15,7 @@
 #define FINISHED ".json"
 #define UNFINISHED ".unfinished"
 
-#define AT(member) offsetof(struct record, member)
+#define AT(member) offsetof(struct sandbox_record, member)
 
 static const struct record_field {
 	const char *key;
@@ -47,7 +47,7 @@ static const struct record_field {
 	{ 0 },
 };
 
-static cJSON *to_json(const struct record *record)
+static cJSON *to_json(const struct sandbox_record *record)
 {
 	cJSON *object = cJSON_CreateObject();
 
@@ -70,7 +70,7 @@ static cJSON *to_json(const struct record *record)
 	return object;
 }
 
-static bool from_json(struct record *record, const cJSON *object)
+static bool from_json(struct sandbox_record *record, const cJSON *object)
 {
 	bool whole = true;
 
@@ -92,7 +92,7 @@ static bool from_json(struct record *record, const cJSON *object)
 	return whole && record->id && record->key && record->template_id;
 }
 
-void record_release(struct record *record)
+void record_release(struct sandbox_record *record)
 {
 	for (const struct record_field *field = fields; field->key; field++) {
 		void *member = (char *)record + field->offset;
@@ -104,13 +104,13 @@ void record_release(struct record *record)
 		else if (field->kind == FIELD_OBJECT)
 			cJSON_Delete(*(cJSON **)member);
 	}
-	*record = (struct record){ 0 };
+	*record = (struct sandbox_record){ 0 };
 }
 
-struct record record_copy(const struct record *record)
+struct sandbox_record record_copy(const struct sandbox_record *record)
 {
 	AUTO(cJSON_Delete) cJSON *object = to_json(record);
-	struct record copy = { 0 };
+	struct sandbox_record copy = { 0 };
 
 	from_json(&copy, object);
 	return copy;
@@ -136,7 +136,7 @@ static char *path_of(const char *id, const char *ending)
 	return gateway_path("sandboxes/%s%s", id, ending);
 }
 
-bool record_read(struct record *record, const char *id, struct err *err)
+bool record_read(struct sandbox_record *record, const char *id, struct err *err)
 {
 	AUTO(free) char *path = record_id_is_valid(id) ? path_of(id, FINISHED) : NULL;
 	AUTO(cJSON_Delete) cJSON *object =
@@ -152,7 +152,7 @@ bool record_read(struct record *record, const char *id, struct err *err)
 	return err_set(err, ERR_FAILED, "%s is damaged", path);
 }
 
-static bool write_as(const struct record *record, const char *ending, struct err *err)
+static bool write_as(const struct sandbox_record *record, const char *ending, struct err *err)
 {
 	AUTO(free) char *path = path_of(record->id, ending);
 	AUTO(cJSON_Delete) cJSON *object = to_json(record);
@@ -166,12 +166,12 @@ static bool write_as(const struct record *record, const char *ending, struct err
 	return err_hint(err, "put large data in a file");
 }
 
-bool record_write(const struct record *record, struct err *err)
+bool record_write(const struct sandbox_record *record, struct err *err)
 {
 	return write_as(record, FINISHED, err);
 }
 
-bool record_write_unfinished(const struct record *record, struct err *err)
+bool record_write_unfinished(const struct sandbox_record *record, struct err *err)
 {
 	AUTO(free) char *dir = gateway_path("sandboxes");
 

@@ -10,7 +10,7 @@
 #define RECORD_ID_LENGTH 21
 
 /* It owns all that it points to. Times are Unix milliseconds. */
-struct record {
+struct sandbox_record {
 	char *id;
 	char *key; /* the name of the API key that it belongs to */
 	char *template_id, *alias;
@@ -29,24 +29,24 @@ struct record {
 	bool auto_pause, auto_pause_drops_memory, auto_resume;
 };
 
-void record_release(struct record *record);
+void record_release(struct sandbox_record *record);
 #define auto_record_release record_release
-struct record record_copy(const struct record *record);
+struct sandbox_record record_copy(const struct sandbox_record *record);
 
 /* The caller frees it. */
 char *record_new_id(void);
 bool record_id_is_valid(const char *id);
 
 /* Fills an empty record. A missing one is ERR_NO_SUCH_SANDBOX. */
-bool record_read(struct record *record, const char *id, struct err *err);
-bool record_write(const struct record *record, struct err *err);
+bool record_read(struct sandbox_record *record, const char *id, struct err *err);
+bool record_write(const struct sandbox_record *record, struct err *err);
 bool record_list(struct strlist *ids, struct err *err);
 
 /*
  * While a sandbox is made or removed its record is unfinished, which hides it. What a killed
  * gateway leaves so, the next one removes.
  */
-bool record_write_unfinished(const struct record *record, struct err *err);
+bool record_write_unfinished(const struct sandbox_record *record, struct err *err);
 bool record_finish(const char *id, struct err *err);
 bool record_withdraw(const char *id, struct err *err);
 void record_forget(const char *id);

@@ -43,7 +43,7 @@ static int64_t first_of(int64_t asked, int64_t of_template, int64_t usual)
 	return asked ? asked : of_template ? of_template : usual;
 }
 
-static void take_template(struct record *record, const struct template *template)
+static void take_template(struct sandbox_record *record, const struct template *template)
 {
 	spec_set_text(&record->template_id, template->id);
 	spec_set_text(&record->alias, template->alias);
@@ -85,8 +85,8 @@ static bool start_from_template(const char *name, struct sandbox_spec *spec, con
 bool gateway_create(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = call_fields(request, NULL, err);
-	AUTO(record_release) struct record record = { choose_id(request),
-						      xstrdup(call_of(request)->key) };
+	AUTO(record_release) struct sandbox_record record = { choose_id(request),
+							      xstrdup(call_of(request)->key) };
 	AUTO(template_release) struct template template = { 0 };
 	AUTO(turn_end) struct turn *turn = turn_take(record.id);
 	const char *name = "base";
@@ -140,7 +140,8 @@ bool gateway_kill(struct request *request, struct err *err)
 	       reply_status(request, 204, NULL);
 }
 
-static bool set_end(struct record *record, int64_t lifetime_ms, bool may_shorten, struct err *err)
+static bool set_end(struct sandbox_record *record, int64_t lifetime_ms, bool may_shorten,
+		    struct err *err)
 {
 	int64_t end = unix_ms() + lifetime_ms;
 
@@ -154,7 +155,7 @@ static bool set_end(struct record *record, int64_t lifetime_ms, bool may_shorten
 
 static bool check_same_size(struct request *request, const cJSON *body, struct err *err)
 {
-	const struct record *record = &call_of(request)->record;
+	const struct sandbox_record *record = &call_of(request)->record;
 
 	return (field_int(body, "cpuCount", record->cpus, record->cpus, &(int64_t){ 0 }, err) &&
 		field_int(body, "memoryMB", record->memory_mib, record->memory_mib, &(int64_t){ 0 },
@@ -229,7 +230,7 @@ bool gateway_set_retention(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body =
 		call_fields(request, STRINGS("pausedRetentionSeconds"), err);
 	AUTO(turn_end) struct turn *turn = body ? claim(request, err) : NULL;
-	struct record *record = &call_of(request)->record;
+	struct sandbox_record *record = &call_of(request)->record;
 
 	/* The time of a paused one counts from now. */
 	if (record->paused_at)
@@ -276,7 +277,7 @@ static bool start_from_parent(const char *name, struct sandbox_spec *spec, const
 static cJSON *fork_once(struct request *request, int64_t lifetime_ms)
 {
 	const struct call *call = call_of(request);
-	AUTO(record_release) struct record record = record_copy(&call->record);
+	AUTO(record_release) struct sandbox_record record = record_copy(&call->record);
 	cJSON *outcome = cJSON_CreateObject();
 	struct err err = { 0 };
 
@@ -298,7 +299,7 @@ static void begin_lifetimes(const cJSON *outcomes, int64_t lifetime_ms)
 	cJSON_ArrayForEach(outcome, outcomes) {
 		const char *id = json_string(json_get(json_get(outcome, "sandbox"), "sandboxID"));
 		AUTO(turn_end) struct turn *turn = id ? turn_take(id) : NULL;
-		AUTO(record_release) struct record record = { 0 };
+		AUTO(record_release) struct sandbox_record record = { 0 };
 		struct err ignored = { 0 };
 
 		if (id && record_read(&record, id, &ignored) && !record.paused_at)

@@ -22,7 +22,7 @@ static struct client *client_of(const char *id, struct err *err)
 	return client;
 }
 
-struct client *sandbox_find(struct record *record, const char *id, struct err *err)
+struct client *sandbox_find(struct sandbox_record *record, const char *id, struct err *err)
 {
 	if (!record_read(record, id, err))
 		return NULL;
@@ -35,14 +35,14 @@ struct client *sandbox_find(struct record *record, const char *id, struct err *e
 	return NULL;
 }
 
-int64_t sandbox_due(const struct record *record)
+int64_t sandbox_due(const struct sandbox_record *record)
 {
 	if (!record->paused_at || record->unsettled)
 		return record->end_at;
 	return record->retention_ms ? record->paused_at + record->retention_ms : INT64_MAX;
 }
 
-bool sandbox_store(const struct record *record, struct err *err)
+bool sandbox_store(const struct sandbox_record *record, struct err *err)
 {
 	bool written = record_write(record, err);
 
@@ -50,7 +50,7 @@ bool sandbox_store(const struct record *record, struct err *err)
 	return written;
 }
 
-static struct sandbox_spec spec_for(const struct record *record)
+static struct sandbox_spec spec_for(const struct sandbox_record *record)
 {
 	struct sandbox_spec spec = spec_copy(&gateway.base);
 
@@ -63,7 +63,7 @@ static struct sandbox_spec spec_for(const struct record *record)
 	return spec;
 }
 
-static void begin_lifetime(struct record *record, int64_t lifetime_ms)
+static void begin_lifetime(struct sandbox_record *record, int64_t lifetime_ms)
 {
 	record->started_at = unix_ms();
 	record->end_at = record->started_at + lifetime_ms;
@@ -72,7 +72,7 @@ static void begin_lifetime(struct record *record, int64_t lifetime_ms)
 }
 
 /* A slow start must not use up a short lifetime. A quick one saves the second write. */
-static bool finish_record(struct record *record, int64_t lifetime_ms, struct err *err)
+static bool finish_record(struct sandbox_record *record, int64_t lifetime_ms, struct err *err)
 {
 	bool was_slow = unix_ms() - record->started_at > lifetime_ms / 100;
 
@@ -92,7 +92,7 @@ static bool remove_or_show(const char *id, struct err *err)
 	return false;
 }
 
-bool sandbox_create(struct record *record, int64_t lifetime_ms, sandbox_start_fn *start,
+bool sandbox_create(struct sandbox_record *record, int64_t lifetime_ms, sandbox_start_fn *start,
 		    const void *source, struct err *err)
 {
 	AUTO(room_release) struct room *room = room_take(record, err);
@@ -137,7 +137,7 @@ bool sandbox_remove(const char *id, struct err *err)
 	return true;
 }
 
-bool sandbox_settle(struct record *record, const struct client *client, struct err *err)
+bool sandbox_settle(struct sandbox_record *record, const struct client *client, struct err *err)
 {
 	if (owner_is_alive(client->dir))
 		record->paused_at = 0;
@@ -145,7 +145,7 @@ bool sandbox_settle(struct record *record, const struct client *client, struct e
 	return sandbox_store(record, err);
 }
 
-bool sandbox_pause(struct record *record, const struct client *client, bool keeps_memory,
+bool sandbox_pause(struct sandbox_record *record, const struct client *client, bool keeps_memory,
 		   struct err *err)
 {
 	record->paused_at = unix_ms();
@@ -162,7 +162,7 @@ bool sandbox_pause(struct record *record, const struct client *client, bool keep
 	return sandbox_store(record, err);
 }
 
-bool sandbox_resume(struct record *record, const struct client *client, bool wants_memory,
+bool sandbox_resume(struct sandbox_record *record, const struct client *client, bool wants_memory,
 		    int64_t lifetime_ms, struct err *err)
 {
 	AUTO(room_release) struct room *room = room_take(record, err);
@@ -185,7 +185,7 @@ bool sandbox_resume(struct record *record, const struct client *client, bool wan
 	return sandbox_store(record, err);
 }
 
-bool sandbox_wake(struct record *record, const struct client *client, struct err *err)
+bool sandbox_wake(struct sandbox_record *record, const struct client *client, struct err *err)
 {
 	if (!record->auto_resume)
 		return owner_is_alive(client->dir) ||

@@ -19,7 +19,7 @@ bool read_lifetime(const cJSON *body, const char *key, int64_t usual_seconds, in
 	return true;
 }
 
-bool read_retention(const cJSON *body, struct record *record, struct err *err)
+bool read_retention(const cJSON *body, struct sandbox_record *record, struct err *err)
 {
 	int64_t seconds = 0;
 
@@ -49,7 +49,8 @@ static bool refuse_others(struct request *request, const cJSON *object, const ch
 	return true;
 }
 
-static bool check_rules(struct request *request, const struct record *record, struct err *err)
+static bool check_rules(struct request *request, const struct sandbox_record *record,
+			struct err *err)
 {
 	if (network_rules_check(record, err))
 		return true;
@@ -70,7 +71,7 @@ static void copy_fields(cJSON *to, const cJSON *from, const char *const *keys)
 	}
 }
 
-static bool read_internet_access(const cJSON *body, struct record *record, struct err *err)
+static bool read_internet_access(const cJSON *body, struct sandbox_record *record, struct err *err)
 {
 	bool allowed = true, valid = field_bool(body, "allow_internet_access", &allowed, err);
 
@@ -78,7 +79,7 @@ static bool read_internet_access(const cJSON *body, struct record *record, struc
 	return valid;
 }
 
-static bool read_network(struct request *request, const cJSON *given, struct record *record,
+static bool read_network(struct request *request, const cJSON *given, struct sandbox_record *record,
 			 struct err *err)
 {
 	bool is_public = true, exposes_loopback = true;
@@ -107,7 +108,7 @@ static bool read_network(struct request *request, const cJSON *given, struct rec
 	return exposes_loopback || refuse_feature(request, "exposeLocalhostPorts: false", err);
 }
 
-bool read_network_update(struct request *request, const cJSON *body, struct record *record,
+bool read_network_update(struct request *request, const cJSON *body, struct sandbox_record *record,
 			 struct err *err)
 {
 	if (!record->network)
@@ -117,7 +118,7 @@ bool read_network_update(struct request *request, const cJSON *body, struct reco
 	       read_internet_access(body, record, err) && check_rules(request, record, err);
 }
 
-static bool read_metadata(const cJSON *given, struct record *record, struct err *err)
+static bool read_metadata(const cJSON *given, struct sandbox_record *record, struct err *err)
 {
 	bool valid = !given || (cJSON_IsObject(given) && cJSON_GetArraySize(given) <= METADATA_MAX);
 	const cJSON *value;
@@ -129,7 +130,7 @@ static bool read_metadata(const cJSON *given, struct record *record, struct err 
 				"metadata must be an object of %d strings at most", METADATA_MAX);
 }
 
-static bool read_lifecycle(const cJSON *body, struct record *record, struct err *err)
+static bool read_lifecycle(const cJSON *body, struct sandbox_record *record, struct err *err)
 {
 	const cJSON *resume = json_get(body, "autoResume");
 	bool keeps_memory = true;
@@ -146,7 +147,7 @@ static bool read_lifecycle(const cJSON *body, struct record *record, struct err 
 }
 
 /* "secure" asks for tokens, which every sandbox has. */
-bool read_settings(struct request *request, const cJSON *body, struct record *record,
+bool read_settings(struct request *request, const cJSON *body, struct sandbox_record *record,
 		   struct err *err)
 {
 	const struct spec_field *cpus = SPEC_FIELD(machine.cpus);

@@ -8,14 +8,14 @@
 bool read_lifetime(const cJSON *body, const char *key, int64_t usual_seconds, int64_t *ms,
 		   struct err *err);
 
-bool read_retention(const cJSON *body, struct record *record, struct err *err);
+bool read_retention(const cJSON *body, struct sandbox_record *record, struct err *err);
 
 /* Of a new sandbox: all but its template, variables and lifetime. */
-bool read_settings(struct request *request, const cJSON *body, struct record *record,
+bool read_settings(struct request *request, const cJSON *body, struct sandbox_record *record,
 		   struct err *err);
 
 /* Replaces the rules for what it may reach. */
-bool read_network_update(struct request *request, const cJSON *body, struct record *record,
+bool read_network_update(struct request *request, const cJSON *body, struct sandbox_record *record,
 			 struct err *err);
 
 #endif

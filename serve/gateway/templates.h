@@ -8,7 +8,7 @@
 struct template
 {
 	char *id, *alias;
-	char *user, *workdir; /* as in struct record */
+	char *user, *workdir; /* as in struct sandbox_record */
 	struct strlist env;
 	int64_t cpus, memory_mib, disk_mib; /* 0 for the gateway's default */
 	struct template_source *source;

@@ -5,7 +5,7 @@
 #include "serve/gateway/records.h"
 
 struct surveyed {
-	struct record record;
+	struct sandbox_record record;
 	struct client *client;
 	bool runs;
 	cJSON *usage; /* a sample of /esq/v1/usage; NULL if it is paused or did not answer */
@@ -22,7 +22,7 @@ bool survey_take(struct survey *survey, const char *key, const struct strlist *i
 void survey_release(struct survey *survey);
 #define auto_survey_release survey_release
 
-static inline const char *template_of(const struct record *record)
+static inline const char *template_of(const struct sandbox_record *record)
 {
 	return record->alias ? record->alias : record->template_id;
 }

@@ -36,7 +36,7 @@ bool action_wait(struct action *action, unsigned wants, int64_t wake, struct err
 /* After an unexplained "unavailable" an SDK asks for /health, which would end a pause. */
 bool action_lost(const struct action *action, const struct process_event *event, struct err *err)
 {
-	AUTO(record_release) struct record record = { 0 };
+	AUTO(record_release) struct sandbox_record record = { 0 };
 
 	if (!record_read(&record, call_of(action->request)->record.id, err))
 		return err_set(err, ERR_NO_SUCH_SANDBOX, "The sandbox was not found");

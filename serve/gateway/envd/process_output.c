@@ -154,7 +154,7 @@ static bool stream_output(struct request *request, const struct process_spec *sp
 
 bool process_route_start(struct request *request, struct err *err)
 {
-	const struct record *record = &call_of(request)->record;
+	const struct sandbox_record *record = &call_of(request)->record;
 	AUTO(cJSON_Delete) cJSON *message = read_process_call(request, true, err);
 	AUTO(start_request_release) struct start_request start = { 0 };
 	AUTO(free) char *user = NULL;

@@ -69,7 +69,7 @@ static bool copy_sandbox(const struct client *client, const char *tag, const cha
 
 static bool fill(const struct call *call, const char *dir, bool with_memory, struct err *err)
 {
-	const struct record *record = &call->record;
+	const struct sandbox_record *record = &call->record;
 	AUTO(free) char *tag = xasprintf("snapshot-%.8s", path_name(dir));
 	AUTO(free) char *home = path_join(dir, BUILD_CONTENT);
 	AUTO(free) char *checkpoint = checkpoint_dir(home, tag, err);

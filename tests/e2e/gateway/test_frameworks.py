@@ -79,10 +79,6 @@ from inspect_sandboxes.e2b._e2b import E2BSandboxEnvironment as Provider
 async def main():
     await Provider.task_init("checks", None)
     sandboxes = await Provider.sample_init("checks", None, {})
-    # The checks add users with adduser, which Debian's smallest system lacks.
-    adduser = '#!/bin/sh\\nfor last; do :; done; exec useradd -m "$last"\\n'
-    await sandboxes["default"].write_file("/usr/local/bin/adduser", adduser)
-    await sandboxes["default"].exec(["chmod", "+x", "/usr/local/bin/adduser"])
     outcomes = {}
     for name in self_check.__all__:
         try:
