@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "sandbox/grants.h"
+#include "sandbox/kept_spec.h"
 #include "sandbox/named.h"
 #include "sandbox/pause.h"
 #include "sandbox/rescue.h"
@@ -129,7 +130,10 @@ static bool confine_files(struct run *run, struct err *err)
 
 static struct server *open_run(struct run *run, struct err *err)
 {
-	if (!(run->owner->grants = grants_open(run->owner->dir, err)))
+	const char *name = run->options->name;
+
+	if ((name && !kept_spec_restore(name, run->owner->dir, err)) ||
+	    !(run->owner->grants = grants_open(run->owner->dir, err)))
 		return NULL;
 	run->spec = grants_copy_spec(run->owner->grants, NULL);
 	run->ca_file = named_ca_file(run->owner->dir);

@@ -8,6 +8,7 @@
 
 /* Ended jobs that a client is still reading stay in the table past its limit. */
 #define LIST_LIMIT (2 * (JOBS_RUNNING_MAX + JOBS_ENDED_MAX + JOBS_SEEN_MAX))
+#define WORDS_SHOWN (JOB_WORDS_MAX / 4)
 #define ENTRY_MAX (RECORD_MAX_TO_HOST + JOB_TAG_MAX + JOB_NOTE_MAX)
 
 /* The owner's main thread waits this long, and a stop or a revert with it. */
@@ -16,7 +17,8 @@
 /* SCRIPT in serve/web/static/assets/shell.js. */
 #define BROWSER_SHELL "exec \"$0\" -l # browser shell"
 
-static cJSON *describe_job(const struct record *record)
+/* Only a running job needs its note, and the guest is not trusted to leave the others out. */
+static cJSON *describe_job(const struct record *record, unsigned *notes_left)
 {
 	AUTO(free) char *id = record_string(record, TAG_JOB);
 	AUTO(free) char *tag = record_string(record, TAG_JOB_TAG);
@@ -29,6 +31,8 @@ static cJSON *describe_job(const struct record *record)
 	cJSON *job = cJSON_CreateObject();
 
 	record_strings(record, TAG_ARG, &words);
+	while (words.count > WORDS_SHOWN)
+		strlist_remove(&words, words.count - 1);
 	json_add_string(job, "id", job_id_is_valid(id) ? id : "");
 	json_add_strings(job, "command", strlist_vector(&words));
 	json_add_string(job, "startedAt",
@@ -40,8 +44,10 @@ static cJSON *describe_job(const struct record *record)
 		json_add_int(job, "pid", (int64_t)MIN(pid, INT32_MAX));
 	if (tag)
 		json_add_string(job, "tag", tag);
-	if (note)
+	if (note && running && *notes_left) {
 		json_add_string(job, "note", note);
+		--*notes_left;
+	}
 	if (!running) {
 		spawn_read_result(record, true, &result);
 		process_result_to_json(job, &result);
@@ -64,11 +70,12 @@ static cJSON *list_jobs(struct vm *vm, int64_t deadline, struct err *err)
 		return NULL;
 
 	cJSON *jobs = cJSON_CreateArray();
+	unsigned notes_left = JOBS_RUNNING_MAX;
 
 	for (int count = 0; count < LIST_LIMIT; count++) {
 		if (record_parse(buf_str(&records), records.len, ENTRY_MAX, &record) != PARSE_OK)
 			break;
-		cJSON_InsertItemInArray(jobs, 0, describe_job(&record));
+		cJSON_InsertItemInArray(jobs, 0, describe_job(&record, &notes_left));
 		buf_consume(&records, RECORD_HEADER_SIZE + record.size);
 	}
 	return jobs;

@@ -135,6 +135,9 @@ static bool boot(struct vm *vm, const struct vm_options *asked, struct err *err)
 	AUTO(free) char *note = accel_failure_path(&vm->store, vm->qemu, vm->image);
 	AUTO(free) char *earlier = may_fall_back ? accel_failure_read(note) : NULL;
 
+	/* The checkpoint may be from before that failure, and then needs the hardware. */
+	if (earlier && asked->checkpoint && boot_with(vm, chosen, asked, err))
+		return true;
 	if (earlier) {
 		report_debug("using emulation, since %s", earlier);
 		return boot_with(vm, accel_emulation(vm->image->arch, vm->qemu), asked, err);

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "sandbox/lifecycle.h"
-#include "sandbox/spec_file.h"
+#include "sandbox/kept_spec.h"
+#include "sandbox/owner.h"
 #include "sandbox/spec_vm.h"
 #include "serve/gateway/gateway.h"
 #include "vm/net/proxy/policy.h"
@@ -234,15 +234,17 @@ static bool apply_to_running(const struct sandbox_record *record, const struct c
 bool network_rules_apply(const struct sandbox_record *record, const struct client *client,
 			 struct err *err)
 {
-	AUTO(owner_release) struct owner *owner = NULL;
 	AUTO(spec_release) struct sandbox_spec spec = { 0 };
 
-	if (!claim_if_stopped(client, &owner, err))
+	if (!kept_spec_read(&spec, record->id, err))
 		return false;
-	if (!owner)
-		return apply_to_running(record, client, err);
-	if (!spec_read(&spec, client->dir, err))
-		return false;
+
+	AUTO(cJSON_Delete) cJSON *before = spec_to_json(&spec, false);
+
 	network_rules_to_spec(record, &spec);
-	return spec_write(&spec, client->dir, err);
+
+	AUTO(cJSON_Delete) cJSON *after = spec_to_json(&spec, false);
+
+	return (cJSON_Compare(before, after, true) || kept_spec_write(&spec, record->id, err)) &&
+	       (!owner_is_alive(client->dir) || apply_to_running(record, client, err));
 }

@@ -1,5 +1,6 @@
 #include "serve/gateway/sandboxes.h"
 
+#include "sandbox/kept_spec.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/named.h"
 #include "sandbox/pause.h"
@@ -59,6 +60,7 @@ static struct sandbox_spec spec_for(const struct sandbox_record *record)
 	spec.machine.memory_mib = record->memory_mib;
 	spec.machine.disk_mib = record->disk_mib;
 	spec.record.of_gateway = SWITCH_ON;
+	spec.record.created_at = unix_ms() / 1000;
 	network_rules_to_spec(record, &spec);
 	return spec;
 }
@@ -101,7 +103,8 @@ bool sandbox_create(struct sandbox_record *record, int64_t lifetime_ms, sandbox_
 	begin_lifetime(record, lifetime_ms);
 	if (!room || !record_write_unfinished(record, err))
 		return false;
-	if (!start(record->id, &spec, source, err) || !finish_record(record, lifetime_ms, err)) {
+	if (!start(record->id, &spec, source, err) || !kept_spec_write(&spec, record->id, err) ||
+	    !finish_record(record, lifetime_ms, err)) {
 		remove_or_show(record->id, &(struct err){ 0 });
 		return false;
 	}
@@ -125,6 +128,7 @@ bool sandbox_remove_unfinished(const char *id, struct err *err)
 	}
 	if (path_exists(client->dir))
 		named_leftovers(true);
+	kept_spec_remove(id);
 	record_forget(id);
 	return true;
 }
@@ -150,7 +154,9 @@ bool sandbox_pause(struct sandbox_record *record, const struct client *client, b
 {
 	record->paused_at = unix_ms();
 	record->unsettled = true;
-	if (!record_write(record, err))
+
+	/* A stop must work on a full disk too. */
+	if (!record_write(record, err) && keeps_memory)
 		return false;
 	if (owner_is_alive(client->dir) &&
 	    !(keeps_memory ? pause_sandbox(client, err) : client_stop(client, false, err))) {
@@ -166,6 +172,7 @@ bool sandbox_resume(struct sandbox_record *record, const struct client *client, 
 		    int64_t lifetime_ms, struct err *err)
 {
 	AUTO(room_release) struct room *room = room_take(record, err);
+	int64_t end_at = record->end_at, paused_at = record->paused_at;
 
 	if (!room || !network_rules_apply(record, client, err))
 		return false;
@@ -177,6 +184,8 @@ bool sandbox_resume(struct sandbox_record *record, const struct client *client, 
 	if (!record_write(record, err))
 		return false;
 	if (!(wants_memory || pause_drop_memory(client, err)) || !ensure_running(client, err)) {
+		record->end_at = end_at;
+		record->paused_at = paused_at;
 		sandbox_settle(record, client, &(struct err){ 0 });
 		return false;
 	}

@@ -252,7 +252,8 @@ static ssize_t read_stream(void *context, uint64_t position, char *data, size_t 
 
 	ssize_t len = request->reply.stream(request, data, max);
 
-	if (request->reply.is_relayed)
+	/* Only a command's reader may rightly stand still for long. */
+	if (request->reply.is_relayed || request->reply.stream_length >= 0)
 		set_idle_limit(exchange, IDLE_SECONDS);
 	if (len < 0)
 		return MHD_CONTENT_READER_END_WITH_ERROR;

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "serve/gateway/gateway.h"
 #include "serve/gateway/templates/stored.h"
 #include "serve/gateway/templates/uploads.h"
 #include "tests/unit/template_rules.h"
@@ -158,6 +159,7 @@ TEST(uploads_are_bounded)
 
 int main(void)
 {
+	static char here[] = ".";
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_of_templates),
 		cmocka_unit_test(text_stays_text),
@@ -165,5 +167,6 @@ int main(void)
 		test_in_temp_dir(uploads_are_bounded),
 	};
 
+	gateway.dir = here;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,7 @@ enum {
 	MAY_READ = 1 << 2,
 	MAY_LIST = 1 << 3,
 	MAY_MAKE_DEVICES = 1 << 6 | 1 << 11,
+	MAY_MAKE_SYMLINKS = 1 << 12,
 	RIGHTS_OF_VERSION_1 = (1 << 13) - 1,
 	MAY_REFER = 1 << 13, /* version 2 */
 	MAY_TRUNCATE = 1 << 14, /* version 3 */
@@ -196,7 +197,9 @@ bool landlock_apply_to_owner(int version, const char *home, const struct owner_n
 
 	if (fd < 0)
 		return false;
-	allow_path(&ruleset, home, ~(uint64_t)(MAY_EXECUTE | MAY_MAKE_DEVICES));
+
+	/* A symlink would lead the commands that open its log, or copy its files, elsewhere. */
+	allow_path(&ruleset, home, ~(uint64_t)(MAY_EXECUTE | MAY_MAKE_DEVICES | MAY_MAKE_SYMLINKS));
 	allow_path(&ruleset, "/dev/null", MAY_CHANGE);
 	allow_software(&ruleset, needs->qemu);
 	if (confine_is_script(needs->qemu))

@@ -157,10 +157,8 @@ static bool boot_kernel(struct booting *booting, struct err *err)
 	AUTO(machine_free) struct machine *machine =
 		machine_boot(&booting->machine, booting->spec->image, booting->memory, err);
 
-	bool saved = machine && pause_and_save(machine, booting->staging, err);
-
-	*booting->spec->kernel_failed = !saved;
-	return saved;
+	*booting->spec->kernel_failed = !machine;
+	return machine && pause_and_save(machine, booting->staging, err);
 }
 
 static bool boot_image(const char *kernel_dir, void *context, struct err *err)

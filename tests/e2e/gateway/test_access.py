@@ -107,6 +107,20 @@ def test_the_owner_is_confined(gateway, box, tmp_path):
         assert status == 200 or "Permission denied" in answer
 
 
+@pytest.mark.slow
+def test_a_spec_that_was_changed_in_the_sandboxs_folder_does_not_count(gateway):
+    box = gateway.create()
+    box.pause()
+    file = gateway.esq.state / "esq/sandboxes" / box.sandbox_id / "sandbox.json"
+    true = json.loads(file.read_text())
+    file.write_text(json.dumps(true | {"record": {}, "grants": {"allow": ["public"]}}))
+    gateway.esq.run("start", box.sandbox_id)
+    now = json.loads(file.read_text())
+    assert now["grants"] == true["grants"] and now["record"]["ofGateway"]
+    box.kill()
+    assert not (gateway.folder / "specs" / box.sandbox_id).exists()
+
+
 def test_another_address_needs_tls_or_a_flag(esq):
     refused = esq.run("gateway", "--listen", "192.0.2.1", check=False)
     assert refused.returncode == 2 and "--insecure" in refused.stderr

@@ -255,7 +255,8 @@ await box.updateNetwork({ denyOut: ["0.0.0.0/0"] });
 console.log(await box.pause(), (await box.getInfo()).state, await box.isRunning());
 await Sandbox.connect(box.sandboxId);
 const [fork] = await box.fork({ timeoutMs: 500000 });
-console.log(await fork.isRunning(), (await Sandbox.list({ query: { metadata } }).nextItems()).length);
+const rows = await Sandbox.list({ query: { metadata } }).nextItems();
+console.log(await fork.isRunning(), rows.length);
 console.log(await Sandbox.kill(box.sandboxId), await Sandbox.kill(box.sandboxId));
 """
 
