@@ -5,6 +5,7 @@ A Linux host with KVM, inside QEMU's emulator, which offers it AMD's SVM. The re
 
 import fcntl
 import re
+import select
 import shutil
 import socket
 import subprocess
@@ -58,11 +59,23 @@ class EmulatedHost:
         assert line, f"the emulated host is silent:\n{self.console.read_text(errors='replace')}"
         return line
 
+    def keep_awake(self) -> None:
+        """
+        Until it answers. The emulator can lose the host's timer interrupt while a guest runs,
+        and the host then sleeps for good. Any other interrupt wakes it, and `read` drops spaces.
+        """
+        for _ in range(int(self.port.gettimeout() or 0)):
+            if select.select([self.port], [], [], 1)[0]:
+                return
+            self.port.sendall(b" ")
+        raise AssertionError(f"the emulated host is silent:\n{self.console.read_bytes()!r}")
+
     def run(
         self, script: str, user: str = "user", check: bool = True
     ) -> subprocess.CompletedProcess[str]:
         """Runs the script with `sh -e` in the home of "user", who may open /dev/kvm, or "root"."""
         self.port.sendall(b"%s %s\n" % (user.encode(), b64encode(script.encode())))
+        self.keep_awake()
         status, *texts = self.read_line().split(b",")
         out, err = (b64decode(text).decode(errors="replace") for text in texts)
         assert not check or int(status) == 0, f"{script}\nexited with {int(status)}:\n{out}{err}"
