@@ -146,24 +146,38 @@ int owner_connect(const char *dir, struct err *err)
 }
 
 /* Unlike flock's, a lock of this kind names its holder, and only while that lives. */
+int owner_mark(const char *path)
+{
+	AUTO(close) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	return fd >= 0 && fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0
+		       ? take_fd(&fd)
+		       : -1;
+}
+
+pid_t owner_marked_by(const char *path)
+{
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct flock holder = { .l_type = F_RDLCK };
+
+	return fd >= 0 && fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK
+		       ? holder.l_pid
+		       : 0;
+}
+
 int owner_mark_stopping(const struct owner *owner)
 {
 	AUTO(free) char *path = path_join(owner->dir, STOPPING_FILE);
-	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-	if (fd >= 0)
-		fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK });
-	return fd;
+	return owner_mark(path);
 }
 
 bool owner_cut_stop_short(const char *dir)
 {
 	AUTO(free) char *path = path_join(dir, STOPPING_FILE);
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct flock holder = { .l_type = F_RDLCK };
+	pid_t pid = owner_marked_by(path);
 
-	return fd >= 0 && fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK &&
-	       holder.l_pid > 0 && kill(holder.l_pid, SIGKILL) == 0;
+	return pid > 0 && kill(pid, SIGKILL) == 0;
 }
 
 bool owner_wait_for_end(int lock, int64_t deadline)

@@ -5,6 +5,8 @@
 #ifndef ESQ_SANDBOX_OWNER_H
 #define ESQ_SANDBOX_OWNER_H
 
+#include <sys/types.h>
+
 #include "util/json.h"
 #include "util/report.h"
 
@@ -62,6 +64,12 @@ void owner_admit_watchers(struct owner *owner);
 /* Tells the watchers how the shutdown went; failure may be NULL. */
 void owner_announce_end(struct owner *owner, const struct reports *reports,
 			const struct err *failure);
+
+/* Marks the file as this process's until the result is closed. -1 and errno on failure. */
+int owner_mark(const char *path);
+
+/* For other processes: the one that has marked the file, if the result is above 0. */
+pid_t owner_marked_by(const char *path);
 
 /* Call before the socket closes for a shutdown, and close the result after it; it may be -1. */
 int owner_mark_stopping(const struct owner *owner);

@@ -1,6 +1,5 @@
 #include "serve/gateway/run.h"
 
-#include <fcntl.h>
 #include <signal.h>
 
 #include "sandbox/spec_vm.h"
@@ -21,8 +20,6 @@
 #define TICK_MS 100
 #define STOP_WAIT_MS 30000
 #define DESCRIPTION_FILE "running.json"
-
-/* A lock of this kind names its holder, and only while that lives. */
 #define PID_FILE "pid"
 
 static volatile sig_atomic_t interrupted;
@@ -98,14 +95,15 @@ static int publish(const cJSON *description, struct err *err)
 {
 	AUTO(free) char *path = gateway_path(DESCRIPTION_FILE);
 	AUTO(free) char *pid_path = gateway_path(PID_FILE);
-	AUTO(close) int fd = open(pid_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
 	if (!json_write_file(path, description, err))
 		return -1;
-	if (fd >= 0 && fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) == 0)
-		return take_fd(&fd);
-	err_sys(err, errno, "cannot lock %s", pid_path);
-	return -1;
+
+	int mark = owner_mark(pid_path);
+
+	if (mark < 0)
+		err_sys(err, errno, "cannot lock %s", pid_path);
+	return mark;
 }
 
 bool gateway_run(struct owner *owner,
@@ -145,12 +143,8 @@ bool gateway_run(struct owner *owner,
 static pid_t running_pid(void)
 {
 	AUTO(free) char *path = gateway_path(PID_FILE);
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	struct flock holder = { .l_type = F_RDLCK };
 
-	return fd >= 0 && fcntl(fd, F_GETLK, &holder) == 0 && holder.l_type != F_UNLCK
-		       ? holder.l_pid
-		       : 0;
+	return owner_marked_by(path);
 }
 
 cJSON *gateway_find_running(void)
