@@ -78,6 +78,14 @@ def test_a_client_that_leaves_interrupts_the_cell_and_a_dead_kernel_comes_back(s
     assert sandbox.run_code("kept").error.name == "NameError"
 
 
+def test_a_cell_that_outlasts_its_interrupt_keeps_its_state(sandbox):
+    deaf = "import signal, time\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+    sandbox.run_code("early = 1")
+    with pytest.raises(TimeoutException):
+        sandbox.run_code(deaf + "time.sleep(38); late = 2", timeout=3)
+    assert sandbox.run_code("early + late").text == "3"
+
+
 def test_contexts(sandbox):
     sandbox.run_code("where = 'default'")
     context = sandbox.create_code_context(cwd="/tmp", request_timeout=300)

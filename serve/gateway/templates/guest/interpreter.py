@@ -24,7 +24,6 @@ LANGUAGES = ("python", "bash")
 MAX_CONTEXTS = 32
 MAX_BODY = 64 << 20
 START_SECONDS = 300
-INTERRUPT_SECONDS = 30
 KEEPALIVE_SECONDS = 5
 
 FORMATS = {
@@ -181,16 +180,14 @@ class Context:
         if self.language == "bash":
             code = f"{EXTENSION}.run_bash({code!r})"
         request = self._client.execute(code, allow_stdin=False, stop_on_error=False)
-        give_up_at, has_begun = None, False
+        is_interrupted, has_begun = False, False
         try:
             for message in self._messages(request):
                 line = line_for(message["msg_type"], message["content"]) if message else None
                 # An interrupt would be lost on a kernel that has not begun the cell.
-                if give_up_at is None and not send(line) and has_begun:
-                    give_up_at = time.monotonic() + INTERRUPT_SECONDS
+                if not is_interrupted and not send(line) and has_begun:
+                    is_interrupted = True
                     self._manager.interrupt_kernel()
-                elif give_up_at and time.monotonic() > give_up_at:
-                    self.kill()
                 has_begun |= line is not None
         except KernelLost:
             self.stop()
