@@ -24,6 +24,8 @@
 	ROW(cmd_checkpoint) \
 	ROW(cmd_revert) \
 	ROW(cmd_fork) \
+	ROW(cmd_export) \
+	ROW(cmd_import) \
 	ROW(cmd_diff) \
 	ROW(cmd_apply) \
 	ROW(cmd_discard) \

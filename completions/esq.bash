@@ -5,7 +5,7 @@ _esq_command() {
 	'esq')
 		path='esq'
 		options='--version --config --trust-config --debug --help'
-		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork export import diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
 		options='--tty --env --env-file --user --cwd --workdir --timeout --interactive --no-stdin --detach --json --diff --fresh --rm --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
@@ -130,6 +130,14 @@ _esq_command() {
 		path='esq fork'
 		options='--from --count --json --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
+	'esq export')
+		path='esq export'
+		options='--from --as --json --config --trust-config --debug --help'
+		names='operand' offer=(-d) ;;
+	'esq import')
+		path='esq import'
+		options='--from --disk-only --accel --json --config --trust-config --debug --help'
+		names='' offer=(-d) ;;
 	'esq diff')
 		path='esq diff'
 		options='--stat --name-status --show-ignored --mount --json --config --trust-config --debug --help'
@@ -301,7 +309,7 @@ _esq_command() {
 	'esq help')
 		path='esq help'
 		options='--man-pages --config --trust-config --debug --help'
-		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
+		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork export import diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	esac
 }
 
@@ -710,6 +718,12 @@ _esq_value() {
 	'esq fork --from') names='TAG' offer=(-W '') ;;
 	'esq fork --count' | 'esq fork -n') names='' offer=(-W '') ;;
 	'esq fork --config') names='' offer=(-f) ;;
+	'esq export --from') names='TAG' offer=(-W '') ;;
+	'esq export --as') names='' offer=(-W '') ;;
+	'esq export --config') names='' offer=(-f) ;;
+	'esq import --from') names='' offer=(-W '') ;;
+	'esq import --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
+	'esq import --config') names='' offer=(-f) ;;
 	'esq diff --mount') names='' offer=(-W '') ;;
 	'esq diff --config') names='' offer=(-f) ;;
 	'esq apply --mount') names='' offer=(-W '') ;;

@@ -35,6 +35,8 @@ _esq() {
 		'checkpoint:Capture a sandbox'\''s memory, processes and disk, to come back to'
 		'revert:Return a sandbox to a checkpoint'
 		'fork:Clone a running sandbox, with its processes'
+		'export:Store a running sandbox, with its processes, for another host'
+		'import:Make a sandbox that goes on from an export'
 		'diff:Show what the guest has changed in a --mount-cow folder'
 		'apply:Write the guest'\''s changes in a --mount-cow folder to the host'
 		'discard:Drop the guest'\''s changes in a --mount-cow folder'
@@ -79,6 +81,8 @@ _esq() {
 	checkpoint) _esq_checkpoint ;;
 	revert) _esq_revert ;;
 	fork) _esq_fork ;;
+	export) _esq_export ;;
+	import) _esq_import ;;
 	diff) _esq_diff ;;
 	apply) _esq_apply ;;
 	discard) _esq_discard ;;
@@ -927,6 +931,31 @@ _esq_fork() {
 		'*:argument:{_esq_names operand "esq fork" }'
 }
 
+_esq_export() {
+	_arguments -s -S \
+		'*--from=[Export this checkpoint, not the present]:TAG:{_esq_names TAG "esq export" }' \
+		'*--as=[Its label in DEST (default latest)]:LABEL: ' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:{_esq_names operand "esq export" _files -/}'
+}
+
+_esq_import() {
+	_arguments -s -S \
+		'*--from=[Which export in SOURCE (default latest)]:LABEL: ' \
+		'--disk-only[Boot from its disk, for when its memory cannot load]' \
+		'*--accel=[How to run the CPUs (default auto, or ESQ_ACCEL)]:KIND:(auto kvm hvf tcg tcg-single tcg-multi)' \
+		'--json[Print the result as JSON]' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]' \
+		'*:argument:_files -/'
+}
+
 _esq_diff() {
 	_arguments -s -S \
 		'--stat[Count the changed lines of each file]' \
@@ -1595,7 +1624,7 @@ _esq_help() {
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
 		{-h,--help}'[Show this help]' \
-		'*:argument:(exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
+		'*:argument:(exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork export import diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help)'
 }
 
 # Loaded from fpath on the first Tab, or else read at start-up.

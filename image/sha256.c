@@ -22,6 +22,18 @@ struct sha256 sha256_bytes(const void *data, size_t len)
 	return out;
 }
 
+bool sha256_large(const void *data, size_t len, struct sha256 *out, struct err *err)
+{
+	unsigned char digest[crypto_hash_sha256_BYTES];
+
+	if (!lazy_load(LAZY_CRYPTO, err))
+		return false;
+	if (!EVP_Digest(data, len, digest, NULL, EVP_sha256(), NULL))
+		return err_set(err, ERR_FAILED, "OpenSSL offers no SHA-256");
+	sodium_bin2hex(out->hex, sizeof(out->hex), digest, sizeof(digest));
+	return true;
+}
+
 bool sha256_file(const char *path, struct sha256 *out, struct err *err)
 {
 	return sha256_file_from(path, 0, out, err);

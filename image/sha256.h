@@ -13,7 +13,8 @@ struct sha256 {
 /* For small inputs: it loads no library. */
 struct sha256 sha256_bytes(const void *data, size_t len);
 
-/* Loads OpenSSL, which is several times faster. */
+/* These load OpenSSL, which is several times faster. */
+bool sha256_large(const void *data, size_t len, struct sha256 *out, struct err *err);
 bool sha256_file(const char *path, struct sha256 *out, struct err *err);
 bool sha256_file_from(const char *path, off_t offset, struct sha256 *out, struct err *err);
 

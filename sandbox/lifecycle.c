@@ -45,6 +45,7 @@ static bool write_first_spec(const struct sandbox_spec *spec, const char *home, 
 		own.directory = xstrdup("/");
 	own.record.created_at = time(NULL);
 	spec_unset(&own, SPEC_FIELD(record.forked_from));
+	spec_unset(&own, SPEC_FIELD(record.is_imported));
 	spec_unset(&own, SPEC_FIELD(record.set_aside));
 	return spec_write(&own, home, err);
 }

@@ -88,6 +88,7 @@ const struct spec_field spec_fields[] = {
 	{ "record.createdAt", AT(record.created_at), FIELD_NUMBER, CHANGES_NEVER, 0, JSON_MAX_INT },
 	{ "record.forkedFrom", AT(record.forked_from), FIELD_TEXT },
 	{ "record.ofGateway", AT(record.of_gateway), FIELD_SWITCH },
+	{ "record.imported", AT(record.is_imported), FIELD_SWITCH },
 	{ "record.setAside", AT(record.set_aside), FIELD_MOUNTS },
 	{ "record.files", AT(record.files), FIELD_OBJECT },
 	{ "record.config", AT(record.config), FIELD_OBJECT },

@@ -70,6 +70,7 @@ struct sandbox_spec {
 	struct {
 		int64_t created_at;
 		char *forked_from;
+		enum spec_switch is_imported; /* so nothing here says how its image was made */
 		enum spec_switch of_gateway; /* so its owner confines itself */
 		struct mount_list
 			set_aside; /* former copy-on-write mounts, whose changes the disk has */

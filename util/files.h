@@ -63,6 +63,9 @@ bool copy_sparse(int from, int to, uint64_t size, struct err *err);
 /* The same for bytes in memory, where the file has zeros so far. Sets errno. */
 bool pwrite_sparse(int fd, const char *data, size_t len, off_t offset);
 
+/* len is above 0. */
+bool is_all_zero(const char *bytes, size_t len);
+
 /* Finds the next stretch from *data on and before end that may hold data; it stops at *hole. */
 bool next_data(int fd, off_t end, off_t *data, off_t *hole);
 

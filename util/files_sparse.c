@@ -9,7 +9,7 @@
 /* Small enough to stay in the CPU's cache between the read, the scan and the write. */
 #define CHUNK (256 * KIB)
 
-static bool is_zero(const char *bytes, size_t len)
+bool is_all_zero(const char *bytes, size_t len)
 {
 	return !bytes[0] && memcmp(bytes, bytes + 1, len - 1) == 0;
 }
@@ -19,7 +19,7 @@ bool pwrite_sparse(int fd, const char *data, size_t len, off_t offset)
 	size_t run = 0;
 
 	for (size_t at = 0; at < len; at += PAGE) {
-		if (!is_zero(data + at, MIN(PAGE, len - at)))
+		if (!is_all_zero(data + at, MIN(PAGE, len - at)))
 			continue;
 		if (!pwrite_all(fd, data + run, at - run, offset + (off_t)run))
 			return false;

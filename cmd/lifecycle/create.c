@@ -442,6 +442,13 @@ bool creation_inherit(struct creation *creation, const struct client *client, st
 	if (!spec_read(&old, client->dir, err))
 		return err_hint(err, "remove it with `esq rm %s`, then create it", client->name);
 
+	if (old.record.is_imported == SWITCH_ON && !spec->image.source) {
+		err_set(err, ERR_USAGE, "'%s' was imported, so esq cannot make its image again",
+			client->name);
+		return err_hint(err,
+				"name an image with --image, or remove it and import it again");
+	}
+
 	/* Only the words tell the paths as they were typed, which are preserved too. */
 	if (old.grants.preserve_paths == SWITCH_ON) {
 		AUTO(spec_release) struct sandbox_spec again = { .grants.preserve_paths =

@@ -127,7 +127,7 @@ char *url_resolve(const char *base, const char *link, struct err *err)
 }
 
 /* libcurl reads none of these. Machines often set several, so each one that is set counts. */
-static bool trust_host_cas(CURL *curl, struct err *err)
+bool download_trust_host_cas(void *curl, struct err *err)
 {
 	static const char *const variables[] = { "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
 						 "SSL_CERT_FILE" };
@@ -246,7 +246,7 @@ static CURL *new_handle(struct transfer *transfer, struct err *err)
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_field);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer->refusal);
-	if (!trust_host_cas(curl, err))
+	if (!download_trust_host_cas(curl, err))
 		return NULL;
 	if (transfer->download->adjust)
 		transfer->download->adjust(curl, transfer->download->context);
@@ -262,7 +262,7 @@ static long http_status(const struct transfer *transfer)
 	return status;
 }
 
-static bool may_pass(CURLcode code, long status)
+bool download_may_pass(int code, long status)
 {
 	switch (code) {
 	case CURLE_HTTP_RETURNED_ERROR:
@@ -385,7 +385,7 @@ static bool retry_until_done(struct transfer *transfer, struct err *err)
 			failures = 0;
 		}
 		explain(transfer, code, err);
-		if (failures == MAX_FAILURES || !may_pass(code, http_status(transfer)) ||
+		if (failures == MAX_FAILURES || !download_may_pass(code, http_status(transfer)) ||
 		    !wait_to_retry(transfer, failures, err))
 			return false;
 	}

@@ -47,6 +47,10 @@ char *url_resolve(const char *base, const char *link, struct err *err);
 /* The address without its user, password and query, for a message. The caller frees it. */
 char *url_without_secrets(const char *url);
 
+/* For other users of libcurl: the CAs that the variables name, and which failures to retry. */
+bool download_trust_host_cas(void *curl, struct err *err);
+bool download_may_pass(int curl_code, long status);
+
 bool url_is_https(const char *url);
 bool challenge_is_bearer(const char *challenge);
 

@@ -18,6 +18,8 @@
 /* The tag of an imported checkpoint. */
 #define PORTABLE_TAG "imported"
 
+bool portable_check_label(const char *label, struct err *err);
+
 struct portable_totals {
 	uint64_t parts; /* that the manifest names */
 	uint64_t moved_parts, moved_bytes; /* sent or fetched by this call, as compressed */
@@ -49,6 +51,8 @@ struct portable_import {
 	const char *label;
 	const char *home; /* made if it is missing */
 	bool disk_only; /* fetches no memory */
+	bool keeps_download; /* as hard links, so that the next import to home skips the same files
+			      */
 };
 
 /*
