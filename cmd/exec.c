@@ -8,11 +8,13 @@
 #include "cmd/options/spec.h"
 #include "cmd/options/target.h"
 #include "cmd/options/variables.h"
+#include "sandbox/ready.h"
 #include "sandbox/rescue.h"
 #include "sandbox/unnamed.h"
 #include "serve/client/jobs.h"
 #include "serve/client/streams.h"
 #include "serve/run_owner.h"
+#include "util/clock.h"
 #include "util/report.h"
 #include "util/text.h"
 #include "vm/review/fit.h"
@@ -112,7 +114,7 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 
 	warn_of_full_host_disk(home ? home : vm_info(vm)->store->cache);
 	if (status > 0)
-		report_last_refusal(vm_info(vm)->network);
+		network_report_refusal(vm_info(vm)->network);
 
 	/* The command may have done its work though esq failed, as when its output had no room. */
 	bool shown = status >= 0 && (!args_flag(args, "diff") || print_diff(vm, home, err));
@@ -121,6 +123,41 @@ static int run_and_finish(const struct args *args, const struct process_spec *sp
 	if (!finish_sandbox(vm, fate, status < 0 ? NULL : save->target, save->compress, err))
 		return -1;
 	return shown ? status : -1;
+}
+
+/* Returns once the VM has gone, and with it any port of the host that it had. */
+static int run_in_ready_vm(const struct args *args, const struct process_spec *spec,
+			   const struct client *client, int line, struct err *err)
+{
+	AUTO(close) int lock = owner_open_lock(client->dir);
+	AUTO(close) int last_words = owner_watch_end(client->dir);
+	int status = run_and_relay(args, client_spawn(client, spec, err), spec, err);
+
+	warn_of_full_host_disk(client->dir);
+	close(line);
+	owner_wait_for_end(lock, now_ms() + CLIENT_STOP_WAIT_MS);
+	if (status > 0)
+		owner_hear_end(last_words, &(struct err){ 0 });
+	return status;
+}
+
+static int run_and_keep_ready(const struct args *args, const struct process_spec *spec,
+			      struct sandbox_spec *vm_spec, struct err *err)
+{
+	int line = -1;
+	AUTO(client_free) struct client *client = ready_throwaway_take(vm_spec, &line);
+
+	if (client) {
+		ready_throwaway_leave(vm_spec);
+		return run_in_ready_vm(args, spec, client, line, err);
+	}
+
+	int status = run_and_finish(args, spec, vm_spec, NULL, &(struct save_options){ 0 }, err);
+
+	/* Not sooner, since the next would then download or build the same image. */
+	if (status >= 0)
+		ready_throwaway_leave(vm_spec);
+	return status;
 }
 
 static int run_in_new_vm(const struct args *args, const struct process_spec *spec, struct err *err)
@@ -139,7 +176,9 @@ static int run_in_new_vm(const struct args *args, const struct process_spec *spe
 	if (args_flag(args, "diff") && !require_cow_mount(&vm_spec.grants.mounts, err))
 		return -1;
 	if (!mount_list_count_cow(&vm_spec.grants.mounts))
-		return run_and_finish(args, spec, &vm_spec, NULL, &save, err);
+		return spec_keep_ready(&vm_spec) == KEEP_READY_ALWAYS && !save.target
+			       ? run_and_keep_ready(args, spec, &vm_spec, err)
+			       : run_and_finish(args, spec, &vm_spec, NULL, &save, err);
 
 	/* Its disk gets a name, to be found by if we are killed. */
 	AUTO(owner_release) struct owner *owner = unnamed_claim_private(err);
@@ -227,6 +266,7 @@ const struct command cmd_exec = {
 			{ "rm", 0, NULL, "The same, as Docker spells it" },
 			{ 0 },
 		},
-	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, &save_option_group, NULL },
+	.groups = (const struct opt_group *const[]){ VM_OPTION_GROUPS, &ready_option_group,
+						     &save_option_group, NULL },
 	.run = exec_run,
 };

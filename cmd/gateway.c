@@ -7,6 +7,7 @@
 #include "serve/gateway/keys.h"
 #include "serve/gateway/run.h"
 #include "util/files.h"
+#include "util/stock.h"
 #include "vm/net/proxy/address.h"
 #include "vm/net/proxy/allow.h"
 #include "vm/net/proxy/origin.h"
@@ -20,6 +21,7 @@
 #define USUAL_DISK_MIB 32768
 #define USUAL_MAX_SANDBOXES 100
 #define USUAL_MAX_STORED 1000
+#define USUAL_READY 2
 #define USUAL_MAX_CPUS 8
 #define USUAL_MAX_MEMORY_MIB 8192
 #define USUAL_MAX_TIMEOUT_MS (INT64_C(24) * 3600 * 1000)
@@ -54,10 +56,14 @@ static bool read_size(const struct args *args, const char *name, int64_t *mib, s
 static bool read_limits(const struct args *args, struct err *err)
 {
 	struct gateway_limits *limits = &gateway.limits;
+	uint64_t ready = USUAL_READY;
 
+	if (!args_uint(args, "ready", 0, STOCK_SHELF_MAX, &ready, err))
+		return false;
 	*limits = (struct gateway_limits){
 		.running = USUAL_MAX_SANDBOXES,
 		.stored = USUAL_MAX_STORED,
+		.ready = (int64_t)ready,
 		.cpus = MAX(USUAL_MAX_CPUS, gateway.base.machine.cpus),
 		.memory_mib = MAX(USUAL_MAX_MEMORY_MIB, gateway.base.machine.memory_mib),
 		.disk_mib = gateway.base.machine.disk_mib,
@@ -343,6 +349,8 @@ static const struct opt_group limits_group = {
 			{ "max-sandboxes", 0, "N", "How many may run at once (default 100)" },
 			{ "max-stored", 0, "N",
 			  "How many may exist, paused or not (default 1000)" },
+			{ "ready", 0, "N",
+			  "VMs to keep ready for each template in use (default 2)" },
 			{ "max-cpus", 0, "N", "The most CPUs of one (default 8)" },
 			{ "max-memory", 0, "SIZE", "The most memory of one (default 8G)" },
 			{ "total-memory", 0, "SIZE",

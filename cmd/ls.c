@@ -7,6 +7,7 @@
 #include "cmd/options/spec.h"
 #include "image/pin.h"
 #include "sandbox/named.h"
+#include "sandbox/ready.h"
 #include "sandbox/unnamed.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -87,6 +88,24 @@ static void print_names(const cJSON *rows)
 		puts(text_of(row, "name"));
 }
 
+static int list_ready(const struct args *args)
+{
+	AUTO(cJSON_Delete) cJSON *rows = ready_list();
+	AUTO(strlist_release) struct strlist cells = { 0 };
+	const cJSON *row;
+
+	strlist_add_all(&cells, STRINGS("READY FOR", "PATH"));
+	cJSON_ArrayForEach(row, rows)
+		strlist_add_all(&cells, STRINGS(text_of(row, "for"), text_of(row, "path")));
+	if (args_flag(args, "json"))
+		print_json(rows);
+	else if (rows->child)
+		print_table(&cells, 2);
+	else
+		report_note("no VM is kept ready");
+	return 0;
+}
+
 static int ls_run(const struct args *args, struct err *err)
 {
 	AUTO(strlist_release) struct strlist dirs = { 0 };
@@ -98,6 +117,8 @@ static int ls_run(const struct args *args, struct err *err)
 	/* A script takes each row's name for another command, and a server has none. */
 	bool for_script = args_flag(args, "json") || args_flag(args, "quiet");
 
+	if (args_flag(args, "ready"))
+		return list_ready(args);
 	if (!only_servers && !named_list(&dirs, err))
 		return -1;
 	for (size_t i = 0; i < dirs.count; i++) {
@@ -135,6 +156,7 @@ const struct command cmd_ls = {
 			{ "quiet", 'q', NULL, "Print only the sandboxes' names" },
 			{ "servers", 0, NULL,
 			  "Only the servers, which --json otherwise leaves out" },
+			{ "ready", 0, NULL, "Only the VMs that are kept ready" },
 			{ "running", 0, NULL, "Only the running ones, which is the default" },
 			JSON_OPTION,
 			{ 0 },

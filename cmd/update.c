@@ -122,7 +122,7 @@ const struct command cmd_update = {
 	.groups =
 		(const struct opt_group *const[]){ &label_option_group, &network_option_group,
 						   &mount_option_group, &mount_pattern_option_group,
-						   &server_option_group, &store_option_group,
-						   NULL },
+						   &server_option_group, &ready_option_group,
+						   &store_option_group, NULL },
 	.run = update_run,
 };

@@ -1,6 +1,7 @@
 #include "image/checkpoint.h"
 
 #include <ctype.h>
+#include <sodium.h>
 #include <sys/stat.h>
 
 #include "image/layers.h"
@@ -105,6 +106,21 @@ static bool write_position(const char *home, const char *tag, bool is_inherited,
 bool disk_write_position(const char *home, const char *tag, struct err *err)
 {
 	return write_position(home, tag, false, err);
+}
+
+char *disk_new_spare_dir(const char *home)
+{
+	return xasprintf("%s/" SPARE_PREFIX "disk-%08x", home, randombytes_random());
+}
+
+void disk_sweep_spares(const char *home)
+{
+	AUTO(strlist_release) struct strlist dirs = { 0 };
+	struct err ignored;
+
+	list_dir_paths(home, SPARE_PREFIX, &dirs, &ignored);
+	for (size_t i = 0; i < dirs.count; i++)
+		remove_tree(dirs.items[i], &ignored);
 }
 
 void checkpoint_sweep(const char *home)

@@ -33,6 +33,15 @@ bool disk_write_position(const char *home, const char *tag, struct err *err);
 /* As disk_read_position, but NULL if that checkpoint only took a deleted one's place. */
 bool disk_read_last_used(const char *home, char **tag, struct err *err);
 
+/* How the names start of all in a home that belongs to a ready VM. */
+#define SPARE_PREFIX "ready-"
+
+/* Where a disk can wait beside the sandbox's own, to take its place. The caller frees the path. */
+char *disk_new_spare_dir(const char *home);
+
+/* Removes what an owner that has ended left of ready VMs. */
+void disk_sweep_spares(const char *home);
+
 /* Removes what a killed owner left of a checkpoint, or of the disk that a revert replaced. */
 void checkpoint_sweep(const char *home);
 

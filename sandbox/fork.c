@@ -1,31 +1,47 @@
 #include "sandbox/fork.h"
 
 #include <sodium.h>
+#include <stdatomic.h>
 #include <time.h>
 
 #include "image/pin.h"
 #include "sandbox/grants.h"
 #include "sandbox/named.h"
-#include "sandbox/start.h"
+#include "sandbox/ready.h"
 #include "util/files.h"
 #include "util/report.h"
+#include "util/stock.h"
 #include "util/text.h"
+#include "util/thread.h"
 #include "vm/history.h"
+
+struct new_fork {
+	struct owner *owner; /* NULL once it runs */
+	cJSON *description;
+	struct reports reports;
+};
 
 struct new_forks {
 	const struct fork_request *request;
 	const char *tag;
 	struct sandbox_spec spec;
-	struct owner *owners[FORKS_MAX]; /* NULL once that fork runs */
+	struct ready_owner *ready; /* for the first, or NULL */
+	struct new_fork forks[FORKS_MAX];
+	const char *_Atomic failed_name; /* of the first that did not start */
+	struct err failure;
 };
 
 /* A fork that never ran is not kept. */
 static void new_forks_release(struct new_forks *new_forks)
 {
-	for (size_t i = 0; i < FORKS_MAX; i++) {
-		if (new_forks->owners[i])
-			named_remove(new_forks->owners[i], &(struct err){ 0 });
-		owner_release(new_forks->owners[i]);
+	ready_owner_free(new_forks->ready);
+	for (struct new_fork *fork = new_forks->forks; fork < new_forks->forks + FORKS_MAX;
+	     fork++) {
+		if (fork->owner)
+			named_remove(fork->owner, &(struct err){ 0 });
+		owner_release(fork->owner);
+		cJSON_Delete(fork->description);
+		reports_release(&fork->reports);
 	}
 	spec_release(&new_forks->spec);
 }
@@ -103,10 +119,13 @@ static bool fill_homes(void *context, struct err *err)
 		       pin_create(vm_info(request->running)->image, pin, err)) &&
 		      inherit_spec(&new_forks->spec, request, err);
 
+	if (filled && !ready_owner_move_in(new_forks->ready, new_forks->forks[0].owner))
+		ready_owner_free(take_ptr(&new_forks->ready));
 	for (size_t i = 0; filled && i < request->names->count; i++) {
-		const char *home = new_forks->owners[i]->dir;
+		const char *home = new_forks->forks[i].owner->dir;
 
-		filled = copy_checkpoint(request->parent->dir, new_forks->tag, home, err) &&
+		filled = ((!i && new_forks->ready) ||
+			  copy_checkpoint(request->parent->dir, new_forks->tag, home, err)) &&
 			 spec_write(&new_forks->spec, home, err);
 	}
 	return filled;
@@ -133,6 +152,8 @@ static bool fill(struct new_forks *new_forks, struct err *err)
 		return fill_homes(new_forks, err);
 	if (!request->tag)
 		return fill_from_now(new_forks, err);
+	if (request->parent->ready_forks)
+		new_forks->ready = stock_take(request->parent->ready_forks, request->tag, true);
 	return vm_with_history(request->running, fill_homes, new_forks, err);
 }
 
@@ -146,38 +167,114 @@ static void warn_of_shared_mounts(const struct mount_list *mounts)
 }
 
 /* The offer of --disk-only names the fork, which is about to be removed. */
-static void explain_failed_fork(const struct fork_request *request, size_t index, struct err *err)
+static void explain_failed_fork(const struct new_forks *new_forks, size_t running, struct err *err)
 {
-	err_wrap(err, "cannot start the fork '%s'", request->names->items[index]);
-	if (!index && request->tag && request->parent_name && strstr(err->hint, "--disk-only"))
+	const struct fork_request *request = new_forks->request;
+
+	*err = new_forks->failure;
+	err_wrap(err, "cannot start the fork '%s'", new_forks->failed_name);
+	if (!running && request->tag && request->parent_name && strstr(err->hint, "--disk-only"))
 		err_hint(err,
 			 "no fork was made; the parent can boot from the checkpoint's files with: "
 			 "esq revert --disk-only %s %s",
 			 request->parent_name, request->tag);
 	else
-		err_hint(err, "%zu of the %zu forks run, and the rest are removed", index,
+		err_hint(err, "%zu of the %zu forks run, and the rest are removed", running,
 			 request->names->count);
+}
+
+static void start_one(size_t index, void *context)
+{
+	struct new_forks *new_forks = context;
+	struct new_fork *fork = &new_forks->forks[index];
+	const struct start_options options = { new_forks->request->names->items[index],
+					       new_forks->tag };
+	struct err failure = { 0 };
+	const char *none = NULL;
+
+	if (new_forks->failed_name)
+		return;
+	reports_begin(&fork->reports);
+	if (!index && new_forks->ready)
+		fork->description = ready_owner_start(new_forks->ready, fork->owner);
+	if (!fork->description)
+		fork->description = start_owner(fork->owner, &options, &failure);
+	reports_end(&fork->reports);
+	if (fork->description)
+		owner_release(take_ptr(&fork->owner));
+	else if (atomic_compare_exchange_strong(&new_forks->failed_name, &none, options.name))
+		new_forks->failure = failure;
 }
 
 static cJSON *start_all(struct new_forks *new_forks, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = cJSON_CreateObject();
 	cJSON *forks = json_add_array(reply, "forks");
-	const struct strlist *names = new_forks->request->names;
+	size_t count = new_forks->request->names->count;
 
-	for (size_t i = 0; i < names->count; i++) {
-		const struct start_options options = { names->items[i], new_forks->tag };
-		cJSON *fork = start_owner(new_forks->owners[i], &options, err);
-
-		if (!fork) {
-			explain_failed_fork(new_forks->request, i, err);
-			return NULL;
-		}
-		owner_release(take_ptr(&new_forks->owners[i]));
-		json_add(forks, NULL, fork);
+	thread_for_each(count, start_one, new_forks);
+	for (struct new_fork *fork = new_forks->forks; fork < new_forks->forks + count; fork++) {
+		reports_pass_on(&fork->reports);
+		if (fork->description)
+			json_add(forks, NULL, take_ptr(&fork->description));
+	}
+	if (new_forks->failed_name) {
+		explain_failed_fork(new_forks, (size_t)cJSON_GetArraySize(forks), err);
+		return NULL;
 	}
 	warn_of_shared_mounts(&new_forks->spec.grants.mounts);
 	return take_ptr(&reply);
+}
+
+struct fork_recipe {
+	const char *home;
+	char *tag;
+	struct sandbox_spec spec;
+};
+
+static bool fill_ready(const char *home, const void *source, struct err *err)
+{
+	const struct fork_recipe *recipe = source;
+
+	return copy_checkpoint(recipe->home, recipe->tag, home, err);
+}
+
+static void *make_ready(const void *source)
+{
+	const struct fork_recipe *recipe = source;
+	AUTO(free) char *purpose =
+		xasprintf("a fork of %s from %s", path_name(recipe->home), recipe->tag);
+
+	return ready_owner_make(&recipe->spec, (struct start_options){ .checkpoint = recipe->tag },
+				purpose, fill_ready, recipe);
+}
+
+static void free_recipe(void *source)
+{
+	struct fork_recipe *recipe = source;
+
+	free(recipe->tag);
+	spec_release(&recipe->spec);
+	free(recipe);
+}
+
+struct stock *fork_stock_new(void)
+{
+	static const struct stock_maker maker = { make_ready, ready_owner_drop, free_recipe,
+						  .shelves = 1 };
+
+	return stock_new(&maker);
+}
+
+static void keep_ready(const struct new_forks *new_forks)
+{
+	const struct owner *parent = new_forks->request->parent;
+	AUTO(free) char *dir = checkpoint_dir(parent->dir, new_forks->tag, &(struct err){ 0 });
+	struct fork_recipe *recipe = xmalloc(sizeof(*recipe));
+
+	*recipe = (struct fork_recipe){ parent->dir, xstrdup(new_forks->tag),
+					ready_spec_of(&new_forks->spec) };
+	stock_want(parent->ready_forks, new_forks->tag, dir, 1, recipe);
 }
 
 cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
@@ -191,7 +288,7 @@ cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
 		return NULL;
 	}
 	for (size_t i = 0; i < request->names->count; i++)
-		if (!(new_forks.owners[i] = named_claim_new(request->names->items[i], err)))
+		if (!(new_forks.forks[i].owner = named_claim_new(request->names->items[i], err)))
 			return NULL;
 
 	/* Every fork would say the same. */
@@ -203,6 +300,8 @@ cJSON *fork_sandbox(const struct fork_request *request, struct err *err)
 
 	reports_end(&reports);
 	reports_pass_on(&reports);
+	if (reply && request->tag && request->parent->ready_forks)
+		keep_ready(&new_forks);
 	if (reply)
 		json_add_strings(reply, "warnings", strlist_vector(&reports.warnings));
 	return reply;

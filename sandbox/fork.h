@@ -22,6 +22,9 @@ struct fork_request {
  */
 cJSON *fork_sandbox(const struct fork_request *request, struct err *err);
 
+/* For the ready_forks of an owner, which then keeps a VM ready after each fork of a checkpoint. */
+struct stock *fork_stock_new(void);
+
 /* Gives an empty folder the pinned image, the CA and the checkpoint, and a disk that is at it. */
 bool copy_checkpoint(const char *home, const char *tag, const char *to_home, struct err *err);
 

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "image/store.h"
+#include "image/checkpoint.h"
 #include "sandbox/migrate.h"
 #include "util/files.h"
 #include "util/report.h"
@@ -139,6 +139,8 @@ struct owner *named_claim_stopped(const char *dir, struct err *err)
 
 	if (!owner && err->kind == ERR_CONFLICT)
 		err_set(err, ERR_RUNNING, "the sandbox '%s' is running", path_name(dir));
+	if (owner)
+		disk_sweep_spares(dir);
 	if (owner && !(spec_renew(dir, err) && migrate_checkpoints(dir, err)))
 		report_warning("%s", err->message); /* `esq rm` must work on a full disk too */
 	if (!owner || spec_exists(dir))

@@ -28,18 +28,24 @@ enum {
 	INHERITED_FDS,
 };
 
+void owner_move(struct owner *owner, const char *dir)
+{
+	char **paths[] = { &owner->dir, &owner->socket, &owner->log };
+	char *moved[] = { xstrdup(dir), path_join(dir, "socket"), path_join(dir, OWNER_LOG) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		if (*paths[i])
+			strlist_add_owned(&owner->former_paths, *paths[i]);
+		*paths[i] = moved[i];
+	}
+}
+
 static struct owner *owner_new(const char *dir, int lock, int starter)
 {
 	struct owner *owner = xmalloc(sizeof(*owner));
 
-	*owner = (struct owner){
-		.dir = xstrdup(dir),
-		.socket = path_join(dir, "socket"),
-		.log = path_join(dir, OWNER_LOG),
-		.lock = lock,
-		.starter = starter,
-		.end_socket = -1,
-	};
+	*owner = (struct owner){ .lock = lock, .starter = starter, .end_socket = -1 };
+	owner_move(owner, dir);
 	return owner;
 }
 
@@ -103,6 +109,7 @@ void owner_release(struct owner *owner)
 	free(owner->dir);
 	free(owner->socket);
 	free(owner->log);
+	strlist_release(&owner->former_paths);
 	free(owner);
 }
 
@@ -305,38 +312,58 @@ void owner_rotate_log(const struct owner *owner)
 		rename(owner->log, old_log);
 }
 
-cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err)
+bool owner_launch(const struct owner *owner, const char *const *argv, struct owner_launch *launch,
+		  struct err *err)
 {
-	AUTO(close) int log = open(owner->log, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-	int ends[2];
+	int ends[2] = { -1, take_fd(&launch->channel) };
 
-	if (log < 0 || !os_socketpair(ends)) {
+	launch->log = open(owner->log, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	if (launch->log < 0 || (ends[1] < 0 && !os_socketpair(ends))) {
 		err_sys(err, errno, "cannot open %s", owner->log);
-		return NULL;
+	} else {
+		launch->log_start = lseek(launch->log, 0, SEEK_END);
+		launch->pid = spawn_owner(owner, argv, launch->log, ends[1], err);
 	}
+	launch->channel = ends[0];
+	close_fd(&ends[1]);
+	return launch->pid > 0;
+}
 
-	AUTO(close) int channel = ends[0];
-	off_t log_offset = lseek(log, 0, SEEK_END);
-	pid_t pid = spawn_owner(owner, argv, log, ends[1], err);
-
-	close(ends[1]);
-	if (pid < 0)
-		return NULL;
-
-	AUTO(cJSON_Delete) cJSON *news = await_outcome(channel);
+cJSON *launch_await(struct owner_launch *launch, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *news = await_outcome(launch->channel);
 	cJSON *description = cJSON_DetachItemFromObjectCaseSensitive(news, "ready");
 
 	if (description)
 		return description;
-	close_fd(&channel);
+	close_fd(&launch->channel);
 
-	int status = child_wait(pid);
+	int status = launch->pid > 0 ? child_wait(launch->pid) : -1;
 
+	launch->pid = -1;
 	if (news)
 		error_from_json(err, ERR_FAILED, news);
 	else
-		explain_crash(status, log, log_offset, err);
+		explain_crash(status, launch->log, launch->log_start, err);
 	return NULL;
+}
+
+bool launch_send(const struct owner_launch *launch, cJSON *order)
+{
+	return send_news(launch->channel, order);
+}
+
+void owner_launch_release(struct owner_launch *launch)
+{
+	close_fd(&launch->channel);
+	close_fd(&launch->log);
+}
+
+cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err)
+{
+	AUTO(owner_launch_release) struct owner_launch launch = LAUNCH_INIT;
+
+	return owner_launch(owner, argv, &launch, err) ? launch_await(&launch, err) : NULL;
 }
 
 struct owner *owner_inherit(void)
@@ -349,8 +376,27 @@ struct owner *owner_inherit(void)
 	struct owner *owner = owner_new(dir, LOCK_FD, STARTER_FD);
 
 	unsetenv(DIR_VARIABLE);
+
+	/* While it is a listener, nothing can be written to it. */
 	report_set_relay(&(struct report_sink){ .line = relay_line, .progress = relay_progress });
 	return owner;
+}
+
+bool owner_accept_starter(struct owner *owner, int64_t deadline)
+{
+	AUTO(close) int starter =
+		wait_fd(owner->starter, POLLIN, deadline) ? os_accept(owner->starter) : -1;
+
+	return starter >= 0 && dup2(starter, owner->starter) >= 0 &&
+	       fcntl(owner->starter, F_SETFD, FD_CLOEXEC) == 0;
+}
+
+cJSON *owner_await_order(struct owner *owner)
+{
+	cJSON *news = cJSON_CreateObject();
+
+	json_add_object(news, "ready");
+	return send_news(owner->starter, news) ? await_outcome(owner->starter) : NULL;
 }
 
 bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure)

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "util/json.h"
+#include "sandbox/spec.h"
 #include "util/report.h"
 
 #define OWNER_LOG "log"
@@ -19,6 +19,9 @@ struct owner {
 	char *log;
 	int lock;
 	struct grants *grants; /* borrowed, while it runs the sandbox (sandbox/grants.h) */
+	enum keep_ready keep_ready;
+	struct stock *ready_forks; /* borrowed too; NULL if it keeps none (sandbox/fork.h) */
+	struct strlist former_paths; /* which other threads may still hold after owner_move */
 	int starter; /* in the background, a socket to whoever waits for the start; else -1 */
 	int end_socket; /* see owner_admit_watchers; or -1 */
 };
@@ -49,14 +52,46 @@ void owner_rotate_log(const struct owner *owner);
  */
 cJSON *owner_start_background(const struct owner *owner, const char *const *argv, struct err *err);
 
+/* The same in steps. */
+struct owner_launch {
+	pid_t pid; /* -1 once it is waited for, or if it is no child of ours */
+	int channel, log;
+	off_t log_start;
+};
+
+#define LAUNCH_INIT ((struct owner_launch){ -1, -1, -1 })
+
+/* Without a launch->channel it makes one. With one, the owner gets that instead. */
+bool owner_launch(const struct owner *owner, const char *const *argv, struct owner_launch *launch,
+		  struct err *err);
+
+/* Blocks until the owner's next announcement. After a failure it has ended. */
+cJSON *launch_await(struct owner_launch *launch, struct err *err);
+
+/* Takes the order, for owner_await_order. */
+bool launch_send(const struct owner_launch *launch, cJSON *order);
+
+/* Leaves the process as it is. */
+void owner_launch_release(struct owner_launch *launch);
+#define auto_owner_launch_release owner_launch_release
+
 /* The claim handed to this process, or NULL if it was not started so. Call it before any open. */
 struct owner *owner_inherit(void);
+
+/* For one whose channel is a listener: waits for a starter to connect, until the deadline. */
+bool owner_accept_starter(struct owner *owner, int64_t deadline);
 
 /*
  * Tells whoever waits that the sandbox is ready, or with a NULL description why it failed. False if
  * they have given up, and then nobody wants the sandbox. Does nothing in the foreground.
  */
 bool owner_announce(struct owner *owner, const cJSON *description, const struct err *failure);
+
+/* Before that: announces that it waits, and blocks for the starter's order. NULL if none comes. */
+cJSON *owner_await_order(struct owner *owner);
+
+/* Call once its directory has been renamed. */
+void owner_move(struct owner *owner, const char *dir);
 
 /* From now on owner_watch_end finds this owner. Call it before owner_listen. */
 void owner_admit_watchers(struct owner *owner);

@@ -43,6 +43,8 @@ const struct spec_field spec_fields[] = {
 	{ "machine.maxProcesses", AT(machine.max_processes), FIELD_NUMBER, CHANGES_STOPPED, 1,
 	  MAX_PROCESSES_LIMIT },
 	{ "machine.codexTerminals", AT(machine.codex_terminals), FIELD_SWITCH, CHANGES_STOPPED },
+	{ "machine.keepReady", AT(machine.keep_ready), FIELD_TEXT, CHANGES_STOPPED,
+	  .choices = STRINGS("auto", "always", "never") },
 
 	{ "lifetime.ttlMs", AT(lifetime.ttl_ms), FIELD_NUMBER, CHANGES_STOPPED, 1, JSON_MAX_INT },
 	{ "lifetime.idleTimeoutMs", AT(lifetime.idle_timeout_ms), FIELD_NUMBER, CHANGES_STOPPED, 1,

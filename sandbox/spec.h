@@ -17,6 +17,12 @@ enum spec_switch {
 	SWITCH_OFF,
 };
 
+enum keep_ready {
+	KEEP_READY_NEVER,
+	KEEP_READY_AUTO, /* after a revert or a fork */
+	KEEP_READY_ALWAYS, /* after a checkpoint or a throwaway command too */
+};
+
 /* Zero, in any field, is unset and stands for the default. It owns all that it points to. */
 struct sandbox_spec {
 	char *directory; /* the project that it was made for */
@@ -29,7 +35,7 @@ struct sandbox_spec {
 	} image;
 
 	struct {
-		char *arch, *accel, *init;
+		char *arch, *accel, *init, *keep_ready;
 		int64_t cpus, memory_mib, disk_mib, boot_timeout_ms, max_processes;
 		enum spec_switch display, codex_terminals;
 	} machine;

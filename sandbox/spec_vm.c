@@ -42,6 +42,14 @@ struct network_options spec_network_options(const struct sandbox_spec *spec)
 	};
 }
 
+enum keep_ready spec_keep_ready(const struct sandbox_spec *spec)
+{
+	/* Its processes would reach the network before anybody has asked for them. */
+	if (is(spec->machine.keep_ready, "never") || is(spec->grants.network, "full"))
+		return KEEP_READY_NEVER;
+	return is(spec->machine.keep_ready, "always") ? KEEP_READY_ALWAYS : KEEP_READY_AUTO;
+}
+
 static unsigned or_default(int64_t number, unsigned usual)
 {
 	return number ? (unsigned)number : usual;

@@ -18,4 +18,6 @@ bool check_variables(const char *const *texts, struct err *err);
 /* Fails for a gateway's sandbox. */
 bool spec_check_host_files(const struct sandbox_spec *spec, struct err *err);
 
+enum keep_ready spec_keep_ready(const struct sandbox_spec *spec);
+
 #endif

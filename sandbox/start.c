@@ -13,9 +13,12 @@ enum {
 	WORD_SAVE,
 	WORD_COMPRESS,
 	WORD_DEBUG,
+	WORD_READY,
+	WORD_REHEARSAL,
 	WORD_COUNT
 };
 
+static const char *const readiness_words[] = { NULL, "ready", "ready-throwaway" };
 static bool reaps;
 
 void reap_owners(void)
@@ -29,7 +32,8 @@ static void *reap(void *pid)
 	return NULL;
 }
 
-cJSON *start_owner(const struct owner *owner, const struct start_options *options, struct err *err)
+bool start_launch(const struct owner *owner, const struct start_options *options,
+		  struct owner_launch *launch, struct err *err)
 {
 	AUTO(strlist_release) struct strlist argv = { 0 };
 	AUTO(free) char *port = options->opens_port ? xasprintf("%u", options->port) : NULL;
@@ -40,26 +44,37 @@ cJSON *start_owner(const struct owner *owner, const struct start_options *option
 		[WORD_SAVE] = options->save,
 		[WORD_COMPRESS] = options->compress ? "compress" : NULL,
 		[WORD_DEBUG] = report_debugging() ? "debug" : NULL,
+		[WORD_READY] = readiness_words[options->ready],
+		[WORD_REHEARSAL] = options->rehearsal,
 	};
 
-	if (options->checkpoint && !*options->checkpoint) {
-		err_set(err, ERR_INVALID, "a checkpoint's tag cannot be empty");
-		return NULL;
-	}
+	if (options->checkpoint && !*options->checkpoint)
+		return err_set(err, ERR_INVALID, "a checkpoint's tag cannot be empty");
 	owner_rotate_log(owner);
 	strlist_add_all(&argv, STRINGS("esq", OWNER_ARG));
 	for (size_t i = 0; i < WORD_COUNT; i++)
 		strlist_add(&argv, words[i] ? words[i] : "");
 	strlist_add_all(&argv, options->allowed_users);
+	return owner_launch(owner, strlist_vector(&argv), launch, err);
+}
 
-	cJSON *description = owner_start_background(owner, strlist_vector(&argv), err);
-	int64_t pid;
+cJSON *start_await(struct owner_launch *launch, struct err *err)
+{
+	cJSON *description = launch_await(launch, err);
 
 	/* With no thread it stays a zombie. */
-	if (reaps && json_int(json_get(description, "pid"), 1, INT32_MAX, &pid))
+	if (reaps && launch->pid > 0)
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr): a number, as a thread's argument */
-		thread_create(NULL, reap, (void *)(intptr_t)pid, &(struct err){ 0 });
+		thread_create(NULL, reap, (void *)(intptr_t)launch->pid, &(struct err){ 0 });
+	launch->pid = -1;
 	return description;
+}
+
+cJSON *start_owner(const struct owner *owner, const struct start_options *options, struct err *err)
+{
+	AUTO(owner_launch_release) struct owner_launch launch = LAUNCH_INIT;
+
+	return start_launch(owner, options, &launch, err) ? start_await(&launch, err) : NULL;
 }
 
 bool start_options_parse(struct start_options *options, bool *debug, const char *const *words)
@@ -80,7 +95,12 @@ bool start_options_parse(struct start_options *options, bool *debug, const char 
 		.allowed_users = words + WORD_COUNT,
 		.save = set[WORD_SAVE],
 		.compress = set[WORD_COMPRESS],
+		.rehearsal = set[WORD_REHEARSAL],
 	};
+	if (set[WORD_READY])
+		options->ready = streq(set[WORD_READY], readiness_words[READY_KEPT])
+					 ? READY_KEPT
+					 : READY_THROWAWAY;
 	options->port = (uint16_t)port;
 	return true;
 }

@@ -7,6 +7,13 @@
 /* The program runs again with this as its first argument, and must then call serve/run_owner.h. */
 #define OWNER_ARG "--be-owner"
 
+/* See sandbox/ready.h. */
+enum readiness {
+	READY_NOT,
+	READY_KEPT,
+	READY_THROWAWAY,
+};
+
 /* What holds for one run alone. Zero is a plain start. All is borrowed. */
 struct start_options {
 	const char *name; /* NULL for an unnamed sandbox, of which nothing is kept */
@@ -16,11 +23,18 @@ struct start_options {
 	const char *const *allowed_users; /* of that port; may be NULL */
 	const char *save; /* where to write the disk at the end, from save_target */
 	bool compress;
+	enum readiness ready;
+	const char *rehearsal; /* of a ready one; may be NULL */
 };
 
 /* Blocks until the guest takes commands. Returns the owner's description, which the caller frees.
  */
 cJSON *start_owner(const struct owner *owner, const struct start_options *options, struct err *err);
+
+/* The same in two steps: owner_launch, and launch_await for the announcement that it runs. */
+bool start_launch(const struct owner *owner, const struct start_options *options,
+		  struct owner_launch *launch, struct err *err);
+cJSON *start_await(struct owner_launch *launch, struct err *err);
 
 /* For a process that may outlive the owners that it starts. Call it before any thread starts. */
 void reap_owners(void);

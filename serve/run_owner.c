@@ -1,12 +1,16 @@
 #include "serve/run_owner.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "sandbox/fork.h"
 #include "sandbox/grants.h"
 #include "sandbox/kept_spec.h"
 #include "sandbox/named.h"
 #include "sandbox/pause.h"
+#include "sandbox/ready.h"
 #include "sandbox/rescue.h"
 #include "sandbox/spec_vm.h"
 #include "sandbox/unnamed.h"
@@ -15,21 +19,27 @@
 #include "serve/codex/connection.h"
 #include "serve/http/allowed_users.h"
 #include "serve/lifetime.h"
+#include "util/clock.h"
+#include "util/files.h"
 #include "util/report.h"
+#include "util/stock.h"
 #include "util/text.h"
+#include "util/thread.h"
 #include "vm/guest/files.h"
 #include "vm/history.h"
 #include "vm/net/proxy/allow_hint.h"
 #include "vm/qemu/confine.h"
 #include "vm/review/review.h"
+#include "vm/snapshot/ready.h"
 
 /* The VM borrows from the spec and the three texts. */
 struct run {
 	struct owner *owner;
-	const struct start_options *options;
+	struct start_options *options;
 	void (*on_ready)(const cJSON *description);
 	struct sandbox_spec spec; /* as it was at the start */
 	char *ca_file, *image, *paused_at;
+	struct ready_vm *ready;
 	struct ending ending;
 };
 
@@ -84,23 +94,33 @@ static bool open_and_announce(const struct run *run, struct server *server, int 
 	return true;
 }
 
+static bool find_options(const struct run *run, struct vm_options *options, struct err *err)
+{
+	if (!spec_vm_options(&run->spec, options, err))
+		return false;
+	options->ready = run->ready;
+	if (run->options->ready == READY_THROWAWAY)
+		return true;
+	options->home = run->owner->dir;
+	options->network.ca_file = run->ca_file;
+	options->name = run->options->name;
+	options->checkpoint = run->options->checkpoint ? run->options->checkpoint : run->paused_at;
+	options->default_packages = !options->name;
+	options->keeps_background_jobs = true;
+	if (options->name) {
+		options->image = run->image;
+		options->recipe = (struct recipe_options){ 0 };
+	}
+	return true;
+}
+
 static struct vm *start_vm(struct run *run, struct owner_needs *needs, struct err *err)
 {
 	struct vm_options options;
 
-	if (!spec_vm_options(&run->spec, &options, err))
+	if (!find_options(run, &options, err))
 		return NULL;
-	options.home = run->owner->dir;
 	options.needs = needs;
-	options.network.ca_file = run->ca_file;
-	options.name = run->options->name;
-	options.checkpoint = run->options->checkpoint ? run->options->checkpoint : run->paused_at;
-	options.default_packages = !options.name;
-	options.keeps_background_jobs = true;
-	if (options.name) {
-		options.image = run->image;
-		options.recipe = (struct recipe_options){ 0 };
-	}
 	if (run->spec.machine.codex_terminals == SWITCH_ON)
 		codex_allow_terminals();
 	return vm_start(&options, err);
@@ -128,20 +148,63 @@ static bool confine_files(struct run *run, struct err *err)
 	return confined;
 }
 
-static struct server *open_run(struct run *run, struct err *err)
+static bool read_home(struct run *run, struct err *err)
 {
-	const char *name = run->options->name;
-
-	if ((name && !kept_spec_restore(name, run->owner->dir, err)) ||
-	    !(run->owner->grants = grants_open(run->owner->dir, err)))
-		return NULL;
+	if (!(run->owner->grants = grants_open(run->owner->dir, err)))
+		return false;
 	run->spec = grants_copy_spec(run->owner->grants, NULL);
 	run->ca_file = named_ca_file(run->owner->dir);
 	run->image = pinned_image_dir(run->owner->dir);
 	run->paused_at = pause_tag(run->owner->dir);
-	if (run->spec.record.of_gateway && !confine_files(run, err))
+	return true;
+}
+
+static void forget_home(struct run *run)
+{
+	grants_close(take_ptr(&run->owner->grants));
+	spec_release(&run->spec);
+	free(take_ptr(&run->ca_file));
+	free(take_ptr(&run->image));
+	free(take_ptr(&run->paused_at));
+}
+
+static struct server *open_run(struct run *run, struct err *err)
+{
+	const char *name = run->options->name;
+
+	if ((name && !kept_spec_restore(name, run->owner->dir, err)) || !read_home(run, err) ||
+	    (run->spec.record.of_gateway && !confine_files(run, err)))
 		return NULL;
 	return server_open(run->owner, owner_routes, err);
+}
+
+static bool wait_ready(struct run *run, struct err *err)
+{
+	struct vm_options options;
+
+	if (!find_options(run, &options, err) ||
+	    !(run->ready = vm_make_ready(&options, run->options->rehearsal, err)))
+		return false;
+	forget_home(run);
+	return ready_await_taker(run->owner, run->options)
+		       ? read_home(run, err)
+		       : err_set(err, ERR_INTERRUPTED, "nobody has taken this ready VM");
+}
+
+static void *end_with_taker(void *line)
+{
+	wait_fd(*(int *)line, POLLIN, NO_DEADLINE);
+	kill(getpid(), SIGTERM);
+	return NULL;
+}
+
+static bool tie_to_taker(const struct owner *owner, struct err *err)
+{
+	static int line;
+
+	return (line = fcntl(owner->starter, F_DUPFD_CLOEXEC, 0)) >= 0
+		       ? thread_create(NULL, end_with_taker, &line, err)
+		       : err_sys(err, errno, "cannot start the sandbox");
 }
 
 /* Without it the sandbox still starts, since a command may name another directory. */
@@ -162,14 +225,20 @@ static bool start_and_run(struct run *run, struct server *server, struct err *er
 	AUTO(close) int port = -1;
 
 	if ((run->spec.record.of_gateway && !confine_owner_sockets(err)) ||
+	    (options->ready && !wait_ready(run, err)) ||
+	    (options->ready == READY_THROWAWAY && !tie_to_taker(run->owner, err)) ||
 	    (options->opens_port && (!allowed_users_set(options->allowed_users, err) ||
 				     (port = server_reserve_port(options->port, err)) < 0)))
 		return false;
 
 	struct vm *vm = start_vm(run, NULL, err);
 
+	ready_vm_free(take_ptr(&run->ready));
 	if (!vm)
 		return false;
+	run->owner->keep_ready = spec_keep_ready(&run->spec);
+	if (run->owner->keep_ready)
+		run->owner->ready_forks = fork_stock_new();
 	if (options->opens_port)
 		warn_of_missing_bash(vm_info(vm)->shell);
 	if (run->spec.defaults.cwd)
@@ -210,8 +279,8 @@ bool finish_sandbox(struct vm *vm, enum disk_fate fate, const char *save, bool c
 	return true;
 }
 
-bool run_owner(struct owner *owner, const struct start_options *options,
-	       void (*on_ready)(const cJSON *description), struct err *err)
+static bool run_with(struct owner *owner, struct start_options *options,
+		     void (*on_ready)(const cJSON *description), struct err *err)
 {
 	struct run run = { owner, options, on_ready, .ending.presence = -1 };
 
@@ -230,16 +299,16 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	enum disk_fate fate = vm && !options->name ? keep_at_end(vm, owner->dir) : DISK_STAYS;
 	AUTO(reports_release) struct reports last_words = { 0 };
 
+	stock_free(take_ptr(&owner->ready_forks));
 	reports_begin(&last_words);
+	if (vm && options->ready == READY_THROWAWAY)
+		network_report_refusal(vm_info(vm)->network);
 	served = served && finish_sandbox(vm, fate, options->save, options->compress, err);
 	reports_end(&last_words);
 	reports_pass_on(&last_words);
 	vm_stop(vm);
-	grants_close(take_ptr(&owner->grants));
-	spec_release(&run.spec);
-	free(run.ca_file);
-	free(run.image);
-	free(run.paused_at);
+	ready_vm_free(run.ready);
+	forget_home(&run);
 	owner_announce_end(owner, &last_words, served ? NULL : err);
 	close_fd(&run.ending.presence);
 	if (!served)
@@ -247,8 +316,15 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	return served;
 }
 
-bool run_inherited_owner(const struct start_options *options,
-			 void (*on_ready)(const cJSON *description),
+bool run_owner(struct owner *owner, const struct start_options *options,
+	       void (*on_ready)(const cJSON *description), struct err *err)
+{
+	struct start_options own = *options;
+
+	return run_with(owner, &own, on_ready, err);
+}
+
+bool run_inherited_owner(struct start_options *options, void (*on_ready)(const cJSON *description),
 			 void (*on_failure)(const struct err *err))
 {
 	AUTO(owner_release) struct owner *owner = owner_inherit();
@@ -256,13 +332,13 @@ bool run_inherited_owner(const struct start_options *options,
 
 	/* A named sandbox has only absolute paths, and must not keep its starter's folder busy. */
 	bool served = owner && (!options->name || chdir("/") == 0) &&
-		      run_owner(owner, options, on_ready, &err);
+		      run_with(owner, options, on_ready, &err);
 
 	if (!served)
 		on_failure(&err);
 
 	/* The log is all that tells why a server in the background failed. */
-	if (owner && !options->name)
-		unnamed_remove(owner, !served);
+	if (owner && (options->ready || !options->name))
+		unnamed_remove(owner, !served && !options->ready);
 	return served;
 }

@@ -16,8 +16,7 @@ bool run_owner(struct owner *owner, const struct start_options *options,
 	       void (*on_ready)(const cJSON *description), struct err *err);
 
 /* All that a program does for start_owner. A failure goes to on_failure while it has the lock. */
-bool run_inherited_owner(const struct start_options *options,
-			 void (*on_ready)(const cJSON *description),
+bool run_inherited_owner(struct start_options *options, void (*on_ready)(const cJSON *description),
 			 void (*on_failure)(const struct err *err));
 
 /* Closes a disk that stays, and writes any save. Only vm_stop may follow. */

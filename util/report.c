@@ -18,6 +18,11 @@ bool report_debugging(void)
 	return current.debug;
 }
 
+void report_set_debugging(bool debug)
+{
+	current.debug = debug;
+}
+
 void report_set_relay(const struct report_sink *sink)
 {
 	pthread_mutex_lock(&relay_lock);

@@ -20,6 +20,7 @@ struct report_sink {
 /* Call before any thread starts. Without a sink, reports are dropped. */
 void report_set_sink(const struct report_sink *sink);
 bool report_debugging(void);
+void report_set_debugging(bool debug);
 
 /* A further sink, for whoever started this process. It gets one call at a time. NULL ends it. */
 void report_set_relay(const struct report_sink *sink);

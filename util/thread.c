@@ -1,6 +1,7 @@
 #include "util/thread.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "util/clock.h"
@@ -39,6 +40,36 @@ pthread_t thread_start(void *(*run)(void *context), void *context)
 		abort();
 	}
 	return thread;
+}
+
+struct share_out {
+	size_t count;
+	void (*work)(size_t index, void *context);
+	void *context;
+	atomic_size_t next;
+};
+
+static void *take_share(void *context)
+{
+	struct share_out *all = context;
+
+	for (size_t index; (index = all->next++) < all->count;)
+		all->work(index, all->context);
+	return NULL;
+}
+
+void thread_for_each(size_t count, void (*work)(size_t index, void *context), void *context)
+{
+	struct share_out all = { count, work, context };
+	size_t width = MIN(count, (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) + 1), started = 0;
+	AUTO(free) pthread_t *threads = xcalloc(width + 1, sizeof(*threads));
+
+	while (started + 1 < width &&
+	       thread_create(&threads[started], take_share, &all, &(struct err){ 0 }))
+		started++;
+	take_share(&all);
+	while (started)
+		pthread_join(threads[--started], NULL);
 }
 
 void monitor_init(struct monitor *monitor)

@@ -15,6 +15,9 @@ bool thread_create(pthread_t *thread, void *(*run)(void *context), void *context
 /* The same, but a failure ends the program, so it is not for what a guest or a client can cause. */
 pthread_t thread_start(void *(*run)(void *context), void *context);
 
+/* Calls work for each index below count, on about a thread for each CPU, and waits for all. */
+void thread_for_each(size_t count, void (*work)(size_t index, void *context), void *context);
+
 struct monitor {
 	pthread_mutex_t mutex;
 	pthread_cond_t changed;

@@ -83,20 +83,26 @@ static bool restore(const char *dir, void *context, struct err *err)
 	const struct starting *starting = context;
 	const struct warm_spec *warm = &starting->warm;
 	struct vm *vm = starting->vm;
+	struct ready_vm *ready = vm->options.ready;
 	const struct machine_spec spec =
 		vm_machine_spec(vm, warm->kernel_only ? warm->boot_timeout_ms : RESTORE_TIMEOUT_MS);
 	AUTO(free) char *layer = path_join(dir, WARM_LAYER);
 
-	if (vm->options.needs) {
+	if (vm->only_prepares) {
 		vm->warm_dir = xstrdup(dir);
 		return true;
 	}
-	vm_forget_failure(vm);
-	if (!warm->kernel_only && !make_disk(vm, (struct new_disk){ layer, warm->disk_bytes }, err))
-		return false;
-	vm->machine = machine_restore(&spec, dir, err);
-	if (!vm->machine)
-		return err_wrap(err, "cannot start the VM");
+	if (ready_vm_wake(ready, dir, &spec, vm->options.home)) {
+		live_disk_release(&vm->disk);
+		ready_vm_hand_over(ready, &vm->disk, &vm->machine);
+	} else {
+		vm_forget_failure(vm);
+		if (!warm->kernel_only &&
+		    !make_disk(vm, (struct new_disk){ layer, warm->disk_bytes }, err))
+			return false;
+		if (!(vm->machine = machine_restore(&spec, dir, err)))
+			return err_wrap(err, "cannot start the VM");
+	}
 	vm->warm_dir = xstrdup(dir);
 	vm->warm_lock = store_lock_shared(dir, &(struct err){ 0 });
 	vm->init_waits = warm->kernel_only;
@@ -158,7 +164,7 @@ bool vm_boot(struct vm *vm, struct err *err)
 
 	if (options->name)
 		checkpoint_sweep(options->home);
-	if (options->checkpoint && options->needs)
+	if (options->checkpoint && vm->only_prepares)
 		return true;
 	if (options->checkpoint)
 		return live_disk_open_image(&vm->disk, vm->image, err) &&

@@ -31,6 +31,12 @@ bool vm_prepare_revert(struct vm *vm, const char *tag, struct err *err);
 /* Puts that machine in place of the old. Free every process first, and make no other call. */
 bool vm_finish_revert(struct vm *vm, struct err *err);
 
+/*
+ * Has a VM restored in the background for a revert to that checkpoint, in place of any other.
+ * Without may_begin, only if the sandbox has kept one before.
+ */
+void vm_keep_ready(struct vm *vm, const char *tag, bool may_begin);
+
 /* Writes the disk as a save, at a target from save_target, while the VM keeps running. */
 bool vm_save(struct vm *vm, const char *target, bool compress, struct err *err);
 

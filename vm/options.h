@@ -16,6 +16,7 @@ enum accel {
 };
 
 struct owner_needs; /* vm/qemu/confine.h */
+struct ready_vm; /* vm/snapshot/ready.h */
 
 struct vm_options {
 	struct store_options store;
@@ -44,6 +45,7 @@ struct vm_options {
 		*cwd; /* where commands start, absolute; NULL for the first mount or the image's */
 	bool keeps_background_jobs; /* else they are killed when their command ends */
 	unsigned max_processes; /* how many commands may run at once */
+	struct ready_vm *ready; /* borrowed for the start, which uses it up if it fits; or NULL */
 
 	/* Only fill the cache, and note here what a start then needs. Only vm_stop may follow. */
 	struct owner_needs *needs;

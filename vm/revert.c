@@ -1,6 +1,7 @@
 /* Putting a checkpoint's machine in the place of a sandbox's own. */
 #include "util/files.h"
 #include "util/report.h"
+#include "util/stock.h"
 #include "vm/history.h"
 #include "vm/vm_private.h"
 
@@ -40,16 +41,11 @@ static bool offer_disk(const struct successor *next, struct err *err)
 static bool start_machine(struct successor *next, struct err *err)
 {
 	struct machine_spec spec = vm_machine_spec(next->vm, RESTORE_TIMEOUT_MS);
-	AUTO(free) char *path = path_join(next->checkpoint->dir, CHECKPOINT_MOUNTS);
-	AUTO(buf_release) struct buf state = { 0 };
 
 	next->hardware = next->vm->hardware;
 	spec.hardware = &next->hardware;
 	spec.disk = &next->disk.files;
-	return checkpoint_check_memory(next->checkpoint, err) &&
-	       hardware_adopt(&next->hardware, machine_of(next), err) &&
-	       read_file(path, CHECKPOINT_MOUNTS_MAX, &state, err) &&
-	       (next->mounts = mounts_load(&state, next->vm->mounts, err)) &&
+	return hardware_adopt(&next->hardware, machine_of(next), err) &&
 	       (next->machine = machine_restore(&spec, next->checkpoint->dir, err));
 }
 
@@ -112,15 +108,43 @@ static void succeed(struct vm *vm, struct successor *next)
 	retire(vm, take_ptr(&next->machine));
 }
 
-/* Its guest runs, but gets no answer from the mounts or the network yet. */
-static struct successor *prepare(struct vm *vm, const char *tag, struct err *err)
+static bool load_mounts(struct successor *next, struct err *err)
+{
+	AUTO(free) char *path = path_join(next->checkpoint->dir, CHECKPOINT_MOUNTS);
+	AUTO(buf_release) struct buf state = { 0 };
+
+	return checkpoint_check_memory(next->checkpoint, err) &&
+	       read_file(path, CHECKPOINT_MOUNTS_MAX, &state, err) &&
+	       (next->mounts = mounts_load(&state, next->vm->mounts, err));
+}
+
+static bool take_ready(struct successor *next, struct ready_vm *ready, const char *tag)
+{
+	const struct machine_spec spec = vm_machine_spec(next->vm, RESTORE_TIMEOUT_MS);
+
+	if (!ready_vm_wake(ready, tag, &spec, next->vm->options.home))
+		return false;
+	next->hardware = ready->hardware;
+	ready_vm_hand_over(ready, &next->disk, &next->machine);
+	return true;
+}
+
+/* Its guest runs, but gets no answer from the mounts or the network yet. ready may be NULL. */
+static struct successor *prepare(struct vm *vm, const char *tag, struct ready_vm *ready,
+				 struct err *err)
 {
 	AUTO(successor_free) struct successor *next = xcalloc(1, sizeof(*next));
 	AUTO(free) char *dir = disk_dir(vm->options.home);
 
 	next->vm = vm;
 	next->checkpoint = checkpoint_open(vm->options.home, tag, err);
-	if (!next->checkpoint || !store_replace(dir, build_disk_and_start, next, err))
+	if (!next->checkpoint || !(load_mounts(next, err) || offer_disk(next, err)))
+		return NULL;
+	if (take_ready(next, ready, tag))
+		return take_ptr(&next);
+	if (ready)
+		vm_forget_failure(vm);
+	if (!store_replace(dir, build_disk_and_start, next, err))
 		return NULL;
 	live_disk_moved(&next->disk, dir);
 	return take_ptr(&next);
@@ -138,7 +162,7 @@ static bool take_over(struct vm *vm, struct successor *next, struct err *err)
 
 bool vm_load_checkpoint(struct vm *vm, const char *tag, struct err *err)
 {
-	AUTO(successor_free) struct successor *next = prepare(vm, tag, err);
+	AUTO(successor_free) struct successor *next = prepare(vm, tag, vm->options.ready, err);
 
 	return next && take_over(vm, next, err);
 }
@@ -155,8 +179,12 @@ static bool judge_grants(struct vm *vm, struct err *err)
 bool vm_prepare_revert(struct vm *vm, const char *tag, struct err *err)
 {
 	pthread_mutex_lock(&vm->history_lock);
+
+	AUTO(ready_vm_free) struct ready_vm *ready =
+		vm->ready_reverts ? stock_take(vm->ready_reverts, tag, true) : NULL;
+
 	pthread_mutex_lock(&vm->grants_lock);
-	bool prepared = judge_grants(vm, err) && (vm->successor = prepare(vm, tag, err));
+	bool prepared = judge_grants(vm, err) && (vm->successor = prepare(vm, tag, ready, err));
 	pthread_mutex_unlock(&vm->grants_lock);
 	pthread_mutex_unlock(&vm->history_lock);
 	if (!prepared)

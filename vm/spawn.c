@@ -185,3 +185,11 @@ bool vm_task(struct vm *vm, const char *const *argv, const void *input, size_t i
 
 	return task_run(vm_spawn(vm, &spec, err), input, input_len, output, err);
 }
+
+bool vm_trust_ca(struct vm *vm, const char *certificate, struct err *err)
+{
+	AUTO(free) char *trusted = take_ptr(&vm->machine->trusted_ca);
+
+	return (trusted && streq(trusted, certificate)) ||
+	       vm_task(vm, STRINGS("trust-ca", certificate), NULL, 0, NULL, err);
+}

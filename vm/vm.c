@@ -8,6 +8,7 @@
 #include "util/files.h"
 #include "util/os.h"
 #include "util/report.h"
+#include "util/stock.h"
 #include "util/text.h"
 #include "vm/desktop/display.h"
 #include "vm/guest/agent_blob.h"
@@ -26,6 +27,7 @@ static struct vm *sandbox_new(const struct vm_options *options)
 		.options = *options,
 		.events = { vm_accept, vm_note_loss, vm },
 		.failed = { -1, -1 },
+		.only_prepares = options->needs,
 		.warm_lock = -1,
 	};
 	pthread_rwlock_init(&vm->machine_lock, NULL);
@@ -210,10 +212,28 @@ struct vm *vm_start(const struct vm_options *options, struct err *err)
 	return take_ptr(&vm);
 }
 
+struct ready_vm *vm_make_ready(const struct vm_options *options, const char *rehearsal,
+			       struct err *err)
+{
+	AUTO(vm_stop) struct vm *vm = sandbox_new(options);
+	AUTO(ready_plan_release) struct ready_plan plan = { 0 };
+
+	vm->only_prepares = true;
+	allow_more_descriptors();
+	if (!find_parts(vm, err) || !boot(vm, options, err) ||
+	    !live_disk_open_image(&vm->disk, vm->image, err) ||
+	    !vm_plan_ready(vm, options->checkpoint ? options->checkpoint : vm->warm_dir, &plan,
+			   err))
+		return NULL;
+	plan.rehearsal = rehearsal;
+	return ready_vm_make(&plan, err);
+}
+
 void vm_stop(struct vm *vm)
 {
 	if (!vm)
 		return;
+	stock_free(vm->ready_reverts);
 	vm_drop_listeners(vm);
 	network_destroy(vm->network);
 	machine_free(vm->machine);

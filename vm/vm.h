@@ -26,6 +26,13 @@ bool vm_check_options(const struct vm_options *options, struct err *err);
 /* Blocks until the guest takes commands. Downloads and boots only what is not cached. */
 struct vm *vm_start(const struct vm_options *options, struct err *err);
 
+/*
+ * Does the slow part of that ahead of need (vm/snapshot/ready.h), for the options of a later
+ * vm_start. Those may differ in their grants, defaults and name. The rehearsal may be NULL.
+ */
+struct ready_vm *vm_make_ready(const struct vm_options *options, const char *rehearsal,
+			       struct err *err);
+
 /* Ends QEMU at once. Free every process first. Accepts NULL. */
 void vm_stop(struct vm *vm);
 DEFINE_AUTO(vm_stop, struct vm *)
@@ -68,6 +75,9 @@ bool vm_run(struct vm *vm, const struct process_spec *spec, const struct run_io 
  */
 bool vm_task(struct vm *vm, const char *const *argv, const void *input, size_t input_len,
 	     struct buf *output, struct err *err);
+
+/* Has the guest's programs trust that certificate, in place of any earlier one of ours. */
+bool vm_trust_ca(struct vm *vm, const char *certificate, struct err *err);
 
 /* For vm/mounts/mounts.h. Never NULL; it lasts until the sandbox stops or reverts. */
 struct mounts *vm_mounts(struct vm *vm);

@@ -6,7 +6,7 @@
 #include "util/thread.h"
 #include "vm/mounts/mounts.h"
 #include "vm/queue.h"
-#include "vm/snapshot/live_disk.h"
+#include "vm/snapshot/ready.h"
 #include "vm/vm.h"
 
 struct guest_listener {
@@ -41,6 +41,7 @@ struct vm {
 	struct link_events events;
 	int failed[2];
 	bool kernel_failed; /* vm_boot failed before any program of the image ran */
+	bool only_prepares; /* vm_boot is to fill the cache and start no machine */
 	bool init_waits; /* the first machine came from no snapshot in which an init ran */
 
 	/* Held to pause the machine, talk to its QEMU, or touch the next four or the checkpoints.
@@ -50,6 +51,7 @@ struct vm {
 	char *warm_dir; /* the snapshot that the sandbox began as, or NULL */
 	int warm_lock; /* keeps that in the cache, for the first checkpoint to share; or -1 */
 	char *reference; /* the checkpoint that the machine last loaded or wrote, or NULL */
+	struct stock *ready_reverts; /* NULL until the first is wanted */
 	pthread_t *old_machine_thread; /* a thread that ends the machine before this one, or NULL */
 
 	/* Held to change what the guest may reach. Taken after history_lock. */
@@ -85,8 +87,8 @@ bool vm_attach(struct vm *vm, struct err *err);
 
 struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms);
 
-/* A snapshot that has not answered by then is taken to be broken. */
-#define RESTORE_TIMEOUT_MS 30000
+/* ready.c: fills an empty plan for a checkpoint's tag or a warm snapshot, as the sandbox is now. */
+bool vm_plan_ready(struct vm *vm, const char *source, struct ready_plan *plan, struct err *err);
 
 /* state.c: raises the failure flag, and lowers one that an earlier machine raised. */
 void vm_note_loss(void *context);

@@ -49,6 +49,7 @@ static const char *const harmless_values[][2] = {
 	{ "proxy", "false" },         { "copy-host-credentials", "false" },
 	{ "auth-port", "false" },     { "git-config", "false" },
 	{ "auth-host-port", "1455" }, { "auth-guest-port", "1455" },
+	{ "keep-ready", "auto" },     { "keep-ready", "never" },
 };
 
 static bool names_image(const struct opt *opt)

@@ -1,6 +1,4 @@
 #include "cmd/options/network.h"
-
-#include "util/report.h"
 #include "vm/net/proxy/allow.h"
 
 const struct opt_group network_option_group = {
@@ -24,11 +22,3 @@ const struct opt_group network_option_group = {
 			{ 0 },
 		},
 };
-
-void report_last_refusal(const struct network *network)
-{
-	struct err cause;
-
-	if (!network_all_succeeded(network, &cause))
-		report_note("proxy: %s%s%s", cause.message, *cause.hint ? "; " : "", cause.hint);
-}

@@ -3,7 +3,6 @@
 #define ESQ_CMD_OPTIONS_NETWORK_H
 
 #include "cmd/cli/command.h"
-#include "vm/net/network.h"
 
 extern const struct opt_group network_option_group;
 
@@ -13,8 +12,5 @@ extern const struct opt_group network_option_group;
 	{ "upstream-proxy", 0, "URL", "Go out through a company proxy; env reads HTTPS_PROXY" }, \
 	{ "upstream-ca", 0, "FILE", "Also trust this CA when checking servers", COMPLETE_FILE }
 /* clang-format on */
-
-/* For a VM that is about to go, with its log: many clients hide why a CONNECT was refused. */
-void report_last_refusal(const struct network *network);
 
 #endif

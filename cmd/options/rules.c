@@ -30,6 +30,7 @@ static const struct rule {
 	  .hint = "to look first, run `esq apply --dry-run` and `esq apply --commits`" },
 	{ "esq exec", "cwd", "workdir" },
 	{ "esq run", "no-attach", "rm interactive tty" },
+	{ "esq ls", "ready", "all label quiet servers running" },
 	{ "esq run", "rm", "keep-running stop-on-exit write-config" },
 	{ "esq desktop click", "count", "double" },
 	{ "esq network forward", "close", "detach json",

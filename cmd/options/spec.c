@@ -18,6 +18,17 @@ const struct opt_group server_option_group = {
 		},
 };
 
+const struct opt_group ready_option_group = {
+	.title = "Ready VMs",
+	.makes_vm = true,
+	.options =
+		(const struct opt[]){
+			{ "keep-ready", 0, "WHEN", "Keep the next VM ready: auto, always or never",
+			  .choices = "auto always never" },
+			{ 0 },
+		},
+};
+
 const struct opt_group label_option_group = {
 	.title = "Labels",
 	.makes_vm = true,
@@ -57,6 +68,7 @@ static const struct flag {
 	{ "boot-timeout", AT(machine.boot_timeout_ms) },
 	{ "max-processes", AT(machine.max_processes) },
 	{ "codex-pty", AT(machine.codex_terminals) },
+	{ "keep-ready", AT(machine.keep_ready) },
 	{ "ttl", AT(lifetime.ttl_ms) },
 	{ "idle-timeout", AT(lifetime.idle_timeout_ms) },
 	{ "cache-dir", AT(downloads.cache_dir) },
@@ -175,6 +187,9 @@ static bool read_text(struct sandbox_spec *spec, const struct spec_field *field,
 		err_set(err, ERR_INVALID, "--network takes none or full, not '%s'", text);
 		return err_hint(err, "to reach chosen hosts only, use --allow");
 	}
+	if (field == SPEC_FIELD(machine.keep_ready))
+		return err_set(err, ERR_INVALID,
+			       "--keep-ready takes auto, always or never, not '%s'", text);
 	err_set(err, ERR_INVALID, "--init takes auto, image or esq, not '%s'", text);
 	return err_hint(err, "--init image runs the image's systemd or OpenRC");
 }

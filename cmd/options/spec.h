@@ -8,11 +8,14 @@
 /* --max-processes, --codex-pty, --ttl, --idle-timeout. */
 extern const struct opt_group server_option_group;
 
+/* --keep-ready. */
+extern const struct opt_group ready_option_group;
+
 /* --label. */
 extern const struct opt_group label_option_group;
 
 /* For the groups of a command whose VM is served. */
-#define SPEC_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group
+#define SPEC_OPTION_GROUPS VM_OPTION_GROUPS, &server_option_group, &ready_option_group
 
 /* NULL if the option sets none. */
 const struct spec_field *field_of_option(const char *name);

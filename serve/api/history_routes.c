@@ -7,6 +7,7 @@
 #include "sandbox/owner.h"
 #include "sandbox/pause.h"
 #include "sandbox/presence.h"
+#include "sandbox/spec_vm.h"
 #include "serve/api/discovery.h"
 #include "serve/api/routes.h"
 #include "util/text.h"
@@ -46,8 +47,11 @@ bool route_checkpoint_take(struct request *request, struct err *err)
 	AUTO(cJSON_Delete) cJSON *body = request_fields(request, STRINGS("tag"), err);
 	const char *tag = need_string(body, "tag", err);
 
-	return tag && vm_checkpoint(request->lease.vm, tag, err) &&
-	       reply_checkpoint(request, tag, err);
+	if (!tag || !vm_checkpoint(request->lease.vm, tag, err))
+		return false;
+	vm_keep_ready(request->lease.vm, tag,
+		      server_owner(request->server)->keep_ready == KEEP_READY_ALWAYS);
+	return reply_checkpoint(request, tag, err);
 }
 
 bool route_checkpoint_delete(struct request *request, struct err *err)
@@ -79,6 +83,8 @@ bool route_revert(struct request *request, struct err *err)
 		server_revoke(request->server, &reason);
 		reverted = vm_finish_revert(vm, err);
 	}
+	if (reverted)
+		vm_keep_ready(vm, tag, server_owner(request->server)->keep_ready);
 	server_provide(request->server, vm);
 	return reverted && reply_json(request, checkpoint_describe(checkpoint));
 }

@@ -9,6 +9,7 @@
 
 struct gateway_limits {
 	int64_t running, stored; /* sandboxes */
+	int64_t ready; /* VMs, for each template in use */
 	int64_t cpus, memory_mib, disk_mib; /* of each */
 	int64_t total_memory_mib; /* of those that run */
 	int64_t lifetime_ms; /* the furthest that a timeout may lie ahead */

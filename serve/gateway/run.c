@@ -10,6 +10,7 @@
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 #include "serve/gateway/network_rules.h"
+#include "serve/gateway/ready.h"
 #include "serve/gateway/templates.h"
 #include "serve/http/listener.h"
 #include "util/clock.h"
@@ -125,6 +126,7 @@ bool gateway_run(struct owner *owner,
 	if (socket < 0 || !recover_sandboxes(err))
 		return false;
 	templates_sweep();
+	ready_open();
 	for (const int *each = (const int[]){ SIGINT, SIGTERM, SIGHUP, 0 }; *each; each++)
 		if (signal(*each, on_signal) == SIG_IGN && *each == SIGHUP)
 			signal(SIGHUP, SIG_IGN);
@@ -137,6 +139,7 @@ bool gateway_run(struct owner *owner,
 		expire_sandboxes();
 	listener_stop(listener);
 	await_expiry();
+	ready_close();
 	return served;
 }
 

@@ -11,6 +11,7 @@
 #include "serve/gateway/settings.h"
 #include "serve/gateway/templates.h"
 #include "util/text.h"
+#include "util/thread.h"
 
 /* E2B's defaults, for the second version of a route and for the others. */
 #define USUAL_SECONDS 300
@@ -274,21 +275,29 @@ static bool start_from_parent(const char *name, struct sandbox_spec *spec, const
 	return true;
 }
 
-static cJSON *fork_once(struct request *request, int64_t lifetime_ms)
+struct forking {
+	struct request *request;
+	int64_t lifetime_ms;
+	cJSON *outcomes;
+};
+
+static void fork_once(size_t index, void *context)
 {
-	const struct call *call = call_of(request);
+	const struct forking *forking = context;
+	const struct call *call = call_of(forking->request);
 	AUTO(record_release) struct sandbox_record record = record_copy(&call->record);
-	cJSON *outcome = cJSON_CreateObject();
+	cJSON *outcome = cJSON_GetArrayItem(forking->outcomes, (int)index);
+	int64_t later = cJSON_GetArraySize(forking->outcomes) - (int64_t)index;
 	struct err err = { 0 };
 
 	free(record.id);
 	record.id = record_new_id();
-	if (sandbox_create(&record, lifetime_ms, start_from_parent, call->client, &err))
+	if (sandbox_create(&record, forking->lifetime_ms + later * FORK_WAIT_MS, start_from_parent,
+			   call->client, &err))
 		json_add(outcome, "sandbox", describe_access(&record));
 	else
 		add_control_error(json_add_object(outcome, "error"),
-				  call_error_status(request, &err), &err);
-	return outcome;
+				  call_error_status(forking->request, &err), &err);
 }
 
 /* The caller can use none of them before it has the reply. */
@@ -324,8 +333,9 @@ bool gateway_fork(struct request *request, struct err *err)
 	cJSON *outcomes = checkpoint ? cJSON_CreateArray() : NULL;
 
 	for (int64_t left = checkpoint ? count : 0; left--;)
-		json_add(outcomes, NULL,
-			 fork_once(request, lifetime_ms + (left + 1) * FORK_WAIT_MS));
+		json_add_object(outcomes, NULL);
+	thread_for_each((size_t)cJSON_GetArraySize(outcomes), fork_once,
+			&(struct forking){ request, lifetime_ms, outcomes });
 	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
 	begin_lifetimes(outcomes, lifetime_ms);
 	return outcomes && reply_status(request, 201, outcomes);

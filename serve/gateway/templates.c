@@ -8,6 +8,7 @@
 #include "sandbox/lifecycle.h"
 #include "serve/client/streams.h"
 #include "serve/gateway/gateway.h"
+#include "serve/gateway/ready.h"
 #include "serve/gateway/templates/source.h"
 #include "serve/gateway/templates/start_command.h"
 #include "serve/gateway/templates/uploads.h"
@@ -80,6 +81,20 @@ static bool has_same_size(const struct template *template, const struct sandbox_
 	       spec->machine.memory_mib == template->memory_mib;
 }
 
+/* With the memory of the template's checkpoint, or from its image if the tag is NULL. */
+static bool start(const struct template *template, const char *tag, const char *name,
+		  const struct sandbox_spec *spec, struct err *err)
+{
+	const struct template_source *source = template->source;
+
+	if (!ready_start(template, tag, name, spec) &&
+	    !(tag ? create_from_checkpoint(name, spec, source->home, tag, false, err)
+		  : create_named(name, spec, source->image, err)))
+		return false;
+	ready_want(template, tag, spec);
+	return true;
+}
+
 static bool start_snapshot(const struct template *template, const char *name,
 			   const struct sandbox_spec *spec, const struct strlist *env,
 			   struct err *err)
@@ -95,10 +110,11 @@ static bool start_snapshot(const struct template *template, const char *name,
 			template->cpus, template->memory_mib);
 		return err_hint(err, "leave both out, or use a snapshot of the file system alone");
 	}
-	if (!create_from_checkpoint(name, spec, source->home, tag, disk_only, err))
-		return false;
 	if (!disk_only)
-		return leave_variables(template, name, env, err);
+		return start(template, tag, name, spec, err) &&
+		       leave_variables(template, name, env, err);
+	if (!create_from_checkpoint(name, spec, source->home, tag, true, err))
+		return false;
 
 	AUTO(client_free) struct client *client = client_locate(name, err);
 
@@ -114,23 +130,23 @@ static bool start_build(const struct template *template, const char *name,
 	const char *tag = text_at(source->outcome, "checkpoint");
 
 	if (tag && has_same_size(template, spec)) {
-		if (create_from_checkpoint(name, spec, source->home, tag, false, err))
+		if (start(template, tag, name, spec, err))
 			return leave_variables(template, name, env, err);
 		report_warning("the template %s starts slowly until it is built again: %s",
 			       template->alias, err->message);
 		*err = (struct err){ 0 };
 	}
-	if (!create_named(name, spec, source->image, err))
+	if (!start(template, NULL, name, spec, err))
 		return false;
 	if (!tag)
 		return true;
 
 	AUTO(client_free) struct client *client = client_locate(name, err);
-	const struct start_command start = { source->outcome, strlist_vector(env), false, spawn,
-					     client };
+	const struct start_command command = { source->outcome, strlist_vector(env), false, spawn,
+					       client };
 
 	return client && leave_variables(template, name, env, err) &&
-	       start_command_run(&start, err);
+	       start_command_run(&command, err);
 }
 
 bool template_start(const struct template *template, const char *name, struct sandbox_spec *spec,

@@ -1,5 +1,6 @@
 #include "vm/guest/link.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -263,6 +264,14 @@ void link_free(struct link *link)
 	monitor_leave(&link->monitor);
 	pthread_join(link->thread, NULL);
 	destroy(link);
+}
+
+int link_leave_port(struct link *link)
+{
+	int port = fcntl(link->port, F_DUPFD_CLOEXEC, 0);
+
+	link_free(link);
+	return port;
 }
 
 void link_cut(struct link *link)

@@ -24,7 +24,7 @@ struct guest_facts {
 };
 
 struct greeting {
-	const char *host_name;
+	const char *host_name; /* NULL leaves it */
 	bool leave_disk, own_init, no_file_server, kept_disk, direct; /* see mux/protocol.h */
 };
 
@@ -33,6 +33,9 @@ struct link *link_start(int port, const struct link_events *events, struct err *
 
 /* Closes every stream. Accepts NULL. */
 void link_free(struct link *link);
+
+/* The same for one that is parked, but returns its port, on which another can start. */
+int link_leave_port(struct link *link);
 
 /* Starts an epoch, in which the guest has fresh randomness and the right time. Blocks. */
 bool link_hello(struct link *link, const struct greeting *greeting, int64_t deadline,

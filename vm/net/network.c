@@ -343,7 +343,7 @@ static bool attach_proxy(struct proxy *proxy, struct vm *vm, struct err *err)
 
 	warn_of_lost_variables(proxy);
 	proxy_set_guest(proxy, (struct guest_dialer){ dial_guest, vm });
-	return ca && vm_task(vm, STRINGS("trust-ca", ca_certificate(ca)), NULL, 0, NULL, err) &&
+	return ca && vm_trust_ca(vm, ca_certificate(ca), err) &&
 	       vm_listen(vm, GUEST_PROXY_PORT, accept_connection, proxy, err);
 }
 
@@ -380,6 +380,14 @@ struct proxy *network_proxy(const struct network *network)
 bool network_all_succeeded(const struct network *network, struct err *err)
 {
 	return !network->proxy || !event_log_last_failure(proxy_events(network->proxy), err);
+}
+
+void network_report_refusal(const struct network *network)
+{
+	struct err cause;
+
+	if (!network_all_succeeded(network, &cause))
+		report_note("proxy: %s%s%s", cause.message, *cause.hint ? "; " : "", cause.hint);
 }
 
 static bool send_probe(int socket, const char *url)

@@ -71,6 +71,9 @@ struct proxy *network_proxy(const struct network *network);
 /* If the proxy refused or failed a request, fills err with the latest cause and returns false. */
 bool network_all_succeeded(const struct network *network, struct err *err);
 
+/* For a VM that is about to go, with its log: many clients hide why a CONNECT was refused. */
+void network_report_refusal(const struct network *network);
+
 /*
  * Sends HEAD to url the way a guest with these options would, but with no VM. Returns the
  * server's status, or -1 with the reason that it was not reached.

@@ -76,6 +76,7 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 	AUTO(machine_free) struct machine *machine = xcalloc(1, sizeof(*machine));
 	AUTO(close) int mux_port = qemu_command_add_chardev(command, "mux");
 
+	machine->held_port = -1;
 	machine->memory = fcntl(memory, F_DUPFD_CLOEXEC, 0);
 	machine->memory_pages = pages_of(spec);
 	machine->durable = spec->durable;
@@ -99,8 +100,9 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 
 static bool greet(struct machine *machine, const struct machine_spec *spec, struct err *err)
 {
+	const char *host_name = spec->host_name ? spec->host_name : DEFAULT_HOST_NAME;
 	const struct greeting greeting = {
-		.host_name = spec->host_name ? spec->host_name : DEFAULT_HOST_NAME,
+		.host_name = spec->keeps_host_name ? NULL : host_name,
 		.leave_disk = spec->leave_disk,
 		.own_init = spec->own_init,
 		.no_file_server = spec->no_file_server,
@@ -267,12 +269,29 @@ struct machine *machine_restore_into(const struct machine_spec *spec, const char
 	return restore(spec, dir, saved, memory, err);
 }
 
+bool machine_hold(struct machine *machine, struct err *err)
+{
+	if (!machine_pause(machine, err))
+		return false;
+	machine->held_port = link_leave_port(take_ptr(&machine->link));
+	return machine->held_port >= 0 || err_sys(err, errno, "cannot hold the VM");
+}
+
+bool machine_wake(struct machine *machine, const struct machine_spec *spec, struct err *err)
+{
+	return qmp_call(qemu_qmp(machine->qemu), "cont", NULL, err) &&
+	       (machine->link = link_start(take_fd(&machine->held_port), spec->events, err)) &&
+	       greet(machine, spec, err);
+}
+
 void machine_free(struct machine *machine)
 {
 	if (!machine)
 		return;
 	link_free(machine->link);
 	qemu_free(machine->qemu);
+	close_fd(&machine->held_port);
+	free(machine->trusted_ca);
 	close_fd(&machine->files_port);
 	close_fd(&machine->state_file);
 	close_fd(&machine->memory);

@@ -23,6 +23,7 @@ struct machine_spec {
 	bool durable; /* the guest's syncs reach the host's disk */
 	bool proxy; /* the guest will have it; with no NIC, all its connections go there */
 	const char *host_name; /* NULL for the default */
+	bool keeps_host_name; /* that of its snapshot */
 	const struct link_events *events;
 	int64_t deadline; /* for the guest's first answer */
 };
@@ -35,7 +36,9 @@ struct disk_node {
 
 struct machine {
 	struct qemu *qemu;
-	struct link *link;
+	struct link *link; /* NULL while it is held, */
+	int held_port; /* and then this is where the next starts; else -1 */
+	char *trusted_ca; /* a certificate that the guest is known to trust, or NULL */
 	struct guest_facts facts;
 	int files_port; /* the host's end of PORT_FILES */
 	int state_file, state_file_in_qemu; /* where QEMU writes its device state */
@@ -49,6 +52,9 @@ struct machine {
 
 /* In a snapshot's directory, beside the memory: all else that QEMU knows of the machine. */
 #define SNAPSHOT_STATE "state"
+
+/* A snapshot that has not answered by then is taken to be broken. */
+#define RESTORE_TIMEOUT_MS 30000
 
 /* The kernel modules that a boot loads. Ends with NULL. */
 extern const char *const machine_modules[];
@@ -67,6 +73,10 @@ struct machine *machine_restore_into(const struct machine_spec *spec, const char
 /* Parks the link, stops the CPUs and writes out QEMU's disk caches; and the reverse. */
 bool machine_pause(struct machine *machine, struct err *err);
 bool machine_resume(struct machine *machine, struct err *err);
+
+/* Pauses it for long. To the guest, waking it is one more restore, with that spec's greeting. */
+bool machine_hold(struct machine *machine, struct err *err);
+bool machine_wake(struct machine *machine, const struct machine_spec *spec, struct err *err);
 
 /* Write a paused machine's SNAPSHOT_STATE: of its CPUs and devices, or with all memory too. */
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err);

@@ -3,6 +3,7 @@
 #include "serve/gateway/envd/connect.h"
 #include "serve/gateway/envd/job_action.h"
 #include "serve/gateway/envd/process.h"
+#include "serve/gateway/ready.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -164,6 +165,7 @@ bool process_route_start(struct request *request, struct err *err)
 	    !connect_read_user(&request->headers, &user, err))
 		return false;
 	buf_release(&request->body);
+	ready_note_command(record->template_id, start.spec.argv);
 	start.spec.user = user ? user : record->user;
 	return stream_output(request, &start.spec, err);
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from emulated_host import QEMU, emulated_host
+from ready import FACTS, check_facts
 from support import BINARY, REPOSITORY
 
 pytestmark = pytest.mark.skipif(
@@ -101,6 +102,42 @@ def test_after_a_revert_the_clock_is_right_and_no_watchdog_fires(host, box):
     assert before - 2 <= guest <= after + 1
     assert not re.findall(ALARMS, box("dmesg"))
     assert box("cat /sys/devices/system/clocksource/*/current_clocksource") == "kvm-clock\n"
+
+
+@pytest.mark.slow
+def test_ready_vms_are_like_fresh_ones(host, box):
+    script = b64encode(FACTS.encode()).decode()
+    lines, names, times = [], [], []
+
+    def look(name):
+        words = f'esq exec {name} -- sh -c "$(echo {script} | base64 -d)"'
+        before, line, after = host.run(f"date +%s; {words}; date +%s").stdout.splitlines()
+        lines.append(line)
+        names.append(name)
+        times.append(range(int(before) - 2, int(after) + 2))
+        return host.run(f"esq exec {name} -- sh -c 'cat /run/mark; ls /mnt/shared 2>&1; dmesg'").stdout
+
+    def qemus():
+        return set(host.run("pidof qemu-system-x86_64", check=False).stdout.split())
+
+    box("echo guest >/mnt/shared/file")
+    host.run("esq stop box; esq revert box marked; esq revert box marked")
+    host.run("esq unmount box shared; esq fork box fresh --from marked; esq mount box shared")
+    look("fresh")
+    host.run("esq rm --force fresh")
+    host.run("until [ $(esq ls --ready | grep -c ' of box ') = 2 ]; do sleep 1; done; sleep 5")
+    waiting = qemus()
+    host.run("esq unmount box shared; esq revert box marked; esq fork box twin --from marked")
+    assert len(qemus() & waiting) >= 2
+    try:
+        for name in ("box", "twin"):
+            seen = look(name)
+            assert seen.startswith("before\n") and "\nfile\n" not in seen
+            assert not re.findall(ALARMS, seen)
+        check_facts(lines, names, times)
+    finally:
+        host.run("esq rm --force twin; esq mount box shared; esq stop --force box")
+    host.run("while pidof qemu-system-x86_64; do sleep 1; done; esq revert box marked")
 
 
 def test_an_internal_error_of_kvm_ends_the_start_at_once(host, broken_qemu):

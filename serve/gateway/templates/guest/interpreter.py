@@ -53,6 +53,9 @@ EXTENSION = "__import__('esq_kernel')"
 # Every sandbox of the template then has these loaded, and the fonts listed.
 WARM_UP = "import pandas, matplotlib.pyplot, matplotlib.backends.backend_agg, PIL.Image"
 
+# A ready VM runs this cell, which leaves no trace, so that QEMU has translated a cell's way.
+REHEARSAL = "print(1 + 1); __import__('IPython').display.display(2)"
+
 Line = dict[str, Any]
 
 
@@ -175,11 +178,13 @@ class Context:
             self.run_quietly(f"{EXTENSION}.reseed()")
             self.is_inherited = False
 
-    def run(self, code: str, send: Callable[[Line | None], bool]) -> None:
+    def run(self, code: str, send: Callable[[Line | None], bool], counts: bool = True) -> None:
         """send is false once the client has left. That interrupts the cell and keeps its state."""
         if self.language == "bash":
             code = f"{EXTENSION}.run_bash({code!r})"
-        request = self._client.execute(code, allow_stdin=False, stop_on_error=False)
+        request = self._client.execute(
+            code, store_history=counts, allow_stdin=False, stop_on_error=False
+        )
         is_interrupted, has_begun = False, False
         try:
             for message in self._messages(request):
@@ -311,7 +316,7 @@ class Handler(BaseHTTPRequestHandler):
             return False
         return not self.client_has_left()
 
-    def execute(self, body: dict[str, Any]) -> None:
+    def execute(self, body: dict[str, Any], counts: bool = True) -> None:
         code, variables = text_field(body, "code"), variables_field(body)
         context_id, language = text_field(body, "context_id"), text_field(body, "language")
         if context_id and language:
@@ -330,7 +335,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
             self.sent_at = time.monotonic()
-            context.run(code, self.send_line)
+            context.run(code, self.send_line, counts)
         self.send_line({"type": "end_of_execution"})
         self.wfile.write(b"0\r\n\r\n")
 
@@ -349,6 +354,9 @@ class Handler(BaseHTTPRequestHandler):
         match self.command, self.path.partition("?")[0].strip("/").split("/"):
             case "POST", ["execute"]:
                 self.execute(body)
+                return
+            case "POST", ["rehearse"]:
+                self.execute({"code": REHEARSAL}, counts=False)
                 return
             case "GET", ["health"]:
                 pass

@@ -1,0 +1,225 @@
+"""What ready VMs take off a create, a revert and a fork, and what they cost."""
+
+import http.client
+import json
+import os
+import struct
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from e2b_code_interpreter import Sandbox
+
+from bench_checkpoints import MARKER, Subject, new_box
+from bench_start import qemu_alone
+from gateway import Gateway
+from harness import CPUS, MACHINE, MEMORY_MIB, Bench, Row, Samples, seconds, typical
+from peer import Quicksand
+from ready import await_ready, processes_of
+from sandboxes import Box, kill_and_wait
+from support import wait_until
+from templates import gateway_over
+
+BURST = 50
+BURST_CLIENTS = 8
+FLOOR = "QEMU's own start"
+INTERPRETER = "code-interpreter-v1"
+IMPORT = ("python3", "-c", "import json")
+
+Work = Callable[[], object]
+
+
+def when_ready(bench: Bench, purpose: str, run: Callable[[], float]) -> Callable[[], float]:
+    """Also waits for the next, whose making would slow the peer."""
+
+    def timed() -> float:
+        await_ready(bench.esq, purpose)
+        took = run()
+        await_ready(bench.esq, purpose)
+        return took
+
+    return timed
+
+
+def revert_and_fork(bench: Bench) -> Iterator[Row]:
+    box, ours = new_box(bench)
+    ours.checkpoint()
+    ours.revert()
+    with Quicksand(bench) as vm:
+        vm.start(tries=3)
+        peer = Subject(vm.execute, vm.checkpoint, vm.revert)
+        if bench.with_peers:
+            peer.checkpoint()
+        revert = when_ready(bench, "a revert", ours.revert)
+        mine, theirs = bench.interleave(9, revert, peers=[peer.revert])
+    yield Row("Revert to the current checkpoint, then one command", "s", mine, theirs, times_better=5)
+
+    def fork() -> float:
+        def fork_and_run() -> None:
+            box.do("fork", "twin", "--from", ours.last)
+            assert Box(bench.esq, "twin").sh(f"cat {MARKER}").strip() == ours.last
+
+        took = seconds(fork_and_run)
+        bench.esq.run("rm", "--force", "twin")
+        return took
+
+    fork()
+    floor = partial(qemu_alone, bench)
+    mine, theirs = bench.interleave(11, when_ready(bench, "a fork", fork), peers=[floor])
+    yield Row("A further fork, then one command", "s", mine, theirs, FLOOR, times_worse=1.5)
+    box.do("rm", "--force")
+
+
+def throwaway(bench: Bench) -> Row:
+    def run(*options: str) -> float:
+        words = ("exec", "--image", "alpine", *MACHINE, *options, "--", "true")
+        return seconds(lambda: bench.esq.run(*words))
+
+    ready = partial(run, "--keep-ready", "always")
+    ready()
+    mine, theirs = bench.interleave(9, when_ready(bench, "esq exec", ready), peers=[run])
+    kill_and_wait(*processes_of(bench.esq))
+    return Row("`esq exec --keep-ready always -- true`", "s", mine, theirs, "warm start")
+
+
+class Client:
+    """The SDK's requests, without the SDK's own time."""
+
+    def __init__(self, gateway: Gateway, template: str) -> None:
+        self.gateway, self.template = gateway, template
+        self.connection = http.client.HTTPConnection("127.0.0.1", gateway.port)
+        self.sandbox: dict[str, Any] = {}
+
+    def create(self) -> None:
+        body = json.dumps({"templateID": self.template, "timeout": 3600})
+        headers = {"X-API-Key": self.gateway.key, "Content-Type": "application/json"}
+        self.connection.request("POST", "/v2/sandboxes", body, headers)
+        self.sandbox = json.load(self.connection.getresponse())
+
+    def run(self, *argv: str) -> None:
+        start = json.dumps({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False}).encode()
+        headers = {
+            "Content-Type": "application/connect+json",
+            "E2b-Sandbox-Id": self.sandbox["sandboxID"],
+            "X-Access-Token": self.sandbox["envdAccessToken"],
+        }
+        body = struct.pack(">BI", 0, len(start)) + start
+        self.connection.request("POST", "/process.Process/Start", body, headers)
+        assert b"exit status 0" in self.connection.getresponse().read()
+
+    def create_and_run(self) -> None:
+        self.create()
+        self.run("true")
+
+    def kill(self) -> None:
+        assert self.gateway.call("DELETE", f"/sandboxes/{self.sandbox['sandboxID']}")[0] == 204
+        self.connection.close()
+
+
+def busy_seconds() -> float:
+    """Of the whole host, since a QEMU's time is added to no process of ours."""
+    user, nice, system, _, _, *interrupts = Path("/proc/stat").read_text().split()[1:8]
+    return sum(map(int, (user, nice, system, *interrupts))) / os.sysconf("SC_CLK_TCK")
+
+
+def burst(bench: Bench, gateway: Gateway) -> Iterator[Row]:
+    count = 4 if bench.quick else BURST
+    times: dict[str, list[float]] = {"gateway": [], "exec": []}
+
+    def rate(kind: str, work: Callable[[int], object]) -> float:
+        before = busy_seconds()
+        with ThreadPoolExecutor(BURST_CLIENTS) as pool:
+            took = seconds(lambda: list(pool.map(work, range(count))))
+        times[kind].append((busy_seconds() - before) / count)
+        return count / took
+
+    def creates() -> float:
+        await_ready(bench.esq, "the template alpine", 2)
+        clients = [Client(gateway, "alpine") for _ in range(count)]
+        result = rate("gateway", lambda number: clients[number].create_and_run())
+        for client in clients:
+            client.kill()
+        await_ready(bench.esq, "the template alpine", 2)
+        return result
+
+    words = ("exec", "--image", "alpine", *MACHINE, "--proxy", "--", "true")
+    starts = partial(rate, "exec", lambda _: bench.esq.run(*words))
+    mine, theirs = bench.interleave(2, creates, peers=[starts])
+    peer = "warm starts with a proxy"
+    yield Row(f"A burst of {count} creates, each with a command", "sandboxes/s", mine, theirs, peer, times_worse=1)
+    yield Row("The CPU time of each", "s", Samples(times["gateway"]), Samples(times["exec"]), peer)
+
+
+def creates(bench: Bench) -> Iterator[Row]:
+    size = ("--cpus", CPUS, "--memory", MEMORY_MIB, "--total-memory", "64G")
+    with closing(Gateway(bench.esq, "alpine", *size)) as gateway:
+
+        def create() -> float:
+            client = Client(gateway, "alpine")
+            took = seconds(client.create_and_run)
+            client.kill()
+            await_ready(bench.esq, "the template alpine", 2)
+            return took
+
+        create()
+        mine, floor = bench.interleave(11, create, peers=[partial(qemu_alone, bench)])
+        yield Row("Create through the gateway, then one command", "s", mine, floor, FLOOR, times_worse=1)
+        yield from burst(bench, gateway)
+
+
+def first_and_repeat(
+    bench: Bench, template: str, measure: str, begin: Callable[[], tuple[Work, Work]]
+) -> Row:
+    """begin makes a sandbox, and gives its work and its end."""
+    repeats = Samples()
+
+    def first() -> float:
+        work, end = begin()
+        took = seconds(work)
+        await_ready(bench.esq, f"the template {template}")
+        repeats.values.append(typical(lambda: seconds(work), 5)())
+        end()
+        return took
+
+    # The first has no ready VM, and the next was made before any command.
+    first()
+    first()
+    repeats.values.clear()
+    [firsts] = bench.interleave(5, first)
+    return Row(measure, "s", firsts, repeats, "a repeat", times_worse=1.3)
+
+
+def first_work(bench: Bench) -> Iterator[Row]:
+    with gateway_over(bench.esq, "jupyter", "--ready", 1) as gateway:
+
+        def is_built() -> bool:
+            status, reply = gateway.call("POST", "/v2/sandboxes", {"templateID": INTERPRETER})
+            return status == 201 and Sandbox.kill(reply["sandboxID"])
+
+        def with_python() -> tuple[Work, Work]:
+            client = Client(gateway, "base")
+            client.create()
+            return partial(client.run, *IMPORT), client.kill
+
+        def with_kernel() -> tuple[Work, Work]:
+            sandbox = Sandbox.create()
+            return partial(sandbox.run_code, "1 + 1"), sandbox.kill
+
+        wait_until(is_built, "the templates", 900)
+        measure = "A template's first `python3 -c 'import json'`"
+        yield first_and_repeat(bench, "base", measure, with_python)
+        yield first_and_repeat(bench, INTERPRETER, "Its first `run_code`", with_kernel)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    # An earlier build has no ready VMs to wait for.
+    if "--ready" not in bench.esq.run("ls", "--help").stdout:
+        return
+    yield from creates(bench)
+    yield from revert_and_fork(bench)
+    yield throwaway(bench)
+    yield from first_work(bench)
