@@ -42,11 +42,10 @@ static void expect_item(struct stock *stock, const char *key, const char *wanted
 		drop(item);
 }
 
-static void a_shelf_is_refilled_and_the_oldest_makes_room(void **state)
+TEST(a_shelf_is_refilled_and_the_oldest_makes_room)
 {
 	struct stock *stock = stock_new(&maker);
 
-	(void)state;
 	made = 0;
 	stock_want(stock, "a", "/", STOCK_SHELF_MAX + 1, xstrdup("first"));
 	await_count(&made, STOCK_SHELF_MAX);
@@ -63,12 +62,11 @@ static void a_shelf_is_refilled_and_the_oldest_makes_room(void **state)
 	assert_int_equal(alive, 0);
 }
 
-static void nothing_is_given_once_its_source_is_replaced(void **state)
+TEST(nothing_is_given_once_its_source_is_replaced)
 {
 	struct stock *stock = stock_new(&maker);
 	struct err err;
 
-	(void)state;
 	assert_true(make_dirs("source", &err));
 	stock_want(stock, "a", "source", 1, xstrdup("old"));
 	await_count(&alive, 1);
@@ -87,7 +85,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_shelf_is_refilled_and_the_oldest_makes_room),
-		cmocka_unit_test(nothing_is_given_once_its_source_is_replaced),
+		test_in_temp_dir(nothing_is_given_once_its_source_is_replaced),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

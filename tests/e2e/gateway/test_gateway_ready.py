@@ -48,7 +48,7 @@ def test_a_ready_sandbox_is_like_a_fresh_one_and_none_outlives_the_gateway(esq, 
         assert len(qemus) == 2
         gateway.kill()
         wait_until(lambda: not any(map(is_running, qemus)), "the ready VMs to end")
-        assert ready_for(esq) == []
+        wait_until(lambda: ready_for(esq) == [], "their owners to end")
         esq.run("rm", "--force", sandboxes[2].sandbox_id)
         wait_until(lambda: not processes_of(esq), "all to end")
 

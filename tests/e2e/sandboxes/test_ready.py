@@ -190,7 +190,7 @@ def took_ready(result):
 
 @pytest.mark.slow
 def test_exec_tells_of_a_refusal_and_reads_a_secret_from_its_own_variables(esq):
-    rule = {"origin": "https://example.com", "credential": {"header": "X-Key", "env": "KEY"}}
+    rule = {"origin": "https://example.com", "credential": {"header": "X-Key", "placeholder": "fake", "secretEnv": "KEY"}}
     (esq.cwd / "policy.json").write_text(json.dumps({"allow": [rule]}))
     options = ("--image=alpine", "--keep-ready=always", "--proxy-config=policy.json", "--debug")
     try:
