@@ -156,8 +156,11 @@ static bool take_over(struct vm *vm, struct successor *next, struct err *err)
 
 	/* Two machines must not share the mounts. */
 	mounts_free(take_ptr(&next->mounts));
-	return vm_load_reads(vm, vm->mounts, err) &&
-	       mounts_go_on(vm->mounts, vm->machine->files_port, err);
+	if (!vm_load_reads(vm, vm->mounts, err) ||
+	    !mounts_go_on(vm->mounts, vm->machine->files_port, err))
+		return false;
+	vm_steady_clock(vm, machine_of(next));
+	return true;
 }
 
 bool vm_load_checkpoint(struct vm *vm, const char *tag, struct err *err)

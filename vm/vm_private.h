@@ -109,6 +109,9 @@ void vm_speed_up_mounts(struct vm *vm);
 bool vm_load_reads(const struct vm *vm, struct mounts *mounts, struct err *err);
 bool vm_save_reads(const struct vm *vm, const char *checkpoint, struct err *err);
 
+/* clock.c: for a guest that has just gone on from a checkpoint of that machine. */
+void vm_steady_clock(struct vm *vm, const cJSON *machine);
+
 /* listen.c */
 void vm_accept(uint16_t guest_port, int socket, void *context);
 void vm_drop_listeners(struct vm *vm);

@@ -8,6 +8,7 @@
 #include "agent/init/tasks.h"
 #include "agent/net/tasks.h"
 #include "agent/tasks/copy.h"
+#include "agent/tasks/clock.h"
 #include "agent/tasks/disk.h"
 #include "agent/tasks/envd/task.h"
 #include "agent/tasks/files/task.h"
@@ -47,6 +48,7 @@ static const struct {
 	{ "rehearse", rehearse_task },
 	{ "send-tree", send_tree_task },
 	{ "shutdown", shutdown_task },
+	{ "steady-clock", steady_clock_task },
 	{ "sync", sync_task },
 	{ "trim", trim_task },
 	{ "trust-ca", trust_ca_task },

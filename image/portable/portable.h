@@ -11,12 +11,17 @@
 
 #include "image/portable/objects.h"
 #include "util/json.h"
+#include "util/text.h"
 
 #define PORTABLE_LABEL_MAX 200
 #define PORTABLE_MANIFESTS "manifests" /* objects_list gives the labels, as they are */
 
 /* The tag of an imported checkpoint. */
 #define PORTABLE_TAG "imported"
+
+/* An exported machine has this key, with what portable_origin gave on the host where it ran. */
+#define PORTABLE_ORIGIN "exportedOn"
+struct short_text portable_origin(void);
 
 bool portable_check_label(const char *label, struct err *err);
 

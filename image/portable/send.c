@@ -11,6 +11,7 @@
 #include "image/portable/parts.h"
 #include "util/fdlist.h"
 #include "util/files.h"
+#include "util/os.h"
 #include "util/text.h"
 
 struct sending {
@@ -63,6 +64,24 @@ static bool add_image(struct sending *sending, const char *home, struct err *err
 	return added;
 }
 
+struct short_text portable_origin(void)
+{
+	AUTO(free) char *cpu = os_cpu_identity();
+
+	return short_digest(cpu, strlen(cpu));
+}
+
+static void add_machine(struct sending *sending, const struct checkpoint *checkpoint)
+{
+	cJSON *machine = cJSON_Duplicate(json_get(checkpoint->record, "machine"), true);
+
+	/* A checkpoint that was itself imported keeps its origin. */
+	if (cJSON_IsObject(machine) && !json_get(machine, PORTABLE_ORIGIN))
+		json_add_string(machine, PORTABLE_ORIGIN, portable_origin().text);
+	if (machine)
+		json_add(sending->manifest, "machine", machine);
+}
+
 static bool add_checkpoint(struct sending *sending, const struct portable_export *request,
 			   struct err *err)
 {
@@ -98,8 +117,7 @@ static bool add_checkpoint(struct sending *sending, const struct portable_export
 			return false;
 	}
 	if (with_memory)
-		json_add(sending->manifest, "machine",
-			 cJSON_Duplicate(json_get(checkpoint->record, "machine"), true));
+		add_machine(sending, checkpoint);
 	return true;
 }
 
