@@ -1,5 +1,6 @@
 #include "mux/mux.h"
 
+#include "mux/protocol.h"
 #include "util/bytes.h"
 
 /* Streams wait while this much is queued, so that a signal is never far back in the queue. */
@@ -127,11 +128,17 @@ bool mux_parse(struct mux *mux, mux_control_fn *control, void *context)
 
 bool mux_read_port(struct mux *mux, int port)
 {
-	ssize_t count = read(port, buf_reserve(&mux->in, READ_SIZE), READ_SIZE);
+	size_t total = 0;
+	ssize_t count;
 
-	if (count > 0)
+	do {
+		count = read(port, buf_reserve(&mux->in, READ_SIZE - total), READ_SIZE - total);
+		if (count <= 0)
+			return total || will_retry(count);
 		buf_commit(&mux->in, (size_t)count);
-	return count > 0 || will_retry(count);
+		total += (size_t)count;
+	} while (count == PORT_READ_MAX && total < READ_SIZE);
+	return true;
 }
 
 bool mux_congested(const struct mux *mux)

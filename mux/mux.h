@@ -50,7 +50,7 @@ void mux_reset(struct mux *mux);
 /* Handles each whole frame in mux->in. False if the peer broke the protocol. */
 bool mux_parse(struct mux *mux, mux_control_fn *control, void *context);
 
-/* One read, or as many writes as fit, on a non-blocking port. False at its end or on failure. */
+/* Each moves what it can on a non-blocking port. False at its end or on failure. */
 bool mux_read_port(struct mux *mux, int port);
 bool mux_write_port(struct mux *mux, int port);
 

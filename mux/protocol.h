@@ -10,6 +10,9 @@
 #define PORT_MUX 1
 #define PORT_FILES 2
 
+/* The guest's driver gives no more than this of a port at a time. */
+#define PORT_READ_MAX (4 * KIB)
+
 /* The first bounds a command's arguments and environment. */
 #define RECORD_MAX_TO_AGENT (8 * MIB)
 #define RECORD_MAX_TO_HOST (4 * KIB)

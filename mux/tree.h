@@ -69,6 +69,9 @@ bool tree_send(struct tree_top source, struct tree_filter filter, tree_sink_fn *
 struct tree_writer *tree_writer_new(const char *source, struct tree_top top, struct buf *failure);
 bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len);
 
+/* Feeds it all that can be read from a descriptor, with one copy less. */
+bool tree_writer_feed_from(struct tree_writer *writer, int fd);
+
 /* False if the stream is not complete. */
 bool tree_writer_finish(struct tree_writer *writer, struct tree_counts *counts);
 

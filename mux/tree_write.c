@@ -9,6 +9,7 @@
 #include "util/clock.h"
 
 #define RECORD_MAX (TREE_DATA_MAX + 8 * KIB)
+#define READ_SIZE (512 * KIB)
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 /* An entry whose TREE_END is still to come. */
@@ -348,19 +349,34 @@ static bool take_record(struct tree_writer *writer, const struct record *record)
 	return record->type == TREE_DATA ? write_data(writer, record) : refuse_stream(writer);
 }
 
-bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len)
+static bool take_records(struct tree_writer *writer)
 {
 	struct buf *in = &writer->in;
 	struct record record;
 	enum parse parsed;
 
-	buf_add(in, data, len);
 	while ((parsed = record_parse(in->data, in->len, RECORD_MAX, &record)) == PARSE_OK) {
 		if (!take_record(writer, &record))
 			return false;
 		buf_consume(in, RECORD_HEADER_SIZE + record.size);
 	}
 	return parsed == PARSE_MORE || refuse_stream(writer);
+}
+
+bool tree_writer_feed(struct tree_writer *writer, const void *data, size_t len)
+{
+	buf_add(&writer->in, data, len);
+	return take_records(writer);
+}
+
+bool tree_writer_feed_from(struct tree_writer *writer, int fd)
+{
+	for (ssize_t len; (len = read(fd, buf_reserve(&writer->in, READ_SIZE), READ_SIZE)) > 0;) {
+		buf_commit(&writer->in, (size_t)len);
+		if (!take_records(writer))
+			return false;
+	}
+	return true;
 }
 
 bool tree_writer_finish(struct tree_writer *writer, struct tree_counts *counts)

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-/* A large pipe spares a flood of output most switches between the command and us. */
-#define BUSY_OUTPUT (256 * KIB)
+/* A large pipe spares a flood of data most switches between the command and us. */
+#define BUSY_FLOW (256 * KIB)
 #define WIDE_PIPE (512 * KIB)
 
 #define SMALL_READ (16 * KIB)
@@ -48,6 +48,12 @@ void input_watch(struct flow *input, struct pollset *set)
 			input->end->data.len || input->stream->received.len ? POLLOUT : 0);
 }
 
+static void widen(const struct pipe_end *end)
+{
+	if (fcntl(end->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE)
+		fcntl(end->fd, F_SETPIPE_SZ, WIDE_PIPE);
+}
+
 static void write_some(void *context)
 {
 	struct pipe_end *end = context;
@@ -57,6 +63,20 @@ static void write_some(void *context)
 		buf_consume(&end->data, (size_t)count);
 	else
 		end->finished = !will_retry(count);
+}
+
+static void widen_and_write(void *context)
+{
+	widen(context);
+	write_some(context);
+}
+
+static void start_write(struct flow *input, int events)
+{
+	bool widens = !input->widened && input->taken >= BUSY_FLOW;
+
+	input->widened |= widens;
+	start_call(input, events, widens ? widen_and_write : write_some);
 }
 
 void input_run(struct flow *input, struct mux *mux, const struct pollset *set)
@@ -71,10 +91,12 @@ void input_run(struct flow *input, struct mux *mux, const struct pollset *set)
 	if (!input->awaited && !broken) {
 		bool fresh = !end->data.len && stream->received.len;
 
-		if (fresh)
+		if (fresh) {
+			input->taken += stream->received.len;
 			mux_take(mux, stream, &end->data);
+		}
 		if (fresh || (events & POLLOUT))
-			start_call(input, events, write_some);
+			start_write(input, events);
 	}
 	if (input->awaited && !take_call(input))
 		return;
@@ -112,11 +134,8 @@ static void read_some(void *context)
 
 static void widen_and_read(void *context)
 {
-	struct pipe_end *end = context;
-
-	if (fcntl(end->fd, F_GETPIPE_SZ) < (int)WIDE_PIPE)
-		fcntl(end->fd, F_SETPIPE_SZ, WIDE_PIPE);
-	read_some(end);
+	widen(context);
+	read_some(context);
 }
 
 static void read_rest(void *context)
@@ -166,11 +185,11 @@ static bool ask_for_more(struct flow *output, struct mux *mux, int events)
 	if (output->draining) {
 		start_read(output, events, read_rest);
 	} else if (mux_room(mux, stream)) {
-		bool widen = !output->widened && stream->written >= BUSY_OUTPUT;
+		bool widens = !output->widened && stream->written >= BUSY_FLOW;
 
-		output->widened |= widen;
+		output->widened |= widens;
 		output->end->limit = MIN(mux_room(mux, stream), MAX(stream->written, SMALL_READ));
-		start_read(output, events, widen ? widen_and_read : read_some);
+		start_read(output, events, widens ? widen_and_read : read_some);
 	}
 	return !take_call(output) || pass_on(output, mux);
 }

@@ -11,6 +11,7 @@ struct flow {
 	struct mux_stream *stream;
 	struct pipe_end *end; /* NULL once the flow is over */
 	size_t slot;
+	uint64_t taken; /* bytes of input so far */
 	bool awaited, widened, draining;
 };
 

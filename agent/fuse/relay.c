@@ -26,8 +26,6 @@
 #include "mux/protocol.h"
 #include "util/buf.h"
 
-/* The port's driver gives no more than this at a time. */
-#define PORT_READ_MAX (4 * KIB)
 #define HINT_BACKLOG_MAX (16 * MIB)
 
 struct lane {

@@ -30,15 +30,10 @@ static bool receive(const char *source, const char *destination, struct buf *fai
 {
 	const struct tree_top top = { destination, .missing = tree_missing_parents(destination) };
 	AUTO(tree_writer_free) struct tree_writer *writer = tree_writer_new(source, top, failure);
-	AUTO(free) char *data = xmalloc(TREE_DATA_MAX);
 	struct tree_counts counts;
 
-	if (!writer)
-		return false;
-	for (ssize_t len; (len = read(STDIN_FILENO, data, TREE_DATA_MAX)) > 0;)
-		if (!tree_writer_feed(writer, data, (size_t)len))
-			return false;
-	return tree_writer_finish(writer, &counts);
+	return writer && tree_writer_feed_from(writer, STDIN_FILENO) &&
+	       tree_writer_finish(writer, &counts);
 }
 
 int receive_tree_task(int argc, char **argv)
