@@ -150,6 +150,10 @@ static void *run_lane(void *context)
 
 	lane->thread_id = (unsigned)gettid();
 	come_first();
+
+	/* Listing ahead is all requests, which cost least on the CPU that carries them. */
+	if (lane == &lanes[FILES_LANE_HINT])
+		move_to_last_cpu();
 	for (;;) {
 		AUTO(buf_release) struct buf orders = take_orders(lane);
 		struct files_order order;

@@ -6,7 +6,7 @@
 #include "tests/unit/mount_arena.h"
 #include "util/os.h"
 #include "util/thread.h"
-#include "vm/mounts/reach.h"
+#include "vm/mounts/listing.h"
 
 static struct arena_reply ask_named(struct fs *fs, uint32_t opcode, uint64_t node, const void *in,
 				    size_t size, const char *const *names)
@@ -544,6 +544,50 @@ TEST(any_state_that_was_saved_loads_and_a_damaged_one_is_refused_or_sound)
 	free(arena_protected());
 }
 
+static void visit(struct fs *fs, uint64_t dir)
+{
+	arena_discard_output(fs);
+	look_up(fs, dir, "one");
+	look_up(fs, dir, "two");
+}
+
+static void only_a_walk_in_order_has_the_next_directories_listed(void **state)
+{
+	AUTO(fs_free) struct fs *fs = arena_new();
+	uint64_t dirs[10];
+
+	(void)state;
+	assert_int_equal(mkdir("rw/tree", 0755), 0);
+
+	uint64_t tree = look_up(fs, top(fs, 0), "tree");
+
+	/* Or the replies would wait for its listing. */
+	node_by_id(fs, tree)->lone_lookups = LISTED;
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++) {
+		AUTO(free) char *path = xasprintf("rw/tree/%zu", i);
+
+		assert_int_equal(mkdir(path, 0755), 0);
+		dirs[i] = look_up(fs, tree, path_name(path));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
+		for (const char *const *name = STRINGS("one", "two"); *name; name++) {
+			AUTO(free) char *path = xasprintf("rw/tree/%zu/%s", i, *name);
+
+			arena_put(path, "");
+		}
+	visit(fs, dirs[0]);
+	visit(fs, dirs[2]);
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
+		assert_int_equal(has_order(fs, FILES_LIST_AHEAD, dirs[i], NULL), i == 2);
+	visit(fs, dirs[3]);
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
+		assert_int_equal(has_order(fs, FILES_LIST_AHEAD, dirs[i], NULL), i >= 3 && i <= 7);
+
+	/* The relay may drop such an order, so no reply waits for it. */
+	arena_discard_output(fs);
+	assert_true(look_up(fs, dirs[4], "one") && look_up(fs, dirs[4], "two"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -564,6 +608,7 @@ int main(void)
 		test_in_temp_dir(changes_are_found_after_the_event_queue_overflows),
 		test_in_temp_dir(a_flood_of_changes_leaves_few_orders_and_none_is_lost),
 		test_in_temp_dir(a_sweep_gives_few_orders_for_names_that_the_guest_never_asked_for),
+		test_in_temp_dir(only_a_walk_in_order_has_the_next_directories_listed),
 		test_in_temp_dir(a_saved_state_finds_what_changed_meanwhile),
 		test_in_temp_dir(
 			any_state_that_was_saved_loads_and_a_damaged_one_is_refused_or_sound),

@@ -27,7 +27,8 @@ void listing_drop(struct fs *fs, const struct node *dir);
 #define LISTED UINT8_MAX
 
 /*
- * Once the guest asks for name after name in a directory, has the relay read all of them at once.
+ * Once the guest asks for name after name in a directory, has the relay read all of them at once,
+ * and those of the next directories if it goes from one to the next.
  * Returns whether the reply should wait for that, or else the asker would outrun it.
  */
 bool listing_count_lookup(struct fs *fs, const struct dir *dir);
