@@ -8,7 +8,7 @@ _esq_command() {
 		names='' offer=(-W 'exec job connect serve mcp gateway run shell create start stop rm update recreate ls inspect logs save checkpoint revert fork export import diff apply discard image doctor network user desktop mount unmount cp shell-prefix completion help') ;;
 	'esq exec')
 		path='esq exec'
-		options='--tty --env --env-file --user --cwd --workdir --timeout --interactive --no-stdin --detach --json --diff --fresh --rm --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --save --compress --config --trust-config --debug --help'
+		options='--tty --env --env-file --user --cwd --workdir --timeout --interactive --no-stdin --detach --json --diff --fresh --rm --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --keep-ready --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq job')
 		path='esq job'
@@ -40,7 +40,7 @@ _esq_command() {
 		names='operand' offer=(-W 'claude codex pi') ;;
 	'esq serve')
 		path='esq serve'
-		options='--port --allow-user --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --save --compress --config --trust-config --debug --help'
+		options='--port --allow-user --detach --prepare-image --write-setup --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --keep-ready --save --compress --config --trust-config --debug --help'
 		names='operand' offer=(-d) ;;
 	'esq mcp')
 		path='esq mcp'
@@ -48,7 +48,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq gateway')
 		path='esq gateway'
-		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --ready --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='' offer=(-W 'stop key') ;;
 	'esq gateway stop')
 		path='esq gateway stop'
@@ -72,7 +72,7 @@ _esq_command() {
 		names='' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
-		options='--rm --interactive --tty --force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
+		options='--rm --interactive --tty --force-start --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --keep-ready --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq shell')
 		path='esq shell'
@@ -80,7 +80,7 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq create')
 		path='esq create'
-		options='--spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
+		options='--spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --keep-ready --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq start')
 		path='esq start'
@@ -96,15 +96,15 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq update')
 		path='esq update'
-		options='--reset --cpus --memory --disk-size --accel --display --boot-timeout --env --env-file --workdir --json --label --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --max-processes --codex-pty --ttl --idle-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		options='--reset --cpus --memory --disk-size --accel --display --boot-timeout --env --env-file --workdir --json --label --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --max-processes --codex-pty --ttl --idle-timeout --keep-ready --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq recreate')
 		path='esq recreate'
-		options='--force --discard --spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --config --trust-config --debug --help'
+		options='--force --discard --spec --attach --no-attach --write-config --no-write-config --json --label --agent --os --install-timeout --name --project-path --writable-mounts --run-user --root --env --env-file --workdir --git-config --no-git-config --copy-host-credentials --no-copy-host-credentials --auth-port --no-auth-port --auth-host-port --auth-guest-port --stop-on-exit --keep-running --image --packages --run --mirror --mirror-key --base-version --parent --sha256 --allow --proxy-config --proxy --upstream-proxy --upstream-ca --network --publish --guest-port --arch --cpus --memory --disk-size --accel --init --display --enable-display --boot-timeout --mount-rw --mount-ro --mount-cow --cow-owner --mount --preserve-paths --hide --guest-only --cache-dir --index-url --quicksand-index --wheel-dir --max-processes --codex-pty --ttl --idle-timeout --keep-ready --config --trust-config --debug --help'
 		names='operand' offer=(-W '') ;;
 	'esq ls' | 'esq list')
 		path='esq ls'
-		options='--all --label --quiet --servers --running --json --config --trust-config --debug --help'
+		options='--all --label --quiet --servers --ready --running --json --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq inspect')
 		path='esq inspect'
@@ -355,6 +355,7 @@ _esq_value() {
 	'esq exec --index-url') names='' offer=(-W '') ;;
 	'esq exec --quicksand-index') names='' offer=(-W '') ;;
 	'esq exec --wheel-dir') names='' offer=(-d) ;;
+	'esq exec --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq exec --save' | 'esq exec -o') names='' offer=(-d) ;;
 	'esq exec --config') names='' offer=(-f) ;;
 	'esq job --config') names='' offer=(-f) ;;
@@ -439,6 +440,7 @@ _esq_value() {
 	'esq serve --max-processes') names='' offer=(-W '') ;;
 	'esq serve --ttl') names='' offer=(-W '') ;;
 	'esq serve --idle-timeout') names='' offer=(-W '') ;;
+	'esq serve --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq serve --save' | 'esq serve -o') names='' offer=(-d) ;;
 	'esq serve --config') names='' offer=(-f) ;;
 	'esq mcp --image') names='IMAGE' offer=(-d) ;;
@@ -490,6 +492,7 @@ _esq_value() {
 	'esq gateway --accel') names='' offer=(-W 'auto kvm hvf tcg tcg-single tcg-multi') ;;
 	'esq gateway --max-sandboxes') names='' offer=(-W '') ;;
 	'esq gateway --max-stored') names='' offer=(-W '') ;;
+	'esq gateway --ready') names='' offer=(-W '') ;;
 	'esq gateway --max-cpus') names='' offer=(-W '') ;;
 	'esq gateway --max-memory') names='' offer=(-W '') ;;
 	'esq gateway --total-memory') names='' offer=(-W '') ;;
@@ -552,6 +555,7 @@ _esq_value() {
 	'esq run --max-processes') names='' offer=(-W '') ;;
 	'esq run --ttl') names='' offer=(-W '') ;;
 	'esq run --idle-timeout') names='' offer=(-W '') ;;
+	'esq run --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq run --config') names='' offer=(-f) ;;
 	'esq shell --project-path') names='' offer=(-d) ;;
 	'esq shell --run-user') names='' offer=(-W '') ;;
@@ -617,6 +621,7 @@ _esq_value() {
 	'esq create --max-processes') names='' offer=(-W '') ;;
 	'esq create --ttl') names='' offer=(-W '') ;;
 	'esq create --idle-timeout') names='' offer=(-W '') ;;
+	'esq create --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq create --config') names='' offer=(-f) ;;
 	'esq start --from') names='TAG' offer=(-W '') ;;
 	'esq start --config') names='' offer=(-f) ;;
@@ -652,6 +657,7 @@ _esq_value() {
 	'esq update --max-processes') names='' offer=(-W '') ;;
 	'esq update --ttl') names='' offer=(-W '') ;;
 	'esq update --idle-timeout') names='' offer=(-W '') ;;
+	'esq update --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq update --cache-dir') names='' offer=(-d) ;;
 	'esq update --index-url') names='' offer=(-W '') ;;
 	'esq update --quicksand-index') names='' offer=(-W '') ;;
@@ -706,6 +712,7 @@ _esq_value() {
 	'esq recreate --max-processes') names='' offer=(-W '') ;;
 	'esq recreate --ttl') names='' offer=(-W '') ;;
 	'esq recreate --idle-timeout') names='' offer=(-W '') ;;
+	'esq recreate --keep-ready') names='' offer=(-W 'auto always never') ;;
 	'esq recreate --config') names='' offer=(-f) ;;
 	'esq ls --label') names='' offer=(-W '') ;;
 	'esq ls --config') names='' offer=(-f) ;;

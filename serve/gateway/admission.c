@@ -93,6 +93,9 @@ static bool check_tokens(struct request *request, struct err *err)
 	bool has_traffic =
 		token_is(headers_get(&request->headers, "E2B-Traffic-Access-Token"), "traffic", id);
 
+	if (!key_exists(call->record.key))
+		return request_refuse(request, 401, err,
+				      "the key of this sandbox has been revoked");
 	if (call->port == ENVD_PORT)
 		return has_access || is_signed_for(request, id) || refuse_token(request, err);
 

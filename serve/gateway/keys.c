@@ -94,6 +94,13 @@ bool key_list(struct strlist *names, struct err *err)
 	return true;
 }
 
+bool key_exists(const char *name)
+{
+	AUTO(strlist_release) struct strlist names = { 0 };
+
+	return key_list(&names, &(struct err){ 0 }) && strlist_contains(&names, name);
+}
+
 char *key_identify(const char *key)
 {
 	AUTO(strlist_release) struct strlist files = { 0 };

@@ -7,6 +7,7 @@
 /* Makes a key, and returns it for the caller to free. Keys of one name share their sandboxes. */
 char *key_add(const char *name, struct err *err);
 bool key_remove(const char *name, struct err *err);
+bool key_exists(const char *name);
 bool key_list(struct strlist *names, struct err *err);
 
 /* The name of the key, which the caller frees, or NULL if there is no such key. Accepts NULL. */

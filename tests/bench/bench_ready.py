@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from e2b_code_interpreter import Sandbox
-
 from bench_checkpoints import MARKER, Subject, new_box
 from bench_start import qemu_alone
 from gateway import Gateway
@@ -29,8 +27,6 @@ BURST_CLIENTS = 8
 FLOOR = "QEMU's own start"
 INTERPRETER = "code-interpreter-v1"
 IMPORT = ("python3", "-c", "import json")
-
-Work = Callable[[], object]
 
 
 def when_ready(bench: Bench, purpose: str, run: Callable[[], float]) -> Callable[[], float]:
@@ -56,7 +52,9 @@ def revert_and_fork(bench: Bench) -> Iterator[Row]:
             peer.checkpoint()
         revert = when_ready(bench, "a revert", ours.revert)
         mine, theirs = bench.interleave(9, revert, peers=[peer.revert])
-    yield Row("Revert to the current checkpoint, then one command", "s", mine, theirs, times_better=5)
+    yield Row(
+        "Revert to the current checkpoint, then one command", "s", mine, theirs, times_better=5
+    )
 
     def fork() -> float:
         def fork_and_run() -> None:
@@ -100,16 +98,24 @@ class Client:
         self.connection.request("POST", "/v2/sandboxes", body, headers)
         self.sandbox = json.load(self.connection.getresponse())
 
-    def run(self, *argv: str) -> None:
-        start = json.dumps({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False}).encode()
+    def post(self, path: str, body: bytes, kind: str, port: int) -> bytes:
         headers = {
-            "Content-Type": "application/connect+json",
+            "Content-Type": kind,
             "E2b-Sandbox-Id": self.sandbox["sandboxID"],
+            "E2b-Sandbox-Port": str(port),
             "X-Access-Token": self.sandbox["envdAccessToken"],
         }
+        self.connection.request("POST", path, body, headers)
+        return self.connection.getresponse().read()
+
+    def run(self, *argv: str) -> None:
+        start = json.dumps({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False}).encode()
         body = struct.pack(">BI", 0, len(start)) + start
-        self.connection.request("POST", "/process.Process/Start", body, headers)
-        assert b"exit status 0" in self.connection.getresponse().read()
+        reply = self.post("/process.Process/Start", body, "application/connect+json", 49983)
+        assert b"exit status 0" in reply
+
+    def run_code(self) -> None:
+        assert b'"42"' in self.post("/execute", b'{"code": "6 * 7"}', "application/json", 49999)
 
     def create_and_run(self) -> None:
         self.create()
@@ -150,7 +156,14 @@ def burst(bench: Bench, gateway: Gateway) -> Iterator[Row]:
     starts = partial(rate, "exec", lambda _: bench.esq.run(*words))
     mine, theirs = bench.interleave(2, creates, peers=[starts])
     peer = "warm starts with a proxy"
-    yield Row(f"A burst of {count} creates, each with a command", "sandboxes/s", mine, theirs, peer, times_worse=1)
+    yield Row(
+        f"A burst of {count} creates, each with a command",
+        "sandboxes/s",
+        mine,
+        theirs,
+        peer,
+        times_worse=1,
+    )
     yield Row("The CPU time of each", "s", Samples(times["gateway"]), Samples(times["exec"]), peer)
 
 
@@ -167,52 +180,43 @@ def creates(bench: Bench) -> Iterator[Row]:
 
         create()
         mine, floor = bench.interleave(11, create, peers=[partial(qemu_alone, bench)])
-        yield Row("Create through the gateway, then one command", "s", mine, floor, FLOOR, times_worse=1)
+        yield Row(
+            "Create through the gateway, then one command", "s", mine, floor, FLOOR, times_worse=1
+        )
         yield from burst(bench, gateway)
 
 
 def first_and_repeat(
-    bench: Bench, template: str, measure: str, begin: Callable[[], tuple[Work, Work]]
-) -> Row:
-    """begin makes a sandbox, and gives its work and its end."""
+    bench: Bench, gateway: Gateway, template: str, work: Callable[[Client], None]
+) -> tuple[Samples, Samples]:
     repeats = Samples()
 
     def first() -> float:
-        work, end = begin()
-        took = seconds(work)
+        client = Client(gateway, template)
+        client.create()
+        took = seconds(lambda: work(client))
         await_ready(bench.esq, f"the template {template}")
-        repeats.values.append(typical(lambda: seconds(work), 5)())
-        end()
+        repeats.values.append(typical(lambda: seconds(lambda: work(client)), 5)())
+        client.kill()
         return took
 
-    # The first has no ready VM, and the next was made before any command.
+    # The first has no ready VM, and that of the next was begun before any command.
     first()
     first()
     repeats.values.clear()
-    [firsts] = bench.interleave(5, first)
-    return Row(measure, "s", firsts, repeats, "a repeat", times_worse=1.3)
+    return bench.interleave(5, first)[0], repeats
 
 
 def first_work(bench: Bench) -> Iterator[Row]:
     with gateway_over(bench.esq, "jupyter", "--ready", 1) as gateway:
-
-        def is_built() -> bool:
-            status, reply = gateway.call("POST", "/v2/sandboxes", {"templateID": INTERPRETER})
-            return status == 201 and Sandbox.kill(reply["sandboxID"])
-
-        def with_python() -> tuple[Work, Work]:
-            client = Client(gateway, "base")
-            client.create()
-            return partial(client.run, *IMPORT), client.kill
-
-        def with_kernel() -> tuple[Work, Work]:
-            sandbox = Sandbox.create()
-            return partial(sandbox.run_code, "1 + 1"), sandbox.kill
-
-        wait_until(is_built, "the templates", 900)
+        body = {"templateID": INTERPRETER, "timeout": 1}
+        wait_until(lambda: gateway.call("POST", "/v2/sandboxes", body)[0] == 201, "a build", 900)
+        await_ready(bench.esq, f"the template {INTERPRETER}")
+        first, repeat = first_and_repeat(bench, gateway, "base", lambda client: client.run(*IMPORT))
         measure = "A template's first `python3 -c 'import json'`"
-        yield first_and_repeat(bench, "base", measure, with_python)
-        yield first_and_repeat(bench, INTERPRETER, "Its first `run_code`", with_kernel)
+        yield Row(measure, "s", first, repeat, "a repeat", times_worse=1.3)
+        first, repeat = first_and_repeat(bench, gateway, INTERPRETER, Client.run_code)
+        yield Row("Its first `run_code`", "s", first, repeat, "a repeat", times_worse=1.3)
 
 
 def rows(bench: Bench) -> Iterator[Row]:

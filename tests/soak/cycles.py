@@ -3,6 +3,7 @@
 import hashlib
 import random
 
+from ready import await_ready
 from serving import Server
 
 BLOCK = 4096
@@ -28,6 +29,9 @@ class Cycles:
             self.checkpoint(f"c{number}")
             self.change()
             tags = list(self.kept)
+            # Otherwise a revert meets a VM that is not ready yet, or none.
+            if number and self.random.random() < 0.5:
+                await_ready(self.server.esq, "a revert", ending=f" to c{number}")
             self.revert(tags[-1] if self.random.random() < 0.8 else self.random.choice(tags))
 
     def control(self, method: str, path: str, **body: str) -> None:

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from sandboxes import qemus_of, wait_for_rest
+from ready import await_ready
+from sandboxes import qemus_of, started, wait_for_rest
 from serving import Server
 from support import BINARY, wait_until
 
@@ -21,7 +22,8 @@ SLACK = {
     "Agent's threads": 2,  # a spare for each call on a pipe that was late at one time
     "Disk and checkpoints, MiB": 256,
 }
-# Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge.
+# Each of the disk's layers is open, in QEMU twice, and up to 16 pile up before a merge. The owner
+# has those of a ready VM too.
 LAYER_DESCRIPTORS = 32
 # Free pages wait in a list for each CPU, which MemAvailable does not count.
 GUEST = """awk '$1 == "count:" { pages += $2 } END { print 4 * pages }' /proc/zoneinfo
@@ -71,8 +73,10 @@ class Gauges:
         listed, total, available, agent, descriptors, threads = wait_until(
             self.guest_at_rest, "rest"
         )
-        wait_until(lambda: len(qemus_of(owner)) == 1, "the old QEMU to end")
-        [qemu] = qemus_of(owner)
+        if has_ready := self.title == "Cycles":
+            await_ready(self.server.esq, "a revert")
+        wait_until(lambda: len(qemus_of(owner)) == 1 + has_ready, "the old QEMU to end")
+        qemu = min(qemus_of(owner), key=started)
         # The last request's thread and socket outlive its reply for a moment.
         wait_for_rest(owner)
         now = {

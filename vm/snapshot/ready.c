@@ -1,10 +1,13 @@
 #include "vm/snapshot/ready.h"
 
+#include <poll.h>
 #include <stdio.h>
 
 #include "image/checkpoint.h"
 #include "image/qcow2.h"
+#include "mux/guest_network.h"
 #include "mux/protocol.h"
+#include "mux/record.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -17,6 +20,7 @@
 /* A checkpoint's own processes run meanwhile, as they do while any restore is finished. */
 #define BRIEF_REHEARSAL_MS 1000
 #define REHEARSAL_MS 20000
+#define LAST_ACT_MS 50
 
 #define NOTE SPARE_PREFIX "vm"
 
@@ -99,32 +103,53 @@ static bool trust(struct machine *machine, const char *ca, struct err *err)
 	return task_run(guest_process_start(machine->link, &task, NULL, err), NULL, 0, NULL, err);
 }
 
-static bool end_at_output(const struct process_event *event, void *context, struct err *err)
+/* Its end may wait for the file server, so its last act is to say that it is done. */
+static bool hurry(const struct process_event *event, void *io, struct err *err)
 {
 	(void)event;
-	(void)context;
-	return err_set(err, ERR_INTERRUPTED, "it has got to its end");
+	(void)err;
+	((struct run_io *)io)->deadline =
+		MIN(((struct run_io *)io)->deadline, now_ms() + LAST_ACT_MS);
+	return true;
 }
 
-/* The end of a command may wait for the file server, so its last act is to say that it is done. */
-static void rehearse(struct machine *machine, const char *script)
+static void rehearse_command(struct machine *machine, const char *script)
 {
-	AUTO(free) char *whole =
-		xasprintf("{ env true; %s\n} >/dev/null 2>&1; echo", script ? script : "");
+	AUTO(free) char *whole = xasprintf(
+		"{ cat - /etc/hosts; env true; %s\n} >/dev/null 2>&1; echo", script ? script : "");
 	const struct process_spec shell = {
 		.argv = STRINGS(machine->facts.has_bash ? "/bin/bash" : "/bin/sh", "-c", whole),
 		.env = STRINGS("PATH=" GUEST_PATH, "LC_ALL=C.UTF-8"),
 		.cwd = "/",
+		.user = "root",
+		.pipe_stdin = true,
+		.timeout_ms = REHEARSAL_MS,
 		.max_output = KIB,
 	};
-	const struct run_io io = {
+	struct run_io io = {
+		"\n",
+		1,
 		.deadline = now_ms() + (script ? REHEARSAL_MS : BRIEF_REHEARSAL_MS),
-		.on_output = end_at_output,
+		.on_output = hurry,
+		.context = &io,
 	};
 	struct err ignored;
 
 	process_run(guest_process_start(machine->link, &shell, NULL, &ignored), &io,
 		    &(struct process_result){ 0 }, &ignored);
+}
+
+/* The link turns every connection away. */
+static void rehearse_listening(struct machine *machine)
+{
+	AUTO(buf_release) struct buf service = { 0 };
+	size_t start = record_begin(&service, RECORD_OPEN_LISTENER);
+	AUTO(close) int stream = -1;
+
+	record_add_number(&service, TAG_PORT, GUEST_PROXY_PORT);
+	record_end(&service, start);
+	if (link_open(machine->link, &service, NULL, &stream, 1, &(struct err){ 0 }))
+		wait_fd(stream, POLLIN, now_ms() + BRIEF_REHEARSAL_MS);
 }
 
 static bool start_machine(struct ready_vm *ready, const struct ready_plan *plan, struct err *err)
@@ -157,7 +182,9 @@ struct ready_vm *ready_vm_make(const struct ready_plan *plan, struct err *err)
 	if (!make_disk(ready, plan, err) || !start_machine(ready, plan, err) ||
 	    (plan->ca && !trust(ready->machine, plan->ca, err)))
 		return NULL;
-	rehearse(ready->machine, plan->rehearsal);
+	if (plan->machine.proxy)
+		rehearse_listening(ready->machine);
+	rehearse_command(ready->machine, plan->rehearsal);
 	return machine_hold(ready->machine, err) ? take_ptr(&ready) : NULL;
 }
 

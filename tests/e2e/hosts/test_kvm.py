@@ -115,7 +115,9 @@ def test_ready_vms_are_like_fresh_ones(host, box):
         lines.append(line)
         names.append(name)
         times.append(range(int(before) - 2, int(after) + 2))
-        return host.run(f"esq exec {name} -- sh -c 'cat /run/mark; ls /mnt/shared 2>&1; dmesg'").stdout
+        return host.run(
+            f"esq exec {name} -- sh -c 'cat /run/mark; ls /mnt/shared 2>&1; dmesg'"
+        ).stdout
 
     def qemus():
         return set(host.run("pidof qemu-system-x86_64", check=False).stdout.split())

@@ -29,13 +29,16 @@ def ready_for(esq: Esq) -> list[str]:
     return sorted(row["for"] for row in json.loads(esq.run("ls", "--ready", "--json").stdout))
 
 
-def await_ready(esq: Esq, purpose: str, count: int = 1) -> None:
+def await_ready(esq: Esq, purpose: str, count: int = 1, ending: str = "") -> None:
     """Reads the notes itself, since a process each time would slow the VM that is being made."""
 
     def found() -> bool:
         with suppress(OSError):
             notes = Path(esq.env["XDG_STATE_HOME"]).glob("esq/*/*/ready-vm")
-            return sum(note.read_text().startswith(purpose) for note in notes) >= count
+            texts = [note.read_text() for note in notes]
+            return (
+                sum(text.startswith(purpose) and text.endswith(ending) for text in texts) >= count
+            )
         return False
 
     wait_until(found, f"a VM ready for {purpose}")

@@ -28,6 +28,16 @@ def is_running(pid: int) -> bool:
     return False
 
 
+def stat_of(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the third on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
+def started(pid: int) -> tuple[int, int]:
+    """Sorts processes by age."""
+    return int(stat_of(pid)[19]), pid
+
+
 def is_at_rest(pid: int) -> bool:
     with suppress(OSError):
         threads = Path(f"/proc/{pid}/task").iterdir()

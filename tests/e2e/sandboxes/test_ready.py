@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ready import FACTS, await_ready, check_facts, processes_of, ready_for
-from sandboxes import Box, children, is_running, kill_and_wait, qemus_of
+from sandboxes import Box, children, is_running, kill_and_wait, qemus_of, started, stat_of
 from support import wait_until
 
 # Counts on, and leaves its mark on the host whenever it can.
@@ -122,14 +122,6 @@ def test_a_ready_vm_stands_still_and_goes_with_what_it_serves(esq):
     assert ready_for(esq) == [] and not list(esq.state.glob("esq/ready/*"))
 
 
-def stat_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
-
-
-def started(pid):
-    return int(stat_of(pid)[19]), pid
-
-
 def cpu_ticks(pid):
     return sum(map(int, stat_of(pid)[11:13]))
 
@@ -160,7 +152,9 @@ def test_exec_keeps_one_only_if_the_config_asks(esq):
         run("true")
         for _ in range(2):
             await_ready(esq, "esq exec")
-            looks.add("esq", lambda script: took_ready(run(script + "; touch /tmp/mark", "--debug")))
+            looks.add(
+                "esq", lambda script: took_ready(run(script + "; touch /tmp/mark", "--debug"))
+            )
         looks.check()
 
         # It was made before this folder was granted, and gets this command's variables.
@@ -190,7 +184,10 @@ def took_ready(result):
 
 @pytest.mark.slow
 def test_exec_tells_of_a_refusal_and_reads_a_secret_from_its_own_variables(esq):
-    rule = {"origin": "https://example.com", "credential": {"header": "X-Key", "placeholder": "fake", "secretEnv": "KEY"}}
+    rule = {
+        "origin": "https://example.com",
+        "credential": {"header": "X-Key", "placeholder": "fake", "secretEnv": "KEY"},
+    }
     (esq.cwd / "policy.json").write_text(json.dumps({"allow": [rule]}))
     options = ("--image=alpine", "--keep-ready=always", "--proxy-config=policy.json", "--debug")
     try:
@@ -205,3 +202,39 @@ def test_exec_tells_of_a_refusal_and_reads_a_secret_from_its_own_variables(esq):
         assert result.returncode == 125 and "KEY" in result.stderr
     finally:
         kill_and_wait(*processes_of(esq))
+
+
+@pytest.mark.slow
+def test_exec_leaves_four_at_most(esq):
+    try:
+        for number in range(5):
+            (folder := esq.cwd / str(number)).mkdir()
+            esq.run("exec", "--image=alpine", "--keep-ready=always", "--", "true", cwd=folder)
+        await_ready(esq, "esq exec", 4)
+        assert len(list(esq.state.glob("esq/ready/*"))) == 4
+    finally:
+        kill_and_wait(*processes_of(esq))
+
+
+@pytest.mark.slow
+def test_the_time_for_which_a_ready_vm_waits(esq, clock):
+    esq.run("exec", "--image=alpine", "--keep-ready=always", "--", "true", env=clock.env)
+    box = Box.create(esq, "box", "--keep-ready=always", env=clock.env)
+    box.do("checkpoint", "one")
+    clock.advance(box.pid, 1)
+    await_ready(esq, "", 2)
+    clock.advance(box.pid, 597)
+    assert len(ready_for(esq)) == 2
+    clock.advance(box.pid, 4)
+    wait_until(lambda: ready_for(esq) == [] and len(qemus_of(box.pid)) == 1, "both to end")
+
+
+@pytest.mark.slow
+@pytest.mark.follows("docs/ready-vms.md", "esq exec")
+def test_the_manual(reader):
+    try:
+        reader.follow()
+        await_ready(reader.esq, "esq exec")
+        assert "esq exec" in reader.esq.run("ls", "--ready").stdout
+    finally:
+        kill_and_wait(*processes_of(reader.esq))
