@@ -160,11 +160,9 @@ static bool note_whiteout(struct rootfs *rootfs, struct layout *layout, size_t i
 	return true;
 }
 
-static bool survey_archive(struct rootfs *rootfs, struct layout *layout, size_t index,
-			   struct err *err)
+static bool survey_members(struct rootfs *rootfs, struct layout *layout, size_t index,
+			   struct archive *reader, struct err *err)
 {
-	AUTO(archive_read_free) struct archive *reader =
-		tar_open_file(rootfs->archives.fds[index], rootfs->name, err);
 	AUTO(tar_member_release) struct tar_member member = { .end_is_optional = rootfs->layered };
 
 	while (reader && tar_next(reader, rootfs->name, NULL, &member, err)) {
@@ -182,6 +180,29 @@ static bool survey_archive(struct rootfs *rootfs, struct layout *layout, size_t 
 	return false;
 }
 
+static bool survey_archive(struct rootfs *rootfs, struct layout *layout, size_t index,
+			   struct err *err)
+{
+	int fd = rootfs->archives.fds[index];
+	AUTO(decompressor_release) struct decompressor source = { 0 };
+
+	/* Layers were checked against their digests. */
+	if (!rootfs->layered &&
+	    !decompressor_open(&source, fd, 2 * MAX_DISK_BYTES, rootfs->name, err))
+		return false;
+
+	AUTO(archive_read_free) struct archive *reader =
+		source.chunk ? tar_open_compressed(&source, err)
+			     : tar_open_file(fd, rootfs->name, err);
+	bool read = survey_members(rootfs, layout, index, reader, err);
+
+	if (read)
+		decompressor_drain(&source);
+	if (source.failed)
+		*err = source.failure;
+	return read && !source.failed;
+}
+
 bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 {
 	struct layout layout = { 0 };
@@ -194,10 +215,6 @@ bool rootfs_survey(struct rootfs *rootfs, struct err *err)
 	AUTO(free) char *top = layout.first_top;
 
 	if (!read)
-		return false;
-	/* Layers were checked against their digests. */
-	if (!rootfs->layered &&
-	    !unpack_check_whole(rootfs->archives.fds[0], 2 * MAX_DISK_BYTES, rootfs->name, err))
 		return false;
 	if (layout.has_own_loader != layout.has_other_loader)
 		rootfs->arch = layout.has_own_loader ? arch_host() : arch_other(arch_host());

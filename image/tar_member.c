@@ -46,6 +46,17 @@ struct archive *tar_open_file(int fd, const char *name, struct err *err)
 	return reader;
 }
 
+struct archive *tar_open_compressed(struct decompressor *source, struct err *err)
+{
+	struct archive *reader = unpack_reader(err);
+
+	if (!reader)
+		return NULL;
+	archive_read_support_format_tar(reader);
+	return opened(reader, archive_read_open(reader, source, NULL, decompressor_read, NULL),
+		      source->name, err);
+}
+
 struct archive *tar_open_memory(const struct buf *data, const char *name, struct err *err)
 {
 	struct archive *reader = unpack_reader(err);

@@ -2,7 +2,7 @@
 #ifndef ESQ_IMAGE_TAR_MEMBER_H
 #define ESQ_IMAGE_TAR_MEMBER_H
 
-#include "image/unpack.h"
+#include "image/decompress.h"
 #include "mux/unpack_stream.h"
 
 struct tar_member {
@@ -17,6 +17,7 @@ struct tar_member {
 
 /* Reads the file from its start. The reader borrows fd. */
 struct archive *tar_open_file(int fd, const char *name, struct err *err);
+struct archive *tar_open_compressed(struct decompressor *source, struct err *err);
 struct archive *tar_open_memory(const struct buf *data, const char *name, struct err *err);
 
 /* Whether the file is a tar archive whose first member has that absolute path. */

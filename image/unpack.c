@@ -1,7 +1,6 @@
 #include "image/unpack.h"
 
 #include <fcntl.h>
-#include <zlib.h>
 
 #include "util/files.h"
 #include "util/lazy.h"
@@ -105,47 +104,6 @@ bool unpack_bytes(const void *data, size_t len, size_t max_bytes, struct buf *ou
 	    archive_read_next_header(reader, &entry) != ARCHIVE_OK)
 		return unpack_error(reader, what, err);
 	return unpack_member(reader, max_bytes, out, what, err);
-}
-
-static bool check_gzip(int fd, uint64_t max_bytes, const char *what, struct err *err)
-{
-	if (!lazy_load(LAZY_Z, err))
-		return false;
-	AUTO(close) int copy = lseek(fd, 0, SEEK_SET) < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	AUTO(free) char *chunk = xmalloc(CHUNK_SIZE);
-	gzFile file = copy < 0 ? NULL : gzdopen(copy, "r");
-	int got = 1;
-
-	if (!file)
-		return err_sys(err, errno, "cannot read %s", what);
-	take_fd(&copy);
-	for (uint64_t total = 0; got > 0 && total <= max_bytes; total += CHUNK_SIZE)
-		got = gzread(file, chunk, CHUNK_SIZE);
-	return (gzclose(file) == Z_OK && got == 0) ||
-	       err_set(err, ERR_INVALID, "cannot read %s: it is damaged, by gzip's checksum", what);
-}
-
-bool unpack_check_whole(int fd, uint64_t max_bytes, const char *what, struct err *err)
-{
-	AUTO(archive_read_free) struct archive *reader = unpack_reader(err);
-	AUTO(free) char *chunk = xmalloc(CHUNK_SIZE);
-	struct archive_entry *entry;
-	la_ssize_t got = 1;
-
-	if (!reader)
-		return false;
-	archive_read_support_format_raw(reader);
-	if (lseek(fd, 0, SEEK_SET) < 0 ||
-	    archive_read_open_fd(reader, fd, CHUNK_SIZE) != ARCHIVE_OK ||
-	    archive_read_next_header(reader, &entry) != ARCHIVE_OK)
-		return unpack_error(reader, what, err);
-	if (archive_filter_code(reader, 0) == ARCHIVE_FILTER_NONE)
-		return true;
-	if (archive_filter_code(reader, 0) == ARCHIVE_FILTER_GZIP)
-		return check_gzip(fd, max_bytes, what, err);
-	for (uint64_t total = 0; got > 0 && total <= max_bytes; total += CHUNK_SIZE)
-		got = archive_read_data(reader, chunk, CHUNK_SIZE);
-	return got == 0 || unpack_error(reader, what, err);
 }
 
 bool path_climbs(const char *path)

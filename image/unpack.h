@@ -46,10 +46,4 @@ bool path_climbs(const char *path);
 bool unpack_zip(const char *zip, const char *prefix, const char *dir, uint64_t max_bytes,
 		struct err *err);
 
-/*
- * Reads a compressed file to its end, for the checksum there. libarchive stops at a tar's last
- * member, and ignores gzip's checksum even if it gets that far.
- */
-bool unpack_check_whole(int fd, uint64_t max_bytes, const char *what, struct err *err);
-
 #endif

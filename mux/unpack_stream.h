@@ -4,6 +4,11 @@
  *
  * Each record is followed by its path, its link target and its extended attributes. A file's
  * content comes next, as extents, each followed by its bytes; an empty extent is the last.
+ *
+ * An import sends all this through a window, a small disk that the host writes and the guest reads,
+ * since QEMU copies a disk's bytes without the guest's CPU. The host fills the window's slots in
+ * turn, and sends each one's length on stdin as a uint32_t. The task prints a newline once it has
+ * read a slot, which is then free again.
  */
 #ifndef ESQ_MUX_UNPACK_STREAM_H
 #define ESQ_MUX_UNPACK_STREAM_H
@@ -12,6 +17,8 @@
 
 #define UNPACK_MAX_PATH 4095
 #define UNPACK_MAX_XATTRS (1U << 20)
+#define UNPACK_SLOT_SIZE (8U << 20)
+#define UNPACK_SLOTS 4
 
 enum unpack_type {
 	UNPACK_END,

@@ -1,12 +1,9 @@
 /* Gives a new sandbox its machine: from the warm snapshot if it can, else by a boot. */
-#include <fcntl.h>
-
 #include "image/checkpoint.h"
 #include "image/layers.h"
 #include "image/qcow2.h"
 #include "util/clock.h"
 #include "util/files.h"
-#include "util/os.h"
 #include "util/text.h"
 #include "vm/snapshot/warm.h"
 #include "vm/vm_private.h"
@@ -51,26 +48,6 @@ static bool make_disk(struct vm *vm, struct new_disk disk, struct err *err)
 	AUTO(free) char *dir = disk_dir(vm->options.home);
 
 	return store_replace(dir, build_disk, &disk, err) && live_disk_add_dir(&vm->disk, dir, err);
-}
-
-static bool boot_with_scratch_disk(struct vm *vm, uint64_t disk_bytes, struct err *err)
-{
-	const char *path = vm->options.scratch_disk;
-	struct machine_spec spec = vm_machine_spec(vm, vm->options.boot_timeout_ms);
-	AUTO(fdlist_close) struct fdlist scratch = { 0 };
-	AUTO(close) int memory = os_memory_file();
-
-	if (memory < 0)
-		return err_sys(err, errno, "cannot make the guest's memory");
-	fdlist_add(&scratch, open(path, O_RDWR | O_CLOEXEC));
-	if (scratch.fds[0] < 0)
-		return err_sys(err, errno, "cannot open %s", path);
-	spec.scratch_disk = &scratch;
-	if (!make_disk(vm, (struct new_disk){ NULL, disk_bytes }, err))
-		return false;
-	vm->machine = machine_boot(&spec, vm->image, memory, err);
-	vm->kernel_failed = !vm->machine;
-	return vm->machine || explain_failed_boot(vm->image, err);
 }
 
 struct starting {
@@ -173,7 +150,5 @@ bool vm_boot(struct vm *vm, struct err *err)
 		return boot_kept_disk(vm, kept_disk, err);
 	if (!choose_disk_size(vm, &disk_bytes, err))
 		return false;
-	if (options->scratch_disk)
-		return boot_with_scratch_disk(vm, disk_bytes, err);
 	return start_warm(vm, disk_bytes, false, err);
 }

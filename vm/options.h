@@ -15,6 +15,7 @@ enum accel {
 	ACCEL_TCG_MULTI,
 };
 
+struct extra_disks; /* vm/qemu/machine.h */
 struct owner_needs; /* vm/qemu/confine.h */
 struct ready_vm; /* vm/snapshot/ready.h */
 
@@ -35,7 +36,7 @@ struct vm_options {
 	enum init_choice init;
 	bool display; /* a screen, a keyboard and a pointer */
 	int64_t boot_timeout_ms; /* 0 for the default */
-	const char *scratch_disk; /* a qcow2 file to attach as /dev/vdb, which takes a cold boot */
+	const struct extra_disks *extra_disks; /* or NULL */
 	struct mount_options mounts;
 	const char *home; /* a directory for the disk and checkpoints; NULL for a throwaway VM */
 	const char *name; /* makes it a named sandbox: that host name, and a disk that is kept */

@@ -62,6 +62,7 @@ struct machine_spec vm_machine_spec(struct vm *vm, int64_t timeout_ms)
 		.qemu = vm->qemu,
 		.hardware = &vm->hardware,
 		.disk = &vm->disk.files,
+		.extra_disks = vm->options.extra_disks,
 		.own_init = vm->image->own_init,
 		.durable = may_outlive_owner(&vm->options),
 		.proxy = vm->has_proxy,

@@ -159,6 +159,7 @@ static void describe(struct vm *vm)
 		.network = vm->network,
 		.accelerator = accel_family(vm->hardware.accel),
 		.shell = vm->machine->facts.has_bash ? "/bin/bash" : "/bin/sh",
+		.warm_dir = vm->warm_dir,
 		.env = &vm->env,
 	};
 }

@@ -16,6 +16,7 @@ struct vm_info {
 	struct network *network;
 	const char *accelerator; /* kvm, hvf or tcg */
 	const char *shell; /* /bin/bash, or /bin/sh if the image has no bash */
+	const char *warm_dir; /* the warm snapshot that it began as, or NULL */
 	const char *default_cwd;
 	const struct strlist *env; /* what every command gets */
 };

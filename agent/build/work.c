@@ -124,5 +124,8 @@ int build_receive_task(int argc, char **argv)
 {
 	if (argc == 2)
 		work_make_dirs(argv[1], NULL);
-	return unpack_task(argc, argv);
+	if (argc < 2)
+		return 1;
+	unpack_from_stdin(argv[1], argv[2]);
+	return 0;
 }

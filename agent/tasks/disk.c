@@ -87,6 +87,14 @@ static void trim(int root)
 	}
 }
 
+void disk_trim_all(void)
+{
+	AUTO(close) int root = open("/", O_RDONLY | O_CLOEXEC);
+	struct fstrim_range range = { .len = UINT64_MAX };
+
+	ioctl(root, FITRIM, &range);
+}
+
 static int write_back_certificates(void)
 {
 	return folders_write_back()

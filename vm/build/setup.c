@@ -113,8 +113,12 @@ static bool explain_end(const struct setup *setup, struct err *err)
 	else
 		err_set(err, ERR_FAILED, "cannot %s: it ended with status %d", setup->action,
 			setup->result.exit_code);
+
+	const char *output = buf_str(&setup->output);
+	size_t blank = strspn(output, "\n");
+
 	/* Lines that were shown stand right above the error already. */
-	return !setup->show && err_detail(err, buf_str(&setup->output), setup->output.len);
+	return !setup->show && err_detail(err, output + blank, setup->output.len - blank);
 }
 
 bool setup_write(struct setup *setup, const void *data, size_t len, struct err *err)
@@ -129,6 +133,19 @@ bool setup_write(struct setup *setup, const void *data, size_t len, struct err *
 		if (!taken && !step(setup, WANT_OUTPUT | WANT_STDIN_ROOM, err))
 			return false;
 	}
+	return true;
+}
+
+bool setup_await_newline(struct setup *setup, struct err *err)
+{
+	while (*buf_str(&setup->output) != '\n') {
+		if (setup->ended)
+			return explain_end(setup, err);
+		if (!step(setup, WANT_OUTPUT, err))
+			return false;
+	}
+	buf_consume(&setup->output, 1);
+	setup->unshown = MIN(setup->unshown, setup->output.len);
 	return true;
 }
 

@@ -29,6 +29,9 @@ bool setup_start(struct setup *setup, struct vm *vm, struct process_spec spec, s
 /* Blocks until the data is queued. It is a failure if the command has ended. */
 bool setup_write(struct setup *setup, const void *data, size_t len, struct err *err);
 
+/* Waits for the output to start with a newline, and takes that. The command's end is a failure. */
+bool setup_await_newline(struct setup *setup, struct err *err);
+
 /* Ends the input and waits. A status other than 0 is a failure, with the output as its detail. */
 bool setup_finish(struct setup *setup, struct err *err);
 

@@ -53,6 +53,18 @@ static void add_disk(struct qemu_command *command, unsigned index, const char *p
 	qemu_args_add_disk(&command->args, index, below);
 }
 
+static void add_extra_disks(struct qemu_command *command, struct extra_disks disks)
+{
+	int window = qemu_command_add_fd(command, disks.window);
+
+	add_disk(command, 1, "scratch", &(struct fdlist){ &disks.scratch, 1 }, false);
+	strlist_add(&command->args, "-blockdev");
+	strlist_printf(&command->args,
+		       "file,node-name=window,filename=/dev/fd/%d,read-only=on,locking=off",
+		       window);
+	qemu_args_add_disk(&command->args, 2, "window");
+}
+
 struct disk_node *machine_add_disk_node(struct machine *machine)
 {
 	machine->nodes =
@@ -90,8 +102,8 @@ static struct machine *launch(const struct machine_spec *spec, struct qemu_comma
 				(spec->hardware->accel == ACCEL_KVM ? GRANT_KVM : 0);
 	machine->has_display = spec->hardware->display;
 	add_disk(command, 0, LAYER_PREFIX, spec->disk, spec->durable);
-	if (spec->scratch_disk)
-		add_disk(command, 1, "scratch", spec->scratch_disk, false);
+	if (spec->extra_disks)
+		add_extra_disks(command, *spec->extra_disks);
 	machine->qemu = qemu_start(spec->qemu, command, err);
 	if (machine->qemu)
 		machine->link = link_start(take_fd(&mux_port), spec->events, err);

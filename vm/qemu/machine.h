@@ -10,12 +10,18 @@
 
 #define FIRST_QEMU_WITH_READ_ONLY_RAM 802
 
+/* No snapshot knows of them, so a restored guest must scan its PCI bus to find them. */
+struct extra_disks {
+	int scratch; /* /dev/vdb, a qcow2 file */
+	int window; /* /dev/vdc, a plain file that the guest can only read */
+};
+
 /* The machine keeps copies of the descriptors that it needs. */
 struct machine_spec {
 	const struct qemu_install *qemu;
 	const struct hardware *hardware;
 	const struct fdlist *disk; /* qcow2 layers, lowest first; the last is written */
-	const struct fdlist *scratch_disk; /* a second disk, or NULL */
+	const struct extra_disks *extra_disks; /* or NULL */
 	bool leave_disk; /* the guest is not to read it yet, and runs no commands until it has */
 	bool own_init; /* a guest that has not read it yet is to leave PID 1 free:
 			  vm/guest/own_init.h */

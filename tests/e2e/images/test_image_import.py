@@ -149,6 +149,14 @@ def test_a_bad_archive_is_refused(esq, content, cause):
     assert ("x" in listed(esq), leftovers(esq.state)) == (False, [])
 
 
+def test_a_failure_in_the_guest_names_the_member_while_more_is_on_its_way(esq):
+    link = member("bin/twin", type=tarfile.LNKTYPE, linkname="bin/missing")
+    (esq.cwd / "bad").write_bytes(archive(link, member("bin/large", bytes(48 << 20))))
+    error = refusal(esq, "image", "import", "bad", "--name", "x")
+    assert "cannot make the hard link /bin/twin" in error
+    assert ("\n\n" in error, "x" in listed(esq), leftovers(esq.state)) == (False, False, [])
+
+
 def test_a_killed_import_keeps_the_old_image_and_gc_clears_the_rest(tiny, imported):
     (tiny.cwd / "root.tar").write_bytes(GOOD)
     use_own_cache(tiny)
