@@ -33,6 +33,23 @@ def test_a_key_sees_only_its_own_sandboxes(gateway, box):
     assert gateway.call("GET", "/v2/sandboxes", headers=other)[0] == 401
 
 
+def test_a_revoked_keys_sandboxes_are_closed_until_its_name_has_a_key_again(gateway):
+    def add_key():
+        return read_exports(gateway.esq.run("gateway", "key", "add", "gone").stdout)["E2B_API_KEY"]
+
+    made = gateway.create(api_key=add_key())
+    token = made._envd_access_token
+    into = {"E2b-Sandbox-Id": made.sandbox_id, "X-Access-Token": token}
+    gateway.esq.run("gateway", "key", "rm", "gone")
+    for port in ("49983", "8000"):
+        status, body = gateway.call("GET", "/health", headers=into | {"E2b-Sandbox-Port": port})
+        assert status == 401 and "revoked" in body["message"]
+    key = add_key()
+    assert gateway.call("GET", "/health", headers=into)[0] == 204
+    made.kill(api_key=key)
+    gateway.esq.run("gateway", "key", "rm", "gone")
+
+
 def test_a_call_into_a_sandbox_needs_its_token(gateway, box):
     token = gateway.call("GET", f"/sandboxes/{box.sandbox_id}")[1]["envdAccessToken"]
     into = {"E2b-Sandbox-Id": box.sandbox_id}

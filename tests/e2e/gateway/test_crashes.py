@@ -12,6 +12,7 @@ import pytest
 from e2b import Sandbox, SandboxQuery
 
 from gateway import Gateway
+from ready import processes_of
 from support import wait_until
 
 CYCLES = 1000 if os.environ.get("ESQ_TEST_LONG") else 24
@@ -96,3 +97,6 @@ def test_cycles_leave_no_vm_file_or_wrong_byte(esq, debian):
         sandboxes = esq.state / "esq/sandboxes"
         wait_until(lambda: not processes_with_files_in(sandboxes), "the last VM to end", 20)
         assert list(sandboxes.glob("*")) == list(gateway.folder.glob("sandboxes/*")) == []
+        esq.run("gateway", "stop")
+        wait_until(lambda: not processes_of(esq), "the ready VMs to end", 20)
+        assert list(esq.state.glob("esq/ready/*")) == []

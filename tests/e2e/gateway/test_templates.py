@@ -26,7 +26,7 @@ from e2b import (
 from building import write
 from container_images import CPU, Layout, Registry
 from debian import Debian, debian_archive
-from gateway import OLD_SDK, read_exports
+from gateway import OLD_SDK, Gateway, read_exports
 from manual import text_of
 from reading import wait_for_ports
 from rootfs_archives import archive, member, symlink
@@ -82,6 +82,18 @@ def test_base_is_built_once_whoever_asks_and_gives_up(gateway):
     [log] = gateway.folder.glob("builtin/base-*/log")
     assert log.read_text().count("building the template 'base'") == 1
     assert "building the template 'base'" in (gateway.folder / "log").read_text()
+
+
+@pytest.mark.timeout(7200)
+@pytest.mark.skipif(
+    not os.environ.get("ESQ_TEST_LONG"), reason="it takes over ten minutes: set ESQ_TEST_LONG=1"
+)
+def test_base_is_built_from_nothing(esq):
+    with closing(Gateway(esq, "base")) as gateway, gateway.in_use():
+        lines = build(Template().from_template("base"), "first")
+        assert any("Setting up python3" in line for line in lines)
+        command = "id -un; sudo dpkg --audit; git init -q; python -c 'print(6 * 7)'; pip -V >&2"
+        assert output_of("base", f"set -e; {command}") == "user\n42\n"
 
 
 @pytest.mark.follows("docs/gateway.md", 'eval "$(esq gateway --detach)"')
