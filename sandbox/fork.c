@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "image/checkpoint.h"
 #include "image/pin.h"
 #include "sandbox/grants.h"
 #include "sandbox/named.h"
@@ -119,6 +120,8 @@ static bool fill_homes(void *context, struct err *err)
 		       pin_create(vm_info(request->running)->image, pin, err)) &&
 		      inherit_spec(&new_forks->spec, request, err);
 
+	if (request->tag && request->parent->ready_forks)
+		new_forks->ready = stock_take(request->parent->ready_forks, request->tag, true);
 	if (filled && !ready_owner_move_in(new_forks->ready, new_forks->forks[0].owner))
 		ready_owner_free(take_ptr(&new_forks->ready));
 	for (size_t i = 0; filled && i < request->names->count; i++) {
@@ -152,8 +155,6 @@ static bool fill(struct new_forks *new_forks, struct err *err)
 		return fill_homes(new_forks, err);
 	if (!request->tag)
 		return fill_from_now(new_forks, err);
-	if (request->parent->ready_forks)
-		new_forks->ready = stock_take(request->parent->ready_forks, request->tag, true);
 	return vm_with_history(request->running, fill_homes, new_forks, err);
 }
 
@@ -195,8 +196,9 @@ static void start_one(size_t index, void *context)
 	if (new_forks->failed_name)
 		return;
 	reports_begin(&fork->reports);
-	if (!index && new_forks->ready)
-		fork->description = ready_owner_start(new_forks->ready, fork->owner);
+	if (!index && new_forks->ready &&
+	    !(fork->description = ready_owner_start(new_forks->ready, fork->owner)))
+		disk_sweep_spares(fork->owner->dir);
 	if (!fork->description)
 		fork->description = start_owner(fork->owner, &options, &failure);
 	reports_end(&fork->reports);

@@ -299,7 +299,6 @@ static bool run_with(struct owner *owner, struct start_options *options,
 	enum disk_fate fate = vm && !options->name ? keep_at_end(vm, owner->dir) : DISK_STAYS;
 	AUTO(reports_release) struct reports last_words = { 0 };
 
-	stock_free(take_ptr(&owner->ready_forks));
 	reports_begin(&last_words);
 	if (vm && options->ready == READY_THROWAWAY)
 		network_report_refusal(vm_info(vm)->network);
@@ -307,6 +306,7 @@ static bool run_with(struct owner *owner, struct start_options *options,
 	reports_end(&last_words);
 	reports_pass_on(&last_words);
 	vm_stop(vm);
+	stock_free(take_ptr(&owner->ready_forks));
 	ready_vm_free(run.ready);
 	forget_home(&run);
 	owner_announce_end(owner, &last_words, served ? NULL : err);

@@ -10,6 +10,7 @@
 /* Whoever has just taken an item gets the CPU first. */
 #define HOLD_OFF_MS 50
 #define SOURCE_CHECK_MS 1000
+#define WAIT_MS 5000
 
 struct shelf {
 	struct shelf *next;
@@ -190,11 +191,13 @@ void stock_want(struct stock *stock, const char *key, const char *source, size_t
 
 void *stock_take(struct stock *stock, const char *key, bool waits)
 {
+	int64_t deadline = now_ms() + (waits ? WAIT_MS : 0);
 	struct shelf *shelf;
 
 	monitor_enter(&stock->monitor);
-	while ((shelf = *find(stock, key)) && waits && !shelf->count && stock->in_work == shelf)
-		monitor_wait(&stock->monitor, NO_DEADLINE);
+	while ((shelf = *find(stock, key)) && !shelf->count && stock->in_work == shelf &&
+	       now_ms() < deadline)
+		monitor_wait(&stock->monitor, deadline);
 
 	void *item = shelf && shelf->count ? shelf->items[--shelf->count] : NULL;
 

@@ -32,7 +32,7 @@ void stock_free(struct stock *stock);
 void stock_want(struct stock *stock, const char *key, const char *source, size_t count,
 		void *recipe);
 
-/* The newest item, or NULL. With waits, also one that is still being made. */
+/* The newest item, or NULL. With waits, also one that is done within seconds. */
 void *stock_take(struct stock *stock, const char *key, bool waits);
 
 #endif

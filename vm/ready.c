@@ -37,12 +37,12 @@ static void *make(const void *recipe)
 		return NULL;
 	}
 	ready_note_write(plan->home, purpose);
-	ready->has_note = true;
 	return ready;
 }
 
 static void drop(void *ready)
 {
+	ready_note_remove(((struct ready_vm *)ready)->home);
 	ready_vm_free(ready);
 }
 

@@ -186,6 +186,8 @@ bool vm_prepare_revert(struct vm *vm, const char *tag, struct err *err)
 	AUTO(ready_vm_free) struct ready_vm *ready =
 		vm->ready_reverts ? stock_take(vm->ready_reverts, tag, true) : NULL;
 
+	if (ready)
+		ready_note_remove(ready->home);
 	pthread_mutex_lock(&vm->grants_lock);
 	bool prepared = judge_grants(vm, err) && (vm->successor = prepare(vm, tag, ready, err));
 	pthread_mutex_unlock(&vm->grants_lock);

@@ -20,6 +20,11 @@
 	"exec 3<>/dev/tcp/127.0.0.1/49999 && printf 'POST /rehearse HTTP/1.0\\r\\n\\r\\n' >&3 && " \
 	"cat <&3"
 
+/* Only the real program, since a wrapper such as pyenv's or mise's may do anything. */
+#define START_IF_REAL \
+	"start() { real=$(readlink -f \"$(command -v $1)\"); case $real in */$1*) " \
+	"head -c 4 \"$real\" | grep -q ELF && \"$@\"; esac; }"
+
 /* Each costs a sandbox memory, so it is rehearsed only for a template whose commands name it. */
 static const struct {
 	const char *word, *script;
@@ -29,7 +34,7 @@ static const struct {
 };
 
 struct ready_recipe {
-	char *template_id;
+	char *template_id, *image_id;
 	char *home; /* of a build or a snapshot; NULL for an imported image, which has that id */
 	char *tag;
 	char *path; /* the template's PATH, or NULL */
@@ -73,7 +78,7 @@ static char *write_rehearsal(const struct ready_recipe *recipe)
 
 	if (recipe->tag && !recipe->is_interpreter)
 		return NULL;
-	buf_add_str(&script, LOGIN_SHELL "\n");
+	buf_add_str(&script, LOGIN_SHELL "\n" START_IF_REAL "\n");
 	if (recipe->is_interpreter)
 		buf_add_str(&script, INTERPRETER "\n");
 	if (recipe->path) {
@@ -82,7 +87,7 @@ static char *write_rehearsal(const struct ready_recipe *recipe)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		if (has_habit(recipe->template_id, programs[i].word, false))
-			buf_printf(&script, "\n%s", programs[i].script);
+			buf_printf(&script, "\nstart %s", programs[i].script);
 	return buf_detach(&script);
 }
 
@@ -100,6 +105,8 @@ static bool fill(const char *home, const void *source, struct err *err)
 	AUTO(image_close) struct image *image =
 		from ? pin_open(from, err) : template_image_open(recipe->template_id, err);
 
+	if (image && !streq(image->id, recipe->image_id))
+		return err_set(err, ERR_FAILED, "the name now means another image");
 	return image && pin_create(image, to, err);
 }
 
@@ -118,6 +125,7 @@ static void free_recipe(void *source)
 	struct ready_recipe *recipe = source;
 
 	free(recipe->template_id);
+	free(recipe->image_id);
 	free(recipe->home);
 	free(recipe->tag);
 	free(recipe->path);
@@ -174,6 +182,7 @@ void ready_want(const struct template *template, const char *tag, const struct s
 	struct ready_recipe *recipe = xcalloc(1, sizeof(*recipe));
 
 	recipe->template_id = xstrdup(template->id);
+	recipe->image_id = xstrdup(template->source->image->id);
 	spec_set_text(&recipe->home, template->source->home);
 	spec_set_text(&recipe->tag, tag);
 	spec_set_text(&recipe->path, strlist_get_env(&template->env, "PATH"));

@@ -19,7 +19,7 @@
 
 /* A checkpoint's own processes run meanwhile, as they do while any restore is finished. */
 #define BRIEF_REHEARSAL_MS 1000
-#define REHEARSAL_MS 20000
+#define REHEARSAL_MS 10000
 #define LAST_ACT_MS 50
 
 #define NOTE SPARE_PREFIX "vm"
@@ -100,7 +100,8 @@ static bool trust(struct machine *machine, const char *ca, struct err *err)
 	const struct process_spec task = task_spec(STRINGS("trust-ca", ca), false);
 
 	machine->trusted_ca = xstrdup(ca);
-	return task_run(guest_process_start(machine->link, &task, NULL, err), NULL, 0, NULL, err);
+	return task_run_with(guest_process_start(machine->link, &task, NULL, err),
+			     (struct run_io){ .deadline = now_ms() + REHEARSAL_MS }, err);
 }
 
 /* Its end may wait for the file server, so its last act is to say that it is done. */
@@ -241,8 +242,6 @@ void ready_vm_free(struct ready_vm *ready)
 
 	AUTO(free) char *dir = ready->disk_name ? path_join(ready->home, ready->disk_name) : NULL;
 
-	if (ready->has_note)
-		ready_note_remove(ready->home);
 	machine_free(ready->machine);
 	live_disk_release(&ready->disk);
 	if (dir)

@@ -26,7 +26,6 @@ struct ready_vm {
 	char *source;
 	char *disk_name; /* of its disk's directory in home, which may move meanwhile; or NULL */
 	const char *home;
-	bool has_note; /* in home, to go with it */
 	struct hardware hardware;
 	struct live_disk disk;
 	struct machine *machine;

@@ -4,12 +4,13 @@ import time
 from contextlib import closing
 
 import pytest
-from e2b import Sandbox
+from e2b import Sandbox, Template
 
 from gateway import Gateway
 from ready import FACTS, await_ready, check_facts, processes_of, ready_for
 from sandboxes import Box, children, is_running, qemus_of
 from support import wait_until
+from templates import build, gateway_over
 
 FETCH = "curl -so /dev/null -w '%{http_code}' http://example.org"
 
@@ -73,3 +74,19 @@ def test_ready_vms_of_a_snapshot_go_with_it(esq, debian):
         gateway.start("--ready", 0)
         gateway.create().commands.run("sleep 2")
         assert ready_for(esq) == []
+
+
+@pytest.mark.slow
+def test_a_rehearsal_starts_the_real_python_and_no_wrapper(esq):
+    wrapper = "printf '#!/bin/sh\\ntouch /tmp/ran' >/opt/node && chmod +x /opt/node"
+    steps = Template().from_template("base").run_cmd(wrapper, user="root")
+    with gateway_over(esq, "sdk", "--ready", 1):
+        build(steps.set_envs({"PATH": "/opt:/usr/bin:/bin"}), "wrapped")
+        cached = []
+        for _ in range(3):
+            with Sandbox.create("wrapped") as sandbox:
+                pages = "fincore -nro PAGES $(readlink -f /usr/bin/pyth?n3)"
+                cached.append(int(sandbox.commands.run(f"test ! -e /tmp/ran && {pages}").stdout))
+                sandbox.commands.run(": python node")
+            await_ready(esq, "the template", 1)
+        assert cached[0] == 0 < cached[2]
