@@ -77,16 +77,18 @@ def test_ready_vms_of_a_snapshot_go_with_it(esq, debian):
 
 
 @pytest.mark.slow
-def test_a_rehearsal_starts_the_real_python_and_no_wrapper(esq):
-    wrapper = "printf '#!/bin/sh\\ntouch /tmp/ran' >/opt/node && chmod +x /opt/node"
-    steps = Template().from_template("base").run_cmd(wrapper, user="root")
+def test_a_rehearsal_starts_a_real_program_and_no_wrapper(esq):
+    # As a copy of the shell, `node -e 0` runs the script /0.
+    script = (
+        "cp /bin/dash /opt/node; echo touch /tmp/real >/0;"
+        " printf '#!/bin/sh\\ntouch /tmp/wrapper' >/opt/python3; chmod +x /opt/python3"
+    )
+    steps = Template().from_template("base").run_cmd(script, user="root")
     with gateway_over(esq, "sdk", "--ready", 1):
         build(steps.set_envs({"PATH": "/opt:/usr/bin:/bin"}), "wrapped")
-        cached = []
+        marks = []
         for _ in range(3):
             with Sandbox.create("wrapped") as sandbox:
-                pages = "fincore -nro PAGES $(readlink -f /usr/bin/pyth?n3)"
-                cached.append(int(sandbox.commands.run(f"test ! -e /tmp/ran && {pages}").stdout))
-                sandbox.commands.run(": python node")
+                marks.append(sandbox.commands.run("ls /tmp; : python node").stdout)
             await_ready(esq, "the template", 1)
-        assert cached[0] == 0 < cached[2]
+        assert (marks[0], marks[2]) == ("", "real\n")

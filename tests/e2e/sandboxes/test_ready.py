@@ -199,7 +199,7 @@ def test_exec_tells_of_a_refusal_and_reads_a_secret_from_its_own_variables(esq):
         assert "proxy: " in result.stderr and "example.org" in result.stderr
         await_ready(esq, "esq exec")
         result = esq.run(*words, check=False)
-        assert result.returncode == 125 and "KEY" in result.stderr
+        assert result.returncode == 125 and "is missing or blank" in result.stderr
     finally:
         kill_and_wait(*processes_of(esq))
 
@@ -218,15 +218,24 @@ def test_exec_leaves_four_at_most(esq):
 
 @pytest.mark.slow
 def test_the_time_for_which_a_ready_vm_waits(esq, clock):
-    esq.run("exec", "--image=alpine", "--keep-ready=always", "--", "true", env=clock.env)
-    box = Box.create(esq, "box", "--keep-ready=always", env=clock.env)
-    box.do("checkpoint", "one")
-    clock.advance(box.pid, 1)
-    await_ready(esq, "", 2)
-    clock.advance(box.pid, 597)
-    assert len(ready_for(esq)) == 2
-    clock.advance(box.pid, 4)
-    wait_until(lambda: ready_for(esq) == [] and len(qemus_of(box.pid)) == 1, "both to end")
+    def are_made():
+        # Making one has a few short waits.
+        clock.shared[0] += 10**7
+        return len(ready_for(esq)) == 2
+
+    began = clock.shared[0]
+    try:
+        esq.run("exec", "--image=alpine", "--keep-ready=always", "--", "true", env=clock.env)
+        box = Box.create(esq, "box", "--keep-ready=always", env=clock.env)
+        box.do("checkpoint", "one")
+        wait_until(are_made, "both to be made")
+        spent = (clock.shared[0] - began) // 10**9 + 1
+        clock.advance(box.pid, 599 - spent)
+        assert len(ready_for(esq)) == 2
+        clock.advance(box.pid, spent + 2)
+        wait_until(lambda: ready_for(esq) == [] and len(qemus_of(box.pid)) == 1, "both to end")
+    finally:
+        kill_and_wait(*processes_of(esq))
 
 
 @pytest.mark.slow
