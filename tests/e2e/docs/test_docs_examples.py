@@ -207,3 +207,22 @@ def test_a_ci_job_works_offline_from_its_cache(reader, tmp_path):
         second = reader.follow()
     assert (second["image prepare"], second["esq exec"], outside.connections) == ("", "v24\n", 0)
     assert reader.run('ls "$store/cache/snapshots" && rm -r "$store"') == made
+
+
+@pytest.mark.slow
+@pytest.mark.follows("docs/export.md", "esq create")
+def test_a_job_goes_on_in_an_imported_sandbox(reader):
+    assert re.search(r"running.*sleep 1000", reader.follow()["esq job ls"])
+
+
+@pytest.mark.slow
+@pytest.mark.follows("docs/ci.md", "warm=", "warm=")
+def test_a_ci_job_goes_on_from_a_running_environment(reader, tmp_path):
+    reader.esq.env["CI_CACHE"] = str(tmp_path / "cache")
+    reader.write("services.sh", "touch /tmp/ready; exec sleep 1000\n")
+    reader.write("test.sh", "pidof sleep\n")
+    first = reader.follow()
+    reader.run("esq rm --force ci")
+    second = reader.follow()
+    assert "has no export" in first["esq import"] and "fetched" in second["esq import"]
+    assert int(first["test.sh"]) == int(second["test.sh"])

@@ -166,7 +166,7 @@ class Gate(dict):
         self.port = port
         self.lock = threading.Lock()
         self.count = 0
-        self.allow(None, None)
+        self.allow(None, 0)
 
     def allow(self, method, parts):
         self.method, self.left, self.passed = method, parts, 0
@@ -193,7 +193,8 @@ class Gate(dict):
             reply = server.getresponse()
             request.answer(reply.read(), status=reply.status)
         with self.lock:
-            self.passed += is_part
+            self.passed += is_part and reply.status == 200
+            self.left += is_part and reply.status != 200
 
 
 @pytest.fixture(scope="module")
@@ -215,7 +216,7 @@ def test_transfers_through_s3_outlast_faults_and_resume_after_a_kill(box, host, 
             wait_until(lambda: gate.passed == 30 or process.poll() is not None, "30 parts")
             process.kill()
             assert process.wait() < 0, process.stderr.read()
-            gate.allow(None, None)
+            gate.allow(None, 0)
 
         export = ("export", "box", place, "--from", "one", "--json")
         interrupt(box.esq, "PUT", *export)
@@ -264,3 +265,26 @@ def test_no_error_shows_a_secret_and_only_the_variables_count(esq):
             assert cause in error and SECRET not in error
     (request,) = server.requests
     assert request.headers["x-amz-security-token"] == SECRET
+
+
+@pytest.mark.slow
+def test_a_server_that_stays_busy_is_given_up(esq):
+    with Origin(host="127.0.0.1") as server:
+        server.handlers["/b/manifests/latest"] = lambda request: request.answer(b"", status=503)
+        keys = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": SECRET, "no_proxy": "*"}
+        env = {**OTHER_AWS_VARIABLES, **keys, "AWS_ENDPOINT_URL": server.url}
+        assert "answered 503" in refusal(esq, "import", "s3://b", "copy", env=env)
+    assert len(server.requests) == 6
+
+
+@pytest.mark.slow
+def test_an_import_that_cannot_fit_fetches_nothing(box, host, tmp_path):
+    size = 900 << 30
+    if shutil.disk_usage(host.state).free >= size:
+        pytest.skip("this disk has room for nearly the largest export")
+    manifest = json.loads((box.store / "manifests/latest").read_text())
+    parts = ["0" * 64] * (size >> 21)
+    manifest["files"].append({"kind": "layer", "size": size, "dataBytes": size, "parts": parts})
+    (tmp_path / "manifests").mkdir()
+    (tmp_path / "manifests/latest").write_text(json.dumps(manifest))
+    assert "the import needs 900" in refusal(host, "import", tmp_path, "large")
