@@ -1,10 +1,14 @@
 #include "image/initramfs.h"
 
+#include <limits.h>
+
 #include "image/unpack.h"
 #include "util/files.h"
 #include "util/text.h"
 
 #define MAX_INITRD (512 * MIB)
+#define MAX_UNPACKED ((int64_t)(2 * GIB))
+#define MAX_MODULES 50000
 #define MAX_MODULE (64 * MIB)
 #define MAX_LOADED 99 /* their numbers have two digits */
 #define CONSOLE_MAJOR 5
@@ -29,6 +33,7 @@ struct initrd {
 struct output {
 	struct archive *cpio;
 	unsigned loaded;
+	size_t bytes;
 };
 
 static void initrd_release(struct initrd *initrd)
@@ -71,8 +76,11 @@ static bool keep_member(struct initrd *initrd, struct archive *reader, const cha
 		buf_truncate(&initrd->dependencies, 0);
 		return unpack_member(reader, MAX_MODULE, &initrd->dependencies, initrd->path, err);
 	}
-	if (!is_module(path))
+	if (!is_module(path) || strlen(path) >= PATH_MAX)
 		return true;
+	if (initrd->count == MAX_MODULES)
+		return err_set(err, ERR_INVALID, "%s has more than %d modules", initrd->path,
+			       MAX_MODULES);
 
 	AUTO(buf_release) struct buf packed = { 0 };
 
@@ -103,6 +111,10 @@ static bool read_segment(struct initrd *initrd, struct buf *rest, struct err *er
 	while ((status = archive_read_next_header(reader, &entry)) == ARCHIVE_OK) {
 		const char *path = archive_entry_pathname(entry);
 
+		/* Even a member that is skipped has to be unpacked. */
+		if (archive_entry_size(entry) > MAX_UNPACKED - archive_filter_bytes(reader, 0))
+			return err_set(err, ERR_INVALID, "%s unpacks to more than %s", initrd->path,
+				       format_size(MAX_UNPACKED).text);
 		if (path && archive_entry_filetype(entry) == AE_IFREG &&
 		    !keep_member(initrd, reader, path, err))
 			return false;
@@ -143,7 +155,7 @@ static void list_dependencies(const struct initrd *initrd, const char *name, str
 		at += len;
 		while (at += strspn(at, ": "), *at && *at != '\n') {
 			len = strcspn(at, " \n");
-			if (wanted)
+			if (wanted && names->count < MAX_LOADED)
 				strlist_add_owned(names, module_name(at, len));
 			at += len;
 		}
@@ -204,8 +216,11 @@ static bool add_module(struct output *out, const struct initrd *initrd, const ch
 	AUTO(buf_release) struct buf plain = { 0 };
 	AUTO(free) char *path = xasprintf("modules/%02u-%s.ko", out->loaded++, name);
 
-	return unpack_bytes(module->packed, module->size, MAX_MODULE, &plain, path, err) &&
-	       add(out->cpio, path, AE_IFREG | 0644, plain.data, plain.len, err);
+	if (!unpack_bytes(module->packed, module->size, MIN(MAX_MODULE, MAX_INITRD - out->bytes),
+			  &plain, path, err))
+		return false;
+	out->bytes += plain.len;
+	return add(out->cpio, path, AE_IFREG | 0644, plain.data, plain.len, err);
 }
 
 bool initramfs_write(int fd, const struct image *image, const char *const *modules,
