@@ -70,6 +70,7 @@ bool spec_vm_options(const struct sandbox_spec *spec, struct vm_options *options
 		.memory_mib = or_default(spec->machine.memory_mib, usual.memory_mib),
 		.max_processes = or_default(spec->machine.max_processes, usual.max_processes),
 		.disk_mib = (uint64_t)spec->machine.disk_mib,
+		.is_imported = spec->record.is_imported == SWITCH_ON,
 		.init = is(spec->machine.init, "image") ? INIT_IMAGE
 			: is(spec->machine.init, "esq") ? INIT_ESQ
 							: INIT_AUTO,

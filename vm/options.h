@@ -33,6 +33,7 @@ struct vm_options {
 	unsigned memory_mib;
 	uint64_t disk_mib; /* 0 for the default */
 	enum accel accel;
+	bool is_imported; /* its kernel and CPU are a stranger's choice */
 	enum init_choice init;
 	bool display; /* a screen, a keyboard and a pointer */
 	int64_t boot_timeout_ms; /* 0 for the default */

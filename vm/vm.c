@@ -75,6 +75,10 @@ static bool find_parts(struct vm *vm, struct err *err)
 		return err_sys(err, errno, "cannot start the sandbox");
 	if (!vm_open_grants(vm, err))
 		return false;
+
+	/* Or an export could choose emulation, by another CPU or by a kernel that fails. */
+	if (options->is_imported && options->accel == ACCEL_AUTO)
+		options->accel = accel_of_host();
 	if (!store_open(&vm->store, &options->store, err) ||
 	    !agent_blob_check(store_arch(&vm->store), err) ||
 	    !(vm->image = open_image(&vm->store, options, err)) ||
@@ -133,7 +137,7 @@ static bool boot(struct vm *vm, const struct vm_options *asked, struct err *err)
 	if (accel_is_emulated(chosen))
 		return boot_with(vm, chosen, asked, err);
 
-	bool may_fall_back = asked->accel == ACCEL_AUTO;
+	bool may_fall_back = asked->accel == ACCEL_AUTO && !asked->is_imported;
 	AUTO(free) char *note = accel_failure_path(&vm->store, vm->qemu, vm->image);
 	AUTO(free) char *earlier = may_fall_back ? accel_failure_read(note) : NULL;
 
@@ -144,10 +148,14 @@ static bool boot(struct vm *vm, const struct vm_options *asked, struct err *err)
 		report_debug("using emulation, since %s", earlier);
 		return boot_with(vm, accel_emulation(vm->image->arch, vm->qemu), asked, err);
 	}
-	if (!boot_with(vm, chosen, asked, err))
-		return may_fall_back && vm->kernel_failed && fall_back(vm, asked, note, err);
-	unlink(note);
-	return true;
+	if (boot_with(vm, chosen, asked, err)) {
+		unlink(note);
+		return true;
+	}
+	if (vm->kernel_failed && asked->is_imported)
+		return err_hint(err, "an imported sandbox never falls back to emulation by itself; "
+				     "to allow that, give it --accel tcg");
+	return may_fall_back && vm->kernel_failed && fall_back(vm, asked, note, err);
 }
 
 static void describe(struct vm *vm)

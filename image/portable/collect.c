@@ -23,6 +23,9 @@
 
 #define WAIT_MS 250
 
+/* A server could list names without end. These are up to 8 TiB of parts. */
+#define MAX_LISTED_PARTS ((size_t)4 << 20)
+
 /* Only the wall clock runs while the host sleeps, and only the other cannot be set back. */
 static int64_t age_of(const struct notice *notice)
 {
@@ -204,10 +207,12 @@ static bool keep_unnamed(const struct notice *own, struct strlist *parts, int64_
 	return true;
 }
 
-static bool add_part(const struct object_info *object, void *names, struct err *err)
+static bool add_part(const struct object_info *object, void *context, struct err *err)
 {
+	struct strlist *names = context;
+
 	(void)err;
-	if (sha256_is_valid(object->name))
+	if (sha256_is_valid(object->name) && names->count < MAX_LISTED_PARTS)
 		strlist_add(names, object->name);
 	return true;
 }

@@ -45,6 +45,16 @@ enum accel accel_emulation(const struct arch *guest, const struct qemu_install *
 	return qemu->version >= guest->first_safe_multi_tcg ? ACCEL_TCG_MULTI : ACCEL_TCG_SINGLE;
 }
 
+static enum accel named_or_tcg(const char *hardware)
+{
+	return !hardware ? ACCEL_TCG : streq(hardware, "kvm") ? ACCEL_KVM : ACCEL_HVF;
+}
+
+enum accel accel_of_host(void)
+{
+	return named_or_tcg(os_hardware_accelerator(&(const char *){ NULL }));
+}
+
 bool accel_choose(enum accel *accel, const struct arch *guest, const struct qemu_install *qemu,
 		  const char **why, struct err *err)
 {
@@ -61,7 +71,7 @@ bool accel_choose(enum accel *accel, const struct arch *guest, const struct qemu
 				hardware ? "it is for another system" : reason);
 			return err_hint(err, "use --accel tcg for software emulation");
 		}
-		*accel = !hardware ? ACCEL_TCG : streq(hardware, "kvm") ? ACCEL_KVM : ACCEL_HVF;
+		*accel = named_or_tcg(hardware);
 	}
 	if (*accel == ACCEL_TCG)
 		*accel = accel_emulation(guest, qemu);

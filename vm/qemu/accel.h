@@ -17,6 +17,9 @@ bool accel_parse(const char *name, enum accel *accel, struct err *err);
 bool accel_choose(enum accel *accel, const struct arch *guest, const struct qemu_install *qemu,
 		  const char **why, struct err *err);
 
+/* KVM or HVF, or ACCEL_TCG if this host has neither. It looks at the hardware. */
+enum accel accel_of_host(void);
+
 /* The kind of TCG that suits that QEMU. */
 enum accel accel_emulation(const struct arch *guest, const struct qemu_install *qemu);
 

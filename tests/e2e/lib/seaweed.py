@@ -16,7 +16,6 @@ from support import TEST_CACHE, wait_until
 
 VERSION = "4.18"
 BUCKET = "esq"
-FIRST = f"{BUCKET}/first"
 SERVICES = ("master", "volume", "filer", "s3")
 
 
@@ -102,9 +101,6 @@ class Seaweed:
             )
         try:
             wait_until(lambda: self._accepts("PUT", BUCKET), "SeaweedFS to make a bucket", 60)
-            # Several first writes at once would wait a quarter of a minute for a volume.
-            wait_until(lambda: self._accepts("PUT", FIRST, "-d", "x" * 10000), "a volume", 60)
-            assert self._accepts("DELETE", FIRST)
         except BaseException:
             self.__exit__()
             raise
@@ -117,12 +113,12 @@ class Seaweed:
             port = self._ports[f"{service}.port.grpc"]
             Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
 
-    def _accepts(self, method: str, path: str, *options: str) -> bool:
+    def _accepts(self, method: str, path: str) -> bool:
         assert self._server.poll() is None, self.log.read_text()
         login = "{AWS_ACCESS_KEY_ID}:{AWS_SECRET_ACCESS_KEY}".format(**self.env)
         curl = ["curl", "-qsf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "-K-"]
         return not subprocess.run(
-            [*self._enter, *curl, *options, "-X", method, f"{self.url}/{path}"],
+            [*self._enter, *curl, "-X", method, f"{self.url}/{path}"],
             input=f'user = "{login}"'.encode(),
             stdout=subprocess.DEVNULL,
         ).returncode

@@ -7,13 +7,15 @@ import secrets
 import shutil
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 from images import link_or_copy
 from origins import Origin
-from sandboxes import Box
+from proxying import BUILD
+from sandboxes import Box, qemus_of
 from seaweed import BUCKET, Seaweed
 from support import TEST_CACHE, Esq, wait_until
 
@@ -138,6 +140,32 @@ def test_one_that_needs_another_qemu_or_cpu_offers_its_disk(box, host, tmp_path)
     assert moved.sh(f"uname -m; {CLOCK}") in ("x86_64\nacpi_pm\n", "aarch64\narch_sys_counter\n")
 
 
+def test_an_export_cannot_choose_emulation(box, host, tmp_path, monkeypatch):
+    """This esq believes in HVF, which QEMU then refuses. Its `auto` opens no device."""
+    monkeypatch.setattr(host, "binary", BUILD / "tests/tools/hopeful_esq")
+    store = shutil.copytree(box.store, tmp_path / "store", copy_function=os.link)
+    manifest = json.loads((store / "manifests/latest").read_text())
+    manifest["image"]["arch"] = "aarch64" if manifest["image"]["arch"] == "x86_64" else "x86_64"
+    (store / "manifests/other").write_text(json.dumps(manifest))
+    for cause, options in {
+        "it ran under tcg": (),
+        "never falls back": ("--disk-only",),
+        "for another CPU": ("--from", "other"),
+    }.items():
+        error = refusal(host, "import", store, "emulated", "--accel", "auto", *options)
+        assert cause in error and "--accel tcg" in error
+    shutil.rmtree(host.state / "esq/imports")
+
+
+@pytest.mark.slow
+def test_a_revert_does_not_bring_the_exporters_mount_back(box, host):
+    shared = box.esq.cwd / "shared"
+    copy, _ = imported(host, box.store, "copy")
+    copy.do("mount", f"{shared}:/mnt/shared:ro")
+    copy.do("revert", "imported")
+    assert copy.sh("cd /mnt/shared; echo changed >file || cat file") == "the host's"
+
+
 @pytest.mark.slow
 def test_its_disk_boots_and_follows_no_backing_name(box, host, tmp_path):
     source, _ = imported(host, box.store, "source")
@@ -184,10 +212,13 @@ class Gate(dict):
                 fault = None if self.left else "hold"
                 self.left -= not fault
         if fault == "busy":
-            return request.answer(b"<Error><Code>SlowDown</Code></Error>", status=503)
+            request.answer(b"<Error><Code>SlowDown</Code></Error>", status=503)
+            return
         if fault:
             request.close_connection = True
-            return fault == "hold" and request.rfile.read()
+            if fault == "hold":
+                request.rfile.read()
+            return
         with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as server:
             server.request(request.command, request.path, body, dict(request.headers))
             reply = server.getresponse()
@@ -202,6 +233,13 @@ def s3(tmp_path_factory):
     with Seaweed(tmp_path_factory.mktemp("s3")) as server:
         server.variables = {**OTHER_AWS_VARIABLES, **server.env, "no_proxy": "*"}
         yield server
+
+
+@pytest.fixture(scope="module", autouse=True)
+def start_s3_early(request):
+    """SeaweedFS 4.18 holds up writes for its first 15 s, which pass during the other tests."""
+    with suppress(pytest.skip.Exception):
+        request.getfixturevalue("s3")
 
 
 def test_transfers_through_s3_outlast_faults_and_resume_after_a_kill(box, host, s3):
@@ -227,6 +265,8 @@ def test_transfers_through_s3_outlast_faults_and_resume_after_a_kill(box, host, 
         copy, fetched = imported(host, place, "copy", env=env)
     assert fetched["parts"] - 30 <= fetched["movedParts"] <= fetched["parts"] - 22
     assert counts_on(copy)
+    (qemu,) = qemus_of(copy.pid)
+    assert "AWS_" not in Path(f"/proc/{qemu}/environ").read_text() + copy.sh("env")
 
     wrong = {**s3.variables, "AWS_SECRET_ACCESS_KEY": SECRET}
     error = refusal(host, "import", place, "other", "--debug", env=wrong)
@@ -265,6 +305,19 @@ def test_no_error_shows_a_secret_and_only_the_variables_count(esq):
             assert cause in error and SECRET not in error
     (request,) = server.requests
     assert request.headers["x-amz-security-token"] == SECRET
+
+
+@pytest.mark.parametrize("status", [301, 307, 401])
+def test_a_server_cannot_send_the_key_elsewhere_or_ask_for_it(esq, status):
+    with Origin(host="127.0.0.1") as server, Origin(host="127.0.0.1") as elsewhere:
+        fields = f"Location: {elsewhere.url}/", 'WWW-Authenticate: Basic realm="s3"'
+        server.handlers["/b/manifests/latest"] = lambda to: to.answer(b"", *fields, status=status)
+        keys = {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": SECRET, "no_proxy": "*"}
+        env = {**OTHER_AWS_VARIABLES, **keys, "AWS_ENDPOINT_URL": server.url}
+        assert f"answered {status}" in refusal(esq, "import", "s3://b", "copy", env=env)
+    (request,) = server.requests
+    assert request.headers["Authorization"].startswith("AWS4-HMAC-SHA256 ")
+    assert not elsewhere.connections
 
 
 @pytest.mark.slow
