@@ -45,8 +45,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         box.sh(f"echo {len(sent)} | tee /run/marker /root/file")
         return export()
 
-    mine, tar = bench.interleave(3, next_export, peers=[pack])
-    yield Row("The next, after a small change", "s", mine, tar, "tar --zstd")
+    (later,) = bench.interleave(3, next_export)
+    yield Row("The next, after a small change", "s", later, mine, "the first")
     yield Row("What that one sends", "MiB", Samples(sent))
 
     def import_and_run() -> None:
