@@ -127,7 +127,9 @@ static bool receive_part(struct part *part, char *content, void *context, struct
 		return false;
 
 	/* One small part, named over and over, could fill any disk. */
-	if ((receiving->arrived_bytes += part->data_bytes) > receiving->data_bytes)
+	uint64_t before = atomic_fetch_add(&receiving->arrived_bytes, part->data_bytes);
+
+	if (before + part->data_bytes > receiving->data_bytes)
 		return err_set(err, ERR_INVALID, "the export holds more than its manifest says");
 	return is_there ||
 	       (present.data_bytes

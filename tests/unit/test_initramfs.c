@@ -9,7 +9,7 @@ static struct err err;
 
 static bool holds(const struct buf *initramfs, const char *name)
 {
-	return memmem(initramfs->data, initramfs->len, name, strlen(name));
+	return memmem(buf_str(initramfs), initramfs->len, name, strlen(name));
 }
 
 TEST(modules_load_after_what_they_need_even_in_a_circle)

@@ -31,6 +31,7 @@ static void require(bool succeeded)
 /* With holes, zeros that are no holes, and parts that start as compressed data does. */
 static void make_file(const char *path, size_t size)
 {
+	static const uint8_t magics[][4] = { { 0x28, 0xb5, 0x2f, 0xfd }, { 0x1f, 0x8b, 0x08 } };
 	AUTO(close) int fd = create_file(path, &err);
 	char piece[9000];
 
@@ -42,7 +43,7 @@ static void make_file(const char *path, size_t size)
 		if (choice == 1)
 			memset(piece, 0, sizeof(piece));
 		if (choice == 2)
-			memcpy(piece, random_below(2) ? "\x28\xb5\x2f\xfd" : "\x1f\x8b\x08\x00", 4);
+			memcpy(piece, magics[random_below(2)], sizeof(*magics));
 		if (choice)
 			assert_true(pwrite_all(fd, piece, sizeof(piece), (off_t)at));
 	}
