@@ -60,12 +60,21 @@ static bool was_closed_cleanly(void)
 	       !(block[features] & needs_recovery);
 }
 
+/* Access times would turn every read into a journal write. */
+static bool mount_root(const char *options)
+{
+	return mount(ROOT_DISK, "/disk", "ext4", MS_NOATIME, options) == 0;
+}
+
 static void enter_root_disk(void)
 {
 	mkdir("/disk", 0755);
 
-	/* Access times would turn every read into a journal write. */
-	if (mount(ROOT_DISK, "/disk", "ext4", MS_NOATIME, "noinit_itable") < 0)
+	/*
+	 * From Linux 5.13, ext4 loads the map of all free blocks a few seconds after the mount. So
+	 * every VM of a snapshot would do that again, into memory of its own.
+	 */
+	if (!mount_root("noinit_itable,no_prefetch_block_bitmaps") && !mount_root("noinit_itable"))
 		fatal("cannot mount the image's disk as ext4");
 	mkdir("/disk/dev", 0755);
 	if (mount("/dev", "/disk/dev", NULL, MS_MOVE, NULL) < 0 || chdir("/disk") < 0 ||

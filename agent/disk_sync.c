@@ -77,6 +77,10 @@ static void *keep_synced(void *unused)
 			continue;
 		incomplete_sync();
 
+		/* Only regular turns need the count, whose code takes an emulator memory. */
+		if (!regular)
+			continue;
+
 		/* Or the next turn would take the rest of the marks' writes for the guest's. */
 		syncfs(root);
 		written = sectors_written();

@@ -63,6 +63,9 @@ static struct qemu_install *describe(const char *source, char *program)
 	if (!qemu->img_program)
 		qemu->img_program = path_find_program("qemu-img");
 	inherit(&qemu->env, inherited, ARRAY_SIZE(inherited));
+
+	/* GLib's own allocator, which it dropped in 2.76, takes a MiB more of each VM. */
+	strlist_add(&qemu->env, "G_SLICE=always-malloc");
 	if (modules)
 		strlist_printf(&qemu->env, "QEMU_MODULE_DIR=%s", modules);
 	else

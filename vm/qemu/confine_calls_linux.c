@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -24,6 +25,7 @@
 #define ALL_BITS UINT32_MAX
 #define IOCTL_TYPE_BITS 0xff00
 #define IOCTL_TYPE_KVM 0xae00
+#define LEAST_FOR_HUGE_PAGES (4 * MIB)
 
 /* A list of numbers, as two arguments. */
 #define LIST(...) \
@@ -47,7 +49,7 @@ static const uint32_t harmless[] = {
 	SYS_eventfd2, SYS_signalfd4, SYS_pipe2, SYS_timerfd_create, SYS_timerfd_settime,
 	SYS_nanosleep, SYS_clock_nanosleep, SYS_sched_yield, SYS_restart_syscall,
 	/* Memory */
-	SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_msync, SYS_mincore, SYS_brk,
+	SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_msync, SYS_mincore, SYS_brk,
 	SYS_memfd_create, SYS_membarrier, SYS_get_mempolicy,
 	/* Its own threads and signals */
 	SYS_set_tid_address, SYS_set_robust_list, SYS_rseq, SYS_exit, SYS_exit_group,
@@ -131,6 +133,25 @@ static void allow_opening(struct buf *filter, uint32_t call, size_t flags_argume
 		 LIST(O_RDONLY, O_WRONLY, O_RDWR, O_WRONLY | O_TRUNC, O_RDWR | O_TRUNC));
 }
 
+/*
+ * This is for thrift, not safety. QEMU asks for huge pages even for ranges that it hardly uses,
+ * such as the 2 MiB for its ACPI tables, and does without them if it is refused.
+ */
+static void add_memory_advice(struct buf *filter)
+{
+	const size_t length = offsetof(struct seccomp_data, args[1]);
+
+	emit(filter, BPF_JMP | BPF_JEQ | BPF_K, SYS_madvise, 0, 8);
+	load(filter, offsetof(struct seccomp_data, args[2]));
+	emit(filter, BPF_JMP | BPF_JEQ | BPF_K, MADV_HUGEPAGE, 0, 5);
+	load(filter, length + sizeof(uint32_t));
+	emit(filter, BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 3);
+	load(filter, length);
+	emit(filter, BPF_JMP | BPF_JGE | BPF_K, LEAST_FOR_HUGE_PAGES, 1, 0);
+	answer(filter, SECCOMP_RET_ERRNO | EINVAL);
+	answer(filter, SECCOMP_RET_ALLOW);
+}
+
 static void add_files(struct buf *filter, bool kvm)
 {
 	if (kvm)
@@ -190,6 +211,7 @@ static void build_filter(struct buf *filter, bool script, const struct grants *g
 {
 	begin_filter(filter);
 	allow(filter, harmless, ARRAY_SIZE(harmless));
+	add_memory_advice(filter);
 	add_files(filter, grants->flags & GRANT_KVM);
 	add_processes(filter, script);
 

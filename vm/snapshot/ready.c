@@ -114,10 +114,11 @@ static bool hurry(const struct process_event *event, void *io, struct err *err)
 	return true;
 }
 
+/* QEMU keeps the translation of each program, so a script runs instead of the usual ones. */
 static void rehearse_command(struct machine *machine, const char *script)
 {
-	AUTO(free) char *whole = xasprintf(
-		"{ cat - /etc/hosts; env true; %s\n} >/dev/null 2>&1; echo", script ? script : "");
+	const char *work = script ? script : "cat - /etc/hosts; env true";
+	AUTO(free) char *whole = xasprintf("{ %s\n} >/dev/null 2>&1; echo", work);
 	const struct process_spec shell = {
 		.argv = STRINGS(machine->facts.has_bash ? "/bin/bash" : "/bin/sh", "-c", whole),
 		.env = STRINGS("PATH=" GUEST_PATH, "LC_ALL=C.UTF-8"),

@@ -80,12 +80,16 @@ static char *find_dir(const struct warm_spec *spec, struct err *err)
 			 short_digest(text, strlen(text)).text);
 }
 
+/* What a login shell reads and runs in Debian. The profile itself might do anything. */
+#define READ_PROFILE \
+	"id; run-parts --help; cat /etc/profile /etc/profile.d/* /root/.profile /root/.bashrc"
+
 /* What is in the guest's page cache now costs no disk read after each restore. */
 static bool warm_up(struct machine *machine, struct err *err)
 {
 	const struct process_spec shell = {
 		.argv = STRINGS(machine->facts.has_bash ? "/bin/bash" : "/bin/sh", "-c",
-				"env true"),
+				"env true; " READ_PROFILE),
 		.env = STRINGS("PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C.UTF-8"),
 		.cwd = "/workspace",
 		.timeout_ms = 30000,

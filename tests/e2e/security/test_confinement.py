@@ -110,7 +110,7 @@ def test_confined_it_has_only_what_it_was_given(esq, nosy, landlock):
     assert nosy.succeeds_at(env={"API_KEY": "secret"}) == NEEDED
     assert (esq.home / "secret").read_text() == "secret"
     assert set(re.findall(r"qemu: variable (\w+)", nosy.said)) <= {
-        *("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_MODULE_DIR")
+        *("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "QEMU_MODULE_DIR", "G_SLICE")
     }
     assert confinement(esq)["status"] == "ok"
 
@@ -160,6 +160,18 @@ def test_the_real_qemu_is_confined_and_its_checkpoints_stay_small(esq, landlock)
     assert re.search(r"CapPrm:\t0+[02]\n", status)
     box.do("checkpoint", "one")
     assert (box.home / "checkpoints/one/state").stat().st_size < 1 << 20
+
+
+def test_an_idle_vm_takes_no_memory_for_what_it_does_not_use(esq, landlock):
+    box = Box.create(esq, "box")
+    assert "no_prefetch_block_bitmaps" in box.sh("grep /dev/vda /proc/mounts")
+    if not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("this kernel has no huge pages")
+    [qemu] = qemus_of(box.pid)
+    smaps = Path(f"/proc/{qemu}/smaps").read_text()
+    ranges = re.findall(r"^Size: +(\d+) kB.*?^VmFlags:(.*?)$", smaps, re.DOTALL | re.MULTILINE)
+    huge_kib = [int(size) for size, flags in ranges if "hg" in flags.split()]
+    assert max(huge_kib) > 2048 and 2048 not in huge_kib
 
 
 def test_firmware_in_the_current_directory_is_not_loaded(esq):
