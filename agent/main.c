@@ -10,6 +10,7 @@
 #include "agent/exec/pipe_end.h"
 #include "agent/exec/standby.h"
 #include "agent/fatal.h"
+#include "agent/free_space.h"
 #include "agent/fuse/relay.h"
 #include "agent/identity.h"
 #include "agent/init/handover.h"
@@ -85,6 +86,8 @@ static bool open_service(struct mux *mux, uint32_t id, const struct record *serv
 		sockets_listen(mux, stream, (uint16_t)record_number(service, TAG_PORT));
 	else if (service->type == RECORD_OPEN_CONNECTION || service->type == RECORD_OPEN_IF_SERVED)
 		sockets_connect(mux, stream, service);
+	else if (service->type == RECORD_OPEN_FREE_SPACE)
+		free_space_tell(mux, stream, service);
 	else
 		mux_close(mux, stream); /* a service of a later host */
 	return true;

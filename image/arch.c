@@ -15,9 +15,22 @@ static uint64_t q35_ram_offset(uint64_t address, uint64_t ram_bytes)
 	return is_high ? address - Q35_HIGH_RAM_START + Q35_LOW_RAM : address;
 }
 
+static uint64_t q35_ram_address(uint64_t offset, uint64_t ram_bytes)
+{
+	bool is_high = ram_bytes >= Q35_SPLIT_FROM && offset >= Q35_LOW_RAM;
+
+	return is_high ? offset - Q35_LOW_RAM + Q35_HIGH_RAM_START : offset;
+}
+
 static uint64_t virt_ram_offset(uint64_t address, uint64_t ram_bytes)
 {
 	return address < VIRT_RAM_START ? ram_bytes : address - VIRT_RAM_START;
+}
+
+static uint64_t virt_ram_address(uint64_t offset, uint64_t ram_bytes)
+{
+	(void)ram_bytes;
+	return offset + VIRT_RAM_START;
 }
 
 /* Built into every known QEMU. It shows the pointer in screenshots, and Linux needs no ROM. */
@@ -35,6 +48,7 @@ static const struct arch x86_64 = {
 	.loaders = (const char *const[]){ "ld-linux-x86-64.so.2", "ld-musl-x86_64.so.1", NULL },
 	.machine = "pc-q35",
 	.ram_offset = q35_ram_offset,
+	.ram_address = q35_ram_address,
 
 	/* Each device left out shortens QEMU's start. */
 	.machine_options = "smm=off,sata=off,smbus=off,usb=off,vmport=off,hpet=off",
@@ -72,6 +86,7 @@ static const struct arch aarch64 = {
 	.loaders = (const char *const[]){ "ld-linux-aarch64.so.1", "ld-musl-aarch64.so.1", NULL },
 	.machine = "virt",
 	.ram_offset = virt_ram_offset,
+	.ram_address = virt_ram_address,
 	.machine_options = "gic-version=max",
 
 	/* Newer models bring pointer authentication and SVE, which are slow to emulate. */

@@ -30,6 +30,7 @@ struct arch {
 	/* Where in its memory file, of that size, a machine keeps an address. May be past the end.
 	 */
 	uint64_t (*ram_offset)(uint64_t address, uint64_t ram_bytes);
+	uint64_t (*ram_address)(uint64_t offset, uint64_t ram_bytes); /* the reverse */
 };
 
 #define ARCH_NAMES "arm64 x86_64"

@@ -231,6 +231,24 @@ bool memory_write_base(const char *dir, const struct memory_selection *selection
 	return write_selection(fd, path, -1, selection, err);
 }
 
+bool memory_amend_base(const char *dir, const struct memory_selection *selection, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, MEMORY_FILE);
+	AUTO(free) char *chunk = xmalloc(MEMORY_CHUNK_PAGES * MEMORY_PAGE);
+	AUTO(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return err_sys(err, errno, "cannot open %s", path);
+	for (size_t page = 0, count;
+	     (count = memory_next_run(selection->marks, selection->pages, &page)); page += count) {
+		if (!selection->read(selection->context, page, count, chunk, err))
+			return false;
+		if (!pwrite_all(fd, chunk, count * MEMORY_PAGE, (off_t)(page * MEMORY_PAGE)))
+			return err_sys(err, errno, "cannot write %s", path);
+	}
+	return true;
+}
+
 bool memory_write_pages(const char *dir, size_t index, const struct memory_selection *selection,
 			struct err *err)
 {

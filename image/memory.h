@@ -61,4 +61,7 @@ bool memory_write_base(const char *dir, const struct memory_selection *selection
 bool memory_write_pages(const char *dir, size_t index, const struct memory_selection *selection,
 			struct err *err);
 
+/* Writes pages into a sparse file that no other snapshot shares yet. */
+bool memory_amend_base(const char *dir, const struct memory_selection *selection, struct err *err);
+
 #endif

@@ -24,6 +24,9 @@
 /* How many connections from the guest are carried at once. */
 #define MAX_GUEST_CONNECTIONS 128
 
+/* The task free-pages takes page frames in groups of this many. */
+#define FREE_PAGES_GROUP 64
+
 #define JOB_ID_LENGTH 8
 #define JOBS_RUNNING_MAX 128
 #define JOBS_ENDED_MAX 256
@@ -52,6 +55,7 @@ enum record_type {
 	RECORD_OPEN_CONNECTION = 12, /* PORT; the stream just ends if nothing listens there */
 	RECORD_OPEN_IF_SERVED =
 		20, /* the same with an ADDRESS, and one byte first if it connects */
+	RECORD_OPEN_FREE_SPACE = 30, /* TIME_NS; answered by FREE_SPACE */
 
 	/* From the host, on a command's first stream. */
 	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, USER, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */
@@ -66,6 +70,7 @@ enum record_type {
 	RECORD_FAILED = 9, /* STAGE, ERRNO */
 	RECORD_STDIN_CLOSED = 10,
 	RECORD_EXITED = 11, /* EXIT_CODE or SIGNAL, TIMED_OUT, STDOUT_BYTES, STDERR_BYTES */
+	RECORD_FREE_SPACE = 31, /* FREE_MEMORY, FREE_DISK */
 
 	/* In the output of the tasks user-list and user-find. */
 	RECORD_USER = 13, /* USER, UID, GID, HOME, SHELL */
@@ -117,6 +122,8 @@ enum tag {
 	TAG_JOB_SPAWN = 48, /* with JOB_RUN: the job's own, whole RECORD_SPAWN */
 	TAG_JOB_TAG = 49,
 	TAG_JOB_NOTE = 50,
+	TAG_FREE_MEMORY = 60, /* in bytes, as is the next */
+	TAG_FREE_DISK = 61,
 };
 
 /*

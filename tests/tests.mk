@@ -42,7 +42,8 @@ build/preload/%.so: tests/preload/%.c $(wildcard tests/preload/*.h)
 	$(CC) $(LANGUAGE) -O2 -shared -fPIC -o $@ $< -ldl
 
 # esq with those of macOS's files that compile here, over an imitation of that system.
-PORTABLE_DARWIN := util/lazy util/os_io vm/qemu/confine vm/qemu/guest_memory vm/review/writer
+PORTABLE_DARWIN := util/lazy util/os_io vm/qemu/confine vm/qemu/dirty_pages \
+	vm/qemu/guest_memory vm/review/writer
 IMITATIONS := build/preload/darwin.so build/preload/folding.so
 DARWIN_OBJ := $(filter-out $(PORTABLE_DARWIN:%=$(BUILD)/%_linux.o),$(LIB_OBJ)) \
 	$(PORTABLE_DARWIN:%=$(BUILD)/%_darwin.o)

@@ -11,9 +11,11 @@
 
 struct taking {
 	struct vm *vm;
+	const char *tag;
 	bool halts, has_halted;
 	char *parent;
 	const char *staging;
+	struct capture *capture;
 	uint64_t new_layer_bytes;
 	struct buf mounts;
 };
@@ -26,7 +28,7 @@ static cJSON *describe_machine(const struct vm *vm)
 	return hardware_describe(&vm->hardware, vm->qemu->version, host_cpu);
 }
 
-static bool capture_paused(struct taking *taking, struct err *err)
+static struct capture *begin_capture(const struct taking *taking, struct err *err)
 {
 	struct vm *vm = taking->vm;
 	AUTO(free) char *parent_dir =
@@ -35,10 +37,30 @@ static bool capture_paused(struct taking *taking, struct err *err)
 
 	if (!reference.dir)
 		reference = (struct capture_reference){ parent_dir ? parent_dir : vm->warm_dir };
+	return capture_begin(vm->machine, vm->hardware.arch, &reference, taking->staging, err);
+}
+
+/* The guest syncs meanwhile, so that its disk alone has every file, should the memory not load. */
+static bool prepare(struct taking *taking, struct err *err)
+{
+	const struct process_spec spec = task_spec(STRINGS("sync"), false);
+	struct err failure;
+	struct process *sync = vm_spawn(taking->vm, &spec, &failure);
+
+	taking->capture = begin_capture(taking, err);
+	if (!task_run(sync, NULL, 0, NULL, &failure))
+		report_warning("before the checkpoint '%s': %s", taking->tag, failure.message);
+	return taking->capture;
+}
+
+static bool capture_paused(struct taking *taking, struct err *err)
+{
+	struct vm *vm = taking->vm;
+
 	mounts_save(vm->mounts, &taking->mounts);
 	return vm_save_reads(vm, taking->staging, err) &&
 	       live_disk_freeze(&vm->disk, vm->machine, &taking->new_layer_bytes, err) &&
-	       capture_machine(vm->machine, &reference, taking->staging, err);
+	       capture_finish(taking->capture, err);
 }
 
 static bool pause_and_capture(struct taking *taking, struct err *err)
@@ -76,7 +98,7 @@ static bool build_checkpoint(const char *staging, void *context, struct err *err
 	const struct strlist *layers = &taking->vm->disk.paths;
 
 	taking->staging = staging;
-	if (!pause_and_capture(taking, err) || !write_mounts(taking, err))
+	if (!prepare(taking, err) || !pause_and_capture(taking, err) || !write_mounts(taking, err))
 		return false;
 	for (size_t i = 0; i + 1 < layers->count; i++)
 		if (!layers_add_frozen(staging, layers->items[i], err))
@@ -95,15 +117,11 @@ static bool take(struct vm *vm, const char *tag, bool halts, struct err *err)
 {
 	const char *home = vm->options.home;
 	AUTO(free) char *dir = checkpoint_new_dir(home, tag, err);
-	struct taking taking = { vm, halts };
+	struct taking taking = { vm, tag, halts };
 	struct err failure;
 
 	if (!dir || !disk_read_position(home, &taking.parent, err))
 		return false;
-
-	/* So that the disk alone has every file, should the memory ever fail to load. */
-	if (!vm_task(vm, STRINGS("sync"), NULL, 0, NULL, &failure))
-		report_warning("before the checkpoint '%s': %s", tag, failure.message);
 
 	/* A revert brings back the layers as they were before the merge below. */
 	if (live_disk_is_overgrown(&vm->disk) &&
@@ -111,6 +129,7 @@ static bool take(struct vm *vm, const char *tag, bool halts, struct err *err)
 		report_warning("before the checkpoint '%s': %s", tag, failure.message);
 
 	AUTO(close) int hold = store_ensure(dir, build_checkpoint, &taking, err);
+	AUTO(capture_free) struct capture *capture = taking.capture;
 
 	free(taking.parent);
 	buf_release(&taking.mounts);
@@ -119,7 +138,7 @@ static bool take(struct vm *vm, const char *tag, bool halts, struct err *err)
 	if (hold < 0)
 		return err_wrap(err, "cannot take the checkpoint '%s'", tag);
 	free(vm->reference);
-	vm->reference = take_ptr(&dir);
+	vm->reference = capture && capture_note_kept(capture) ? take_ptr(&dir) : NULL;
 
 	/* The checkpoint stands, whatever becomes of these. */
 	if (!disk_write_position(home, tag, &failure) ||

@@ -122,7 +122,7 @@ static bool take_ready(struct successor *next, struct ready_vm *ready, const cha
 {
 	const struct machine_spec spec = vm_machine_spec(next->vm, RESTORE_TIMEOUT_MS);
 
-	if (!ready_vm_wake(ready, tag, &spec, next->vm->options.home))
+	if (!ready || !ready_vm_wake(ready, tag, &spec, next->vm->options.home))
 		return false;
 	next->hardware = ready->hardware;
 	ready_vm_hand_over(ready, &next->disk, &next->machine);
@@ -201,6 +201,8 @@ bool vm_finish_revert(struct vm *vm, struct err *err)
 {
 	AUTO(successor_free) struct successor *next = take_ptr(&vm->successor);
 
+	vm_stop_giving_back(vm);
+
 	/* Without the guest's help, since it may be hung. */
 	qmp_call(qemu_qmp(vm->machine->qemu), "stop", NULL, &(struct err){ 0 });
 
@@ -210,5 +212,6 @@ bool vm_finish_revert(struct vm *vm, struct err *err)
 	vm_drop_listeners(vm);
 	report_event("reverted to the checkpoint '%s'", path_name(next->checkpoint->dir));
 	vm_speed_up_mounts(vm);
+	vm_start_giving_back(vm);
 	return has_mounts && network_attach(vm->network, vm, err);
 }

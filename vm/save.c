@@ -77,6 +77,8 @@ static bool run_last_trimming(struct vm *vm, const char *task, struct err *err)
 
 bool vm_shut_down(struct vm *vm, struct err *err)
 {
+	vm_stop_giving_back(vm);
+
 	struct machine *machine = vm->machine;
 	bool down = machine->facts.own_init
 			    ? run_last_trimming(vm, "trim", err) &&

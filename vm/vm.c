@@ -217,6 +217,7 @@ struct vm *vm_start(const struct vm_options *options, struct err *err)
 	describe(vm);
 	if (!vm_choose_defaults(vm, err) || !vm_attach(vm, err))
 		return NULL;
+	vm_start_giving_back(vm);
 	report_debug("ready after %d ms", (int)(now_ms() - began));
 	return take_ptr(&vm);
 }
@@ -243,6 +244,7 @@ void vm_stop(struct vm *vm)
 	if (!vm)
 		return;
 	stock_free(vm->ready_reverts);
+	vm_stop_giving_back(vm);
 	vm_drop_listeners(vm);
 	network_destroy(vm->network);
 	machine_free(vm->machine);

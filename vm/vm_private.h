@@ -54,6 +54,8 @@ struct vm {
 	struct stock *ready_reverts; /* NULL until the first is wanted */
 	pthread_t *old_machine_thread; /* a thread that ends the machine before this one, or NULL */
 
+	struct giver *giver; /* give_back.c's thread, or NULL */
+
 	/* Held to change what the guest may reach. Taken after history_lock. */
 	pthread_mutex_t grants_lock;
 
@@ -111,6 +113,10 @@ bool vm_save_reads(const struct vm *vm, const char *checkpoint, struct err *err)
 
 /* clock.c: for a guest that has just gone on from a checkpoint of that machine. */
 void vm_steady_clock(struct vm *vm, const cJSON *machine);
+
+/* give_back.c: its thread uses the machine, so stop it before that is replaced or shut down. */
+void vm_start_giving_back(struct vm *vm);
+void vm_stop_giving_back(struct vm *vm);
 
 /* listen.c */
 void vm_accept(uint16_t guest_port, int socket, void *context);

@@ -7,11 +7,12 @@
 #include "agent/desktop/tasks.h"
 #include "agent/init/tasks.h"
 #include "agent/net/tasks.h"
-#include "agent/tasks/copy.h"
 #include "agent/tasks/clock.h"
+#include "agent/tasks/copy.h"
 #include "agent/tasks/disk.h"
 #include "agent/tasks/envd/task.h"
 #include "agent/tasks/files/task.h"
+#include "agent/tasks/free_pages.h"
 #include "agent/tasks/rehearse.h"
 #include "agent/tasks/unpack.h"
 #include "agent/tasks/usage.h"
@@ -36,6 +37,7 @@ static const struct {
 	{ "cow-settle", cow_settle_task },
 	{ "envd-files", envd_files_task },
 	{ "files", files_task },
+	{ "free-pages", free_pages_task },
 	{ "init-await", init_await_task },
 	{ "init-start", init_start_task },
 	{ "init-stop", init_stop_task },

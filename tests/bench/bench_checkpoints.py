@@ -1,14 +1,22 @@
-"""Checkpoints, reverts, saves and forks."""
+"""Checkpoints and saves, reverts and forks with no VM ready, and giving back what was freed."""
 
+import io
 import itertools
+import json
 import os
+import subprocess
+import tarfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from debian import Debian
 from harness import MACHINE, MIB, Bench, Row, Samples, memory_mib, process_tree, seconds
 from peer import Quicksand
-from sandboxes import Box
+from sandboxes import Box, qemus_of
+from support import wait_until
 
 MARKER = "/run/marker"
 # Repeating one random MiB is quick, and neither tool looks for pages that are alike.
@@ -17,6 +25,7 @@ FILL = (
     "dd if=/dev/urandom of=/run/part bs=1M count=1 && "
     "cat $(yes /run/part | head -n 500) >/fill/data"
 )
+TICK = "while :; do echo; read -t 0.01 _ || true; done"
 NUMBERS = itertools.count()
 
 
@@ -47,8 +56,11 @@ class Subject:
         return seconds(revert_and_run)
 
 
-def new_box(bench: Bench) -> tuple[Box, Subject]:
-    box = Box.create(bench.esq, f"box{next(NUMBERS)}", *MACHINE)
+def new_box(bench: Bench, keeps_ready: bool = False) -> tuple[Box, Subject]:
+    # An earlier build, with which this one may be compared, has no ready VMs.
+    has_option = "--keep-ready" in bench.esq.run("create", "--help").stdout
+    options = ("--keep-ready", "never") if has_option and not keeps_ready else ()
+    box = Box.create(bench.esq, f"box{next(NUMBERS)}", *MACHINE, *options)
     subject = Subject(
         box.sh, lambda tag: box.do("checkpoint", tag), lambda tag: box.do("revert", tag)
     )
@@ -68,6 +80,23 @@ def write_and_sync(path: Path, mib: int) -> float:
     return took
 
 
+def longest_silence(box: Box, work: Callable[[], object]) -> float:
+    """Of a guest program that writes a line every 10 ms, while the work is done."""
+    ticker = box.esq.start("exec", box.name, "--", "sh", "-c", TICK, stdin=subprocess.PIPE)
+    assert (lines := ticker.stdout)
+    times: list[float] = []
+    reader = threading.Thread(target=lambda: times.extend(time.perf_counter() for _ in lines))
+    reader.start()
+    wait_until(lambda: len(times) > 10, "the first lines")
+    del times[:-1]
+    work()
+    seen = len(times)
+    wait_until(lambda: len(times) > seen, "a further line")
+    ticker.kill()
+    reader.join()
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
+
+
 def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     peer = Subject(vm.execute, vm.checkpoint, vm.revert)
     box, ours = new_box(bench)
@@ -75,14 +104,18 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     if bench.with_peers:
         peer.checkpoint()
     mine, theirs = bench.interleave(7, ours.revert, peers=[peer.revert])
-    yield Row("Revert, then one command, idle", "s", mine, theirs, times_better=1)
+    idle = Row("Revert with no VM ready, then one command", "s", mine, theirs, times_better=1)
+
+    pauses = Samples()
 
     def first_of_a_new_vm() -> float:
         nonlocal box, ours
         box.do("rm", "--force")
         box, ours = new_box(bench)
         box.sh(FILL)
-        return ours.checkpoint()
+        took: list[float] = []
+        pauses.values.append(longest_silence(box, lambda: took.append(ours.checkpoint())))
+        return took[0]
 
     # Each of Quicksand's checkpoints writes all memory, so any of them is as good as a first.
     vm.execute(FILL)
@@ -90,12 +123,59 @@ def with_memory_in_use(bench: Bench, vm: Quicksand) -> Iterator[Row]:
     mine, theirs, disk = bench.interleave(3, first_of_a_new_vm, peers=[peer.checkpoint, plain_file])
     yield Row("First checkpoint, 500 MiB in use", "s", mine, theirs, times_better=2)
     yield Row("First checkpoint, 500 MiB in use", "s", mine, disk, "500 MiB written and synced")
-    mine, theirs = bench.interleave(3, ours.checkpoint, peers=[peer.checkpoint])
-    yield Row("The next, after a small change", "s", mine, theirs, times_better=8)
+    yield Row("The guest's pause in it", "s", pauses, mine, "all of it", times_better=3)
+    mine, theirs = bench.interleave(5, ours.checkpoint, peers=[peer.checkpoint])
+    yield Row("The next, after a small change", "s", mine, theirs, times_better=30)
     sizes = [row["bytes"] / MIB for row in box.report("checkpoint", "--list")["checkpoints"]]
     yield Row("What that one stores", "MiB", Samples(sizes[1:]), under=20)
     mine, theirs = bench.interleave(5, ours.revert, peers=[peer.revert])
-    yield Row("Revert, then one command, 500 MiB in use", "s", mine, theirs, times_better=1.5)
+    yield idle
+    yield Row("The same with 500 MiB in use", "s", mine, theirs, times_better=1.5)
+    box.do("rm", "--force")
+
+
+def write_packages(folder: Path) -> None:
+    """Five npm packages of 20 modules each."""
+    folder.mkdir()
+    for number in range(5):
+        manifest = json.dumps({"name": f"package{number}", "version": "1.0.0"})
+        modules = {f"{name}.js": f"exports.a = '{os.urandom(2048).hex()}'" for name in range(20)}
+        with tarfile.open(folder / f"{number}.tgz", "w:gz") as package:
+            for name, text in {"package.json": manifest, **modules}.items():
+                member = tarfile.TarInfo(f"package/{name}")
+                member.size = len(text)
+                package.addfile(member, io.BytesIO(text.encode()))
+
+
+def after_npm_install(bench: Bench) -> Row:
+    write_packages(bench.scratch / "packages")
+    image = Debian("tools", "debian")(bench.esq)
+
+    def stored_mib() -> float:
+        box = Box.create(bench.esq, "npm", "--image", image, *MACHINE)
+        bench.esq.run("cp", bench.scratch / "packages", "npm:/root/packages")
+        box.sh("npm install --offline --no-audit /root/packages/*; test -d node_modules/package4")
+        stored = float(box.report("checkpoint", "installed")["bytes"])
+        box.do("rm", "--force")
+        return stored / MIB
+
+    (sizes,) = bench.interleave(1, stored_mib)
+    return Row("What a checkpoint stores after a small `npm install`", "MiB", sizes, under=117)
+
+
+def giving_back(bench: Bench) -> Iterator[Row]:
+    box, _ = new_box(bench)
+    (qemu,) = qemus_of(box.pid)
+    gauges = {"memory": lambda: memory_mib(qemu, "RssAnon"), "disk": box.mib_on_disk}
+    box.sh(f"{FILL} && dd if=/fill/data of=/root/data bs=1M count=200 && sync")
+    full = {name: read() for name, read in gauges.items()}
+    box.sh("rm /fill/data /root/data")
+    began = time.perf_counter()
+    for name, freed in (("memory", 700), ("disk", 200)):
+        while gauges[name]() > full[name] - 0.9 * freed and time.perf_counter() - began < 70:
+            time.sleep(0.1)
+        took = Samples([time.perf_counter() - began])
+        yield Row(f"Until the host has 90% of {freed} MiB of freed {name}", "s", took, under=60)
     box.do("rm", "--force")
 
 
@@ -149,7 +229,8 @@ def forks(bench: Bench) -> Iterator[Row]:
     ours, warm = bench.interleave(
         20, lambda: seconds(fork_and_run), peers=[lambda: seconds(start_and_run)]
     )
-    yield Row("A further fork, then one command", "s", ours, warm, "warm start", times_worse=2)
+    measure = "A fork with no VM ready, then one command"
+    yield Row(measure, "s", ours, warm, "warm start", times_worse=2)
     private = [sum(memory_mib(pid, "RssAnon") for pid in process_tree(twin.pid)) for twin in twins]
     yield Row(
         "Private memory of the largest of 20 idle forks", "MiB", Samples([max(private)]), under=64
@@ -182,3 +263,6 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield saving
     yield from forks(bench)
     yield from long_history(bench)
+    yield after_npm_install(bench)
+    if bench.with_peers:
+        yield from giving_back(bench)

@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import struct
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -42,7 +41,7 @@ def when_ready(bench: Bench, purpose: str, run: Callable[[], float]) -> Callable
 
 
 def revert_and_fork(bench: Bench) -> Iterator[Row]:
-    box, ours = new_box(bench)
+    box, ours = new_box(bench, keeps_ready=True)
     ours.checkpoint()
     ours.revert()
     with Quicksand(bench) as vm:

@@ -79,7 +79,9 @@ void qemu_args_add_disk(struct strlist *args, unsigned index, const char *node)
 char *qemu_args_kernel_line(const struct hardware *hardware)
 {
 	const struct arch *arch = hardware->arch;
-	const char *always = "quiet panic=-1 cryptomgr.notests";
+
+	/* A kernel that cleared its free pages would count on their content, which is not kept. */
+	const char *always = "quiet panic=-1 cryptomgr.notests init_on_free=0";
 
 	/* An emulator does not speculate, and random addresses defeat its translation cache. */
 	const char *emulated = "mitigations=off nokaslr norandmaps init_on_alloc=0 nowatchdog "

@@ -215,6 +215,9 @@ static void build_filter(struct buf *filter, bool script, const struct grants *g
 	add_files(filter, grants->flags & GRANT_KVM);
 	add_processes(filter, script);
 
+	/* For its owner (vm/qemu/dirty_pages.h). Without the ioctls, it is of no use to QEMU. */
+	allow_if(filter, SYS_userfaultfd, 0, ALL_BITS, LIST(QEMU_USERFAULTFD_FLAGS));
+
 	/* Its unix sockets are connected already, and it can make no other. */
 	if (grants->flags & GRANT_NETWORK) {
 		allow_if(filter, SYS_socket, 0, ALL_BITS, LIST(AF_INET));

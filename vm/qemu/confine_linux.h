@@ -3,9 +3,14 @@
 #ifndef ESQ_VM_QEMU_CONFINE_LINUX_H
 #define ESQ_VM_QEMU_CONFINE_LINUX_H
 
+#include <fcntl.h>
+
 #include "vm/qemu/confine.h"
 
 #define LANDLOCK_WITH_SCOPES 6
+
+/* The 1 is UFFD_USER_MODE_ONLY, which needs no privilege. */
+#define QEMU_USERFAULTFD_FLAGS (O_CLOEXEC | 1)
 
 /* 0 if the kernel has none. */
 int landlock_version(void);

@@ -34,4 +34,11 @@ enum guest_copy {
 bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, const size_t *pages,
 		       size_t at, void *data, size_t len);
 
+/* On Linux. Between these no such copy is under way, which could slip past a new protection. */
+void guest_memory_hold_copies(void);
+void guest_memory_allow_copies(void);
+
+/* How much of the host's memory a QEMU has for itself alone; 0 if that is not known. */
+uint64_t guest_memory_private_bytes(pid_t qemu);
+
 #endif

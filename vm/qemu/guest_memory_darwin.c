@@ -38,3 +38,9 @@ bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, c
 	(void)memory, (void)way, (void)pages, (void)at, (void)data, (void)len;
 	return false;
 }
+
+uint64_t guest_memory_private_bytes(pid_t qemu)
+{
+	(void)qemu;
+	return 0;
+}

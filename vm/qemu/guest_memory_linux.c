@@ -1,6 +1,7 @@
 #include "vm/qemu/guest_memory.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +17,8 @@
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
 
 #define PAGEMAP_BATCH 8192
+
+static pthread_mutex_t copying = PTHREAD_MUTEX_INITIALIZER;
 
 /* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
 static bool is_mapping_of(const char *line, ino_t inode, size_t bytes, uintptr_t *address)
@@ -102,6 +105,16 @@ bool guest_memory_write(const struct guest_memory *memory, size_t page, size_t c
 	       err_sys(err, errno, "cannot write the guest's memory");
 }
 
+void guest_memory_hold_copies(void)
+{
+	pthread_mutex_lock(&copying);
+}
+
+void guest_memory_allow_copies(void)
+{
+	pthread_mutex_unlock(&copying);
+}
+
 bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, const size_t *pages,
 		       size_t at, void *data, size_t len)
 {
@@ -117,6 +130,25 @@ bool guest_memory_copy(const struct guest_memory *memory, enum guest_copy way, c
 			(struct iovec){ page + offset, MIN(MEMORY_PAGE - offset, end - at) };
 		at += theirs[count].iov_len;
 	}
-	return (way == COPY_TO_GUEST ? process_vm_writev : process_vm_readv)(
-		       memory->pid, &ours, 1, theirs, count, 0) == (ssize_t)len;
+	guest_memory_hold_copies();
+	ssize_t copied = (way == COPY_TO_GUEST ? process_vm_writev : process_vm_readv)(
+		memory->pid, &ours, 1, theirs, count, 0);
+	guest_memory_allow_copies();
+	return copied == (ssize_t)len;
+}
+
+/* The file has, in pages: the size, what is resident, and how much of that is files'. */
+uint64_t guest_memory_private_bytes(pid_t qemu)
+{
+	AUTO(free) char *path = xasprintf("/proc/%d/statm", (int)qemu);
+	AUTO(buf_release) struct buf text = { 0 };
+	char *rest = read_file(path, KIB, &text, &(struct err){ 0 }) ? strchr(buf_str(&text), ' ')
+								     : NULL;
+
+	if (!rest)
+		return 0;
+
+	uint64_t resident = strtoull(rest, &rest, 10);
+
+	return (resident - strtoull(rest, NULL, 10)) * (uint64_t)sysconf(_SC_PAGESIZE);
 }

@@ -304,6 +304,7 @@ void machine_free(struct machine *machine)
 	qemu_free(machine->qemu);
 	close_fd(&machine->held_port);
 	free(machine->trusted_ca);
+	dirty_pages_free(machine->dirty);
 	close_fd(&machine->files_port);
 	close_fd(&machine->state_file);
 	close_fd(&machine->memory);

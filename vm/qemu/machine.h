@@ -5,6 +5,7 @@
 #include "image/image.h"
 #include "image/memory.h"
 #include "vm/guest/link.h"
+#include "vm/qemu/dirty_pages.h"
 #include "vm/qemu/hardware.h"
 #include "vm/qemu/qemu.h"
 
@@ -50,6 +51,8 @@ struct machine {
 	int state_file, state_file_in_qemu; /* where QEMU writes its device state */
 	int memory; /* the file that QEMU has mapped */
 	size_t memory_pages;
+	struct dirty_pages *dirty; /* NULL until it is needed, and once cannot_watch is set */
+	bool cannot_watch;
 	bool durable;
 	bool has_display;
 	struct disk_node *nodes; /* lowest first */
@@ -83,6 +86,10 @@ bool machine_resume(struct machine *machine, struct err *err);
 /* Pauses it for long. To the guest, waking it is one more restore, with that spec's greeting. */
 bool machine_hold(struct machine *machine, struct err *err);
 bool machine_wake(struct machine *machine, const struct machine_spec *spec, struct err *err);
+
+/* Makes now that moment of machine->dirty. False if the machine's writes cannot be watched. */
+bool machine_watch_writes(struct machine *machine, enum moment moment);
+void machine_stop_watching(struct machine *machine, const struct err *why);
 
 /* Write a paused machine's SNAPSHOT_STATE: of its CPUs and devices, or with all memory too. */
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err);

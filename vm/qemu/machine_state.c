@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/os.h"
+#include "util/report.h"
 #include "util/text.h"
 #include "vm/desktop/display.h"
 #include "vm/qemu/machine.h"
@@ -26,6 +27,31 @@ bool machine_resume(struct machine *machine, struct err *err)
 {
 	link_resume(machine->link);
 	return qmp_call(qemu_qmp(machine->qemu), "cont", NULL, err);
+}
+
+void machine_stop_watching(struct machine *machine, const struct err *why)
+{
+	report_debug("checkpoints will compare all written memory, and keep what is free: %s",
+		     why->message);
+	dirty_pages_free(take_ptr(&machine->dirty));
+	machine->cannot_watch = true;
+}
+
+bool machine_watch_writes(struct machine *machine, enum moment moment)
+{
+	struct guest_memory guest;
+	struct err failure;
+
+	if (machine->cannot_watch)
+		return false;
+	if (!machine->dirty && guest_memory_find(&guest, qemu_pid(machine->qemu), machine->memory,
+						 machine->memory_pages, &failure))
+		machine->dirty = dirty_pages_watch(&guest, &failure);
+	if (machine->dirty && dirty_pages_update(machine->dirty, &failure))
+		dirty_pages_restart(machine->dirty, moment);
+	else
+		machine_stop_watching(machine, &failure);
+	return machine->dirty;
 }
 
 bool machine_save_devices(struct machine *machine, const char *dir, struct err *err)

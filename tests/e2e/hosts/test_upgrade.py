@@ -66,10 +66,12 @@ def test_a_sandbox_and_its_checkpoint(esq, release):
     assert "+unapplied" in box.do("diff").stdout
     box.do("revert", "one")
     assert count(box) == ["2", "host"]
-    # These now run through the release's agent.
+    # These now run through the release's agent, which cannot say which pages are free.
+    digest = box.sh("dd if=/dev/urandom bs=1M count=20 | tee /run/large | md5sum")
     box.do("checkpoint", "two")
     assert count(box) == ["3", "host"]
     box.do("revert", "two")
+    assert box.sh("md5sum </run/large") == digest
     assert count(box) == ["3", "host"]
     esq.run("cp", "box:/kept", "fetched")
     assert (esq.cwd / "fetched").read_text() == "disk\n"
