@@ -9,10 +9,12 @@
 void free_space_tell(struct mux *mux, struct mux_stream *stream, const struct record *service)
 {
 	size_t start = record_begin(&stream->unsent, RECORD_FREE_SPACE);
+	uint64_t now = record_number(service, TAG_TIME_NS);
 	struct sysinfo system;
 	struct statfs disk;
 
-	identity_check_clock(record_number(service, TAG_TIME_NS));
+	if (now)
+		identity_check_clock(now);
 	if (sysinfo(&system) == 0)
 		record_add_number(&stream->unsent, TAG_FREE_MEMORY,
 				  (uint64_t)system.freeram * system.mem_unit);

@@ -55,7 +55,7 @@ enum record_type {
 	RECORD_OPEN_CONNECTION = 12, /* PORT; the stream just ends if nothing listens there */
 	RECORD_OPEN_IF_SERVED =
 		20, /* the same with an ADDRESS, and one byte first if it connects */
-	RECORD_OPEN_FREE_SPACE = 30, /* TIME_NS; answered by FREE_SPACE */
+	RECORD_OPEN_FREE_SPACE = 30, /* TIME_NS after a pause; answered by FREE_SPACE */
 
 	/* From the host, on a command's first stream. */
 	RECORD_SPAWN = 5, /* ARG, ARG0, ENV, CWD, USER, FLAGS, ROWS, COLUMNS, TIMEOUT_MS, TIME_NS */

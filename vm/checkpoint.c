@@ -9,6 +9,8 @@
 #include "vm/snapshot/capture.h"
 #include "vm/vm_private.h"
 
+#define SYNC_AGAIN_AFTER_MS 100
+
 struct taking {
 	struct vm *vm;
 	const char *tag;
@@ -40,15 +42,26 @@ static struct capture *begin_capture(const struct taking *taking, struct err *er
 	return capture_begin(vm->machine, vm->hardware.arch, &reference, taking->staging, err);
 }
 
+static struct process *start_sync(struct vm *vm, struct err *err)
+{
+	const struct process_spec spec = task_spec(STRINGS("sync"), false);
+
+	return vm_spawn(vm, &spec, err);
+}
+
 /* The guest syncs meanwhile, so that its disk alone has every file, should the memory not load. */
 static bool prepare(struct taking *taking, struct err *err)
 {
-	const struct process_spec spec = task_spec(STRINGS("sync"), false);
 	struct err failure;
-	struct process *sync = vm_spawn(taking->vm, &spec, &failure);
+	struct process *sync = start_sync(taking->vm, &failure);
+	int64_t began = now_ms();
 
 	taking->capture = begin_capture(taking, err);
-	if (!task_run(sync, NULL, 0, NULL, &failure))
+
+	bool is_stale = taking->capture && now_ms() - began > SYNC_AGAIN_AFTER_MS;
+
+	if (!task_run(sync, NULL, 0, NULL, &failure) ||
+	    (is_stale && !task_run(start_sync(taking->vm, &failure), NULL, 0, NULL, &failure)))
 		report_warning("before the checkpoint '%s': %s", taking->tag, failure.message);
 	return taking->capture;
 }

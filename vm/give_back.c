@@ -5,6 +5,7 @@
  * rises when it frees some. So a look at that sum is all that a sandbox costs while nothing is
  * freed, and a small one's guest is not even asked.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -94,8 +95,8 @@ static bool read_answer(const struct giver *giver, int stream, struct buf *in,
 	return true;
 }
 
-/* The time in the question also makes up for a pause. An older agent gives no answer. */
-static bool measure_guest(struct giver *giver)
+/* An older agent gives no answer. */
+static bool measure_guest(struct giver *giver, bool was_paused)
 {
 	AUTO(buf_release) struct buf service = { 0 };
 	AUTO(buf_release) struct buf in = { 0 };
@@ -103,7 +104,8 @@ static bool measure_guest(struct giver *giver)
 	size_t start = record_begin(&service, RECORD_OPEN_FREE_SPACE);
 	struct record answer;
 
-	record_add_number(&service, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
+	if (was_paused)
+		record_add_number(&service, TAG_TIME_NS, (uint64_t)clock_ns(CLOCK_REALTIME));
 	record_end(&service, start);
 	if (!link_open(giver->vm->machine->link, &service, NULL, &stream, 1, &(struct err){ 0 }) ||
 	    !read_answer(giver, stream, &in, &answer))
@@ -126,23 +128,45 @@ static bool is_running(struct qmp *qmp, struct err *err)
 	return cJSON_IsTrue(json_get(status, "running"));
 }
 
-/* Whether it got to all of them. A guest that was halted at a checkpoint must stay so. */
-static bool discard(struct machine *machine, bool *marks, struct err *err)
+/* QEMU syncs the disk to pause or to flush, and the guest stands still for what is left to do. */
+static bool sync_disk(const struct giver *giver)
 {
+	const struct fdlist *layers = &giver->vm->disk.files;
+
+	if (!giver->vm->machine->durable)
+		return true;
+	if (!try_lock(giver))
+		return false;
+
+	AUTO(close) int top = fcntl(layers->fds[layers->count - 1], F_DUPFD_CLOEXEC, 0);
+
+	unlock(giver);
+	return os_sync(top);
+}
+
+/* Whether it got to all of them. A guest that was halted at a checkpoint must stay so. */
+static bool discard(struct vm *vm, bool *marks, struct err *err)
+{
+	struct machine *machine = vm->machine;
 	struct qmp *qmp = qemu_qmp(machine->qemu);
 
-	if (!machine->dirty || !is_running(qmp, err) || !qmp_call(qmp, "stop", NULL, err))
+	if (!machine->dirty || !is_running(qmp, err))
 		return false;
 
 	int64_t began = now_ms(), deadline = began + LONGEST_PAUSE_MS;
 
-	if (!dirty_pages_discard(machine->dirty, SINCE_GIVING_BACK_BEGAN, marks, deadline, err))
+	if (qmp_call(qmp, "stop", NULL, err) &&
+	    !dirty_pages_discard(machine->dirty, SINCE_GIVING_BACK_BEGAN, marks, deadline, err))
 		machine_stop_watching(machine, err);
 	report_debug("gave back free memory in a pause of %d ms", (int)(now_ms() - began));
 
 	bool in_time = ms_until(deadline);
 
-	return qmp_call(qmp, "cont", NULL, err) && in_time;
+	if (!qmp_call(qmp, "cont", NULL, err)) {
+		report_event("the guest does not go on after a pause: %s", err->message);
+		vm_note_loss(vm);
+	}
+	return in_time;
 }
 
 /* These two return false if they are to be tried again at the next look. */
@@ -168,10 +192,10 @@ static bool give_memory(struct giver *giver)
 		report_debug("cannot give back free memory: %s", failure.message);
 		return true;
 	}
-	if (!try_lock(giver))
+	if (!sync_disk(giver) || !try_lock(giver))
 		return false;
 
-	bool done = discard(machine, marks, &failure);
+	bool done = discard(giver->vm, marks, &failure);
 
 	unlock(giver);
 	return done;
@@ -184,7 +208,7 @@ static bool give_disk(struct giver *giver)
 	AUTO(buf_release) struct buf ranges = { 0 };
 	struct err failure;
 
-	if (!try_lock(giver))
+	if (!sync_disk(giver) || !try_lock(giver))
 		return false;
 	if (machine_flush_disk(machine, &failure))
 		live_disk_add_used_ranges(&giver->vm->disk, &ranges);
@@ -202,7 +226,8 @@ static void look(struct giver *giver)
 {
 	struct gauge *memory = &giver->memory, *disk = &giver->disk;
 
-	if (!measure_host(giver) || !(memory->is_large || disk->is_large) || !measure_guest(giver))
+	if (!measure_host(giver) || !(memory->is_large || disk->is_large) ||
+	    !measure_guest(giver, false))
 		return;
 
 	bool gave_disk = has_risen(disk) && give_disk(giver);
@@ -211,7 +236,7 @@ static void look(struct giver *giver)
 	/* What the guest has freed meanwhile must count as a rise, so the lower reading stands. */
 	uint64_t free_memory = memory->free, free_disk = disk->free;
 
-	if (!(gave_disk || has_memory) || !measure_guest(giver) || !measure_host(giver))
+	if (!(gave_disk || has_memory) || !measure_guest(giver, has_memory) || !measure_host(giver))
 		return;
 	if (gave_memory)
 		memory->lowest = memory->lent + MIN(memory->free, free_memory);

@@ -81,7 +81,7 @@ char *qemu_args_kernel_line(const struct hardware *hardware)
 	const struct arch *arch = hardware->arch;
 
 	/* A kernel that cleared its free pages would count on their content, which is not kept. */
-	const char *always = "quiet panic=-1 cryptomgr.notests init_on_free=0";
+	const char *always = "quiet panic=-1 cryptomgr.notests init_on_free=0 page_poison=off";
 
 	/* An emulator does not speculate, and random addresses defeat its translation cache. */
 	const char *emulated = "mitigations=off nokaslr norandmaps init_on_alloc=0 nowatchdog "

@@ -10,8 +10,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "util/child.h"
 #include "util/clock.h"
 #include "vm/qemu/confine_linux.h"
 #include "vm/qemu/remote_call_linux.h"
@@ -69,9 +72,30 @@ static struct uffdio_range range_of(const struct dirty_pages *dirty, size_t page
 				      count * MEMORY_PAGE };
 }
 
+/* A seccomp filter, such as one of systemd's, may answer these calls by killing the caller. */
+static bool survives_calls(void)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		syscall(SYS_userfaultfd, QEMU_USERFAULTFD_FLAGS);
+		syscall(SYS_ptrace, PTRACE_SEIZE, -1, 0, 0);
+		syscall(CALL_PIDFD_OPEN, -1, 0);
+		syscall(CALL_PIDFD_GETFD, -1, -1, 0);
+		_exit(0);
+	}
+	return child > 0 && child_wait(child) == 0;
+}
+
 /* A userfaultfd belongs to the memory of the process that makes it, but any other can use it. */
 static int make_watch_in(pid_t qemu, struct err *err)
 {
+	if (prctl(PR_GET_SECCOMP) != 0 && !survives_calls()) {
+		err_set(err, ERR_FAILED, "a seccomp filter forbids watching for writes");
+		return -1;
+	}
+
 	AUTO(close) int trial = (int)syscall(SYS_userfaultfd, QEMU_USERFAULTFD_FLAGS);
 
 	if (trial < 0 || !agree_on_features(trial)) {
@@ -232,10 +256,15 @@ static bool discard_run(const struct dirty_pages *dirty, struct remote *remote, 
 bool dirty_pages_discard(struct dirty_pages *dirty, enum moment moment, bool *marks,
 			 int64_t deadline, struct err *err)
 {
-	/* First, since that thread writes what comes in on a port even to a paused guest. */
 	AUTO(remote_release) struct remote *remote = remote_hold(dirty->memory.pid, err);
 
-	if (!remote || !dirty_pages_settle(dirty, err))
+	if (!remote)
+		return false;
+
+	/* That thread writes even to a paused guest, and stands still only from its first call. */
+	if (remote_call(remote, SYS_getpid, 0, 0, 0) < 0)
+		return err_sys(err, errno, "cannot hold QEMU");
+	if (!dirty_pages_settle(dirty, err))
 		return false;
 	dirty_pages_unmark(dirty, moment, marks);
 	for (size_t first = 0, end = 0; end <= dirty->memory.pages; end++) {

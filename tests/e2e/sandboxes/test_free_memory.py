@@ -57,9 +57,9 @@ def digest_of_mapped_file(box):
         return hashlib.file_digest(file, "sha1").digest()
 
 
-def refuse_userfaultfd():
-    """A seccomp filter, as a container may have: load the call's number, and refuse 323."""
-    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 323), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+def forbid_ptrace():
+    """A seccomp filter, as systemd may set: load the call's number, and kill the caller of 101."""
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 101), (6, 0, 0, 0x80000000), (6, 0, 0, 0x7FFF0000)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     prctl, zero = ctypes.CDLL(None).prctl, ctypes.c_long(0)
@@ -68,7 +68,7 @@ def refuse_userfaultfd():
 
 @pytest.mark.parametrize("watched", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_checkpoints_of_a_busy_guest_hold_every_page_in_use(esq, watched):
-    box = create(esq, preexec_fn=None if watched else refuse_userfaultfd)
+    box = create(esq, preexec_fn=None if watched else forbid_ptrace)
     fill(box, kept=20, freed=100)
     start_churn(box)
     box.sh("rm /run/freed")
@@ -110,6 +110,14 @@ def test_freed_memory_and_disk_go_back_to_the_host(esq):
     check(box, kept=10, new=40)
     box.sh("echo 3 >/proc/sys/vm/drop_caches")
     assert box.sh("md5sum </root/kept") == box.sh("md5sum </run/kept")
+
+
+@pytest.mark.slow
+def test_looks_for_freed_space_leave_a_commands_own_clock_alone(esq):
+    box = create(esq)
+    fill(box, kept=100)
+    # The first look at a large guest may pause it.
+    assert box.sh("sleep 17; date -s 2040-06-01 >/dev/null; sleep 17; date +%Y") == "2040\n"
 
 
 @pytest.mark.slow
