@@ -2,10 +2,10 @@
 
 PREFIX ?= /usr/local
 ZSH_COMPLETIONS ?= zsh/site-functions
-# Where `make deb` and `make dist` leave their files.
+# Where `make deb`, `make dist` and `make image` leave their files.
 OUT ?= build
 
-.PHONY: install uninstall deb dist
+.PHONY: install uninstall deb dist image
 
 BIN_DIR = $(DESTDIR)$(PREFIX)/bin
 SHARE_DIR = $(DESTDIR)$(PREFIX)/share
@@ -48,3 +48,8 @@ deb: esq $(BUILD)/esq-linked
 
 dist:
 	$(DATED) cmd/packaging/dist.sh $(VERSION) '$(OUT)'
+
+TEMPLATES ?= base
+image: esq
+	TEMPLATES='$(TEMPLATES)' IMAGES='$(IMAGES)' GATEWAY_OPTIONS='$(GATEWAY_OPTIONS)' \
+		cmd/packaging/image.sh $(VERSION) esq '$(OUT)'
