@@ -120,6 +120,7 @@ $(BUILD)/serve/web/static_files.o: $(shell find serve/web/static)
 $(BUILD)/serve/web/static_files.o: HOST_CPPFLAGS += -DWEB_FILES='$(subst $() ,$(comma),$(WEB_FILES))'
 
 $(BUILD)/serve/gateway/templates/guest_files.o: $(wildcard serve/gateway/templates/guest/*)
+$(BUILD)/serve/gateway/kubernetes/manifests_yaml.o: serve/gateway/kubernetes/manifests.yaml
 
 completions: esq
 	for shell in bash zsh fish; do ./esq completion $$shell >completions/esq.$$shell || exit; done

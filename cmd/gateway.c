@@ -2,10 +2,15 @@
 
 #include "cmd/cli/output.h"
 #include "cmd/options/spec.h"
+#include "image/portable/s3.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/capacity.h"
-#include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
+#include "serve/gateway/kubernetes/in_pod.h"
+#include "serve/gateway/kubernetes/manifests.h"
+#include "serve/gateway/kubernetes/secrets.h"
 #include "serve/gateway/run.h"
+#include "serve/gateway/templates/builtin.h"
 #include "util/files.h"
 #include "util/stock.h"
 #include "vm/net/proxy/address.h"
@@ -22,6 +27,9 @@
 #define USUAL_MAX_SANDBOXES 100
 #define USUAL_MAX_STORED 1000
 #define USUAL_READY 2
+#define USUAL_CPU_SHARE 25
+#define USUAL_REPLICAS 2
+#define READY_PODS_MAX 100000
 #define USUAL_MAX_CPUS 8
 #define USUAL_MAX_MEMORY_MIB 8192
 #define USUAL_MAX_TIMEOUT_MS (INT64_C(24) * 3600 * 1000)
@@ -58,7 +66,8 @@ static bool read_limits(const struct args *args, struct err *err)
 	struct gateway_limits *limits = &gateway.limits;
 	uint64_t ready = USUAL_READY;
 
-	if (!args_uint(args, "ready", 0, STOCK_SHELF_MAX, &ready, err))
+	if (!args_uint(args, "ready", 0, gateway.cluster.store ? READY_PODS_MAX : STOCK_SHELF_MAX,
+		       &ready, err))
 		return false;
 	*limits = (struct gateway_limits){
 		.running = USUAL_MAX_SANDBOXES,
@@ -124,6 +133,21 @@ static bool read_base_image(const struct args *args, struct err *err)
 	       (gateway.base_image = path_exists(name) ? path_absolute(name, err) : xstrdup(name));
 }
 
+static bool read_store(const struct args *args, struct err *err)
+{
+	uint64_t share = USUAL_CPU_SHARE;
+
+	gateway.cluster.store = args_value(args, "store");
+	if (!gateway.cluster.store || !skip_prefix(gateway.cluster.store, S3_SCHEME)) {
+		err_set(err, ERR_USAGE, "a gateway on Kubernetes needs an object store");
+		return err_hint(err, "add --store s3://BUCKET/PREFIX");
+	}
+	if (!args_uint(args, "cpu-share", 1, 100, &share, err))
+		return false;
+	gateway.cluster.cpu_share = (int64_t)share;
+	return true;
+}
+
 static bool read_options(const struct args *args, struct err *err)
 {
 	struct sandbox_spec *base = &gateway.base;
@@ -176,11 +200,11 @@ static bool announce(struct owner *owner, const cJSON *description, struct err *
 		report_note(
 			"its sandboxes have no network, whereas E2B's reach the whole internet; "
 			"add --allow public for that, or a list such as --allow pypi,npm");
-	if (!can_confine_owner())
+	if (!gateway.documents && !can_confine_owner())
 		report_warning(
 			"the sandboxes' processes are not confined to their own files, which "
 			"takes Linux 5.19 with Landlock");
-	if (owner->starter < 0 && !print_exports(description, NULL, err))
+	if (owner->starter < 0 && !gateway.documents && !print_exports(description, NULL, err))
 		return false;
 	if (!owner_announce(owner, description, NULL))
 		return err_set(err, ERR_FAILED, "the command that started it was interrupted");
@@ -216,14 +240,36 @@ static bool join_running(const struct args *args, struct err *err)
 	return err_hint(err, "to change its options, first: esq gateway stop");
 }
 
+static bool join_cluster(struct err *err)
+{
+	gateway.backend = &kubernetes_backend;
+	gateway.cluster.address = given_or_env(NULL, "ESQ_POD_ADDRESS");
+	return secrets_open(NULL, err) &&
+	       (gateway.cluster.address ||
+		err_set(err, ERR_USAGE, "ESQ_POD_ADDRESS must hold this pod's address"));
+}
+
+/* Threads of a gateway on Kubernetes still use libraries that exit would take down. */
+static int end_run(void)
+{
+	if (gateway.documents)
+		_exit(0);
+	return 0;
+}
+
 static int gateway_command_run(const struct args *args, struct err *err)
 {
 	AUTO(owner_release) struct owner *owner = owner_inherit();
-	bool is_background = owner != NULL;
+	bool is_background = owner != NULL, on_cluster = args_flag(args, "kubernetes");
 
 	spec_set_text(&given_key, getenv("E2B_API_KEY"));
 	unsetenv("E2B_API_KEY");
-	if (!read_options(args, err) || !gateway_open(err))
+	if (!on_cluster && (args_flag(args, "store") || args_flag(args, "cpu-share")))
+		return status_of(
+			err_set(err, ERR_USAGE, "--store and --cpu-share need --kubernetes"));
+	gateway.backend = &local_backend;
+	if ((on_cluster && !read_store(args, err)) || !read_options(args, err) ||
+	    (on_cluster && !join_cluster(err)) || !gateway_open(err))
 		return -1;
 	if (!owner && !(owner = owner_claim(gateway.dir, err)))
 		return status_of(err->kind == ERR_CONFLICT && join_running(args, err));
@@ -233,7 +279,7 @@ static int gateway_command_run(const struct args *args, struct err *err)
 	/* No name that a caller gives may mean a file where the gateway was started. */
 	if (chdir("/") == 0 ? gateway_run(owner, announce, err)
 			    : err_sys(err, errno, "cannot go to /"))
-		return 0;
+		return end_run();
 	owner_announce(owner, NULL, err);
 	return -1;
 }
@@ -252,9 +298,84 @@ static int stop_run(const struct args *args, struct err *err)
 	return 0;
 }
 
+/* Alone in its pod, so the gateways and the pod's own limits have judged its size. */
+static int pod_run(const struct args *args, struct err *err)
+{
+	const char *template = args_value(args, "ready-template");
+
+	gateway.backend = &local_backend;
+	gateway.cluster.address = given_or_env(NULL, "ESQ_POD_ADDRESS");
+	if (!read_options(args, err))
+		return -1;
+	gateway.limits.ready = 0;
+	gateway.limits.cpus = gateway.limits.memory_mib = gateway.limits.total_memory_mib =
+		INT32_MAX;
+	return status_of(pod_serve(template ? template : BASE_TEMPLATE, err));
+}
+
+static void pass_options_on(const struct args *args, const char *names, struct strlist *words)
+{
+	for (size_t i = 0; i < args->given_count; i++)
+		if (word_is_listed(args->given[i].opt->name, names))
+			strlist_add_owned(words, given_opt_word(&args->given[i]));
+}
+
+static void read_store_variables(struct strlist *variables)
+{
+	if (!given_or_env(NULL, "AWS_ACCESS_KEY_ID")) {
+		report_note("AWS_ACCESS_KEY_ID is not set, so make the Secret esq-store yourself");
+		return;
+	}
+	for (const char *const *name = STRINGS(
+		     "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+		     "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3");
+	     *name; name++)
+		if (given_or_env(NULL, *name))
+			strlist_add_all(variables, STRINGS(*name, getenv(*name)));
+}
+
+static int manifests_run(const struct args *args, struct err *err)
+{
+	const char *namespace = args_value(args, "namespace");
+	struct deployment deployment = { namespace ? namespace : "esq",
+					 args_value(args, "container-image"),
+					 args_value(args, "kvm-resource"), USUAL_REPLICAS,
+					 .sandboxes_go_out = args_flag(args, "allow") };
+	AUTO(buf_release) struct buf text = { 0 };
+
+	if (!deployment.image) {
+		err_set(err, ERR_USAGE,
+			"name the image that your nodes can pull, with --container-image");
+		err_hint(err, "`make image` builds it");
+		return -1;
+	}
+	if (!read_store(args, err) || !read_options(args, err) ||
+	    !read_count(args, "replicas", &deployment.replicas, err))
+		return -1;
+	pass_options_on(args, "allow cpus memory disk-size", &deployment.pod_words);
+	strlist_add_all(&deployment.gateway_words, strlist_vector(&deployment.pod_words));
+	pass_options_on(args, "ready-template", &deployment.pod_words);
+	pass_options_on(args, "store cpu-share ready domain max-cpus max-memory max-timeout",
+			&deployment.gateway_words);
+	read_store_variables(&deployment.store_variables);
+	manifests_print(&text, &deployment);
+	fputs(text.data, stdout);
+	strlist_release(&deployment.gateway_words);
+	strlist_release(&deployment.pod_words);
+	strlist_release(&deployment.store_variables);
+	return 0;
+}
+
+/* In a gateway's pod, the keys are the cluster's. */
+static bool open_keys(struct err *err)
+{
+	return (!given_or_env(NULL, "ESQ_POD_ADDRESS") || secrets_open(KEY_DOCUMENTS, err)) &&
+	       gateway_open(err);
+}
+
 static int key_add_run(const struct args *args, struct err *err)
 {
-	if (!gateway_open(err))
+	if (!open_keys(err))
 		return -1;
 
 	AUTO(cJSON_Delete) cJSON *description = gateway_find_running();
@@ -265,7 +386,7 @@ static int key_add_run(const struct args *args, struct err *err)
 
 static int key_remove_run(const struct args *args, struct err *err)
 {
-	return status_of(gateway_open(err) && key_remove(args->operands[0], err));
+	return status_of(open_keys(err) && key_remove(args->operands[0], err));
 }
 
 static int key_list_run(const struct args *args, struct err *err)
@@ -273,7 +394,7 @@ static int key_list_run(const struct args *args, struct err *err)
 	AUTO(strlist_release) struct strlist names = { 0 };
 
 	(void)args;
-	if (!gateway_open(err) || !key_list(&names, err))
+	if (!open_keys(err) || !key_list(&names, err))
 		return -1;
 	for (size_t i = 0; i < names.count; i++)
 		puts(names.items[i]);
@@ -321,21 +442,89 @@ static const struct command key_command = {
 							&key_list_command, NULL },
 };
 
+/* clang-format off */
+#define ALLOW_OPTION \
+	{ "allow", 0, "ORIGINS", "Let it reach these origins or presets, such as npm", \
+	  .choices = PRESET_NAMES }
+#define SIZE_OPTIONS \
+	{ "cpus", 0, "N", "Virtual CPUs, unless the caller chooses (default 2)" }, \
+	{ "memory", 'm', "SIZE", "Memory, unless the caller chooses (default 512M)" }, \
+	{ "disk-size", 0, "SIZE", "Size of its sparse disk (default 32G)" }
+#define MAX_SIZE_OPTIONS \
+	{ "max-cpus", 0, "N", "The most CPUs of one (default 8)" }, \
+	{ "max-memory", 0, "SIZE", "The most memory of one (default 8G)" }
+#define MAX_TIMEOUT_OPTION { "max-timeout", 0, "TIME", "The longest timeout (default 24h)" }
+#define DOMAIN_OPTION { "domain", 0, "NAME", "Clients reach it as NAME, and ports as PORT-ID.NAME" }
+#define CLUSTER_OPTIONS \
+	{ "store", 0, "URL", "Keep paused sandboxes and templates at this s3:// address" }, \
+	{ "cpu-share", 0, "PERCENT", "A pod requests this much of its CPUs (default 25)" }
+/* clang-format on */
+
+static const struct opt_group pod_group = {
+	.title = "Each sandbox",
+	.makes_vm = true,
+	.options =
+		(const struct opt[]){
+			ALLOW_OPTION,
+			SIZE_OPTIONS,
+			{ "ready-template", 0, "NAME",
+			  "A ready pod has a VM of this (default base)" },
+			{ 0 },
+		},
+};
+
+static const struct command pod_command = {
+	.name = "pod",
+	.summary = "Hold one sandbox for a gateway on Kubernetes, which starts this",
+	.groups = (const struct opt_group *const[]){ &pod_group, NULL },
+	.run = pod_run,
+};
+
+static const struct command manifests_command = {
+	.name = "manifests",
+	.summary = "Print the objects that run a gateway on Kubernetes",
+	.description = "Give them to `kubectl apply -f -`. They include a Secret with the store's\n"
+		       "credentials, from the AWS_* variables.",
+	.options =
+		(const struct opt[]){
+			{ "container-image", 0, "NAME",
+			  "Where the nodes pull what `make image` built" },
+			CLUSTER_OPTIONS,
+			{ "namespace", 0, "NAME", "A namespace for esq alone (default esq)" },
+			{ "replicas", 0, "N", "How many gateways (default 2)" },
+			{ "ready", 0, "N", "Pods to keep ready (default 2)" },
+			{ "kvm-resource", 0, "NAME",
+			  "Use KVM, which a device plugin offers as this" },
+			DOMAIN_OPTION,
+			MAX_SIZE_OPTIONS,
+			MAX_TIMEOUT_OPTION,
+			{ 0 },
+		},
+	.groups = (const struct opt_group *const[]){ &pod_group, NULL },
+	.run = manifests_run,
+};
+
+static const struct opt_group cluster_group = {
+	.title = "On Kubernetes",
+	.options =
+		(const struct opt[]){
+			{ "kubernetes", 0, NULL,
+			  "Run each sandbox in a pod; see `esq gateway manifests`" },
+			CLUSTER_OPTIONS,
+			{ 0 },
+		},
+};
+
 static const struct opt_group sandboxes_group = {
 	.title = "Each sandbox",
 	.makes_vm = true,
 	.options =
 		(const struct opt[]){
-			{ "allow", 0, "ORIGINS",
-			  "Let it reach these origins or presets, such as npm",
-			  .choices = PRESET_NAMES },
+			ALLOW_OPTION,
 			UPSTREAM_OPTIONS,
 			{ "base-image", 0, "IMAGE",
 			  "Build the template base from this (default debian)" },
-			{ "cpus", 0, "N", "Virtual CPUs, unless the caller chooses (default 2)" },
-			{ "memory", 'm', "SIZE",
-			  "Memory, unless the caller chooses (default 512M)" },
-			{ "disk-size", 0, "SIZE", "Size of its sparse disk (default 32G)" },
+			SIZE_OPTIONS,
 			{ "accel", 0, "KIND", "How to run the CPUs (default auto, or ESQ_ACCEL)",
 			  .choices = ACCEL_NAMES },
 			{ 0 },
@@ -351,11 +540,10 @@ static const struct opt_group limits_group = {
 			  "How many may exist, paused or not (default 1000)" },
 			{ "ready", 0, "N",
 			  "VMs to keep ready for each template in use (default 2)" },
-			{ "max-cpus", 0, "N", "The most CPUs of one (default 8)" },
-			{ "max-memory", 0, "SIZE", "The most memory of one (default 8G)" },
+			MAX_SIZE_OPTIONS,
 			{ "total-memory", 0, "SIZE",
 			  "The memory of all that run (default the host's)" },
-			{ "max-timeout", 0, "TIME", "The longest timeout (default 24h)" },
+			MAX_TIMEOUT_OPTION,
 			{ 0 },
 		},
 };
@@ -373,8 +561,7 @@ const struct command cmd_gateway = {
 			{ "port", 0, "N",
 			  "Listen on this port, or any free one for 0 (default 8690)" },
 			{ "listen", 0, "ADDRESS", "Listen on this address (default 127.0.0.1)" },
-			{ "domain", 0, "NAME",
-			  "Clients reach it as NAME, and ports as PORT-ID.NAME" },
+			DOMAIN_OPTION,
 			{ "tls-cert", 0, "FILE", "Serve HTTPS with this certificate",
 			  COMPLETE_FILE },
 			{ "tls-key", 0, "FILE", "The private key of that certificate",
@@ -383,7 +570,8 @@ const struct command cmd_gateway = {
 			{ 0 },
 		},
 	.groups = (const struct opt_group *const[]){ &sandboxes_group, &limits_group,
-						     &store_option_group, NULL },
-	.subcommands = (const struct command *const[]){ &stop_command, &key_command, NULL },
+						     &cluster_group, &store_option_group, NULL },
+	.subcommands = (const struct command *const[]){ &stop_command, &key_command,
+							&manifests_command, &pod_command, NULL },
 	.run = gateway_command_run,
 };

@@ -34,11 +34,14 @@ void client_free(struct client *client)
 		return;
 	close_fd(&client->presence);
 	free(client->dir);
+	free(client->peer);
 	free(client);
 }
 
-static int client_connect(const struct client *client, struct err *err)
+int client_connect(const struct client *client, struct err *err)
 {
+	if (client->dial)
+		return client->dial(client, err);
 	return client->dir ? owner_connect(client->dir, err)
 			   : loopback_connect(&client->address, err);
 }

@@ -14,6 +14,10 @@ struct client {
 	const char *name; /* NULL unless it is a named sandbox */
 	struct loopback address;
 	int presence; /* see client_join; or -1 */
+
+	/* For an owner on another host: how to connect, and what to. client_free frees that. */
+	int (*dial)(const struct client *client, struct err *err);
+	void *peer;
 };
 
 /*
@@ -48,6 +52,9 @@ struct client *client_for_url(const char *url, struct err *err);
 
 void client_free(struct client *client);
 DEFINE_AUTO(client_free, struct client *)
+
+/* A blocking socket on which the owner takes a request, or -1. */
+int client_connect(const struct client *client, struct err *err);
 
 /*
  * Sends body, which may be NULL, and returns the JSON reply for the caller to free. A refusal

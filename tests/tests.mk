@@ -127,6 +127,23 @@ HOSTS ?= debian-12 debian-13 ubuntu-22.04 arm64
 test-hosts:
 	@for host in $(HOSTS); do tests/other-hosts.sh $$host || exit; done
 
+# The cluster has no way out, so what the tests install is fetched first.
+CLUSTER_E2E := $(addprefix tests/e2e/gateway/test_,$(addsuffix .py,kubernetes access commands \
+	files gateway_beyond gateway_ports sandboxes snapshots templates))
+IN_CLUSTER = PYTHONPATH=tests/e2e/lib tests/cluster/cluster.sh build/cluster-image/esq-image.tar \
+	$(PYTHON)
+
+.PHONY: cluster-image test-cluster bench-cluster
+cluster-image: esq
+	PYTHONPATH=tests/e2e/lib $(PYTHON) tests/cluster/prepare.py
+
+test-cluster: cluster-image
+	$(IN_CLUSTER) -m pytest -m 'slow or not slow' \
+		$(if $(filter file,$(origin E2E)),$(CLUSTER_E2E),$(E2E))
+
+bench-cluster: cluster-image
+	$(IN_CLUSTER) tests/cluster/measure.py $(BENCH)
+
 # Fuzzing. tests/fuzz/NAME.c starts from the lines of NAME.seeds and the words of NAME.dict.
 FUZZ ?= $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 FUZZ_PROGRAMS := $(FUZZ:%=$(BUILD)/tests/fuzz/%)

@@ -41,6 +41,9 @@ static const struct rule {
 	  .hint = "give it to the command that starts a VM of the image" },
 	{ "esq image build", "containerfile", "dockerfile" },
 	{ "esq image build", "rootfs-size-mb", "disk-size" },
+	{ "esq gateway", "kubernetes", "max-sandboxes max-stored total-memory",
+	  .hint = "give the namespace a ResourceQuota instead" },
+	{ "esq gateway", "kubernetes", "detach base-image accel upstream-proxy upstream-ca" },
 	{ NULL, "root", "run-user" },
 };
 

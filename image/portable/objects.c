@@ -34,6 +34,14 @@ struct objects *objects_open(const char *location, struct err *err)
 	return (objects->location = path_absolute(location, err)) ? take_ptr(&objects) : NULL;
 }
 
+struct objects *objects_open_relay(const char *endpoint, const char *bucket, struct err *err)
+{
+	AUTO(objects_close) struct objects *objects = xcalloc(1, sizeof(*objects));
+
+	objects->location = xstrdup(S3_RELAY_NAME);
+	return (objects->s3 = s3_open_relay(endpoint, bucket, err)) ? take_ptr(&objects) : NULL;
+}
+
 void objects_close(struct objects *objects)
 {
 	if (!objects)

@@ -17,6 +17,10 @@ struct objects;
  * AWS_ENDPOINT_URL_S3 (or AWS_ENDPOINT_URL), and nothing else. It sends and creates nothing.
  */
 struct objects *objects_open(const char *location, struct err *err);
+
+/* The same for a server that speaks S3 and takes the bucket's name, a secret, as its only proof. */
+struct objects *objects_open_relay(const char *endpoint, const char *bucket, struct err *err);
+
 void objects_close(struct objects *objects);
 DEFINE_AUTO(objects_close, struct objects *)
 

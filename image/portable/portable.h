@@ -58,6 +58,10 @@ struct portable_import {
 	bool disk_only; /* fetches no memory */
 	bool keeps_download; /* as hard links, so that the next import to home skips the same files
 			      */
+
+	/* Paths, or NULL. One that has the content of a file of the image is linked in its place.
+	 */
+	const char *const *at_hand;
 };
 
 /*

@@ -27,6 +27,7 @@ struct receiving {
 	struct parts parts;
 	uint64_t data_bytes; /* what the manifest says that they hold */
 	_Atomic uint64_t arrived_bytes;
+	const char *const *at_hand;
 	bool with_memory;
 	struct image *image;
 };
@@ -43,35 +44,73 @@ static void receiving_release(struct receiving *receiving)
 }
 #define auto_receiving_release receiving_release
 
-static bool add_file(struct receiving *receiving, const cJSON *file, struct err *err)
+static void add_parts(struct parts *parts, int fd, const cJSON *file)
 {
-	uint64_t size = manifest_number(file, "size");
-	AUTO(buf_release) struct buf content = { 0 };
+	struct part *part = parts_add_file(parts, fd, manifest_number(file, "size"));
 	const cJSON *name;
-
-	buf_printf(&content, "%llu", (unsigned long long)size);
-	json_print(&content, json_get(file, "parts"));
-
-	char *path = xasprintf("%s/%zu-%s", receiving->dir, receiving->paths.count,
-			       sha256_bytes(content.data, content.len).hex);
-	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-
-	strlist_add_owned(&receiving->paths, path);
-	if (fd < 0)
-		return err_sys(err, errno, "cannot create %s", path);
-	fdlist_add(&receiving->files, fd);
-	if (ftruncate(fd, (off_t)size) < 0)
-		return err_sys(err, errno, "cannot write %s", path);
-	strlist_add(&receiving->kinds, text_of(file, "kind"));
-	receiving->data_bytes += manifest_number(file, "dataBytes");
-
-	struct part *part = parts_add_file(&receiving->parts, fd, size);
 
 	cJSON_ArrayForEach(name, json_get(file, "parts")) {
 		if (json_string(name))
 			memcpy(part->name.hex, json_string(name), sizeof(part->name.hex));
 		part++;
 	}
+}
+
+static bool check_part(struct part *part, char *content, void *context, struct err *err)
+{
+	struct part present = *part;
+
+	(void)context;
+	return part_read(&present, content, err) &&
+	       (streq(present.name.hex, part->name.hex) || err_set(err, ERR_INVALID, "it differs"));
+}
+
+/* Returns a descriptor of the file that is at path now, or -1. */
+static int link_same(const char *const *candidates, const cJSON *file, const char *path)
+{
+	for (; candidates && *candidates; candidates++) {
+		AUTO(close) int fd = open(*candidates, O_RDONLY | O_CLOEXEC);
+		struct parts parts = { 0 };
+
+		if (fd < 0 || lseek(fd, 0, SEEK_END) != (off_t)manifest_number(file, "size"))
+			continue;
+		add_parts(&parts, fd, file);
+
+		bool is_same = parts_work(&parts, NULL, check_part, NULL, &(struct err){ 0 });
+
+		free(parts.items);
+		if (is_same && link(*candidates, path) == 0)
+			return take_fd(&fd);
+	}
+	return -1;
+}
+
+static bool add_file(struct receiving *receiving, const cJSON *file, struct err *err)
+{
+	uint64_t size = manifest_number(file, "size");
+	AUTO(buf_release) struct buf content = { 0 };
+
+	buf_printf(&content, "%llu", (unsigned long long)size);
+	json_print(&content, json_get(file, "parts"));
+
+	char *path = xasprintf("%s/%zu-%s", receiving->dir, receiving->paths.count,
+			       sha256_bytes(content.data, content.len).hex);
+	int same = file_kind_named(text_of(file, "kind"))->group == OF_IMAGE
+			   ? link_same(receiving->at_hand, file, path)
+			   : -1;
+	int fd = same >= 0 ? same : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	strlist_add_owned(&receiving->paths, path);
+	strlist_add(&receiving->kinds, text_of(file, "kind"));
+	if (fd < 0)
+		return err_sys(err, errno, "cannot create %s", path);
+	fdlist_add(&receiving->files, fd);
+	if (same >= 0)
+		return true;
+	if (ftruncate(fd, (off_t)size) < 0)
+		return err_sys(err, errno, "cannot write %s", path);
+	receiving->data_bytes += manifest_number(file, "dataBytes");
+	add_parts(&receiving->parts, fd, file);
 	return true;
 }
 
@@ -234,6 +273,7 @@ cJSON *portable_import(struct objects *objects, const struct portable_import *re
 		objects,
 		portable_describe(objects, request->label, err),
 		path_join(request->home, ARRIVING),
+		.at_hand = request->at_hand,
 	};
 
 	if (!receiving.manifest)

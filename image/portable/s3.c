@@ -195,6 +195,21 @@ struct s3 *s3_open(const char *location, struct err *err)
 	return take_ptr(&s3);
 }
 
+struct s3 *s3_open_relay(const char *endpoint, const char *bucket, struct err *err)
+{
+	AUTO(s3_close) struct s3 *s3 = xmalloc(sizeof(*s3));
+
+	*s3 = (struct s3){ xstrdup(S3_RELAY_NAME), .prefix = xstrdup(""),
+			   .signing = xstrdup("aws:amz:none:s3"), .key_id = xstrdup("none"),
+			   .secret = xstrdup("none") };
+	pthread_mutex_init(&s3->mutex, NULL);
+	if (!lazy_load(LAZY_CURL, err) || !use_endpoint(s3, endpoint, bucket, err) ||
+	    !(s3->idle[0] = new_handle(s3, err)))
+		return NULL;
+	s3->idle_count = 1;
+	return take_ptr(&s3);
+}
+
 void s3_close(struct s3 *s3)
 {
 	if (!s3)

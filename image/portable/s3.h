@@ -5,10 +5,12 @@
 #include "image/portable/objects.h"
 
 #define S3_SCHEME "s3://"
+#define S3_RELAY_NAME "the store"
 
 struct s3;
 
 struct s3 *s3_open(const char *location, struct err *err);
+struct s3 *s3_open_relay(const char *endpoint, const char *bucket, struct err *err);
 void s3_close(struct s3 *s3);
 DEFINE_AUTO(s3_close, struct s3 *)
 

@@ -2,10 +2,10 @@
 
 #include <sodium.h>
 
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/keys.h"
 #include "serve/gateway/routes.h"
-#include "serve/gateway/sandboxes.h"
 #include "util/text.h"
 
 static void end_call(struct request *request)
@@ -71,7 +71,7 @@ static char *find_signer(const struct request *request)
 {
 	AUTO(strlist_release) struct strlist ids = { 0 };
 
-	record_list(&ids, &(struct err){ 0 });
+	gateway.backend->list(&ids, &(struct err){ 0 });
 	for (size_t i = 0; i < ids.count; i++)
 		if (is_signed_for(request, ids.items[i]))
 			return xstrdup(ids.items[i]);
@@ -115,8 +115,9 @@ static const struct route *admit_to_sandbox(struct request *request, const char 
 {
 	struct call *call = call_of(request);
 
-	if (!(call->client = sandbox_find(&call->record, id, err)) || !check_tokens(request, err) ||
-	    !request_let_in(request, err) || !sandbox_wake(&call->record, call->client, err))
+	if (!(call->client = gateway.backend->find(&call->record, id, err)) ||
+	    !check_tokens(request, err) || !request_let_in(request, err) ||
+	    !gateway.backend->wake(&call->record, call->client, err))
 		return NULL;
 
 	const struct route *route =
@@ -159,7 +160,12 @@ static const struct route *admit_to_gateway(struct request *request, struct err 
 	if (!route && err->kind == ERR_NOT_FOUND)
 		request_refuse(request, 501, err, "esq does not support %.16s %.200s",
 			       request->method, request->path);
-	return route;
+	if (!route || !gateway.backend->run_call || (route->flags & ROUTE_STREAMS_BODY))
+		return route;
+	call->route = *route;
+	call->route.handler = gateway.backend->run_call;
+	call->handler = route->handler;
+	return &call->route;
 }
 
 const struct route *gateway_admit(struct request *request, struct err *err)

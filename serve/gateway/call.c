@@ -3,8 +3,7 @@
 #include <time.h>
 
 #include "sandbox/errors.h"
-#include "serve/gateway/gateway.h"
-#include "serve/gateway/sandboxes.h"
+#include "serve/gateway/backend.h"
 #include "util/files.h"
 #include "util/text.h"
 
@@ -14,10 +13,17 @@ bool call_find_sandbox(struct request *request, const char *id, struct err *err)
 
 	record_release(&call->record);
 	client_free(call->client);
-	call->client = sandbox_find(&call->record, id, err);
-	if (!call->client || streq(call->record.key, call->key))
+	call->client = gateway.backend->find(&call->record, id, err);
+	if (!call->record.key || streq(call->record.key, call->key))
 		return call->client;
 	return err_set(err, ERR_NO_SUCH_SANDBOX, "the sandbox '%.64s' was not found", id);
+}
+
+bool err_sandbox_gone(struct err *err, const char *otherwise)
+{
+	if (streq(err->hint, LOST_HINT))
+		return err_wrap(err, "The sandbox was not found");
+	return err_set(err, ERR_NO_SUCH_SANDBOX, "The sandbox was not found%s", otherwise);
 }
 
 bool refuse_feature(struct request *request, const char *feature, struct err *err)

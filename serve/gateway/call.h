@@ -16,6 +16,10 @@ struct call {
 	struct client *client; /* with the record. For a call into a sandbox, that runs */
 	uint16_t port; /* the guest's, for a call into a sandbox; else 0 */
 
+	/* With a backend that has run_call: the route that leads to that, and the real handler. */
+	struct route route;
+	route_fn *handler;
+
 	/* The handler's, for a stream. It is freed once the reply is sent or given up. */
 	void *state;
 	void (*free_state)(void *state);
@@ -28,6 +32,12 @@ static inline struct call *call_of(const struct request *request)
 
 /* Fills the record and the client, if that sandbox is the key's. Else ERR_NO_SUCH_SANDBOX. */
 bool call_find_sandbox(struct request *request, const char *id, struct err *err);
+
+/* The hint of a sandbox that has gone with its pod. */
+#define LOST_HINT "its memory and files are gone, so make a new one"
+
+/* Rewords a failure as the SDKs know a dead sandbox. What it says of a lost one stays. */
+bool err_sandbox_gone(struct err *err, const char *otherwise);
 
 /* Fails with 501, naming a feature of E2B's that esq lacks. Returns false. */
 bool refuse_feature(struct request *request, const char *feature, struct err *err);

@@ -1,9 +1,7 @@
 #include "serve/gateway/descriptions.h"
 
-#include "sandbox/owner.h"
-#include "sandbox/pause.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
-#include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 
 static cJSON *describe_names(const struct sandbox_record *record)
@@ -48,16 +46,16 @@ static void add_retention(cJSON *object, const struct sandbox_record *record, bo
 		json_add_null(object, "expiresAt");
 }
 
-cJSON *describe_details(const struct sandbox_record *record, const char *home)
+cJSON *describe_details(const struct sandbox_record *record, const struct client *client)
 {
 	cJSON *object = describe_names(record);
 	cJSON *lifecycle = json_add_object(object, "lifecycle");
-	bool runs = owner_is_alive(home);
+	bool runs = gateway.backend->runs(client);
 
 	json_add_string(object, "state", runs ? "running" : "paused");
 	if (!runs)
 		json_add_string(object, "pauseMode",
-				pause_has_memory(home) ? "full" : "filesystem");
+				gateway.backend->has_memory(client) ? "full" : "filesystem");
 	json_add_time(object, "startedAt", record->started_at);
 	json_add_time(object, "endAt",
 		      record->paused_at && !runs ? record->paused_at : record->end_at);

@@ -2,6 +2,7 @@
 #ifndef ESQ_SERVE_GATEWAY_DESCRIPTIONS_H
 #define ESQ_SERVE_GATEWAY_DESCRIPTIONS_H
 
+#include "sandbox/client.h"
 #include "serve/gateway/records.h"
 
 /* What the SDKs take to be the version of E2B's guest daemon, and choose their calls by. */
@@ -10,8 +11,8 @@
 /* What a client needs to call into it. */
 cJSON *describe_access(const struct sandbox_record *record);
 
-/* With its state, times, size and settings, and no token. home is the sandbox's directory. */
-cJSON *describe_details(const struct sandbox_record *record, const char *home);
+/* With its state, times, size and settings, and no token. */
+cJSON *describe_details(const struct sandbox_record *record, const struct client *client);
 
 void add_access_tokens(cJSON *object, const struct sandbox_record *record);
 

@@ -83,10 +83,9 @@ void gateway_reply_error(struct request *request, const struct err *err)
 	}
 
 	cJSON *body = cJSON_CreateObject();
-	struct err gone;
+	struct err gone = *err;
 
-	/* The SDKs know a dead sandbox by these words. */
-	err_set(&gone, ERR_NOT_FOUND, "The sandbox was not found, or is paused");
+	err_sandbox_gone(&gone, ", or is paused");
 	if (!port && (skip_prefix(request->path, "/esq/") || skip_prefix(request->path, "/page/")))
 		add_own_error(body, status, err);
 	else

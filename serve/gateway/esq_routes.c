@@ -5,10 +5,10 @@
  */
 #include "image/checkpoint.h"
 #include "sandbox/history.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/capacity.h"
 #include "serve/gateway/relay.h"
 #include "serve/gateway/routes.h"
-#include "serve/gateway/sandboxes.h"
 #include "serve/gateway/usage.h"
 #include "util/text.h"
 
@@ -26,7 +26,7 @@ static bool find_running(struct request *request, struct err *err)
 {
 	struct call *call = call_of(request);
 
-	return find(request, err) && sandbox_wake(&call->record, call->client, err);
+	return find(request, err) && gateway.backend->wake(&call->record, call->client, err);
 }
 
 bool gateway_esq_health(struct request *request, struct err *err)
@@ -132,7 +132,13 @@ static cJSON *describe_checkpoint(const cJSON *whole)
 /* With the turn, no pause or fork is under way, and so none of their checkpoints exists. */
 static struct turn *claim_running(struct request *request, struct err *err)
 {
-	return find_running(request, err) ? turn_take(call_of(request)->record.id) : NULL;
+	if (!gateway.documents)
+		return find_running(request, err) ? turn_take(call_of(request)->record.id) : NULL;
+
+	/* They would not outlast a pause. */
+	if (find(request, err))
+		refuse_feature(request, "checkpoints on Kubernetes; use snapshots", err);
+	return NULL;
 }
 
 static cJSON *list_checkpoints(const struct request *request, struct err *err)

@@ -9,13 +9,22 @@
 
 struct gateway_limits {
 	int64_t running, stored; /* sandboxes */
-	int64_t ready; /* VMs, for each template in use */
+	int64_t ready; /* VMs for each template in use, or else pods */
 	int64_t cpus, memory_mib, disk_mib; /* of each */
 	int64_t total_memory_mib; /* of those that run */
 	int64_t lifetime_ms; /* the furthest that a timeout may lie ahead */
 };
 
+/* For a gateway on Kubernetes. */
+struct gateway_cluster {
+	const char *address; /* of this process's pod */
+	const char *store; /* as objects_open takes it */
+	int64_t cpu_share; /* the percentage of a sandbox's CPUs that its pod requests */
+};
+
 struct gateway {
+	const struct backend *backend;
+	const struct documents *documents; /* NULL unless other gateways share the state */
 	char *dir; /* in the state folder */
 	struct strlist
 		host_folders; /* the state, the cache and the like, which no caller may learn */
@@ -28,6 +37,7 @@ struct gateway {
 	struct sandbox_spec base;
 	char *base_image; /* what the template `base` is built from; NULL for esq's Debian */
 	struct gateway_limits limits;
+	struct gateway_cluster cluster;
 };
 
 extern struct gateway gateway;

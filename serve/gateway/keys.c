@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "sandbox/named.h"
+#include "serve/gateway/documents.h"
 #include "serve/gateway/gateway.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -30,12 +31,55 @@ static bool is_same(const char *offered, const struct token *known)
 	       sodium_memcmp(offered, known->text, strlen(known->text)) == 0;
 }
 
-/* Each key is an empty file, NAME.HASH. */
+/* Each key is an empty file or document, NAME.HASH. */
 static bool list_files(struct strlist *files, struct err *err)
 {
+	if (gateway.documents) {
+		gateway.documents->list(KEY_DOCUMENTS ".", files);
+		return true;
+	}
+
 	AUTO(free) char *dir = gateway_path("keys");
 
 	return list_dir(dir, files, err);
+}
+
+static cJSON *new_document(void)
+{
+	cJSON *document = cJSON_CreateObject();
+
+	json_add_int(document, "version", 1);
+	return document;
+}
+
+static bool add_file(const char *file, struct err *err)
+{
+	if (gateway.documents) {
+		AUTO(free) char *name = xasprintf(KEY_DOCUMENTS ".%s", file);
+		AUTO(cJSON_Delete) cJSON *document = new_document();
+
+		return gateway.documents->write(name, document, err);
+	}
+
+	AUTO(free) char *dir = gateway_path("keys");
+	AUTO(free) char *path = path_join(dir, file);
+
+	return make_dirs(dir, err) && write_file_atomic(path, "", 0, 0600, err);
+}
+
+static bool remove_file(const char *file, struct err *err)
+{
+	if (gateway.documents) {
+		AUTO(free) char *name = xasprintf(KEY_DOCUMENTS ".%s", file);
+		AUTO(cJSON_Delete) cJSON *document = gateway.documents->peek(name);
+
+		return gateway.documents->remove(name, document, err);
+	}
+
+	AUTO(free) char *dir = gateway_path("keys");
+	AUTO(free) char *path = path_join(dir, file);
+
+	return remove_tree(path, err) && sync_path(dir, err);
 }
 
 char *key_add(const char *name, struct err *err)
@@ -55,29 +99,30 @@ char *key_add(const char *name, struct err *err)
 	/* The form that E2B's SDKs insist on. */
 	AUTO(free) char *key =
 		xasprintf("e2b_%s", sodium_bin2hex(hex, sizeof(hex), bytes, sizeof(bytes)));
-	AUTO(free) char *dir = gateway_path("keys");
-	AUTO(free) char *path = xasprintf("%s/%s.%s", dir, name, hash_of(key, NULL).text);
+	AUTO(free) char *file = xasprintf("%s.%s", name, hash_of(key, NULL).text);
 
-	return make_dirs(dir, err) && write_file_atomic(path, "", 0, 0600, err) ? take_ptr(&key)
-										: NULL;
+	return add_file(file, err) ? take_ptr(&key) : NULL;
 }
 
 bool key_remove(const char *name, struct err *err)
 {
-	AUTO(free) char *dir = gateway_path("keys");
 	AUTO(free) char *prefix = xasprintf("%s.", name);
-	AUTO(strlist_release) struct strlist paths = { 0 };
+	AUTO(strlist_release) struct strlist files = { 0 };
+	size_t removed = 0;
 
-	if (!list_dir_paths(dir, prefix, &paths, err))
+	if (!list_files(&files, err))
 		return false;
-	if (!paths.count) {
-		err_set(err, ERR_NOT_FOUND, "there is no key named '%s'", name);
-		return err_hint(err, "`esq gateway key ls` lists them");
-	}
-	for (size_t i = 0; i < paths.count; i++)
-		if (!remove_tree(paths.items[i], err))
+	for (size_t i = 0; i < files.count; i++) {
+		if (!skip_prefix(files.items[i], prefix))
+			continue;
+		if (!remove_file(files.items[i], err))
 			return false;
-	return sync_path(dir, err);
+		removed++;
+	}
+	if (removed)
+		return true;
+	err_set(err, ERR_NOT_FOUND, "there is no key named '%s'", name);
+	return err_hint(err, "`esq gateway key ls` lists them");
 }
 
 bool key_list(struct strlist *names, struct err *err)
@@ -119,14 +164,35 @@ char *key_identify(const char *key)
 	return NULL;
 }
 
+/* That of the first gateway to store one counts. */
+static bool agree_on_secret(const unsigned char *fresh, struct err *err)
+{
+	AUTO(cJSON_Delete) cJSON *own = new_document();
+	AUTO(buf_release) struct buf encoded = { 0 };
+
+	base64_encode(&encoded, fresh, HASH_BYTES);
+	json_add_string(own, "bytes", encoded.data);
+	if (!gateway.documents->write("secret", own, err) && !is_outdated(err))
+		return false;
+	*err = (struct err){ 0 };
+
+	AUTO(cJSON_Delete) cJSON *agreed = gateway.documents->peek("secret");
+
+	base64_decode(&secret, text_of(agreed, "bytes"), strlen(text_of(agreed, "bytes")));
+	return true;
+}
+
 bool tokens_open(struct err *err)
 {
-	AUTO(free) char *path = gateway_path("secret");
+	AUTO(free) char *path =
+		gateway.documents ? xstrdup("the Secret esq.secret") : gateway_path("secret");
 	unsigned char fresh[HASH_BYTES];
 
 	randombytes_buf(fresh, sizeof(fresh));
-	if ((!path_exists(path) && !write_file_atomic(path, fresh, sizeof(fresh), 0600, err)) ||
-	    !read_file(path, HASH_BYTES, &secret, err))
+	if (gateway.documents ? !agree_on_secret(fresh, err)
+			      : (!path_exists(path) &&
+				 !write_file_atomic(path, fresh, sizeof(fresh), 0600, err)) ||
+					!read_file(path, HASH_BYTES, &secret, err))
 		return false;
 	if (secret.len == HASH_BYTES)
 		return true;

@@ -4,6 +4,9 @@
 
 #include "util/json.h"
 
+/* Their kind, where gateways share documents. */
+#define KEY_DOCUMENTS "keys"
+
 /* Makes a key, and returns it for the caller to free. Keys of one name share their sandboxes. */
 char *key_add(const char *name, struct err *err);
 bool key_remove(const char *name, struct err *err);

@@ -1,10 +1,9 @@
 /* The routes that show sandboxes. */
-#include "sandbox/owner.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/descriptions.h"
 #include "serve/gateway/list_filter.h"
 #include "serve/gateway/routes.h"
-#include "serve/gateway/sandboxes.h"
 #include "util/text.h"
 
 bool gateway_describe(struct request *request, struct err *err)
@@ -14,7 +13,7 @@ bool gateway_describe(struct request *request, struct err *err)
 	if (!call_find_sandbox(request, request->segments.items[0], err))
 		return false;
 
-	cJSON *details = describe_details(&call->record, call->client->dir);
+	cJSON *details = describe_details(&call->record, call->client);
 
 	add_access_tokens(details, &call->record);
 	return reply_status(request, 200, details);
@@ -27,11 +26,11 @@ static bool find_places(struct request *request, const struct list_filter *filte
 	const struct call *call = call_of(request);
 	struct err gone = { 0 };
 
-	if (!record_list(&ids, err))
+	if (!gateway.backend->list(&ids, err))
 		return false;
 	for (size_t i = 0; i < ids.count; i++)
 		if (call_find_sandbox(request, ids.items[i], &gone) &&
-		    list_filter_admits(filter, &call->record, owner_is_alive(call->client->dir)))
+		    list_filter_admits(filter, &call->record, gateway.backend->runs(call->client)))
 			strlist_add_owned(places, list_place(filter, &call->record));
 	strlist_sort_unique(places);
 	return true;
@@ -61,7 +60,7 @@ bool gateway_list(struct request *request, struct err *err)
 		const char *id = places.items[i] + strlen(places.items[i]) - RECORD_ID_LENGTH;
 
 		if (call_find_sandbox(request, id, &gone))
-			json_add(list, NULL, describe_details(&call->record, call->client->dir));
+			json_add(list, NULL, describe_details(&call->record, call->client));
 	}
 	if (places.count > filter.limit)
 		reply_header(request, "X-Next-Token", places.items[filter.limit - 1]);

@@ -1,15 +1,10 @@
 /* A sandbox's events and its guest's console, as E2B's logs. */
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include "sandbox/owner.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/log_line.h"
 #include "serve/gateway/routes.h"
-#include "util/files.h"
 #include "util/text.h"
 
-#define LOG_TAIL_LIMIT (2 * MIB)
 #define ENTRY_LIMIT 1000
 
 static const char *const levels[] = { "debug", "info", "warn", "error", NULL };
@@ -28,25 +23,6 @@ static bool query_choice(const struct request *request, const char *name,
 	for (*index = 0; given && choices[*index] && !streq(choices[*index], given);)
 		++*index;
 	return choices[*index] || err_set(err, ERR_INVALID, "%s cannot be '%.32s'", name, given);
-}
-
-/* The owner could have put a link or a pipe in the file's place. */
-static bool read_tail(const char *dir, struct buf *text, struct err *err)
-{
-	AUTO(free) char *path = path_join(dir, OWNER_LOG);
-	AUTO(close) int log = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	struct stat status;
-
-	if (log < 0 || fstat(log, &status) < 0)
-		return errno == ENOENT || err_sys(err, errno, "cannot read the sandbox's log");
-
-	size_t size = MIN((size_t)status.st_size, LOG_TAIL_LIMIT);
-	ssize_t len = pread(log, buf_reserve(text, size), size, status.st_size - (off_t)size);
-
-	buf_commit(text, (size_t)MAX(len, 0));
-	if (size < (size_t)status.st_size)
-		buf_consume(text, strcspn(text->data, "\n"));
-	return len >= 0 || err_sys(err, errno, "cannot read the sandbox's log");
 }
 
 static bool is_wished(const struct log_line *line, const struct wish *wish)
@@ -90,7 +66,7 @@ static cJSON *read_entries(struct request *request, struct wish *wish, struct er
 
 	if (!query_int(request, "limit", 0, ENTRY_LIMIT, &wish->limit, err) ||
 	    !call_find_sandbox(request, request->segments.items[0], err) ||
-	    !read_tail(call_of(request)->client->dir, &text, err))
+	    !gateway.backend->read_log(call_of(request)->client, &text, err))
 		return NULL;
 	buf_add_byte(&text, '\n');
 

@@ -214,8 +214,8 @@ void network_rules_to_spec(const struct sandbox_record *record, struct sandbox_s
 	spec_copy_field(spec, &gateway.base, SPEC_FIELD(grants.upstream_ca));
 }
 
-static bool apply_to_running(const struct sandbox_record *record, const struct client *client,
-			     struct err *err)
+bool network_rules_send(const struct sandbox_record *record, const struct client *client,
+			struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *now = client_request(client, "GET", "/proxy/api", NULL, err);
 	cJSON *policy = json_get(now, "policy");
@@ -246,5 +246,5 @@ bool network_rules_apply(const struct sandbox_record *record, const struct clien
 	AUTO(cJSON_Delete) cJSON *after = spec_to_json(&spec, false);
 
 	return (cJSON_Compare(before, after, true) || kept_spec_write(&spec, record->id, err)) &&
-	       (!owner_is_alive(client->dir) || apply_to_running(record, client, err));
+	       (!owner_is_alive(client->dir) || network_rules_send(record, client, err));
 }

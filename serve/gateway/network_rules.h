@@ -15,7 +15,11 @@ bool network_rules_check(const struct sandbox_record *record, struct err *err);
 /* Replaces the spec's policy. */
 void network_rules_to_spec(const struct sandbox_record *record, struct sandbox_spec *spec);
 
-/* Brings a sandbox's policy up to date, whether it runs or not. */
+/* Gives them to a running sandbox's owner. */
+bool network_rules_send(const struct sandbox_record *record, const struct client *client,
+			struct err *err);
+
+/* Brings the policy of a sandbox on this host up to date, whether it runs or not. */
 bool network_rules_apply(const struct sandbox_record *record, const struct client *client,
 			 struct err *err);
 

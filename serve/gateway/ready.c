@@ -43,6 +43,8 @@ struct ready_recipe {
 };
 
 static struct stock *stock;
+static struct ready_owner *held;
+static char *held_key;
 
 static pthread_mutex_t habits_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct strlist habits; /* a program's word and a template's id, the newest last */
@@ -168,17 +170,16 @@ bool ready_start(const struct template *template, const char *tag, const char *n
 		 const struct sandbox_spec *spec)
 {
 	AUTO(free) char *key = key_of(template, tag, spec);
-	AUTO(ready_owner_free) struct ready_owner *ready = stock_take(stock, key, false);
+	AUTO(ready_owner_free) struct ready_owner *ready =
+		held && streq(key, held_key) ? take_ptr(&held) : stock_take(stock, key, false);
 
+	ready_let_go();
 	return ready_owner_become(ready, name, spec);
 }
 
-void ready_want(const struct template *template, const char *tag, const struct sandbox_spec *spec)
+static struct ready_recipe *recipe_of(const struct template *template, const char *tag,
+				      const struct sandbox_spec *spec)
 {
-	if (!gateway.limits.ready)
-		return;
-
-	AUTO(free) char *key = key_of(template, tag, spec);
 	struct ready_recipe *recipe = xcalloc(1, sizeof(*recipe));
 
 	recipe->template_id = xstrdup(template->id);
@@ -188,5 +189,29 @@ void ready_want(const struct template *template, const char *tag, const struct s
 	spec_set_text(&recipe->path, strlist_get_env(&template->env, "PATH"));
 	recipe->is_interpreter = streq(template->id, INTERPRETER_TEMPLATE);
 	recipe->spec = ready_spec_of(spec);
-	stock_want(stock, key, source_of(template), (size_t)gateway.limits.ready, recipe);
+	return recipe;
+}
+
+void ready_want(const struct template *template, const char *tag, const struct sandbox_spec *spec)
+{
+	AUTO(free) char *key = key_of(template, tag, spec);
+
+	if (gateway.limits.ready)
+		stock_want(stock, key, source_of(template), (size_t)gateway.limits.ready,
+			   recipe_of(template, tag, spec));
+}
+
+void ready_hold(const struct template *template, const char *tag, const struct sandbox_spec *spec)
+{
+	struct ready_recipe *recipe = recipe_of(template, tag, spec);
+
+	held_key = key_of(template, tag, spec);
+	held = make(recipe);
+	free_recipe(recipe);
+}
+
+void ready_let_go(void)
+{
+	if (held)
+		ready_owner_free(take_ptr(&held));
 }

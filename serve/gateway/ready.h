@@ -22,6 +22,13 @@ bool ready_start(const struct template *template, const char *tag, const char *n
 /* Has some made for the next such calls. */
 void ready_want(const struct template *template, const char *tag, const struct sandbox_spec *spec);
 
+/*
+ * For a process that will have one sandbox, and so one thread in these calls. The first blocks
+ * while it makes a VM, and keeps that until the first start or the second call.
+ */
+void ready_hold(const struct template *template, const char *tag, const struct sandbox_spec *spec);
+void ready_let_go(void);
+
 /* Tells of a command in a sandbox of that template, so that later VMs rehearse its kind. */
 void ready_note_command(const char *template_id, const char *const *argv);
 

@@ -31,6 +31,7 @@ static const struct record_field {
 	{ "env", AT(env), FIELD_LIST },
 	{ "metadata", AT(metadata), FIELD_OBJECT },
 	{ "network", AT(network), FIELD_OBJECT },
+	{ "place", AT(place), FIELD_OBJECT },
 	{ "cpus", AT(cpus), FIELD_NUMBER },
 	{ "memoryMiB", AT(memory_mib), FIELD_NUMBER },
 	{ "diskMiB", AT(disk_mib), FIELD_NUMBER },
@@ -47,7 +48,7 @@ static const struct record_field {
 	{ 0 },
 };
 
-static cJSON *to_json(const struct sandbox_record *record)
+cJSON *record_to_json(const struct sandbox_record *record)
 {
 	cJSON *object = cJSON_CreateObject();
 
@@ -70,7 +71,7 @@ static cJSON *to_json(const struct sandbox_record *record)
 	return object;
 }
 
-static bool from_json(struct sandbox_record *record, const cJSON *object)
+bool record_from_json(struct sandbox_record *record, const cJSON *object)
 {
 	bool whole = true;
 
@@ -109,10 +110,10 @@ void record_release(struct sandbox_record *record)
 
 struct sandbox_record record_copy(const struct sandbox_record *record)
 {
-	AUTO(cJSON_Delete) cJSON *object = to_json(record);
+	AUTO(cJSON_Delete) cJSON *object = record_to_json(record);
 	struct sandbox_record copy = { 0 };
 
-	from_json(&copy, object);
+	record_from_json(&copy, object);
 	return copy;
 }
 
@@ -146,7 +147,7 @@ bool record_read(struct sandbox_record *record, const char *id, struct err *err)
 		return err_set(err, ERR_NO_SUCH_SANDBOX, "the sandbox '%.64s' was not found", id);
 	if (!object || !store_check_version(object, path, RECORD_FORMAT, err))
 		return err_classify(err, ERR_FAILED);
-	if (from_json(record, object) && streq(record->id, id))
+	if (record_from_json(record, object) && streq(record->id, id))
 		return true;
 	record_release(record);
 	return err_set(err, ERR_FAILED, "%s is damaged", path);
@@ -155,7 +156,7 @@ bool record_read(struct sandbox_record *record, const char *id, struct err *err)
 static bool write_as(const struct sandbox_record *record, const char *ending, struct err *err)
 {
 	AUTO(free) char *path = path_of(record->id, ending);
-	AUTO(cJSON_Delete) cJSON *object = to_json(record);
+	AUTO(cJSON_Delete) cJSON *object = record_to_json(record);
 	AUTO(buf_release) struct buf text = { 0 };
 
 	json_print_indented(&text, object);

@@ -19,6 +19,7 @@ struct sandbox_record {
 	struct strlist env; /* NAME=VALUE: the template's, and the caller's over them */
 	cJSON *metadata; /* an object of strings, or NULL */
 	cJSON *network; /* as the caller gave it, or NULL */
+	cJSON *place; /* only on Kubernetes; see kubernetes/placement.h */
 	int64_t cpus, memory_mib, disk_mib;
 	int64_t started_at, end_at;
 	int64_t paused_at; /* 0 unless the gateway has paused it */
@@ -32,6 +33,10 @@ struct sandbox_record {
 void record_release(struct sandbox_record *record);
 #define auto_record_release record_release
 struct sandbox_record record_copy(const struct sandbox_record *record);
+
+/* The caller frees the first. The second fills an empty record, and is false if it is damaged. */
+cJSON *record_to_json(const struct sandbox_record *record);
+bool record_from_json(struct sandbox_record *record, const cJSON *object);
 
 /* The caller frees it. */
 char *record_new_id(void);

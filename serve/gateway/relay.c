@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "sandbox/errors.h"
-#include "sandbox/owner.h"
 #include "serve/api/tunnel.h"
 #include "util/files.h"
 #include "util/os.h"
@@ -327,7 +326,7 @@ bool relay_to_owner(struct request *request, const char *target, const struct st
 	if (!relay)
 		return false;
 	relay->to_owner = true;
-	relay->server.fd = owner_connect(call_of(request)->client->dir, err);
+	relay->server.fd = client_connect(call_of(request)->client, err);
 	return relay->server.fd >= 0 && send_head(request, target, fields, err);
 }
 

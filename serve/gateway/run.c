@@ -5,13 +5,10 @@
 #include "sandbox/spec_vm.h"
 #include "sandbox/start.h"
 #include "serve/gateway/admission.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/errors.h"
-#include "serve/gateway/expiry.h"
-#include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 #include "serve/gateway/network_rules.h"
-#include "serve/gateway/ready.h"
-#include "serve/gateway/templates.h"
 #include "serve/http/listener.h"
 #include "util/clock.h"
 #include "util/files.h"
@@ -35,7 +32,7 @@ bool gateway_open(struct err *err)
 	return (gateway.dir = store_state_path("gateway", err)) && make_dirs(gateway.dir, err);
 }
 
-static bool note_host_folders(struct err *err)
+bool gateway_read_settings(struct err *err)
 {
 	const struct store_options options = spec_store_options(&gateway.base);
 	AUTO(store_close) struct store store = { 0 };
@@ -44,7 +41,7 @@ static bool note_host_folders(struct err *err)
 		return false;
 	strlist_add_all(&gateway.host_folders, STRINGS(store.state, store.cache, store.wheel_dir));
 	strlist_add_all(&gateway.host_folders, STRINGS(gateway.base.grants.upstream_ca));
-	return true;
+	return network_rules_open(err);
 }
 
 /* Sets gateway.port, if that was 0. */
@@ -117,16 +114,14 @@ bool gateway_run(struct owner *owner,
 				   .tls_key = gateway.tls_key };
 
 	reap_owners();
-	if (!tokens_open(err) || !note_host_folders(err) || !network_rules_open(err))
+	if (!tokens_open(err) || !gateway_read_settings(err))
 		return false;
 
 	AUTO(close) int socket = open_port(err);
 	AUTO(cJSON_Delete) cJSON *description = describe_gateway();
 
-	if (socket < 0 || !recover_sandboxes(err))
+	if (socket < 0 || !gateway.backend->open(err))
 		return false;
-	templates_sweep();
-	ready_open();
 	for (const int *each = (const int[]){ SIGINT, SIGTERM, SIGHUP, 0 }; *each; each++)
 		if (signal(*each, on_signal) == SIG_IGN && *each == SIGHUP)
 			signal(SIGHUP, SIG_IGN);
@@ -136,10 +131,9 @@ bool gateway_run(struct owner *owner,
 	bool served = pid_lock >= 0 && on_ready(owner, description, err);
 
 	for (; served && !interrupted; poll(NULL, 0, TICK_MS))
-		expire_sandboxes();
+		gateway.backend->tick();
 	listener_stop(listener);
-	await_expiry();
-	ready_close();
+	gateway.backend->close();
 	return served;
 }
 

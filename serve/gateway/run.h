@@ -7,6 +7,9 @@
 /* Sets gateway.dir, and makes the folder. Its lock is an owner's. */
 bool gateway_open(struct err *err);
 
+/* Works out what follows from the settings. gateway_run does that too. */
+bool gateway_read_settings(struct err *err);
+
 /* Serves until SIGINT, SIGTERM or SIGHUP. on_ready gets {"url", "domain"}, and may refuse. */
 bool gateway_run(struct owner *owner,
 		 bool (*on_ready)(struct owner *owner, const cJSON *description, struct err *err),

@@ -1,15 +1,11 @@
 /* The routes that make, change and end sandboxes. */
 #include "sandbox/fork.h"
-#include "sandbox/history.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/descriptions.h"
 #include "serve/gateway/errors.h"
-#include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
-#include "serve/gateway/network_rules.h"
 #include "serve/gateway/routes.h"
-#include "serve/gateway/sandboxes.h"
 #include "serve/gateway/settings.h"
-#include "serve/gateway/templates.h"
 #include "util/text.h"
 #include "util/thread.h"
 
@@ -70,19 +66,6 @@ static bool find_template(struct request *request, struct template *template, co
 	return false;
 }
 
-struct creation {
-	const struct template *template;
-	const struct strlist *env;
-};
-
-static bool start_from_template(const char *name, struct sandbox_spec *spec, const void *source,
-				struct err *err)
-{
-	const struct creation *creation = source;
-
-	return template_start(creation->template, name, spec, creation->env, err);
-}
-
 bool gateway_create(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = call_fields(request, NULL, err);
@@ -90,12 +73,13 @@ bool gateway_create(struct request *request, struct err *err)
 							      xstrdup(call_of(request)->key) };
 	AUTO(template_release) struct template template = { 0 };
 	AUTO(turn_end) struct turn *turn = turn_take(record.id);
+	bool may_repeat = headers_get(&request->headers, "Idempotency-Key");
 	const char *name = "base";
 	int64_t lifetime_ms;
 
-	if (body && call_find_sandbox(request, record.id, err))
+	if (body && may_repeat && call_find_sandbox(request, record.id, err))
 		return reply_status(request, 201, describe_access(&call_of(request)->record));
-	if (!body || err->code != ERR_NO_SUCH_SANDBOX)
+	if (!body || (may_repeat && err->code != ERR_NO_SUCH_SANDBOX))
 		return false;
 	*err = (struct err){ 0 };
 	if (!field_string(body, "templateID", &name, err) ||
@@ -105,8 +89,7 @@ bool gateway_create(struct request *request, struct err *err)
 		return false;
 	take_template(&record, &template);
 	return field_env(body, "envVars", &record.env, err) &&
-	       sandbox_create(&record, lifetime_ms, start_from_template,
-			      &(struct creation){ &template, &record.env }, err) &&
+	       gateway.backend->create(&record, lifetime_ms, &template, err) &&
 	       reply_status(request, 201, describe_access(&record));
 }
 
@@ -122,7 +105,7 @@ static struct turn *claim(struct request *request, struct err *err)
 
 static bool runs(const struct call *call)
 {
-	return owner_is_alive(call->client->dir);
+	return gateway.backend->runs(call->client);
 }
 
 static bool check_running(const struct call *call, struct err *err)
@@ -137,7 +120,7 @@ bool gateway_kill(struct request *request, struct err *err)
 {
 	AUTO(turn_end) struct turn *turn = claim(request, err);
 
-	return turn && sandbox_remove(call_of(request)->record.id, err) &&
+	return turn && gateway.backend->remove(&call_of(request)->record, err) &&
 	       reply_status(request, 204, NULL);
 }
 
@@ -151,7 +134,7 @@ static bool set_end(struct sandbox_record *record, int64_t lifetime_ms, bool may
 	record->end_at = end;
 	record->paused_at = 0;
 	record->unsettled = false;
-	return sandbox_store(record, err);
+	return gateway.backend->store(record, err);
 }
 
 static bool check_same_size(struct request *request, const cJSON *body, struct err *err)
@@ -179,7 +162,8 @@ bool gateway_connect(struct request *request, struct err *err)
 	if (runs(call))
 		return set_end(&call->record, lifetime_ms, false, err) &&
 		       reply_status(request, 200, describe_access(&call->record));
-	return sandbox_resume(&call->record, call->client, wants_memory, lifetime_ms, err) &&
+	return gateway.backend->resume(&call->record, call->client, wants_memory, lifetime_ms,
+				       err) &&
 	       reply_status(request, 201, describe_access(&call->record));
 }
 
@@ -221,7 +205,7 @@ bool gateway_pause(struct request *request, struct err *err)
 
 	/* The SDKs take any 409 for "already paused", so one that has only stopped is kept too. */
 	if (!(was_paused && call->record.paused_at) &&
-	    !sandbox_pause(&call->record, call->client, keeps_memory, err))
+	    !gateway.backend->pause(&call->record, call->client, keeps_memory, err))
 		return err->kind == ERR_CONFLICT && err_classify(err, ERR_FAILED);
 	return was_paused ? check_running(call, err) : reply_status(request, 204, NULL);
 }
@@ -236,11 +220,10 @@ bool gateway_set_retention(struct request *request, struct err *err)
 	/* The time of a paused one counts from now. */
 	if (record->paused_at)
 		record->paused_at = unix_ms();
-	return turn && read_retention(body, record, err) && sandbox_store(record, err) &&
+	return turn && read_retention(body, record, err) && gateway.backend->store(record, err) &&
 	       reply_status(request, 204, NULL);
 }
 
-/* The record comes first, since the next gateway applies it if this one is killed. */
 bool gateway_set_network(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *body = call_fields(request, NULL, err);
@@ -248,37 +231,18 @@ bool gateway_set_network(struct request *request, struct err *err)
 	struct call *call = call_of(request);
 
 	return turn && read_network_update(request, body, &call->record, err) &&
-	       record_write(&call->record, err) &&
-	       network_rules_apply(&call->record, call->client, err) &&
+	       gateway.backend->set_network(&call->record, call->client, err) &&
 	       reply_status(request, 204, NULL);
 }
 
-/* One name serves, since forks of a sandbox take turns. A killed gateway may have left it. */
-#define FORK_TAG "gateway-fork"
-
 /* How long the earlier forks of a call wait for each later one. */
 #define FORK_WAIT_MS 60000
-
-static bool start_from_parent(const char *name, struct sandbox_spec *spec, const void *source,
-			      struct err *err)
-{
-	const struct client *parent = source;
-
-	spec_set_text(&spec->record.forked_from, parent->name);
-	if (!create_from_checkpoint(name, spec, parent->dir, FORK_TAG, false, err))
-		return false;
-
-	AUTO(client_free) struct client *fork = client_locate(name, err);
-
-	if (fork)
-		history_delete(fork, FORK_TAG, &(struct err){ 0 });
-	return true;
-}
 
 struct forking {
 	struct request *request;
 	int64_t lifetime_ms;
 	cJSON *outcomes;
+	const char *moment;
 };
 
 static void fork_once(size_t index, void *context)
@@ -292,8 +256,8 @@ static void fork_once(size_t index, void *context)
 
 	free(record.id);
 	record.id = record_new_id();
-	if (sandbox_create(&record, forking->lifetime_ms + later * FORK_WAIT_MS, start_from_parent,
-			   call->client, &err))
+	if (gateway.backend->fork(&record, forking->lifetime_ms + later * FORK_WAIT_MS,
+				  call->client, forking->moment, &err))
 		json_add(outcome, "sandbox", describe_access(&record));
 	else
 		add_control_error(json_add_object(outcome, "error"),
@@ -310,8 +274,10 @@ static void begin_lifetimes(const cJSON *outcomes, int64_t lifetime_ms)
 		AUTO(turn_end) struct turn *turn = id ? turn_take(id) : NULL;
 		AUTO(record_release) struct sandbox_record record = { 0 };
 		struct err ignored = { 0 };
+		AUTO(client_free) struct client *client =
+			id ? gateway.backend->find(&record, id, &ignored) : NULL;
 
-		if (id && record_read(&record, id, &ignored) && !record.paused_at)
+		if (client && !record.paused_at)
 			set_end(&record, lifetime_ms, true, &ignored);
 	}
 }
@@ -327,16 +293,19 @@ bool gateway_fork(struct request *request, struct err *err)
 	    !read_lifetime(body, "timeout", BRIEF_SECONDS, &lifetime_ms, err) ||
 	    !check_running(call, err))
 		return false;
-	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
 
-	AUTO(cJSON_Delete) cJSON *checkpoint = history_checkpoint(call->client, FORK_TAG, err);
-	cJSON *outcomes = checkpoint ? cJSON_CreateArray() : NULL;
+	AUTO(free) char *moment = gateway.backend->freeze(&call->record, call->client, err);
 
-	for (int64_t left = checkpoint ? count : 0; left--;)
+	if (!moment)
+		return false;
+
+	cJSON *outcomes = cJSON_CreateArray();
+
+	for (int64_t left = count; left--;)
 		json_add_object(outcomes, NULL);
 	thread_for_each((size_t)cJSON_GetArraySize(outcomes), fork_once,
-			&(struct forking){ request, lifetime_ms, outcomes });
-	history_delete(call->client, FORK_TAG, &(struct err){ 0 });
+			&(struct forking){ request, lifetime_ms, outcomes, moment });
+	gateway.backend->thaw(&call->record, call->client, moment);
 	begin_lifetimes(outcomes, lifetime_ms);
-	return outcomes && reply_status(request, 201, outcomes);
+	return reply_status(request, 201, outcomes);
 }

@@ -10,8 +10,6 @@
 #include "serve/gateway/network_rules.h"
 #include "util/files.h"
 
-#define WAKE_MS 300000 /* as E2B's */
-
 static struct client *client_of(const char *id, struct err *err)
 {
 	AUTO(free) char *root = store_state_path("sandboxes", err);
@@ -51,7 +49,7 @@ bool sandbox_store(const struct sandbox_record *record, struct err *err)
 	return written;
 }
 
-static struct sandbox_spec spec_for(const struct sandbox_record *record)
+struct sandbox_spec sandbox_spec_for(const struct sandbox_record *record)
 {
 	struct sandbox_spec spec = spec_copy(&gateway.base);
 
@@ -98,7 +96,7 @@ bool sandbox_create(struct sandbox_record *record, int64_t lifetime_ms, sandbox_
 		    const void *source, struct err *err)
 {
 	AUTO(room_release) struct room *room = room_take(record, err);
-	AUTO(spec_release) struct sandbox_spec spec = spec_for(record);
+	AUTO(spec_release) struct sandbox_spec spec = sandbox_spec_for(record);
 
 	begin_lifetime(record, lifetime_ms);
 	if (!room || !record_write_unfinished(record, err))

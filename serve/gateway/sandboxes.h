@@ -1,5 +1,5 @@
 /*
- * The life cycle of the gateway's sandboxes, which are named sandboxes with a record. The calls
+ * The life cycle of the sandboxes on this host, which are named sandboxes with a record. The calls
  * that take a client need that sandbox's turn, but for sandbox_wake.
  */
 #ifndef ESQ_SERVE_GATEWAY_SANDBOXES_H
@@ -9,8 +9,13 @@
 #include "sandbox/spec.h"
 #include "serve/gateway/records.h"
 
+#define WAKE_MS 300000 /* as E2B's */
+
 /* Fills an empty record. The sandbox need not run. */
 struct client *sandbox_find(struct sandbox_record *record, const char *id, struct err *err);
+
+/* The caller releases it. */
+struct sandbox_spec sandbox_spec_for(const struct sandbox_record *record);
 
 /* Makes and starts the named sandbox that the spec describes. */
 typedef bool sandbox_start_fn(const char *name, struct sandbox_spec *spec, const void *source,

@@ -2,8 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "sandbox/owner.h"
-#include "serve/gateway/sandboxes.h"
+#include "serve/gateway/backend.h"
 #include "util/text.h"
 #include "util/thread.h"
 
@@ -24,7 +23,7 @@ static void *ask_owners(void *context)
 		AUTO(cJSON_Delete) cJSON *reply = client_request(
 			item->client, "GET", "/esq/v1/usage", NULL, &(struct err){ 0 });
 
-		item->runs = reply || owner_is_alive(item->client->dir);
+		item->runs = reply || gateway.backend->runs(item->client);
 		item->usage = cJSON_DetachItemFromArray(json_get(reply, "samples"), 0);
 	}
 	return NULL;
@@ -52,14 +51,15 @@ bool survey_take(struct survey *survey, const char *key, const struct strlist *i
 	pthread_t askers[ASKERS - 1];
 	size_t started = 0;
 
-	if (!record_list(&all, err))
+	if (!gateway.backend->list(&all, err))
 		return false;
 	survey->items = xcalloc(all.count + 1, sizeof(*survey->items));
 	for (size_t i = 0; i < all.count; i++) {
 		struct surveyed item = { 0 };
 
 		if (!ids || strlist_contains(ids, all.items[i]))
-			item.client = sandbox_find(&item.record, all.items[i], &(struct err){ 0 });
+			item.client = gateway.backend->find(&item.record, all.items[i],
+							    &(struct err){ 0 });
 		if (item.client && streq(item.record.key, key))
 			survey->items[survey->count++] = item;
 		else

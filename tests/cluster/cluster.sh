@@ -105,7 +105,6 @@ configure_node() {
 	chmod +x "$home/runc"
 	cat >"$home/containerd.toml" <<-EOF
 		version = 2
-		root = "$home/containerd"
 		disabled_plugins = ["io.containerd.internal.v1.opt"]
 		[plugins."io.containerd.grpc.v1.cri"]
 		sandbox_image = "localhost/pause:1"
@@ -193,7 +192,7 @@ case $1 in
 	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 	rm -rf "$dir"
 	mkdir -p "$dir"
-	trap 'rm -rf "$dir"/etcd "$dir"/node?/{containerd,kubelet}' EXIT
+	trap 'rm -rf "$dir"/etcd "$dir"/node?/kubelet' EXIT
 	setpriv --pdeathsig KILL unshare --net --mount --pid --kill-child --mount-proc \
 		"$0" --inside "$@"
 	;;

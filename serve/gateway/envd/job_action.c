@@ -1,6 +1,7 @@
 #include "serve/gateway/envd/job_action.h"
 
 #include "serve/client/streams.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/envd/connect.h"
 #include "serve/gateway/envd/process_messages.h"
@@ -37,9 +38,11 @@ bool action_wait(struct action *action, unsigned wants, int64_t wake, struct err
 bool action_lost(const struct action *action, const struct process_event *event, struct err *err)
 {
 	AUTO(record_release) struct sandbox_record record = { 0 };
+	AUTO(client_free) struct client *client =
+		gateway.backend->find(&record, call_of(action->request)->record.id, err);
 
-	if (!record_read(&record, call_of(action->request)->record.id, err))
-		return err_set(err, ERR_NO_SUCH_SANDBOX, "The sandbox was not found");
+	if (!client)
+		return err_sandbox_gone(err, "");
 	*err = *event->error;
 	if (err->code == ERR_GUEST_LOST)
 		return false;

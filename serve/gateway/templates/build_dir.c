@@ -10,6 +10,7 @@
 #include "util/text.h"
 
 #define LOG "log"
+#define LOG_READ_MAX (16 * MIB)
 #define OUTCOME "outcome.json"
 #define OUTCOME_FORMAT 1
 
@@ -116,6 +117,13 @@ void build_log_write(int log, bool is_warning, const char *text)
 		xasprintf("%" PRId64 " %c %s\n", unix_ms(), is_warning ? 'W' : 'I', text);
 
 	write_all(log, line, strlen(line));
+}
+
+bool build_log_read(const char *dir, struct buf *text, struct err *err)
+{
+	AUTO(free) char *path = path_join(dir, LOG);
+
+	return read_file(path, LOG_READ_MAX, text, err);
 }
 
 bool build_log_next(struct log_reader *reader, const char *dir, struct log_entry *entry)

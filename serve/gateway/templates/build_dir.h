@@ -44,6 +44,9 @@ struct log_entry {
 
 void build_log_write(int log, bool is_warning, const char *text);
 
+/* Appends all of it. */
+bool build_log_read(const char *dir, struct buf *text, struct err *err);
+
 /* Zero is at the start. */
 struct log_reader {
 	FILE *file;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "image/sha256.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
-#include "serve/gateway/gateway.h"
 #include "serve/gateway/keys.h"
 #include "serve/gateway/templates/builder.h"
 #include "serve/gateway/templates/lists.h"
@@ -124,7 +124,13 @@ static bool take_upload(struct request *request, const char *data, size_t len, s
 
 	if (len)
 		return upload_write(upload, data, len, err);
-	return upload_finish(upload, err) && reply_status(request, 200, NULL);
+
+	AUTO(free) char *folder = gateway_path("templates/%s", request->segments.items[0]);
+
+	return upload_finish(upload, err) &&
+	       (!gateway.backend->keep_upload ||
+		gateway.backend->keep_upload(folder, request->segments.items[1], err)) &&
+	       reply_status(request, 200, NULL);
 }
 
 bool gateway_upload(struct request *request, struct err *err)
@@ -210,15 +216,24 @@ bool gateway_build_start(struct request *request, struct err *err)
 
 	if (!(job.dir = dir))
 		return false;
-	if (build_status(dir, NULL) != BUILD_WAITING)
+	if (stored_status(&stored, text_at(job.details, "id"), NULL) != BUILD_WAITING)
 		return err_set(err, ERR_CONFLICT, "that build has been started already");
+	if (gateway.backend->launch_build) {
+		/* It takes long, and its record is safe without the lock. */
+		close_fd(&lock);
+		return gateway.backend->launch_build(&job, &stored, err) &&
+		       reply_status(request, 202, NULL);
+	}
 	return uploads_reserve(folder, json_get(body, "steps"), work, err) &&
 	       build_launch(&job, false, err) && reply_status(request, 202, NULL);
 }
 
-static void add_log(cJSON *entries, const char *dir, uint64_t offset)
+/* From the text if there is any, and else from the folder. */
+static void add_log(cJSON *entries, const char *dir, const struct buf *text, uint64_t offset)
 {
-	AUTO(log_reader_release) struct log_reader reader = { 0 };
+	AUTO(log_reader_release) struct log_reader reader = {
+		text->len ? fmemopen(text->data, text->len, "r") : NULL
+	};
 	struct log_entry entry;
 
 	for (size_t count = 0, bytes = 0; build_log_next(&reader, dir, &entry); count++) {
@@ -249,14 +264,20 @@ bool gateway_build_status(struct request *request, struct err *err)
 	if (offset_text && !parse_uint(offset_text, 0, UINT32_MAX, &offset))
 		return err_set(err, ERR_INVALID, "logsOffset must be a whole number");
 
-	enum build_status status = build_status(dir, &outcome);
+	AUTO(buf_release) struct buf log = { 0 };
+
+	if (gateway.backend->read_build_log &&
+	    !gateway.backend->read_build_log(call_of(request)->key, build, &log, err))
+		return false;
+
+	enum build_status status = stored_status(&stored, text_at(build, "id"), &outcome);
 	cJSON *reply = cJSON_CreateObject();
 
 	json_add_string(reply, "templateID", stored.id);
 	json_add_string(reply, "buildID", text_at(build, "id"));
 	json_add_string(reply, "status", build_status_name(status));
 	json_add_array(reply, "logs");
-	add_log(json_add_array(reply, "logEntries"), dir, offset);
+	add_log(json_add_array(reply, "logEntries"), dir, &log, offset);
 	if (status == BUILD_FAILED) {
 		cJSON *reason = json_add_object(reply, "reason");
 

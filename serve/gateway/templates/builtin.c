@@ -133,7 +133,7 @@ static bool launch_once(const char *name, const struct build_job *job, bool show
 	return build_launch(job, shows, err);
 }
 
-char *builtin_ensure(const char *name, bool in_builder, struct err *err)
+static char *ensure_built(const char *name, bool in_builder, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *request = make_request(name);
 	AUTO(cJSON_Delete) cJSON *details = make_details(name);
@@ -157,5 +157,19 @@ char *builtin_ensure(const char *name, bool in_builder, struct err *err)
 		return take_ptr(&dir);
 	err_set(err, ERR_FAILED, "cannot build the template '%s': %s", name,
 		outcome ? text_at(outcome, "error") : "another try has begun");
+	return NULL;
+}
+
+/* `make image` puts them in the container image under their plain names. */
+char *builtin_ensure(const char *name, bool in_builder, struct err *err)
+{
+	AUTO(free) char *given = gateway_path("builtin/%s", name);
+
+	if (path_exists(given))
+		return take_ptr(&given);
+	if (!gateway.cluster.address)
+		return ensure_built(name, in_builder, err);
+	err_set(err, ERR_NOT_FOUND, "the template '%s' is not in this gateway's image", name);
+	err_hint(err, "its operator can add it to TEMPLATES for `make image`");
 	return NULL;
 }

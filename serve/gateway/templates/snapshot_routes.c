@@ -3,6 +3,7 @@
 #include "sandbox/fork.h"
 #include "sandbox/history.h"
 #include "serve/client/streams.h"
+#include "serve/gateway/backend.h"
 #include "serve/gateway/call.h"
 #include "serve/gateway/templates/lists.h"
 #include "serve/gateway/templates/routes.h"
@@ -67,52 +68,91 @@ static bool copy_sandbox(const struct client *client, const char *tag, const cha
 	return copied && remove_tree(disk, err);
 }
 
-static bool fill(const struct call *call, const char *dir, bool with_memory, struct err *err)
+static cJSON *describe_outcome(const struct sandbox_record *record, bool with_memory)
 {
-	const struct sandbox_record *record = &call->record;
-	AUTO(free) char *tag = xasprintf("snapshot-%.8s", path_name(dir));
-	AUTO(free) char *home = path_join(dir, BUILD_CONTENT);
-	AUTO(free) char *checkpoint = checkpoint_dir(home, tag, err);
-	AUTO(cJSON_Delete) cJSON *outcome = cJSON_CreateObject();
+	cJSON *outcome = cJSON_CreateObject();
 
-	if (!copy_sandbox(call->client, tag, home, err) ||
-	    (!with_memory && !drop_memory(checkpoint, err)))
-		return false;
 	json_add_bool(outcome, "isSnapshot", true);
 	json_add_bool(outcome, "diskOnly", !with_memory);
-	json_add_string(outcome, "checkpoint", tag);
 	json_add_string(outcome, "user", record->user);
 	json_add_string(outcome, "workdir", record->workdir);
 	json_add_strings(outcome, "env", strlist_vector(&record->env));
 	json_add_int(outcome, "cpus", record->cpus);
 	json_add_int(outcome, "memoryMiB", record->memory_mib);
 	json_add_int(outcome, "diskMiB", record->disk_mib);
+	return outcome;
+}
+
+static bool fill(const struct call *call, const char *dir, bool with_memory, struct err *err)
+{
+	AUTO(free) char *tag = xasprintf("snapshot-%.8s", path_name(dir));
+	AUTO(free) char *home = path_join(dir, BUILD_CONTENT);
+	AUTO(free) char *checkpoint = checkpoint_dir(home, tag, err);
+	AUTO(cJSON_Delete) cJSON *outcome = describe_outcome(&call->record, with_memory);
+
+	if (!copy_sandbox(call->client, tag, home, err) ||
+	    (!with_memory && !drop_memory(checkpoint, err)))
+		return false;
+	json_add_string(outcome, "checkpoint", tag);
 	json_add_int(outcome, "bytes", (int64_t)tree_size(checkpoint));
 	return build_succeed(dir, outcome, err);
 }
 
-/* Returns the build's folder, for the caller to free. */
+static cJSON *describe_source(const struct sandbox_record *record)
+{
+	cJSON *details = cJSON_CreateObject();
+
+	json_add_string(details, "sandbox", record->id);
+	json_add_int(details, "cpus", record->cpus);
+	json_add_int(details, "memoryMiB", record->memory_mib);
+	return details;
+}
+
+/* Needs the lock, and takes the details. Returns the build's folder, for the caller to free. */
+static char *add_build(const char *folder, const struct template_name *name, cJSON *details,
+		       struct stored *stored, struct err *err)
+{
+	AUTO(strlist_release) struct strlist tags = { 0 };
+
+	strlist_add(&tags, template_tag(name));
+
+	AUTO(free) char *id = stored_add_build(stored, folder, *name->name ? name->name : NULL,
+					       &tags, details, err);
+
+	return id ? stored_build_dir(stored, id) : NULL;
+}
+
 static char *begin(const struct call *call, const char *folder, const struct template_name *name,
 		   struct stored *stored, int *log, struct err *err)
 {
 	AUTO(close) int lock = stored_lock(folder, err);
-	AUTO(strlist_release) struct strlist tags = { 0 };
-
-	if (lock < 0)
-		return NULL;
-
-	cJSON *details = cJSON_CreateObject();
-
-	strlist_add(&tags, template_tag(name));
-	json_add_string(details, "sandbox", call->record.id);
-	json_add_int(details, "cpus", call->record.cpus);
-	json_add_int(details, "memoryMiB", call->record.memory_mib);
-
-	AUTO(free) char *id = stored_add_build(stored, folder, *name->name ? name->name : NULL,
-					       &tags, details, err);
-	AUTO(free) char *dir = id ? stored_build_dir(stored, id) : NULL;
+	AUTO(free) char *dir =
+		lock < 0 ? NULL
+			 : add_build(folder, name, describe_source(&call->record), stored, err);
 
 	return dir && (*log = build_begin(dir, err)) >= 0 ? take_ptr(&dir) : NULL;
+}
+
+/* The content goes to the store first, so the record gets a build that is ready. */
+static bool share_snapshot(struct request *request, const struct template_name *name,
+			   bool with_memory, struct err *err)
+{
+	const struct call *call = call_of(request);
+	AUTO(free) char *folder = stored_folder(call->key);
+	AUTO(stored_release) struct stored stored = { 0 };
+	AUTO(cJSON_Delete) cJSON *details = describe_source(&call->record);
+	cJSON *outcome = json_add(details, "outcome", describe_outcome(&call->record, with_memory));
+	bool is_sent = flush_disk(call->client, err) &&
+		       gateway.backend->snapshot(&call->record, call->client, outcome, err);
+	AUTO(close) int lock = is_sent ? stored_lock(folder, err) : -1;
+	AUTO(free) char *dir =
+		lock < 0 ? NULL : add_build(folder, name, take_ptr(&details), &stored, err);
+
+	if (!dir)
+		return false;
+	stored_tidy(folder, stored.id);
+	return reply_status(request, 201,
+			    describe_snapshot(stored.id, stored.name, template_tag(name)));
 }
 
 static bool take_snapshot(struct request *request, const struct template_name *name,
@@ -156,8 +196,9 @@ bool gateway_snapshot_create(struct request *request, struct err *err)
 
 	if (!turn || !call_find_sandbox(request, id, err))
 		return false;
-	if (owner_is_alive(call_of(request)->client->dir))
-		return take_snapshot(request, &name, with_memory, err);
+	if (gateway.backend->runs(call_of(request)->client))
+		return (gateway.backend->snapshot ? share_snapshot : take_snapshot)(
+			request, &name, with_memory, err);
 	err_set(err, ERR_CONFLICT, "the sandbox '%s' is paused", id);
 	return err_hint(err, "connect to it first, which resumes it");
 }
@@ -206,7 +247,7 @@ bool gateway_snapshot_list(struct request *request, struct err *err)
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO(stored_release) struct stored stored = { 0 };
 
-		if (stored_open(&stored, folder, names.items[i], &(struct err){ 0 }))
+		if (stored_peek(&stored, folder, names.items[i]))
 			add_snapshots(&rows, &stored, sandbox, name.tag);
 	}
 	return reply_rows(request, &rows, describe_row, NULL, err);

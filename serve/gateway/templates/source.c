@@ -56,6 +56,15 @@ static bool open_build(struct template_source *source, const char *dir, struct e
 	return true;
 }
 
+/* Its content is in the store, and a pod will fetch that. */
+static bool open_shared(struct template_source *source, struct err *err)
+{
+	const cJSON *build = stored_resolve(&source->stored, template_tag(&source->name), err);
+
+	return build && stored_status(&source->stored, text_at(build, "id"), &source->outcome) ==
+				BUILD_READY;
+}
+
 static bool open_stored(struct template_source *source, const char *folder, struct err *err)
 {
 	/* Or a build that ends just now could take the tag's old content away first. */
@@ -89,7 +98,8 @@ static bool find(struct template_source *source, const char *key, const char *te
 	AUTO(free) char *folder = stored_folder(key ? key : "");
 
 	if (stored_open(&source->stored, folder, name->name, err))
-		return open_stored(source, folder, err);
+		return gateway.documents ? open_shared(source, err)
+					 : open_stored(source, folder, err);
 	if (err->kind != ERR_NOT_FOUND)
 		return false;
 	*err = (struct err){ 0 };

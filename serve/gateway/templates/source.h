@@ -11,7 +11,7 @@ struct template_source {
 	struct stored stored; /* empty unless it is the key's */
 	struct image *image;
 
-	/* Both are NULL for an imported image. */
+	/* Both are NULL for an imported image. A shared template has only the outcome. */
 	char *home; /* the build's content */
 	cJSON *outcome;
 };

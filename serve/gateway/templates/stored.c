@@ -7,12 +7,14 @@
 
 #include "image/store.h"
 #include "serve/gateway/capacity.h"
+#include "serve/gateway/documents.h"
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/records.h"
 #include "util/files.h"
 #include "util/text.h"
 
 #define RECORD "template.json"
+#define DOCUMENTS "templates."
 #define RECORD_FORMAT 1
 #define USES "uses"
 #define ID_LENGTH 20
@@ -79,14 +81,44 @@ static bool read_fields(struct stored *stored)
 	return stored->id && cJSON_IsArray(stored->builds) && cJSON_IsArray(stored->tags);
 }
 
-bool stored_open(struct stored *stored, const char *folder, const char *name, struct err *err)
+char *stored_document(const char *dir)
 {
-	AUTO(free) char *as_id = xasprintf("%s/%s/" RECORD, folder, name);
+	AUTO(free) char *folder = path_parent(dir);
 
-	stored->dir = is_id(name, ID_LENGTH) && path_exists(as_id)
-			      ? path_parent(as_id)
-			      : path_join(folder, id_for(folder, name).text);
-	stored->record = store_read_record(stored->dir, RECORD, RECORD_FORMAT, err);
+	return xasprintf(DOCUMENTS "%s.%s", path_name(folder), path_name(dir));
+}
+
+static cJSON *read_record(const char *dir, bool latest, struct err *err)
+{
+	if (!gateway.documents)
+		return store_read_record(dir, RECORD, RECORD_FORMAT, err);
+
+	AUTO(free) char *name = stored_document(dir);
+	AUTO(cJSON_Delete) cJSON *record =
+		latest ? gateway.documents->read(name, err) : gateway.documents->peek(name);
+
+	if (!record && !latest)
+		err_set(err, ERR_NOT_FOUND, "there is no such template");
+	return record && store_check_version(record, name, RECORD_FORMAT, err) ? take_ptr(&record)
+									       : NULL;
+}
+
+static bool open_record(struct stored *stored, const char *folder, const char *name, bool latest,
+			struct err *err)
+{
+	struct err failure = { .kind = ERR_NOT_FOUND };
+
+	stored->dir = path_join(folder, name);
+	stored->record = is_id(name, ID_LENGTH) ? read_record(stored->dir, latest, &failure) : NULL;
+	if (!stored->record && failure.kind != ERR_NOT_FOUND) {
+		*err = failure;
+		return false;
+	}
+	if (!stored->record) {
+		free(stored->dir);
+		stored->dir = path_join(folder, id_for(folder, name).text);
+		stored->record = read_record(stored->dir, latest, err);
+	}
 	if (stored->record)
 		return read_fields(stored) ||
 		       err_set(err, ERR_FAILED, "the record of the template '%s' is damaged", name);
@@ -94,9 +126,23 @@ bool stored_open(struct stored *stored, const char *folder, const char *name, st
 	       err_set(err, ERR_NOT_FOUND, "the template '%s' does not exist", name);
 }
 
+bool stored_open(struct stored *stored, const char *folder, const char *name, struct err *err)
+{
+	return open_record(stored, folder, name, true, err);
+}
+
+bool stored_peek(struct stored *stored, const char *folder, const char *name)
+{
+	return open_record(stored, folder, name, false, &(struct err){ 0 });
+}
+
 bool stored_list(const char *folder, struct strlist *ids, struct err *err)
 {
-	if (!list_dir(folder, ids, err))
+	AUTO(free) char *prefix = xasprintf(DOCUMENTS "%s.", path_name(folder));
+
+	if (gateway.documents)
+		gateway.documents->list(prefix, ids);
+	else if (!list_dir(folder, ids, err))
 		return false;
 	for (size_t i = ids->count; i--;)
 		if (!is_id(ids->items[i], ID_LENGTH))
@@ -116,11 +162,20 @@ char *stored_build_dir(const struct stored *stored, const char *build_id)
 	return path_join(stored->dir, build_id);
 }
 
-static enum build_status status_of(const struct stored *stored, const char *build_id)
+enum build_status stored_status(const struct stored *stored, const char *build_id, cJSON **outcome)
 {
 	AUTO(free) char *dir = stored_build_dir(stored, build_id);
 
-	return build_status(dir, NULL);
+	if (!gateway.documents)
+		return build_status(dir, outcome);
+
+	const cJSON *build = stored_build(stored, build_id), *ended = json_get(build, "outcome");
+
+	if (!ended)
+		return json_get(build, "pod") ? BUILD_RUNNING : BUILD_WAITING;
+	if (outcome)
+		*outcome = cJSON_Duplicate(ended, true);
+	return json_get(ended, "error") ? BUILD_FAILED : BUILD_READY;
 }
 
 cJSON *stored_build(const struct stored *stored, const char *build_id)
@@ -139,7 +194,7 @@ cJSON *stored_tag(const struct stored *stored, const char *tag)
 
 	cJSON_ArrayForEach(item, stored->tags)
 		if (streq(text_at(item, "tag"), tag) &&
-		    status_of(stored, text_at(item, "build")) == BUILD_READY)
+		    stored_status(stored, text_at(item, "build"), NULL) == BUILD_READY)
 			last = item;
 	return last;
 }
@@ -163,9 +218,32 @@ const cJSON *stored_resolve(const struct stored *stored, const char *tag, struct
 	return NULL;
 }
 
+/* It tries once, so a use that races with another may go uncounted. */
+static void count_in_document(const struct stored *stored)
+{
+	AUTO(free) char *name = stored_document(stored->dir);
+	AUTO(cJSON_Delete) cJSON *record = gateway.documents->peek(name);
+	int64_t count = number_at(json_get(record, USES), "count");
+
+	if (!record)
+		return;
+	cJSON_DeleteItemFromObjectCaseSensitive(record, USES);
+
+	cJSON *uses = json_add_object(record, USES);
+
+	json_add_int(uses, "count", count + 1);
+	json_add_int(uses, "lastAt", unix_ms());
+	gateway.documents->write(name, record, &(struct err){ 0 });
+}
+
 /* The file's size is the count, so that a new sandbox waits for no lock and no disk. */
 void stored_count_use(const struct stored *stored)
 {
+	if (gateway.documents) {
+		count_in_document(stored);
+		return;
+	}
+
 	AUTO(free) char *path = path_join(stored->dir, USES);
 	AUTO(close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
@@ -176,17 +254,21 @@ void stored_count_use(const struct stored *stored)
 int64_t stored_uses(const struct stored *stored, int64_t *last_at)
 {
 	AUTO(free) char *path = path_join(stored->dir, USES);
+	const cJSON *shared = json_get(stored->record, USES);
 	struct stat st;
 	bool is_used = stat(path, &st) == 0;
 
-	*last_at = is_used ? st.st_mtime * INT64_C(1000) : 0;
-	return is_used ? st.st_size : 0;
+	*last_at = is_used ? st.st_mtime * INT64_C(1000) : number_at(shared, "lastAt");
+	return is_used ? st.st_size : number_at(shared, "count");
 }
 
-static bool save(const struct stored *stored, struct err *err)
+bool stored_save(const struct stored *stored, struct err *err)
 {
 	AUTO(free) char *path = path_join(stored->dir, RECORD);
+	AUTO(free) char *name = stored_document(stored->dir);
 
+	if (gateway.documents)
+		return gateway.documents->write(name, stored->record, err);
 	return make_dirs(stored->dir, err) && json_write_file(path, stored->record, err);
 }
 
@@ -274,7 +356,7 @@ bool stored_add_tags(struct stored *stored, const char *build_id, const struct s
 		json_add_string(item, "build", build_id);
 		json_add_int(item, "createdAt", unix_ms());
 	}
-	return save(stored, err);
+	return stored_save(stored, err);
 }
 
 bool stored_remove_tags(struct stored *stored, const struct strlist *tags, struct err *err)
@@ -284,7 +366,7 @@ bool stored_remove_tags(struct stored *stored, const struct strlist *tags, struc
 		if (strlist_contains(tags, text_at(item, "tag")))
 			drop(stored->tags, item);
 	}
-	return save(stored, err);
+	return stored_save(stored, err);
 }
 
 /* Those that the record does not list. stored->builds may be NULL. */
@@ -307,7 +389,10 @@ static void remove_stray_builds(const struct stored *stored)
 bool stored_remove(const struct stored *stored, struct err *err)
 {
 	AUTO(free) char *path = path_join(stored->dir, RECORD);
+	AUTO(free) char *name = stored_document(stored->dir);
 
+	if (gateway.documents)
+		return gateway.documents->remove(name, stored->record, err);
 	if (!remove_tree(path, err) || !sync_path(stored->dir, err))
 		return false;
 	remove_stray_builds(&(struct stored){ stored->dir });
@@ -332,7 +417,7 @@ static void survey_builds(const struct stored *stored, struct survey *survey)
 
 	cJSON_ArrayForEach(build, stored->builds) {
 		const char *id = text_at(build, "id");
-		enum build_status status = status_of(stored, id);
+		enum build_status status = stored_status(stored, id, NULL);
 
 		if (status == BUILD_READY)
 			strlist_add(&survey->ready, id);
@@ -380,7 +465,7 @@ static uint64_t tidy_builds(struct stored *stored, struct survey *survey)
 		AUTO(cJSON_Delete) cJSON *outcome = NULL;
 
 		if (strlist_contains(&tagged, id)) {
-			build_status(dir, &outcome);
+			stored_status(stored, id, &outcome);
 			bytes += (uint64_t)number_at(outcome, "bytes");
 		} else if (!strlist_contains(&survey->pending, id)) {
 			build_remove_content(dir);
@@ -394,7 +479,7 @@ static uint64_t tidy_builds(struct stored *stored, struct survey *survey)
 	}
 	if (!stored->builds->child)
 		stored_remove(stored, &(struct err){ 0 });
-	else if (!changed || save(stored, &(struct err){ 0 }))
+	else if (!changed || stored_save(stored, &(struct err){ 0 }))
 		remove_stray_builds(stored);
 	return bytes;
 }
@@ -405,7 +490,7 @@ static uint64_t tidy(const char *folder, const char *id)
 	AUTO(survey_release) struct survey survey = { 0 };
 	struct err err = { 0 };
 
-	stored.record = store_read_record(stored.dir, RECORD, RECORD_FORMAT, &err);
+	stored.record = read_record(stored.dir, false, &err);
 	if (!stored.record && err.kind == ERR_NOT_FOUND)
 		remove_stray_builds(&stored);
 	if (!stored.record || !read_fields(&stored))
@@ -417,6 +502,14 @@ static uint64_t tidy(const char *folder, const char *id)
 void stored_tidy(const char *folder, const char *id)
 {
 	tidy(folder, id);
+}
+
+void stored_tidy_document(const char *document)
+{
+	const char *id = strrchr(document, '.'), *digest = document + strlen(DOCUMENTS);
+	AUTO(free) char *folder = gateway_path("templates/%.*s", (int)(id - digest), digest);
+
+	tidy(folder, id + 1);
 }
 
 uint64_t stored_tidy_all(const char *folder)

@@ -1,7 +1,7 @@
 /*
  * The templates and snapshots of one API key, in a folder of that key's (docs/formats.md). A tag
  * means the last build that it was given to and that is ready, so a build that ends changes no
- * record.
+ * record. Where gateways share documents, the record is one, and holds the builds' outcomes.
  */
 #ifndef ESQ_SERVE_GATEWAY_TEMPLATES_STORED_H
 #define ESQ_SERVE_GATEWAY_TEMPLATES_STORED_H
@@ -31,6 +31,10 @@ int stored_lock(const char *folder, struct err *err);
 
 /* By its name or id. A missing one is ERR_NOT_FOUND. */
 bool stored_open(struct stored *stored, const char *folder, const char *name, struct err *err);
+
+/* The same for a list, where a copy that is a moment old will do. */
+bool stored_peek(struct stored *stored, const char *folder, const char *name);
+
 bool stored_list(const char *folder, struct strlist *ids, struct err *err);
 void stored_release(struct stored *stored);
 #define auto_stored_release stored_release
@@ -45,8 +49,12 @@ const cJSON *stored_resolve(const struct stored *stored, const char *tag, struct
 /* Whether an item of stored->tags is what its tag means. */
 bool stored_tag_counts(const struct stored *stored, const cJSON *item);
 
-/* The caller frees it. */
+/* As build_status. */
+enum build_status stored_status(const struct stored *stored, const char *build_id, cJSON **outcome);
+
+/* The caller frees these. The second is a template's name among serve/gateway/documents.h's. */
 char *stored_build_dir(const struct stored *stored, const char *build_id);
+char *stored_document(const char *dir);
 
 /* Counts a new sandbox, and tells of those so far. *last_at is 0 if there were none. */
 void stored_count_use(const struct stored *stored);
@@ -64,10 +72,12 @@ char *stored_add_build(struct stored *stored, const char *folder, const char *na
 bool stored_add_tags(struct stored *stored, const char *build_id, const struct strlist *tags,
 		     struct err *err);
 bool stored_remove_tags(struct stored *stored, const struct strlist *tags, struct err *err);
+bool stored_save(const struct stored *stored, struct err *err);
 bool stored_remove(const struct stored *stored, struct err *err);
 
 /* Removes all that no tag can mean any more, and what a killed process left. */
 void stored_tidy(const char *folder, const char *id);
+void stored_tidy_document(const char *document);
 
 /* The same for each template. Returns the size of the rest. */
 uint64_t stored_tidy_all(const char *folder);

@@ -21,12 +21,11 @@ static cJSON *describe_build(const char *id, const void *context)
 {
 	const struct stored *stored = context;
 	const cJSON *build = stored_build(stored, id);
-	AUTO(free) char *dir = stored_build_dir(stored, id);
 	AUTO(cJSON_Delete) cJSON *outcome = NULL;
 	cJSON *object = cJSON_CreateObject();
 
 	json_add_string(object, "buildID", id);
-	json_add_string(object, "status", build_status_name(build_status(dir, &outcome)));
+	json_add_string(object, "status", build_status_name(stored_status(stored, id, &outcome)));
 
 	int64_t began = number_at(build, "createdAt"), ended = number_at(outcome, "finishedAt");
 
@@ -84,8 +83,7 @@ static cJSON *describe_listed(const char *id, const void *folder)
 {
 	AUTO(stored_release) struct stored stored = { 0 };
 
-	return stored_open(&stored, folder, id, &(struct err){ 0 }) ? describe_template(&stored)
-								    : NULL;
+	return stored_peek(&stored, folder, id) ? describe_template(&stored) : NULL;
 }
 
 /* Snapshots have a list of their own. */
@@ -100,7 +98,7 @@ bool gateway_template_list(struct request *request, struct err *err)
 	for (size_t i = 0; i < ids.count; i++) {
 		AUTO(stored_release) struct stored stored = { 0 };
 
-		if (stored_open(&stored, folder, ids.items[i], &(struct err){ 0 }) &&
+		if (stored_peek(&stored, folder, ids.items[i]) &&
 		    !json_get(stored_build(&stored, latest_build(&stored)), "sandbox"))
 			add_row(&rows, number_at(stored.record, "createdAt"), "%s", stored.id);
 	}

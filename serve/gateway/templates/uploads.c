@@ -31,7 +31,7 @@ struct totals {
 	uint64_t files, bytes;
 };
 
-static char *upload_path(const char *folder, const char *hash)
+char *upload_path(const char *folder, const char *hash)
 {
 	return xasprintf("%s/uploads/%s", folder, hash);
 }

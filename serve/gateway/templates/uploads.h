@@ -13,6 +13,9 @@
 /* folder is the key's, and each hash is a valid one. Asking counts as a use. */
 bool upload_exists(const char *folder, const char *hash);
 
+/* The caller frees it. */
+char *upload_path(const char *folder, const char *hash);
+
 /* Freeing one that is not finished leaves nothing behind. */
 struct upload *upload_begin(const char *folder, const char *hash, struct err *err);
 bool upload_write(struct upload *upload, const void *data, size_t len, struct err *err);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any
 import pytest
 from e2b import Sandbox
 
+import cluster
 from agents import npm_programs
 from debian import Debian
 from support import REPOSITORY, Esq, Word, wait_until
@@ -30,6 +32,9 @@ def read_exports(text: str) -> dict[str, str]:
 
 class Gateway:
     """Runs in the background of one user's esq. `template` names an image with bash and python3."""
+
+    def __new__(cls, *_: Any) -> "Gateway":
+        return super().__new__(ClusterGateway if cluster.FOLDER else cls)
 
     def __init__(self, esq: Esq, template: str, *options: Word) -> None:
         self.esq = esq
@@ -134,6 +139,66 @@ class Gateway:
         """An ES module, which can import that package."""
         folder = npm_programs(package).parents[1]
         return self.run_client("node", "--input-type=module", "-e", script, cwd=folder)
+
+
+class ClusterEsq(Esq):
+    """Runs a command in the pod of the sandbox that it names, or else in a gateway's."""
+
+    def __init__(self, esq: Esq, deployment: cluster.Deployment) -> None:
+        vars(self).update(vars(esq))
+        self.deployment = deployment
+
+    def run(self, *args: Word, **options: Any) -> subprocess.CompletedProcess[Any]:
+        variables = [f"{name}={value}" for name, value in options.pop("env", {}).items()]
+        words = ["env", *variables, "esq", *self.argv(*args)[1:]]
+        named = re.search(r"\bi[a-z0-9]{20}\b", " ".join(words))
+        pod = self.deployment.pod_of(named[0]) if named else self.deployment.gateways()[0]
+        return self.deployment.esq(pod, *words, **options)
+
+
+class ClusterGateway(Gateway):
+    """Takes Gateway's place in `make test-cluster`. Connections go to two replicas in turn."""
+
+    def __init__(self, esq: Esq, template: str, *options: Word) -> None:
+        if options and options[0] != "--base-image":
+            pytest.skip("it needs a gateway with options of its own")
+        self.deployment = cluster.shared_deployment()
+        self.esq = ClusterEsq(esq, self.deployment)
+        self.template = template if template == "base" else cluster.TEMPLATE
+        self.options = options
+        self.env = read_exports(self.esq.run("gateway", "key", "add").stdout)
+        self.url = self.env["E2B_API_URL"]
+        self.key = self.env["E2B_API_KEY"]
+        self.port = cluster.PORT
+
+    def start(self, *options: Word) -> None:
+        self.deployment.await_gateways()
+
+    @property
+    def pid(self) -> int:
+        return cluster.process_at(self.deployment.addresses[0])
+
+    def kill(self) -> None:
+        self.deployment.kill(*self.deployment.gateways())
+
+    def close(self) -> None:
+        for row in self.call("GET", "/v2/sandboxes")[1]:
+            self.call("DELETE", f"/sandboxes/{row['sandboxID']}")
+        for kind in ("keys", "templates"):
+            self.deployment.api("DELETE", f"secrets?labelSelector={cluster.COMPONENT}={kind}")
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if cluster.FOLDER:
+        lines = (REPOSITORY / "tests/cluster/left-out.txt").read_text().splitlines()
+        reasons = dict(line.split(": ", 1) for line in lines if not line.startswith("#"))
+        for item in items:
+            if reason := reasons.get(item.name.partition("[")[0]):
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_unconfigure() -> None:
+    cluster.RESOURCES.close()
 
 
 @pytest.fixture(scope="module")
