@@ -2,6 +2,7 @@
 # Usage: oci-archive.sh OUT NAME CONFIG FOLDER...
 # Writes an OCI archive with one layer for each FOLDER. CONFIG is the JSON of the image's "config".
 # The same files give the same digests, so a registry or a node takes only the layers that changed.
+# Files keep their times, by which esq knows a QEMU again.
 set -eu
 
 out=$1 name=$2 config=$3
@@ -20,7 +21,8 @@ add_blob() {
 
 layers='' digests=''
 for folder in "$@"; do
-	tar -C "$folder" --sort name --mtime @0 --owner 0 --group 0 --numeric-owner \
+	find "$folder" -type d -exec touch -d @0 {} +
+	tar -C "$folder" --sort name --owner 0 --group 0 --numeric-owner \
 		--mode u+w,a+rX,go-w,a-s -cf "$work/blob" .
 	add_blob layer.v1.tar
 	layers="${layers:+$layers,}{$fields}" digests="${digests:+$digests,}\"$digest\""

@@ -50,6 +50,7 @@ dist:
 	$(DATED) cmd/packaging/dist.sh $(VERSION) '$(OUT)'
 
 TEMPLATES ?= base
+READY_TEMPLATE ?= base
 image: esq
-	TEMPLATES='$(TEMPLATES)' IMAGES='$(IMAGES)' GATEWAY_OPTIONS='$(GATEWAY_OPTIONS)' \
-		cmd/packaging/image.sh $(VERSION) esq '$(OUT)'
+	TEMPLATES='$(TEMPLATES)' IMAGES='$(IMAGES)' READY_TEMPLATE='$(READY_TEMPLATE)' \
+		GATEWAY_OPTIONS='$(GATEWAY_OPTIONS)' cmd/packaging/image.sh $(VERSION) esq '$(OUT)'

@@ -45,7 +45,7 @@ shield_machine() {
 		mount -o remount,bind,ro "$place"
 	done
 	[ ! -e /dev/kvm ] || mount --bind /dev/null /dev/kvm
-	mount -t tmpfs none /run
+	mount -t tmpfs -o size=64m none /run
 }
 
 make_credentials() {
@@ -152,9 +152,9 @@ connect_node() {
 # It is in namespaces of its own by now.
 run_node() {
 	local home=$dir/node$1
-	for place in /run /var/lib /var/log; do
-		mount -t tmpfs none $place
-	done
+	mount -t tmpfs -o size=256m none /run
+	mount -t tmpfs -o size=256m none /var/log
+	mount -t tmpfs -o size=4g none /var/lib
 	mount --make-rshared /
 	containerd --config "$home/containerd.toml" &
 	await ctr version

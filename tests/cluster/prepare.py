@@ -17,5 +17,6 @@ subprocess.run([REPOSITORY / "tests/venv.sh", OLD_SDK, "-c", ""], check=True)
 for variant, name in [("tools", "debian"), ("base", "debian-base")]:
     Debian(variant, name)
 os.environ["XDG_STATE_HOME"] = str(Debian("sdk", TEMPLATE).entry.parents[2])
-settings = [f"IMAGES={TEMPLATE}", f"GATEWAY_OPTIONS=--base-image {TEMPLATE}"]
+settings = [f"{name}={TEMPLATE}" for name in ("IMAGES", "READY_TEMPLATE")]
+settings.append(f"GATEWAY_OPTIONS=--base-image {TEMPLATE}")
 subprocess.run(["make", "--silent", "image", "OUT=build/cluster-image", *settings], check=True)

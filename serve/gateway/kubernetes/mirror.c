@@ -97,20 +97,20 @@ static struct entry *find_or_add(struct mirror *mirror, const char *name)
 	return entry;
 }
 
-static void put(struct mirror *mirror, const cJSON *object)
+static void put(struct mirror *mirror, const cJSON *object, bool is_listed)
 {
 	uint64_t version = object_version(object);
 	struct entry *entry = version ? find_or_add(mirror, name_of(object)) : NULL;
 	AUTO(buf_release) struct buf summary = { 0 };
 
 	if (entry)
-		entry->is_listed = true;
+		entry->is_listed |= is_listed;
 	if (!entry || version <= entry->version)
 		return;
 	mirror->summarize(object, &summary);
 	free(entry->summary);
 	*entry = (struct entry){ entry->name, xmalloc(summary.len + 1), summary.len, version,
-				 .is_listed = true };
+				 .is_listed = entry->is_listed };
 	memcpy(entry->summary, buf_str(&summary), summary.len + 1);
 	monitor_notify(&mirror->monitor);
 }
@@ -119,7 +119,7 @@ void mirror_note(struct mirror *mirror, const cJSON *object)
 {
 	monitor_enter(&mirror->monitor);
 	if (object_version(object) > mirror->position)
-		put(mirror, object);
+		put(mirror, object, false);
 	monitor_leave(&mirror->monitor);
 }
 
@@ -143,11 +143,12 @@ void mirror_take_page(struct mirror *mirror, const cJSON *page, bool is_first, b
 	monitor_enter(&mirror->monitor);
 	for (size_t i = 0; is_first && i < mirror->count; i++)
 		mirror->entries[i].is_listed = false;
-
-	/* From now on no reply can add what this list has to judge. */
-	mirror->position = object_version(page);
 	cJSON_ArrayForEach(object, json_get(page, "items"))
-		put(mirror, object);
+		put(mirror, object, true);
+
+	/* Until now a reply had to count, since its object might have been on a later page. */
+	if (is_last)
+		mirror->position = object_version(page);
 	for (size_t i = mirror->count; is_last && i--;)
 		if (!mirror->entries[i].is_listed && mirror->entries[i].version <= mirror->position)
 			drop(mirror, &mirror->entries[i]);
@@ -168,7 +169,7 @@ static bool take_event(struct mirror *mirror, const cJSON *event)
 	struct entry *entry = find(mirror, name_of(object));
 
 	if (streq(type, "ADDED") || streq(type, "MODIFIED"))
-		put(mirror, object);
+		put(mirror, object, false);
 	else if (streq(type, "DELETED") && entry && entry->version <= version)
 		drop(mirror, entry);
 	mirror->position = version;
