@@ -130,8 +130,8 @@ test-hosts:
 # The cluster has no way out, so what the tests install is fetched first.
 CLUSTER_E2E := $(addprefix tests/e2e/gateway/test_,$(addsuffix .py,kubernetes access commands \
 	files gateway_beyond gateway_ports sandboxes snapshots templates))
-IN_CLUSTER = PYTHONPATH=tests/e2e/lib tests/cluster/cluster.sh build/cluster-image/esq-image.tar \
-	$(PYTHON)
+IN_CLUSTER = PYTHONPATH=tests/e2e/lib:tests/bench tests/cluster/cluster.sh \
+	build/cluster-image/esq-image.tar $(PYTHON)
 
 .PHONY: cluster-image test-cluster bench-cluster
 cluster-image: esq

@@ -34,7 +34,7 @@ class Gateway:
     """Runs in the background of one user's esq. `template` names an image with bash and python3."""
 
     def __new__(cls, *_: Any) -> "Gateway":
-        return super().__new__(ClusterGateway if cluster.FOLDER else cls)
+        return super().__new__(ClusterGateway if cluster.FOLDER and cls is Gateway else cls)
 
     def __init__(self, esq: Esq, template: str, *options: Word) -> None:
         self.esq = esq
@@ -195,6 +195,12 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         for item in items:
             if reason := reasons.get(item.name.partition("[")[0]):
                 item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_exception_interact(report: pytest.TestReport) -> None:
+    if cluster.FOLDER:
+        words = ("-n", "esq", "logs", "-l", "app.kubernetes.io/name=esq", "--prefix", "--tail=30")
+        report.sections.append(("The pods' logs", cluster.kubectl(*words, check=False).stdout))
 
 
 def pytest_unconfigure() -> None:
