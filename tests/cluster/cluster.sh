@@ -26,7 +26,8 @@ install_programs() {
 }
 
 await() {
-	for _ in $(seq 1200); do
+	local deadline=$((SECONDS + 240))
+	while [ $SECONDS -lt $deadline ]; do
 		! "$@" >/dev/null 2>&1 || return 0
 		sleep 0.25
 	done
@@ -34,12 +35,13 @@ await() {
 	exit 1
 }
 
-# The kubelet and runc would change these for the whole machine.
+# The kubelet would set these for the whole machine, so it gets files that say what it wants.
 shield_machine() {
-	for setting in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops} \
-		kernel/keys/root_max{keys,bytes}; do
-		cat "/proc/sys/$setting" >"$dir/${setting##*/}"
-		mount --bind "$dir/${setting##*/}" "/proc/sys/$setting"
+	for setting in vm/{overcommit_memory=1,panic_on_oom=0} kernel/{panic=10,panic_on_oops=1} \
+		kernel/keys/root_max{keys=1000000,bytes=25000000}; do
+		local name=${setting%=*}
+		echo "${setting#*=}" >"$dir/${name##*/}"
+		mount --bind "$dir/${name##*/}" "/proc/sys/$name"
 	done
 	for place in $(findmnt --raw --noheadings --types cgroup,cgroup2 --output TARGET); do
 		mount -o remount,bind,ro "$place"
