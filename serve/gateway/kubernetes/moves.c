@@ -148,10 +148,12 @@ static bool finish_resume(struct sandbox_record *record, const struct pod *pod, 
 
 	if (!start_in_pod(record, pod, template, is_undoing ? err : failure))
 		return !is_undoing && leave_pod(record, pod, err);
-	if (is_undoing)
+	if (is_undoing) {
 		place_set(record, "rules", NULL);
-	else
+	} else {
+		*failure = (struct err){ 0 };
 		begin_lifetime(record, number_at(record->place, "lifetimeMs"));
+	}
 	record->paused_at = 0;
 	place_enter(record, "running");
 	place_set(record, "export", NULL);

@@ -27,7 +27,7 @@ static int dial_pod(const struct client *client, struct err *err)
 
 	snprintf(place.host, sizeof(place.host), "%s", pod->address);
 
-	int socket = *pod->address ? port_dial(&place, -1, err) : -1;
+	int socket = *pod->address ? port_dial(&place, -1, &(struct err){ 0 }) : -1;
 
 	/* The cause would tell the caller the pod's address. */
 	if (socket < 0) {
