@@ -48,8 +48,8 @@ _esq_command() {
 		names='operand' offer=(-W '') ;;
 	'esq gateway')
 		path='esq gateway'
-		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --ready --max-cpus --max-memory --total-memory --max-timeout --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
-		names='' offer=(-W 'stop key') ;;
+		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --ready --max-cpus --max-memory --total-memory --max-timeout --kubernetes --store --cpu-share --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
+		names='' offer=(-W 'stop key manifests pod') ;;
 	'esq gateway stop')
 		path='esq gateway stop'
 		options='--config --trust-config --debug --help'
@@ -69,6 +69,14 @@ _esq_command() {
 	'esq gateway key ls' | 'esq gateway key list')
 		path='esq gateway key ls'
 		options='--config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq gateway manifests')
+		path='esq gateway manifests'
+		options='--container-image --store --cpu-share --namespace --replicas --ready --kvm-resource --domain --max-cpus --max-memory --max-timeout --allow --cpus --memory --disk-size --ready-template --config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq gateway pod')
+		path='esq gateway pod'
+		options='--allow --cpus --memory --disk-size --ready-template --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq run')
 		path='esq run'
@@ -497,6 +505,8 @@ _esq_value() {
 	'esq gateway --max-memory') names='' offer=(-W '') ;;
 	'esq gateway --total-memory') names='' offer=(-W '') ;;
 	'esq gateway --max-timeout') names='' offer=(-W '') ;;
+	'esq gateway --store') names='' offer=(-W '') ;;
+	'esq gateway --cpu-share') names='' offer=(-W '') ;;
 	'esq gateway --cache-dir') names='' offer=(-d) ;;
 	'esq gateway --index-url') names='' offer=(-W '') ;;
 	'esq gateway --quicksand-index') names='' offer=(-W '') ;;
@@ -507,6 +517,29 @@ _esq_value() {
 	'esq gateway key add --config') names='' offer=(-f) ;;
 	'esq gateway key rm --config') names='' offer=(-f) ;;
 	'esq gateway key ls --config') names='' offer=(-f) ;;
+	'esq gateway manifests --container-image') names='' offer=(-W '') ;;
+	'esq gateway manifests --store') names='' offer=(-W '') ;;
+	'esq gateway manifests --cpu-share') names='' offer=(-W '') ;;
+	'esq gateway manifests --namespace') names='' offer=(-W '') ;;
+	'esq gateway manifests --replicas') names='' offer=(-W '') ;;
+	'esq gateway manifests --ready') names='' offer=(-W '') ;;
+	'esq gateway manifests --kvm-resource') names='' offer=(-W '') ;;
+	'esq gateway manifests --domain') names='' offer=(-W '') ;;
+	'esq gateway manifests --max-cpus') names='' offer=(-W '') ;;
+	'esq gateway manifests --max-memory') names='' offer=(-W '') ;;
+	'esq gateway manifests --max-timeout') names='' offer=(-W '') ;;
+	'esq gateway manifests --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
+	'esq gateway manifests --cpus') names='' offer=(-W '') ;;
+	'esq gateway manifests --memory' | 'esq gateway manifests -m') names='' offer=(-W '') ;;
+	'esq gateway manifests --disk-size') names='' offer=(-W '') ;;
+	'esq gateway manifests --ready-template') names='' offer=(-W '') ;;
+	'esq gateway manifests --config') names='' offer=(-f) ;;
+	'esq gateway pod --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
+	'esq gateway pod --cpus') names='' offer=(-W '') ;;
+	'esq gateway pod --memory' | 'esq gateway pod -m') names='' offer=(-W '') ;;
+	'esq gateway pod --disk-size') names='' offer=(-W '') ;;
+	'esq gateway pod --ready-template') names='' offer=(-W '') ;;
+	'esq gateway pod --config') names='' offer=(-f) ;;
 	'esq run --label') names='' offer=(-W '') ;;
 	'esq run --agent') names='' offer=(-W 'pi claude codex') ;;
 	'esq run --os') names='' offer=(-W 'debian ubuntu alpine') ;;

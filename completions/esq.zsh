@@ -402,6 +402,8 @@ _esq_gateway() {
 	local -a children=(
 		'stop:End the gateway, and leave its sandboxes as they are'
 		'key:Add, revoke and list API keys'
+		'manifests:Print the objects that run a gateway on Kubernetes'
+		'pod:Hold one sandbox for a gateway on Kubernetes, which starts this'
 	)
 	_arguments -s -C \
 		{-d,--detach}'[Run in the background; return once it is ready]' \
@@ -426,6 +428,9 @@ _esq_gateway() {
 		'*--max-memory=[The most memory of one (default 8G)]:SIZE: ' \
 		'*--total-memory=[The memory of all that run (default the host'\''s)]:SIZE: ' \
 		'*--max-timeout=[The longest timeout (default 24h)]:TIME: ' \
+		'--kubernetes[Run each sandbox in a pod; see `esq gateway manifests`]' \
+		'*--store=[Keep paused sandboxes and templates at this s3\:// address]:URL: ' \
+		'*--cpu-share=[A pod requests this much of its CPUs (default 25)]:PERCENT: ' \
 		'*--cache-dir=[Keep downloads and warm snapshots here]:DIR:_files -/' \
 		'*--index-url=[Download from this package index, not from PyPI]:URL: ' \
 		'*--quicksand-index=[Download Ubuntu and the overlays from this index]:URL: ' \
@@ -438,6 +443,8 @@ _esq_gateway() {
 	[[ $state == child ]] && case $line[1] in
 	stop) _esq_gateway_stop ;;
 	key) _esq_gateway_key ;;
+	manifests) _esq_gateway_manifests ;;
+	pod) _esq_gateway_pod ;;
 	esac
 }
 
@@ -490,6 +497,43 @@ _esq_gateway_key_rm() {
 
 _esq_gateway_key_ls() {
 	_arguments -s -S \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_gateway_manifests() {
+	_arguments -s -S \
+		'*--container-image=[Where the nodes pull what `make image` built]:NAME: ' \
+		'*--store=[Keep paused sandboxes and templates at this s3\:// address]:URL: ' \
+		'*--cpu-share=[A pod requests this much of its CPUs (default 25)]:PERCENT: ' \
+		'*--namespace=[A namespace for esq alone (default esq)]:NAME: ' \
+		'*--replicas=[How many gateways (default 2)]:N: ' \
+		'*--ready=[Pods to keep ready (default 2)]:N: ' \
+		'*--kvm-resource=[Use KVM, which a device plugin offers as this]:NAME: ' \
+		'*--domain=[Clients reach it as NAME, and ports as PORT-ID.NAME]:NAME: ' \
+		'*--max-cpus=[The most CPUs of one (default 8)]:N: ' \
+		'*--max-memory=[The most memory of one (default 8G)]:SIZE: ' \
+		'*--max-timeout=[The longest timeout (default 24h)]:TIME: ' \
+		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
+		'*--cpus=[Virtual CPUs, unless the caller chooses (default 2)]:N: ' \
+		'*'{-m+,--memory=}'[Memory, unless the caller chooses (default 512M)]:SIZE: ' \
+		'*--disk-size=[Size of its sparse disk (default 32G)]:SIZE: ' \
+		'*--ready-template=[A ready pod has a VM of this (default base)]:NAME: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_gateway_pod() {
+	_arguments -s -S \
+		'*--allow=[Let it reach these origins or presets, such as npm]:ORIGINS:(npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public)' \
+		'*--cpus=[Virtual CPUs, unless the caller chooses (default 2)]:N: ' \
+		'*'{-m+,--memory=}'[Memory, unless the caller chooses (default 512M)]:SIZE: ' \
+		'*--disk-size=[Size of its sparse disk (default 32G)]:SIZE: ' \
+		'*--ready-template=[A ready pod has a VM of this (default base)]:NAME: ' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -86,6 +87,18 @@ def cordoned(deployment, *nodes):
         kubectl("uncordon", *nodes)
 
 
+@pytest.mark.follows("docs/kubernetes.md", "esq gateway manifests", "python -c")
+def test_the_guide(reader):
+    """It comes first, since the other tests' gateways take its namespace and its port."""
+    reader.stand_in("python", f'exec {sys.executable} "$@"')
+    reader.esq.env |= cluster.store().env | {"IMAGE": cluster.image(), "STORE": "s3://esq/guide"}
+    try:
+        reader.follow()
+        assert "GNU/Linux" in reader.follow()["python"]
+    finally:
+        reader.run("kill %1; wait; true")
+
+
 def test_a_sandbox_is_a_restricted_pod_that_was_ready(gateway, deployment):
     deployment.await_ready_pods()
     ready = [pod["metadata"]["name"] for pod in deployment.pods("ready")]
@@ -93,6 +106,7 @@ def test_a_sandbox_is_a_restricted_pod_that_was_ready(gateway, deployment):
         assert box.commands.run("hostname").stdout == f"{box.sandbox_id}\n"
         pod = deployment.pod_of(box.sandbox_id)
         assert pod["metadata"]["name"] in ready
+        assert "started" in str(gateway.call("GET", f"/v2/sandboxes/{box.sandbox_id}/logs")[1])
         resources = pod["spec"]["containers"][0]["resources"]
         assert (resources["requests"]["memory"], resources["limits"]["cpu"]) == ("768Mi", "3")
         look = "id -u; ls /dev/kvm /var/run/secrets; env | cut -d= -f1"
@@ -156,6 +170,21 @@ def test_another_gateway_finishes_what_a_killed_one_began(gateway, deployment, b
     wait_until(lambda: state_of(deployment, box) == done, "the other gateway", 300)
     box.connect(**LONG)
     assert_counts_on(box, before)
+    deployment.await_gateways()
+
+
+def test_killing_a_gateway_mid_run_loses_no_sandbox(gateway, deployment, box):
+    before, doomed = count_of(box), deployment.gateways()[0]
+    with gateway.create(**LONG) as other:
+        cat = other.commands.run("cat", background=True, stdin=True, timeout=0)
+        deployment.kill(doomed)
+        assert_counts_on(box, before)
+        other = Sandbox.connect(other.sandbox_id)
+        again = other.commands.connect(cat.pid)
+        cat.disconnect()
+        again.send_stdin("still here")
+        again.close_stdin()
+        assert again.wait().stdout == "still here"
     deployment.await_gateways()
 
 
@@ -305,33 +334,34 @@ def test_orphaned_pods_and_parts_are_collected(gateway, deployment, box):
     assert_counts_on(box, before)
 
 
-def race(deployment, key, count):
-    def create(number):
-        asked = {"templateID": cluster.TEMPLATE, "timeout": 3000}
-        status, reply = ask(
-            deployment.addresses[number % 2], 8690, "POST", "/sandboxes", asked, key
-        )
-        assert status == 201, reply
-        return reply["sandboxID"]
-
-    with ThreadPoolExecutor(count) as pool:
-        ids = list(pool.map(create, range(count)))
-    assert len({deployment.record(each)["place"]["pod"] for each in ids}) == count
-    return ids
+def create_at(deployment, key, number):
+    asked = {"templateID": cluster.TEMPLATE, "timeout": 3000}
+    status, reply = ask(deployment.addresses[number % 2], 8690, "POST", "/sandboxes", asked, key)
+    assert status == 201, reply
+    return reply["sandboxID"]
 
 
-def test_racing_creates_of_real_vms_share_no_pod(gateway, deployment):
-    deployment.await_ready_pods()
-    for each in race(deployment, gateway.key, 6):
-        with Sandbox.connect(each) as box:
-            assert box.commands.run("hostname").stdout == f"{each}\n"
+@pytest.mark.timeout(1800)
+def test_200_racing_creates_of_real_vms_share_no_pod(gateway, deployment):
+    """From 12 clients, since the nodes have no room for all at once."""
+
+    def use(number):
+        with Sandbox.connect(create_at(deployment, gateway.key, number)) as box:
+            name = box.commands.run("cat /proc/sys/kernel/hostname", shell=["/bin/sh", "-c"])
+            assert name.stdout == f"{box.sandbox_id}\n"
+            return deployment.record(box.sandbox_id)["place"]["pod"]
+
+    with ThreadPoolExecutor(12) as pool:
+        assert len(set(pool.map(use, range(200)))) == 200
 
 
-def test_200_racing_creates_share_no_simulated_pod():
+def test_200_creates_at_once_share_no_simulated_pod():
     with closing(SimulatedPods(ready=150)) as simulated:
         simulated.await_ready_pods(150)
         ready = {pod["status"]["podIP"] for pod in simulated.pods("ready")}
         exports = simulated.esq(simulated.gateways()[0], "esq", "gateway", "key", "add").stdout
-        ids = race(simulated, read_exports(exports)["E2B_API_KEY"], 200)
+        key = read_exports(exports)["E2B_API_KEY"]
+        with ThreadPoolExecutor(200) as pool:
+            ids = list(pool.map(lambda number: create_at(simulated, key, number), range(200)))
         assert sorted(simulated.started.values()) == sorted([each] for each in ids)
         assert len(ready & set(simulated.started)) > 100

@@ -66,6 +66,10 @@ def store() -> Seaweed:
     return RESOURCES.enter_context(Seaweed(Path(folder), API))
 
 
+def image() -> str:
+    return "localhost/esq:" + subprocess.check_output([BINARY, "--version"], text=True).split()[1]
+
+
 def is_ready(pod: Object) -> bool:
     return "deletionTimestamp" not in pod["metadata"] and any(
         (each["type"], each["status"]) == ("Ready", "True")
@@ -107,10 +111,9 @@ class Deployment:
         threading.Thread(target=self._balance, args=[listener], daemon=True).start()
 
     def manifests(self, *options: str) -> str:
-        version = subprocess.check_output([BINARY, "--version"], text=True).split()[1]
         words = [
             *("gateway", "manifests", "--namespace", self.namespace, "--cpu-share", "2"),
-            *("--container-image", f"localhost/esq:{version}", "--ready-template", TEMPLATE),
+            *("--container-image", image(), "--ready-template", TEMPLATE),
             *("--store", f"s3://{BUCKET}/{self.namespace}", *options),
         ]
         return subprocess.check_output([BINARY, *words], env=store().env, text=True)
