@@ -19,6 +19,11 @@
 #define FIRST_RETRY_MS 100
 #define MAX_RETRY_MS 4000
 #define CONNECT_SECONDS 15L
+
+/* A relay does the trying itself. If it has gone, the work soon has to pass to another. */
+#define RELAY_TRIES 2
+#define RELAY_CONNECT_SECONDS 4L
+
 #define STALL_SECONDS 60L
 #define STALL_BYTES_PER_SECOND 1024L
 #define DELETE_SECONDS 10L
@@ -42,6 +47,7 @@ struct s3 {
 	char *signing;
 	char *key_id, *secret, *token;
 	char *bare_host; /* NULL unless the Host field has to match an old libcurl's signature */
+	bool is_relay;
 	pthread_mutex_t mutex;
 	CURL *idle[MAX_IDLE_HANDLES]; /* each keeps its connection */
 	size_t idle_count;
@@ -152,7 +158,8 @@ static CURL *new_handle(const struct s3 *s3, struct err *err)
 	curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "esq/" ESQ_VERSION);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
+			 s3->is_relay ? RELAY_CONNECT_SECONDS : CONNECT_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, STALL_BYTES_PER_SECOND);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
@@ -199,9 +206,12 @@ struct s3 *s3_open_relay(const char *endpoint, const char *bucket, struct err *e
 {
 	AUTO(s3_close) struct s3 *s3 = xmalloc(sizeof(*s3));
 
-	*s3 = (struct s3){ xstrdup(S3_RELAY_NAME), .prefix = xstrdup(""),
-			   .signing = xstrdup("aws:amz:none:s3"), .key_id = xstrdup("none"),
-			   .secret = xstrdup("none") };
+	*s3 = (struct s3){ xstrdup(S3_RELAY_NAME),
+			   .prefix = xstrdup(""),
+			   .signing = xstrdup("aws:amz:none:s3"),
+			   .key_id = xstrdup("none"),
+			   .secret = xstrdup("none"),
+			   .is_relay = true };
 	pthread_mutex_init(&s3->mutex, NULL);
 	if (!lazy_load(LAZY_CURL, err) || !use_endpoint(s3, endpoint, bucket, err) ||
 	    !(s3->idle[0] = new_handle(s3, err)))
@@ -349,7 +359,8 @@ static bool try_often(struct exchange *exchange, struct err *err)
 		struct err failure = { 0 };
 		curl_off_t asked = 0;
 
-		if (!explain(exchange, &failure) || tries == S3_TRIES) {
+		if (!explain(exchange, &failure) ||
+		    tries == (exchange->s3->is_relay ? RELAY_TRIES : S3_TRIES)) {
 			*err = failure;
 			return false;
 		}

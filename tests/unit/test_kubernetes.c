@@ -41,7 +41,8 @@ static void make_history(struct history *history)
 		size_t name = history->changed[at] = random_below(NAMES);
 
 		memcpy(history->versions[at], history->versions[at - 1], sizeof(size_t[NAMES]));
-		history->versions[at][name] = history->versions[at][name] && random_below(2) ? 0 : at;
+		history->versions[at][name] =
+			history->versions[at][name] && random_below(2) ? 0 : at;
 	}
 }
 
@@ -137,11 +138,13 @@ static const struct {
 	{ POD("", WITH("")), POD_UNPLACED },
 	{ POD("", WITH(CONDITION("PodScheduled", "False", "Unschedulable"))), POD_NO_ROOM },
 	{ POD("", "\"phase\":\"Failed\",\"reason\":\"OutOfmemory\""), POD_NO_ROOM },
-	{ POD("", "\"containerStatuses\":[{\"state\":{\"waiting\":{\"reason\":\"ErrImagePull\"}}}]"),
+	{ POD("",
+	      "\"containerStatuses\":[{\"state\":{\"waiting\":{\"reason\":\"ErrImagePull\"}}}]"),
 	  POD_STUCK },
 	{ POD("", WITH(READY)), POD_SERVING },
 	{ POD(DELETED, WITH(READY)), POD_LOST },
-	{ POD(DELETED, WITH(READY "," CONDITION("DisruptionTarget", "True", "EvictionByEvictionAPI"))),
+	{ POD(DELETED,
+	      WITH(READY "," CONDITION("DisruptionTarget", "True", "EvictionByEvictionAPI"))),
 	  POD_EVICTED },
 	{ POD(DELETED, WITH(CONDITION("DisruptionTarget", "True", "DeletionByTaintManager"))),
 	  POD_LOST },

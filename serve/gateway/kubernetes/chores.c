@@ -7,6 +7,7 @@
 #include "serve/gateway/kubernetes/builds.h"
 #include "serve/gateway/kubernetes/collector.h"
 #include "serve/gateway/kubernetes/moves.h"
+#include "serve/gateway/kubernetes/pod_client.h"
 #include "serve/gateway/kubernetes/pods.h"
 #include "serve/gateway/kubernetes/secrets.h"
 #include "serve/gateway/sandboxes.h"
@@ -220,6 +221,16 @@ static bool is_orphan(const struct pod *pod)
 		(pod->role == POD_BUILD && !mirror_get(secrets.mirror, secret, NULL)));
 }
 
+/* A kubelet that has begun to wait for a pod does not heed a shorter grace period. */
+static bool dismiss_pod(const char *name, struct err *err)
+{
+	struct pod pod;
+
+	if (pod_peek(&pod, name))
+		cJSON_Delete(pod_call(&pod, "end", NULL, err));
+	return true;
+}
+
 static void look_at_pod(const char *name)
 {
 	struct pod pod;
@@ -228,7 +239,9 @@ static void look_at_pod(const char *name)
 		return;
 	if (pod.phase >= POD_EVICTED)
 		remind(pod.document, 0);
-	if (!pod.is_going && is_orphan(&pod))
+	if (pod.is_going && pod.is_ready)
+		begin_task(dismiss_pod, name);
+	else if (!pod.is_going && is_orphan(&pod))
 		begin_task(collect_pod, name);
 	else
 		remind(name, unix_ms() + POD_LOOK_MS);

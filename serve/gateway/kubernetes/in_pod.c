@@ -18,6 +18,7 @@
 
 static const char *credential_digest;
 static volatile sig_atomic_t interrupted;
+static _Atomic bool is_dismissed;
 
 static void on_signal(int signal)
 {
@@ -53,6 +54,13 @@ static bool join_to_owner(struct request *request, struct err *err)
 	return true;
 }
 
+static bool dismiss(struct request *request, struct err *err)
+{
+	(void)err;
+	is_dismissed = true;
+	return reply_json(request, cJSON_CreateObject());
+}
+
 static bool do_work(struct request *request, struct err *err)
 {
 	AUTO(cJSON_Delete) cJSON *call =
@@ -67,6 +75,7 @@ static const struct route *admit(struct request *request, struct err *err)
 {
 	static const struct route routes[] = {
 		{ "/{}/owner", "GET", .handler = join_to_owner },
+		{ "/{}/end", "POST", .handler = dismiss },
 		{ "/{}/{}", "POST", .handler = do_work, .max_body = CALL_MAX_BYTES },
 		{ 0 },
 	};
@@ -103,7 +112,7 @@ bool pod_serve(const char *ready_template, struct err *err)
 			: listener_start((struct site){ .find_route = admit }, socket, false, err);
 	bool is_well = listener;
 
-	while (is_well && (!interrupted || work_has_begun())) {
+	while (is_well && !is_dismissed && (!interrupted || work_has_begun())) {
 		poll(NULL, 0, TICK_MS);
 		is_well = work_check(err);
 	}

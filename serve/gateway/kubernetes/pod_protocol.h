@@ -14,6 +14,7 @@
  *   log       Gives {"text"}, of the sandbox or the build.
  *   build     key, details, request, template, store. Starts it.
  *   finish    label, store. Once the build has ended, exports it and gives {"outcome"}.
+ *   end       The pod's process exits.
  *   owner     A GET, after which the connection is joined to the sandbox's owner.
  *
  * start, pause and finish may be repeated, by any gateway.

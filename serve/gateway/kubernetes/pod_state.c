@@ -36,7 +36,7 @@ static enum pod_phase read_phase(struct pod *pod, const cJSON *object)
 	const cJSON *disruption = condition(status, "DisruptionTarget", "True");
 	const cJSON *unplaced = condition(status, "PodScheduled", "False");
 	const char *reason = text_of(status, "reason");
-	bool is_ready = condition(status, "Ready", "True");
+	bool is_ready = pod->is_ready = condition(status, "Ready", "True");
 
 	if (skip_prefix(reason, "OutOf"))
 		return because(pod, POD_NO_ROOM, "its node refused the pod", reason);
