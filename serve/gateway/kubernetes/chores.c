@@ -235,13 +235,15 @@ static void look_at_pod(const char *name)
 {
 	struct pod pod;
 
-	if (!pod_peek(&pod, name) || !*pod.document)
+	if (!pod_peek(&pod, name) || pod.role < POD_READY)
 		return;
-	if (pod.phase >= POD_EVICTED)
+	if (*pod.document && pod.phase >= POD_EVICTED)
 		remind(pod.document, 0);
-	if (pod.is_going && pod.is_ready)
+
+	/* One that is starting may have missed its SIGTERM. One on a silent node is not ready. */
+	if (pod.is_going && pod.runs && (pod.is_ready || unix_ms() - pod.created_at < POD_START_MS))
 		begin_task(dismiss_pod, name);
-	else if (!pod.is_going && is_orphan(&pod))
+	else if (*pod.document && !pod.is_going && is_orphan(&pod))
 		begin_task(collect_pod, name);
 	else
 		remind(name, unix_ms() + POD_LOOK_MS);

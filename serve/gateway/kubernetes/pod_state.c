@@ -38,6 +38,7 @@ static enum pod_phase read_phase(struct pod *pod, const cJSON *object)
 	const char *reason = text_of(status, "reason");
 	bool is_ready = pod->is_ready = condition(status, "Ready", "True");
 
+	pod->runs = json_get(json_get(container, "state"), "running");
 	if (skip_prefix(reason, "OutOf"))
 		return because(pod, POD_NO_ROOM, "its node refused the pod", reason);
 	if (ended || word_is_listed(text_of(status, "phase"), "Failed Succeeded"))

@@ -42,7 +42,7 @@ struct pod {
 	enum pod_role role;
 	enum pod_phase phase;
 	bool is_going; /* it has been deleted, with next to no grace period */
-	bool is_ready;
+	bool runs, is_ready; /* by its node's last word */
 	bool is_reserved; /* by a thread that is about to claim it */
 };
 
