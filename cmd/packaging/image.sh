@@ -50,6 +50,7 @@ add_program() {
 	mkdir -p "$work/program/usr/share/esq"
 	install -D -m 644 LICENSE "$work/program/usr/share/doc/esq/copyright"
 	libraries=$work/system/lib/$cpu-linux-gnu
+	# shellcheck disable=SC2211 # the loader has another name on each CPU
 	"$libraries"/ld-linux-*.so.? --inhibit-cache \
 		--library-path "$libraries:$work/system/usr/lib/$cpu-linux-gnu" "$esq" --version \
 		>/dev/null || fail "this esq does not run on Debian 12's libraries; build it there"
