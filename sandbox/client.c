@@ -10,6 +10,7 @@
 
 #define READ_SIZE (16 * KIB)
 #define MAX_REPLY (256 * MIB)
+#define MAX_REMOTE_REPLY (32 * MIB)
 
 struct client *client_new(const char *owner_dir)
 {
@@ -96,9 +97,10 @@ static unsigned exchange_heads(int socket, const struct buf *request, struct buf
 }
 
 /* The owner never chunks a reply, and closes the connection after it because we ask it to. */
-static cJSON *read_body(int socket, unsigned status, struct buf *body, struct err *err)
+static cJSON *read_body(const struct client *client, int socket, unsigned status, struct buf *body,
+			struct err *err)
 {
-	while (read_more(socket, body))
+	while (read_more(socket, body) && (!client->dial || body->len < MAX_REMOTE_REPLY))
 		;
 
 	AUTO(cJSON_Delete) cJSON *value = json_parse(buf_str(body), body->len, err);
@@ -136,7 +138,7 @@ cJSON *client_request(const struct client *client, const char *method, const cha
 
 	unsigned status = exchange_heads(socket, &request, &reply, err);
 
-	return status ? read_body(socket, status, &reply, err) : NULL;
+	return status ? read_body(client, socket, status, &reply, err) : NULL;
 }
 
 int client_upgrade(const struct client *client, const char *path, struct buf *rest, struct err *err)
@@ -163,7 +165,7 @@ int client_upgrade(const struct client *client, const char *path, struct buf *re
 	if (status) {
 		shutdown(connection, SHUT_WR);
 		err_set(err, ERR_FAILED, "%s is not a WebSocket", path);
-		cJSON_Delete(read_body(connection, status, rest, err));
+		cJSON_Delete(read_body(client, connection, status, rest, err));
 	}
 	return -1;
 }

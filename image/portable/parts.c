@@ -161,18 +161,37 @@ bool part_store(struct objects *objects, struct part *part, const char *content,
  * libarchive unpacks again for as long as the result looks compressed, and a guest's file may well
  * start a part. So the one filter is set, and none is guessed.
  */
-static bool unpack_part(const struct buf *stored, char *content, size_t len)
+static ssize_t unpack_part(const struct buf *stored, char *content, size_t room)
 {
 	AUTO(archive_read_free) struct archive *reader = archive_read_new();
 	struct archive_entry *entry;
+	ssize_t len = -1;
 	char more;
 
-	return archive_read_support_format_raw(reader) == ARCHIVE_OK &&
-	       archive_read_append_filter(reader, ARCHIVE_FILTER_ZSTD) == ARCHIVE_OK &&
-	       archive_read_open_memory(reader, buf_str(stored), stored->len) == ARCHIVE_OK &&
-	       archive_read_next_header(reader, &entry) == ARCHIVE_OK &&
-	       archive_read_data(reader, content, len) == (la_ssize_t)len &&
-	       archive_read_data(reader, &more, 1) == 0;
+	bool is_whole =
+		archive_read_support_format_raw(reader) == ARCHIVE_OK &&
+		archive_read_append_filter(reader, ARCHIVE_FILTER_ZSTD) == ARCHIVE_OK &&
+		archive_read_open_memory(reader, buf_str(stored), stored->len) == ARCHIVE_OK &&
+		archive_read_next_header(reader, &entry) == ARCHIVE_OK &&
+		(len = archive_read_data(reader, content, room)) > 0 &&
+		archive_read_data(reader, &more, 1) == 0;
+
+	return is_whole ? len : -1;
+}
+
+bool part_check(const char *name, const struct buf *stored, struct err *err)
+{
+	if (!lazy_load(LAZY_ARCHIVE, err))
+		return false;
+
+	AUTO(free) char *content = xmalloc(PART_BYTES);
+	ssize_t len =
+		stored->len <= MAX_STORED_BYTES ? unpack_part(stored, content, PART_BYTES) : -1;
+	struct sha256 digest;
+
+	return (len > 0 && sha256_large(content, (size_t)len, &digest, err) &&
+		streq(digest.hex, name)) ||
+	       err_set(err, ERR_INVALID, "the part does not fit its name");
 }
 
 bool part_fetch(struct objects *objects, struct part *part, char *content, struct err *err)
@@ -191,7 +210,7 @@ bool part_fetch(struct objects *objects, struct part *part, char *content, struc
 				     "it again");
 	}
 	part->moved_bytes = stored.len;
-	if (unpack_part(&stored, content, part->len)) {
+	if (unpack_part(&stored, content, part->len) == (ssize_t)part->len) {
 		if (!name_content(part, content, err))
 			return false;
 		if (streq(part->name.hex, wanted.hex))

@@ -41,6 +41,9 @@ bool part_read(struct part *part, char *content, struct err *err);
 bool part_store(struct objects *objects, struct part *part, const char *content, struct err *err);
 bool part_fetch(struct objects *objects, struct part *part, char *content, struct err *err);
 
+/* Whether that is what part_store would store under the name, as far as an import can tell. */
+bool part_check(const char *name, const struct buf *stored, struct err *err);
+
 /* The caller frees it. */
 char *part_key(const char *name);
 

@@ -14,7 +14,6 @@
 #include "serve/gateway/kubernetes/pod_client.h"
 #include "serve/gateway/kubernetes/pods.h"
 #include "serve/gateway/kubernetes/store_relay.h"
-#include "serve/gateway/network_rules.h"
 #include "serve/gateway/sandboxes.h"
 #include "serve/gateway/templates/source.h"
 
@@ -25,7 +24,7 @@
 struct peer {
 	char id[RECORD_ID_LENGTH + 1];
 	struct pod pod;
-	bool runs, has_memory;
+	bool is_in_pod, was_drained, has_memory;
 };
 
 static bool open_cluster(struct err *err)
@@ -59,6 +58,12 @@ static bool catch_up(struct sandbox_record *record, const char *id, struct err *
 	return found;
 }
 
+/* Its caller never paused it, so it counts as running. */
+static bool was_drained(const struct sandbox_record *record)
+{
+	return place_is(record, "paused") && place_has(record, "drained");
+}
+
 static bool locate(struct sandbox_record *record, struct peer *peer, struct err *err)
 {
 	peer->pod = (struct pod){ 0 };
@@ -66,7 +71,8 @@ static bool locate(struct sandbox_record *record, struct peer *peer, struct err 
 		if (!is_outdated(err) || !place_peek(record, peer->id, err))
 			return false;
 	*err = (struct err){ 0 };
-	peer->runs = place_is(record, "running pausing");
+	peer->is_in_pod = place_is(record, "running pausing");
+	peer->was_drained = was_drained(record);
 	peer->has_memory = place_has(record, "hasMemory");
 	return place_check_kept(record, err);
 }
@@ -75,14 +81,15 @@ static int dial_owner(const struct client *client, struct err *err)
 {
 	struct peer peer = *(const struct peer *)client->peer;
 	AUTO(record_release) struct sandbox_record record = { 0 };
-	int socket = peer.runs ? pod_reach_owner(&peer.pod, err) : -1;
+	int socket = peer.is_in_pod ? pod_reach_owner(&peer.pod, err) : -1;
 	struct err cause = { 0 };
 
 	if (socket >= 0)
 		return socket;
-	if (peer.runs && !(catch_up(&record, peer.id, &cause) && locate(&record, &peer, &cause)))
+	if (peer.is_in_pod &&
+	    !(place_read(&record, peer.id, &cause) && locate(&record, &peer, &cause)))
 		*err = cause;
-	else if (!peer.runs)
+	else if (!peer.is_in_pod)
 		err_set(err, ERR_NOT_RUNNING, "the sandbox '%s' is paused", peer.id);
 	return -1;
 }
@@ -109,7 +116,7 @@ static const struct peer *peer_of(const struct client *client)
 
 static bool runs(const struct client *client)
 {
-	return peer_of(client)->runs;
+	return peer_of(client)->is_in_pod || peer_of(client)->was_drained;
 }
 
 static bool has_memory(const struct client *client)
@@ -119,7 +126,7 @@ static bool has_memory(const struct client *client)
 
 static bool read_log(const struct client *client, struct buf *text, struct err *err)
 {
-	return !runs(client) || pod_read_log(&peer_of(client)->pod, text, err);
+	return !peer_of(client)->is_in_pod || pod_read_log(&peer_of(client)->pod, text, err);
 }
 
 static bool create(struct sandbox_record *record, int64_t lifetime_ms,
@@ -143,18 +150,21 @@ static bool store(const struct sandbox_record *record, struct err *err)
 	return place_is(record, "running paused") ? place_write(record, err) : err_outdated(err);
 }
 
+/* The record comes first and without a digest, so that a chore repairs any failure after it. */
 static bool set_network(const struct sandbox_record *record, const struct client *client,
 			struct err *err)
 {
-	place_set(record, "rules", cJSON_CreateString(rules_digest(record).text));
-	return (!place_is(record, "running") || network_rules_send(record, client, err)) &&
-	       store(record, err);
+	(void)client;
+	place_set(record, "rules", NULL);
+	return store(record, err) && rules_renew(record->id, err);
 }
 
 static bool pause_in_store(struct sandbox_record *record, const struct client *client,
 			   bool keeps_memory, struct err *err)
 {
 	(void)client;
+	if (was_drained(record))
+		return move_stay_in_store(record, keeps_memory, err);
 	return move_to_store(record, keeps_memory ? PAUSE_WITH_MEMORY : PAUSE_WITHOUT_MEMORY, err);
 }
 
@@ -165,23 +175,24 @@ static bool resume(struct sandbox_record *record, const struct client *client, b
 	return move_from_store(record, wants_memory, lifetime_ms, err);
 }
 
-static bool was_drained(const struct sandbox_record *record)
-{
-	return place_is(record, "paused") && place_has(record, "drained") &&
-	       record->end_at > unix_ms();
-}
+enum need {
+	NEEDS_REST,
+	NEEDS_POD, /* if it counts as running */
+	NEEDS_TRAFFIC,
+};
 
-/* Needs the turn. */
-static bool bring_back(struct sandbox_record *record, bool for_traffic, struct err *err)
+/* Needs the turn. After a failure, only the state that was stored counts. */
+static bool bring_back(struct sandbox_record *record, enum need need, struct err *err)
 {
-	if (!move_settle(record, err) && place_is(record, "pausing resuming lost"))
+	AUTO(free) char *id = xstrdup(record->id);
+
+	if (!move_settle(record, err) &&
+	    (!place_peek(record, id, err) || place_is(record, "pausing resuming lost")))
 		return false;
 	*err = (struct err){ 0 };
-	if (!record->id)
-		return err_outdated(err);
-	if (was_drained(record))
-		return move_from_store(record, true, record->end_at - unix_ms(), err);
-	if (!for_traffic || place_is(record, "running"))
+	if (need != NEEDS_REST && was_drained(record))
+		return move_from_store(record, true, MAX(record->end_at - unix_ms(), 0), err);
+	if (need != NEEDS_TRAFFIC || place_is(record, "running"))
 		return true;
 	if (record->auto_resume && place_has(record, "hasMemory"))
 		return move_from_store(record, true, MIN(WAKE_MS, gateway.limits.lifetime_ms), err);
@@ -204,7 +215,8 @@ static bool wake(struct sandbox_record *record, const struct client *client, str
 
 	AUTO(turn_end) struct turn *turn = turn_take(client->name);
 
-	for (int tries = 1; !catch_up(record, client->name, err) || !bring_back(record, true, err);
+	for (int tries = 1;
+	     !place_read(record, client->name, err) || !bring_back(record, NEEDS_TRAFFIC, err);
 	     tries++)
 		if (!may_retry(tries, err))
 			return false;
@@ -275,8 +287,10 @@ static bool prepare_call(const struct request *request, struct err *err)
 		return true;
 
 	AUTO(turn_end) struct turn *turn = turn_take(record.id);
+	bool copies = word_is_listed(strrchr(path, '/') + 1, "fork snapshots");
 
-	return place_peek(&record, record.id, err) && bring_back(&record, false, err);
+	return place_peek(&record, record.id, err) &&
+	       bring_back(&record, copies ? NEEDS_POD : NEEDS_REST, err);
 }
 
 static bool run_call(struct request *request, struct err *err)

@@ -13,6 +13,8 @@
 #include "serve/gateway/templates/uploads.h"
 #include "util/files.h"
 
+#define STORE_TRIES 20
+
 cJSON *template_for_pod(const struct template_source *source)
 {
 	if (source->stored.id)
@@ -80,6 +82,31 @@ static void set_outcome(cJSON *build, const cJSON *from, const char *error)
 	cJSON_DeleteItemFromObject(build, "pod");
 }
 
+/* Each create changes the record, so after a slow step the build goes into the latest one. */
+static bool store_build(const char *document, const cJSON *build, const char *earlier_pod,
+			struct err *err)
+{
+	for (int tries = 0; tries < STORE_TRIES; tries++) {
+		AUTO(cJSON_Delete) cJSON *record = gateway.documents->read(document, err);
+		const struct stored stored = { .builds = json_get(record, "builds") };
+		cJSON *latest = stored_build(&stored, text_at(build, "id"));
+
+		if (!record)
+			return false;
+		if (cJSON_Compare(latest, build, true))
+			return true;
+		if (!latest || json_get(latest, "outcome") ||
+		    !streq(text_of(latest, "pod"), earlier_pod))
+			return err_outdated(err);
+		cJSON_ReplaceItemViaPointer(stored.builds, latest, cJSON_Duplicate(build, true));
+		if (gateway.documents->write(document, record, err))
+			return true;
+		if (!is_outdated(err))
+			return false;
+	}
+	return false;
+}
+
 /* The record names the pod last, so that a gateway which is killed leaves a build that waits. */
 bool launch_build(const struct build_job *job, struct stored *stored, struct err *err)
 {
@@ -102,7 +129,7 @@ bool launch_build(const struct build_job *job, struct stored *stored, struct err
 
 	json_add_string(build, "pod", pod.name);
 	json_add_string(build, "key", job->key);
-	if (reply && stored_save(stored, err))
+	if (reply && store_build(document, build, "", err))
 		return true;
 	pod_delete(pod.name);
 	return false;
@@ -168,7 +195,10 @@ bool builds_finish(const char *document, struct err *err)
 	cJSON_ArrayForEach(build, json_get(record, "builds")) {
 		if (!json_get(build, "pod"))
 			continue;
-		if (!pod_find(&pod, text_of(build, "pod"), err))
+
+		AUTO(free) char *name = xstrdup(text_of(build, "pod"));
+
+		if (!pod_find(&pod, name, err))
 			return false;
 		if (pod.phase >= POD_EVICTED)
 			set_outcome(build, NULL, "the build was interrupted; start it again");
@@ -178,7 +208,7 @@ bool builds_finish(const char *document, struct err *err)
 			all_answered &= ask_pod(build, &pod, err);
 		if (!json_get(build, "outcome"))
 			continue;
-		if (!gateway.documents->write(document, record, err))
+		if (!store_build(document, build, name, err))
 			return false;
 		pod_delete(pod.name);
 		stored_tidy_document(document);

@@ -2,8 +2,8 @@
 
 #include <poll.h>
 
-#include "serve/gateway/backend.h"
 #include "serve/gateway/documents.h"
+#include "serve/gateway/gateway.h"
 #include "serve/gateway/kubernetes/builds.h"
 #include "serve/gateway/kubernetes/collector.h"
 #include "serve/gateway/kubernetes/moves.h"
@@ -11,6 +11,7 @@
 #include "serve/gateway/kubernetes/pods.h"
 #include "serve/gateway/kubernetes/secrets.h"
 #include "serve/gateway/sandboxes.h"
+#include "util/report.h"
 #include "util/thread.h"
 
 /* A node's pods are all drained at once, and each does its own share of the work. */
@@ -88,29 +89,12 @@ static int64_t end_of(const struct sandbox_record *record)
 {
 	if (place_is(record, "lost"))
 		return number_at(record->place, "since") + LOST_KEPT_MS;
-	if (!place_has(record, "drained"))
-		return sandbox_due(record);
-	return record->auto_pause ? MAX(record->end_at, sandbox_due(record)) : record->end_at;
+	return place_has(record, "drained") ? record->end_at : sandbox_due(record);
 }
 
 static bool has_old_rules(const struct sandbox_record *record)
 {
 	return !streq(text_of(record->place, "rules"), rules_digest(record).text);
-}
-
-/* Once the owner has been given rules, it must end up with the latest record's. */
-static bool renew_rules(const char *id, struct err *err)
-{
-	for (;;) {
-		AUTO(record_release) struct sandbox_record record = { 0 };
-		AUTO(client_free) struct client *client = gateway.backend->find(&record, id, err);
-
-		if (client && (!place_is(&record, "running") ||
-			       gateway.backend->set_network(&record, client, err)))
-			return true;
-		if (!is_outdated(err))
-			return false;
-	}
 }
 
 static bool tend_running(struct sandbox_record *record, struct err *err)
@@ -129,7 +113,7 @@ static bool tend_running(struct sandbox_record *record, struct err *err)
 								     : PAUSE_AT_LEAST_DISK,
 				     err);
 	if (pod.phase != POD_EVICTED)
-		return !has_old_rules(record) || renew_rules(record->id, err);
+		return !has_old_rules(record) || rules_renew(record->id, err);
 	place_set(record, "drained", cJSON_CreateTrue());
 	return move_to_store(record, PAUSE_WITH_MEMORY, err);
 }
@@ -144,8 +128,12 @@ static bool tend_sandbox(const char *document, struct err *err)
 		return false;
 	if (place_is(&record, "running"))
 		return tend_running(&record, err);
+	if (place_is(&record, "paused lost") && end_of(&record) > unix_ms())
+		return true;
+	if (place_is(&record, "paused") && place_has(&record, "drained") && record.auto_pause)
+		return move_stay_in_store(&record, !record.auto_pause_drops_memory, err);
 	if (place_is(&record, "paused lost"))
-		return end_of(&record) > unix_ms() || place_remove(&record, err);
+		return place_remove(&record, err);
 
 	/* A pod that never takes it back after a failed pause must not keep it for ever. */
 	if (place_is(&record, "resuming") && !json_get(record.place, "lifetimeMs") &&

@@ -16,6 +16,7 @@ struct mirror {
 	summarize_fn *summarize;
 	struct entry *entries; /* by name */
 	size_t count;
+	_Atomic uint64_t bytes; /* of the summaries */
 	uint64_t position; /* every change up to this one has been seen */
 };
 
@@ -30,6 +31,7 @@ struct mirror *mirror_new(summarize_fn *summarize)
 
 static void drop(struct mirror *mirror, struct entry *entry)
 {
+	mirror->bytes -= entry->len;
 	free(entry->name);
 	free(entry->summary);
 	memmove(entry, entry + 1,
@@ -108,6 +110,7 @@ static void put(struct mirror *mirror, const cJSON *object, bool is_listed)
 	if (!entry || version <= entry->version)
 		return;
 	mirror->summarize(object, &summary);
+	mirror->bytes += (uint64_t)summary.len - entry->len;
 	free(entry->summary);
 	*entry = (struct entry){ entry->name, xmalloc(summary.len + 1), summary.len, version,
 				 .is_listed = entry->is_listed };
@@ -199,6 +202,11 @@ uint64_t mirror_position(struct mirror *mirror)
 
 	monitor_leave(&mirror->monitor);
 	return position;
+}
+
+uint64_t mirror_bytes(const struct mirror *mirror)
+{
+	return mirror->bytes;
 }
 
 static uint64_t version_of(const struct entry *entry)

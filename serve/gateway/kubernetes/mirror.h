@@ -32,6 +32,9 @@ bool mirror_take_events(struct mirror *mirror, struct buf *in);
 /* The version from which a watch has to go on. */
 uint64_t mirror_position(struct mirror *mirror);
 
+/* The size of all summaries. */
+uint64_t mirror_bytes(const struct mirror *mirror);
+
 /* Appends the summary, unless that is NULL, and returns the version. 0 if there is no such object.
  */
 uint64_t mirror_get(struct mirror *mirror, const char *name, struct buf *summary);

@@ -1,5 +1,6 @@
 #include "serve/gateway/kubernetes/moves.h"
 
+#include "serve/gateway/backend.h"
 #include "serve/gateway/capacity.h"
 #include "serve/gateway/documents.h"
 #include "serve/gateway/kubernetes/bucket.h"
@@ -18,6 +19,25 @@ struct short_text rules_digest(const struct sandbox_record *record)
 	network_rules_to_spec(record, &spec);
 	json_print(&text, spec.grants.rules);
 	return short_digest(text.data, text.len);
+}
+
+/* Once the owner has been given rules, it must end up with the latest record's. */
+bool rules_renew(const char *id, struct err *err)
+{
+	do {
+		AUTO(record_release) struct sandbox_record record = { 0 };
+
+		*err = (struct err){ 0 };
+
+		AUTO(client_free) struct client *client = gateway.backend->find(&record, id, err);
+
+		if (!client || !place_is(&record, "running"))
+			return client;
+		place_set(&record, "rules", cJSON_CreateString(rules_digest(&record).text));
+		if (network_rules_send(&record, client, err) && place_write(&record, err))
+			return true;
+	} while (is_outdated(err));
+	return false;
 }
 
 cJSON *template_of_export(const struct sandbox_record *record, const char *label, bool with_memory)
@@ -69,6 +89,15 @@ static void begin_lifetime(struct sandbox_record *record, int64_t lifetime_ms)
 	record->end_at = record->started_at + lifetime_ms;
 }
 
+/* A write whose reply was lost conflicts with itself. */
+static bool write_first(const struct sandbox_record *record, const struct pod *pod, struct err *err)
+{
+	AUTO(record_release) struct sandbox_record stored = { 0 };
+
+	return place_write(record, err) || (place_peek(&stored, record->id, &(struct err){ 0 }) &&
+					    streq(text_of(stored.place, "pod"), pod->name));
+}
+
 bool move_in(struct sandbox_record *record, int64_t lifetime_ms, const cJSON *template,
 	     struct err *err)
 {
@@ -84,7 +113,7 @@ bool move_in(struct sandbox_record *record, int64_t lifetime_ms, const cJSON *te
 
 	begin_lifetime(record, lifetime_ms);
 	place_enter(record, "running");
-	if (!started || !place_write(record, err)) {
+	if (!started || !write_first(record, &pod, err)) {
 		pod_delete(pod.name);
 		return false;
 	}
@@ -198,6 +227,15 @@ bool move_to_store(struct sandbox_record *record, enum pause_kind kind, struct e
 	place_set(record, "mayDropMemory", cJSON_CreateBool(kind == PAUSE_AT_LEAST_DISK));
 	return begin_step(record, "pausing", err) && move_settle(record, err) &&
 	       (place_is(record, "paused") || err_outdated(err));
+}
+
+bool move_stay_in_store(struct sandbox_record *record, bool keeps_memory, struct err *err)
+{
+	record->paused_at = unix_ms();
+	place_set(record, "drained", NULL);
+	if (!keeps_memory)
+		place_set(record, "hasMemory", cJSON_CreateFalse());
+	return place_write(record, err);
 }
 
 bool move_from_store(struct sandbox_record *record, bool wants_memory, int64_t lifetime_ms,

@@ -22,10 +22,16 @@ bool move_to_store(struct sandbox_record *record, enum pause_kind kind, struct e
 bool move_from_store(struct sandbox_record *record, bool wants_memory, int64_t lifetime_ms,
 		     struct err *err);
 
+/* Turns a drain's pause into a caller's. */
+bool move_stay_in_store(struct sandbox_record *record, bool keeps_memory, struct err *err);
+
 /* Finishes a pause or a resume, whoever began it. If it has to be undone, that is a failure. */
 bool move_settle(struct sandbox_record *record, struct err *err);
 
 /* Of the network rules that the record and the operator now ask for. */
 struct short_text rules_digest(const struct sandbox_record *record);
+
+/* Gives those to the sandbox if it runs, and then notes that in the record. */
+bool rules_renew(const char *id, struct err *err);
 
 #endif

@@ -104,6 +104,11 @@ static bool write_document(const char *name, cJSON *document, struct err *err)
 			format_size(DOCUMENT_MAX_BYTES).text);
 		return err_hint(err, "put large data in a file");
 	}
+	if (!revision && mirror_bytes(secrets.mirror) > DOCUMENTS_MAX_BYTES) {
+		err_set(err, ERR_BUSY, "the records of sandboxes and templates take more than %s",
+			format_size(DOCUMENTS_MAX_BYTES).text);
+		return err_hint(err, "kill some paused sandboxes");
+	}
 	base64_encode(&encoded, text.data, text.len);
 	json_add_string(json_add_object(secret, "data"), "document", encoded.data);
 	json_add_string(metadata, "name", whole);

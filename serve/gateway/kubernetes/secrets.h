@@ -7,6 +7,9 @@
 /* Kubernetes takes 1 MiB. */
 #define DOCUMENT_MAX_BYTES (900 * KIB)
 
+/* Each gateway has them all in memory. */
+#define DOCUMENTS_MAX_BYTES (512 * MIB)
+
 /* A Secret's name is this and its document's. Its summary is that document's text. */
 #define SECRET_PREFIX "esq."
 extern struct watch secrets;

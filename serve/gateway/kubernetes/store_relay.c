@@ -1,8 +1,10 @@
 #include "serve/gateway/kubernetes/store_relay.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include "image/portable/manifest.h"
+#include "image/portable/parts.h"
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/kubernetes/bucket.h"
 #include "serve/gateway/kubernetes/grant.h"
@@ -15,6 +17,13 @@
 
 /* A manifest of this size describes over 200 GiB. */
 #define OBJECT_MAX_BYTES UPLOAD_PIECE_BYTES
+
+/* An export or an import makes 8 at a time, and each may hold an object in memory. */
+#define REQUESTS_PER_GRANT 16
+
+/* A grant for each request under way. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct strlist under_way;
 
 /* The cause, which names the operator's bucket, is for the log. */
 static bool store_failed(struct request *request, struct err *err)
@@ -40,7 +49,8 @@ static bool look_for_object(struct request *request, struct err *err)
 	return has || err_set(err, ERR_NOT_FOUND, "there is no such object");
 }
 
-/* Nothing is replaced, and a manifest that would stop the collector is not taken. */
+/* Nothing is replaced, and nothing is taken that would spoil other exports or stop the collector.
+ */
 static bool put_object(struct request *request, struct err *err)
 {
 	const struct buf *body = &request->body;
@@ -50,7 +60,8 @@ static bool put_object(struct request *request, struct err *err)
 
 	if (request->body_too_large)
 		return request_refuse(request, 413, err, "the object is too large");
-	if (is_manifest && !manifest)
+	if ((is_manifest && !manifest) || (streq(request->segments.items[1], PARTS_FOLDER) &&
+					   !part_check(request->segments.items[2], body, err)))
 		return false;
 	return (objects_has(bucket, request->context, &has, err) &&
 		(has || objects_put(bucket, request->context, buf_str(body), body->len, err))) ||
@@ -95,8 +106,29 @@ static const struct route routes[] = {
 	{ 0 },
 };
 
-static void free_context(struct request *request)
+static bool count_request(const char *grant)
 {
+	size_t count = 0;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < under_way.count; i++)
+		count += streq(under_way.items[i], grant);
+	if (count < REQUESTS_PER_GRANT)
+		strlist_add(&under_way, grant);
+	pthread_mutex_unlock(&lock);
+	return count < REQUESTS_PER_GRANT;
+}
+
+static void end_request(struct request *request)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < under_way.count; i++) {
+		if (streq(under_way.items[i], request->segments.items[0])) {
+			strlist_remove(&under_way, i);
+			break;
+		}
+	}
+	pthread_mutex_unlock(&lock);
 	free(request->context);
 }
 
@@ -120,9 +152,13 @@ static const struct route *admit(struct request *request, struct err *err)
 		request_refuse(request, 403, err, "the grant does not allow that");
 		return NULL;
 	}
+	if (!count_request(segments[0])) {
+		request_refuse(request, 429, err, "the grant has too many requests under way");
+		return NULL;
+	}
 	request->context = xasprintf("%s/%s%s%s", grant.folder.text, folder, name ? "/" : "",
 				     name ? name : "");
-	request->on_end = free_context;
+	request->on_end = end_request;
 	return request_let_in(request, err) ? route : NULL;
 }
 

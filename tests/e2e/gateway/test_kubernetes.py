@@ -228,11 +228,14 @@ def test_a_node_that_vanishes_loses_its_sandboxes(gateway, deployment, box):
 
 
 def test_a_drain_pauses_it_and_the_next_use_brings_it_back(deployment, box):
-    first, before, end = node_of(deployment, box), count_of(box), box.get_info().end_at
+    first, before = node_of(deployment, box), count_of(box)
     try:
         kubectl("drain", first, "--delete-emptydir-data", "--timeout", "500s")
         deployment.await_gateways()
-        assert box.get_info().state == "paused"
+        assert box.get_info().state == "running" and state_of(deployment, box) == "paused"
+        box.set_timeout(2000)
+        end = box.get_info().end_at
+        assert state_of(deployment, box) == "paused"
         assert_counts_on(box, before)
     finally:
         kubectl("uncordon", first)
