@@ -1,6 +1,7 @@
 /*
  * A pod has no credentials for the store. It gets a grant, with which a gateway fetches or stores
- * one export for it, among those of one key. A grant is a plain name, and takes a bucket's place.
+ * one export for it, among those of one key. Parts are that key's, and not the export's. A grant is
+ * a plain name, and takes a bucket's place.
  */
 #ifndef ESQ_SERVE_GATEWAY_KUBERNETES_GRANT_H
 #define ESQ_SERVE_GATEWAY_KUBERNETES_GRANT_H

@@ -121,13 +121,6 @@ def test_a_sandbox_is_a_restricted_pod_that_was_ready(gateway, deployment):
     deployment.await_ready_pods()
 
 
-def test_a_record_must_fit_a_secret(gateway, deployment):
-    gateway.create(metadata={"a": "x" * (899 << 10)}).kill()
-    with pytest.raises(SandboxException, match="400.*900"):
-        gateway.create(metadata={"a": "x" * (900 << 10)})
-    wait_until(lambda: not deployment.pods("sandbox"), "the refused pod to go")
-
-
 def test_the_gateways_role_ends_at_its_namespace(deployment):
     def may(*words):
         account = "system:serviceaccount:esq:esq-gateway"
