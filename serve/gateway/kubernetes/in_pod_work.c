@@ -178,7 +178,8 @@ static bool make_sandbox(const cJSON *call, struct err *err)
 	if (!name || !template_find(&template, record.key, name, err) ||
 	    !local_backend.create(&record, LIFETIME_MS, &template, err))
 		return false;
-	return (sandbox = client_locate(record.id, err));
+	sandbox = client_locate(record.id, err);
+	return sandbox != NULL;
 }
 
 static bool take_step(const cJSON *call, struct err *err)
