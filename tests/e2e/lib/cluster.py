@@ -1,6 +1,7 @@
 """The cluster of tests/cluster/cluster.sh, and gateways that `esq gateway manifests` puts on it."""
 
 import base64
+import hashlib
 import http.client
 import itertools
 import json
@@ -195,6 +196,7 @@ class Deployment:
         login = "{AWS_ACCESS_KEY_ID}:{AWS_SECRET_ACCESS_KEY}".format(**store().env)
         curl = ["curl", "-qsf", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", login, "-X", method]
         data = ["--data-binary", "@-", "-H", "Content-Type: text/plain"] if body else []
+        data += ["-H", f"x-amz-content-sha256: {hashlib.sha256(body or b'').hexdigest()}"]
         return subprocess.check_output([*curl, *data, f"{store().url}/{BUCKET}/{path}"], input=body)
 
     def _balance(self, listener: socket.socket) -> None:

@@ -4,14 +4,15 @@ import json
 import subprocess
 import threading
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_network
-from typing import Any
 
 from cluster import COMPONENT, Api, Deployment
 
 NETWORK = ip_network("10.98.0.0/16")
+RUNNING = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 
 class Answer(BaseHTTPRequestHandler):
@@ -35,6 +36,7 @@ class SimulatedPods(Deployment):
         subprocess.run(["ip", "route", "replace", "local", str(NETWORK), "dev", "lo"], check=True)
         self._server = PodServer(("0.0.0.0", 8691), Answer)
         self.started = self._server.started = defaultdict(list)
+        self._is_open = True
         super().__init__("simulated", 0, "--ready", str(ready))
         for work in (self._server.serve_forever, self._act_as_kubelet):
             threading.Thread(target=work, daemon=True).start()
@@ -46,18 +48,21 @@ class SimulatedPods(Deployment):
         return text.replace(never, f"{never}    schedulerName: none\n")
 
     def close(self) -> None:
+        self._is_open = False
         self.remove()
         self._server.shutdown()
         self._server.server_close()
 
     def _act_as_kubelet(self) -> None:
-        addresses = NETWORK.hosts()
-        with closing(Api(self.namespace)) as watcher, closing(Api(self.namespace)) as api:
-            for line in watcher.open("GET", f"pods?watch=1&labelSelector={COMPONENT}!=gateway"):
-                event = json.loads(line)
-                if event["type"] != "ADDED":
-                    continue
-                status: dict[str, Any] = {"phase": "Running", "podIP": str(next(addresses))}
-                status["conditions"] = [{"type": "Ready", "status": "True"}]
-                name = event["object"]["metadata"]["name"]
-                api.call("PATCH", f"pods/{name}/status", {"status": status})
+        """The server ends a watch that falls behind, and the next one begins with what is left."""
+        addresses, seen = NETWORK.hosts(), set()
+        path = f"pods?watch=1&labelSelector={COMPONENT}!=gateway&fieldSelector=status.phase=Pending"
+        while self._is_open:
+            with closing(Api(self.namespace)) as watcher, closing(Api(self.namespace)) as api:
+                with suppress(OSError, HTTPException):
+                    for line in watcher.open("GET", path):
+                        name = json.loads(line)["object"]["metadata"].get("name")
+                        if name and name not in seen:
+                            status = RUNNING | {"podIP": str(next(addresses))}
+                            api.call("PATCH", f"pods/{name}/status", {"status": status})
+                            seen.add(name)
