@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/xattr.h>
 
 #include "agent/tasks/ext4_inodes.h"
 
@@ -70,6 +71,35 @@ static uint32_t blocks_for(uint64_t size)
 	return (uint32_t)((size + EXT4_BLOCK - 1) / EXT4_BLOCK);
 }
 
+/* What a container's later layer deletes may be a secret, and a trim drops only whole clusters. */
+static bool wipe_content(const char *path)
+{
+	static char zeros[64 * KIB];
+	AUTO(close) int fd = open(path, O_WRONLY);
+
+	if (fd < 0)
+		return false;
+	for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0;) {
+		for (off_t end = lseek(fd, at, SEEK_HOLE); at < end;) {
+			ssize_t len = pwrite(fd, zeros, MIN(sizeof(zeros), (size_t)(end - at)), at);
+
+			if (len <= 0)
+				return false;
+			at += len;
+		}
+	}
+	return errno == ENXIO && fdatasync(fd) == 0;
+}
+
+static void remove_xattrs(const char *path)
+{
+	static char names[64 * KIB];
+	ssize_t len = llistxattr(path, names, sizeof(names));
+
+	for (ssize_t at = 0; at < len; at += (ssize_t)strlen(names + at) + 1)
+		lremovexattr(path, names + at);
+}
+
 bool batches_end(struct batches *self)
 {
 	while (self->used) {
@@ -88,6 +118,8 @@ bool batches_end(struct batches *self)
 		if ((size_t)st.st_blocks == self->used / EXT4_BLOCK * SECTORS_PER_BLOCK) {
 			self->files[self->listed_at].inode = (uint32_t)st.st_ino;
 			self->used = 0;
+		} else if (!wipe_content(path)) {
+			return false;
 		}
 	}
 	return true;
@@ -131,8 +163,11 @@ bool batches_remove(struct batches *self, const char *path, const struct stat *s
 {
 	if (strstr(path, self->folder))
 		return true;
-	if (!S_ISREG(st->st_mode) || st->st_size || st->st_nlink > 1)
+	if (!S_ISREG(st->st_mode) || st->st_nlink > 1)
 		return remove(path) == 0;
+	remove_xattrs(path);
+	if (st->st_size)
+		return wipe_content(path) && remove(path) == 0;
 
 	AUTO(free) char *aside = new_name(self);
 
@@ -178,8 +213,6 @@ static bool edit_inode(struct batches *self, const struct file *file, struct ext
 	inode->size = file->size;
 	inode->atime = inode->mtime = file->mtime;
 	inode->atime_extra = inode->mtime_extra = file->mtime_ns << EPOCH_BITS;
-
-	/* What a container's later layer deleted may be a secret. */
 	return give_blocks(batch, inode, blocks_for(file->size)) &&
 	       (!removed || ext4_inodes_wipe(self->inodes, inode));
 }

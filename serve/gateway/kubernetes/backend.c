@@ -228,6 +228,11 @@ static cJSON *export_now(const struct sandbox_record *record, const struct clien
 {
 	AUTO(cJSON_Delete) cJSON *call = cJSON_CreateObject();
 
+	/* It was drained since the call began. */
+	if (!peer_of(client)->is_in_pod) {
+		err_outdated(err);
+		return NULL;
+	}
 	json_add_bool(call, "diskOnly", disk_only);
 	return bucket_grant(call, record->key, label, true, err)
 		       ? pod_call(&peer_of(client)->pod, "export", call, err)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sodium.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "serve/gateway/gateway.h"
@@ -72,10 +73,21 @@ int64_t bucket_label_time(const char *label)
 	return strtoll(label, NULL, 10);
 }
 
+/* Each grant has its own limit of requests, so no two may be alike. */
+static int64_t new_expiry(void)
+{
+	static _Atomic int64_t latest;
+	int64_t before = latest, expiry;
+
+	do
+		expiry = MAX(before + 1, unix_ms() + POD_CALL_MS);
+	while (!atomic_compare_exchange_weak(&latest, &before, expiry));
+	return expiry;
+}
+
 bool bucket_grant(cJSON *call, const char *key, const char *label, bool writes, struct err *err)
 {
-	struct grant grant = { bucket_folder(key), .writes = writes,
-			       .expires_at = unix_ms() + POD_CALL_MS };
+	struct grant grant = { bucket_folder(key), .writes = writes, .expires_at = new_expiry() };
 	const char *address = gateway.cluster.address;
 	AUTO(free) char *endpoint = xasprintf(
 		strchr(address, ':') ? "http://[%s]:%d" : "http://%s:%d", address, STORE_PORT);

@@ -221,7 +221,9 @@ bool move_to_store(struct sandbox_record *record, enum pause_kind kind, struct e
 {
 	if (!place_is(record, "running"))
 		return err_outdated(err);
-	record->paused_at = unix_ms();
+
+	/* To its callers a drained one still runs. */
+	record->paused_at = place_has(record, "drained") ? 0 : unix_ms();
 	place_set(record, "export", cJSON_CreateString(bucket_new_label().text));
 	place_set(record, "hasMemory", cJSON_CreateBool(kind != PAUSE_WITHOUT_MEMORY));
 	place_set(record, "mayDropMemory", cJSON_CreateBool(kind == PAUSE_AT_LEAST_DISK));

@@ -228,6 +228,7 @@ def test_a_drain_pauses_it_and_the_next_use_brings_it_back(deployment, box):
         assert box.get_info().state == "running" and state_of(deployment, box) == "paused"
         box.set_timeout(2000)
         end = box.get_info().end_at
+        assert box.connect(timeout=30).get_info().end_at == end
         assert state_of(deployment, box) == "paused"
         assert_counts_on(box, before)
     finally:

@@ -59,7 +59,8 @@ def disk(module_esq, module_cache, tmp_path_factory):
         *busybox(module_esq),
         member("gone/file", SECRET * 500),
         member("gone/twin", type=tarfile.LNKTYPE, linkname="gone/file"),
-        member("gone/large", b"L" * 2 * MIB),
+        member("gone/large", SECRET * 81_000),
+        member("gone/marked", b"m", pax_headers={"SCHILY.xattr.user.note": SECRET.decode()}),
         member("gone/linked", b"survivor"),
         member("survivor", type=tarfile.LNKTYPE, linkname="gone/linked"),
         member("replaced", SECRET),
@@ -120,7 +121,7 @@ def test_the_file_system_is_sound_and_has_nothing_else(disk):
     assert "mtime: 0x0000004d:00000000" in e2fsprogs("debugfs", "-R", "stat /", disk)
 
 
-def test_a_small_file_that_was_deleted_leaves_no_trace(module_esq, disk):
+def test_a_file_that_was_deleted_leaves_no_trace(module_esq, disk):
     assert SECRET not in (module_esq.state / "esq/images/mixed/disk.qcow2").read_bytes()
 
 

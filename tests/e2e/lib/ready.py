@@ -12,7 +12,8 @@ from support import Esq, wait_until
 FACTS = (
     "echo $(od -An -N16 -tx8 /dev/urandom | tr -d ' ') $(date +%s) $(hostname)"
     " $(ls -A / /run /tmp /root /dev/shm | md5sum) $(grep -c . /proc/mounts)"
-    " $(grep -v -e box -e $(hostname) /etc/hosts | md5sum) $(cat /proc/[0-9]*/comm | grep -cxE 'env|true')"
+    " $(grep -v -e box -e $(hostname) /etc/hosts | md5sum)"
+    " $(cat /proc/[0-9]*/comm | grep -cxE 'env|true')"
 )
 
 
