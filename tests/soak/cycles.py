@@ -22,6 +22,9 @@ class Cycles:
         self.blocks = (bytes(BLOCK),) * BLOCKS
         self.kept: dict[str, tuple[bytes, ...]] = {}
         server.sh(f"head -c {BLOCK * BLOCKS} /dev/zero | tee {MEMORY} >{DISK}")
+        # From its first revert on it keeps a VM ready, which every reading then counts.
+        self.checkpoint("start")
+        self.revert("start")
 
     def run(self, numbers: range) -> None:
         for number in numbers:
@@ -30,7 +33,7 @@ class Cycles:
             self.change()
             tags = list(self.kept)
             # Otherwise a revert meets a VM that is not ready yet, or none.
-            if number and self.random.random() < 0.5:
+            if self.random.random() < 0.5:
                 await_ready(self.server.esq, "a revert", ending=f" to c{number}")
             self.revert(tags[-1] if self.random.random() < 0.8 else self.random.choice(tags))
 
