@@ -142,12 +142,14 @@ def burst(bench: Bench, gateway: Gateway) -> Iterator[Row]:
         times[kind].append((busy_seconds() - before) / count)
         return count / took
 
+    def cycle(_: int) -> None:
+        client = Client(gateway, "alpine")
+        client.create_and_run()
+        client.kill()
+
     def creates() -> float:
         await_ready(bench.esq, "the template alpine", 2)
-        clients = [Client(gateway, "alpine") for _ in range(count)]
-        result = rate("gateway", lambda number: clients[number].create_and_run())
-        for client in clients:
-            client.kill()
+        result = rate("gateway", cycle)
         await_ready(bench.esq, "the template alpine", 2)
         return result
 
@@ -156,7 +158,7 @@ def burst(bench: Bench, gateway: Gateway) -> Iterator[Row]:
     mine, theirs = bench.interleave(2, creates, peers=[starts])
     peer = "warm starts with a proxy"
     yield Row(
-        f"A burst of {count} creates, each with a command",
+        f"A burst of {count} creates, each with a command and a kill",
         "sandboxes/s",
         mine,
         theirs,
