@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from websockets.sync.client import connect as open_websocket
 
+from cluster import one_new_gateway
 from guest_site import PORT, await_file, connect, run_in, start_site, visit
 from support import wait_until
 
@@ -26,6 +27,13 @@ def box(gateway):
 @pytest.fixture
 def host(box):
     return box.get_host(PORT)
+
+
+@pytest.fixture
+def one_process(box):
+    """A gateway's peak of memory and its count of requests are those of its process."""
+    with one_new_gateway():
+        yield
 
 
 def said(gateway, host, reply):
@@ -142,7 +150,7 @@ def test_the_guest_hears_of_a_hang_up(gateway, box, host, name):
 
 
 @pytest.mark.slow
-def test_large_bodies_stream_in_little_memory(gateway, host):
+def test_large_bodies_stream_in_little_memory(gateway, host, one_process):
     data = random.Random(1).randbytes(48 << 20)
     pieces = (data[at : at + 100_003] for at in range(0, len(data), 100_003))
     seen = json.load(visit(gateway, host, "PUT", "/", pieces))
@@ -161,7 +169,7 @@ def test_a_reply_that_comes_before_the_end_of_the_request(gateway, host):
 
 
 @pytest.mark.slow
-def test_the_257th_request_to_one_sandbox_is_429(gateway, box, host):
+def test_the_257th_request_to_one_sandbox_is_429(gateway, box, host, one_process):
     with ExitStack() as stack:
         for _ in range(256):
             reply = visit(gateway, host, "POST", "/hold/many", OK + b"\r\n.")

@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -220,3 +220,16 @@ class Deployment:
 @cache
 def shared_deployment() -> Deployment:
     return Deployment("esq", PORT)
+
+
+@contextmanager
+def one_new_gateway() -> Iterator[None]:
+    """On the cluster, each new connection goes to one gateway, which has served nothing before."""
+    with ExitStack() as stack:
+        if FOLDER:
+            deployment = shared_deployment()
+            deployment.kill(deployment.gateways()[1])
+            deployment.await_gateways()
+            stack.callback(deployment.await_gateways)
+            del deployment.addresses[0]
+        yield
