@@ -45,34 +45,44 @@ def state_of(box):
         return None
 
 
+def test_what_a_sandbox_has_on_the_host(gateway):
+    box = gateway.create()
+    rows = json.loads(gateway.esq.run("ls", "--json", "--label", "gateway=default").stdout)
+    assert [row["name"] for row in rows] == [box.sandbox_id]
+    shell(gateway, box, "true")
+    assert len(processes_of(box)) == 2
+    box.pause()
+    wait_until(lambda: not processes_of(box), "the paused sandbox's processes to end")
+    box.connect()
+    (fork,) = box.fork(timeout=600)
+    for each in (box, fork):
+        listed = gateway.esq.run("checkpoint", each.sandbox_id, "--list", "--json").stdout
+        assert json.loads(listed)["checkpoints"] == []
+    box.kill()
+    wait_until(lambda: not processes_of(box), "the killed sandbox's processes to end")
+
+
 def test_create_pause_resume_fork_and_kill(gateway):
     box = gateway.create(metadata={"team": "wéb & ops"}, timeout=600, memory_mb=512)
     info = box.get_info()
     assert (info.metadata, info.memory_mb, info.state) == ({"team": "wéb & ops"}, 512, "running")
     assert info.end_at - info.started_at == timedelta(seconds=600)
     assert box.is_running()
-    rows = json.loads(gateway.esq.run("ls", "--json", "--label", "gateway=default").stdout)
-    assert [row["name"] for row in rows] == [box.sandbox_id]
 
-    shell(gateway, box, "echo kept >/dev/shm/note")
-    assert len(processes_of(box)) == 2
+    box.files.write("/dev/shm/note", "kept\n")
     assert box.pause()
     assert not box.pause()
     assert not box.is_running()
-    wait_until(lambda: not processes_of(box), "the paused sandbox's processes to end")
     assert Sandbox.connect(box.sandbox_id).is_running()
 
     (fork,) = box.fork(timeout=600)
-    assert shell(gateway, fork, "hostname; cat /dev/shm/note") == f"{fork.sandbox_id}\nkept\n"
+    seen = fork.commands.run("hostname; cat /dev/shm/note", shell=["/bin/sh", "-c"])
+    assert seen.stdout == f"{fork.sandbox_id}\nkept\n"
     assert fork.get_info().metadata == info.metadata
-    for each in (box, fork):
-        listed = gateway.esq.run("checkpoint", each.sandbox_id, "--list", "--json").stdout
-        assert json.loads(listed)["checkpoints"] == []
 
     assert box.kill()
     assert not box.kill()
     assert not box.is_running()
-    wait_until(lambda: not processes_of(box), "the killed sandbox's processes to end")
 
 
 @pytest.mark.slow
@@ -123,7 +133,8 @@ def test_auto_pause_auto_resume_and_retention(gateway):
     assert box.get_info().paused_expires_at
     path = f"/sandboxes/{box.sandbox_id}/paused-retention"
     assert gateway.call("PUT", path, {"pausedRetentionSeconds": 1})[0] == 204
-    wait_until(lambda: not list(gateway.folder.glob("sandboxes/*")), "the retention to end")
+    wait_until(lambda: state_of(box) is None, "the retention to end")
+    wait_until(lambda: not list(gateway.folder.glob("sandboxes/*")), "its files to go")
 
 
 @pytest.mark.slow
