@@ -142,6 +142,9 @@ def test_logs(gateway, box):
     assert [each.line for each in SandboxLogs.from_dict(older).logs] == logs(gateway, box)
     for query in ("limit=1001", "level=loud", "direction=up", "cursor=-1"):
         assert gateway.call("GET", f"/v2/sandboxes/{box.sandbox_id}/logs?{query}")[0] == 400
+
+
+def test_only_the_end_of_a_long_log_is_read(gateway, box):
     with open(gateway.esq.state / "esq/sandboxes" / box.sandbox_id / "log", "a") as log:
         log.write("x" * (2 << 20) + "\n2026-01-02T03:04:05Z console: last\n")
     assert logs(gateway, box) == ["console: last"]
@@ -174,11 +177,9 @@ def test_a_command_ends_with_its_client(gateway, box):
 
 
 @pytest.mark.slow
-def test_checkpoints_and_the_network_log(gateway):
+def test_the_network_log_and_what_a_paused_sandbox_shows(gateway):
     box = gateway.create(allow_internet_access=False, timeout=3000)
-    run_in(gateway, box.sandbox_id, "echo old >/dev/shm/state")
-    assert call(gateway, box, "POST", "/checkpoints", {"tag": "one"})["parent"] is None
-    run_in(gateway, box.sandbox_id, "echo new >/dev/shm/state; curl -s http://origin.test/a; true")
+    run_in(gateway, box.sandbox_id, "curl -s http://origin.test/a; true")
     [event] = call(gateway, box, "GET", "/network/log")["events"]
     assert (event["origin"], event["decision"]) == ("http://origin.test", "denied")
     assert call(gateway, box, "GET", "/network/log", query=f"?after={event['id']}")["events"] == []
@@ -187,6 +188,16 @@ def test_checkpoints_and_the_network_log(gateway):
     assert call(gateway, box, "GET", "/health", status=409)["code"] == "not_running"
     assert box.get_metrics() == []
     assert scrape(gateway, gateway.key)["esq_sandboxes", "paused"] == 1
+    box.kill()
+
+
+@pytest.mark.slow
+def test_a_checkpoint_outlasts_a_pause(gateway):
+    box = gateway.create(timeout=3000)
+    run_in(gateway, box.sandbox_id, "echo old >/dev/shm/state")
+    assert call(gateway, box, "POST", "/checkpoints", {"tag": "one"})["parent"] is None
+    run_in(gateway, box.sandbox_id, "echo new >/dev/shm/state")
+    box.pause()
     box.connect()
     call(gateway, box, "POST", "/revert", {"tag": "one"})
     assert run_in(gateway, box.sandbox_id, "cat /dev/shm/state") == "old\n"
