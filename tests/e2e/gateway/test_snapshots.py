@@ -79,6 +79,14 @@ def test_esqs_own_templates_and_imported_images_exist(gateway):
     assert not (gateway.folder / "builtin").exists()
 
 
+def put(url):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        return opener.open(urllib.request.Request(url, b"data", method="PUT")).status
+    except urllib.error.HTTPError as refusal:
+        return refusal.status
+
+
 def test_a_bad_build_is_refused_before_it_starts(gateway):
     _, made = gateway.call("POST", "/v3/templates", {"name": "bad"})
     start = f"/v2/templates/{made['templateID']}/builds/{made['buildID']}"
@@ -102,20 +110,22 @@ def test_a_bad_build_is_refused_before_it_starts(gateway):
     assert gateway.call("POST", "/v3/templates", {"name": "bad", "cpuCount": 9})[0] == 400
     assert gateway.call("POST", "/v3/templates", {"name": "bad", "maxCpuCount": 4})[0] == 501
 
-    def put(url):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            return opener.open(urllib.request.Request(url, b"data", method="PUT")).status
-        except urllib.error.HTTPError as refusal:
-            return refusal.status
-
     link = f"/templates/{made['templateID']}/files/{HASH}"
     url = gateway.call("GET", link)[1]["url"]
     assert [put(url.partition("?")[0]), put(url.replace(HASH, "b" * 64))] == [401, 401]
     assert not gateway.call("GET", link)[1]["present"]
-    assert put(url) == 200 and gateway.call("GET", link)[1]["present"]
+    assert put(url) == 200
     assert not Template.exists("bad")
     assert Template.delete("bad")
+
+
+def test_an_upload_is_present_afterwards(gateway):
+    _, made = gateway.call("POST", "/v3/templates", {"name": "uploaded"})
+    link = f"/templates/{made['templateID']}/files/{'c' * 64}"
+    before = gateway.call("GET", link)[1]
+    assert not before["present"]
+    assert put(before["url"]) == 200 and gateway.call("GET", link)[1]["present"]
+    assert Template.delete("uploaded")
 
 
 def test_builds_wait_their_turn_and_their_queue_is_bounded(gateway):
@@ -133,16 +143,27 @@ def test_builds_wait_their_turn_and_their_queue_is_bounded(gateway):
         fcntl.flock(stack.enter_context(open(gateway.folder / "builders/queued-63")), fcntl.LOCK_EX)
 
 
+def take_three_snapshots_under_two_tags(source):
+    for tag, text in [("a", "first"), ("b", "second"), ("a", "third")]:
+        source.commands.run(f"echo {text} >/mark")
+        source.create_snapshot(f"named:{tag}")
+
+
+@pytest.mark.slow
+def test_a_snapshot_that_loses_its_tag_loses_its_files(gateway):
+    with gateway.create() as source:
+        take_three_snapshots_under_two_tags(source)
+    assert len(list(gateway.folder.glob("templates/*/*/*/content"))) == 2
+    assert Sandbox.delete_snapshot("named")
+
+
 @pytest.mark.slow
 def test_a_name_takes_new_snapshots_and_a_build_can_start_from_one(gateway):
     with gateway.create() as source:
-        for tag, text in [("a", "first"), ("b", "second"), ("a", "third")]:
-            source.commands.run(f"echo {text} >/mark")
-            source.create_snapshot(f"named:{tag}")
+        take_three_snapshots_under_two_tags(source)
         source.pause()
         with pytest.raises(SandboxException, match="paused"):
             source.create_snapshot()
-    assert len(list(gateway.folder.glob("templates/*/*/*/content"))) == 2
     assert Sandbox.delete_snapshot("named:b") and ids() == ["named:a"]
     build(Template().from_template("named:a").run_cmd("cp /mark copied"), "derived")
     assert Sandbox.delete_snapshot("named:a")
