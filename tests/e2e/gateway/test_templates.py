@@ -119,33 +119,38 @@ def test_the_manuals_example(gateway):
     assert Template.delete("site")
 
 
-def test_steps_a_running_server_and_the_cache(gateway):
+def many_steps(gateway, force=False):
+    start = (
+        Template(gateway.esq.cwd)
+        .from_base_image()
+        .set_envs({"ODD": ODD, "PATH": "/opt/bin:$PATH"})
+        .run_cmd('printf %s "$ODD" >odd; echo $PATH >path')
+        .set_user("maker")
+        .set_workdir("/srv/my $site")
+    )
+    return (
+        (start.skip_cache() if force else start)
+        .copy("app", ".")
+        .copy("x y$z.py", "renamed.py", user="root", mode=0o751)
+        .copy("*.cfg", "/etc/only.cfg")
+        .copy("lib/**/*.py", "py/")
+        .copy("{{t}}", "py")
+        .run_cmd("id -un >/ran-as", user="root")
+        .set_start_cmd("echo $RANDOM$$ >run; python3 -m http.server 8000", wait_for_port(8000))
+    )
+
+
+@pytest.fixture(scope="module")
+def first_log(gateway):
+    """That of the first build of many_steps, as the template `site`."""
     files = {"app/a.txt": "a", "app/sub/b.txt": "b", "x y$z.py": "x", "one.cfg": "1"}
     write(
         gateway.esq, files | {"lib/p.py": "p", "lib/deep/q.py": "q", "lib/no.c": "", "{{t}}/t": "t"}
     )
+    return build(many_steps(gateway), "site", memory_mb=384)
 
-    def make(force=False):
-        start = (
-            Template(gateway.esq.cwd)
-            .from_base_image()
-            .set_envs({"ODD": ODD, "PATH": "/opt/bin:$PATH"})
-            .run_cmd('printf %s "$ODD" >odd; echo $PATH >path')
-            .set_user("maker")
-            .set_workdir("/srv/my $site")
-        )
-        return (
-            (start.skip_cache() if force else start)
-            .copy("app", ".")
-            .copy("x y$z.py", "renamed.py", user="root", mode=0o751)
-            .copy("*.cfg", "/etc/only.cfg")
-            .copy("lib/**/*.py", "py/")
-            .copy("{{t}}", "py")
-            .run_cmd("id -un >/ran-as", user="root")
-            .set_start_cmd("echo $RANDOM$$ >run; python3 -m http.server 8000", wait_for_port(8000))
-        )
 
-    assert cached_steps(build(make(), "site", memory_mb=384)) == []
+def test_steps_and_a_running_server(first_log):
     look = """
         id -un; pwd; stat -c '%n %U %a' . renamed.py; cat /ran-as
         echo "$ODD" | sudo cat - ~user/odd
@@ -164,19 +169,29 @@ def test_steps_a_running_server_and_the_cache(gateway):
     resized = output_of("site", ask, cpu_count=1).split()
     assert resized[0] != first.split()[0] and resized[1] == "1"
 
-    write(gateway.esq, {"one.cfg": "2"})
-    assert cached_steps(build(make(), "site")) == [2, 3, 4, 5, 6]
-    assert cached_steps(build(make(force=True), "site:v2")) == [2, 3, 4]
-    assert cached_steps(build(make(), "site", api_key=new_key(gateway, "second"))) == []
-
+    Template.assign_tags("site", "v2")
     build(Template().from_template("site:v2").run_cmd("echo derived >a.txt"), "child")
     assert output_of("child", "id -un; curl -s --noproxy '*' localhost:8000/a.txt") == (
         "maker\nderived\n"
     )
-    assert Template.delete("site") and Template.delete("child")
+    assert Template.delete("child")
 
 
-def test_tags_lists_and_failures(gateway):
+def test_the_cache_of_steps(gateway, first_log):
+    def cached(name, force=False, **options):
+        return cached_steps(build(many_steps(gateway, force), name, **options))
+
+    assert cached_steps(first_log) == []
+    write(gateway.esq, {"one.cfg": "2"})
+    assert cached("site") == [2, 3, 4, 5, 6]
+    assert cached("site:v2", force=True) == [2, 3, 4]
+    assert cached("site", api_key=new_key(gateway, "second")) == []
+    assert Template.delete("site")
+
+
+@pytest.fixture(scope="module")
+def tagged(gateway):
+    """The one good build of the template `tagged`, after which three have failed."""
     plain = Template().from_template("base").run_cmd("echo good >mark")
     info = Template.build(plain, "Tagged:v1", tags=["stable"])
     assert info.tags == ["stable", "v1"]
@@ -197,34 +212,45 @@ def test_tags_lists_and_failures(gateway):
         build(dying, "tagged")
     with pytest.raises(BuildException, match="'nothing' does not exist"):
         build(Template().from_template("nothing"), "tagged")
-    assert output_of(info.template_id, "cat mark") == "good\n"
+    return info
+
+
+def test_failed_builds_leave_no_files(gateway, tagged):
+    assert len(list(gateway.folder.glob(f"templates/*/{tagged.template_id}/*/content"))) == 1
+
+
+def test_tags_lists_and_failures(tagged):
+    assert output_of(tagged.template_id, "cat mark") == "good\n"
 
     detail = Template.get_info("tagged")
     assert (detail.build_count, detail.spawn_count, detail.build_status) == (4, 1, "error")
-    assert (detail.default_build.build_id, detail.default_build.memory_mb) == (info.build_id, 512)
+    assert (detail.default_build.build_id, detail.default_build.memory_mb) == (tagged.build_id, 512)
     assert Template.list().next_items()[0].names == ["tagged"]
     assert len(Template.list_builds("tagged", statuses=["error"], limit=2).next_items()) == 2
     [ready] = Template.list_builds("tagged", tags=["v1"]).next_items()
     assert sorted(ready.tags) == ["default", "v1"]
-    assert len(list(gateway.folder.glob(f"templates/*/{info.template_id}/*/content"))) == 1
     assert [Template.delete("tagged"), Template.delete("tagged")] == [True, False]
     with pytest.raises(TemplateNotFoundException):
         Template.get_info("tagged")
 
 
-def test_a_build_outlives_the_gateway_but_not_its_template(gateway):
-    def waiting(seconds):
-        template = Template().from_base_image().run_cmd(f"echo asleep; sleep {seconds}")
-        info = Template.build_in_background(template, f"wait-{seconds}")
-        wait_until(lambda: "  asleep" in str(Template.get_build_status(info).log_entries), "a step")
-        return info
+def waiting(seconds):
+    template = Template().from_base_image().run_cmd(f"echo asleep; sleep {seconds}")
+    info = Template.build_in_background(template, f"wait-{seconds}")
+    wait_until(lambda: "  asleep" in str(Template.get_build_status(info).log_entries), "a step")
+    return info
 
+
+def test_a_build_outlives_the_gateway(gateway):
     info = waiting(2)
     gateway.kill()
     gateway.start()
     await_status(info, "ready")
     wait_until(lambda: not builders(gateway), "the builder's end")
+    assert Template.delete("wait-2")
 
+
+def test_a_build_ends_with_its_process_or_its_template(gateway):
     info = waiting(9999)
     os.kill(*builders(gateway), signal.SIGKILL)
     assert "interrupted" in await_status(info, "error").reason.message
@@ -234,7 +260,7 @@ def test_a_build_outlives_the_gateway_but_not_its_template(gateway):
     assert not list(gateway.folder.glob("templates/*/*/*/work"))
 
     waiting(9999)
-    assert Template.delete("wait-9999") and Template.delete("wait-2")
+    assert Template.delete("wait-9999")
     wait_until(lambda: not builders(gateway), "the builder's end")
 
 
