@@ -120,6 +120,7 @@ bool launch_build(const struct build_job *job, struct stored *stored, struct err
 	/* As on one host, a parent that is missing fails the build and not the call. */
 	if (!call && err->kind == ERR_NOT_FOUND) {
 		set_outcome(build, NULL, err->message);
+		json_add_string(json_get(build, "outcome"), "step", "base");
 		return stored_save(stored, err);
 	}
 	if (!call || !pod_take(&pod, &wish, err))
