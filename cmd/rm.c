@@ -2,6 +2,7 @@
 #include "cmd/lifecycle/review_client.h"
 #include "cmd/lifecycle/several.h"
 #include "sandbox/named.h"
+#include "sandbox/portable.h"
 #include "util/report.h"
 
 static bool remove_one(const struct args *args, const char *given, struct err *err)
@@ -26,6 +27,7 @@ static bool remove_one(const struct args *args, const char *given, struct err *e
 
 static int rm_run(const struct args *args, struct err *err)
 {
+	import_sweep_downloads();
 	return status_of(for_each_sandbox(args, remove_one, err));
 }
 

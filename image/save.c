@@ -183,6 +183,26 @@ bool save_is_over_import(const struct save *save)
 	       (save->base_sha256 && !save->base_version && !base_is_reserved(save->base_name));
 }
 
+bool save_would_load(const struct image *image, const struct store *store, struct err *err)
+{
+	const struct save save = { .base_name = image->base.name,
+				   .base_sha256 = image->base.disk_sha256,
+				   .base_version = image->base.wheel_version };
+
+	if (!save_is_over_import(&save))
+		return true;
+
+	AUTO(free) char *found = base_find_build(store, save.base_name, save.base_sha256);
+
+	if (found)
+		return true;
+	err_set(err, ERR_CONFLICT,
+		"a save would not load, since this host does not have its base image '%s'",
+		save.base_name);
+	return err_hint(err, "keep the sandbox with `esq export`, or first bring that image here "
+			     "with `esq image export` and `esq image import`");
+}
+
 char *save_choose_base(const struct save *save, const struct store *store)
 {
 	if (save_is_over_import(save)) {

@@ -46,6 +46,9 @@ bool save_is_over_import(const struct save *save);
 /* False if none of its layers has the file system's superblock. */
 bool save_read_uuid(const struct save *save, struct fs_uuid *uuid);
 
+/* Refuses an image whose base is in a sandbox's folder alone, and would end with that. */
+bool save_would_load(const struct image *image, const struct store *store, struct err *err);
+
 /* The name under which base_open finds the build that the save lies over. The caller frees it. */
 char *save_choose_base(const struct save *save, const struct store *store);
 

@@ -90,10 +90,13 @@ static bool describe_machine(struct sandbox_spec *spec, const cJSON *manifest, s
 	       err_wrap(err, "cannot use the export's machine");
 }
 
-static void sweep_downloads(const char *root)
+void import_sweep_downloads(void)
 {
+	AUTO(free) char *root = store_state_path("imports", &(struct err){ 0 });
 	AUTO(strlist_release) struct strlist dirs = { 0 };
 
+	if (!root)
+		return;
 	store_sweep(root);
 	store_list(root, &dirs, &(struct err){ 0 });
 	for (size_t i = 0; i < dirs.count; i++)
@@ -171,7 +174,7 @@ bool import_sandbox(struct objects *objects, const struct import_request *reques
 	AUTO(close) int turn = named_take_turn(request->name);
 	AUTO(free) char *home = path_join(root, request->name);
 
-	sweep_downloads(root);
+	import_sweep_downloads();
 
 	AUTO(close) int hold = check_request(objects, request, err)
 				       ? store_ensure(home, start_empty, NULL, err)

@@ -26,4 +26,7 @@ struct import_request {
 bool import_sandbox(struct objects *objects, const struct import_request *request,
 		    struct portable_totals *totals, struct err *err);
 
+/* Removes what failed imports have kept for longer than that. */
+void import_sweep_downloads(void);
+
 #endif

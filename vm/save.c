@@ -124,6 +124,9 @@ static bool save_running(struct vm *vm, const char *target, bool compress, struc
 	AUTO(free) char *pin = pinned_image_dir(vm->options.home);
 	bool replaces_own_image = streq(vm->image->dir, target);
 
+	if (!save_would_load(vm->image, &vm->store, err))
+		return false;
+
 	/* The VM has its layers open, but a fork would look for them by name. */
 	if (replaces_own_image && !pin_create(vm->image, pin, err))
 		return false;
@@ -174,7 +177,7 @@ bool save_stopped_sandbox(const struct store *store, const char *home, const cha
 		image ? qemu_install_find(store, image->arch, err) : NULL;
 	AUTO(live_disk_release) struct live_disk disk = { 0 };
 
-	return qemu && live_disk_open_image(&disk, image, err) &&
-	       live_disk_add_dir(&disk, dir, err) &&
+	return qemu && save_would_load(image, store, err) &&
+	       live_disk_open_image(&disk, image, err) && live_disk_add_dir(&disk, dir, err) &&
 	       write_save((struct saving){ qemu, image, disk.files, compress }, target, false, err);
 }

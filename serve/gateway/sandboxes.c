@@ -57,6 +57,8 @@ struct sandbox_spec sandbox_spec_for(const struct sandbox_record *record)
 	spec.machine.cpus = record->cpus;
 	spec.machine.memory_mib = record->memory_mib;
 	spec.machine.disk_mib = record->disk_mib;
+	if (!gateway.limits.ready)
+		spec_set_text(&spec.machine.keep_ready, "never");
 	spec.record.of_gateway = SWITCH_ON;
 	spec.record.created_at = unix_ms() / 1000;
 	network_rules_to_spec(record, &spec);

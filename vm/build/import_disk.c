@@ -36,6 +36,7 @@ static const char open_file_system[] = FIND_DISKS
 struct helper {
 	struct extra_disks disks;
 	struct vm *vm;
+	struct buf modules;
 };
 
 #define HELPER_INIT \
@@ -48,6 +49,7 @@ static void helper_release(struct helper *helper)
 	vm_stop(helper->vm);
 	close_fd(&helper->disks.scratch);
 	close_fd(&helper->disks.window);
+	buf_release(&helper->modules);
 }
 #define auto_helper_release helper_release
 
@@ -117,7 +119,6 @@ static bool find_modules(struct vm *vm, struct buf *tar, struct err *err)
 static bool send_tree(const struct helper *helper, const struct rootfs *rootfs, const char *workdir,
 		      struct err *err)
 {
-	AUTO(buf_release) struct buf modules = { 0 };
 	struct vm *vm = helper->vm;
 	struct feed feed = { .setup.action = "unpack the files", .window = helper->disks.window };
 	const struct tree_sink sink = { feed_write, &feed };
@@ -125,10 +126,11 @@ static bool send_tree(const struct helper *helper, const struct rootfs *rootfs, 
 		.argv = STRINGS("unpack", "/dev/vdc", "/dev/vdb", IMPORT_ROOT, workdir),
 		.task = true,
 	};
-	bool sent = find_modules(vm, &modules, err) && setup_start(&feed.setup, vm, spec, err) &&
+	bool sent = setup_start(&feed.setup, vm, spec, err) &&
 		    (!rootfs || rootfs_send(rootfs, &sink, err)) &&
-		    rootfs_send_modules(&modules, &sink, err) && rootfs_send_end(&sink, err) &&
-		    feed_flush(&feed, err) && setup_finish(&feed.setup, err);
+		    rootfs_send_modules(&helper->modules, &sink, err) &&
+		    rootfs_send_end(&sink, err) && feed_flush(&feed, err) &&
+		    setup_finish(&feed.setup, err);
 
 	setup_release(&feed.setup);
 	buf_release(&feed.slot);
@@ -162,7 +164,10 @@ static bool start_helper(struct helper *helper, const struct draft *draft,
 	options.extra_disks = disks;
 	if (network)
 		options.network = *network;
-	return (helper->vm = vm_start(&options, err));
+
+	/* Later imports share the modules, so they come before any stranger's disk is mounted. */
+	return (helper->vm = vm_start(&options, err)) &&
+	       find_modules(helper->vm, &helper->modules, err);
 }
 
 static bool create_disk(const char *path, uint64_t size, struct err *err)

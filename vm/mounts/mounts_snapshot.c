@@ -185,6 +185,10 @@ struct mounts *mounts_load(const struct buf *state, struct mounts *now, struct e
 		return NULL;
 	mounts_copy_grants(mounts, &both.then);
 	take_away(fs, &both, mounts->default_cwd);
+
+	/* With no mount left to apply to, an exporter's patterns would only surprise later. */
+	if (!granted.count && !granted.globs.count)
+		globs_release(&fs->globs);
 	fs_recheck(fs);
 	add_what_is_new(mounts, &both);
 	mount_grants_release(&both.then);

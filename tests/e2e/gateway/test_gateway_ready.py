@@ -72,7 +72,11 @@ def test_ready_vms_of_a_snapshot_go_with_it(esq, debian):
         assert not list(esq.state.glob("esq/ready/*"))
 
         gateway.start("--ready", 0)
-        gateway.create().commands.run("sleep 2")
+        sandbox = gateway.create()
+        route = f"/esq/v1/sandboxes/{sandbox.sandbox_id}"
+        assert gateway.call("POST", f"{route}/checkpoints", {"tag": "one"})[0] < 300
+        assert gateway.call("POST", f"{route}/revert", {"tag": "one"})[0] < 300
+        sandbox.commands.run("sleep 2")
         assert ready_for(esq) == []
 
 

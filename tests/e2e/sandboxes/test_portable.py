@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from debian import Debian
 from images import link_or_copy
 from origins import Origin
 from proxying import BUILD
@@ -58,6 +59,7 @@ def box(module_esq):
     rule = {"origin": "https://api.test", "credential": credential}
     (esq.cwd / "policy.json").write_text(json.dumps({"allow": [rule]}))
     grants = ["--mount-rw", "shared", "--proxy-config", "policy.json", "--env", "UNUSED=1"]
+    grants += ["--hide", "*.log", "--guest-only", "dist"]
     box = Box.create(esq, "box", "--memory", "256", *grants, env={"KEY": SECRET})
     box.sh(f"cat /mnt/shared/file; echo on disk >/root/kept; {COUNTER}")
     box.do("checkpoint", "one")
@@ -154,14 +156,22 @@ def test_an_export_cannot_choose_emulation(box, host, tmp_path, monkeypatch):
     }.items():
         error = refusal(host, "import", store, "emulated", "--accel", "auto", *options)
         assert cause in error and "--accel tcg" in error
-    shutil.rmtree(host.state / "esq/imports")
+    download = host.state / "esq/imports/emulated"
+    host.run("rm", "emulated")
+    assert download.exists()
+    os.utime(download, (0, 0))
+    host.run("rm", "emulated")
+    assert not download.exists()
 
 
 @pytest.mark.slow
 def test_a_revert_does_not_bring_the_exporters_mount_back(box, host):
     shared = box.esq.cwd / "shared"
     copy, _ = imported(host, box.store, "copy")
+    (shared / "dist").mkdir()
+    (shared / "dist/a.log").write_text("no pattern came along")
     copy.do("mount", f"{shared}:/mnt/shared:ro")
+    assert copy.sh("cat /mnt/shared/dist/a.log") == "no pattern came along"
     copy.do("revert", "imported")
     assert copy.sh("cd /mnt/shared; echo changed >file || cat file") == "the host's"
 
@@ -185,6 +195,18 @@ def test_its_disk_boots_and_follows_no_backing_name(box, host, tmp_path):
     assert copy.sh("cat /root/kept; ls /dev/shm") == "on disk\n"
     copy.do("stop")
     copy.do("save", tmp_path / "save")
+
+
+@pytest.mark.slow
+def test_no_save_is_written_over_a_base_that_this_host_lacks(esq, host, tmp_path):
+    source = Box.create(esq, "source", "--image", Debian("base", "debian-base")(esq))
+    source.do("export", tmp_path / "store")
+    source.do("save", tmp_path / "fine")
+    copy, _ = imported(host, tmp_path / "store", "copy")
+    for _ in ("running", "stopped"):
+        assert "its base image 'debian-base'" in refusal(host, "save", "copy", tmp_path / "save")
+        copy.do("stop")
+    assert not (tmp_path / "save").exists()
 
 
 class Gate(dict):
