@@ -15,6 +15,7 @@
 
 #include "agent/cow/incomplete.h"
 #include "agent/fatal.h"
+#include "agent/small_files.h"
 
 #define ROOT_DISK "/dev/vda"
 #define EXT4_IOC_RESIZE_FS _IOW('f', 16, uint64_t)
@@ -186,6 +187,10 @@ void boot_from_disk(void)
 	enter_root_disk();
 	grow_root();
 	mount_kernel_file_systems();
+
+	/* A page fault reads this much around itself. The default, 8 MiB, only fills checkpoints.
+	 */
+	set_kernel_value("/sys/block/vda/queue/read_ahead_kb", "256");
 	if (!was_clean)
 		incomplete_find();
 	raise_loopback();
