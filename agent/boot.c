@@ -188,8 +188,7 @@ void boot_from_disk(void)
 	grow_root();
 	mount_kernel_file_systems();
 
-	/* A page fault reads this much around itself. The default, 8 MiB, only fills checkpoints.
-	 */
+	/* A page fault reads this much. The default of 8 MiB only fills checkpoints. */
 	set_kernel_value("/sys/block/vda/queue/read_ahead_kb", "256");
 	if (!was_clean)
 		incomplete_find();
