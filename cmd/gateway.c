@@ -6,6 +6,7 @@
 #include "serve/gateway/backend.h"
 #include "serve/gateway/capacity.h"
 #include "serve/gateway/keys.h"
+#include "serve/gateway/kubernetes/forward.h"
 #include "serve/gateway/kubernetes/in_pod.h"
 #include "serve/gateway/kubernetes/manifests.h"
 #include "serve/gateway/kubernetes/secrets.h"
@@ -171,6 +172,13 @@ static void print_export(const char *name, const char *value)
 	printf("export %s=%s\n", name, quoted.data);
 }
 
+static void print_address(const char *url, const char *domain)
+{
+	print_export("E2B_API_URL", url);
+	print_export("E2B_SANDBOX_URL", url);
+	print_export("E2B_DOMAIN", domain);
+}
+
 /* The description may be NULL. A NULL name keeps the key of the environment, if that is valid. */
 static bool print_exports(const cJSON *description, const char *name, struct err *err)
 {
@@ -179,11 +187,8 @@ static bool print_exports(const cJSON *description, const char *name, struct err
 
 	if (!key)
 		return false;
-	if (description) {
-		print_export("E2B_API_URL", text_of(description, "url"));
-		print_export("E2B_SANDBOX_URL", text_of(description, "url"));
-		print_export("E2B_DOMAIN", text_of(description, "domain"));
-	}
+	if (description)
+		print_address(text_of(description, "url"), text_of(description, "domain"));
 	print_export("E2B_API_KEY", key);
 	fflush(stdout);
 	return true;
@@ -334,11 +339,14 @@ static void read_store_variables(struct strlist *variables)
 			strlist_add_all(variables, STRINGS(*name, getenv(*name)));
 }
 
+static const char *namespace_of(const struct args *args)
+{
+	return args_value(args, "namespace") ? args_value(args, "namespace") : "esq";
+}
+
 static int manifests_run(const struct args *args, struct err *err)
 {
-	const char *namespace = args_value(args, "namespace");
-	struct deployment deployment = { namespace ? namespace : "esq",
-					 args_value(args, "container-image"),
+	struct deployment deployment = { namespace_of(args), args_value(args, "container-image"),
 					 args_value(args, "kvm-resource"), USUAL_REPLICAS,
 					 .sandboxes_go_out = args_flag(args, "allow") };
 	AUTO(buf_release) struct buf text = { 0 };
@@ -363,6 +371,25 @@ static int manifests_run(const struct args *args, struct err *err)
 	strlist_release(&deployment.gateway_words);
 	strlist_release(&deployment.pod_words);
 	strlist_release(&deployment.store_variables);
+	return 0;
+}
+
+static int forward_run(const struct args *args, struct err *err)
+{
+	if (!gateway_open(err))
+		return -1;
+	if (args_flag(args, "stop"))
+		return status_of(forward_stop(err));
+
+	AUTO(free) char *key = forward_start(namespace_of(args), DEFAULT_PORT, err);
+	AUTO(free) char *url = xasprintf("http://127.0.0.1:%d", DEFAULT_PORT);
+	AUTO(free) char *domain = xasprintf("localhost:%d", DEFAULT_PORT);
+
+	if (!key)
+		return -1;
+	report_note("kubectl serves them at %s, until: esq gateway forward --stop", url);
+	print_address(url, domain);
+	print_export("E2B_API_KEY", key);
 	return 0;
 }
 
@@ -504,6 +531,21 @@ static const struct command manifests_command = {
 	.run = manifests_run,
 };
 
+static const struct command forward_command = {
+	.name = "forward",
+	.summary = "Bring the gateways on Kubernetes to this machine, with a new key",
+	.description = "It waits for them, leaves `kubectl port-forward` in the background, and\n"
+		       "prints the variables that lead the SDKs there:\n"
+		       "  eval \"$(esq gateway forward)\"",
+	.options =
+		(const struct opt[]){
+			{ "namespace", 0, "NAME", "Their namespace (default esq)" },
+			{ "stop", 0, NULL, "End that kubectl" },
+			{ 0 },
+		},
+	.run = forward_run,
+};
+
 static const struct opt_group cluster_group = {
 	.title = "On Kubernetes",
 	.options =
@@ -571,7 +613,8 @@ const struct command cmd_gateway = {
 		},
 	.groups = (const struct opt_group *const[]){ &sandboxes_group, &limits_group,
 						     &cluster_group, &store_option_group, NULL },
-	.subcommands = (const struct command *const[]){ &stop_command, &key_command,
-							&manifests_command, &pod_command, NULL },
+	.subcommands =
+		(const struct command *const[]){ &stop_command, &key_command, &manifests_command,
+						 &forward_command, &pod_command, NULL },
 	.run = gateway_command_run,
 };

@@ -49,7 +49,7 @@ _esq_command() {
 	'esq gateway')
 		path='esq gateway'
 		options='--detach --port --listen --domain --tls-cert --tls-key --insecure --allow --upstream-proxy --upstream-ca --base-image --cpus --memory --disk-size --accel --max-sandboxes --max-stored --ready --max-cpus --max-memory --total-memory --max-timeout --kubernetes --store --cpu-share --cache-dir --index-url --quicksand-index --wheel-dir --config --trust-config --debug --help'
-		names='' offer=(-W 'stop key manifests pod') ;;
+		names='' offer=(-W 'stop key manifests forward pod') ;;
 	'esq gateway stop')
 		path='esq gateway stop'
 		options='--config --trust-config --debug --help'
@@ -73,6 +73,10 @@ _esq_command() {
 	'esq gateway manifests')
 		path='esq gateway manifests'
 		options='--container-image --store --cpu-share --namespace --replicas --ready --kvm-resource --domain --max-cpus --max-memory --max-timeout --allow --cpus --memory --disk-size --ready-template --config --trust-config --debug --help'
+		names='' offer=(-W '') ;;
+	'esq gateway forward')
+		path='esq gateway forward'
+		options='--namespace --stop --config --trust-config --debug --help'
 		names='' offer=(-W '') ;;
 	'esq gateway pod')
 		path='esq gateway pod'
@@ -534,6 +538,8 @@ _esq_value() {
 	'esq gateway manifests --disk-size') names='' offer=(-W '') ;;
 	'esq gateway manifests --ready-template') names='' offer=(-W '') ;;
 	'esq gateway manifests --config') names='' offer=(-f) ;;
+	'esq gateway forward --namespace') names='' offer=(-W '') ;;
+	'esq gateway forward --config') names='' offer=(-f) ;;
 	'esq gateway pod --allow') names='' offer=(-W 'npm pypi apk apt cargo go maven rubygems github huggingface anthropic openai public') ;;
 	'esq gateway pod --cpus') names='' offer=(-W '') ;;
 	'esq gateway pod --memory' | 'esq gateway pod -m') names='' offer=(-W '') ;;

@@ -403,6 +403,7 @@ _esq_gateway() {
 		'stop:End the gateway, and leave its sandboxes as they are'
 		'key:Add, revoke and list API keys'
 		'manifests:Print the objects that run a gateway on Kubernetes'
+		'forward:Bring the gateways on Kubernetes to this machine, with a new key'
 		'pod:Hold one sandbox for a gateway on Kubernetes, which starts this'
 	)
 	_arguments -s -C \
@@ -444,6 +445,7 @@ _esq_gateway() {
 	stop) _esq_gateway_stop ;;
 	key) _esq_gateway_key ;;
 	manifests) _esq_gateway_manifests ;;
+	forward) _esq_gateway_forward ;;
 	pod) _esq_gateway_pod ;;
 	esac
 }
@@ -521,6 +523,16 @@ _esq_gateway_manifests() {
 		'*'{-m+,--memory=}'[Memory, unless the caller chooses (default 512M)]:SIZE: ' \
 		'*--disk-size=[Size of its sparse disk (default 32G)]:SIZE: ' \
 		'*--ready-template=[A ready pod has a VM of this (default base)]:NAME: ' \
+		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
+		'--trust-config[Approve all that the project'\''s config asks for]' \
+		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \
+		{-h,--help}'[Show this help]'
+}
+
+_esq_gateway_forward() {
+	_arguments -s -S \
+		'*--namespace=[Their namespace (default esq)]:NAME: ' \
+		'--stop[End that kubectl]' \
 		'*--config=[Also read these settings, over the user'\''s and the project'\''s]:FILE:_files' \
 		'--trust-config[Approve all that the project'\''s config asks for]' \
 		'--debug[Show QEMU'\''s command, each phase'\''s time and the guest console]' \

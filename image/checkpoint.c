@@ -222,17 +222,9 @@ bool checkpoint_finish(const char *dir, const char *parent, uint64_t new_layer_b
 	return stage_record(dir, CHECKPOINT_RECORD, record, err);
 }
 
-static int64_t number_of(const struct checkpoint *checkpoint, const char *key)
-{
-	int64_t number = 0;
-
-	json_int(json_get(checkpoint->record, key), 0, JSON_MAX_INT, &number);
-	return number;
-}
-
 static bool is_migrated(const struct checkpoint *checkpoint)
 {
-	return number_of(checkpoint, "version") == FORMAT;
+	return number_of(checkpoint->record, "version") == FORMAT;
 }
 
 static bool is_part_of_disk(const char *name)
@@ -350,8 +342,8 @@ cJSON *checkpoint_describe(const struct checkpoint *checkpoint)
 	json_add_string(description, "tag", path_name(checkpoint->dir));
 	json_add_string(description, "parent", json_string(json_get(checkpoint->record, "parent")));
 	json_add_string(description, "createdAt",
-			format_time(number_of(checkpoint, "createdAtUs") / 1000000).text);
-	json_add_int(description, "bytes", number_of(checkpoint, "bytes"));
+			format_time(number_of(checkpoint->record, "createdAtUs") / 1000000).text);
+	json_add_int(description, "bytes", number_of(checkpoint->record, "bytes"));
 	return description;
 }
 
@@ -374,7 +366,7 @@ static struct row read_row(char *dir)
 	AUTO(cJSON_Delete) cJSON *record =
 		store_read_record(dir, CHECKPOINT_RECORD, FORMAT, &problem);
 	const struct checkpoint checkpoint = { dir, record };
-	struct row row = { number_of(&checkpoint, "createdAtUs"),
+	struct row row = { number_of(checkpoint.record, "createdAtUs"),
 			   checkpoint_describe(&checkpoint) };
 
 	if (!record)

@@ -109,6 +109,14 @@ const char *text_of(const cJSON *object, const char *key)
 	return text ? text : "";
 }
 
+int64_t number_of(const cJSON *object, const char *key)
+{
+	int64_t number = 0;
+
+	json_int(json_get(object, key), 0, JSON_MAX_INT, &number);
+	return number;
+}
+
 bool json_strings(const cJSON *value, struct strlist *out)
 {
 	const cJSON *item;

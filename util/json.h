@@ -48,6 +48,9 @@ char *json_dup_string(const cJSON *value);
 /* The string of that member, or "" if it is missing or no string. */
 const char *text_of(const cJSON *object, const char *key);
 
+/* The number of that member, or 0 if it is missing, negative or no whole number. */
+int64_t number_of(const cJSON *object, const char *key);
+
 /* Appends an array's strings. False if the value is anything else. */
 bool json_strings(const cJSON *value, struct strlist *out);
 

@@ -300,11 +300,3 @@ char *field_text(const cJSON *value)
 		return xstrdup(cJSON_IsTrue(value) ? "yes" : "no");
 	return xstrdup(json_string(value) && *json_string(value) ? json_string(value) : "-");
 }
-
-int64_t number_of(const cJSON *object, const char *key)
-{
-	int64_t number = 0;
-
-	json_int(json_get(object, key), 0, JSON_MAX_INT, &number);
-	return number;
-}

@@ -29,7 +29,4 @@ void print_table(const struct strlist *cells, size_t columns);
 /* A JSON field for people: a number is a size, and nothing is "-". The caller frees it. */
 char *field_text(const cJSON *value);
 
-/* A member of a reply that is to be printed: 0 if it is missing. */
-int64_t number_of(const cJSON *object, const char *key);
-
 #endif

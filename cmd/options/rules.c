@@ -44,6 +44,7 @@ static const struct rule {
 	{ "esq gateway", "kubernetes", "max-sandboxes max-stored total-memory",
 	  .hint = "give the namespace a ResourceQuota instead" },
 	{ "esq gateway", "kubernetes", "detach base-image accel upstream-proxy upstream-ca" },
+	{ "esq gateway forward", "stop", "namespace", .hint = "only one port is forwarded" },
 	{ NULL, "root", "run-user" },
 };
 

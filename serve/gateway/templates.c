@@ -35,9 +35,9 @@ bool template_find(struct template *template, const char *key, const char *name,
 	spec_set_text(&template->user, text_at(outcome, "user"));
 	spec_set_text(&template->workdir, text_at(outcome, "workdir"));
 	json_strings(json_get(outcome, "env"), &template->env);
-	template->cpus = number_at(outcome, "cpus");
-	template->memory_mib = number_at(outcome, "memoryMiB");
-	template->disk_mib = number_at(outcome, "diskMiB");
+	template->cpus = number_of(outcome, "cpus");
+	template->memory_mib = number_of(outcome, "memoryMiB");
+	template->disk_mib = number_of(outcome, "diskMiB");
 	return true;
 }
 

@@ -272,7 +272,7 @@ static bool snapshot(const struct sandbox_record *record, const struct client *c
 		record, client, label.text, cJSON_IsTrue(json_get(outcome, "diskOnly")), err);
 
 	json_add_string(outcome, "export", label.text);
-	json_add_int(outcome, "bytes", number_at(reply, "bytes"));
+	json_add_int(outcome, "bytes", number_of(reply, "bytes"));
 	json_add_int(outcome, "finishedAt", unix_ms());
 	return reply;
 }

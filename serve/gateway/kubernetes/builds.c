@@ -113,8 +113,8 @@ bool launch_build(const struct build_job *job, struct stored *stored, struct err
 	cJSON *build = stored_build(stored, text_at(job->details, "id"));
 	AUTO(free) char *document = stored_document(stored->dir);
 	AUTO(cJSON_Delete) cJSON *call = describe_job(job, err);
-	const struct pod_wish wish = { POD_BUILD, document, POD_CALL_MS, number_at(build, "cpus"),
-				       number_at(build, "memoryMiB") };
+	const struct pod_wish wish = { POD_BUILD, document, POD_CALL_MS, number_of(build, "cpus"),
+				       number_of(build, "memoryMiB") };
 	struct pod pod;
 
 	/* As on one host, a parent that is missing fails the build and not the call. */

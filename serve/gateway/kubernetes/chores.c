@@ -88,7 +88,7 @@ static void begin_task(task_fn *run, const char *name)
 static int64_t end_of(const struct sandbox_record *record)
 {
 	if (place_is(record, "lost"))
-		return number_at(record->place, "since") + LOST_KEPT_MS;
+		return number_of(record->place, "since") + LOST_KEPT_MS;
 	return place_has(record, "drained") ? record->end_at : sandbox_due(record);
 }
 
@@ -147,7 +147,7 @@ static int64_t next_chore(const struct sandbox_record *record)
 	struct pod pod;
 
 	if (place_is(record, "pausing resuming"))
-		return number_at(record->place, "since") + SETTLE_MS;
+		return number_of(record->place, "since") + SETTLE_MS;
 	if (place_is(record, "running") && (!pod_peek(&pod, text_of(record->place, "pod")) ||
 					    pod.phase >= POD_EVICTED || has_old_rules(record)))
 		return 0;

@@ -43,7 +43,7 @@ static bool find_named(struct strlist *named, struct err *err)
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO(cJSON_Delete) cJSON *document = gateway.documents->peek(names.items[i]);
 
-		if (document && number_at(document, "version") != 1)
+		if (document && number_of(document, "version") != 1)
 			return err_set(err, ERR_FAILED,
 				       "cannot read the Secret " SECRET_PREFIX "%s",
 				       names.items[i]);

@@ -184,9 +184,9 @@ static bool make_sandbox(const cJSON *call, struct err *err)
 
 static bool take_step(const cJSON *call, struct err *err)
 {
-	if (number_at(call, "step") < latest_step)
+	if (number_of(call, "step") < latest_step)
 		return err_set(err, ERR_FAILED, "the call has come too late");
-	latest_step = number_at(call, "step");
+	latest_step = number_of(call, "step");
 	return true;
 }
 

@@ -74,7 +74,7 @@ static bool start_in_pod(const struct sandbox_record *record, const struct pod *
 
 	cJSON_DeleteItemFromObject(json_add(call, "record", record_to_json(record)), "place");
 	json_add(call, "template", cJSON_Duplicate(template, true));
-	json_add_int(call, "step", number_at(record->place, "step"));
+	json_add_int(call, "step", number_of(record->place, "step"));
 	if (json_get(template, "export"))
 		bucket_grant(call, record->key, text_of(template, "export"), false, err);
 
@@ -125,7 +125,7 @@ bool move_in(struct sandbox_record *record, int64_t lifetime_ms, const cJSON *te
 static bool begin_step(const struct sandbox_record *record, const char *state, struct err *err)
 {
 	place_enter(record, state);
-	place_set(record, "step", cJSON_CreateNumber((double)number_at(record->place, "step") + 1));
+	place_set(record, "step", cJSON_CreateNumber((double)number_of(record->place, "step") + 1));
 	return place_write(record, err);
 }
 
@@ -145,7 +145,7 @@ static bool finish_pause(struct sandbox_record *record, const struct pod *pod, s
 {
 	AUTO(cJSON_Delete) cJSON *call = cJSON_CreateObject();
 
-	json_add_int(call, "step", number_at(record->place, "step"));
+	json_add_int(call, "step", number_of(record->place, "step"));
 	json_add_bool(call, "keepsMemory", place_has(record, "hasMemory"));
 	json_add_bool(call, "mayDropMemory", place_has(record, "mayDropMemory"));
 
@@ -181,7 +181,7 @@ static bool finish_resume(struct sandbox_record *record, const struct pod *pod, 
 		place_set(record, "rules", NULL);
 	} else {
 		*failure = (struct err){ 0 };
-		begin_lifetime(record, number_at(record->place, "lifetimeMs"));
+		begin_lifetime(record, number_of(record->place, "lifetimeMs"));
 	}
 	record->paused_at = 0;
 	place_enter(record, "running");

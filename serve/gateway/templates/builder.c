@@ -131,8 +131,8 @@ static bool read_job(struct build *build, struct err *err)
 	    !store_open(&build->store, &options->store, err) || !make_dirs(build->work, err))
 		return false;
 	options->network.proxy = true;
-	options->cpus = (unsigned)number_at(job->details, "cpus");
-	options->memory_mib = (unsigned)number_at(job->details, "memoryMiB");
+	options->cpus = (unsigned)number_of(job->details, "cpus");
+	options->memory_mib = (unsigned)number_of(job->details, "memoryMiB");
 	return !parent || (build->parent = template_source_open(job->key, parent, true, err));
 }
 
@@ -273,7 +273,7 @@ static bool make_image(struct build *build, struct err *err)
 		make_recipe(build, context, err) ? run_steps(build, context, err) : NULL;
 
 	if (!image ||
-	    !check_disk(build, image, (uint64_t)number_at(build->job.details, "freeDiskMiB"), err))
+	    !check_disk(build, image, (uint64_t)number_of(build->job.details, "freeDiskMiB"), err))
 		return false;
 
 	/* The gateway chooses these for each command. */

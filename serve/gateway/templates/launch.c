@@ -118,7 +118,7 @@ cJSON *build_job_receive(struct build_job *job, struct err *err)
 	if (!object || !spec_from_json(&gateway.base, json_get(object, "base"), err))
 		return NULL;
 	gateway.dir = json_to_any_text(json_get(object, "gateway"));
-	gateway.limits.memory_mib = number_at(object, "maxMemoryMiB");
+	gateway.limits.memory_mib = number_of(object, "maxMemoryMiB");
 	gateway.base_image = json_dup_string(json_get(object, "baseImage"));
 	json_to_any_texts(json_get(object, "hostFolders"), &gateway.host_folders);
 	dir = json_to_any_text(json_get(object, "dir"));

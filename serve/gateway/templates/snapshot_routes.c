@@ -226,7 +226,7 @@ static void add_snapshots(struct strlist *rows, const struct stored *stored, con
 
 		if (source && (!sandbox || streq(sandbox, source)) &&
 		    (!*wanted_tag || streq(wanted_tag, tag)) && stored_tag_counts(stored, item))
-			add_row(rows, number_at(item, "createdAt"), "%s:%s:%s", stored->id, tag,
+			add_row(rows, number_of(item, "createdAt"), "%s:%s:%s", stored->id, tag,
 				stored->name ? stored->name : "");
 	}
 }

@@ -223,7 +223,7 @@ static void count_in_document(const struct stored *stored)
 {
 	AUTO(free) char *name = stored_document(stored->dir);
 	AUTO(cJSON_Delete) cJSON *record = gateway.documents->peek(name);
-	int64_t count = number_at(json_get(record, USES), "count");
+	int64_t count = number_of(json_get(record, USES), "count");
 
 	if (!record)
 		return;
@@ -258,8 +258,8 @@ int64_t stored_uses(const struct stored *stored, int64_t *last_at)
 	struct stat st;
 	bool is_used = stat(path, &st) == 0;
 
-	*last_at = is_used ? st.st_mtime * INT64_C(1000) : number_at(shared, "lastAt");
-	return is_used ? st.st_size : number_at(shared, "count");
+	*last_at = is_used ? st.st_mtime * INT64_C(1000) : number_of(shared, "lastAt");
+	return is_used ? st.st_size : number_of(shared, "count");
 }
 
 bool stored_save(const struct stored *stored, struct err *err)
@@ -321,7 +321,7 @@ char *stored_add_build(struct stored *stored, const char *folder, const char *na
 		return NULL;
 	}
 
-	int64_t count = number_at(stored->record, "buildCount");
+	int64_t count = number_of(stored->record, "buildCount");
 
 	cJSON_DeleteItemFromObjectCaseSensitive(stored->record, "buildCount");
 	json_add_int(stored->record, "buildCount", count + 1);
@@ -423,7 +423,7 @@ static void survey_builds(const struct stored *stored, struct survey *survey)
 			strlist_add(&survey->ready, id);
 		else if (status == BUILD_RUNNING ||
 			 (status == BUILD_WAITING &&
-			  unix_ms() - number_at(build, "createdAt") < UPLOADING_MS))
+			  unix_ms() - number_of(build, "createdAt") < UPLOADING_MS))
 			strlist_add(&survey->pending, id);
 	}
 }
@@ -466,7 +466,7 @@ static uint64_t tidy_builds(struct stored *stored, struct survey *survey)
 
 		if (strlist_contains(&tagged, id)) {
 			stored_status(stored, id, &outcome);
-			bytes += (uint64_t)number_at(outcome, "bytes");
+			bytes += (uint64_t)number_of(outcome, "bytes");
 		} else if (!strlist_contains(&survey->pending, id)) {
 			build_remove_content(dir);
 

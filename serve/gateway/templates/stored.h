@@ -88,12 +88,4 @@ static inline const char *text_at(const cJSON *object, const char *key)
 	return json_string(json_get(object, key));
 }
 
-static inline int64_t number_at(const cJSON *object, const char *key)
-{
-	int64_t number = 0;
-
-	json_int(json_get(object, key), 0, JSON_MAX_INT, &number);
-	return number;
-}
-
 #endif

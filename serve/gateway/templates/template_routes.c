@@ -27,15 +27,15 @@ static cJSON *describe_build(const char *id, const void *context)
 	json_add_string(object, "buildID", id);
 	json_add_string(object, "status", build_status_name(stored_status(stored, id, &outcome)));
 
-	int64_t began = number_at(build, "createdAt"), ended = number_at(outcome, "finishedAt");
+	int64_t began = number_of(build, "createdAt"), ended = number_of(outcome, "finishedAt");
 
 	json_add_time(object, "createdAt", began);
 	json_add_time(object, "updatedAt", MAX(began, ended));
 	if (ended)
 		json_add_time(object, "finishedAt", ended);
-	json_add_int(object, "cpuCount", number_at(build, "cpus"));
-	json_add_int(object, "memoryMB", number_at(build, "memoryMiB"));
-	json_add_int(object, "diskSizeMB", number_at(outcome, "diskMiB"));
+	json_add_int(object, "cpuCount", number_of(build, "cpus"));
+	json_add_int(object, "memoryMB", number_of(build, "memoryMiB"));
+	json_add_int(object, "diskSizeMB", number_of(outcome, "diskMiB"));
 	json_add_string(object, "envdVersion", ENVD_VERSION);
 	add_tags_of(object, stored, id);
 	return object;
@@ -67,10 +67,10 @@ static cJSON *describe_template(const struct stored *stored)
 	json_add_bool(object, "public", false);
 	json_add_bool(object, "isDefault", false);
 	json_add_null(object, "createdBy");
-	json_add_time(object, "createdAt", number_at(stored->record, "createdAt"));
+	json_add_time(object, "createdAt", number_of(stored->record, "createdAt"));
 	json_add_string(object, "updatedAt", text_at(latest, "updatedAt"));
 	json_add_string(object, "buildStatus", text_at(latest, "status"));
-	json_add_int(object, "buildCount", number_at(stored->record, "buildCount"));
+	json_add_int(object, "buildCount", number_of(stored->record, "buildCount"));
 	json_add_int(object, "spawnCount", stored_uses(stored, &used_at));
 	if (used_at)
 		json_add_time(object, "lastSpawnedAt", used_at);
@@ -100,7 +100,7 @@ bool gateway_template_list(struct request *request, struct err *err)
 
 		if (stored_peek(&stored, folder, ids.items[i]) &&
 		    !json_get(stored_build(&stored, latest_build(&stored)), "sandbox"))
-			add_row(&rows, number_at(stored.record, "createdAt"), "%s", stored.id);
+			add_row(&rows, number_of(stored.record, "createdAt"), "%s", stored.id);
 	}
 	return reply_rows(request, &rows, describe_listed, folder, err);
 }
@@ -141,7 +141,7 @@ bool gateway_template_builds(struct request *request, struct err *err)
 		cJSON_ArrayForEach(tag, json_get(object, "tags"))
 			has_tag |= is_wanted(tags, json_string(tag));
 		if (has_tag && is_wanted(statuses, text_at(object, "status")))
-			add_row(&rows, number_at(build, "createdAt"), "%s", text_at(build, "id"));
+			add_row(&rows, number_of(build, "createdAt"), "%s", text_at(build, "id"));
 	}
 	return reply_rows(request, &rows, describe_build, &stored, err);
 }
@@ -244,7 +244,7 @@ bool gateway_tag_list(struct request *request, struct err *err)
 
 		json_add_string(object, "tag", text_at(item, "tag"));
 		json_add_string(object, "buildID", text_at(item, "build"));
-		json_add_time(object, "createdAt", number_at(item, "createdAt"));
+		json_add_time(object, "createdAt", number_of(item, "createdAt"));
 	}
 	return reply_status(request, 200, list);
 }

@@ -87,16 +87,15 @@ def cordoned(deployment, *nodes):
         kubectl("uncordon", *nodes)
 
 
-@pytest.mark.follows("docs/kubernetes.md", "esq gateway manifests", "python -c")
+@pytest.mark.follows("docs/kubernetes.md", "esq gateway manifests")
 def test_the_guide(reader):
     """It comes first, since the other tests' gateways take its namespace and its port."""
     reader.stand_in("python", f'exec {sys.executable} "$@"')
     reader.esq.env |= cluster.store().env | {"IMAGE": cluster.image(), "STORE": "s3://esq/guide"}
     try:
-        reader.follow()
         assert "GNU/Linux" in reader.follow()["python"]
     finally:
-        reader.run("kill %1; wait; true")
+        reader.esq.run("gateway", "forward", "--stop", check=False)
 
 
 def test_a_sandbox_is_a_restricted_pod_that_was_ready(gateway, deployment):
