@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import random
+import resource
 from contextlib import ExitStack, closing
 
 import pytest
@@ -180,6 +181,22 @@ def test_the_257th_request_to_one_sandbox_is_429(gateway, box, host, one_process
             run_in(gateway, box.sandbox_id, "echo still") == box.commands.run("echo still").stdout
         )
         assert_small(gateway)
+    wait_until(lambda: visit(gateway, host).status == 200, "room")
+
+
+@pytest.mark.slow
+def test_visitors_of_many_sandboxes_leave_room_for_callers(gateway, box, host, one_process):
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    with ExitStack() as stack:
+        for _ in range(4):
+            other = stack.enter_context(gateway.create(timeout=3000))
+            start_site(gateway, other.sandbox_id)
+            for _ in range(256):
+                reply = visit(gateway, other.get_host(PORT), "POST", "/hold/many", OK + b"\r\n.")
+                assert stack.enter_context(reply).status == 200
+        refusal = visit(gateway, host)
+        assert refusal.status == 429 and "1024 requests" in json.load(refusal)["message"]
+        assert run_in(gateway, box.sandbox_id, "echo still") == "still\n"
     wait_until(lambda: visit(gateway, host).status == 200, "room")
 
 
