@@ -142,6 +142,7 @@ def test_ready_vms_are_like_fresh_ones(host, box):
     host.run("while pidof qemu-system-x86_64; do sleep 1; done; esq revert box marked")
 
 
+@pytest.mark.slow
 def test_an_internal_error_of_kvm_ends_the_start_at_once(host, broken_qemu):
     result = host.run(f"{broken_qemu} esq exec --accel kvm --boot-timeout 25 -- true", check=False)
     assert result.returncode == 125

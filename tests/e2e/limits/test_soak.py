@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 SOAK = REPOSITORY / "tests/soak"
 LEAK = """

@@ -187,6 +187,7 @@ def test_an_address_means_the_same_name_after_a_revert(box):
     )
 
 
+@pytest.mark.slow
 def test_the_ca_is_in_no_save_but_the_guests_own_certificates_are(box, authority):
     own, ca = authority.file.read_text(), box.sh("cat /run/external-sandbox-proxy/ca.pem")
     add = f"cat >/usr/local/share/ca-certificates/own.crt && {BARE} update-ca-certificates"

@@ -34,6 +34,7 @@ def test_every_command_gets_the_variables_and_no_passed_value_is_stored(esq):
     assert Box(esq, "twin").sh(show) == "new third-value\n"
 
 
+@pytest.mark.slow
 def test_the_user_gets_the_sandbox_s_variables_and_root_can_take_their_place(esq):
     flags = ("--run-user", "dev", "-e", "SHELL=/bin/ash", "--mount", ".", "--no-write-config")
     box = Box.create(esq, "box", *flags)

@@ -66,7 +66,8 @@ def forbid_ptrace():
     assert prctl(38, ctypes.c_long(1), zero, zero, zero) == prctl(22, 2, program) == 0
 
 
-@pytest.mark.parametrize("watched", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("watched", [True, False])
 def test_checkpoints_of_a_busy_guest_hold_every_page_in_use(esq, watched):
     box = create(esq, preexec_fn=None if watched else forbid_ptrace)
     fill(box, kept=20, freed=100)

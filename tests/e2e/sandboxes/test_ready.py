@@ -33,6 +33,7 @@ class Looks:
         check_facts(self.lines, self.names, self.times)
 
 
+@pytest.mark.slow
 def test_ready_reverts_and_forks_are_like_fresh_ones(esq):
     for name in ("project", "private", "later"):
         (esq.cwd / name).mkdir()

@@ -74,6 +74,7 @@ def test_a_fork_bomb(box):
     wait_until(lambda: "sh" not in command_names(box), "the bomb to be gone")
 
 
+@pytest.mark.slow
 def test_a_stop_with_no_process_left_keeps_what_was_written(box):
     box.sh("sync; echo unsynced >/root/last; echo 400 >/proc/sys/kernel/pid_max")
     # The shell ends at the first fork that fails, and the last sleep takes its place.
