@@ -56,28 +56,22 @@ static struct relay *relay_new(struct request *request, struct err *err)
 {
 	struct call *call = call_of(request);
 	struct relay *relay = call->state = xcalloc(1, sizeof(*relay));
-	size_t others = 0, to_ports = 0;
+	size_t others = 0;
 
 	call->free_state = relay_free;
 	relay->sandbox = xstrdup(call->record.id);
 	relay->may_be_public = call->port && call->port != INTERPRETER_PORT;
 	relay->server.fd = -1;
 	pthread_mutex_lock(&lock);
-	for (const struct relay *each = relays; each; each = each->next) {
+	for (const struct relay *each = relays; each; each = each->next)
 		others += streq(each->sandbox, relay->sandbox) &&
 			  each->may_be_public == relay->may_be_public;
-		to_ports += each->may_be_public && relay->may_be_public;
-	}
 	relay->next = relays;
 	relays = relay;
 	pthread_mutex_unlock(&lock);
-	if (others >= RELAY_LIMIT)
-		err_set(err, ERR_BUSY, "%d requests to this sandbox are open already", RELAY_LIMIT);
-	else if (to_ports >= RELAY_PORTS_LIMIT)
-		err_set(err, ERR_BUSY, "%d requests to sandboxes' ports are open already",
-			RELAY_PORTS_LIMIT);
-	else
+	if (others < RELAY_LIMIT)
 		return relay;
+	err_set(err, ERR_BUSY, "%d requests to this sandbox are open already", RELAY_LIMIT);
 	err_hint(err, "try again when one has ended");
 	return NULL;
 }

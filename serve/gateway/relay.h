@@ -7,11 +7,9 @@
 
 #include "serve/gateway/call.h"
 
-/* For one sandbox's ports, and as many for calls that run code: visitors take none of those. */
+/* For the ports of one sandbox, and as many for calls that run code: visitors take none of those.
+ */
 #define RELAY_LIMIT 256
-
-/* For the ports of all. It is half of BUSY_LIMIT, so that visitors cannot shut callers out. */
-#define RELAY_PORTS_LIMIT 1024
 #define RELAY_HEAD_LIMIT (32 * KIB)
 
 /* How much of a reply is held while the request's body is still on its way. */

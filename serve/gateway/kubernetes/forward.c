@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "sandbox/loopback.h"
 #include "sandbox/owner.h"
 #include "serve/gateway/gateway.h"
 #include "util/child.h"
@@ -16,6 +17,7 @@
 #define FOLDER "forward"
 #define DESCRIPTION FOLDER "/running.json"
 #define WAIT_MS 30000
+#define PROBE "GET /health HTTP/1.0\r\n\r\n"
 #define RETRY_MS 20
 
 /* A wrapper around kubectl may have children, so it has a process group. */
@@ -32,10 +34,14 @@ static bool await_listening(pid_t pid, const char *log, struct err *err)
 		bool has_ended = waitpid(pid, NULL, WNOHANG) != 0;
 
 		read_file(log, MIB, &said, err);
-		if (has_ended || now_ms() > deadline) {
+		if (has_ended) {
 			err_set(err, ERR_FAILED, "kubectl cannot forward the gateways' port");
 			err_hint(err, "if a local gateway has that port, first: esq gateway stop");
 			return err_detail(err, said.data, said.len);
+		}
+		if (now_ms() > deadline) {
+			err_set(err, ERR_TIMEOUT, "kubectl has not forwarded the port in time");
+			return err_hint(err, "check that it reaches the cluster, and try again");
 		}
 		if (said.len && strstr(said.data, "Forwarding from"))
 			return true;
@@ -77,80 +83,114 @@ static cJSON *read_description(struct err *err)
 	return json_read_file(path, MIB, err);
 }
 
-static char *name_place(const char *namespace)
+/* By its server, since the names of contexts repeat from one cluster to the next. */
+static char *name_place(const char *namespace, struct err *err)
 {
-	AUTO(buf_release) struct buf context = { 0 };
+	AUTO(buf_release) struct buf server = { 0 };
 
-	child_run(STRINGS("kubectl", "config", "current-context"), NULL, &context,
-		  &(struct err){ 0 });
-	buf_add_str(&context, "\n");
-	return xasprintf("the namespace '%s' of '%.*s'", namespace,
-			 (int)strcspn(context.data, "\n"), context.data);
+	if (!child_run(STRINGS("kubectl", "config", "view", "--minify", "--output",
+			       "jsonpath={.clusters[0].cluster.server}"),
+		       NULL, &server, err))
+		return NULL;
+	return xasprintf("the namespace '%s' at %s", namespace, server.len ? server.data : "");
+}
+
+/* kubectl learns that its pod has gone only from the next connection. */
+static bool is_answered(const char *url)
+{
+	struct loopback address;
+	struct err ignored;
+	AUTO(close) int socket =
+		loopback_parse(&address, url, &ignored) ? loopback_connect(&address, &ignored) : -1;
+	char reply[4 * KIB];
+
+	return socket >= 0 && write_all(socket, PROBE, strlen(PROBE)) &&
+	       wait_fd(socket, POLLIN, now_ms() + WAIT_MS) &&
+	       read_full(socket, reply, sizeof(reply)) > 0;
+}
+
+static bool end_kubectl(const char *dir, const cJSON *running, struct err *err)
+{
+	AUTO(close) int lock = owner_open_lock(dir);
+
+	if (owner_is_alive(dir))
+		end_group((pid_t)number_of(running, "pid"));
+	return owner_wait_for_end(lock, now_ms() + WAIT_MS) ||
+	       err_set(err, ERR_TIMEOUT, "kubectl has not ended");
 }
 
 static bool forward_port(const char *namespace, uint16_t port, struct err *err)
 {
 	AUTO(free) char *dir = gateway_path(FOLDER);
-	AUTO(free) char *place = name_place(namespace);
+	AUTO(free) char *url = xasprintf("http://127.0.0.1:%u", port);
+	AUTO(free) char *place = name_place(namespace, err);
+	AUTO(close) int guard = place ? owner_guard(dir, err) : -1;
+
+	if (guard < 0)
+		return false;
+	if (owner_is_alive(dir)) {
+		AUTO(cJSON_Delete) cJSON *running = read_description(err);
+
+		if (running && !streq(text_of(running, "place"), place)) {
+			err_set(err, ERR_RUNNING, "the port is forwarded to %s",
+				text_of(running, "place"));
+			return err_hint(err, "first: esq gateway forward --stop");
+		}
+		if (running && is_answered(url))
+			return true;
+		if (!running || !end_kubectl(dir, running, err))
+			return false;
+	}
+
 	AUTO(owner_release) struct owner *claim = owner_claim(dir, err);
 
-	if (claim || err->kind != ERR_CONFLICT)
-		return claim && launch(claim, namespace, port, place, err);
-
-	AUTO(cJSON_Delete) cJSON *running = read_description(err);
-
-	if (!running || streq(text_of(running, "place"), place))
-		return running != NULL;
-	err_set(err, ERR_RUNNING, "the port is forwarded to %s", text_of(running, "place"));
-	return err_hint(err, "first: esq gateway forward --stop");
+	return claim && launch(claim, namespace, port, place, err);
 }
 
 static char *add_key(const char *namespace, struct err *err)
 {
 	AUTO(buf_release) struct buf said = { 0 };
 
-	if (!child_run(STRINGS("kubectl", "--namespace", namespace, "exec", GATEWAYS, "--", "esq",
-			       "gateway", "key", "add"),
-		       NULL, &said, err)) {
-		err_wrap(err, "cannot make a key");
-		return NULL;
-	}
-
-	const char *line = said.len ? strstr(said.data, KEY_LINE) : NULL;
+	bool has_run = child_run(STRINGS("kubectl", "--namespace", namespace, "exec", GATEWAYS,
+					 "--", "esq", "gateway", "key", "add"),
+				 NULL, &said, err);
+	const char *line = has_run && said.len ? strstr(said.data, KEY_LINE) : NULL;
 	const char *key = line ? strstr(line, "e2b_") : NULL;
 
 	if (key)
 		return xstrndup(key, strcspn(key, "'\n"));
-	err_set(err, ERR_FAILED, "the gateway has printed no key");
+	if (has_run)
+		err_set(err, ERR_FAILED, "the gateway has printed none");
+	err_wrap(err, "cannot make a key");
+	err_hint(err, "try again, or end the forward with: esq gateway forward --stop");
 	return NULL;
 }
 
 char *forward_start(const char *namespace, uint16_t port, struct err *err)
 {
-	report_note("waiting for the gateways in the namespace '%s'", namespace);
+	report_note("waiting for the gateways, which `kubectl -n %s get pods` shows", namespace);
 	if (child_run(STRINGS("kubectl", "--namespace", namespace, "rollout", "status", GATEWAYS,
 			      "--timeout", "10m"),
 		      NULL, NULL, err))
 		return forward_port(namespace, port, err) ? add_key(namespace, err) : NULL;
 	err_wrap(err, "cannot reach the gateways");
 	err_hint(err,
-		 "it takes kubectl, and a cluster that has what `esq gateway manifests` prints");
+		 "apply what `esq gateway manifests` prints, and check: kubectl -n %s get pods",
+		 namespace);
 	return NULL;
 }
 
 bool forward_stop(struct err *err)
 {
 	AUTO(free) char *dir = gateway_path(FOLDER);
-	AUTO(close) int lock = owner_open_lock(dir);
+	AUTO(close) int guard = owner_guard(dir, err);
 
+	if (guard < 0)
+		return false;
 	if (!owner_is_alive(dir))
 		return err_set(err, ERR_NOT_RUNNING, "no port is forwarded to a cluster");
 
 	AUTO(cJSON_Delete) cJSON *running = read_description(err);
 
-	if (!running)
-		return false;
-	end_group((pid_t)number_of(running, "pid"));
-	return owner_wait_for_end(lock, now_ms() + WAIT_MS) ||
-	       err_set(err, ERR_TIMEOUT, "kubectl has not ended");
+	return running && end_kubectl(dir, running, err);
 }

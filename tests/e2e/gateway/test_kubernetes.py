@@ -90,10 +90,23 @@ def cordoned(deployment, *nodes):
 @pytest.mark.follows("docs/kubernetes.md", "esq gateway manifests")
 def test_the_guide(reader):
     """It comes first, since the other tests' gateways take its namespace and its port."""
+
+    def forward():
+        key = read_exports(reader.esq.run("gateway", "forward").stdout)["E2B_API_KEY"]
+        wait_until(lambda: ask("127.0.0.1", 8690, "GET", "/sandboxes", key=key)[0] == 200, "it")
+        return (reader.esq.state / "esq/gateway/forward/running.json").read_text()
+
     reader.stand_in("python", f'exec {sys.executable} "$@"')
     reader.esq.env |= cluster.store().env | {"IMAGE": cluster.image(), "STORE": "s3://esq/guide"}
     try:
         assert "GNU/Linux" in reader.follow()["python"]
+        first = forward()
+        assert forward() == first
+        kubectl("-n", "esq", "rollout", "restart", "deploy/esq-gateway")
+        kubectl("-n", "esq", "rollout", "status", "deploy/esq-gateway")
+        gateways = ("-n", "esq", "get", "pods", "-l", f"{cluster.COMPONENT}=gateway", "-o", "name")
+        wait_until(lambda: len(kubectl(*gateways).stdout.split()) == 2, "the old gateways' end")
+        assert forward() != first
     finally:
         reader.esq.run("gateway", "forward", "--stop", check=False)
 

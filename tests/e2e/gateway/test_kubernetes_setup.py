@@ -55,7 +55,7 @@ KUBECTL = """#!/bin/sh
 echo "$*" >>"$HOME/calls"
 case $* in
 *"$FAILS"*) echo "refused: $FAILS" >&2 && exit 1 ;;
-config*) echo "$CONTEXT" ;;
+config*) echo "$SERVER" ;;
 *port-forward*) echo "Forwarding from" && sleep 600 ;;
 *"key add") echo "export E2B_API_URL='http://elsewhere'"; echo "export E2B_API_KEY='e2b_12'" ;;
 esac
@@ -66,30 +66,27 @@ esac
 def kubectl_calls(esq, tmp_path):
     (tmp_path / "kubectl").write_text(KUBECTL)
     (tmp_path / "kubectl").chmod(0o755)
-    esq.env |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CONTEXT": "one", "FAILS": "nothing"}
+    esq.env |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SERVER": "one", "FAILS": "nothing"}
     yield esq.home / "calls"
     esq.run("gateway", "forward", "--stop", check=False)
 
 
-def test_shells_share_a_forward_to_one_cluster_alone(esq, kubectl_calls):
-    for _ in range(2):
-        exports = read_exports(esq.run("gateway", "forward", "--namespace", "own").stdout)
-        assert exports["E2B_API_URL"] == "http://127.0.0.1:8690"
-        assert exports["E2B_API_KEY"] == "e2b_12"
-    assert kubectl_calls.read_text().count("--namespace own port-forward") == 1
-    other = refusal(esq, "gateway", "forward", "--namespace", "own", env={"CONTEXT": "two"})
-    assert "the namespace 'own' of 'one'" in other and "--stop" in other
-    assert kubectl_calls.read_text().count("key add") == 2
+def test_a_key_is_never_made_for_the_forward_to_another_cluster(esq, kubectl_calls):
+    exports = read_exports(esq.run("gateway", "forward", "--namespace", "own").stdout)
+    assert (exports["E2B_API_URL"], exports["E2B_API_KEY"]) == ("http://127.0.0.1:8690", "e2b_12")
+    assert "--namespace own port-forward" in kubectl_calls.read_text()
+    other = refusal(esq, "gateway", "forward", "--namespace", "own", env={"SERVER": "two"})
+    assert "the namespace 'own' at one" in other and "--stop" in other
+    assert kubectl_calls.read_text().count("key add") == 1
     esq.run("gateway", "forward", "--stop")
     assert "no port is forwarded" in refusal(esq, "gateway", "forward", "--stop")
 
 
-@pytest.mark.parametrize("step", ["rollout", "port-forward", "key add"])
+@pytest.mark.parametrize("step", ["rollout", "config", "port-forward", "key add"])
 def test_a_forward_that_fails_shows_what_kubectl_said(esq, kubectl_calls, step):
     result = esq.run("gateway", "forward", check=False, env={"FAILS": step})
     assert (result.returncode, result.stdout) == (1, "")
     assert f"refused: {step}" in result.stderr
-    esq.run("gateway", "forward")
 
 
 def test_a_new_token_a_retry_after_and_pages(esq, authority, tmp_path):
