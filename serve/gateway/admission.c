@@ -103,6 +103,7 @@ static bool check_tokens(struct request *request, struct err *err)
 	 */
 	if (call->port == INTERPRETER_PORT)
 		return has_access || has_traffic || refuse_token(request, err);
+	request->is_visitor = !has_traffic;
 	return has_traffic || !call->record.private_ports ||
 	       request_refuse(
 		       request, 403, err,

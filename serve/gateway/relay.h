@@ -7,8 +7,7 @@
 
 #include "serve/gateway/call.h"
 
-/* For the ports of one sandbox, and as many for calls that run code: visitors take none of those.
- */
+/* For one sandbox's ports, and as many for calls that run code: visitors take none of those. */
 #define RELAY_LIMIT 256
 #define RELAY_HEAD_LIMIT (32 * KIB)
 

@@ -20,6 +20,7 @@ struct connection {
 	enum {
 		WAITING,
 		BUSY,
+		VISITING, /* busy for someone with no key or token */
 		CUT,
 		STATES
 	} state;
@@ -40,6 +41,11 @@ static void set_state(struct connection *connection, int state)
 	connection->all->counts[connection->state]--;
 	connection->all->counts[state]++;
 	connection->state = state;
+}
+
+static bool is_busy(const struct connection *connection)
+{
+	return connection->state == BUSY || connection->state == VISITING;
 }
 
 static void cut(struct connection *connection)
@@ -108,11 +114,16 @@ unsigned connections_most(const struct connections *all)
 	return 2 * all->busy_limit;
 }
 
+static unsigned count_busy(const struct connections *all)
+{
+	return all->counts[BUSY] + all->counts[VISITING];
+}
+
 static void make_room(struct connections *all)
 {
 	struct connection *due = NULL;
 
-	if (all->counts[WAITING] + all->counts[BUSY] < all->busy_limit + all->busy_limit / 2)
+	if (all->counts[WAITING] + count_busy(all) < all->busy_limit + all->busy_limit / 2)
 		return;
 	for (struct connection *each = all->list; each; each = each->next)
 		if (each->state == WAITING && (!due || each->deadline <= due->deadline))
@@ -151,7 +162,7 @@ void connection_remove(struct connection *connection)
 	free(connection);
 }
 
-bool connection_begin(struct connection *connection, struct err *err)
+bool connection_begin(struct connection *connection, bool is_visitor, struct err *err)
 {
 	if (!connection)
 		return true;
@@ -159,15 +170,21 @@ bool connection_begin(struct connection *connection, struct err *err)
 	struct connections *all = connection->all;
 
 	monitor_enter(&all->monitor);
-	bool begins = connection->state == BUSY ||
-		      (connection->state == WAITING && all->counts[BUSY] < all->busy_limit);
+	bool too_many_visit = is_visitor && all->counts[VISITING] >= all->busy_limit / 2;
 
-	if (begins)
-		set_state(connection, BUSY);
+	if (connection->state == WAITING && !too_many_visit && count_busy(all) < all->busy_limit)
+		set_state(connection, is_visitor ? VISITING : BUSY);
+
+	bool begins = is_busy(connection);
+
 	monitor_leave(&all->monitor);
 	if (begins)
 		return true;
-	err_set(err, ERR_BUSY, "%u requests are under way already", all->busy_limit);
+	if (too_many_visit)
+		err_set(err, ERR_BUSY, "%u requests with no token are under way already",
+			all->busy_limit / 2);
+	else
+		err_set(err, ERR_BUSY, "%u requests are under way already", all->busy_limit);
 	return err_hint(err, "try again when one has ended%s",
 			all->busy_limit < BUSY_LIMIT
 				? ", or start the server with a higher hard limit on open files"
@@ -179,7 +196,7 @@ void connection_end(struct connection *connection)
 	if (!connection)
 		return;
 	monitor_enter(&connection->all->monitor);
-	if (connection->state == BUSY) {
+	if (is_busy(connection)) {
 		set_state(connection, WAITING);
 		connection->deadline = now_ms() + IDLE_SECONDS * INT64_C(1000);
 	}

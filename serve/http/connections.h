@@ -28,8 +28,11 @@ unsigned connections_most(const struct connections *all);
 struct connection *connection_add(struct connections *all, int socket);
 void connection_remove(struct connection *connection);
 
-/* These accept NULL. The first fails if too many are busy; the second lets a busy one wait. */
-bool connection_begin(struct connection *connection, struct err *err);
+/*
+ * These accept NULL. The first fails if too many are busy; the second lets a busy one wait.
+ * Visitors, who have no key or token, get half of the room, so that they cannot shut others out.
+ */
+bool connection_begin(struct connection *connection, bool is_visitor, struct err *err);
 void connection_end(struct connection *connection);
 
 #endif

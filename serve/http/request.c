@@ -22,7 +22,7 @@ bool request_refuse(struct request *request, unsigned status, struct err *err, c
 
 bool request_let_in(struct request *request, struct err *err)
 {
-	if (connection_begin(request->connection, err))
+	if (connection_begin(request->connection, request->is_visitor, err))
 		return true;
 	request->reply.status = 503;
 	reply_header(request, "Connection", "close");

@@ -58,6 +58,7 @@ struct request {
 	struct lease lease; /* lease.sandbox is the VM, unless the route is ROUTE_NO_LEASE */
 	bool on_unix_socket; /* so the sender is the user who owns the sandbox */
 	struct connection *connection; /* NULL unless the site has keys of its own */
+	bool is_visitor; /* it has no key or token, but may be let in */
 	int socket; /* poll it for os_poll_hangup to learn that the client has left */
 	const char *method;
 	char *path; /* as sent, without the query */

@@ -8,13 +8,14 @@ import select
 import socket
 import ssl
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 from websockets.sync.client import connect as open_websocket
 
 from gateway import OLD_SDK, Gateway, read_exports
-from guest_site import PORT, await_file, connect, start_site
+from guest_site import PORT, await_file, connect, start_site, visit
 from origins import Authority
 from support import wait_until
 
@@ -192,3 +193,23 @@ def test_requests_under_way_are_limited_and_strangers_make_room(esq, hard_limit,
             assert refusal["code"] == 503 and f"{most} requests" in refusal["message"]
             connection.close()
             wait_until(lambda: ask() == [], "room")
+
+
+@pytest.mark.slow
+def test_visitors_leave_room_for_callers(esq, debian):
+    esq.run = partial(
+        esq.run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+    )
+    with closing(Gateway(esq, debian(esq))) as gateway, gateway.in_use(), ExitStack() as stack:
+        box = gateway.create(timeout=3000)
+        start_site(gateway, box.sandbox_id)
+        host = box.get_host(PORT)
+        for _ in range(32):
+            reply = visit(gateway, host, "POST", "/hold/many", b"HTTP/1.1 200 OK\r\n\r\n.")
+            assert stack.enter_context(reply).status == 200
+        refusal = visit(gateway, host)
+        assert refusal.status == 503 and "32 requests" in json.load(refusal)["message"]
+        assert box.commands.run("echo still").stdout == "still\n"
+        assert gateway.call("GET", "/v2/sandboxes")[0] == 200
+        stack.close()
+        wait_until(lambda: visit(gateway, host).status == 200, "room")

@@ -4,13 +4,12 @@ import hashlib
 import http.client
 import json
 import random
-import resource
 from contextlib import ExitStack, closing
 
 import pytest
 from websockets.sync.client import connect as open_websocket
 
-from cluster import one_new_gateway
+from cluster import FOLDER, one_new_gateway
 from guest_site import PORT, await_file, connect, run_in, start_site, visit
 from support import wait_until
 
@@ -44,7 +43,9 @@ def said(gateway, host, reply):
 def assert_small(gateway):
     with open(f"/proc/{gateway.pid}/status") as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    assert peak < 32 << 10 or b"san_init" in gateway.esq.binary.read_bytes(), "with no sanitizer"
+    # On a cluster it has loaded libcurl and its TLS as well.
+    most = (44 if FOLDER else 32) << 10
+    assert peak < most or b"san_init" in gateway.esq.binary.read_bytes(), "with no sanitizer"
 
 
 def test_any_method_reaches_a_port_by_host_name_or_by_header(gateway, box, host):
@@ -181,22 +182,6 @@ def test_the_257th_request_to_one_sandbox_is_429(gateway, box, host, one_process
             run_in(gateway, box.sandbox_id, "echo still") == box.commands.run("echo still").stdout
         )
         assert_small(gateway)
-    wait_until(lambda: visit(gateway, host).status == 200, "room")
-
-
-@pytest.mark.slow
-def test_visitors_of_many_sandboxes_leave_room_for_callers(gateway, box, host, one_process):
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    with ExitStack() as stack:
-        for _ in range(4):
-            other = stack.enter_context(gateway.create(timeout=3000))
-            start_site(gateway, other.sandbox_id)
-            for _ in range(256):
-                reply = visit(gateway, other.get_host(PORT), "POST", "/hold/many", OK + b"\r\n.")
-                assert stack.enter_context(reply).status == 200
-        refusal = visit(gateway, host)
-        assert refusal.status == 429 and "1024 requests" in json.load(refusal)["message"]
-        assert run_in(gateway, box.sandbox_id, "echo still") == "still\n"
     wait_until(lambda: visit(gateway, host).status == 200, "room")
 
 
