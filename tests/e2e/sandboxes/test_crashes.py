@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from images import leftovers
+from ready import processes_of
 from sandboxes import Box, kill_and_wait, qemus_of
 from stepping import STEPPER
 from support import wait_until
@@ -78,6 +79,9 @@ class Trial:
         box = self.box
         if kills:
             box.do("stop", "--force")
+            # A layer that grows while qemu-img reads it looks damaged.
+            self.esq.run("stop", "--force", "twin", check=False)
+            wait_until(lambda: not processes_of(self.esq), "a fork that was starting to give up")
             check_layers(self.place)
         box.do("start", env=self.preload)
         assert not leftovers(self.place.outside / "esq/sandboxes/box")
