@@ -186,13 +186,22 @@ static int create_temporary(const char *dir, mode_t mode, char **path)
 
 	for (;;) {
 		free(*path);
-		*path = xasprintf("%s/.tmp-%ld-%u", dir, (long)getpid(), counter++);
+		*path = xasprintf("%s/" TEMPORARY_PREFIX "%ld-%u", dir, (long)getpid(), counter++);
 
 		int fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
 		if (fd >= 0 || errno != EEXIST)
 			return fd;
 	}
+}
+
+void remove_temporaries(const char *dir)
+{
+	AUTO(strlist_release) struct strlist paths = { 0 };
+
+	list_dir_paths(dir, TEMPORARY_PREFIX, &paths, &(struct err){ 0 });
+	for (size_t i = 0; i < paths.count; i++)
+		unlink(paths.items[i]);
 }
 
 bool write_file_atomic(const char *path, const void *data, size_t len, mode_t mode, struct err *err)

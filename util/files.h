@@ -50,6 +50,11 @@ bool read_text_file(const char *path, size_t max_bytes, struct buf *out, struct 
 /* The same from a descriptor, which stays open. -1 stands for an open that has just set errno. */
 bool read_text_fd(int fd, const char *path, size_t max_bytes, struct buf *out, struct err *err);
 
+#define TEMPORARY_PREFIX ".tmp-"
+
+/* Removes what a write_file_atomic that was killed has left. Only for the folder's one writer. */
+void remove_temporaries(const char *dir);
+
 /* Writes a temporary name, syncs it, renames it and syncs the directory. */
 bool write_file_atomic(const char *path, const void *data, size_t len, mode_t mode,
 		       struct err *err);

@@ -9,7 +9,6 @@
 #include "util/files.h"
 #include "util/text.h"
 
-#define TEMPORARY_PREFIX ".tmp-" /* write_file_atomic's */
 #define ABANDONED_SECONDS (24 * 3600)
 
 struct objects {

@@ -7,6 +7,7 @@
 #include "serve/gateway/gateway.h"
 #include "serve/gateway/network_rules.h"
 #include "serve/gateway/sandboxes.h"
+#include "util/files.h"
 #include "util/report.h"
 #include "util/thread.h"
 
@@ -44,6 +45,11 @@ bool recover_sandboxes(struct err *err)
 	AUTO(strlist_release) struct strlist ids = { 0 };
 	struct err failure = { 0 };
 
+	for (const char *const *folder = STRINGS(".", "sandboxes", "specs"); *folder; folder++) {
+		AUTO(free) char *dir = gateway_path("%s", *folder);
+
+		remove_temporaries(dir);
+	}
 	if (!record_list_unfinished(&unfinished, err) || !record_list(&ids, err))
 		return false;
 	for (size_t i = 0; i < unfinished.count; i++)

@@ -63,6 +63,16 @@ class Crasher(threading.Thread):
                 time.sleep(0.1)
 
 
+def test_a_start_removes_what_a_killed_gateway_was_writing(esq):
+    with closing(Gateway(esq, "unused")) as gateway:
+        gateway.kill()
+        for folder in (".", "sandboxes", "specs"):
+            (gateway.folder / folder).mkdir(exist_ok=True)
+            (gateway.folder / folder / ".tmp-1-2").write_text("{")
+        gateway.start()
+        assert list(gateway.folder.rglob(".tmp-*")) == []
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_cycles_leave_no_vm_file_or_wrong_byte(esq, debian):
@@ -97,6 +107,7 @@ def test_cycles_leave_no_vm_file_or_wrong_byte(esq, debian):
         sandboxes = esq.state / "esq/sandboxes"
         wait_until(lambda: not processes_with_files_in(sandboxes), "the last VM to end", 20)
         assert list(sandboxes.glob("*")) == list(gateway.folder.glob("sandboxes/*")) == []
+        assert list(gateway.folder.glob("specs/*")) == list(esq.state.rglob(".tmp-*")) == []
         esq.run("gateway", "stop")
         wait_until(lambda: not processes_of(esq), "the ready VMs to end", 20)
         assert list(esq.state.glob("esq/ready/*")) == []
