@@ -89,6 +89,7 @@ struct listing {
 	const struct layers *layers;
 	bool after_crash; /* so that some changes may be incomplete */
 	struct buf *out;
+	const char *key;
 };
 
 static void add_entry(const struct listing *listing, const char *path, const struct stat *st)
@@ -111,6 +112,26 @@ static void add_entry(const struct listing *listing, const char *path, const str
 	flush_if(out, CHUNK);
 }
 
+/* A refresh passes over what is in use, so the overlay may still lead to the host's old one. */
+static bool detach_renamed(const struct listing *listing, const char *path)
+{
+	if (upper_detach_renamed(listing->layers, path))
+		return true;
+	if (errno == ESTALE) {
+		layers_refresh(listing->key);
+		if (upper_detach_renamed(listing->layers, path))
+			return true;
+	}
+
+	bool is_in_use = errno == ESTALE;
+
+	fail("copy the renamed directory", path);
+	if (is_in_use)
+		fputs("the host has replaced it; end the programs that are in it, and try again\n",
+		      stderr);
+	return false;
+}
+
 static bool list_tree(const struct listing *listing, const char *dir)
 {
 	AUTO(strlist_release) struct strlist paths = { 0 };
@@ -127,8 +148,8 @@ static bool list_tree(const struct listing *listing, const char *dir)
 				return !fail("examine", path);
 		} else if (!S_ISDIR(st.st_mode)) {
 			add_entry(listing, path, &st);
-		} else if (!upper_detach_renamed(layers, path)) {
-			return !fail("copy the renamed directory", path);
+		} else if (!detach_renamed(listing, path)) {
+			return false;
 		} else {
 			add_entry(listing, path, &st);
 			if (!list_tree(listing, path))
@@ -207,7 +228,7 @@ int cow_list_task(int argc, char **argv)
 
 	if (!begin(&request, argc, argv) ||
 	    !list_tree(&(struct listing){ &request.layers, incomplete_has_any(request.layers.store),
-					  &request.out },
+					  &request.out, argv[1] },
 		       ""))
 		return 1;
 	load_shadows(&request);

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from reviewing import Workspace
+from reviewing import Workspace, write_files
 from stepping import STEPPER, Stepper
 from support import wait_until
 
@@ -80,3 +80,19 @@ def test_an_apply_leaves_what_is_written_as_the_guest_drops_its_copies(box, step
     assert box.sh("cat a; ls /var/lib/esq/cow/*/upper") == "first\nlater\na\n"
     box.run("apply")
     assert (box.top / "a").read_text() == "first\nlater\n"
+
+
+def test_a_diff_works_again_once_no_program_is_in_a_directory_that_both_sides_moved(esq):
+    box = Workspace(esq, "box")
+    write_files(box.top, {"a/x": "1\n", "c/y": "2\n"})
+    esq.run("create", "box", "--image", "alpine", "--mount-cow", ".")
+    pid = box.sh("mv a b; cat b/x >/dev/null; cd b; sleep 1000 >/dev/null 2>&1 & echo $!").strip()
+    for old, new in ("at", "ca", "tc"):
+        (box.top / old).rename(box.top / new)
+    result = box.run("diff", check=False)
+    assert result.returncode == 0 or "end the programs that are in it" in result.stderr
+    box.sh(f"kill {pid}; while test -e /proc/{pid}/cwd; do :; done")
+    box.run("diff")
+    box.run("apply", check=False)
+    assert (box.top / "c/x").read_text() == "1\n"
+    assert "2\n" in [path.read_text() for path in box.top.glob("*/y")]
