@@ -276,7 +276,7 @@ static int gateway_command_run(const struct args *args, struct err *err)
 	if ((on_cluster && !read_store(args, err)) || !read_options(args, err) ||
 	    (on_cluster && !join_cluster(err)) || !gateway_open(err))
 		return -1;
-	if (!owner && !(owner = owner_claim(gateway.dir, err)))
+	if (!owner && !(owner = gateway_claim(err)))
 		return status_of(err->kind == ERR_CONFLICT && join_running(args, err));
 	if (!is_background && args_flag(args, "detach"))
 		return status_of(start_detached(args, owner, err));

@@ -17,6 +17,7 @@
 
 #define TICK_MS 100
 #define STOP_WAIT_MS 30000
+#define CLAIM_WAIT_MS 10000
 #define DESCRIPTION_FILE "running.json"
 #define PID_FILE "pid"
 
@@ -142,6 +143,17 @@ static pid_t running_pid(void)
 	AUTO(free) char *path = gateway_path(PID_FILE);
 
 	return owner_marked_by(path);
+}
+
+/* A child of a killed gateway has its lock until it has begun its own program. */
+struct owner *gateway_claim(struct err *err)
+{
+	for (int64_t deadline = now_ms() + CLAIM_WAIT_MS;; poll(NULL, 0, TICK_MS)) {
+		struct owner *owner = owner_claim(gateway.dir, err);
+
+		if (owner || err->kind != ERR_CONFLICT || running_pid() > 0 || now_ms() > deadline)
+			return owner;
+	}
 }
 
 cJSON *gateway_find_running(void)

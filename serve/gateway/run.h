@@ -7,6 +7,9 @@
 /* Sets gateway.dir, and makes the folder. Its lock is an owner's. */
 bool gateway_open(struct err *err);
 
+/* The right to be the one gateway of that folder. ERR_CONFLICT if another has it. */
+struct owner *gateway_claim(struct err *err);
+
 /* Works out what follows from the settings. gateway_run does that too. */
 bool gateway_read_settings(struct err *err);
 

@@ -1,5 +1,6 @@
 """Many clients at once, while the gateway is killed at random. ESQ_TEST_LONG=1 runs all 1,000."""
 
+import fcntl
 import os
 import random
 import threading
@@ -71,6 +72,16 @@ def test_a_start_removes_what_a_killed_gateway_was_writing(esq):
             (gateway.folder / folder / ".tmp-1-2").write_text("{")
         gateway.start()
         assert list(gateway.folder.rglob(".tmp-*")) == []
+
+
+def test_a_start_waits_for_the_lock_that_a_killed_gateways_child_still_has(esq):
+    with closing(Gateway(esq, "unused")) as gateway:
+        gateway.kill()
+        with (gateway.folder / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            threading.Timer(1, lock.close).start()
+            gateway.start()
+        assert gateway.call("GET", "/v2/sandboxes") == (200, [])
 
 
 @pytest.mark.slow
