@@ -93,9 +93,14 @@ def test_a_ready_vm_stands_still_and_goes_with_what_it_serves(esq):
     box.do("checkpoint", "one")
     await_ready(esq, "a revert of box to one")
     spare = max(qemus_of(box.pid), key=started)
-    used = cpu_ticks(spare)
-    box.sh("sleep 1")
-    assert cpu_ticks(spare) - used <= 1
+
+    def rests_for_a_second():
+        used = cpu_ticks(spare)
+        box.sh("sleep 1")
+        return cpu_ticks(spare) == used
+
+    # QEMU may still be busy just after the pause.
+    wait_until(rests_for_a_second, "the ready VM to stand still", 10)
 
     # Another checkpoint under the same tag is another source.
     box.do("checkpoint", "--delete", "one")
