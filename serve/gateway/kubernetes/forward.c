@@ -43,7 +43,7 @@ static bool await_listening(pid_t pid, const char *log, struct err *err)
 			err_set(err, ERR_TIMEOUT, "kubectl has not forwarded the port in time");
 			return err_hint(err, "check that it reaches the cluster, and try again");
 		}
-		if (said.len && strstr(said.data, "Forwarding from"))
+		if (strstr(buf_str(&said), "Forwarding from"))
 			return true;
 	}
 }
@@ -92,7 +92,7 @@ static char *name_place(const char *namespace, struct err *err)
 			       "jsonpath={.clusters[0].cluster.server}"),
 		       NULL, &server, err))
 		return NULL;
-	return xasprintf("the namespace '%s' at %s", namespace, server.len ? server.data : "");
+	return xasprintf("the namespace '%s' at %s", namespace, buf_str(&server));
 }
 
 /* kubectl learns that its pod has gone only from the next connection. */
@@ -150,11 +150,10 @@ static bool forward_port(const char *namespace, uint16_t port, struct err *err)
 static char *add_key(const char *namespace, struct err *err)
 {
 	AUTO(buf_release) struct buf said = { 0 };
-
 	bool has_run = child_run(STRINGS("kubectl", "--namespace", namespace, "exec", GATEWAYS,
 					 "--", "esq", "gateway", "key", "add"),
 				 NULL, &said, err);
-	const char *line = has_run && said.len ? strstr(said.data, KEY_LINE) : NULL;
+	const char *line = has_run ? strstr(buf_str(&said), KEY_LINE) : NULL;
 	const char *key = line ? strstr(line, "e2b_") : NULL;
 
 	if (key)
